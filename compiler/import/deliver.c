@@ -53,7 +53,7 @@ static const Model *settle_source(Import *import, const Replacement *file, const
   Text *source = &import->source;
   const char *block = text_string(&import->training);
   if (*block && !import->training_is_partial) {
-    const char *whole = arena_format(import->arena, "%s\n%s", text_string(source), block);
+    const char *whole = arena_format(import->arena, "%s\n%s", import_text(import), block);
     const Model *model = try_source(import, whole, file, path, error);
     if (model) {
       text_add(source, "\n%s", block);
@@ -67,7 +67,7 @@ static const Model *settle_source(Import *import, const Replacement *file, const
   if (*block) text_add(source, "\n");
   for (int length = 0; (length = (int)strcspn(block, "\n")); block += length + 1)
     text_add(source, "# %.*s\n", length, block);
-  return try_source(import, text_string(source), file, path, error);
+  return try_source(import, import_text(import), file, path, error);
 }
 
 static bool check_weights(const Import *import, const Model *model, const Replacement *file,
@@ -86,7 +86,7 @@ static bool keep_edits(const Import *import, const char *path, Error *error) {
   const char *backup = arena_format(import->arena, "%s~", path);
   Buffer old = {0};
   bool done = file_map(path, &old, error);
-  if (done && old.size && !bytes_are(buffer_bytes(&old), text_string(&import->source))) {
+  if (done && old.size && !bytes_are(buffer_bytes(&old), import_text(import))) {
     done = file_replace(backup, old.data, old.size, error);
     if (done) fprintf(stderr, "tfcc: note: the earlier %s is kept as %s\n", path, backup);
   }

@@ -18,7 +18,17 @@ void import_note(Import *import, const char *format, ...) {
   va_start(arguments, format);
   const char *note = printable(import->arena, arena_vformat(import->arena, format, arguments));
   va_end(arguments);
+  for (int i = 0; i < import->notes.count; i++) // a shared layer is met once for each call
+    if (strcmp(import->notes.items[i], note) == 0) return;
   PUSH(import->arena, import->notes, note);
+}
+
+const char *import_text(const Import *import) {
+  Text text = {.arena = import->arena};
+  for (int i = 0; i < import->notes.count; i++)
+    add_comment(&text, arena_format(import->arena, "Note: %s.", import->notes.items[i]));
+  text_add(&text, "%s%s", text.length ? "\n" : "", text_string(&import->source));
+  return text_string(&text);
 }
 
 void import_weight(Import *import, const char *name, Array array) {

@@ -37,8 +37,11 @@ typedef bool Importer(Import *import, Error *error);
 // "layer conv_1 (Conv2D)", "data_format = channels_first". Both may hold text from the file.
 void import_refuse(Import *import, const char *place, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
-// Something left out that changes no prediction. The user is told, and the import succeeds.
+// What the file leaves ambiguous, or what is left out and changes no result. The import succeeds,
+// and the note stands both on the screen and in the model file.
 void import_note(Import *import, const char *format, ...) __attribute__((format(printf, 2, 3)));
+// The model file: the notes as comments, and then the source.
+const char *import_text(const Import *import);
 
 // The name is the whole path, "dense/kernel". The array is dense, and stays until the end.
 void import_weight(Import *import, const char *name, Array array);

@@ -81,6 +81,17 @@ void add_code_line(Text *text, const char *line) {
   text_add(text, "\n");
 }
 
+void add_comment(Text *text, const char *comment) {
+  int column = 0;
+  for (int length = 0; *comment; comment += length + (comment[length] == ' ')) {
+    length = (int)strcspn(comment, " ");
+    bool breaks = column > 0 && column + 1 + length > LINE_WIDTH;
+    text_add(text, "%s %.*s", breaks ? "\n#" : column ? "" : "#", length, comment);
+    column = (breaks || !column ? 1 : column) + 1 + length;
+  }
+  text_add(text, "\n");
+}
+
 // ---- Names ----
 
 // The table holds, for each name, the last number that was tried after it.

@@ -35,3 +35,5 @@ const char *list_literal(Arena *arena, const int64_t *numbers, int count);
 
 // Adds a line of code, broken after commas inside its brackets where it is too long.
 void add_code_line(Text *text, const char *line);
+// Adds printable text as a comment, broken between words.
+void add_comment(Text *text, const char *comment);

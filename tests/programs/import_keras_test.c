@@ -64,6 +64,7 @@ Test(import_keras, what_matters_only_in_training) {
 Test(import_keras, the_text_reads_as_if_written_by_hand) {
   Outcome outcome = run_command("tfcc import " SAVED "/images3.keras.gz -o net.model");
   assert_contains(outcome.err, "no match for TruePositives; it is left out");
+  assert_contains(read_whole("net.model", NULL), "# Note: the metric TruePositives: ");
   cr_assert_str_eq(
       strstr(read_whole("net.model", NULL), "model net"),
       "model net(image: u8[6, 7, 2]) {\n"
