@@ -1,7 +1,6 @@
 #include "compiler/model.h"
 
 #include "compiler/lower/lowering.h"
-#include "compiler/syntax/meaning.h"
 
 #include <inttypes.h>
 #include <sys/resource.h>
@@ -69,6 +68,7 @@ static Model *load(Diagnostics *diagnostics, const char *path, const Define *def
   model->source = program.main->source->text;
   model->meaning = arena_format(diagnostics->arena, "%016" PRIx64,
                                 program_meaning(diagnostics->arena, &program));
+  model->consts = program_consts(diagnostics->arena, &program, defines, count);
   return model;
 }
 

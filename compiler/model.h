@@ -2,7 +2,7 @@
 #pragma once
 
 #include "codegen/codegen.h"
-#include "compiler/syntax/program.h"
+#include "compiler/syntax/meaning.h"
 #include "ir/graph/module.h"
 #include "runtime/program.h"
 
@@ -16,6 +16,7 @@ typedef struct {
   const char *meaning;
   Module module;
   LIST(TfccOption) options;
+  ConstList consts;
   const TfccTraining *training; // NULL without a train block
   LIST(TfccPart) parts;         // the rows of the summary
   int64_t parameters, trained_parameters;

@@ -72,6 +72,20 @@ typedef struct {
   double value;
 } TfccOption;
 
+typedef struct {
+  const char *name, *value; // as the model file or -D spells it
+  const char *define;       // what -D gave, or NULL
+  bool in_model, in_inputs; // the model's code reads it, and the type of an input does
+} TfccConst;
+
+// What weights must agree with, beyond their shapes. Lists of names end in NULL.
+typedef struct {
+  const char *digest, *inputs_digest; // of the graph, and of the shapes of its inputs
+  const char *const *options;         // those that it or the statistics read
+  const char *const *statistics;      // the weights that the preparations find in the data
+  bool is_random;
+} TfccPrediction;
+
 // A row of the summary, for pictures of the model. They come in the order of evaluation.
 typedef struct {
   const char *name;   // "block_1/conv2d"
@@ -308,6 +322,9 @@ typedef struct {
   int variable_count;
   const TfccOption *options;
   int option_count;
+  const TfccConst *consts;
+  int const_count;
+  TfccPrediction prediction;
   const TfccEntry *entries; // by TfccEntryKind
   int entry_count;
   const TfccTraining *training; // NULL without a train block

@@ -1,6 +1,7 @@
 #include "compiler/driver/description.h"
 
 #include "compiler/driver/configuration.h"
+#include "compiler/driver/prediction.h"
 #include "ir/support/text.h"
 
 #include <inttypes.h>
@@ -61,6 +62,41 @@ static void add_options(Text *text, const Model *model) {
   text_add(text, "},");
 }
 
+static void add_consts(Text *text, const Model *model) {
+  add_integer(text, "const_count", model->consts.count);
+  text_add(text, "\n .consts = (const TfccConst[]){");
+  for (int i = 0; i < model->consts.count; i++) {
+    const TfccConst *constant = &model->consts.items[i];
+    text_add(text, "\n  {");
+    add_string(text, "name", constant->name);
+    add_string(text, "value", constant->value);
+    add_string(text, "define", constant->define);
+    add_integer(text, "in_model", constant->in_model);
+    add_integer(text, "in_inputs", constant->in_inputs);
+    text_add(text, "},");
+  }
+  text_add(text, "},");
+}
+
+static void add_names(Text *text, const char *member, const char *const *names) {
+  text_add(text, " .%s = (const char *const[]){", member);
+  for (; *names; names++) {
+    text_add_c_string(text, *names);
+    text_add(text, ", ");
+  }
+  text_add(text, "NULL},");
+}
+
+static void add_prediction(Text *text, TfccPrediction prediction) {
+  text_add(text, "\n .prediction = {");
+  add_string(text, "digest", prediction.digest);
+  add_string(text, "inputs_digest", prediction.inputs_digest);
+  add_names(text, "options", prediction.options);
+  add_names(text, "statistics", prediction.statistics);
+  add_integer(text, "is_random", prediction.is_random);
+  text_add(text, "},");
+}
+
 static void add_parts(Text *text, const Model *model) {
   add_integer(text, "part_count", model->parts.count);
   text_add(text, "\n .parts = (const TfccPart[]){");
@@ -71,12 +107,8 @@ static void add_parts(Text *text, const Model *model) {
     add_string(text, "output", part->output);
     add_integer(text, "parameters", part->parameters);
     add_number(text, "flops", part->flops);
-    text_add(text, " .reads = (const char *const[]){");
-    for (const char *const *name = part->reads; *name; name++) {
-      text_add_c_string(text, *name);
-      text_add(text, ", ");
-    }
-    text_add(text, "NULL}},");
+    add_names(text, "reads", part->reads);
+    text_add(text, "},");
   }
   text_add(text, "},");
 }
@@ -97,6 +129,8 @@ const char *describe_program(Arena *arena, const Request *request, const Model *
   add_string(&text, "summary", summary);
   if (model->parts.count) add_parts(&text, model);
   if (model->options.count) add_options(&text, model);
+  if (model->consts.count) add_consts(&text, model);
+  add_prediction(&text, prediction_of(arena, model));
   if (model->training) add_training(&text, model->training);
   if (request->codegen.across_ranks) text_add(&text, "\n .transport = &tfcc_mpi,");
   if (weight_bytes)

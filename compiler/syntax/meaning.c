@@ -143,6 +143,13 @@ static uint64_t hash_train_key(Hasher *hasher, Binding key) {
   return hasher->hash;
 }
 
+static uint64_t hash_reached(Hasher *hasher) {
+  uint64_t sum = 0;
+  for (int i = 0; i < hasher->pending.count; i++)
+    sum += hash_declaration(hasher, hasher->pending.items[i]);
+  return sum;
+}
+
 uint64_t program_meaning(Arena *arena, const Program *program) {
   Hasher hasher = {arena, program, .reached = NEW_ARRAY(arena, bool, program->declarations.count)};
   uint64_t sum = 0;
@@ -150,7 +157,40 @@ uint64_t program_meaning(Arena *arena, const Program *program) {
   for (int i = 0; train && i < train->bindings.count; i++)
     sum += hash_train_key(&hasher, train->bindings.items[i]);
   reach(&hasher, program->main->model);
-  for (int i = 0; i < hasher.pending.count; i++)
-    sum += hash_declaration(&hasher, hasher.pending.items[i]);
-  return sum;
+  return sum + hash_reached(&hasher);
+}
+
+// By id: the declarations that the model reads, or that the types of its inputs do.
+static const bool *reached_by_model(Arena *arena, const Program *program, bool only_inputs) {
+  const Declaration *model = program->main->model;
+  Hasher hasher = {arena, program, model,
+                   .reached = NEW_ARRAY(arena, bool, program->declarations.count)};
+  for (int i = 0; i < model->bindings.count; i++) add_binding(&hasher, model->bindings.items[i]);
+  if (!only_inputs) reach(&hasher, model);
+  hash_reached(&hasher);
+  return hasher.reached;
+}
+
+static const char *spelling_of(Arena *arena, const Expr *value) {
+  if (value->kind == EXPR_LITERAL && value->literal->kind == TOKEN_STRING)
+    return value->literal->string;
+  Span span = value->span;
+  return arena_format(arena, "%.*s", span.end - span.start, span.source->text + span.start);
+}
+
+ConstList program_consts(Arena *arena, const Program *program, const Define *defines,
+                         int define_count) {
+  const bool *in_model = reached_by_model(arena, program, false);
+  const bool *in_inputs = reached_by_model(arena, program, true);
+  ConstList consts = {0};
+  for (int i = 0; i < program->main->visible.count; i++) {
+    const Declaration *found = program->main->visible.items[i];
+    if (found->kind != DECLARATION_CONST) continue;
+    TfccConst constant = {found->name, spelling_of(arena, found->value), NULL, in_model[found->id],
+                          in_inputs[found->id]};
+    for (int k = 0; k < define_count; k++)
+      if (strcmp(defines[k].name, found->name) == 0) constant.define = defines[k].value;
+    PUSH(arena, consts, constant);
+  }
+  return consts;
 }

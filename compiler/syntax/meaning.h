@@ -2,7 +2,14 @@
 #pragma once
 
 #include "compiler/syntax/program.h"
+#include "runtime/program.h"
 
 // Hashes the user's declarations that the model and its training reach, in any order. Comments,
 // spacing, the library, and values that the program's flags override are left out.
 uint64_t program_meaning(Arena *arena, const Program *program);
+
+typedef LIST(TfccConst) ConstList;
+
+// Every const that -D can name.
+ConstList program_consts(Arena *arena, const Program *program, const Define *defines,
+                         int define_count);
