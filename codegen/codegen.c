@@ -109,8 +109,14 @@ MemoryNeed codegen_memory_need(const Module *module, EntryKind entry) {
   choose_processors(module->graph->arena, "native", &native);
   Tuning tuning = processor_tuning(native.items[0]);
   const Plan *plan = plan_module(module, &tuning);
-  const EntryPlan *steps = &plan->entries[entry];
-  return (MemoryNeed){plan->variable_bytes + plan->constant_bytes + steps->work_bytes +
-                          steps->scratch_bytes,
-                      steps->row_bytes};
+  MemoryNeed most = {0};
+  for (int i = 0; i < module->entries.count; i++) {
+    if (i != (int)entry && i != ENTRY_INITIALIZE && entry != ENTRY_TRAIN) continue;
+    const EntryPlan *steps = &plan->entries[i];
+    if (steps->work_bytes > most.fixed) most.fixed = steps->work_bytes;
+    if (steps->row_bytes > most.per_row) most.per_row = steps->row_bytes;
+    if (steps->scratch_bytes > most.per_thread) most.per_thread = steps->scratch_bytes;
+  }
+  most.fixed += plan->variable_bytes + plan->constant_bytes;
+  return most;
 }

@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "runtime/formats/temporary.h"
+
 static const struct {
   const char *name;
   Command *run;
@@ -25,6 +27,7 @@ static Status dispatch(Arena *arena, char *const *words, Error *error) {
 
 int main(int argc, char **argv) {
   signal(SIGXFSZ, SIG_IGN); // a file-size limit is then a failed write, which is cleaned up
+  temporaries_remove_at_exit();
   Arena *arena = arena_create();
   Error error = {""};
   Status status = dispatch(arena, argv + (argc > 0), &error);

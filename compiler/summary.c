@@ -2,10 +2,11 @@
 #include "compiler/evaluate/value.h"
 #include "compiler/model.h"
 #include "ir/support/text.h"
+#include "runtime/support/training_memory.h"
 
 #include <string.h>
 
-enum { MAX_COLUMN_WIDTH = 48 };
+enum { MAX_COLUMN_WIDTH = 48, NOTABLE_BYTES = 100000 };
 
 // "1,234,567"
 static const char *grouped(Arena *arena, double number) {
@@ -58,6 +59,36 @@ static void add_tensors(Text *text, const Module *module) {
              tensor_text(text->arena, predict->outputs.items[i].value));
 }
 
+// Training copies the variables for checkpoints, and prediction loads the weights through a copy.
+static int64_t copy_bytes(const Model *model) {
+  int64_t all = 0, weights = 0;
+  for (int i = 0; i < model->module.variables.count; i++) {
+    const Variable *variable = &model->module.variables.items[i];
+    int64_t bytes = shape_size(variable->node->shape) * (int64_t)sizeof(float);
+    all += bytes;
+    if (variable->role == ROLE_PARAMETER || variable->role == ROLE_STATE) weights += bytes;
+  }
+  if (!model->training) return weights;
+  return checkpoint_copy_bytes(all, model->training->early_stopping.monitor ? weights : 0);
+}
+
+static void add_memory(Text *text, const Model *model, MemoryNeed memory) {
+  bool has_rows = model->module.columns.count > 0;
+  int64_t rows = has_rows ? model->module.usual_rows : 0;
+  int64_t capacity =
+      (rows + TFCC_CAPACITY_MULTIPLE - 1) / TFCC_CAPACITY_MULTIPLE * TFCC_CAPACITY_MULTIPLE;
+  double bytes = (double)(memory.fixed + memory.per_thread + copy_bytes(model)) +
+                 (double)capacity * (double)memory.per_row;
+  text_add(text, "Memory      %s", bytes_text(text->arena, bytes));
+  if (has_rows)
+    text_add(text, " to %s in batches of %lld, beside the data",
+             model->training ? "train" : "predict", (long long)rows);
+  if (memory.per_thread >= NOTABLE_BYTES)
+    text_add(text, ", and %s for each further thread",
+             bytes_text(text->arena, (double)memory.per_thread));
+  text_add(text, "\n");
+}
+
 const char *model_summary(Arena *arena, const Model *model, MemoryNeed memory) {
   Text text = {.arena = arena};
   text_add(&text, "Model   %s\n", model->name);
@@ -74,12 +105,6 @@ const char *model_summary(Arena *arena, const Model *model, MemoryNeed memory) {
   bool has_rows = model->module.columns.count > 0;
   text_add(&text, "\nFLOPs       %s%s\n", grouped(arena, model->flops),
            has_rows ? " to predict one example" : "");
-  double rows = has_rows ? (double)model->module.usual_rows : 1;
-  text_add(&text, "Memory      %s",
-           bytes_text(arena, (double)memory.fixed + rows * (double)memory.per_row));
-  if (has_rows)
-    text_add(&text, " to %s in batches of %.0f, beside the data",
-             model->training ? "train" : "predict", rows);
-  text_add(&text, "\n");
+  add_memory(&text, model, memory);
   return text_string(&text);
 }

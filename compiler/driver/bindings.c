@@ -6,7 +6,9 @@
 #include "ir/support/text.h"
 #include "runtime/support/embedded.h"
 
+#include <ctype.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 extern const EmbeddedFile template_files[];
@@ -95,13 +97,40 @@ static void add_parameters(Table *blanks, const Module *module) {
   }
 }
 
+enum { FORTRAN_LONGEST_NAME = 63 - (sizeof "_load_weights" - 1), FORTRAN_LONGEST_LINE = 132 };
+
+// Fortran's names start with a letter, and have a limit.
+static const char *fortran_name(Arena *arena, const char *name) {
+  const char *usable = isalpha((unsigned char)*name) ? name : arena_format(arena, "model%s", name);
+  return arena_format(arena, "%.*s", FORTRAN_LONGEST_NAME, usable);
+}
+
+// With an ampersand on both sides, a line may break anywhere, even inside a word.
+static const char *fold_fortran(Arena *arena, const char *source) {
+  Text text = {.arena = arena};
+  while (*source) {
+    int length = (int)strcspn(source, "\n"), room = FORTRAN_LONGEST_LINE / 2;
+    bool is_comment = source[strspn(source, " ")] == '!';
+    for (; length > FORTRAN_LONGEST_LINE - 1; source += room, length -= room)
+      text_add(&text, "%.*s%s", room, source, is_comment ? "\n!" : "&\n&");
+    text_add(&text, "%.*s\n", length, source);
+    source += length + (source[length] == '\n');
+  }
+  return text_string(&text);
+}
+
 Bindings write_bindings(Arena *arena, const Model *model) {
   Table blanks = {.arena = arena};
   text_add(named(&blanks, "", "NAME"), "%s", model->name);
+  const char *in_fortran = fortran_name(arena, model->name);
+  text_add(named(&blanks, "FORTRAN_", "NAME"), "%s", in_fortran);
+  if (strcmp(in_fortran, model->name) != 0)
+    fprintf(stderr, "note: the name %s does not suit Fortran, where the module is %s_library\n",
+            model->name, in_fortran);
   text_add(named(&blanks, "", "VERSION"), TFCC_VERSION);
   text_add(named(&blanks, "", "COLUMN_COUNT"), "%d", model->module.columns.count);
   add_parameters(&blanks, &model->module);
   return (Bindings){.header = fill(&blanks, "library.h.in"),
-                    .fortran = fill(&blanks, "library.f90.in"),
+                    .fortran = fold_fortran(arena, fill(&blanks, "library.f90.in")),
                     .glue = fill(&blanks, "library.c.in")};
 }

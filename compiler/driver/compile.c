@@ -3,13 +3,11 @@
 #include "compiler/driver/commands.h"
 #include "compiler/driver/description.h"
 #include "compiler/driver/link.h"
+#include "compiler/driver/outputs.h"
 #include "runtime/formats/file.h"
 
-#include <errno.h>
 #include <libgen.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 static const char *default_output(Arena *arena, const char *model_path) {
   char *name = basename(arena_format(arena, "%s", model_path));
@@ -18,19 +16,11 @@ static const char *default_output(Arena *arena, const char *model_path) {
   return name;
 }
 
-// Before the work, so that a slip costs neither time nor a source file.
-static bool check_output(Arena *arena, const Request *request, Error *error) {
-  const char *path = request->output, *extension = strrchr(path, '.');
-  struct stat status;
-  if (stat(path, &status) != 0) {
-    if (errno == ENOENT && access(dirname(arena_format(arena, "%s", path)), W_OK) == 0) return true;
-    return FAIL(error, "cannot write %s: %s", path, strerror(errno));
-  }
-  if (is_same_file(path, request->model_path) || is_same_file(path, request->weights) ||
-      (extension && (strcmp(extension, ".model") == 0 || strcmp(extension, ".safetensors") == 0)))
-    return FAIL(error, "the output would overwrite %s; give it another name with -o", path);
-  return !S_ISDIR(status.st_mode) ||
-         FAIL(error, "%s is a folder; give the output another name with -o", path);
+// Before the work, so that a slip costs no time.
+static bool check_product(Arena *arena, const Request *request, const Model *model, Error *error) {
+  return request->is_library ? library_name_check(arena, model, error) &&
+                                   library_files_check(arena, request, model, error)
+                             : output_check(request, model, error);
 }
 
 static Model *load(Arena *arena, const Request *request, Error *error) {
@@ -50,9 +40,8 @@ static Status refuse_options(const char *problem, Error *error) {
 }
 
 static Status emit(Arena *arena, const Request *request, Error *error) {
-  if (request->output && !check_output(arena, request, error)) return STATUS_FAULT;
   const Model *model = load(arena, request, error);
-  if (!model) return STATUS_FAULT;
+  if (!model || (request->output && !output_check(request, model, error))) return STATUS_FAULT;
   Replacement file = {.stream = stdout};
   if (request->output && !replacement_begin(&file, request->output, error)) return STATUS_FAULT;
   const char *problem =
@@ -64,7 +53,7 @@ static Status emit(Arena *arena, const Request *request, Error *error) {
 
 static Status compile(Arena *arena, const Request *request, Error *error) {
   const Model *model = load(arena, request, error);
-  if (!model || (!request->is_library && !check_output(arena, request, error))) return STATUS_FAULT;
+  if (!model || !check_product(arena, request, model, error)) return STATUS_FAULT;
   GeneratedFile weights = {0};
   if (request->weights &&
       !built_in_weights_load(arena, request->weights, &model->module, &weights, error))

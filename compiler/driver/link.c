@@ -2,11 +2,13 @@
 
 #include "compiler/driver/bindings.h"
 #include "compiler/driver/configuration.h"
+#include "compiler/driver/outputs.h"
 #include "compiler/driver/tools.h"
 #include "compiler/driver/workshop.h"
 #include "runtime/formats/file.h"
 #include "runtime/support/embedded.h"
 
+#include <dlfcn.h>
 #include <string.h>
 
 // Sources under their paths, and archives in the order in which they link.
@@ -123,23 +125,39 @@ static bool build_sealed_object(Linker *linker) {
   return run(linker, join) && run(linker, seal) && run(linker, rename);
 }
 
+bool library_name_check(Arena *arena, const Model *model, Error *error) {
+  // The header includes these, and would find itself in their place.
+  if (strcmp(model->name, "stdint") == 0 || strcmp(model->name, "features") == 0)
+    return FAIL(error, "the library's %s.h would hide the C library's; rename the model",
+                model->name);
+  void *system = dlopen("librt.so.1", RTLD_LAZY); // which brings libc and libpthread along
+  const char *taken = NULL;
+  for (int i = 0; system && !taken && i < COUNT_OF(exports); i++) {
+    const char *symbol = arena_format(arena, "%s_%s", model->name, exports[i]);
+    if (dlsym(system, symbol)) taken = symbol;
+  }
+  if (system) dlclose(system);
+  return !taken ||
+         FAIL(error, "the C library has a function %s of its own; rename the model", taken);
+}
+
 static bool build_library(Linker *linker) {
   Arena *arena = linker->workshop.arena;
-  const char *name = linker->compiled->model->name, *folder = linker->request->output;
-  const char *files[] = {arena_format(arena, "lib%s.a", name),
-                         arena_format(arena, "lib%s.so", name), arena_format(arena, "%s.h", name),
-                         arena_format(arena, "%s.f90", name)};
+  const char *folder = linker->request->output, *files[LIBRARY_FILE_COUNT];
+  for (int i = 0; i < LIBRARY_FILE_COUNT; i++)
+    files[i] = library_file_name(arena, linker->compiled->model, i);
   Bindings bindings = write_bindings(arena, linker->compiled->model);
   Words archive = command_of(arena, find_binary_tool(arena, "ar", linker->error),
-                             arena_format(arena, "rcsD %s model.o", files[0]));
-  Words share =
-      command_of(arena, find_c_compiler(arena, linker->error),
-                 arena_format(arena, "-shared -Wl,-soname,%s -o %s model.o", files[1], files[1]));
+                             arena_format(arena, "rcsD %s model.o", files[LIBRARY_ARCHIVE]));
+  Words share = command_of(arena, find_c_compiler(arena, linker->error),
+                           arena_format(arena, "-shared -Wl,-soname,%s -o %s model.o",
+                                        files[LIBRARY_SHARED], files[LIBRARY_SHARED]));
   add_system_libraries(linker, &share);
   if (!write_inputs(linker, bindings.glue) || !build_sealed_object(linker) ||
       !run(linker, archive) || !run(linker, share) ||
-      !write_source(linker, files[2], bindings.header) ||
-      !write_source(linker, files[3], bindings.fortran) || !folder_create(folder, linker->error))
+      !write_source(linker, files[LIBRARY_HEADER], bindings.header) ||
+      !write_source(linker, files[LIBRARY_FORTRAN], bindings.fortran) ||
+      !folder_create(folder, linker->error))
     return false;
   for (int i = 0; i < COUNT_OF(files); i++)
     if (!workshop_deliver(&linker->workshop, files[i],

@@ -11,3 +11,5 @@ typedef struct {
 
 // Writes the program, or the files of the library, that the request names.
 bool link_product(Arena *arena, const Request *request, const Compiled *compiled, Error *error);
+// Fails if a library of this name would clash with the C library.
+bool library_name_check(Arena *arena, const Model *model, Error *error);

@@ -110,6 +110,7 @@ bool request_is_foreign(const Request *request) {
 }
 
 static bool check_request(Request *request, Error *error) {
+  request->names_output = request->output != NULL;
   if (!request->model_path)
     return FAIL(error, "name a model file, as in `tfcc mnist.model -o mnist`; see --help");
   if (request->codegen.across_ranks + request->is_static + request->is_library > 1)

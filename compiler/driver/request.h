@@ -10,6 +10,7 @@ typedef struct {
   const char *output, *weights;
   LIST(Define) defines;
   CodegenOptions codegen;
+  bool names_output; // or else it is the default
   bool is_static, is_library;
   bool emits;
   Stage stage;

@@ -2,10 +2,10 @@
 
 #include "compiler/driver/tools.h"
 #include "runtime/formats/file.h"
+#include "runtime/formats/temporary.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -19,16 +19,17 @@ static const char *inside(const Workshop *workshop, const char *name) {
 }
 
 static char *make_folder(Arena *arena, const char *parent) {
-  return mkdtemp(arena_format(arena, "%s/tfcc-XXXXXX", absolute_path(arena, parent)));
+  char *folder = temporary_name(path_in(absolute_path(arena, parent), "link").text);
+  if (folder && mkdir(folder, 0700) == 0) return folder;
+  temporary_forget(folder);
+  return NULL;
 }
 
 bool workshop_open(Workshop *workshop, Arena *arena, Error *error) {
   *workshop = (Workshop){.arena = arena};
   sigset_t stops;
-  sigemptyset(&stops);
-  sigaddset(&stops, SIGINT);
-  sigaddset(&stops, SIGTERM);
-  sigaddset(&stops, SIGHUP);
+  sigfillset(&stops);
+  sigdelset(&stops, SIGTSTP);
   pthread_sigmask(SIG_BLOCK, &stops, &workshop->signals_before);
 
   // $TMPDIR often names the scratch folder of a job that has ended.
@@ -41,14 +42,9 @@ bool workshop_open(Workshop *workshop, Arena *arena, Error *error) {
   return false;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {
-  (void)status, (void)kind, (void)walk;
-  remove(path);
-  return 0;
-}
-
 void workshop_close(Workshop *workshop) {
-  nftw(workshop->folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+  temporary_remove(workshop->folder);
+  temporary_forget(workshop->folder);
   pthread_sigmask(SIG_SETMASK, &workshop->signals_before, NULL);
 }
 

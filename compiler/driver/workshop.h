@@ -8,7 +8,7 @@
 
 typedef struct {
   Arena *arena;
-  const char *folder;
+  char *folder;
   sigset_t signals_before;
 } Workshop;
 

@@ -157,6 +157,16 @@ static bool is_in_place(const PublishedFile *file, const char *path) {
   return good;
 }
 
+// A file that fails its checksum may be damaged, or may be the user's own variant of the set.
+static bool keep_earlier(const Replacement *file, const char *path, Error *error) {
+  if (!replacement_loses_bytes(file)) return true;
+  Path backup;
+  if (!file_refuse_link(path, error) || !file_back_up(path, &backup, error)) return false;
+  fprintf(stderr, "tfcc: note: %s was not the published file, and is kept as %s\n", path,
+          backup.text);
+  return true;
+}
+
 // Half a set would hide a whole one in a later place, so files are saved only when all are there.
 static bool fetch_set(const Fetch *fetch, const PublishedSet *set, const char *folder,
                       Error *error) {
@@ -175,7 +185,7 @@ static bool fetch_set(const Fetch *fetch, const PublishedSet *set, const char *f
     if (!files[i].data) continue;
     done = replacement_begin(&saved[i], paths[i], error);
     if (done) fwrite(files[i].data, 1, files[i].size, saved[i].stream);
-    done = done && replacement_flush(&saved[i], error);
+    done = done && replacement_flush(&saved[i], error) && keep_earlier(&saved[i], paths[i], error);
   }
   for (int i = 0; i < COUNT_OF(files); i++) {
     if (done && saved[i].stream) done = replacement_commit(&saved[i], error);

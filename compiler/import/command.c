@@ -8,6 +8,7 @@
 #include "runtime/formats/archive.h"
 #include "runtime/formats/content.h"
 #include "runtime/formats/file.h"
+#include "runtime/formats/inputs.h"
 #include "runtime/support/flags.h"
 
 #include <stdlib.h>
@@ -205,6 +206,7 @@ Status command_import(Arena *arena, char *const *words, Error *error) {
       .import = {.arena = arena, .source.arena = arena, .training.arena = arena}};
   if (!read_request(words, &request, error)) return STATUS_USAGE;
   if (request.wants_help) return print_help();
+  inputs_watch();
   struct stat status;
   if (stat(request.import.path, &status) == 0 && S_ISDIR(status.st_mode))
     return import_model(&request, import_keras, error) ? STATUS_DONE : STATUS_FAULT;

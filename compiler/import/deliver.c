@@ -2,6 +2,7 @@
 
 #include "compiler/driver/built_in_weights.h"
 #include "runtime/formats/file.h"
+#include "runtime/formats/inputs.h"
 #include "runtime/formats/safetensors.h"
 #include "runtime/support/heap.h"
 
@@ -80,18 +81,13 @@ static bool check_weights(const Import *import, const Model *model, const Replac
   return FAIL(error, "%s", renamed(import->arena, error->message, file->temporary, import->path));
 }
 
-// People edit what was imported, and then recall the command from their shell's history.
-static bool keep_edits(const Import *import, const char *path, Error *error) {
-  if (access(path, F_OK) != 0) return true;
-  const char *backup = arena_format(import->arena, "%s~", path);
-  Buffer old = {0};
-  bool done = file_map(path, &old, error);
-  if (done && old.size && !bytes_are(buffer_bytes(&old), import_text(import))) {
-    done = file_replace(backup, old.data, old.size, error);
-    if (done) fprintf(stderr, "tfcc: note: the earlier %s is kept as %s\n", path, backup);
-  }
-  buffer_free(&old);
-  return done;
+// People edit or train what was imported, and then recall the command from their shell's history.
+static bool keep_earlier(const Replacement *file, const char *path, Error *error) {
+  if (!replacement_loses_bytes(file)) return true;
+  Path backup;
+  if (!file_back_up(path, &backup, error)) return false;
+  fprintf(stderr, "tfcc: note: the earlier %s is kept as %s\n", path, backup.text);
+  return true;
 }
 
 bool import_deliver(Import *import, const char *model_path, const char *weights_path,
@@ -104,7 +100,9 @@ bool import_deliver(Import *import, const char *model_path, const char *weights_
   bool done = model && replacement_begin(&weights, weights_path, error) &&
               safetensors_print(weights.stream, weights_path, &contents, error) &&
               flush(&weights, error) && check_weights(import, model, &weights, error) &&
-              keep_edits(import, model_path, error) && replacement_commit(&weights, error) &&
+              (!replacement_loses_bytes(&weights) || file_refuse_link(weights_path, error)) &&
+              inputs_check(error) && keep_earlier(&source, model_path, error) &&
+              keep_earlier(&weights, weights_path, error) && replacement_commit(&weights, error) &&
               replacement_commit(&source, error);
   replacement_abandon(&source);
   replacement_abandon(&weights);

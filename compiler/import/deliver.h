@@ -4,5 +4,5 @@
 #include "compiler/import/import.h"
 
 // Writes both files or neither, and only after the front end has taken the one and found that the
-// other fits it. A model file with other text that was there stays as X.model~.
+// other fits it. Other contents that either file had are kept in a backup.
 bool import_deliver(Import *import, const char *model_path, const char *weights_path, Error *error);

@@ -3,50 +3,128 @@
 #include "runtime/data/predictions.h"
 #include "runtime/data/source.h"
 #include "runtime/formats/file.h"
+#include "runtime/formats/npy.h"
+#include "runtime/run/definition.h"
 #include "runtime/run/folder.h"
 #include "runtime/run/run.h"
+#include "runtime/support/heap.h"
 
-static bool is_history_of_a_run(const char *path) {
-  Path folder = path_parent(path);
-  return is_same_file(path, path_in(folder.text, HISTORY_FILE).text) &&
-         folder_holds(folder.text, CHECKPOINT_FILE);
+#include <glob.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static bool is_part_of(Session *session, const char *path, const char *source) {
+  DatasetOptions options = session_data_options(session, NULL);
+  return source && source_includes(source, path, &options);
+}
+
+// A source as it reads in another working directory.
+static char *source_in(const char *directory, const char *source) {
+  HeapText text;
+  FILE *out = heap_text_begin(&text);
+  for (const char *part = source; *part;) {
+    int length = (int)strcspn(part, ",");
+    length += part[length] == ',';
+    fprintf(out, "%s%.*s", *part == '/' ? "" : path_in(directory, "").text, length, part);
+    part += length;
+  }
+  return heap_text_end(&text);
+}
+
+static bool is_data_of_record(Session *session, const char *path, const json_t *record) {
+  static const char *const KEYS[] = {"data", "validation_data", "test_data"};
+  const json_t *settings = json_object_get(record, "settings");
+  const char *directory = json_string_value(json_object_get(record, "directory"));
+  bool found = false;
+  for (size_t i = 0; !found && i < sizeof KEYS / sizeof *KEYS; i++) {
+    const char *source = json_string_value(json_object_get(settings, KEYS[i]));
+    char *there = source && directory ? source_in(directory, source) : NULL;
+    found = is_part_of(session, path, source) || is_part_of(session, path, there);
+    free(there);
+  }
+  return found;
+}
+
+static bool is_data_of_run(Session *session, const char *path, const char *folder) {
+  json_t *record = folder ? record_read(folder) : NULL;
+  bool found = is_data_of_record(session, path, record);
+  json_decref(record);
+  return found;
+}
+
+// Built-in or copied weights do not say which run they are from, so all that are near count.
+static bool is_data_of_any_run(Session *session, const char *path) {
+  glob_t folders = {0};
+  glob("*/" RECORD_FILE, GLOB_NOSORT, NULL, &folders);
+  glob(RUNS_FOLDER "/*/" RECORD_FILE, GLOB_NOSORT | GLOB_APPEND, NULL, &folders);
+  bool found = false;
+  for (size_t i = 0; !found && i < folders.gl_pathc; i++)
+    found = is_data_of_run(session, path, path_parent(folders.gl_pathv[i]).text);
+  globfree(&folders);
+  return found;
 }
 
 static bool is_data(Session *session, const char *path, const char *source, const json_t *record) {
-  const json_t *settings = json_object_get(record, "settings");
-  const char *sources[] = {source, json_string_value(json_object_get(settings, "data")),
-                           json_string_value(json_object_get(settings, "validation_data")),
-                           json_string_value(json_object_get(settings, "test_data"))};
-  DatasetOptions options = session_data_options(session, NULL);
+  const Invocation *invocation = &session->invocation;
+  const TfccTraining *training = session->program->training;
+  const char *sources[] = {source, training ? training->data : NULL,
+                           invocation_value(invocation, FLAG_DATA),
+                           invocation_value(invocation, FLAG_VALIDATION_DATA),
+                           invocation_value(invocation, FLAG_TEST_DATA)};
   for (size_t i = 0; i < sizeof sources / sizeof *sources; i++)
-    if (sources[i] && source_includes(sources[i], path, &options)) return true;
+    if (is_part_of(session, path, sources[i])) return true;
+  const char *weights = invocation_value(invocation, FLAG_WEIGHTS);
+  return is_same_file(path, weights) || is_data_of_record(session, path, record) ||
+         is_data_of_run(session, path, weights) ||
+         (weights && is_data_of_run(session, path, path_parent(weights).text)) ||
+         is_data_of_run(session, path, invocation_value(invocation, FLAG_OUT)) ||
+         is_data_of_any_run(session, path);
+}
+
+static bool is_in_a_run(const char *path) {
+  static const char *const NAMES[] = {HISTORY_FILE, WEIGHTS_FILE, CHECKPOINT_FILE};
+  char real[PATH_MAX];
+  if (!realpath(path, real) || !folder_holds(path_parent(real).text, CHECKPOINT_FILE)) return false;
+  for (size_t i = 0; i < sizeof NAMES / sizeof *NAMES; i++)
+    if (strcmp(basename(real), NAMES[i]) == 0) return true;
   return false;
 }
 
-static bool check_paths(Session *session, const char *source, const json_t *record) {
+static bool holds_rows_of(const char *path, const TfccTensor *tensor) {
+  Buffer file;
+  Array array;
+  Error ignored;
+  bool fits = file_map(path, &file, &ignored) && is_npy(buffer_bytes(&file)) &&
+              npy_parse(path, buffer_bytes(&file), &array, &ignored) &&
+              array.type == number_type_of(tensor->type) && array.rank == tensor->rank + 1 &&
+              memcmp(array.shape + 1, tensor->shape, (size_t)tensor->rank * sizeof(int64_t)) == 0;
+  buffer_free(&file);
+  return fits;
+}
+
+static bool holds_earlier_predictions(const char *to, const TfccEntry *entry) {
+  for (int i = 0; i < entry->output_count; i++)
+    if (!holds_rows_of(predictions_path(to, entry, i).text, &entry->outputs[i].tensor))
+      return false;
+  return true;
+}
+
+bool destination_check(Session *session, const char *source, const json_t *record) {
   const char *to = invocation_value(&session->invocation, FLAG_TO);
   const TfccEntry *entry = &session->program->entries[TFCC_PREDICT];
   for (int i = 0; to && i < entry->output_count; i++) {
     Path path = predictions_path(to, entry, i);
+    if (access(path.text, F_OK) != 0) continue;
+    bool is_named = strcmp(path.text, to) == 0;
     const char *loss = is_data(session, path.text, source, record) ? "data that the model reads"
-                       : is_history_of_a_run(path.text)            ? "a run's history"
-                                                                   : NULL;
+                       : is_in_a_run(path.text)                    ? "part of a run"
+                       : !is_named && !holds_earlier_predictions(to, entry)
+                           ? "not one of a whole set of this model's predictions"
+                           : NULL;
     if (loss)
       return FAIL(&session->error, "--to would overwrite %s, which is %s; give another name",
                   path.text, loss);
+    if (!is_named && !file_refuse_link(path.text, &session->error)) return false;
   }
   return true;
-}
-
-// --weights takes nothing else from a run, but its data is as precious.
-static json_t *record_beside(const char *weights) {
-  return record_read(folder_holds(weights, RECORD_FILE) ? weights : path_parent(weights).text);
-}
-
-bool destination_check(Session *session, const char *source, const json_t *record) {
-  const char *weights = invocation_value(&session->invocation, FLAG_WEIGHTS);
-  json_t *other = weights && !record ? record_beside(weights) : NULL;
-  bool is_free = check_paths(session, source, record ? record : other);
-  json_decref(other);
-  return is_free;
 }

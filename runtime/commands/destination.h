@@ -3,6 +3,6 @@
 
 #include "runtime/commands/session.h"
 
-// Fails if a file that --to names is a run's history, or belongs to `source` or to any data of the
-// run whose `record` this is (may be NULL).
+// Fails if --to would replace a run's own files, any data that the model or a run is known to read,
+// or a numbered file that is no earlier prediction. `source` and the run's `record` may be NULL.
 bool destination_check(Session *session, const char *source, const json_t *record);

@@ -7,7 +7,7 @@ static bool evaluate(Session *session, const Inference *inference) {
   Measurer measurer = {&session->engine, &session->console, NULL,
                        session->invocation.training.batch_size};
   double start = seconds_now();
-  if (!measure_metrics(&measurer, &inference->rows, "evaluating", &session->error)) return false;
+  if (!measure_result(&measurer, &inference->rows, "evaluating", &session->error)) return false;
   json_decref(session_show_evaluation(session, inference->split, inference->rows.count,
                                       seconds_now() - start));
   return true;

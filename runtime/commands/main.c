@@ -1,4 +1,6 @@
 #include "runtime/commands/commands.h"
+#include "runtime/formats/inputs.h"
+#include "runtime/formats/temporary.h"
 #include "runtime/support/clock.h"
 #include "runtime/training/stop.h"
 
@@ -29,6 +31,7 @@ static ExitStatus dispatch(Session *session, char **argv) {
   if (COMMANDS[invocation->command].joins_ranks &&
       !ranks_join(&session->ranks, session->program, &session->error))
     return EXIT_FAULT;
+  if (COMMANDS[invocation->command].joins_ranks) inputs_watch(); // after MPI has set its handlers
   session->console = console_open(invocation_has(invocation, FLAG_JSON), session->ranks.rank > 0);
   return COMMANDS[invocation->command].run(session);
 }
@@ -38,9 +41,17 @@ static void prepare_process(void) {
   for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
     if (fcntl(stream, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0) break;
   signal(SIGXFSZ, SIG_IGN); // so that a write past the file-size limit fails with a message
+  temporaries_remove_at_exit();
 #ifdef M_ARENA_MAX
   mallopt(M_ARENA_MAX, 1); // or each thread takes 64 MiB of an address space that jobs may limit
 #endif
+}
+
+// Data that changed can show as any fault, such as a damaged file or a loss that is not finite.
+static void blame_changed_data(Error *error) {
+  Error change;
+  if (!inputs_check(&change) && !strstr(error->message, change.message))
+    error_set(error, "%s\nThat led to this: %s", change.message, error->message);
 }
 
 int tfcc_main(const TfccProgram *program, int argc, char **argv) {
@@ -50,6 +61,7 @@ int tfcc_main(const TfccProgram *program, int argc, char **argv) {
       .program = program, .ranks = {.count = 1, .local_count = 1}, .started = seconds_now()};
   ExitStatus status = dispatch(&session, argv);
   console_clear(&session.console);
+  if (status == EXIT_FAULT) blame_changed_data(&session.error);
   if (status == EXIT_DONE && (fflush(stdout) != 0 || ferror(stdout))) {
     error_set(&session.error, "the results could not be written to standard output");
     status = EXIT_FAULT;

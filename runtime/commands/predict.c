@@ -1,6 +1,8 @@
 #include "runtime/commands/commands.h"
+#include "runtime/commands/destination.h"
 #include "runtime/commands/inference.h"
 #include "runtime/data/predictions.h"
+#include "runtime/formats/inputs.h"
 #include "runtime/report/values.h"
 #include "runtime/support/clock.h"
 #include "runtime/training/stop.h"
@@ -41,6 +43,9 @@ static bool predict_rows(Predictor *predictor, const Rows *rows) {
   while (pass->end < rows->count) {
     int64_t end = rows->count - pass->end < most ? rows->count : pass->end + most;
     if (!engine_advance(engine, &sweep, end, &session->error)) return false;
+    // Rows on standard output cannot be taken back.
+    bool can_wait = predictor->path && pass->end < rows->count;
+    if (!(can_wait ? inputs_poll : inputs_check)(&session->error)) return false;
     deliver_rows(predictor, pass->first, pass->end - pass->first);
     if (!predictor->path) continue;
     if (stop_is_due(&stopper, engine->ranks, 0))
@@ -73,6 +78,8 @@ static bool predict(Predictor *predictor, const Inference *inference) {
   Session *session = predictor->session;
   int64_t rows = inference->dataset ? inference->rows.count : 1;
   bool to_table = inference->dataset && !session->console.json;
+  if (!inference->dataset && !destination_check(session, NULL, inference->weights.record))
+    return false;
   if (predictor->path) stop_catch_signals(); // so that no half-written file stays behind
   if ((predictor->path || to_table) && !session->console.silent) {
     predictor->file = predictions_open(predictor->path, predictor->entry, rows,

@@ -167,6 +167,8 @@ static json_t *describe_run(const RunEntry *entry, const Session *session) {
   json_t *record = json_pack("{si so ss}", "format", RECORD_VERSION, "name",
                              json_text(program->name), "tfcc", program->version);
   json_object_set_new(record, "command", json_text(entry->command));
+  char directory[PATH_MAX]; // to which the paths of the data are relative
+  json_object_set_new(record, "directory", json_text(getcwd(directory, sizeof directory)));
   json_object_set_new(record, "settings", describe_settings(&session->invocation));
   json_object_set(record, "definition", entry->run.definition);
   json_object_set_new(record, "job_started", time_now());

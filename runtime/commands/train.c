@@ -76,9 +76,11 @@ static bool get_ready(Training *training) {
   training->trainer.rows = training->data.train;
   training->trainer.validation = training->data.validation;
   training->stopper.deadline = find_deadline(session);
-  return footprint_check(
-      &session->engine, TFCC_TRAIN, settings->batch_size, training->data.all.count,
-      trainer_own_bytes(session->program, settings, training->data.train.count), &session->error);
+  double own = trainer_own_bytes(session->program, settings, training->data.train.count);
+  // The first weights are freed before the first checkpoint is copied.
+  if (training->first.values) own -= (double)training->first.values->storage.size;
+  return footprint_check(&session->engine, TFCC_TRAIN, settings->batch_size,
+                         training->data.all.count, own, &session->error);
 }
 
 static void announce(Training *training) {
@@ -142,7 +144,7 @@ static bool evaluate_on_test(Training *training) {
   if (rows->count == 0) return true;
   Measurer measurer = trainer_measurer(&training->trainer);
   double start = seconds_now();
-  if (!measure_metrics(&measurer, rows, "testing", &session->error)) return false;
+  if (!measure_result(&measurer, rows, "testing", &session->error)) return false;
   if (training->stopper.reason) return true;
   json_t *event = session_show_evaluation(session, "test", rows->count, seconds_now() - start);
   json_object_del(event, "event");

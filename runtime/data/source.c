@@ -4,20 +4,8 @@
 #include "runtime/formats/dataset_names.h"
 #include "runtime/formats/file.h"
 
-#include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
-
-static bool list_includes(const char *list, const char *path) {
-  char part[PATH_MAX];
-  for (const char *rest = list; *rest; rest += *rest == ',') {
-    int length = (int)strcspn(rest, ",");
-    snprintf(part, sizeof part, "%.*s", length, rest);
-    if (is_same_file(path, part)) return true;
-    rest += length;
-  }
-  return false;
-}
 
 static bool folder_includes(const char *place, const char *path, const DatasetOptions *options) {
   Archive folder = {0};
@@ -34,8 +22,7 @@ bool source_includes(const char *source, const char *path, const DatasetOptions 
   Error ignored;
   char *named = is_dataset_name(source) ? find_named_dataset(source, &ignored) : NULL;
   const char *place = named ? named : source;
-  bool found = is_same_file(path, place) || list_includes(place, path) ||
-               folder_includes(place, path, options);
+  bool found = is_listed_file(path, place) || folder_includes(place, path, options);
   free(named);
   return found;
 }

@@ -1,16 +1,15 @@
 #include "runtime/formats/file.h"
 
 #include "runtime/formats/compression.h"
+#include "runtime/formats/inputs.h"
+#include "runtime/formats/temporary.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <libgen.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 // ---- Reading ----
@@ -39,7 +38,8 @@ static bool read_to_end(int descriptor, size_t expected, const char *path, Buffe
   }
 }
 
-static bool map_descriptor(int descriptor, const char *path, Buffer *file, Error *error) {
+static bool map_descriptor(int descriptor, const char *path, bool is_data, Buffer *file,
+                           Error *error) {
   struct stat status;
   if (fstat(descriptor, &status) != 0)
     return FAIL(error, "cannot read %s: %s", path, strerror(errno));
@@ -55,26 +55,29 @@ static bool map_descriptor(int descriptor, const char *path, Buffer *file, Error
           "cannot map the %.0f MB of %s: the job limits its address space; raise `ulimit -v`, "
           "or limit real memory instead",
           (double)size / 1e6, path);
-    if (data != MAP_FAILED) { // some parallel file systems cannot map
+    if (data != MAP_FAILED) // some parallel file systems cannot map
       *file = (Buffer){.data = data, .size = size, .mapped = true};
-      return true;
-    }
   }
-  return read_to_end(descriptor, size, path, file, error);
+  return inputs_add(path, descriptor, &status, file, is_data, error) &&
+         (file->mapped || read_to_end(descriptor, size, path, file, error));
 }
 
-bool file_map(const char *path, Buffer *file, Error *error) {
+static bool map_path(const char *path, bool is_data, Buffer *file, Error *error) {
   *file = (Buffer){0};
   int descriptor = open(path, O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) return FAIL(error, "cannot read %s: %s", path, strerror(errno));
-  bool done = map_descriptor(descriptor, path, file, error);
+  bool done = map_descriptor(descriptor, path, is_data, file, error);
   close(descriptor);
   if (!done) buffer_free(file);
   return done;
 }
 
+bool file_map(const char *path, Buffer *file, Error *error) {
+  return map_path(path, false, file, error);
+}
+
 bool file_load(const char *path, Buffer *file, Error *error) {
-  if (!file_map(path, file, error)) return false;
+  if (!map_path(path, true, file, error)) return false;
   if (!is_gzip(buffer_bytes(file))) return true;
   Buffer packed = *file;
   bool done = gzip_decompress(path, buffer_bytes(&packed), file, error);
@@ -101,26 +104,6 @@ bool folder_create(const char *path, Error *error) {
   return FAIL(error, "cannot create the folder %s: %s", path, strerror(cause));
 }
 
-// The name holds the time as well as the process, since jobs on other hosts share the folder.
-static int create_sibling(Replacement *replacement) {
-  for (int attempt = 0; attempt < 100; attempt++) {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    char *name = NULL;
-    if (asprintf(&name, "%s.%x-%lx.tmp", replacement->path, (unsigned)getpid(),
-                 (unsigned long)now.tv_nsec) < 0)
-      return -1;
-    int descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (descriptor >= 0) {
-      replacement->temporary = name;
-      return descriptor;
-    }
-    free(name);
-    if (errno != EEXIST) break;
-  }
-  return -1;
-}
-
 static int open_destination(Replacement *replacement, const char *path) {
   struct stat status;
   bool exists = stat(path, &status) == 0;
@@ -128,13 +111,17 @@ static int open_destination(Replacement *replacement, const char *path) {
   replacement->path = exists && !special ? realpath(path, NULL) : strdup(path); // through links
   if (!replacement->path) return -1;
   if (special) return open(path, O_WRONLY | O_CLOEXEC);
-  int descriptor = create_sibling(replacement);
+  replacement->temporary = temporary_name(replacement->path);
+  if (!replacement->temporary) return -1;
+  int descriptor = open(replacement->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   if (descriptor >= 0 && exists) (void)fchmod(descriptor, status.st_mode & 0777);
   return descriptor;
 }
 
 bool replacement_begin(Replacement *replacement, const char *path, Error *error) {
   *replacement = (Replacement){0};
+  if (inputs_find(path))
+    return FAIL(error, "the output would overwrite %s, which this command reads", path);
   int descriptor = open_destination(replacement, path);
   if (descriptor >= 0) replacement->stream = fdopen(descriptor, "wb");
   if (replacement->stream) return true;
@@ -169,14 +156,12 @@ static int move_into_place(Replacement *replacement) {
     int cause = errno; // on NFS a repeated request fails although the first one worked
     if (stat(replacement->path, &found) != 0 || found.st_ino != ours.st_ino) return cause;
   }
-  char *slash = strrchr(replacement->temporary, '/');
-  if (slash) slash[1] = '\0';
-  int folder = open(slash ? replacement->temporary : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  int folder = open(path_parent(replacement->path).text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (folder >= 0) {
     (void)fsync(folder); // not every file system can
     close(folder);
   }
-  free(replacement->temporary);
+  temporary_forget(replacement->temporary);
   replacement->temporary = NULL;
   return 0;
 }
@@ -192,23 +177,30 @@ bool replacement_commit(Replacement *replacement, Error *error) {
 void replacement_abandon(Replacement *replacement) {
   if (replacement->stream) fclose(replacement->stream);
   if (replacement->temporary) unlink(replacement->temporary);
-  free(replacement->temporary);
+  temporary_forget(replacement->temporary);
   free(replacement->path);
   *replacement = (Replacement){0};
 }
 
-void replacement_remove_leftovers(const char *path) {
-  const char *slash = strrchr(path, '/');
-  const char *name = slash ? slash + 1 : path;
-  char *folder = slash ? strndup(path, (size_t)(name - path)) : strdup(".");
-  DIR *listing = folder ? opendir(folder) : NULL;
-  size_t length = strlen(name);
-  for (const struct dirent *entry; listing && (entry = readdir(listing));)
-    if (strncmp(entry->d_name, name, length) == 0 &&
-        fnmatch(".[0-9a-f]*-*[0-9a-f].tmp", entry->d_name + length, 0) == 0)
-      unlinkat(dirfd(listing), entry->d_name, 0);
-  if (listing) closedir(listing);
-  free(folder);
+static bool has_bytes(const char *path, const Buffer *bytes) {
+  Buffer file;
+  Error ignored;
+  bool same = file_map(path, &file, &ignored) && file.size == bytes->size &&
+              memcmp(file.data, bytes->data, file.size) == 0;
+  buffer_free(&file);
+  return same;
+}
+
+bool replacement_loses_bytes(const Replacement *replacement) {
+  struct stat status;
+  if (!replacement->temporary || stat(replacement->path, &status) != 0 || status.st_size == 0)
+    return false;
+  Buffer written;
+  Error ignored;
+  bool same = file_map(replacement->temporary, &written, &ignored) &&
+              has_bytes(replacement->path, &written);
+  buffer_free(&written);
+  return !same;
 }
 
 bool file_replace(const char *path, const void *data, size_t size, Error *error) {
@@ -216,6 +208,31 @@ bool file_replace(const char *path, const void *data, size_t size, Error *error)
   if (!replacement_begin(&replacement, path, error)) return false;
   if (size) fwrite(data, 1, size, replacement.stream);
   return replacement_commit(&replacement, error);
+}
+
+bool file_back_up(const char *path, Path *backup, Error *error) {
+  Buffer old;
+  if (!file_map(path, &old, error)) return false;
+  struct stat status;
+  snprintf(backup->text, sizeof backup->text, "%s~", path);
+  for (int number = 2; lstat(backup->text, &status) == 0 && !has_bytes(backup->text, &old);
+       number++)
+    snprintf(backup->text, sizeof backup->text, "%s.~%d~", path, number);
+  bool done =
+      lstat(backup->text, &status) == 0 || file_replace(backup->text, old.data, old.size, error);
+  buffer_free(&old);
+  return done;
+}
+
+bool file_refuse_link(const char *path, Error *error) {
+  struct stat link, target;
+  if (lstat(path, &link) != 0 || !S_ISLNK(link.st_mode) || stat(path, &target) != 0 ||
+      !S_ISREG(target.st_mode))
+    return true;
+  return FAIL(error,
+              "%s is a link to another file, which would be replaced; put a copy in its place, or "
+              "remove the link",
+              path);
 }
 
 Path path_in(const char *folder, const char *name) {
@@ -231,6 +248,17 @@ Path path_parent(const char *path) {
   snprintf(copy.text, sizeof copy.text, "%s", path);
   snprintf(parent.text, sizeof parent.text, "%s", dirname(copy.text));
   return parent;
+}
+
+bool is_listed_file(const char *path, const char *list) {
+  char part[PATH_MAX];
+  for (const char *rest = list; *rest; rest += *rest == ',') {
+    int length = (int)strcspn(rest, ",");
+    snprintf(part, sizeof part, "%.*s", length, rest);
+    if (is_same_file(path, part)) return true;
+    rest += length;
+  }
+  return is_same_file(path, list);
 }
 
 bool is_same_file(const char *path, const char *other) {

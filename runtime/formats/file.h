@@ -16,7 +16,7 @@ Path path_parent(const char *path); // as dirname gives it
 
 // The file as it stands. A large one is mapped, so it may exceed memory; a pipe is read to its end.
 bool file_map(const char *path, Buffer *file, Error *error);
-// The same, but decompressed if its content is gzip.
+// The same for data, which is decompressed if it is gzip, and watched as inputs.h says.
 bool file_load(const char *path, Buffer *file, Error *error);
 
 // Creates a folder and those above it, as `mkdir -p` does.
@@ -28,18 +28,25 @@ typedef struct {
   char *path, *temporary;
 } Replacement;
 
+// Follows a symbolic link. Fails for data that this process has read.
 bool replacement_begin(Replacement *replacement, const char *path, Error *error);
 // Reports a full disk early, for a caller that commits several files or none.
 bool replacement_flush(const Replacement *replacement, Error *error);
+// After a flush: whether the file to be replaced holds anything other than what was written.
+bool replacement_loses_bytes(const Replacement *replacement);
 // Puts the file in place and on the disk. On failure the old file is untouched.
 bool replacement_commit(Replacement *replacement, Error *error);
 // Leaves no trace. Does nothing to a replacement that is zeroed or already ended.
 void replacement_abandon(Replacement *replacement);
 
-// Removes what killed writers left beside `path`. Only for a caller that knows no other lives.
-void replacement_remove_leftovers(const char *path);
-
 bool file_replace(const char *path, const void *data, size_t size, Error *error);
+
+// Copies a file to PATH~, or to PATH.~2~ and so on if that holds something else.
+bool file_back_up(const char *path, Path *backup, Error *error);
+// For a file that the user did not name: fails if writing it would go through a symbolic link.
+bool file_refuse_link(const char *path, Error *error);
 
 // Whether both exist, and are one file under two names or the same.
 bool is_same_file(const char *path, const char *other);
+// The same for any path of a list with commas.
+bool is_listed_file(const char *path, const char *list);

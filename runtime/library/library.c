@@ -9,12 +9,15 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum { LARGEST_BATCH = 1024, BATCH_BYTES = 64 << 20 }; // of a prediction
 
 struct TfccModel {
   const TfccProgram *program;
-  Device *device; // NULL if it could not be created
+  Device *device;    // NULL if it could not be created
+  pid_t gpu_process; // which alone can use the device, or 0 for the CPU
+  bool is_busy;
   Error error;
   int64_t batch_size;
   int32_t steps, predictions; // so far: each has its own random numbers
@@ -216,6 +219,7 @@ static bool open_device(TfccModel *model, const char *name, int threads) {
     GpuOptions options = {.batch_size = 1, .entry = TFCC_PREDICT};
     model->device = gpu_device_open(program, &options, &model->error);
   }
+  if (model->device) model->gpu_process = getpid();
   model->batch_size = batch_size_for(model->device ? &program->gpu->target : program->cpus);
   if (!model->device && !is_gpu)
     model->device = cpu_device_open(program, threads ? threads : 1, &model->error);
@@ -258,13 +262,30 @@ static bool create(TfccModel *model, const char *device, int threads) {
 typedef struct {
   FloatMode callers;
   bool may_go_on;
+  TfccModel *model;
 } Visit;
 
-static Visit enter(const TfccModel *model) {
-  return (Visit){processor_enter_kernel_mode(), model && model->device};
+static bool has_lost_its_gpu(const TfccModel *model) {
+  return model->gpu_process && model->gpu_process != getpid();
+}
+
+static bool is_usable(TfccModel *model) {
+  if (has_lost_its_gpu(model))
+    return FAIL(&model->error, "a GPU's handle does not survive a fork; fork before any handle is "
+                               "created, or start the process afresh (in Python, with 'spawn')");
+  return !model->is_busy ||
+         FAIL(&model->error, "another thread is in a call on this handle, or was when the process "
+                             "forked; create a handle for each");
+}
+
+static Visit enter(TfccModel *model) {
+  Visit visit = {processor_enter_kernel_mode(), model && model->device && is_usable(model), model};
+  if (visit.may_go_on) model->is_busy = true;
+  return visit;
 }
 
 static int leave(Visit visit, bool succeeded) {
+  if (visit.may_go_on) visit.model->is_busy = false;
   processor_restore_mode(visit.callers);
   return !succeeded;
 }
@@ -319,7 +340,7 @@ const char *tfcc_error(const TfccModel *model) {
 
 void tfcc_destroy(TfccModel *model) {
   if (!model) return;
-  if (model->device) model->device->close(model->device);
+  if (model->device && !has_lost_its_gpu(model)) model->device->close(model->device);
   free(model->schema);
   free(model->zeros);
   free(model->report);

@@ -7,15 +7,12 @@
 #include "runtime/support/heap.h"
 #include "runtime/support/tensor.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
-
-#define FILE_PREFIX "events.out.tfevents."
-#define FILE_SUFFIX ".tfcc"
 
 // Field numbers, from TensorBoard's event.proto, summary.proto, graph.proto and those they import.
 enum { EVENT_WALL_TIME = 1, EVENT_STEP, EVENT_FILE_VERSION, EVENT_GRAPH, EVENT_SUMMARY };
@@ -218,18 +215,11 @@ static void write_epoch(FILE *out, const History *history, int64_t epoch, bool h
 // ---- Files ----
 
 static char *find_event_file(const char *folder) {
-  char *path = NULL;
-  DIR *listing = opendir(folder);
-  for (const struct dirent *entry; !path && listing && (entry = readdir(listing));) {
-    const char *suffix = strrchr(entry->d_name, '.');
-    if (strncmp(entry->d_name, FILE_PREFIX, strlen(FILE_PREFIX)) == 0 && suffix &&
-        strcmp(suffix, FILE_SUFFIX) == 0)
-      path = heap_format("%s/%s", folder, entry->d_name);
-  }
-  if (listing) closedir(listing);
-  return path ? path
-              : heap_format("%s/" FILE_PREFIX "%.0f" FILE_SUFFIX, folder,
-                            floor(seconds_on(CLOCK_REALTIME)));
+  Path found;
+  return folder_find_events(folder, &found)
+             ? heap_format("%s", found.text)
+             : heap_format("%s/" EVENTS_PREFIX "%.0f" EVENTS_SUFFIX, folder,
+                           floor(seconds_on(CLOCK_REALTIME)));
 }
 
 // Drops what a killed job left half-written, and any epoch past the checkpoint's.
@@ -240,8 +230,15 @@ static bool open_events(EventFile *file, const char *folder, int64_t epochs,
   Buffer old = {0};
   if (access(file->path, F_OK) == 0 && !file_map(file->path, &old, error)) return false;
   size_t kept = scan_records(buffer_bytes(&old), epochs, &file->epochs);
-  buffer_free(&old);
   if (file->epochs == 0) kept = 0;
+  // A copy of the run made of links must not write to the original.
+  struct stat status;
+  bool is_shared =
+      lstat(file->path, &status) == 0 && (status.st_nlink > 1 || S_ISLNK(status.st_mode));
+  bool is_own = !is_shared || (file_refuse_link(file->path, error) &&
+                               file_replace(file->path, old.data, kept, error));
+  buffer_free(&old);
+  if (!is_own) return false;
   file->stream = fopen(file->path, "ae");
   if (!file->stream || ftruncate(fileno(file->stream), (off_t)kept) != 0)
     return FAIL(error, "cannot write %s: %s", file->path, strerror(errno));

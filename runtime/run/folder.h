@@ -10,8 +10,15 @@
 #define RECORD_FILE "run.json"
 #define LOGS_FOLDER "logs"
 #define REPORT_FILE "report.html"
+#define EVENTS_PREFIX "events.out.tfevents."
+#define EVENTS_SUFFIX ".tfcc"
 
 bool folder_holds(const char *folder, const char *name);
+// The file for TensorBoard that a run has written in one folder below logs/.
+bool folder_find_events(const char *logs, Path *file);
+bool folder_holds_events(const char *folder);
+// Fails if a run's file is a symbolic link, since saving would change another run or a backup.
+bool folder_refuse_links(const char *folder, Error *error);
 
 // Whether files can be written in the folder, or where it would be made. Leaves nothing behind.
 bool folder_try_writing(const char *folder, Error *error);

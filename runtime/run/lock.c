@@ -1,5 +1,6 @@
 #include "runtime/run/lock.h"
 
+#include "runtime/formats/temporary.h"
 #include "runtime/support/clock.h"
 #include "runtime/support/heap.h"
 #include "runtime/support/json.h"
@@ -214,7 +215,6 @@ static void lock_free(Lock *lock) {
   if (is_ours(lock, lock->path)) unlink(lock->path);
   sem_destroy(&lock->released);
   json_decref(lock->self);
-  free(lock->draft);
   free(lock->path);
   free(lock->folder);
   free(lock);
@@ -227,10 +227,11 @@ Lock *lock_acquire(const char *folder, LockPatience *keep_waiting, void *context
                  .self = describe_self(folder),
                  .keep_waiting = keep_waiting,
                  .context = context};
-  lock->draft = heap_format("%s/." LOCK_FILE ".%d.%.0f", folder, getpid(), seconds_now() * 1e9);
+  lock->draft = temporary_name(lock->path);
   sem_init(&lock->released, 0, 0);
-  bool ok = claim(lock, lock->path, error);
-  unlink(lock->draft);
+  bool ok = lock->draft ? claim(lock, lock->path, error) : FAIL(error, "out of memory");
+  if (lock->draft) unlink(lock->draft);
+  temporary_forget(lock->draft);
   int failure = ok ? pthread_create(&lock->heart, NULL, beat, lock) : 0;
   if (failure) ok = FAIL(error, "cannot start a thread: %s", strerror(failure));
   if (ok) return lock;

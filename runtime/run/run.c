@@ -44,7 +44,8 @@ static bool is_free(const Run *run, Error *error) {
       error_set(error, "%s holds %s but no checkpoint to go on from; " REMEDY, run->folder, *name);
   }
   json_decref(record);
-  return ok;
+  return ok && (!folder_holds_events(run->folder) ||
+                FAIL(error, "%s holds the " LOGS_FOLDER " of another run; " REMEDY, run->folder));
 }
 
 static void advise_on_damage(const Run *run, Error *error) {
@@ -57,6 +58,7 @@ static void advise_on_damage(const Run *run, Error *error) {
 
 bool run_resume(const Run *run, Snapshot *snapshot, History *history, Error *error) {
   *snapshot = (Snapshot){.progress = NO_PROGRESS};
+  if (!folder_refuse_links(run->folder, error)) return false;
   if (!folder_holds(run->folder, CHECKPOINT_FILE)) return is_free(run, error);
   Path path = path_in(run->folder, CHECKPOINT_FILE);
   Checkpoint checkpoint;

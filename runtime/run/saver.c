@@ -1,5 +1,6 @@
 #include "runtime/run/saver.h"
 
+#include "runtime/formats/inputs.h"
 #include "runtime/support/clock.h"
 #include "runtime/support/heap.h"
 
@@ -35,7 +36,8 @@ static double save_pending(Saver *saver) {
 
   Error error;
   double start = seconds_on(CLOCK_THREAD_CPUTIME_ID);
-  bool ok = run_save(saver->run, &snapshot, &saver->saved, &error);
+  // Checked after the steps and before the save, so no checkpoint holds a step on changed data.
+  bool ok = inputs_check(&error) && run_save(saver->run, &snapshot, &saver->saved, &error);
   snapshot_release(&snapshot);
 
   pthread_mutex_lock(&saver->mutex);

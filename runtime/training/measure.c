@@ -1,11 +1,13 @@
 #include "runtime/training/measure.h"
 
+#include "runtime/formats/inputs.h"
+
 static bool measure_totals(const Measurer *measurer, int entry, const Rows *rows, const char *label,
                            Error *error) {
   Engine *engine = measurer->engine;
   if (!engine_clear_totals(engine, error)) return false;
   Sweep sweep = sweep_from(engine, entry, rows, measurer->batch_size, 0);
-  while (engine_advance(engine, &sweep, rows->count, error)) {
+  while (engine_advance(engine, &sweep, rows->count, error) && inputs_poll(error)) {
     if (sweep.pass.end == rows->count) return true;
     if (measurer->stopper && stop_is_due(measurer->stopper, engine->ranks, engine->pass_seconds))
       return true;
@@ -36,4 +38,8 @@ bool measure_preparations(const Measurer *measurer, const Rows *rows, const Vari
 bool measure_metrics(const Measurer *measurer, const Rows *rows, const char *label, Error *error) {
   return measure_totals(measurer, TFCC_EVALUATE, rows, label, error) &&
          engine_report(measurer->engine, error);
+}
+
+bool measure_result(const Measurer *measurer, const Rows *rows, const char *label, Error *error) {
+  return measure_metrics(measurer, rows, label, error) && inputs_check(error);
 }

@@ -18,3 +18,6 @@ bool measure_preparations(const Measurer *measurer, const Rows *rows, const Vari
                           Error *error);
 // Leaves the loss and the metrics in the engine's report.
 bool measure_metrics(const Measurer *measurer, const Rows *rows, const char *label, Error *error);
+// The same for figures that no checkpoint vouches for: it also makes sure that the data is
+// unchanged.
+bool measure_result(const Measurer *measurer, const Rows *rows, const char *label, Error *error);

@@ -1,7 +1,9 @@
 #include "runtime/training/trainer.h"
 
+#include "runtime/formats/inputs.h"
 #include "runtime/support/clock.h"
 #include "runtime/support/heap.h"
+#include "runtime/support/training_memory.h"
 #include "runtime/training/shuffle.h"
 #include "runtime/training/watch.h"
 
@@ -54,16 +56,10 @@ void trainer_close(Trainer *trainer) {
   history_free(&trainer->history);
 }
 
-// Beside a new copy of the variables, the saver may hold one that it writes and one that waits.
-// A large model waits for the saver instead.
-static bool has_room_for_copies(const TfccProgram *program) {
-  return variables_bytes(program, ALL_VARIABLES) < 64 << 20;
-}
-
 double trainer_own_bytes(const TfccProgram *program, const TfccTraining *training, int64_t rows) {
-  int64_t copy = variables_bytes(program, ALL_VARIABLES);
-  if (training->early_stopping.monitor) copy += variables_bytes(program, ONLY_WEIGHTS);
-  return (double)copy * (has_room_for_copies(program) ? 3 : 1) + (double)rows * sizeof(int64_t);
+  int64_t best = training->early_stopping.monitor ? variables_bytes(program, ONLY_WEIGHTS) : 0;
+  return (double)checkpoint_copy_bytes(variables_bytes(program, ALL_VARIABLES), best) +
+         (double)rows * sizeof(int64_t);
 }
 
 bool trainer_is_done(const Trainer *trainer) {
@@ -82,7 +78,9 @@ static bool diverged(const Trainer *trainer, const char *what, Error *error) {
 static bool copy_variables(const Trainer *trainer, Variables **current, Error *error) {
   const Engine *engine = trainer->engine;
   if (!trainer->saver) return true;
-  if (!has_room_for_copies(engine->program) && !saver_wait(trainer->saver, error)) return false;
+  if (!has_room_for_copies(variables_bytes(engine->program, ALL_VARIABLES)) &&
+      !saver_wait(trainer->saver, error))
+    return false;
   *current = variables_fetch(engine->program, ALL_VARIABLES, engine->device, error);
   if (!*current) return false;
   const char *ruined = variables_not_finite(*current);
@@ -111,7 +109,8 @@ static bool should_stop(const Trainer *trainer) {
 static bool train_pass(Trainer *trainer, Loop *loop, Error *error) {
   Engine *engine = trainer->engine;
   const Pass *pass = &loop->sweep.pass;
-  if (!engine_advance(engine, &loop->sweep, trainer->rows.count, error)) return false;
+  if (!engine_advance(engine, &loop->sweep, trainer->rows.count, error) || !inputs_poll(error))
+    return false;
   trainer->progress.row = pass->end;
   int64_t steps = batches_in(trainer, pass->end - pass->first);
   trainer->progress.step += steps;

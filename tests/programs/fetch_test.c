@@ -82,7 +82,8 @@ Test(fetch, only_what_is_missing_or_damaged) {
   assert_contains(must_run("tfcc fetch mnist --checksums sums"),
                   "is in home/.local/share/tfcc/mnist\n");
   must_run("rm requests && echo >home/.local/share/tfcc/mnist/t10k-labels-idx1-ubyte.gz");
-  must_run("tfcc fetch mnist --checksums sums && diff -r site home/.local/share/tfcc");
+  must_run("tfcc fetch mnist --checksums sums && diff -r -x '*~' site home/.local/share/tfcc");
+  cr_assert_str_eq(must_run("cat home/.local/share/tfcc/mnist/*~"), "\n");
   cr_assert_str_eq(read_whole("requests", NULL), "/good/mnist/t10k-labels-idx1-ubyte.gz\n");
 }
 

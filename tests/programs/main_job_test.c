@@ -85,14 +85,15 @@ Test(main_job, a_failure_leaves_the_old_program_and_nothing_else) {
   const char *const failures[][2] = {
       {"tfcc bad.model -o m", "bad.model:1:"},
       {"tfcc none.model -o m", "none.model"},
-      {"TFCC_CC=false tfcc m.model", "could not build"},
-      {"TFCC_CC=no-such-cc tfcc m.model", "TFCC_CC names no-such-cc"},
-      {"TFCC_MPICC=no-such-cc tfcc m.model --mpi", "TFCC_MPICC names"},
-      {"ulimit -f 64; tfcc m.model", "File too large"},
+      {"TFCC_CC=false tfcc m.model -o m", "could not build"},
+      {"TFCC_CC=no-such-cc tfcc m.model -o m", "TFCC_CC names no-such-cc"},
+      {"TFCC_MPICC=no-such-cc tfcc m.model -o m --mpi", "TFCC_MPICC names"},
+      {"ulimit -f 64; tfcc m.model -o m", "File too large"},
       {"tfcc m.model -o m.model", "would overwrite m.model"},
       {"tfcc m.model -o tmp", "is a folder"},
       {"tfcc m.model -o no/m", "cannot write no/m"},
-      {"tfcc m.model --weights m.model", "m.model"}};
+      {"tfcc m.model -o m --weights m.model", "m.model"},
+      {"tfcc m.model", "would overwrite m, which tfcc did not make"}};
   for (size_t i = 0; i < sizeof failures / sizeof *failures; i++) {
     assert_failure(run_command("export TMPDIR=$PWD/tmp; %s" QUICKLY, failures[i][0]), 1,
                    failures[i][1]);

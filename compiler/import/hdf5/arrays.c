@@ -2,11 +2,13 @@
 
 #include "compiler/import/spelling.h"
 #include "runtime/formats/file.h"
+#include "runtime/formats/inputs.h"
 #include "runtime/formats/npy.h"
 #include "runtime/support/nearest.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <sys/stat.h>
 
 enum { SLAB_VALUES = 1 << 20, MOST_SLAB_VALUES = 1 << 25, MOST_MARKERS = 8 };
 
@@ -37,6 +39,7 @@ typedef struct {
   double markers[MOST_MARKERS + 2]; // of missing values
   int marker_count;
   int64_t missing;
+  bool is_taken; // by a file that the user did not name, which must hold the same
 } Conversion;
 
 static void read_conventions(const Hdf5 *file, Conversion *conversion) {
@@ -112,7 +115,13 @@ static bool convert(const Hdf5 *file, Conversion *conversion, Error *error) {
   npy_write_header(output.stream, &form);
   bool done = copy_values(file, conversion, output.stream, error);
   hdf5_remove_on_crash(NULL);
-  done = done && replacement_commit(&output, error);
+  done = done && inputs_check(error) && replacement_flush(&output, error);
+  if (done && conversion->is_taken && replacement_loses_bytes(&output))
+    done =
+        FAIL(error,
+             "%s exists and holds other values; give -o another folder, or this file to replace it",
+             conversion->path);
+  done = done && (conversion->is_taken || replacement_commit(&output, error));
   replacement_abandon(&output);
   if (!done) return false;
   printf("%s: %s%s%s", conversion->path, number_name(form.type),
@@ -138,7 +147,10 @@ static bool choose(Choices *choices, const Hdf5Array *array, const char *stem, E
   const char *path = ends_with(choices->output, ".npy")
                          ? choices->output
                          : arena_format(arena, "%s/%s.npy", choices->output, stem);
-  PUSH(arena, choices->conversions, (Conversion){.array = array, .path = path});
+  struct stat status;
+  bool is_taken = path != choices->output && stat(path, &status) == 0 && status.st_size > 0;
+  PUSH(arena, choices->conversions,
+       (Conversion){.array = array, .path = path, .is_taken = is_taken});
   return true;
 }
 
@@ -183,7 +195,10 @@ bool arrays_convert(Hdf5 *file, const char *const *names, int count, const char 
     done = folder_create(output, error);
   else if (done && choices.conversions.count > 1)
     return FAIL(error, "%s holds only one array: name it, or give -o a folder", output);
-  for (int i = 0; done && i < choices.conversions.count; i++)
-    done = convert(file, &choices.conversions.items[i], error);
+  // Files that exist are compared first, so that a refusal writes nothing.
+  for (int taken = 1; taken >= 0; taken--)
+    for (int i = 0; done && i < choices.conversions.count; i++)
+      if (choices.conversions.items[i].is_taken == taken)
+        done = convert(file, &choices.conversions.items[i], error);
   return done;
 }

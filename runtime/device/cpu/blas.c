@@ -45,6 +45,14 @@ static void *load_without_threads(const char *name) {
   return library;
 }
 
+static void take_turn(void) {
+  pthread_mutex_lock(&turn);
+}
+
+static void end_turn(void) {
+  pthread_mutex_unlock(&turn);
+}
+
 static void open_library(void) {
   const char *chosen = getenv("TFCC_OPENBLAS");
   char name[PATH_MAX]; // a copy, since the environment is about to change
@@ -60,6 +68,7 @@ static void open_library(void) {
     return;
   *(void **)&blas.multiply = dlsym(library, "cblas_sgemm");
   blas.takes_turns = parallelism() == SERIAL;
+  pthread_atfork(take_turn, end_turn, end_turn); // or a child could inherit another thread's turn
 }
 
 static bool is_available(void) {
@@ -99,14 +108,14 @@ void blas_multiply(const TfccKernel *kernel, const TfccCall *call, void *const *
   end[cut] = end[cut] * call->end_task / kernel->tasks;
   if (first[M] == end[M] || first[N] == end[N]) return;
   TfccMatrix a = product->a, b = product->b, c = product->c;
-  if (blas.takes_turns) pthread_mutex_lock(&turn);
+  if (blas.takes_turns) take_turn();
   for (int64_t i = first[COUNT]; i < end[COUNT]; i++)
     blas.multiply(
         ROW_MAJOR, a.transposed ? TRANSPOSED : AS_IT_IS, b.transposed ? TRANSPOSED : AS_IT_IS,
         (int)(end[M] - first[M]), (int)(end[N] - first[N]), (int)size_for(product->k, call->rows),
         1, corner(arguments, a, i, first[M], 0), (int)a.pitch, corner(arguments, b, i, 0, first[N]),
         (int)b.pitch, 0, corner(arguments, c, i, first[M], first[N]), (int)c.pitch);
-  if (blas.takes_turns) pthread_mutex_unlock(&turn);
+  if (blas.takes_turns) end_turn();
 }
 
 // ---- Timing ----

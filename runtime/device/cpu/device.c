@@ -174,6 +174,7 @@ static bool run(Device *device, const Pass *pass, Error *error) {
   Batch *batch = &cpu->batch;
   int64_t rows = rows_from(pass, pass->first);
   if (pass->rows && !rows) return true;
+  team_recover_from_fork(batch->team);
   batch->plan = &cpu->target->plans[pass->entry];
   batch->data = pass->rows;
   batch->order = pass->order;

@@ -41,6 +41,7 @@ struct Team {
   TeamJob *job; // NULL tells members to end
   void *context;
   int size, started, most, cores;
+  pid_t process; // in which the members run
   Member members[];
 };
 
@@ -132,17 +133,29 @@ void team_run(Team *team, TeamJob *job, void *context) {
 }
 
 // Signals are for the thread that runs the command, so members start with all of them blocked.
+// The exception comes from their own reading of a truncated file.
 static bool start_member(Member *member) {
   sigset_t all, before;
   sigfillset(&all);
+  sigdelset(&all, SIGBUS);
   pthread_sigmask(SIG_SETMASK, &all, &before);
   int failure = pthread_create(&member->thread, NULL, serve, member);
   pthread_sigmask(SIG_SETMASK, &before, NULL);
   return !failure;
 }
 
+static void start_alone(Team *team) {
+  team->size = team->started = 1;
+  for (int i = 0; i < team->most; i++) team->members[i] = (Member){.team = team};
+}
+
+void team_recover_from_fork(Team *team) {
+  if (team->started > 1 && team->process != getpid()) start_alone(team);
+}
+
 int team_resize(Team *team, int size) {
   while (team->started < size && team->started < team->most) {
+    team->process = getpid();
     if (start_member(&team->members[team->started]))
       team->started++;
     else
@@ -168,15 +181,15 @@ Team *team_create(int most, int cores) {
   Team *team = aligned_alloc(APART, bytes);
   if (!team) return NULL;
   memset(team, 0, bytes);
-  team->size = team->started = 1;
   team->most = most;
   team->cores = cores;
-  for (int i = 0; i < most; i++) team->members[i].team = team;
+  start_alone(team);
   return team;
 }
 
 void team_destroy(Team *team) {
   if (!team) return;
+  team_recover_from_fork(team);
   team->job = NULL;
   for (int i = 1; i < team->started; i++) wake(&team->members[i]);
   for (int i = 1; i < team->started; i++) pthread_join(team->members[i].thread, NULL);

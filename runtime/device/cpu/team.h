@@ -8,6 +8,9 @@ typedef void TeamJob(void *context, int member);
 Team *team_create(int most, int cores);
 void team_destroy(Team *team);
 
+// A forked child has none of its parent's threads. After this call it starts its own.
+void team_recover_from_fork(Team *team);
+
 // Makes the next jobs run on `size` members, or on as many as the system lets us start, which is
 // what it returns.
 int team_resize(Team *team, int size);

@@ -1,0 +1,97 @@
+#include "runtime/formats/inputs.h"
+
+#include "runtime/support/clock.h"
+#include "runtime/support/heap.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+
+static const double POLL_SECONDS = 1;
+
+typedef struct Input {
+  const struct Input *earlier;
+  char *path;
+  int descriptor; // -1 unless it is data
+  struct stat status;
+  Buffer mapping; // may have been freed since
+} Input;
+
+static bool is_watching;
+static _Atomic(const Input *) latest, unreadable;
+
+// Addresses are used again, so the latest mapping that holds one is the one that is there now.
+static void on_bus_error(int number, siginfo_t *signal_info, void *context) {
+  (void)context;
+  for (const Input *input = latest; input && signal_info->si_code > 0; input = input->earlier) {
+    const Buffer *mapping = &input->mapping;
+    if ((uintptr_t)signal_info->si_addr - (uintptr_t)mapping->data >= mapping->size) continue;
+    unreadable = input;
+    if (mmap(mapping->data, mapping->size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
+             0) != MAP_FAILED)
+      return;
+    break;
+  }
+  signal(number, SIG_DFL);
+  raise(number);
+}
+
+void inputs_watch(void) {
+  is_watching = true;
+  sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO},
+            NULL);
+}
+
+bool inputs_add(const char *path, int descriptor, const struct stat *status, const Buffer *file,
+                bool is_data, Error *error) {
+  if (!is_watching || !S_ISREG(status->st_mode) || !(is_data || file->mapped)) return true;
+  int kept = is_data ? fcntl(descriptor, F_DUPFD_CLOEXEC, 0) : -1;
+  if (is_data && kept < 0) return FAIL(error, "cannot read %s: %s", path, strerror(errno));
+  Input *input = heap_zeroed(1, sizeof *input);
+  *input = (Input){latest, heap_format("%s", path), kept, *status, *file};
+  while (!atomic_compare_exchange_weak(&latest, &input->earlier, input)) continue;
+  return true;
+}
+
+const char *inputs_find(const char *path) {
+  struct stat status;
+  if (!latest || stat(path, &status) != 0) return NULL;
+  for (const Input *input = latest; input; input = input->earlier)
+    if (input->descriptor >= 0 && input->status.st_dev == status.st_dev &&
+        input->status.st_ino == status.st_ino)
+      return input->path;
+  return NULL;
+}
+
+static bool check_input(const Input *input, Error *error) {
+  const struct stat *then = &input->status;
+  struct stat now;
+  // NFS forgets a file that another host has removed. That matters only once it has to be read.
+  if (input->descriptor >= 0 && fstat(input->descriptor, &now) == 0 &&
+      (now.st_size != then->st_size || now.st_mtim.tv_sec != then->st_mtim.tv_sec ||
+       now.st_mtim.tv_nsec != then->st_mtim.tv_nsec))
+    return FAIL(error,
+                "%s changed while it was in use; put it back, or let its writer finish, and run "
+                "the command again",
+                input->path);
+  return input != unreadable ||
+         FAIL(error,
+              "%s became unreadable while it was in use: it was truncated, or its disk failed",
+              input->path);
+}
+
+bool inputs_check(Error *error) {
+  for (const Input *input = latest; input; input = input->earlier)
+    if (!check_input(input, error)) return false;
+  return true;
+}
+
+bool inputs_poll(Error *error) {
+  static double next;
+  double now = seconds_now();
+  if (now < next && !unreadable) return true;
+  next = now + POLL_SECONDS;
+  return inputs_check(error);
+}
