@@ -1,5 +1,6 @@
 #include "runtime/formats/inputs.h"
 
+#include "runtime/formats/digest.h"
 #include "runtime/support/clock.h"
 #include "runtime/support/heap.h"
 
@@ -8,6 +9,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 static const double POLL_SECONDS = 1;
 
@@ -16,6 +18,7 @@ typedef struct Input {
   char *path;
   int descriptor; // -1 unless it is data
   struct stat status;
+  uint64_t sample;
   Buffer mapping; // may have been freed since
 } Input;
 
@@ -44,13 +47,30 @@ void inputs_watch(void) {
             NULL);
 }
 
+// Writes through a mapping may leave a file's time as it was, and tools can set it back. So some of
+// its bytes are compared too, spread from its start to its end.
+static bool take_sample(int descriptor, off_t size, uint64_t *sample) {
+  enum { PIECES = 32, PIECE = 4096 };
+  char bytes[PIECE];
+  *sample = 0;
+  for (off_t i = 0; i < PIECES && i * PIECE < size; i++) {
+    off_t start = size <= (off_t)PIECES * PIECE ? i * PIECE : (size - PIECE) * i / (PIECES - 1);
+    ssize_t count = pread(descriptor, bytes, PIECE, start);
+    if (count < 0) return false;
+    *sample = digest(*sample, bytes, (size_t)count);
+  }
+  return true;
+}
+
 bool inputs_add(const char *path, int descriptor, const struct stat *status, const Buffer *file,
                 bool is_data, Error *error) {
   if (!is_watching || !S_ISREG(status->st_mode) || !(is_data || file->mapped)) return true;
   int kept = is_data ? fcntl(descriptor, F_DUPFD_CLOEXEC, 0) : -1;
-  if (is_data && kept < 0) return FAIL(error, "cannot read %s: %s", path, strerror(errno));
+  uint64_t sample = 0;
+  if (is_data && (kept < 0 || !take_sample(kept, status->st_size, &sample)))
+    return FAIL(error, "cannot read %s: %s", path, strerror(errno));
   Input *input = heap_zeroed(1, sizeof *input);
-  *input = (Input){latest, heap_format("%s", path), kept, *status, *file};
+  *input = (Input){latest, heap_format("%s", path), kept, *status, sample, *file};
   while (!atomic_compare_exchange_weak(&latest, &input->earlier, input)) continue;
   return true;
 }
@@ -65,13 +85,19 @@ const char *inputs_find(const char *path) {
   return NULL;
 }
 
-static bool check_input(const Input *input, Error *error) {
+// NFS forgets a file that another host has removed. That matters only once it has to be read.
+static bool has_changed(const Input *input) {
   const struct stat *then = &input->status;
   struct stat now;
-  // NFS forgets a file that another host has removed. That matters only once it has to be read.
-  if (input->descriptor >= 0 && fstat(input->descriptor, &now) == 0 &&
-      (now.st_size != then->st_size || now.st_mtim.tv_sec != then->st_mtim.tv_sec ||
-       now.st_mtim.tv_nsec != then->st_mtim.tv_nsec))
+  uint64_t sample = 0;
+  if (input->descriptor < 0 || fstat(input->descriptor, &now) != 0) return false;
+  return now.st_size != then->st_size || now.st_mtim.tv_sec != then->st_mtim.tv_sec ||
+         now.st_mtim.tv_nsec != then->st_mtim.tv_nsec ||
+         (take_sample(input->descriptor, now.st_size, &sample) && sample != input->sample);
+}
+
+static bool check_input(const Input *input, Error *error) {
+  if (has_changed(input))
     return FAIL(error,
                 "%s changed while it was in use; put it back, or let its writer finish, and run "
                 "the command again",

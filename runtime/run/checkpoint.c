@@ -125,30 +125,45 @@ const json_t *checkpoint_definition(const Checkpoint *checkpoint) {
   return json_object_get(checkpoint->state, "definition");
 }
 
-static bool read_tensor(const Safetensors *file, const char *prefix, TfccTensor tensor,
-                        void *values, Error *error) {
-  char *name = heap_format("%s%s", prefix, tensor.name);
-  tensor.name = name;
+// NULL on failure.
+static const Array *find_tensor(const Safetensors *file, const char *prefix,
+                                const TfccTensor *tensor, Error *error) {
+  char *name = heap_format("%s%s", prefix, tensor->name);
   const Array *array = safetensors_find(file, name);
-  bool fits = array && array->type == number_type_of(tensor.type) &&
-              array_size(array) == tensor_size(&tensor);
-  if (fits)
-    memcpy(values, array->data, array_bytes(array));
-  else
+  bool fits = array && array->type == number_type_of(tensor->type) &&
+              array_size(array) == tensor_size(tensor);
+  if (!fits)
     error_set(error, "%s has no tensor %s of the shape %s", file->name, name,
-              tuple_text(tensor.rank, tensor.shape).text);
+              tuple_text(tensor->rank, tensor->shape).text);
   free(name);
-  return fits;
+  return fits ? array : NULL;
 }
 
-static bool read_variables(const Safetensors *file, const char *prefix, Variables *variables,
-                           Error *error) {
-  for (int i = 0; variables && i < variables->program->variable_count; i++) {
-    TfccTensor tensor = variables->program->variables[i].tensor;
-    if (variables->values[i] && !read_tensor(file, prefix, tensor, variables->values[i], error))
-      return false;
+static bool read_best(const Safetensors *file, Variables *best, Error *error) {
+  for (int i = 0; best && i < best->program->variable_count; i++) {
+    if (!best->values[i]) continue;
+    const Array *array = find_tensor(file, BEST_PREFIX, &best->program->variables[i].tensor, error);
+    if (!array) return false;
+    memcpy(best->values[i], array->data, array_bytes(array));
   }
-  return variables != NULL;
+  return best != NULL;
+}
+
+// They take over the file's bytes, since a copy would need more memory than training does.
+static bool take_current(Safetensors *file, const TfccProgram *program, Snapshot *snapshot,
+                         Error *error) {
+  Variables *current = snapshot->current =
+      heap_zeroed(1, sizeof *current + (size_t)program->variable_count * sizeof(void *));
+  current->program = program;
+  atomic_init(&current->holders, 1);
+  for (int i = 0; i < program->variable_count; i++) {
+    const Array *array = find_tensor(file, "", &program->variables[i].tensor, error);
+    if (!array) return false;
+    current->values[i] = (void *)array->data;
+  }
+  current->storage = file->file;
+  file->file = (Buffer){0};
+  return true;
 }
 
 // A series that the older program did not log stays NaN.
@@ -163,16 +178,15 @@ static void read_history(const Safetensors *file, int64_t epochs, History *histo
   }
 }
 
-bool checkpoint_read(const Checkpoint *checkpoint, const TfccProgram *program, Snapshot *snapshot,
+bool checkpoint_read(Checkpoint *checkpoint, const TfccProgram *program, Snapshot *snapshot,
                      History *history, Error *error) {
-  const Safetensors *file = &checkpoint->file;
+  Safetensors *file = &checkpoint->file;
   snapshot->progress = progress_from_json(checkpoint->state);
   read_history(file, snapshot->progress.epoch, history);
-  snapshot->current = variables_allocate(program, ALL_VARIABLES, error);
-  if (!read_variables(file, "", snapshot->current, error)) return false;
+  if (!take_current(file, program, snapshot, error)) return false;
   if (!json_is_true(json_object_get(checkpoint->state, "has_best"))) return true;
   snapshot->best = variables_allocate(program, ONLY_WEIGHTS, error);
-  return read_variables(file, BEST_PREFIX, snapshot->best, error);
+  return read_best(file, snapshot->best, error);
 }
 
 void checkpoint_close(Checkpoint *checkpoint) {

@@ -26,6 +26,6 @@ typedef struct {
 bool checkpoint_open(Checkpoint *checkpoint, const char *path, Error *error);
 const json_t *checkpoint_definition(const Checkpoint *checkpoint);
 // `history` must have its series, and no epochs.
-bool checkpoint_read(const Checkpoint *checkpoint, const TfccProgram *program, Snapshot *snapshot,
+bool checkpoint_read(Checkpoint *checkpoint, const TfccProgram *program, Snapshot *snapshot,
                      History *history, Error *error);
 void checkpoint_close(Checkpoint *checkpoint);

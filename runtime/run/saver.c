@@ -1,6 +1,7 @@
 #include "runtime/run/saver.h"
 
 #include "runtime/formats/inputs.h"
+#include "runtime/run/folder.h"
 #include "runtime/support/clock.h"
 #include "runtime/support/heap.h"
 
@@ -39,6 +40,8 @@ static double save_pending(Saver *saver) {
   // Checked after the steps and before the save, so no checkpoint holds a step on changed data.
   bool ok = inputs_check(&error) && run_save(saver->run, &snapshot, &saver->saved, &error);
   snapshot_release(&snapshot);
+  if (!ok && folder_holds(saver->run->folder, CHECKPOINT_FILE))
+    run_write_record(saver->run, "failed", &(Error){0}); // the first fault is the one to tell
 
   pthread_mutex_lock(&saver->mutex);
   saver->busy = false;

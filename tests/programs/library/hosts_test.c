@@ -1,0 +1,50 @@
+// A library fits its host: a process that forks, and the rules for names in C and Fortran.
+#include "compiler/driver/configuration.h"
+#include "tests/support/sandbox.h"
+
+#include <string.h>
+
+#define LIBRARY "tfcc m.model --library --cpu native --gpu none"
+
+TestSuite(hosts, IN_SANDBOX);
+
+Test(hosts, a_handle_works_in_a_forked_child) {
+  write_text("m.model", "model net(x: f32[8]) { sum(x * x) }");
+  must_run(LIBRARY " && " TFCC_BUILD_CC " -I. %s '" SOURCE_FOLDER
+                   "/tests/programs/library/fixtures/forks.c' libnet.a -pthread -ldl -lm -o forks",
+           TFCC_SANITIZE[0] ? "-fsanitize=" TFCC_SANITIZE : "");
+  cr_assert_str_eq(must_run("TFCC_EXACT_THREADS=1 ./forks cpu"), "equal\n");
+}
+
+Test(hosts, any_name_gives_a_module_that_links) {
+  need_tool("gfortran");
+  char long_name[151] = "";
+  memset(long_name, 'n', sizeof long_name - 1);
+  const char *const names[][2] = {{"_1", "model_1"}, {long_name, formatted("%.50s", long_name)}};
+  for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+    const char *name = names[i][0], *in_fortran = names[i][1];
+    write_text("m.model", formatted("model %s(X: f32[1], x: f32[1], rows: f32[1], %s: f32[1]) "
+                                    "{ X + x + rows + %s }",
+                                    name, long_name, long_name));
+    assert_failure(run_command(LIBRARY), 0, formatted("the module is %s_library", in_fortran));
+    write_text("host.f90", formatted("use %s_library\ntype(%s_model) m\n"
+                                     "print '(i0)', %s_create(m)\ncall %s_destroy(m)\nend\n",
+                                     in_fortran, in_fortran, in_fortran, in_fortran));
+    must_run(TFCC_BUILD_CC " -Wall -Werror -fsyntax-only %s.h", name);
+    cr_assert_str_eq(must_run("gfortran -std=f2018 -Wall -Werror %s %s.f90 host.f90 lib%s.a "
+                              "-pthread -ldl -o host && ./host",
+                              TFCC_SANITIZE[0] ? "-fsanitize=" TFCC_SANITIZE : "", name, name),
+                     "0\n");
+  }
+}
+
+Test(hosts, names_of_the_c_library_are_refused) {
+  const char *const names[][2] = {{"timer", "timer_create"},
+                                  {"sem", "sem_destroy"},
+                                  {"pthread", "pthread_create"},
+                                  {"features", "features.h"}};
+  for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+    write_text("m.model", formatted("model %s(x: f32[1]) { x }", names[i][0]));
+    assert_failure(run_command(LIBRARY), 1, names[i][1]);
+  }
+}
