@@ -325,6 +325,7 @@ typedef struct {
   const TfccConst *consts;
   int const_count;
   TfccPrediction prediction;
+  bool counts_epochs;       // a training step reads the epoch or its length
   const TfccEntry *entries; // by TfccEntryKind
   int entry_count;
   const TfccTraining *training; // NULL without a train block

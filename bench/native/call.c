@@ -17,7 +17,7 @@ static void predict_each(void *model) {
 int main(void) {
   for (int i = 0; i < CALLS * PIXELS; i++) images[i / PIXELS][i % PIXELS] = (uint8_t)(1 + i % 251);
   mnist_model *model = NULL;
-  if (mnist_create(&model, "cpu", 1) != 0) abort();
+  if (mnist_create(&model, "cpu", 1) != 0 || mnist_load_weights(model, "initial") != 0) abort();
   printf("{\"seconds\": %g}\n", fastest_call(predict_each, model, 0.5) / CALLS);
   mnist_destroy(model);
   return 0;

@@ -1,11 +1,11 @@
 #include "compiler/driver/built_in_weights.h"
 
-#include "compiler/driver/description.h"
-#include "runtime/formats/file.h"
-#include "runtime/formats/weights.h"
+#include "compiler/driver/prediction.h"
+#include "runtime/formats/provenance.h"
+#include "runtime/support/heap.h"
 #include "runtime/support/tensor.h"
 
-#include <unistd.h>
+#include <stdlib.h>
 
 static TfccVariable weight_of(const Variable *variable) {
   const Node *node = variable->node;
@@ -38,15 +38,71 @@ static bool check_fit(Arena *arena, const Safetensors *file, const Module *modul
   return true;
 }
 
-bool built_in_weights_load(Arena *arena, const char *path, const Module *module,
-                           GeneratedFile *file, Error *error) {
-  Safetensors weights = {0};
-  Path of_run = path_in(path, "weights.safetensors");
-  if (access(of_run.text, F_OK) == 0) path = of_run.text;
-  bool good = safetensors_open(&weights, path, error) && check_fit(arena, &weights, module, error);
-  if (good)
-    *file = (GeneratedFile){WEIGHTS_FILE, arena_copy(arena, weights.file.data, weights.file.size),
-                            weights.file.size};
-  safetensors_close(&weights);
+bool weights_fit_module(Arena *arena, const char *path, const Module *module, Error *error) {
+  Safetensors file;
+  bool good = safetensors_open(&file, path, error) && check_fit(arena, &file, module, error);
+  safetensors_close(&file);
   return good;
+}
+
+// A -D value can bring other consts into the model, so the weights say which ones count.
+static Model *load_as_trained(Arena *arena, const Request *request, const json_t *provenance) {
+  const char *path = request->model_path;
+  Model *model = model_load(arena, path, request->defines.items, request->defines.count, stderr);
+  LIST(Define) defines = {0};
+  bool adopts = false;
+  for (int i = 0; model && i < model->consts.count; i++) {
+    const TfccConst *constant = &model->consts.items[i];
+    const char *value = constant->define;
+    if (!value && json_object_get(json_object_get(provenance, "consts"), constant->name))
+      value = json_string_value(
+          json_object_get(json_object_get(provenance, "defines"), constant->name));
+    if (value) PUSH(arena, defines, (Define){constant->name, arena_format(arena, "%s", value)});
+    if (value == constant->define) continue;
+    fprintf(stderr, "note: the weights bring -D %s=%s\n", constant->name, value);
+    adopts = true;
+  }
+  return adopts ? model_load(arena, path, defines.items, defines.count, stderr) : model;
+}
+
+static bool check_meaning(Arena *arena, const WeightsFile *weights, const Model *model,
+                          Error *error) {
+  TfccProgram program = {.source = model->source,
+                         .meaning = model->meaning,
+                         .consts = model->consts.items,
+                         .const_count = model->consts.count,
+                         .prediction = prediction_of(arena, model)};
+  return weights_file_check(weights, &program, USE_TO_BUILD_IN, error);
+}
+
+// The provenance may have come from a run's record, which the program will not have.
+static bool copy_with_provenance(Arena *arena, const WeightsFile *weights, GeneratedFile *file,
+                                 Error *error) {
+  const Safetensors *source = &weights->tensors;
+  char *provenance = json_dumps(weights->provenance, JSON_COMPACT | JSON_DIGITS);
+  Metadata metadata[] = {{SCHEMA_METADATA_KEY, safetensors_metadata(source, SCHEMA_METADATA_KEY)},
+                         {PROVENANCE_METADATA_KEY, provenance}};
+  SafetensorsContents contents = {source->tensors, source->count, metadata, COUNT_OF(metadata)};
+  HeapText copy;
+  bool good = safetensors_print(heap_text_begin(&copy), source->name, &contents, error);
+  char *bytes = heap_text_end(&copy);
+  *file = (GeneratedFile){WEIGHTS_FILE, arena_copy(arena, bytes, copy.size), copy.size};
+  free(bytes);
+  free(provenance);
+  return good;
+}
+
+Model *model_load_with_weights(Arena *arena, const Request *request, GeneratedFile *file,
+                               Error *error) {
+  WeightsFile weights = {0};
+  error->message[0] = '\0'; // a fault in the model is printed as a diagnostic
+  bool good = !request->weights || weights_file_open(&weights, request->weights, error);
+  Model *model = good ? load_as_trained(arena, request, weights.provenance) : NULL;
+  *file = (GeneratedFile){0};
+  if (model && request->weights)
+    good = check_fit(arena, &weights.tensors, &model->module, error) &&
+           check_meaning(arena, &weights, model, error) &&
+           copy_with_provenance(arena, &weights, file, error);
+  weights_file_close(&weights);
+  return good ? model : NULL;
 }

@@ -1,8 +1,12 @@
 // `tfcc --weights`: a file that does not fit is refused now, not in a job hours later.
 #pragma once
 
-#include "compiler/model.h"
-#include "runtime/support/error.h"
+#include "compiler/driver/request.h"
 
-bool built_in_weights_load(Arena *arena, const char *path, const Module *module,
-                           GeneratedFile *file, Error *error);
+// Loads the request's model under the -D values that its weights were trained with, wherever the
+// request gives none, and fills `file` with those weights. NULL on failure.
+Model *model_load_with_weights(Arena *arena, const Request *request, GeneratedFile *file,
+                               Error *error);
+
+// Whether the file has exactly the module's weights, with usable values.
+bool weights_fit_module(Arena *arena, const char *path, const Module *module, Error *error);

@@ -23,12 +23,6 @@ static bool check_product(Arena *arena, const Request *request, const Model *mod
                              : output_check(request, model, error);
 }
 
-static Model *load(Arena *arena, const Request *request, Error *error) {
-  error->message[0] = '\0';
-  return model_load(arena, request->model_path, request->defines.items, request->defines.count,
-                    stderr);
-}
-
 static const char *summarize(Arena *arena, const Model *model) {
   EntryKind entry = model->training ? ENTRY_TRAIN : ENTRY_PREDICT;
   return model_summary(arena, model, codegen_memory_need(&model->module, entry));
@@ -40,7 +34,8 @@ static Status refuse_options(const char *problem, Error *error) {
 }
 
 static Status emit(Arena *arena, const Request *request, Error *error) {
-  const Model *model = load(arena, request, error);
+  GeneratedFile weights;
+  const Model *model = model_load_with_weights(arena, request, &weights, error);
   if (!model || (request->output && !output_check(request, model, error))) return STATUS_FAULT;
   Replacement file = {.stream = stdout};
   if (request->output && !replacement_begin(&file, request->output, error)) return STATUS_FAULT;
@@ -52,12 +47,9 @@ static Status emit(Arena *arena, const Request *request, Error *error) {
 }
 
 static Status compile(Arena *arena, const Request *request, Error *error) {
-  const Model *model = load(arena, request, error);
+  GeneratedFile weights;
+  const Model *model = model_load_with_weights(arena, request, &weights, error);
   if (!model || !check_product(arena, request, model, error)) return STATUS_FAULT;
-  GeneratedFile weights = {0};
-  if (request->weights &&
-      !built_in_weights_load(arena, request->weights, &model->module, &weights, error))
-    return STATUS_FAULT;
 
   Compiled compiled = {.model = model};
   const char *problem = codegen_generate(&model->module, &request->codegen, &compiled.generated);
@@ -87,11 +79,9 @@ Status command_check(Arena *arena, char *const *words, Error *error) {
   Request request;
   if (!request_read(arena, words, &request, error)) return STATUS_USAGE;
   if (!request.model_path) return STATUS_DONE;
-  const Model *model = load(arena, &request, error);
   GeneratedFile weights;
-  if (!model || (request.weights &&
-                 !built_in_weights_load(arena, request.weights, &model->module, &weights, error)))
-    return STATUS_FAULT;
+  const Model *model = model_load_with_weights(arena, &request, &weights, error);
+  if (!model) return STATUS_FAULT;
   fputs(summarize(arena, model), stdout);
   return STATUS_DONE;
 }

@@ -3,6 +3,7 @@
 #include "compiler/driver/configuration.h"
 #include "compiler/driver/prediction.h"
 #include "ir/support/text.h"
+#include "runtime/formats/provenance.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -97,6 +98,18 @@ static void add_prediction(Text *text, TfccPrediction prediction) {
   text_add(text, "},");
 }
 
+static bool counts_epochs(Arena *arena, const Module *module) {
+  NodeList roots = entry_roots(arena, &module->entries.items[ENTRY_TRAIN]);
+  NodeList order = graph_order(module->graph, roots.items, roots.count);
+  for (int i = 0; i < order.count; i++) {
+    const Node *node = order.items[i];
+    if (node->op == OP_SETTING &&
+        (node->index == SETTING_EPOCH || node->index == SETTING_STEPS_PER_EPOCH))
+      return true;
+  }
+  return false;
+}
+
 static void add_parts(Text *text, const Model *model) {
   add_integer(text, "part_count", model->parts.count);
   text_add(text, "\n .parts = (const TfccPart[]){");
@@ -131,6 +144,7 @@ const char *describe_program(Arena *arena, const Request *request, const Model *
   if (model->options.count) add_options(&text, model);
   if (model->consts.count) add_consts(&text, model);
   add_prediction(&text, prediction_of(arena, model));
+  add_integer(&text, "counts_epochs", counts_epochs(arena, &model->module));
   if (model->training) add_training(&text, model->training);
   if (request->codegen.across_ranks) text_add(&text, "\n .transport = &tfcc_mpi,");
   if (weight_bytes)

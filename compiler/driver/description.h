@@ -3,8 +3,6 @@
 
 #include "compiler/driver/request.h"
 
-#define WEIGHTS_FILE "weights.safetensors"
-
 // Defines `static const TfccProgram program`. With `weight_bytes` not 0 it includes WEIGHTS_FILE.
 const char *describe_program(Arena *arena, const Request *request, const Model *model,
                              const char *summary, const Generated *generated, size_t weight_bytes);

@@ -15,8 +15,9 @@
 extern const EmbeddedFile runtime_sources[], runtime_archives[], cross_archives[];
 
 #define COMPILE_FLAGS "-std=gnu11 -w -pipe -fPIC -I."
-static const char *const exports[] = {"create",       "destroy",    "error",   "load_weights",
-                                      "save_weights", "set_option", "predict", "train_step"};
+static const char *const exports[] = {"create",       "destroy",      "error",
+                                      "load_weights", "save_weights", "set_option",
+                                      "predict",      "train_step",   "adapt"};
 
 typedef struct {
   Workshop workshop;

@@ -73,9 +73,7 @@ static const Model *settle_source(Import *import, const Replacement *file, const
 
 static bool check_weights(const Import *import, const Model *model, const Replacement *file,
                           Error *error) {
-  GeneratedFile weights;
-  if (built_in_weights_load(import->arena, file->temporary, &model->module, &weights, error))
-    return true;
+  if (weights_fit_module(import->arena, file->temporary, &model->module, error)) return true;
   char *advice = strstr(error->message, "\n--skip-weights");
   if (advice) *advice = '\0';
   return FAIL(error, "%s", renamed(import->arena, error->message, file->temporary, import->path));

@@ -28,7 +28,8 @@ const Flag program_flags[FLAG_COUNT] = {
     [FLAG_VALIDATION_SPLIT] = {"validation-split", "SHARE", "hold out the last rows"},
     [FLAG_SEED] = {"seed", "N", "of all random numbers"},
     [FLAG_WEIGHTS] = {"weights", "FILE",
-                      "start from, evaluate or predict with these; `initial` means untrained"},
+                      "start from, evaluate or predict with these, or with a run's; also `initial` "
+                      "or `built-in`"},
     [FLAG_SKIP_WEIGHTS] = {"skip-weights", "PATTERN",
                            "tensors not to load, as in dense_1 or '*/bias'; may be repeated"},
 

@@ -42,7 +42,8 @@ ExitStatus command_help(Session *session) {
          session->invocation.program_path, program->training ? "train" : "predict");
   for (int i = 0; i < COMMAND_COUNT; i++)
     printf("  %-10s%s\n", command_texts[i].name, command_texts[i].help);
-  if (program->option_count) printf("\nOptions of %s\n", program->name);
+  if (program->option_count)
+    printf("\nOptions of %s (trained weights bring their own defaults)\n", program->name);
   for (int i = 0; i < program->option_count; i++)
     print_flag((Flag){.name = program->options[i].name, .value = "NUMBER", .help = ""},
                heap_format("%.9g", shortest_decimal((float)program->options[i].value)));

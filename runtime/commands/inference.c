@@ -40,7 +40,7 @@ bool inference_open(Inference *inference, Session *session, int entry) {
   *inference = (Inference){0};
   bool takes_rows =
       session->program->column_count > 0 || invocation_has(&session->invocation, FLAG_DATA);
-  if (!weights_choose_trained(session, &inference->weights) ||
+  if (!weights_choose_trained(session, entry, &inference->weights) ||
       !session_start_engine(session, entry) ||
       (takes_rows && !load_rows(inference, session, entry)) ||
       !footprint_check(&session->engine, entry, session->invocation.training.batch_size,

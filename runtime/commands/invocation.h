@@ -6,8 +6,6 @@
 
 typedef enum { DEVICE_AUTO, DEVICE_CPU, DEVICE_GPU } DeviceChoice;
 
-#define INITIAL_WEIGHTS "initial"
-
 // One flag, as the user gave it.
 typedef struct {
   int id;            // a FlagId, or FLAG_COUNT + i for option i

@@ -1,6 +1,7 @@
 #include "runtime/commands/run_entry.h"
 
 #include "runtime/cluster/scheduler.h"
+#include "runtime/commands/run_search.h"
 #include "runtime/formats/digest.h"
 #include "runtime/formats/file.h"
 #include "runtime/run/definition.h"
@@ -171,6 +172,10 @@ static json_t *describe_run(const RunEntry *entry, const Session *session) {
   json_object_set_new(record, "directory", json_text(getcwd(directory, sizeof directory)));
   json_object_set_new(record, "settings", describe_settings(&session->invocation));
   json_object_set(record, "definition", entry->run.definition);
+  json_object_set_new(record, "defines", provenance_defines(program));
+  if (entry->run.schema)
+    json_object_set_new(record, "schema", json_loads(entry->run.schema, 0, NULL));
+  if (program->weights) json_object_set_new(record, "built_in", built_in_digest(program));
   json_object_set_new(record, "job_started", time_now());
   json_object_set_new(record, "host", json_text(host));
   json_object_set_new(record, "hardware", json_text(session->engine.device->description));
@@ -181,7 +186,7 @@ static json_t *describe_run(const RunEntry *entry, const Session *session) {
 }
 
 // A run that has nothing left to do keeps the record of the job that did the work.
-static void take_over_record(RunEntry *entry, const Session *session) {
+static void take_over_record(RunEntry *entry, const Session *session, const History *history) {
   Run *run = &entry->run;
   const Progress *progress = &entry->snapshot.progress;
   json_t *before = entry->snapshot.current ? record_read(run->folder) : NULL;
@@ -192,7 +197,7 @@ static void take_over_record(RunEntry *entry, const Session *session) {
       folder_holds(run->folder, WEIGHTS_FILE) && folder_holds(run->folder, HISTORY_FILE);
   run->record = entry->was_finished ? json_incref(before) : describe_run(entry, session);
   json_decref(before);
-  run_note_progress(run, progress);
+  run_note_progress(run, progress, history);
 }
 
 bool run_enter(RunEntry *entry, Session *session, const TrainingData *data,
@@ -204,7 +209,7 @@ bool run_enter(RunEntry *entry, Session *session, const TrainingData *data,
   if (!run_resume(&entry->run, &entry->snapshot, history, &session->error) ||
       !check_epochs(entry, session))
     return false;
-  take_over_record(entry, session);
+  take_over_record(entry, session, history);
   return check_ranks_agree(entry, session);
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/commands/run_search.h"
 
+#include "runtime/formats/digest.h"
 #include "runtime/run/definition.h"
 #include "runtime/run/run.h"
 #include "runtime/support/heap.h"
@@ -7,6 +8,7 @@
 #include <glob.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 enum { MOST_LISTED = 12 };
 
@@ -63,19 +65,64 @@ static json_t *narrow(json_t *runs, const Invocation *invocation, bool strictly)
   return runs;
 }
 
-static json_t *finished_runs(const TfccProgram *program) {
+json_t *built_in_digest(const TfccProgram *program) {
+  return json_digest(digest(0, program->weights, program->weight_bytes));
+}
+
+// With built-in weights, only those that came after them count: any other may be their source.
+static json_t *runs_of_program(const TfccProgram *program, const Variables *built_in) {
   json_t *runs = json_object();
   glob_t folders = {0};
   glob(RUNS_FOLDER "/*", 0, NULL, &folders);
+  bool compares = built_in && folders.gl_pathc > 0;
+  json_t *of_file = compares ? built_in_digest(program) : NULL;
+  json_t *of_values = compares ? json_digest(variables_digest(built_in)) : NULL;
   for (size_t i = 0; i < folders.gl_pathc; i++) {
     json_t *record = record_read(folders.gl_pathv[i]);
-    const char *model = json_text_at(json_object_get(record, "definition"), "model");
-    if (strcmp(model, program->meaning) == 0 && record_is_finished(record))
+    const json_t *definition = json_object_get(record, "definition");
+    if (strcmp(json_text_at(definition, "model"), program->meaning) == 0 &&
+        (!built_in || json_equal(json_object_get(record, "built_in"), of_file) ||
+         json_equal(json_object_get(definition, "weights"), of_values)))
       json_object_set_new_nocheck(runs, folders.gl_pathv[i], traits_of(record));
     json_decref(record);
   }
+  json_decref(of_file);
+  json_decref(of_values);
   globfree(&folders);
   return runs;
+}
+
+static bool has_finished(const char *folder) {
+  json_t *record = record_read(folder);
+  bool is_finished = record_is_finished(record);
+  json_decref(record);
+  return is_finished;
+}
+
+static double time_of_record(const char *folder) {
+  struct stat status = {0};
+  stat(path_in(folder, RECORD_FILE).text, &status);
+  return (double)status.st_mtim.tv_sec + (double)status.st_mtim.tv_nsec * 1e-9;
+}
+
+// An unfinished run is abandoned once another has finished after it. Until then it may be the one
+// that the user means, so an older result must not stand in for it.
+// Returns how many have finished.
+static size_t drop_abandoned(json_t *runs) {
+  const char *folder = NULL;
+  json_t *traits = NULL;
+  void *next = NULL;
+  double latest = 0;
+  size_t finished = 0;
+  json_object_foreach(runs, folder, traits) {
+    if (!has_finished(folder)) continue;
+    latest = fmax(latest, time_of_record(folder));
+    finished++;
+  }
+  json_object_foreach_safe(runs, next, folder, traits) {
+    if (time_of_record(folder) < latest && !has_finished(folder)) json_object_del(runs, folder);
+  }
+  return finished;
 }
 
 static bool sets_apart(json_t *runs, const char *name, const json_t *value) {
@@ -119,6 +166,7 @@ static void add_list(json_t *runs, Error *error) {
       fprintf(out, " --%s ", name);
       json_dumpf(value, out, JSON_ENCODE_ANY | JSON_DIGITS);
     }
+    if (!has_finished(folder)) fputs(" (not finished)", out);
     if (has_twin(runs, traits)) write_origin(out, folder);
   }
   if (listed > MOST_LISTED) fprintf(out, "\n  and %zu more", json_object_size(runs) - MOST_LISTED);
@@ -127,27 +175,24 @@ static void add_list(json_t *runs, Error *error) {
   free(list);
 }
 
-char *run_search(Session *session) {
+bool run_search(Session *session, const Variables *built_in, char **folder) {
   Error *error = &session->error;
-  json_t *all = finished_runs(session->program);
+  json_t *all = runs_of_program(session->program, built_in);
   json_t *fitting =
-      narrow(narrow(json_incref(all), &session->invocation, true), &session->invocation, false);
-  size_t count = json_object_size(fitting);
-  char *folder = NULL;
-  if (count == 1) {
-    folder = heap_format("%s", json_object_iter_key(json_object_iter(fitting)));
-  } else if (json_object_size(all) == 0) {
-    error_set(error, "no trained weights: %sgive --weights FILE, or --weights " INITIAL_WEIGHTS,
-              session->program->training
-                  ? "there is no finished run of this model under " RUNS_FOLDER
-                    "/; train first, or give --out DIR, or "
-                  : "");
-  } else {
-    error_set(error, "%s; choose one with --out:",
-              count ? "several finished runs fit" : "no finished run fits these flags");
+      narrow(narrow(json_copy(all), &session->invocation, true), &session->invocation, false);
+  size_t finished = drop_abandoned(fitting), count = json_object_size(fitting);
+  const char *first = json_object_iter_key(json_object_iter(fitting));
+  *folder = count == 1 && finished ? heap_format("%s", first) : NULL;
+  bool ok = *folder || json_object_size(all) == 0;
+  if (!ok) {
+    error_set(error, "%s; choose one with --out%s:",
+              finished > 1 ? "several finished runs fit"
+              : finished   ? "a later run that fits has not finished"
+                           : "no finished run fits these flags",
+              built_in ? ", or give --weights " BUILT_IN_WEIGHTS : "");
     add_list(count ? fitting : all, error);
   }
   json_decref(fitting);
   json_decref(all);
-  return folder;
+  return ok;
 }

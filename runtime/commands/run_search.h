@@ -3,6 +3,11 @@
 
 #include "runtime/commands/session.h"
 
-// The folder, to be freed, of the only finished run of this model under runs/ that fits the flags
-// given. NULL if there is none, or with a list of them if there are several.
-char *run_search(Session *session);
+#define BUILT_IN_WEIGHTS "built-in"
+
+// Sets `folder`, to be freed, to the only finished run of this model under runs/ that fits the
+// flags given, or to NULL if the model has no runs there. Otherwise it fails with a list of them.
+// With `built_in`, the program's own weights, it looks only at runs made since they were built in.
+bool run_search(Session *session, const Variables *built_in, char **folder);
+// What a run's record holds to say which weights were built into its program.
+json_t *built_in_digest(const TfccProgram *program);

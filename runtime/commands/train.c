@@ -212,7 +212,7 @@ static bool close_books(Training *training, const char *status, Error *error) {
 static ExitStatus fail_run(Training *training) {
   Error *error = &training->session->error, second;
   const char *folder = training->entry.run.folder;
-  close_books(training, "failed", &second); // the first fault is the one to tell
+  close_books(training, RUN_FAILED, &second); // the first fault is the one to tell
   if (folder_holds(folder, CHECKPOINT_FILE))
     error_set(error, "%s; the last good checkpoint is kept in %s", error->message, folder);
   return EXIT_FAULT;

@@ -1,122 +1,191 @@
 #include "runtime/commands/weights_choice.h"
 
 #include "runtime/commands/run_search.h"
-#include "runtime/formats/weights.h"
-#include "runtime/run/run.h"
+#include "runtime/run/definition.h"
+#include "runtime/run/folder.h"
 #include "runtime/support/heap.h"
 
 #include <stdlib.h>
 
-static bool read_weights(Session *session, const Safetensors *file, SkipList skip,
-                         ChosenWeights *weights) {
-  weights->values = variables_read(session->program, file, skip, &session->error);
-  if (!weights->values) return false;
-  const char *schema = safetensors_metadata(file, SCHEMA_METADATA_KEY);
-  if (schema) weights->schema = heap_format("%s", schema);
+// Where weights come from, and what for.
+typedef struct {
+  const char *path; // NULL for the built-in ones
+  WeightsUse use;
+  bool is_own_run; // they are whole, so --skip-weights can only be left over from their training
+} WeightsRequest;
+
+static bool is_of_this_model(const json_t *record, const TfccProgram *program) {
+  return strcmp(json_text_at(json_object_get(record, "definition"), "model"), program->meaning) ==
+         0;
+}
+
+static bool check_nothing_is_left_out(Session *session, const Variables *values) {
+  const TfccProgram *program = session->program;
+  for (int i = 0; i < program->variable_count; i++)
+    if (is_weight(&program->variables[i]) && !values->values[i])
+      return MISUSE(session,
+                    "--skip-weights would leave %s untrained; train first, and then give that "
+                    "run as --weights or --out",
+                    program->variables[i].tensor.name);
   return true;
 }
 
-// `path` is NULL for the built-in weights.
-static bool load(Session *session, const char *path, bool may_skip, ChosenWeights *weights) {
+static bool check_meaning(Session *session, const WeightsFile *file, WeightsRequest request) {
+  const TfccProgram *program = session->program;
+  if (!request.path) return true; // tfcc has checked them
+  // Whoever has to skip tensors knows that the model is another, and so are its consts.
+  Error misfit;
+  bool is_reshaped = !weights_match(&file->tensors, program->variables, program->variable_count,
+                                    (SkipList){0}, &misfit);
+  if (is_reshaped && request.use == USE_TO_TRAIN) return true;
+  WeightsUse use = is_reshaped ? USE_TO_BUILD_IN : request.use;
+  return weights_file_check(file, program, use, &session->error);
+}
+
+static bool read_values(Session *session, const WeightsFile *file, WeightsRequest request,
+                        ChosenWeights *weights) {
   const Invocation *invocation = &session->invocation;
+  if (request.is_own_run && file->record && !is_of_this_model(file->record, session->program))
+    return check_meaning(session, file, request) &&
+           FAIL(&session->error,
+                "%s holds a different run (the model is another); if its weights fit this model, "
+                "give --weights %s",
+                request.path, file->path.text);
   const char **patterns = heap_zeroed((size_t)invocation->given_count, sizeof *patterns);
   SkipList skip = {patterns, 0};
-  for (int i = 0; may_skip && i < invocation->given_count; i++)
+  for (int i = 0; !request.is_own_run && i < invocation->given_count; i++)
     if (invocation->given[i].id == FLAG_SKIP_WEIGHTS)
       patterns[skip.count++] = invocation->given[i].value;
-  Safetensors file = {0};
-  Bytes built_in = {session->program->weights, session->program->weight_bytes};
-  bool ok = path ? safetensors_open(&file, path, &session->error)
-                 : safetensors_parse(&file, "the built-in weights", built_in, &session->error);
-  ok = ok && read_weights(session, &file, skip, weights);
-  if (ok) console_note(&session->console, "weights: %s", path ? path : "built in");
-  safetensors_close(&file);
+  weights->values = variables_read(session->program, file, skip, &session->error);
   free((void *)patterns);
+  return weights->values && check_meaning(session, file, request) &&
+         (request.use == USE_TO_TRAIN || check_nothing_is_left_out(session, weights->values));
+}
+
+// Further training has its own learning rate and the like, but must not change what inputs mean.
+static void adopt_settings(Session *session, const json_t *provenance, WeightsUse use, FILE *told) {
+  const TfccProgram *program = session->program;
+  Invocation *invocation = &session->invocation;
+  if (provenance && use != USE_TO_TRAIN && !invocation_has(invocation, FLAG_SEED))
+    invocation->training.seed = provenance_state(provenance).seed;
+  for (int i = 0; i < program->option_count; i++) {
+    const char *name = program->options[i].name;
+    bool in_prediction = names_include(program->prediction.options, name);
+    float *value = &invocation->options[i], before = *value;
+    if (invocation_has(invocation, FLAG_COUNT + i) || (use == USE_TO_TRAIN && !in_prediction))
+      continue;
+    if (provenance_option(provenance, name, value) && in_prediction && *value != before)
+      fprintf(told, "%s --%s %.9g", ftell(told) ? "" : ", with their", name,
+              shortest_decimal(*value));
+  }
+}
+
+static void take_meaning(Session *session, const WeightsFile *file, WeightsRequest request,
+                         ChosenWeights *weights) {
+  const char *schema = safetensors_metadata(&file->tensors, SCHEMA_METADATA_KEY);
+  if (schema) weights->schema = heap_format("%s", schema);
+  weights->provenance = json_incref(file->provenance);
+  if (file->names_folder && is_of_this_model(file->record, session->program))
+    weights->record = json_incref(file->record);
+  HeapText text;
+  adopt_settings(session, file->provenance, request.use, heap_text_begin(&text));
+  char *options = heap_text_end(&text);
+  console_note(
+      &session->console, "weights: %s%s%s", request.path ? file->path.text : "built in", options,
+      file->record && !record_is_finished(file->record) ? "; that run has not finished" : "");
+  free(options);
+}
+
+static bool load(Session *session, WeightsRequest request, ChosenWeights *weights) {
+  WeightsFile file;
+  bool ok = request.path ? weights_file_open(&file, request.path, &session->error)
+                         : weights_file_open_built_in(&file, session->program, &session->error);
+  ok = ok && read_values(session, &file, request, weights);
+  if (ok) take_meaning(session, &file, request, weights);
+  weights_file_close(&file);
   return ok;
 }
 
-bool weights_choose_first(Session *session, ChosenWeights *weights) {
+// --weights, else the built-in ones, else the initial ones.
+static bool load_named(Session *session, WeightsUse use, ChosenWeights *weights) {
   const char *path = invocation_value(&session->invocation, FLAG_WEIGHTS);
-  if (path && folder_holds(path, WEIGHTS_FILE))
-    return load(session, path_in(path, WEIGHTS_FILE).text, true, weights);
-  if (path ? strcmp(path, INITIAL_WEIGHTS) != 0 : session->program->weights != NULL)
-    return load(session, path, true, weights);
+  bool has_built_in = session->program->weights != NULL;
+  if (path && strcmp(path, BUILT_IN_WEIGHTS) == 0)
+    return has_built_in ? load(session, (WeightsRequest){NULL, use, false}, weights)
+                        : MISUSE(session, "this program has no built-in weights");
+  if (path ? strcmp(path, INITIAL_WEIGHTS) != 0 : has_built_in)
+    return load(session, (WeightsRequest){path, use, false}, weights);
+  if (path && use != USE_TO_TRAIN) console_note(&session->console, "weights: " INITIAL_WEIGHTS);
   return !invocation_has(&session->invocation, FLAG_SKIP_WEIGHTS) ||
          MISUSE(session, "--skip-weights needs --weights FILE");
 }
 
-static void adopt_settings(Session *session, const json_t *definition) {
-  Invocation *invocation = &session->invocation;
-  if (!invocation_has(invocation, FLAG_SEED))
-    invocation->training.seed = json_integer_at(definition, "seed");
-  const json_t *options = json_object_get(definition, "options");
-  for (int i = 0; i < session->program->option_count; i++) {
-    const json_t *value = json_object_get(options, session->program->options[i].name);
-    if (json_is_number(value) && !invocation_has(invocation, FLAG_COUNT + i))
-      invocation->options[i] = json_float_value(value);
-  }
+bool weights_choose_first(Session *session, ChosenWeights *weights) {
+  return load_named(session, USE_TO_TRAIN, weights);
 }
 
-// A run's weights are whole, so --skip-weights can only be left over from its training.
-static bool load_from_run(Session *session, const char *folder, ChosenWeights *weights) {
-  if (!folder_holds(folder, WEIGHTS_FILE))
-    return FAIL(&session->error, "%s holds no " WEIGHTS_FILE "; train there first", folder);
-  weights->record = record_read(folder);
-  const json_t *definition = json_object_get(weights->record, "definition");
-  if (definition && strcmp(json_text_at(definition, "model"), session->program->meaning) != 0)
-    return FAIL(&session->error,
-                "%s holds a different run (the model is another); if its weights fit this model, "
-                "give --weights %s",
-                folder, path_in(folder, WEIGHTS_FILE).text);
-  if (!load(session, path_in(folder, WEIGHTS_FILE).text, false, weights)) return false;
-  if (!definition) return true;
-  if (!record_is_finished(weights->record))
-    console_note(&session->console, "note: that run has not finished");
-  adopt_settings(session, definition);
-  return true;
+// The flags of a fine-tuning name both its start and its result.
+static bool check_one_source(Session *session, const char *named, const char *out) {
+  if (!out || !folder_holds(out, WEIGHTS_FILE) || is_same_file(named, out) ||
+      is_same_file(named, path_in(out, WEIGHTS_FILE).text))
+    return true;
+  return MISUSE(session,
+                "--weights %s and --out %s name different weights; for the result of that run "
+                "leave out --weights, and otherwise --out",
+                named, out);
 }
 
-// Whoever has trained built-in weights further may expect to get the result.
-static void mention_run(Session *session) {
-  char *folder = run_search(session);
-  if (folder)
-    console_note(&session->console, "note: for the weights that were trained here, give --out %s",
-                 folder);
-  free(folder);
-}
-
-bool weights_choose_trained(Session *session, ChosenWeights *weights) {
+static bool find_run(Session *session, char **folder) {
   const TfccProgram *program = session->program;
+  if (!program->training) return true;
+  if (!program->weights) return run_search(session, NULL, folder);
+  WeightsFile file;
+  Variables *built_in = weights_file_open_built_in(&file, program, &session->error)
+                            ? variables_read(program, &file, (SkipList){0}, &session->error)
+                            : NULL;
+  bool ok = built_in && run_search(session, built_in, folder);
+  variables_release(built_in);
+  weights_file_close(&file);
+  return ok;
+}
+
+bool weights_choose_trained(Session *session, int entry, ChosenWeights *weights) {
+  const TfccProgram *program = session->program;
+  WeightsUse use = entry == TFCC_EVALUATE ? USE_TO_EVALUATE : USE_TO_PREDICT;
   const char *named = invocation_value(&session->invocation, FLAG_WEIGHTS);
   const char *out = invocation_value(&session->invocation, FLAG_OUT);
-  if (named && strcmp(named, INITIAL_WEIGHTS) == 0)
-    console_note(&session->console, "weights: " INITIAL_WEIGHTS);
-  if (!named && out) return load_from_run(session, out, weights);
-  bool needs_none = program->column_count == 0 || variables_bytes(program, ONLY_WEIGHTS) == 0;
-  if (!named && program->weights && program->training) mention_run(session);
-  if (named || program->weights || needs_none) return weights_choose_first(session, weights);
-  char *folder = run_search(session);
-  bool ok = folder && load_from_run(session, folder, weights);
+  if (named) return check_one_source(session, named, out) && load_named(session, use, weights);
+  if (out && !folder_holds(out, WEIGHTS_FILE))
+    return FAIL(&session->error, "%s holds no " WEIGHTS_FILE "; train there first", out);
+  if (out) return load(session, (WeightsRequest){out, use, true}, weights);
+  if (program->column_count == 0 || variables_bytes(program, ONLY_WEIGHTS) == 0)
+    return load_named(session, use, weights);
+  char *folder = NULL;
+  if (!find_run(session, &folder)) return false;
+  if (!folder && program->weights) return load_named(session, use, weights);
+  if (!folder)
+    return FAIL(&session->error,
+                "no trained weights: %sgive --weights FILE, or --weights " INITIAL_WEIGHTS,
+                program->training ? "there is no finished run of this model under " RUNS_FOLDER
+                                    "/; train first, or give --out DIR, or "
+                                  : "");
+  bool ok = load(session, (WeightsRequest){folder, use, true}, weights);
   free(folder);
   return ok;
 }
 
 bool weights_install(Session *session, const ChosenWeights *weights) {
-  Engine *engine = &session->engine;
-  if (!engine_initialize(engine, weights->values, &session->error)) return false;
-  // A loss that follows a schedule is then what it was when the run ended.
-  int64_t epochs = json_integer_at(weights->record, "epochs_done");
-  int64_t steps = json_integer_at(weights->record, "steps_done");
-  if (epochs < 1 || steps < epochs) return true;
-  engine->settings[TFCC_STEP].i32 = (int32_t)steps;
-  engine->settings[TFCC_EPOCH].i32 = (int32_t)(epochs - 1);
-  engine->settings[TFCC_STEPS_PER_EPOCH].i32 = (int32_t)(steps / epochs);
+  if (!engine_initialize(&session->engine, weights->values, &session->error)) return false;
+  // Whatever follows a schedule is then what it was when the training ended.
+  TrainingState state = provenance_state(weights->provenance);
+  engine_set_progress(&session->engine, state.epochs, state.steps);
   return true;
 }
 
 void chosen_weights_free(ChosenWeights *weights) {
   variables_release(weights->values);
   free(weights->schema);
+  json_decref(weights->provenance);
   json_decref(weights->record);
   *weights = (ChosenWeights){0};
 }

@@ -5,17 +5,18 @@
 
 // Zeroed, it stands for the initial weights.
 typedef struct {
-  Variables *values; // may lack those that --skip-weights names
-  char *schema;      // of the data that they were trained on, or NULL
-  json_t *record;    // the run.json of the run that they were found in, or NULL
+  Variables *values;  // may lack those that --skip-weights names
+  char *schema;       // of the data that they were trained on, or NULL
+  json_t *provenance; // or NULL
+  json_t *record;     // the run.json of this model's run, if its folder was chosen, or NULL
 } ChosenWeights;
 
-// For training: --weights, else the built-in ones, else the initial ones.
+// For training: --weights, else the built-in ones, else the initial ones. They give the invocation
+// the options that the prediction reads, where no flag does.
 bool weights_choose_first(Session *session, ChosenWeights *weights);
-// For evaluating and predicting: --weights, else those in --out, else the built-in ones, else
-// those of the only finished run that fits the flags. A run also gives its options and its seed
-// to the invocation, where no flag does.
-bool weights_choose_trained(Session *session, ChosenWeights *weights);
+// For TFCC_EVALUATE and TFCC_PREDICT: --weights or those in --out, else those of the only finished
+// run that fits the flags, else the built-in ones. They give all their options, and their seed.
+bool weights_choose_trained(Session *session, int entry, ChosenWeights *weights);
 
 // Gives all variables their first values, and then these.
 bool weights_install(Session *session, const ChosenWeights *weights);

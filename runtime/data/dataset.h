@@ -45,7 +45,6 @@ bool dataset_load(Dataset *dataset, Split split, Rows *rows, Error *error);
 // After a load: the names of a table's columns and of its classes, as JSON, or NULL for data that
 // has none. Later files and predictions need it, so it is kept in the weights file's metadata.
 const char *dataset_schema(const Dataset *dataset);
-#define SCHEMA_METADATA_KEY "tfcc.schema"
 
 // After a load: the text that stood for class `index`, or NULL where labels were numbers.
 const char *dataset_class_name(const Dataset *dataset, int64_t index);

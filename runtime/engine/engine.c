@@ -1,7 +1,6 @@
 #include "runtime/engine/engine.h"
 
 #include "runtime/support/clock.h"
-#include "runtime/support/heap.h"
 #include "runtime/support/tensor.h"
 
 #include <math.h>
@@ -10,29 +9,66 @@
 static const double PASS_SECONDS = 0.05;
 static const double FASTEST_GROWTH = 16; // of a pass, since a short one is timed badly
 
-void engine_open(Engine *engine, const TfccProgram *program, Device *device, const Ranks *ranks,
-                 const float *options) {
-  *engine = (Engine){.program = program, .device = device, .ranks = ranks};
-  engine->settings =
-      heap_zeroed((size_t)TFCC_FIRST_OPTION + (size_t)program->option_count, sizeof(TfccSetting));
+static int64_t largest_total_bytes(const TfccProgram *program) {
+  int64_t largest = 0;
+  for (int i = 0; i < program->variable_count; i++) {
+    const TfccVariable *variable = &program->variables[i];
+    if (variable->role == TFCC_TOTAL && tensor_bytes(&variable->tensor) > largest)
+      largest = tensor_bytes(&variable->tensor);
+  }
+  return largest;
+}
+
+bool engine_open(Engine *engine, const TfccProgram *program, Device *device, const Ranks *ranks,
+                 Error *error) {
+  size_t settings = (size_t)TFCC_FIRST_OPTION + (size_t)program->option_count;
+  size_t reported = program->training ? (size_t)program->entries[TFCC_REPORT].output_count : 0;
+  *engine = (Engine){.program = program,
+                     .device = device,
+                     .ranks = ranks,
+                     .settings = calloc(settings, sizeof(TfccSetting)),
+                     .report = calloc(reported + 1, sizeof(float)),
+                     .report_places = calloc(reported + 1, sizeof(void *)),
+                     .zeros = calloc((size_t)largest_total_bytes(program) + 1, 1)};
+  if (!engine->settings || !engine->report || !engine->report_places || !engine->zeros)
+    return FAIL(error, "out of memory");
+  for (size_t i = 0; i < reported; i++) engine->report_places[i] = &engine->report[i];
+  engine->settings[TFCC_SEED].i32 = program->training ? (int32_t)program->training->seed : 0;
   engine->settings[TFCC_STEPS_PER_EPOCH].i32 = 1;
   engine->settings[TFCC_RATE_SCALE].f32 = 1;
   for (int i = 0; i < program->option_count; i++)
-    engine->settings[TFCC_FIRST_OPTION + i].f32 = options[i];
-  if (program->training)
-    engine->report = heap_zeroed((size_t)program->entries[TFCC_REPORT].output_count, sizeof(float));
+    engine->settings[TFCC_FIRST_OPTION + i].f32 = (float)program->options[i].value;
+  return true;
 }
 
 void engine_close(Engine *engine) {
   if (engine->device) engine->device->close(engine->device);
   free(engine->settings);
   free(engine->report);
+  free(engine->report_places);
+  free(engine->zeros);
   *engine = (Engine){0};
 }
 
+bool engine_pass(Engine *engine, Pass pass, Error *error) {
+  pass.settings = engine->settings;
+  if (!engine->device->run(engine->device, &pass, error)) return false;
+  if (pass.entry != TFCC_TRAIN || !pass.rows) return true;
+  int64_t batches = (pass.end - pass.first + pass.batch_size - 1) / pass.batch_size;
+  TfccSetting *step = &engine->settings[TFCC_STEP];
+  step->i32 = (int32_t)((step->i32 + batches) % INT32_MAX);
+  return true;
+}
+
 bool engine_run(Engine *engine, int entry, void *const *outputs, Error *error) {
-  Pass pass = {.entry = entry, .settings = engine->settings, .outputs = outputs};
-  return engine->device->run(engine->device, &pass, error);
+  return engine_pass(engine, (Pass){.entry = entry, .outputs = outputs}, error);
+}
+
+void engine_set_progress(Engine *engine, int64_t epochs, int64_t steps) {
+  bool has_epochs = epochs > 0 && steps >= epochs;
+  engine->settings[TFCC_STEP].i32 = (int32_t)steps;
+  engine->settings[TFCC_EPOCH].i32 = has_epochs ? (int32_t)(epochs - 1) : 0;
+  engine->settings[TFCC_STEPS_PER_EPOCH].i32 = has_epochs ? (int32_t)(steps / epochs) : 1;
 }
 
 bool engine_initialize(Engine *engine, const Variables *weights, Error *error) {
@@ -54,24 +90,15 @@ bool engine_check_options(Engine *engine, const char **failed, Error *error) {
 }
 
 bool engine_clear_totals(Engine *engine, Error *error) {
-  bool ok = true;
-  for (int i = 0; ok && i < engine->program->variable_count; i++) {
-    const TfccVariable *variable = &engine->program->variables[i];
-    if (variable->role != TFCC_TOTAL) continue;
-    void *zeros = heap_zeroed((size_t)tensor_bytes(&variable->tensor), 1);
-    ok = engine->device->write_variable(engine->device, i, zeros, error);
-    free(zeros);
-  }
-  return ok;
+  for (int i = 0; i < engine->program->variable_count; i++)
+    if (engine->program->variables[i].role == TFCC_TOTAL &&
+        !engine->device->write_variable(engine->device, i, engine->zeros, error))
+      return false;
+  return true;
 }
 
 bool engine_report(Engine *engine, Error *error) {
-  int count = engine->program->entries[TFCC_REPORT].output_count;
-  void **outputs = heap_zeroed((size_t)count, sizeof *outputs);
-  for (int i = 0; i < count; i++) outputs[i] = &engine->report[i];
-  bool ok = engine_run(engine, TFCC_REPORT, outputs, error);
-  free(outputs);
-  return ok;
+  return engine_run(engine, TFCC_REPORT, engine->report_places, error);
 }
 
 int report_find(const TfccProgram *program, const char *name) {
@@ -101,15 +128,12 @@ bool engine_advance(Engine *engine, Sweep *sweep, int64_t end, Error *error) {
   pass->end = batches == batches_left ? end : pass->first + batches * pass->batch_size;
 
   double start = seconds_now();
-  if (!engine->device->run(engine->device, pass, error)) return false;
+  if (!engine_pass(engine, *pass, error)) return false;
   // All ranks must cut the rows alike, so they go by the slowest.
   engine->pass_seconds = ranks_maximum(engine->ranks, seconds_now() - start);
   double growth = fmin(PASS_SECONDS / engine->pass_seconds, FASTEST_GROWTH);
   if (batches == sweep->batches || growth < 1)
     sweep->batches = (int64_t)fmax((double)batches * growth, 1);
-
-  TfccSetting *step = &engine->settings[TFCC_STEP];
-  if (pass->entry == TFCC_TRAIN) step->i32 = (int32_t)(step->i32 + batches);
   return true;
 }
 
@@ -129,7 +153,8 @@ bool outputs_allocate(Outputs *outputs, const TfccEntry *entry, int64_t rows, Er
   for (int i = 0; i < entry->output_count; i++) bytes += output_bytes(&entry->outputs[i], rows);
   *outputs = (Outputs){0};
   if (!buffer_allocate(&outputs->storage, bytes, "the model's outputs", error)) return false;
-  outputs->values = heap_zeroed((size_t)entry->output_count, sizeof(void *));
+  outputs->values = calloc((size_t)entry->output_count + 1, sizeof(void *));
+  if (!outputs->values) return FAIL(error, "out of memory");
   unsigned char *next = outputs->storage.data;
   for (int i = 0; i < entry->output_count; i++) {
     outputs->values[i] = next;

@@ -1,4 +1,5 @@
-// A program on a device, with the run-time numbers that its kernels read.
+// A program on a device, with the run-time numbers that its kernels read. Programs and libraries
+// share it, so nothing here exits or prints.
 #pragma once
 
 #include "runtime/engine/variables.h"
@@ -14,13 +15,20 @@ typedef struct {
   TfccSetting *settings;
   float *report;       // by output of the report entry, as engine_report left it
   double pass_seconds; // of the latest engine_advance
+  void **report_places;
+  void *zeros; // as large as any total
 } Engine;
 
-// Takes over the device. `options` has a value for each of the program's.
-void engine_open(Engine *engine, const TfccProgram *program, Device *device, const Ranks *ranks,
-                 const float *options);
+// Takes over the device, and starts with the model's own options and seed. Close it either way.
+// `ranks` may be NULL if no sweep will run.
+bool engine_open(Engine *engine, const TfccProgram *program, Device *device, const Ranks *ranks,
+                 Error *error);
 void engine_close(Engine *engine); // takes a zeroed one
+// Makes `step` and `epoch` what they were at the end of so much training.
+void engine_set_progress(Engine *engine, int64_t epochs, int64_t steps);
 
+// Every entry runs through this call, which supplies the settings and counts the training steps.
+bool engine_pass(Engine *engine, Pass pass, Error *error);
 // Runs an entry that takes no rows.
 bool engine_run(Engine *engine, int entry, void *const *outputs, Error *error);
 // Gives every variable its first value, from `weights` where they have one. They may be NULL.
@@ -41,7 +49,7 @@ typedef struct {
 
 Sweep sweep_from(const Engine *engine, int entry, const Rows *rows, int64_t batch_size,
                  int64_t first);
-// Runs the next pass, which ends at row `end` or before, and counts the steps of training.
+// Runs the next pass, which ends at row `end` or before.
 bool engine_advance(Engine *engine, Sweep *sweep, int64_t end, Error *error);
 
 // Host memory for the outputs of an entry.

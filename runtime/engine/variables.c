@@ -56,18 +56,38 @@ Variables *variables_fetch(const TfccProgram *program, Selection selection, Devi
   return variables;
 }
 
-Variables *variables_read(const TfccProgram *program, const Safetensors *file, SkipList skip,
+Variables *variables_read(const TfccProgram *program, const WeightsFile *file, SkipList skip,
                           Error *error) {
-  if (!weights_match(file, program->variables, program->variable_count, skip, error)) return NULL;
+  const Safetensors *tensors = &file->tensors;
+  if (!weights_match(tensors, program->variables, program->variable_count, skip, error))
+    return NULL;
+  bool lacks_statistics = provenance_is_untrained(file->provenance);
   Variables *weights = variables_allocate(program, ONLY_WEIGHTS, error);
   for (int i = 0; weights && i < program->variable_count; i++) {
     const TfccTensor *tensor = &program->variables[i].tensor;
-    if (weights_skip(skip, tensor->name)) weights->values[i] = NULL;
-    if (!weights->values[i] || weights_read(file, tensor, weights->values[i], error)) continue;
+    if (weights_skip(skip, tensor->name) ||
+        (lacks_statistics && names_include(program->prediction.statistics, tensor->name)))
+      weights->values[i] = NULL;
+    if (!weights->values[i] || weights_read(tensors, tensor, weights->values[i], error)) continue;
     variables_release(weights);
     return NULL;
   }
   return weights;
+}
+
+bool variables_write(const Variables *variables, const char *path, const char *schema,
+                     TrainingState state, Error *error) {
+  NamedArray *tensors = calloc((size_t)variables->program->variable_count + 1, sizeof *tensors);
+  char *provenance = provenance_text(variables->program, state);
+  bool ok = (tensors && provenance) || FAIL(error, "cannot write %s: out of memory", path);
+  if (ok) {
+    Metadata metadata[] = {{SCHEMA_METADATA_KEY, schema}, {PROVENANCE_METADATA_KEY, provenance}};
+    int count = variables_list(variables, ONLY_WEIGHTS, tensors);
+    ok = safetensors_write(path, &(SafetensorsContents){tensors, count, metadata, 2}, error);
+  }
+  free(provenance);
+  free(tensors);
+  return ok;
 }
 
 bool variables_store(const Variables *variables, Device *device, Error *error) {

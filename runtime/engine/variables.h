@@ -3,7 +3,7 @@
 #pragma once
 
 #include "runtime/device/device.h"
-#include "runtime/formats/weights.h"
+#include "runtime/formats/provenance.h"
 #include "runtime/support/tensor.h"
 
 #include <stdatomic.h>
@@ -23,9 +23,13 @@ int64_t variables_bytes(const TfccProgram *program, Selection selection);
 Variables *variables_allocate(const TfccProgram *program, Selection selection, Error *error);
 Variables *variables_fetch(const TfccProgram *program, Selection selection, Device *device,
                            Error *error);
-// The weights of a file, which must fit the model; those skipped are not selected. Or NULL.
-Variables *variables_read(const TfccProgram *program, const Safetensors *file, SkipList skip,
+// The weights of a file, which must fit the model, or NULL. Those skipped are not selected, nor are
+// statistics that were never computed.
+Variables *variables_read(const TfccProgram *program, const WeightsFile *file, SkipList skip,
                           Error *error);
+// Replaces a weights file. `schema` may be NULL.
+bool variables_write(const Variables *variables, const char *path, const char *schema,
+                     TrainingState state, Error *error);
 bool variables_store(const Variables *variables, Device *device, Error *error);
 
 // Both take NULL. The last holder's release frees the copy.

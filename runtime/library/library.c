@@ -1,9 +1,10 @@
 #include "runtime/library/library.h"
 
-#include "runtime/data/dataset.h"
 #include "runtime/device/cpu/processor.h"
 #include "runtime/device/gpu/gpu.h"
 #include "runtime/engine/engine.h"
+#include "runtime/formats/digest.h"
+#include "runtime/support/clock.h"
 #include "runtime/support/indices.h"
 
 #include <inttypes.h>
@@ -12,113 +13,185 @@
 #include <unistd.h>
 
 enum { LARGEST_BATCH = 1024, BATCH_BYTES = 64 << 20 }; // of a prediction
+enum { LARGEST_EXACT_FLOAT = 1 << 24 };
+
+typedef enum {
+  WEIGHTS_UNCHOSEN, // the initial ones, which nobody has asked for
+  WEIGHTS_INITIAL,
+  WEIGHTS_UNTRAINED, // from a file that was saved before the first step
+  WEIGHTS_TRAINED,
+  WEIGHTS_DIVERGED,
+} WeightsState;
 
 struct TfccModel {
   const TfccProgram *program;
-  Device *device;    // NULL if it could not be created
+  Engine engine;     // has no device if the handle could not be created
   pid_t gpu_process; // which alone can use the device, or 0 for the CPU
   bool is_busy;
   Error error;
   int64_t batch_size;
-  int32_t steps, predictions; // so far: each has its own random numbers
-  bool is_prepared;           // the model's statistics of the data have been found or loaded
-  bool has_epochs;
-  char *schema;  // the CSV columns and labels that came with the weights, to be saved again
-  void *zeros;   // as large as any total
-  void **report; // the places of the report's outputs: only the loss is wanted
-  TfccSetting settings[];
+  WeightsState weights;
+  bool has_statistics, has_stepped, has_seed;
+  int32_t steps_per_epoch; // or 0
+  uint32_t predictions;    // so far: each has its own random numbers
+  char *schema;            // the CSV columns and labels that came with the weights
+  bool is_set[];           // by option: the caller's value wins over that of the weights
 };
 
-static bool run(TfccModel *model, int entry, const Rows *rows, void *const *outputs) {
-  Pass pass = {.entry = entry, .rows = rows, .settings = model->settings, .outputs = outputs};
-  if (rows) {
-    pass.end = pass.batch_size = rows->count;
-    if (entry == TFCC_PREDICT && rows->count > model->batch_size)
-      pass.batch_size = model->batch_size;
-  }
-  return model->device->run(model->device, &pass, &model->error);
+static float *option_at(const TfccModel *model, int index) {
+  return &model->engine.settings[TFCC_FIRST_OPTION + index].f32;
+}
+
+static bool check_options(TfccModel *model) {
+  const char *failed = NULL;
+  return engine_check_options(&model->engine, &failed, &model->error) &&
+         (!failed || FAIL(&model->error, "%s", failed));
 }
 
 // ---- Weights ----
 
-// All are read before any is stored, so a bad file changes nothing.
-static bool take_weights(TfccModel *model, const Safetensors *file) {
-  Variables *weights = variables_read(model->program, file, (SkipList){0}, &model->error);
-  bool ok = weights && variables_store(weights, model->device, &model->error);
-  if (ok) {
-    const char *schema = safetensors_metadata(file, SCHEMA_METADATA_KEY);
-    free(model->schema);
-    model->schema = schema ? strdup(schema) : NULL;
+static bool needs_statistics(const TfccProgram *program) {
+  return program->entry_count > TFCC_FIRST_PREPARATION;
+}
+
+// Options that only training reads, such as a learning rate, stay as they are.
+static bool take_options(TfccModel *model, const json_t *provenance) {
+  const TfccProgram *program = model->program;
+  size_t bytes = (size_t)program->option_count * sizeof(float);
+  float *before = malloc(bytes + 1);
+  if (!before) return FAIL(&model->error, "out of memory");
+  memcpy(before, option_at(model, 0), bytes);
+  for (int i = 0; i < program->option_count; i++) {
+    const TfccOption *option = &program->options[i];
+    if (!model->is_set[i] && names_include(program->prediction.options, option->name) &&
+        !provenance_option(provenance, option->name, option_at(model, i)))
+      *option_at(model, i) = (float)option->value;
   }
-  variables_release(weights);
-  model->is_prepared |= ok;
+  bool ok = check_options(model);
+  if (!ok) memcpy(option_at(model, 0), before, bytes);
+  free(before);
   return ok;
 }
 
+// The optimizer goes on across a load, unless divergence has ruined it too. `values` may be NULL.
+static bool install(TfccModel *model, const Variables *values, const WeightsFile *file) {
+  Engine *engine = &model->engine;
+  TrainingState state = provenance_state(file->provenance);
+  bool is_trained = values && !state.is_untrained;
+  model->has_stepped &= is_trained && model->weights != WEIGHTS_DIVERGED;
+  if (!(model->has_stepped ? variables_store(values, engine->device, &model->error)
+                           : engine_initialize(engine, values, &model->error)))
+    return false;
+  if (!model->has_stepped) engine_set_progress(engine, state.epochs, state.steps);
+  model->weights = is_trained ? WEIGHTS_TRAINED : values ? WEIGHTS_UNTRAINED : WEIGHTS_INITIAL;
+  model->has_statistics = is_trained;
+  const char *schema = safetensors_metadata(&file->tensors, SCHEMA_METADATA_KEY);
+  free(model->schema);
+  model->schema = schema ? strdup(schema) : NULL;
+  return true;
+}
+
+// All is read and checked before anything is stored, so a bad file changes nothing.
+// `path` is NULL for the built-in weights, which tfcc has checked.
 static bool load_weights(TfccModel *model, const char *path) {
-  Safetensors file = {0};
-  Bytes built_in = {model->program->weights, model->program->weight_bytes};
-  bool ok = (path ? safetensors_open(&file, path, &model->error)
-                  : safetensors_parse(&file, "the built-in weights", built_in, &model->error)) &&
-            take_weights(model, &file);
-  safetensors_close(&file);
+  const TfccProgram *program = model->program;
+  Error *error = &model->error;
+  WeightsFile file = {0};
+  if (path && strcmp(path, INITIAL_WEIGHTS) == 0)
+    return take_options(model, NULL) && install(model, NULL, &file);
+  bool ok = path ? weights_file_open(&file, path, error)
+                 : weights_file_open_built_in(&file, program, error);
+  Variables *values = ok ? variables_read(program, &file, (SkipList){0}, error) : NULL;
+  WeightsUse use = provenance_is_untrained(file.provenance) ? USE_TO_TRAIN : USE_TO_PREDICT;
+  ok = values && (!path || weights_file_check(&file, program, use, error)) &&
+       take_options(model, file.provenance) && install(model, values, &file);
+  variables_release(values);
+  weights_file_close(&file);
+  return ok;
+}
+
+static bool check_not_diverged(TfccModel *model) {
+  return model->weights != WEIGHTS_DIVERGED ||
+         FAIL(&model->error, "the loss is not finite, so the weights are ruined; load weights "
+                             "again, and try a lower learning rate or scaled inputs");
+}
+
+static bool write_weights(TfccModel *model, const Variables *weights, const char *path) {
+  const TfccSetting *settings = model->engine.settings;
+  json_t *options = json_object();
+  for (int i = 0; i < model->program->option_count; i++)
+    json_object_set_new(options, model->program->options[i].name, json_float(*option_at(model, i)));
+  bool has_epochs = settings[TFCC_STEPS_PER_EPOCH].i32 > 1 || settings[TFCC_EPOCH].i32 > 0;
+  TrainingState state = {options, (uint32_t)settings[TFCC_SEED].i32,
+                         has_epochs ? settings[TFCC_EPOCH].i32 + 1 : 0, settings[TFCC_STEP].i32,
+                         model->weights != WEIGHTS_TRAINED};
+  bool ok = variables_write(weights, path, model->schema, state, &model->error);
+  json_decref(options);
   return ok;
 }
 
 static bool save_weights(TfccModel *model, const char *path) {
   Error *error = &model->error;
-  Variables *weights = variables_fetch(model->program, ONLY_WEIGHTS, model->device, error);
+  if (!check_not_diverged(model))
+    return FAIL(error, "%s; %s is left as it was", error->message, path);
+  Variables *weights = variables_fetch(model->program, ONLY_WEIGHTS, model->engine.device, error);
   if (!weights) return false;
   const char *ruined = variables_not_finite(weights);
-  NamedArray *tensors = calloc((size_t)model->program->variable_count + 1, sizeof *tensors);
-  bool ok = false;
-  if (ruined) {
-    error_set(error, "%s is not finite, so %s is left as it was", ruined, path);
-  } else if (!tensors) {
-    error_set(error, "out of memory");
-  } else {
-    SafetensorsContents contents = {tensors, variables_list(weights, ONLY_WEIGHTS, tensors),
-                                    &(Metadata){SCHEMA_METADATA_KEY, model->schema}, 1};
-    ok = safetensors_write(path, &contents, error);
-  }
-  free(tensors);
+  bool ok = ruined ? FAIL(error, "%s is not finite, so %s is left as it was", ruined, path)
+                   : write_weights(model, weights, path);
   variables_release(weights);
+  return ok;
+}
+
+// Initial weights follow the seed and the options, whenever those are set.
+static bool redraw_initial_weights(TfccModel *model) {
+  const TfccProgram *program = model->program;
+  if (model->weights != WEIGHTS_UNCHOSEN && model->weights != WEIGHTS_INITIAL) return true;
+  if (!model->has_statistics) return engine_initialize(&model->engine, NULL, &model->error);
+  Variables *kept = variables_fetch(program, ONLY_WEIGHTS, model->engine.device, &model->error);
+  for (int i = 0; kept && i < program->variable_count; i++)
+    if (!names_include(program->prediction.statistics, program->variables[i].tensor.name))
+      kept->values[i] = NULL;
+  bool ok = kept && engine_initialize(&model->engine, kept, &model->error);
+  variables_release(kept);
   return ok;
 }
 
 // ---- Options ----
 
-static bool check_options(TfccModel *model) {
-  const TfccEntry *checks = &model->program->entries[TFCC_CHECK];
-  if (checks->output_count == 0) return true;
-  int32_t *holds = calloc((size_t)checks->output_count, sizeof *holds);
-  void **outputs = calloc((size_t)checks->output_count, sizeof *outputs);
-  bool ok = (holds && outputs) || FAIL(&model->error, "out of memory");
-  for (int i = 0; ok && i < checks->output_count; i++) outputs[i] = &holds[i];
-  ok = ok && run(model, TFCC_CHECK, NULL, outputs);
-  for (int i = 0; ok && i < checks->output_count; i++)
-    ok = holds[i] || FAIL(&model->error, "%s", checks->outputs[i].tensor.name);
-  free(holds);
-  free(outputs);
-  return ok;
+static bool check_whole(TfccModel *model, const char *name, float value, int least) {
+  return (value >= (float)least && value < LARGEST_EXACT_FLOAT && value == floorf(value)) ||
+         FAIL(&model->error, "%s must be a whole number from %d to %d, not %.9g", name, least,
+              LARGEST_EXACT_FLOAT - 1, value);
+}
+
+static bool set_model_option(TfccModel *model, int index, float value) {
+  float before = *option_at(model, index);
+  *option_at(model, index) = value;
+  if (!check_options(model)) {
+    *option_at(model, index) = before;
+    return false;
+  }
+  model->is_set[index] = true;
+  return redraw_initial_weights(model);
 }
 
 static bool set_option(TfccModel *model, const char *name, float value) {
   if (!isfinite(value)) return FAIL(&model->error, "%s must be finite", name);
-  for (int i = 0; i < model->program->option_count; i++) {
-    if (strcmp(model->program->options[i].name, name) != 0) continue;
-    float *setting = &model->settings[TFCC_FIRST_OPTION + i].f32, before = *setting;
-    *setting = value;
-    if (check_options(model)) return true;
-    *setting = before;
-    return false;
+  for (int i = 0; i < model->program->option_count; i++)
+    if (strcmp(model->program->options[i].name, name) == 0)
+      return set_model_option(model, i, value);
+  if (strcmp(name, "seed") == 0) {
+    if (!check_whole(model, name, value, 0)) return false;
+    model->engine.settings[TFCC_SEED].i32 = (int32_t)value;
+    model->has_seed = true;
+    model->predictions = 0;
+    return redraw_initial_weights(model);
   }
   if (strcmp(name, "steps_per_epoch") != 0)
     return FAIL(&model->error, "the model %s has no option %s", model->program->name, name);
-  if (value < 1 || value >= 0x1p31F || value != floorf(value))
-    return FAIL(&model->error, "steps_per_epoch must be a whole number above 0, not %g", value);
-  model->settings[TFCC_STEPS_PER_EPOCH].i32 = (int32_t)value;
-  model->has_epochs = true;
+  if (!check_whole(model, name, value, 1)) return false;
+  model->steps_per_epoch = (int32_t)value;
   return true;
 }
 
@@ -159,47 +232,102 @@ static bool check_rows(TfccModel *model, const Rows *rows, bool training) {
   return true;
 }
 
-static int32_t count_one_more(int32_t *counter) {
-  int32_t before = *counter;
-  *counter = before < INT32_MAX - 1 ? before + 1 : 0;
-  return before;
+static Pass pass_over(int entry, const Rows *rows, int64_t most_rows) {
+  return (Pass){.entry = entry,
+                .rows = rows,
+                .end = rows->count,
+                .batch_size = rows->count < most_rows ? rows->count : most_rows};
+}
+
+// Without the caller's seed no two handles, ranks, jobs or forked children may draw alike. With it,
+// the first prediction draws what the model's program does.
+static int32_t seed_of_prediction(TfccModel *model) {
+  uint64_t seed = (uint32_t)model->engine.settings[TFCC_SEED].i32, count = model->predictions++;
+  if (model->has_seed) return (int32_t)(count ? digest(seed, &count, sizeof count) : seed);
+  double now = seconds_on(CLOCK_REALTIME), since_boot = seconds_now();
+  uint64_t place[] = {(uint64_t)getpid(), (uintptr_t)model, count, (uint64_t)(since_boot * 1e9)};
+  return (int32_t)digest((uint64_t)(now * 1e6), place, sizeof place);
+}
+
+static bool check_weights_are_meant(TfccModel *model) {
+  const char *name = model->program->name;
+  if (model->weights != WEIGHTS_UNCHOSEN && model->weights != WEIGHTS_UNTRAINED)
+    return check_not_diverged(model);
+  return variables_bytes(model->program, ONLY_WEIGHTS) == 0 ||
+         FAIL(&model->error,
+              "the model has no trained weights: call %s_load_weights or %s_train_step first, or "
+              "build them in with tfcc --weights; the path \"" INITIAL_WEIGHTS
+              "\" loads untrained ones",
+              name, name);
 }
 
 static bool predict(TfccModel *model, const Rows *rows, void *const *outputs) {
-  if (!check_rows(model, rows, false)) return false;
-  model->settings[TFCC_STEP].i32 = count_one_more(&model->predictions);
-  return run(model, TFCC_PREDICT, model->program->column_count ? rows : NULL, outputs);
+  if (!check_rows(model, rows, false) || !check_weights_are_meant(model)) return false;
+  Pass pass = model->program->column_count ? pass_over(TFCC_PREDICT, rows, model->batch_size)
+                                           : (Pass){.entry = TFCC_PREDICT};
+  pass.outputs = outputs;
+  TfccSetting *seed = &model->engine.settings[TFCC_SEED], of_training = *seed;
+  if (model->program->prediction.is_random) seed->i32 = seed_of_prediction(model);
+  bool ok = engine_pass(&model->engine, pass, &model->error);
+  *seed = of_training;
+  return ok;
 }
 
-static bool run_from_zero_totals(TfccModel *model, int entry, const Rows *rows) {
-  for (int i = 0; i < model->program->variable_count; i++)
-    if (model->program->variables[i].role == TFCC_TOTAL &&
-        !model->device->write_variable(model->device, i, model->zeros, &model->error))
+static bool run_from_zero_totals(TfccModel *model, Pass pass) {
+  return engine_clear_totals(&model->engine, &model->error) &&
+         engine_pass(&model->engine, pass, &model->error);
+}
+
+static bool check_training_rows(TfccModel *model, const Rows *rows) {
+  if (!model->program->training)
+    return FAIL(&model->error, "the model %s has no train block, so it only predicts",
+                model->program->name);
+  return check_rows(model, rows, true) && check_not_diverged(model);
+}
+
+static bool adapt(TfccModel *model, const Rows *rows) {
+  const TfccProgram *program = model->program;
+  if (!check_training_rows(model, rows)) return false;
+  if (needs_statistics(program) && model->weights == WEIGHTS_TRAINED)
+    return FAIL(&model->error, "the weights were trained under their own statistics of the data, "
+                               "and others would spoil them; adapt only untrained weights");
+  for (int entry = TFCC_FIRST_PREPARATION; entry < program->entry_count; entry++)
+    if (!run_from_zero_totals(model, pass_over(entry, rows, program->training->batch_size)))
       return false;
-  return run(model, entry, rows, NULL);
+  model->has_statistics = true;
+  return true;
+}
+
+static bool check_can_step(TfccModel *model) {
+  const TfccProgram *program = model->program;
+  if (needs_statistics(program) && !model->has_statistics)
+    return FAIL(&model->error,
+                "the model needs statistics of its data, as normalization() does, and one batch "
+                "cannot give them: first call %s_adapt with rows that stand for all the data, or "
+                "load trained weights",
+                program->name);
+  return !program->counts_epochs || model->steps_per_epoch ||
+         FAIL(&model->error,
+              "the model's training goes by epochs: first give %s_set_option a value for "
+              "\"steps_per_epoch\"",
+              program->name);
 }
 
 static bool train_step(TfccModel *model, const Rows *rows, float *loss) {
-  const TfccProgram *program = model->program;
-  if (!program->training)
-    return FAIL(&model->error, "the model %s has no train block, so it only predicts",
-                program->name);
-  if (!check_rows(model, rows, true)) return false;
-  for (int entry = TFCC_FIRST_PREPARATION; !model->is_prepared && entry < program->entry_count;
-       entry++)
-    if (!run_from_zero_totals(model, entry, rows)) return false;
-  model->is_prepared = true;
-
-  TfccSetting *settings = model->settings;
-  settings[TFCC_STEP].i32 = count_one_more(&model->steps);
-  if (model->has_epochs)
-    settings[TFCC_EPOCH].i32 = settings[TFCC_STEP].i32 / settings[TFCC_STEPS_PER_EPOCH].i32;
-  model->report[0] = loss;
-  return run_from_zero_totals(model, TFCC_TRAIN, rows) &&
-         run(model, TFCC_REPORT, NULL, model->report) &&
-         (isfinite(*loss) ||
-          FAIL(&model->error, "the loss is not finite; load weights again, and try a lower "
-                              "learning rate or scaled inputs"));
+  Engine *engine = &model->engine;
+  if (!check_training_rows(model, rows) || !check_can_step(model)) return false;
+  if (!model->has_stepped) engine_set_progress(engine, 0, 0);
+  model->has_stepped = true;
+  if (model->steps_per_epoch) {
+    engine->settings[TFCC_STEPS_PER_EPOCH].i32 = model->steps_per_epoch;
+    engine->settings[TFCC_EPOCH].i32 = engine->settings[TFCC_STEP].i32 / model->steps_per_epoch;
+  }
+  if (!run_from_zero_totals(model, pass_over(TFCC_TRAIN, rows, rows->count)) ||
+      !engine_report(engine, &model->error))
+    return false;
+  if (loss) *loss = engine->report[0];
+  model->weights = isfinite(engine->report[0]) ? WEIGHTS_TRAINED : WEIGHTS_DIVERGED;
+  return check_not_diverged(model);
 }
 
 // ---- Handles ----
@@ -209,52 +337,28 @@ static int64_t batch_size_for(const TfccTarget *target) {
   return rows > LARGEST_BATCH ? LARGEST_BATCH : rows < 1 ? 1 : rows;
 }
 
-static bool open_device(TfccModel *model, const char *name, int threads) {
+static bool open_engine(TfccModel *model, const char *name, int threads) {
   const TfccProgram *program = model->program;
   bool is_cpu = strcmp(name, "cpu") == 0, is_gpu = strcmp(name, "gpu") == 0;
   if (!is_cpu && !is_gpu && strcmp(name, "auto") != 0)
     return FAIL(&model->error, "the device is cpu, gpu or auto, not '%s'", name);
   if (threads < 0) return FAIL(&model->error, "%d is no number of threads", threads);
-  if (!is_cpu) {
-    GpuOptions options = {.batch_size = 1, .entry = TFCC_PREDICT};
-    model->device = gpu_device_open(program, &options, &model->error);
-  }
-  if (model->device) model->gpu_process = getpid();
-  model->batch_size = batch_size_for(model->device ? &program->gpu->target : program->cpus);
-  if (!model->device && !is_gpu)
-    model->device = cpu_device_open(program, threads ? threads : 1, &model->error);
-  return model->device != NULL;
-}
-
-static bool prepare_training(TfccModel *model) {
-  const TfccProgram *program = model->program;
-  int64_t largest = 1;
-  for (int i = 0; i < program->variable_count; i++) {
-    const TfccVariable *variable = &program->variables[i];
-    if (variable->role == TFCC_TOTAL && tensor_bytes(&variable->tensor) > largest)
-      largest = tensor_bytes(&variable->tensor);
-  }
-  model->settings[TFCC_SEED].i32 = (int32_t)program->training->seed;
-  model->zeros = calloc((size_t)largest, 1);
-  model->report = calloc((size_t)program->entries[TFCC_REPORT].output_count, sizeof(void *));
-  return (model->zeros && model->report) || FAIL(&model->error, "out of memory");
+  GpuOptions options = {.batch_size = 1, .entry = TFCC_PREDICT};
+  Device *device = is_cpu ? NULL : gpu_device_open(program, &options, &model->error);
+  if (device) model->gpu_process = getpid();
+  model->batch_size = batch_size_for(device ? &program->gpu->target : program->cpus);
+  if (!device && !is_gpu) device = cpu_device_open(program, threads ? threads : 1, &model->error);
+  return device && engine_open(&model->engine, program, device, NULL, &model->error);
 }
 
 static bool create(TfccModel *model, const char *device, int threads) {
-  const TfccProgram *program = model->program;
-  model->settings[TFCC_STEPS_PER_EPOCH].i32 = 1;
-  model->settings[TFCC_RATE_SCALE].f32 = 1;
-  for (int i = 0; i < program->option_count; i++)
-    model->settings[TFCC_FIRST_OPTION + i].f32 = (float)program->options[i].value;
-  if ((!program->training || prepare_training(model)) && open_device(model, device, threads) &&
-      check_options(model) && run(model, TFCC_INITIALIZE, NULL, NULL) &&
-      (!program->weights || load_weights(model, NULL))) {
-    model->error.message[0] = '\0';
-    return true;
-  }
-  if (model->device) model->device->close(model->device);
-  model->device = NULL;
-  return false;
+  bool ok = open_engine(model, device, threads) &&
+            (model->program->weights
+                 ? load_weights(model, NULL)
+                 : check_options(model) && engine_initialize(&model->engine, NULL, &model->error));
+  if (ok) model->error.message[0] = '\0';
+  if (!ok) engine_close(&model->engine);
+  return ok;
 }
 
 // A simulation may trap floating-point faults or round its own way. Our arithmetic must not meet
@@ -279,7 +383,8 @@ static bool is_usable(TfccModel *model) {
 }
 
 static Visit enter(TfccModel *model) {
-  Visit visit = {processor_enter_kernel_mode(), model && model->device && is_usable(model), model};
+  Visit visit = {processor_enter_kernel_mode(), model && model->engine.device && is_usable(model),
+                 model};
   if (visit.may_go_on) model->is_busy = true;
   return visit;
 }
@@ -296,8 +401,8 @@ static bool is_given(TfccModel *model, const char *text, const char *what) {
 
 int tfcc_create(const TfccProgram *program, TfccModel **created, const char *device, int threads) {
   if (!created) return 1;
-  size_t settings = (size_t)TFCC_FIRST_OPTION + (size_t)program->option_count;
-  TfccModel *model = *created = calloc(1, sizeof *model + settings * sizeof(TfccSetting));
+  TfccModel *model = *created =
+      calloc(1, sizeof *model + (size_t)program->option_count * sizeof(bool));
   if (!model) return 1;
   model->program = program;
   Visit visit = enter(model);
@@ -327,11 +432,14 @@ int tfcc_predict(TfccModel *model, int64_t rows, const void *const *columns, voi
   return leave(visit, visit.may_go_on && predict(model, &(Rows){rows, columns}, outputs));
 }
 
-int tfcc_train_step(TfccModel *model, int64_t rows, const void *const *columns, float *loss) {
-  float unwanted = 0;
+int tfcc_adapt(TfccModel *model, int64_t rows, const void *const *columns) {
   Visit visit = enter(model);
-  return leave(visit, visit.may_go_on &&
-                          train_step(model, &(Rows){rows, columns}, loss ? loss : &unwanted));
+  return leave(visit, visit.may_go_on && adapt(model, &(Rows){rows, columns}));
+}
+
+int tfcc_train_step(TfccModel *model, int64_t rows, const void *const *columns, float *loss) {
+  Visit visit = enter(model);
+  return leave(visit, visit.may_go_on && train_step(model, &(Rows){rows, columns}, loss));
 }
 
 const char *tfcc_error(const TfccModel *model) {
@@ -340,9 +448,8 @@ const char *tfcc_error(const TfccModel *model) {
 
 void tfcc_destroy(TfccModel *model) {
   if (!model) return;
-  if (model->device && !has_lost_its_gpu(model)) model->device->close(model->device);
+  if (has_lost_its_gpu(model)) model->engine.device = NULL;
+  engine_close(&model->engine);
   free(model->schema);
-  free(model->zeros);
-  free(model->report);
   free(model);
 }

@@ -13,6 +13,7 @@ int tfcc_save_weights(TfccModel *model, const char *path);
 int tfcc_set_option(TfccModel *model, const char *name, float value);
 // `columns` has a place for each of the program's, though prediction reads only the inputs.
 int tfcc_predict(TfccModel *model, int64_t rows, const void *const *columns, void *const *outputs);
+int tfcc_adapt(TfccModel *model, int64_t rows, const void *const *columns);
 int tfcc_train_step(TfccModel *model, int64_t rows, const void *const *columns, float *loss);
 
 const char *tfcc_error(const TfccModel *model);

@@ -5,6 +5,7 @@
 #include "runtime/report/console.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 static const char STYLE[] =
     ":root{color-scheme:light dark;--ink:#1c2330;--faint:#667085;--line:#e2e6ec;--paper:#fff;"
@@ -139,6 +140,46 @@ static void write_kernels(FILE *out, const Profile *profile) {
   fputs("</table></section>\n", out);
 }
 
+static void write_value(FILE *out, const json_t *value) {
+  char *text = json_is_string(value) ? NULL : json_dumps(value, JSON_ENCODE_ANY | JSON_DIGITS);
+  html_write_text(out, text ? text : json_string_value(value));
+  free(text);
+}
+
+static void write_assignments(FILE *out, const char *prefix, const json_t *values) {
+  const char *name = NULL;
+  json_t *value = NULL;
+  json_object_foreach((json_t *)values, name, value) {
+    fputs(prefix, out);
+    html_write_text(out, name);
+    fputc('=', out);
+    write_value(out, value);
+    fputc('\n', out);
+  }
+}
+
+static void write_list(FILE *out, const char *label, const json_t *items) {
+  for (size_t i = 0; i < json_array_size(items); i++) {
+    fputs(i ? ", " : label, out);
+    write_value(out, json_array_get(items, i));
+  }
+  if (json_array_size(items)) fputc('\n', out);
+}
+
+// The source and the command do not show -D values, nor what the first weights brought.
+static void write_settings(FILE *out, const json_t *record) {
+  const json_t *definition = json_object_get(record, "definition");
+  const json_t *schema = json_object_get(record, "schema");
+  fputs("<h2>Settings</h2><pre>", out);
+  write_assignments(out, "-D ", json_object_get(record, "defines"));
+  write_assignments(out, "--", json_object_get(definition, "options"));
+  fprintf(out, "--seed=%" PRId64 "\n", json_integer_at(definition, "seed"));
+  write_list(out, "features: ", json_object_get(json_object_get(schema, "features"), "names"));
+  write_list(out, "target: ", json_object_get(json_object_get(schema, "target"), "names"));
+  write_list(out, "classes: ", json_object_get(schema, "classes"));
+  fputs("</pre>\n", out);
+}
+
 static void write_source(FILE *out, const TfccProgram *program, const json_t *record) {
   fputs("<h2>Command</h2><pre>", out);
   html_write_text(out, json_text_at(record, "command"));
@@ -160,6 +201,7 @@ bool page_write(const char *path, const TfccProgram *program, const json_t *reco
   write_kernels(out, &findings->profile);
   write_layers(out, program);
   fputs("</main>\n", out);
+  write_settings(out, record);
   write_source(out, program, record);
   return replacement_commit(&file, error);
 }

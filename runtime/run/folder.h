@@ -1,13 +1,11 @@
 // The files of a run's folder.
 #pragma once
 
-#include "runtime/formats/file.h"
+#include "runtime/formats/provenance.h"
 #include "runtime/support/error.h"
 
-#define WEIGHTS_FILE "weights.safetensors"
 #define CHECKPOINT_FILE "checkpoint.safetensors"
 #define HISTORY_FILE "history.csv"
-#define RECORD_FILE "run.json"
 #define LOGS_FOLDER "logs"
 #define REPORT_FILE "report.html"
 #define EVENTS_PREFIX "events.out.tfevents."

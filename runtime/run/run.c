@@ -1,27 +1,14 @@
 #include "runtime/run/run.h"
 
-#include "runtime/data/dataset.h"
 #include "runtime/formats/file.h"
 #include "runtime/run/checkpoint.h"
 #include "runtime/run/definition.h"
 #include "runtime/run/lock.h"
 #include "runtime/support/clock.h"
-#include "runtime/support/heap.h"
 
 #include <stdlib.h>
 
 #define REMEDY "give another --out, or add --restart to move its files aside"
-
-json_t *record_read(const char *folder) {
-  json_t *record = json_load_file(path_in(folder, RECORD_FILE).text, 0, NULL);
-  if (json_integer_at(record, "format") > 0 && json_object_get(record, "definition")) return record;
-  json_decref(record);
-  return NULL;
-}
-
-bool record_is_finished(const json_t *record) {
-  return strcmp(json_text_at(record, "status"), RUN_FINISHED) == 0;
-}
 
 static bool is_same_run(const Run *run, const json_t *saved, Error *error) {
   char *difference = definition_difference(saved, run->definition);
@@ -70,34 +57,46 @@ bool run_resume(const Run *run, Snapshot *snapshot, History *history, Error *err
   return ok;
 }
 
-static bool write_weights(const Run *run, const Variables *weights, Error *error) {
-  NamedArray *tensors = heap_zeroed((size_t)run->program->variable_count, sizeof *tensors);
-  Metadata schema = {SCHEMA_METADATA_KEY, run->schema};
-  SafetensorsContents contents = {tensors, variables_list(weights, ONLY_WEIGHTS, tensors), &schema,
-                                  1};
-  bool ok = safetensors_write(path_in(run->folder, WEIGHTS_FILE).text, &contents, error);
-  free(tensors);
-  return ok;
+static bool write_weights(const Run *run, const Snapshot *snapshot, Error *error) {
+  const Progress *progress = &snapshot->progress;
+  TrainingState state = {json_object_get(run->definition, "options"),
+                         json_integer_at(run->definition, "seed"), progress->epoch, progress->step,
+                         progress->step == 0};
+  return variables_write(snapshot->best ? snapshot->best : snapshot->current,
+                         path_in(run->folder, WEIGHTS_FILE).text, run->schema, state, error);
 }
 
-void run_note_progress(Run *run, const Progress *progress) {
+static void note_validation(Run *run, const History *history, int64_t epoch) {
+  json_t *scores = json_object();
+  for (int i = 0; epoch > 0 && epoch <= history->epochs && i < history->count; i++) {
+    const Series *series = &history->series[i];
+    if (series->held_out)
+      json_object_set_new(scores, series->name + strlen(VALIDATION_PREFIX),
+                          json_float(series->values[epoch - 1]));
+  }
+  if (json_object_size(scores) > 0) json_object_set(run->record, "validation", scores);
+  json_decref(scores);
+}
+
+void run_note_progress(Run *run, const Progress *progress, const History *history) {
   json_object_set_new(run->record, "epochs_done", json_integer(progress->epoch));
   json_object_set_new(run->record, "steps_done", json_integer(progress->step));
-  if (!isnan(progress->early_stopping.best))
-    json_object_set_new(run->record, "best_epoch",
-                        json_integer(progress->early_stopping.best_epoch + 1));
+  bool has_best = !isnan(progress->early_stopping.best);
+  int64_t kept = has_best ? progress->early_stopping.best_epoch + 1 : progress->epoch;
+  if (has_best) json_object_set_new(run->record, "best_epoch", json_integer(kept));
+  note_validation(run, history, kept);
 }
 
 bool run_save(Run *run, const Snapshot *snapshot, const History *history, Error *error) {
   if (!lock_check(run->lock, error) ||
       !checkpoint_write(path_in(run->folder, CHECKPOINT_FILE).text, run->definition, snapshot,
                         history, error) ||
-      !write_weights(run, snapshot->best ? snapshot->best : snapshot->current, error) ||
+      !write_weights(run, snapshot, error) ||
       !history_table_write(&run->table, history, path_in(run->folder, HISTORY_FILE).text, error) ||
       !board_update(&run->board, path_in(run->folder, LOGS_FOLDER).text, history, snapshot->current,
                     error))
     return false;
-  run_note_progress(run, &snapshot->progress);
+  run_note_progress(run, &snapshot->progress, history);
   return run_write_record(run, "training", error);
 }
 

@@ -20,17 +20,13 @@ typedef struct {
 } Run;
 
 enum { RECORD_VERSION = 1 };
-#define RUN_FINISHED "finished"
-
-// The run.json of a folder, or NULL if it has none of ours.
-json_t *record_read(const char *folder);
-bool record_is_finished(const json_t *record); // takes NULL
 
 // Reads the folder's checkpoint; with none there, leaves the snapshot empty. Fails if the folder
 // holds a different run, or files that a new run would overwrite.
 bool run_resume(const Run *run, Snapshot *snapshot, History *history, Error *error);
 
-void run_note_progress(Run *run, const Progress *progress); // in the record
+// Puts into the record how far the run is, and the validation scores of the weights that it keeps.
+void run_note_progress(Run *run, const Progress *progress, const History *history);
 // Replaces the checkpoint, then the files that follow from it.
 bool run_save(Run *run, const Snapshot *snapshot, const History *history, Error *error);
 // Replaces run.json. The status is "training", "stopped", "failed" or "finished".

@@ -76,10 +76,12 @@ Test(training, skipped_weights_start_afresh) {
   assert_failure(run_command("./more --weights first/weights.safetensors"), 1,
                  "misshapen: dense_1/kernel");
   must_run("./more --weights first/weights.safetensors --skip-weights dense_1 --out second");
-  // The frozen layer is the first run's: with the other layer new in both, they predict alike.
-  const char *predict = "./net predict --skip-weights 'dense_1/*' --weights";
+  // The frozen layer is the first run's: cut off from the other, it predicts alike with both.
+  must_run("sed 's/|> dense(3)//' net.model > base.model");
+  compile_model("base", read_whole("base.model", NULL));
+  const char *predict = "./base predict --skip-weights 'dense_1/*' --weights";
   cr_assert_str_eq(must_run("%s first", predict), must_run("%s second", predict));
-  cr_assert_str_neq(must_run("%s first", predict), must_run("./net predict --weights initial"));
+  cr_assert_str_neq(must_run("%s first", predict), must_run("./base predict --weights initial"));
 }
 
 Test(training, further_training_keeps_the_order_of_columns_and_classes) {
