@@ -59,8 +59,10 @@ Variables *variables_fetch(const TfccProgram *program, Selection selection, Devi
 Variables *variables_read(const TfccProgram *program, const WeightsFile *file, SkipList skip,
                           Error *error) {
   const Safetensors *tensors = &file->tensors;
-  if (!weights_match(tensors, program->variables, program->variable_count, skip, error))
+  if (!weights_match(tensors, program->variables, program->variable_count, skip, error)) {
+    provenance_mention_defines(file->provenance, error);
     return NULL;
+  }
   bool lacks_statistics = provenance_is_untrained(file->provenance);
   Variables *weights = variables_allocate(program, ONLY_WEIGHTS, error);
   for (int i = 0; weights && i < program->variable_count; i++) {

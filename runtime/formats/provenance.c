@@ -140,6 +140,15 @@ bool provenance_option(const json_t *provenance, const char *name, float *value)
   return is_known;
 }
 
+void provenance_mention_defines(const json_t *provenance, Error *error) {
+  json_t *defines = json_object_get(provenance, "defines"), *value = NULL;
+  const char *name = NULL;
+  if (json_object_size(defines)) error_set(error, "%s\nthey were trained with", error->message);
+  json_object_foreach(defines, name, value) {
+    error_set(error, "%s -D %s=%s", error->message, name, json_text_at(defines, name));
+  }
+}
+
 // ---- Checking ----
 
 static bool check_progress(const WeightsFile *file, WeightsUse use, Error *error) {

@@ -58,11 +58,13 @@ typedef enum {
 bool weights_file_check(const WeightsFile *file, const TfccProgram *program, WeightsUse use,
                         Error *error);
 
-// All three take a NULL provenance.
+// These take a NULL provenance.
 bool provenance_is_untrained(const json_t *provenance);
 TrainingState provenance_state(const json_t *provenance);
 // Sets `value` to what the program's option was in training, if that is known.
 bool provenance_option(const json_t *provenance, const char *name, float *value);
+// Adds the -D values of the training to a message, since they may explain a misfit.
+void provenance_mention_defines(const json_t *provenance, Error *error);
 
 // Whether a list of TfccPrediction holds the name.
 bool names_include(const char *const *names, const char *name);

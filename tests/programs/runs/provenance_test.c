@@ -78,6 +78,19 @@ Test(provenance, consts_are_recorded_and_must_agree) {
   assert_predicts("./scaled predict --weights run", 4);
 }
 
+Test(provenance, a_const_that_shapes_an_input_or_a_skipped_tensor_may_change) {
+  write_text("wide.csv", "a,b,y\n1,1,2\n2,2,4\n");
+  compile_model("net", "const cells = 1\nconst units = 1\n"
+                       "model net(x: f32[cells]) {\n"
+                       "  mean(x, 0, keepdims = true) |> dense(units) |> dense(1)\n}\n"
+                       "train {\n data = \"t.csv\"\n loss = mse\n optimizer = sgd()\n}\n");
+  must_run(TFCC "-D cells=2 -o wide && ./wide --data wide.csv --out run");
+  must_run("./net predict --weights run --features x");
+  must_run(TFCC "-D units=3 -o large && ./large --out large_run");
+  assert_failure(run_command("./net --weights large_run"), 1, "trained with -D units=3");
+  must_run("./net --weights large_run --skip-weights 'dense*'");
+}
+
 Test(provenance, built_in_weights_give_way_to_their_further_training) {
   must_run("./net --epochs 1 && " TFCC "--weights runs/* -o built");
   assert_predicts("./built predict", 0.2);
