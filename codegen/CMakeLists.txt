@@ -1,7 +1,7 @@
 include(${PROJECT_SOURCE_DIR}/scripts/cmake/llvm.cmake)
 
 tfcc_library(tfcc_codegen .)
-target_link_libraries(tfcc_codegen PUBLIC tfcc_ir llvm Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(tfcc_codegen PUBLIC tfcc_ir tfcc_support llvm Threads::Threads ${CMAKE_DL_LIBS})
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cuda/prelude.cuh)
 file(READ cuda/prelude.cuh prelude HEX)

@@ -28,7 +28,7 @@ confine() {
 }
 
 allow ir 'ir/'
-allow codegen 'codegen/|ir/|runtime/program\.h'
+allow codegen 'codegen/|ir/|runtime/(program|support/nvidia)\.h'
 allow compiler 'compiler/|codegen/|ir/|runtime/(program\.h|support/|formats/)'
 allow runtime 'runtime/'
 allow runtime/formats 'runtime/(program\.h|support/|formats/)'

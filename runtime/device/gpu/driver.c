@@ -1,5 +1,7 @@
 #include "runtime/device/gpu/driver.h"
 
+#include "runtime/support/nvidia.h"
+
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -108,14 +110,16 @@ bool gpu_survey(GpuFacts **gpus, int *count, int *driver_version, Error *error) 
   return true;
 }
 
-// Where the loader looks, then in the toolkit that a module has named.
-static void *open_library(const char *name) {
-  void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
-  const char *home = getenv("CUDA_HOME");
-  char path[4096];
-  if (!library && home && *home == '/' &&
-      snprintf(path, sizeof path, "%s/lib64/%s", home, name) < (int)sizeof path)
-    library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+static bool try_library(const char *path, void *library) {
+  return (*(void **)library = dlopen(path, RTLD_NOW | RTLD_LOCAL)) != NULL;
+}
+
+// Where the variable says, or else where the loader looks and then where tfcc looks for NVRTC.
+static void *open_library(const char *name, const char *variable) {
+  void *library = NULL;
+  const char *chosen = getenv(variable);
+  if ((chosen && *chosen) || !try_library(name, (void *)&library))
+    nvidia_find(&(NvidiaSearch){name, chosen, .accept = try_library, .context = (void *)&library});
   return library;
 }
 
@@ -125,7 +129,7 @@ bool cublas_open(Cublas *cublas, int driver_version, int architecture, Error *er
   for (int release = newest; release >= 11; release--) {
     char name[32];
     snprintf(name, sizeof name, "libcublas.so.%d", release);
-    void *library = open_library(name);
+    void *library = open_library(name, "TFCC_CUBLAS");
     if (!library) continue;
     const char *missing = NULL;
     Cublas *table = cublas;
@@ -134,15 +138,17 @@ bool cublas_open(Cublas *cublas, int driver_version, int architecture, Error *er
   }
   return FAIL(error,
               "the program was compiled with --blas, but cuBLAS (libcublas.so.%d or older) was not "
-              "found; load a CUDA %d module, or compile without --blas",
+              "found; load a CUDA %d module, name it in TFCC_CUBLAS, or compile without --blas",
               newest, newest);
 }
 
 bool nccl_open(Nccl *nccl, Error *error) {
-  void *library = open_library("libnccl.so.2");
+  // Sums made inside an NVSwitch (NVLS) have changed their order from call to call.
+  setenv("NCCL_NVLS_ENABLE", "0", 0);
+  void *library = open_library("libnccl.so.2", "TFCC_NCCL");
   if (!library)
     return FAIL(error, "several GPUs need NCCL (libnccl.so.2), which was not found; load its "
-                       "module, or use one GPU");
+                       "module, name it in TFCC_NCCL, or use one GPU");
   const char *missing = NULL;
   Nccl *table = nccl;
   NCCL_FUNCTIONS(BIND)
