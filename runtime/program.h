@@ -232,6 +232,7 @@ enum { TFCC_BLOCK_THREADS = 128, TFCC_FIRST_TF32_ARCHITECTURE = 80 };
 typedef struct {
   int function, tf32_function; // places in TfccGpu.functions
   int shared_bytes, tf32_shared_bytes;
+  const TfccSize *argument_bytes;
   const TfccStage *stages;
   int stage_count;
 } TfccLaunch;

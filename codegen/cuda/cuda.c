@@ -137,16 +137,21 @@ const char *cuda_print(FILE *out, const Module *module, const CodegenOptions *op
 
 // ---- Tables ----
 
+static void add_bytes(Text *text, const Buffer *buffer) {
+  text_add(text, "{.%s = %" PRId64 "},", buffer->node->batched ? "per_row" : "fixed",
+           buffer->layout.size * type_bytes(buffer->node->type));
+}
+
 static void add_twin(Text *text, const LaunchStage *stage, const CpuKernel *twin) {
   text_add(text, ", .twin = &(const TfccKernel)");
   cpu_add_kernel(text, stage->step, twin);
   text_add(text, ", .extents = (const TfccExtent[]){");
   for (int i = 0; i < stage->whole->arguments.count; i++) {
     const Argument *argument = &stage->whole->arguments.items[i];
-    const Node *node = argument->buffer->node;
-    text_add(text, "{%d, {.%s = %" PRId64 "}, %d},", node->type == TYPE_BOOL ? TYPE_U8 : node->type,
-             node->batched ? "per_row" : "fixed",
-             argument->buffer->layout.size * type_bytes(node->type), argument->array->written);
+    Type type = argument->buffer->node->type;
+    text_add(text, "{%d, ", type == TYPE_BOOL ? TYPE_U8 : type);
+    add_bytes(text, argument->buffer);
+    text_add(text, " %d},", argument->array->written);
   }
   text_add(text, "}");
 }
@@ -174,7 +179,9 @@ static void write_step(Text *text, int entry, int index, void *context) {
   if (codes)
     text_add(text, "%d, %d, %d, %d, ", codes[0].function, codes[1].function, codes[0].shared_bytes,
              codes[1].shared_bytes);
-  text_add(text, ".stage_count = %d, .stages = (const TfccStage[]){", step->stages.count);
+  text_add(text, ".argument_bytes = (const TfccSize[]){");
+  for (int i = 0; i < step->arguments.count; i++) add_bytes(text, step->arguments.items[i]);
+  text_add(text, "}, .stage_count = %d, .stages = (const TfccStage[]){", step->stages.count);
   for (int i = 0; i < step->stages.count; i++) add_stage(text, target, &step->stages.items[i]);
   text_add(text, "}}");
 }

@@ -108,8 +108,15 @@ Test(backend, products_through_cublas) {
   check(sample_of(cases_products), 7, "cublas", (Variant){.code.blas = true});
 }
 
-// A last batch of one row leaves a GPU none.
+Test(backend, with_tensors_apart) {
+  setenv("TFCC_GPU_DEBUG", "separate", 1);
+  check(sample_of(cases_network), 5, "apart", (Variant){0});
+}
+
+// A last batch of one row leaves a GPU none. Where there is only one GPU, it still sums through
+// NCCL.
 Test(backend, batches_shared_among_gpus) {
   setenv("STAND_IN_GPUS", "90,90,90", 1);
+  setenv("TFCC_GPU_DEBUG", "nccl", 1);
   check(sample_of(cases_sharing), 35, "several", (Variant){.device.count = ALL_GPUS});
 }

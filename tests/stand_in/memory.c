@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum { GUARD_BYTES = 1 << 16 };
 static const char DEVICE[] = "device allocation", PINNED[] = "pinned allocation";
@@ -76,6 +77,7 @@ CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t bytes) {
   CUcontext context = current_context();
   if (bytes > context->bytes - context->used) return CUDA_ERROR_OUT_OF_MEMORY;
   context->used += bytes;
+  log_line("allocate %zu", bytes);
   Allocation *allocation = allocate(DEVICE, bytes);
   allocation->is_set = map(bytes);
   allocation->words = map(bytes / 4 * sizeof(Trace));
@@ -131,6 +133,16 @@ static bool download(void *data) {
   return true;
 }
 
+static bool copy_within(void *data) {
+  const Copy *copy = data;
+  const Allocation *from = allocation_of(copy->from, copy->bytes, "a copy");
+  const Allocation *to = allocation_of(copy->to, copy->bytes, "a copy");
+  memcpy(to->is_set + ((char *)copy->to - to->start),
+         from->is_set + ((const char *)copy->from - from->start), copy->bytes);
+  memcpy(copy->to, copy->from, copy->bytes);
+  return true;
+}
+
 static bool fill(void *data) {
   const Copy *copy = data;
   mark_set(copy->to, copy->bytes, "a memset");
@@ -150,6 +162,7 @@ CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void *from, size_t bytes, CU
   Copy copy = {.to = gpu_pointer(to), .from = from, .bytes = bytes};
   if (!is_pinned(from, bytes, stream)) copy.staged = memcpy(zeroed(bytes), from, bytes);
   log_line("upload %zu %s", bytes, copy.staged ? "pageable" : "pinned");
+  if (copy.staged) usleep((useconds_t)(setting("STAND_IN_UPLOAD", 0) * (long long)(bytes >> 20)));
   enqueue(stream, upload, &copy, sizeof copy);
   return 0;
 }
@@ -159,6 +172,13 @@ CUresult cuMemcpyDtoHAsync_v2(void *to, CUdeviceptr from, size_t bytes, CUstream
   is_pinned(to, bytes, stream);
   enqueue(stream, download, &(Copy){.to = to, .from = gpu_pointer(from), .bytes = bytes},
           sizeof(Copy));
+  return 0;
+}
+
+CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  LOCKED;
+  enqueue(stream, copy_within,
+          &(Copy){.to = gpu_pointer(to), .from = gpu_pointer(from), .bytes = bytes}, sizeof(Copy));
   return 0;
 }
 

@@ -16,6 +16,7 @@ static const char COMMUNICATOR[] = "communicator";
 typedef struct {
   atomic_int process, device; // 0 until it has joined
   atomic_llong posted, taken; // how many sums
+  atomic_llong ready;         // how many captured sums are in graphs that are ready to run
   size_t count;
   long long capture;
   float values[MOST_FLOATS];
@@ -39,6 +40,11 @@ typedef struct {
 
 static _Thread_local int open_groups;
 
+static bool hangs_in(const char *place) {
+  const char *chosen = getenv("STAND_IN_HANG");
+  return chosen && strcmp(chosen, place) == 0;
+}
+
 const char *ncclGetErrorString(ncclResult_t result) {
   return result == INVALID_USAGE ? "invalid usage" : "remote process exited";
 }
@@ -55,6 +61,8 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId *id) {
 static ncclComm_t take_seat(const ncclUniqueId *id, int rank, int count) {
   REQUIRE(rank >= 0 && rank < count && count <= MOST_DEVICES, "NCCL: there is no rank %d of %d",
           rank, count);
+  const char *nvls = getenv("NCCL_NVLS_ENABLE");
+  log_line("nccl rank %d of %d, NVLS %s", rank, count, nvls && *nvls == '0' ? "off" : "on");
   int file = open(id->internal, O_RDWR | O_CLOEXEC);
   REQUIRE(file >= 0, "NCCL: the id is not one that ncclGetUniqueId made for this job");
   ncclComm_t communicator = handle_create(COMMUNICATOR, sizeof *communicator);
@@ -99,6 +107,7 @@ ncclResult_t ncclCommInitAll(ncclComm_t *communicators, int count, const int *de
     cuCtxPopCurrent_v2(&context);
   }
   unlink(id.internal);
+  while (hangs_in("join")) pause();
   return 0;
 }
 
@@ -127,7 +136,16 @@ ncclResult_t ncclGroupStart(void) {
 
 ncclResult_t ncclGroupEnd(void) {
   REQUIRE(open_groups-- > 0, "ncclGroupEnd without ncclGroupStart");
+  while (hangs_in("call")) pause();
   return 0;
+}
+
+void note_graph_is_ready(void) {
+  for (Handle *handle = all_handles(); handle; handle = handle->next) {
+    ncclComm_t communicator = (ncclComm_t)handle;
+    if (handle->kind == COMMUNICATOR && handle->context == current_context())
+      communicator->seats[communicator->rank].ready = communicator->captured_sums;
+  }
 }
 
 static bool add_up(void *data) {
@@ -136,6 +154,10 @@ static bool add_up(void *data) {
   if (!communicator->handle.kind) return true; // an abort ends all that waits
   Seat *seats = communicator->seats, *own = &seats[communicator->rank];
   size_t bytes = sum->count * sizeof(float);
+  if (hangs_in("sum")) return false;
+  for (int i = 0; i < communicator->count; i++)
+    REQUIRE(seats[i].process != own->process || seats[i].ready >= sum->capture,
+            "NCCL: a graph runs while another GPU of the process makes its own, and may deadlock");
   if (own->posted == own->taken) {
     for (int i = 0; i < communicator->count; i++)
       if (seats[i].taken < own->taken) return false;

@@ -8,6 +8,8 @@
 //   STAND_IN_MEMORY    the bytes of each device
 //   STAND_IN_ORDER     of blocks and of threads: forward, backward or shuffled, the default
 //   STAND_IN_FAILURE   how many launches the last device survives
+//   STAND_IN_HANG      where NCCL waits for ever: "join", "call" or "sum"
+//   STAND_IN_UPLOAD    the microseconds that an upload from pageable memory takes for each MB
 //   STAND_IN_LOG       a file that gets a line for each launch, graph, product and sum
 #pragma once
 
@@ -87,6 +89,11 @@ void enqueue(CUstream stream, Action *action, const void *data, size_t bytes);
 bool is_captured(CUstream stream);
 void require_no_capture(const char *call);
 void finish_all_streams(void);
+
+// ---- nccl.c ----
+
+// The sums that this context has captured are in graphs that are ready to run.
+void note_graph_is_ready(void);
 
 // ---- modules.c ----
 

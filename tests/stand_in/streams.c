@@ -243,6 +243,14 @@ static bool run_nodes(void *data) {
   return true;
 }
 
+CUresult cuGraphUpload(CUgraphExec instance, CUstream stream) {
+  LOCKED;
+  handle_check(instance, INSTANCE);
+  REQUIRE(!is_captured(stream), "a graph is uploaded inside a capture");
+  note_graph_is_ready();
+  return 0;
+}
+
 CUresult cuGraphLaunch(CUgraphExec instance, CUstream stream) {
   LOCKED;
   require_no_capture("launching a graph");

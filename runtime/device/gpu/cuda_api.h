@@ -88,6 +88,7 @@ enum {
   X(CUresult, deallocate_pinned, cuMemFreeHost, (void *))                                          \
   X(CUresult, upload, cuMemcpyHtoDAsync_v2, (CUdeviceptr, const void *, size_t, CUstream))         \
   X(CUresult, download, cuMemcpyDtoHAsync_v2, (void *, CUdeviceptr, size_t, CUstream))             \
+  X(CUresult, copy, cuMemcpyDtoDAsync_v2, (CUdeviceptr, CUdeviceptr, size_t, CUstream))            \
   X(CUresult, fill, cuMemsetD8Async, (CUdeviceptr, unsigned char, size_t, CUstream))               \
   X(CUresult, create_stream, cuStreamCreate, (CUstream *, unsigned))                               \
   X(CUresult, destroy_stream, cuStreamDestroy_v2, (CUstream))                                      \
@@ -97,6 +98,7 @@ enum {
   X(CUresult, end_capture, cuStreamEndCapture, (CUstream, CUgraph *))                              \
   X(CUresult, instantiate, cuGraphInstantiateWithFlags,                                            \
     (CUgraphExec *, CUgraph, unsigned long long))                                                  \
+  X(CUresult, upload_graph, cuGraphUpload, (CUgraphExec, CUstream))                                \
   X(CUresult, launch_graph, cuGraphLaunch, (CUgraphExec, CUstream))                                \
   X(CUresult, destroy_graph, cuGraphDestroy, (CUgraph))                                            \
   X(CUresult, destroy_instance, cuGraphExecDestroy, (CUgraphExec))                                 \

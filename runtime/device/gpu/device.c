@@ -5,13 +5,22 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+
+bool gpu_debugs(const char *mode) {
+  const char *modes = getenv("TFCC_GPU_DEBUG");
+  return modes && strstr(modes, mode);
+}
 
 bool gpu_enter(Gpu *gpu, Error *error) {
   gpu->error = error;
-  return CUDA(gpu, push_context, gpu->context);
+  if (!CUDA(gpu, push_context, gpu->context)) return false;
+  watchdog_enter(gpu->share.watchdog);
+  return true;
 }
 
 void gpu_leave(Gpu *gpu) {
+  watchdog_leave(gpu->share.watchdog);
   CUcontext ours;
   gpu->driver.pop_context(&ours);
 }
@@ -88,6 +97,7 @@ static void close_gpu(Device *device) {
     gpu_leave(gpu);
   }
   if (gpu->context) gpu->driver.release_context(gpu->handle);
+  if (gpu->share.ranks) watchdog_stop(gpu->share.watchdog); // a group stops its own
   for (int entry = 0; gpu->waits && entry < gpu->program->entry_count; entry++)
     free(gpu->waits[entry]);
   free(gpu->waits);
@@ -205,6 +215,7 @@ Gpu *gpu_open_one(const TfccProgram *program, const GpuOptions *options, const D
                .program = program,
                .code = program->gpu,
                .ordinal = ordinal,
+               .separates = gpu_debugs("separate"),
                .share = {.count = ranks},
                .error = error,
                .driver = *driver};
@@ -222,7 +233,8 @@ Device *gpu_device_open(const TfccProgram *program, const GpuOptions *options, E
   if (options->ranks && options->ranks->count > 1) return gpu_open_rank(program, options, error);
   Driver driver;
   if (!gpu_start_driver(program, &driver, error)) return NULL;
-  if (options->count > 1 || (options->count == ALL_GPUS && driver.device_count > 1))
+  if (options->count > 1 || (options->count == ALL_GPUS && driver.device_count > 1) ||
+      (options->count && gpu_debugs("nccl")))
     return gpu_open_group(program, options, &driver, error);
   for (int ordinal = 0; ordinal < driver.device_count; ordinal++) {
     Error later; // the reason given is the first GPU's

@@ -25,6 +25,8 @@ typedef struct {
 
 // All that the driver shows, at least one, to be freed. `driver` is 12040 for CUDA 12.4.
 bool gpu_survey(GpuFacts **gpus, int *count, int *driver, Error *error);
+// Whether $TFCC_GPU_DEBUG names this mode: "nccl", "ptx" or "separate".
+bool gpu_debugs(const char *mode);
 bool gpu_has_code(const TfccProgram *program, Error *error);
 // The program's code for such a GPU under such a driver, or NULL and why there is none.
 const TfccImage *gpu_choose_image(const TfccProgram *program, const GpuFacts *gpu, int driver,

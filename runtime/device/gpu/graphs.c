@@ -1,5 +1,7 @@
 #include "runtime/device/gpu/graphs.h"
 
+#include <sched.h>
+
 static bool record(Gpu *gpu, WindowShape shape, CUgraphExec *instance) {
   if (!CUDA(gpu, begin_capture, gpu->stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)) return false;
   bool done = gpu_run_batches(gpu, shape, NULL);
@@ -16,24 +18,33 @@ static bool same_shape(WindowShape a, WindowShape b) {
          a.keeps_outputs == b.keeps_outputs;
 }
 
+// Making a graph allocates, and in one process that can wait for another GPU's kernels. If those
+// were all-reduces from the same graph, they would be waiting for this GPU in turn.
+static bool wait_for_peers(Gpu *gpu) {
+  GpuPeers *peers = gpu->share.peers;
+  if (!peers) return true;
+  for (peers->graphs++; peers->graphs < gpu->graphs * gpu->share.count; sched_yield())
+    if (peers->abandoned) return FAIL(gpu->error, "another GPU has failed");
+  return true;
+}
+
 // When the list is full the oldest goes; the driver keeps it until it has finished running.
 static bool find_graph(Gpu *gpu, WindowShape shape, CUgraphExec *instance) {
   for (int i = 0; i < RECORDING_COUNT; i++)
     if ((*instance = gpu->recordings[i].instance) && same_shape(gpu->recordings[i].shape, shape))
       return true;
   if (!record(gpu, shape, instance)) return false;
-  Recording *oldest = &gpu->recordings[gpu->next_recording];
-  gpu->next_recording = (gpu->next_recording + 1) % RECORDING_COUNT;
+  Recording *oldest = &gpu->recordings[gpu->graphs++ % RECORDING_COUNT];
   if (oldest->instance) gpu->driver.destroy_instance(oldest->instance);
   *oldest = (Recording){shape, *instance};
-  return true;
+  return CUDA(gpu, upload_graph, *instance, gpu->stream) && wait_for_peers(gpu);
 }
 
 bool gpu_run_window(Gpu *gpu, WindowShape shape, bool has_rows, const Visitor *visitor) {
   if (!has_rows) return gpu_run_plan(gpu, shape.entry, visitor);
   // NCCL connects during its first sums, and some of its network plug-ins cannot in a capture.
-  bool connects = gpu_sharers(gpu, shape.entry) > 1 && !gpu->waits[shape.entry];
-  if (visitor || connects) return gpu_run_batches(gpu, shape, visitor);
+  bool connects = gpu_all_reduces(gpu, shape.entry) && !gpu->waits[shape.entry];
+  if (visitor || connects || gpu->separates) return gpu_run_batches(gpu, shape, visitor);
   CUgraphExec instance;
   return find_graph(gpu, shape, &instance) && CUDA(gpu, launch_graph, instance, gpu->stream);
 }

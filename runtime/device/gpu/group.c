@@ -20,7 +20,8 @@ typedef struct {
 typedef struct {
   Device device;
   char description[400];
-  atomic_bool abandoned;
+  GpuPeers peers;
+  Watchdog *watchdog;
   int count;
   Member members[];
 } Group;
@@ -45,7 +46,7 @@ static void *run_member(void *argument) {
   bool done = member->is_timed ? device->profile(device, member->pass, &member->times,
                                                  &member->time_count, &member->error)
                                : device->run(device, member->pass, &member->error);
-  if (!done) member->failed_first = !atomic_exchange(member->gpu->share.abandoned, true);
+  if (!done) member->failed_first = !atomic_exchange(&member->gpu->share.peers->abandoned, true);
   return NULL;
 }
 
@@ -60,28 +61,30 @@ static bool prepare(Gpu *gpu, const Pass *pass, Error *error) {
 static bool profile(Device *device, const Pass *pass, const KernelTime **times, int *count,
                     Error *error) {
   Group *group = (Group *)device;
-  if (atomic_load(&group->abandoned)) return FAIL(error, "one of the GPUs has failed");
+  if (group->peers.abandoned) return FAIL(error, "one of the GPUs has failed");
   for (int i = 0; i < group->count; i++) {
     group->members[i].pass = pass;
     group->members[i].is_timed = times != NULL;
     if (!prepare(group->members[i].gpu, pass, error)) return false;
   }
+  device->is_uploading = false;
   error_set(error, "cannot start a thread for each GPU");
   for (int i = 0; i < group->count; i++) {
     Member *member = &group->members[i];
     member->started = pthread_create(&member->thread, NULL, run_member, member) == 0;
-    if (!member->started) atomic_store(&group->abandoned, true);
+    if (!member->started) group->peers.abandoned = true;
   }
   for (int i = 0; i < group->count; i++) {
     Member *member = &group->members[i];
     if (member->started) pthread_join(member->thread, NULL);
     if (member->failed_first) *error = member->error;
+    device->is_uploading |= member->gpu->device.is_uploading;
   }
   if (times) {
     *times = group->members[0].times;
     *count = group->members[0].time_count;
   }
-  return !atomic_load(&group->abandoned);
+  return !group->peers.abandoned;
 }
 
 static bool run(Device *device, const Pass *pass, Error *error) {
@@ -92,18 +95,22 @@ static void close_group(Device *device) {
   Group *group = (Group *)device;
   for (int i = 0; i < group->count; i++)
     if (group->members[i].gpu) group->members[i].gpu->device.close(&group->members[i].gpu->device);
+  watchdog_stop(group->watchdog);
   free(group);
 }
 
-static bool connect_members(Group *group, Error *error) {
+static bool connect_members(Group *group, const Ranks *ranks, Error *error) {
   Nccl nccl;
   if (!nccl_open(&nccl, error)) return false;
+  if (ranks && !(group->watchdog = watchdog_start(ranks->patience, error))) return false;
   ncclComm_t *communicators = calloc((size_t)group->count, sizeof *communicators);
   if (!communicators) return FAIL(error, "out of memory");
+  watchdog_enter(group->watchdog);
   ncclResult_t result = nccl.join_all(communicators, group->count, NULL); // the first `count` GPUs
+  watchdog_leave(group->watchdog);
   for (int i = 0; !result && i < group->count; i++)
-    group->members[i].gpu->share =
-        (GpuShare){i, group->count, nccl, communicators[i], .abandoned = &group->abandoned};
+    group->members[i].gpu->share = (GpuShare){
+        i, group->count, nccl, communicators[i], group->watchdog, .peers = &group->peers};
   free(communicators);
   return !result || FAIL(error,
                          "NCCL cannot connect the GPUs: %s; MIG slices cannot be joined, "
@@ -138,7 +145,7 @@ Device *gpu_open_group(const TfccProgram *program, const GpuOptions *options, co
   bool ready = true;
   for (int i = 0; ready && i < count; i++)
     ready = (group->members[i].gpu = gpu_open_one(program, options, driver, i, count, error));
-  if (!ready || !connect_members(group, error)) {
+  if (!ready || !connect_members(group, options->ranks, error)) {
     close_group(&group->device);
     return NULL;
   }

@@ -43,7 +43,7 @@ const TfccImage *gpu_choose_image(const TfccProgram *program, const GpuFacts *gp
               driver / 1000, driver % 1000 / 10, made / 1000, made % 1000 / 10, driver / 1000);
     return NULL;
   }
-  const TfccImage *image = best_image(code, gpu->architecture, false);
+  const TfccImage *image = gpu_debugs("ptx") ? NULL : best_image(code, gpu->architecture, false);
   if (image) return image;
   image = best_image(code, gpu->architecture, true);
   if (!image) {

@@ -1,6 +1,7 @@
 #include "runtime/device/gpu/launch.h"
 
 #include "runtime/device/gpu/memory.h"
+#include "runtime/device/gpu/separate.h"
 #include "runtime/ranks/overlap.h"
 
 #include <inttypes.h>
@@ -50,25 +51,31 @@ static int64_t count_blocks(const TfccLaunch *launch, int64_t rows) {
   return blocks;
 }
 
+// With the arguments at the GPU's addresses.
+static bool launch_kernel(Gpu *gpu, const TfccStep *step) {
+  const TfccLaunch *launch = step->launch;
+  gpu->parameters[0] = &gpu->call;
+  for (int i = 0; i < step->kernel.argument_count; i++) gpu->parameters[i + 1] = &gpu->addresses[i];
+  CUfunction function = gpu->functions[gpu->tf32 ? launch->tf32_function : launch->function];
+  return CUDA(gpu, launch, function, (unsigned)count_blocks(launch, gpu->call.rows), 1, 1,
+              TFCC_BLOCK_THREADS, 1, 1,
+              (unsigned)(gpu->tf32 ? launch->tf32_shared_bytes : launch->shared_bytes), gpu->stream,
+              gpu->parameters, NULL);
+}
+
 bool gpu_launch(Gpu *gpu, const TfccStep *step, int only) {
   const TfccKernel *kernel = &step->kernel;
   if (kernel->product) return multiply(gpu, kernel);
-  const TfccLaunch *launch = step->launch;
-  int64_t blocks = count_blocks(launch, gpu->call.rows);
+  int64_t blocks = count_blocks(step->launch, gpu->call.rows);
   if (!blocks) return true;
   if (blocks > INT32_MAX)
     return FAIL(gpu->error, "%s needs %" PRId64 " blocks, which no GPU has; use a smaller batch",
                 kernel->name, blocks);
   gpu->call.only = only;
-  gpu->parameters[0] = &gpu->call;
-  for (int i = 0; i < kernel->argument_count; i++) {
+  for (int i = 0; i < kernel->argument_count; i++)
     gpu->addresses[i] = gpu_address(gpu, kernel->arguments[i]);
-    gpu->parameters[i + 1] = &gpu->addresses[i];
-  }
-  CUfunction function = gpu->functions[gpu->tf32 ? launch->tf32_function : launch->function];
-  return CUDA(gpu, launch, function, (unsigned)blocks, 1, 1, TFCC_BLOCK_THREADS, 1, 1,
-              (unsigned)(gpu->tf32 ? launch->tf32_shared_bytes : launch->shared_bytes), gpu->stream,
-              gpu->parameters, NULL);
+  return gpu->separates ? gpu_launch_separately(gpu, step, launch_kernel)
+                        : launch_kernel(gpu, step);
 }
 
 bool nccl_check(Gpu *gpu, ncclResult_t result) {
@@ -140,7 +147,7 @@ static bool run_steps(Gpu *gpu, const Walk *walk, const TfccStep *step, const Tf
 bool gpu_run_plan(Gpu *gpu, int entry, const Visitor *visitor) {
   const TfccPlan *plan = &gpu->code->target.plans[entry];
   bool **waits = &gpu->waits[entry];
-  if (!*waits && gpu_sharers(gpu, entry) > 1) {
+  if (!*waits && gpu_all_reduces(gpu, entry)) {
     if (!(*waits = calloc((size_t)plan->step_count + 1, sizeof **waits)))
       return FAIL(gpu->error, "out of memory");
     overlap_find_waits(plan, *waits);
@@ -158,7 +165,7 @@ int64_t gpu_count_launches(const TfccStep *steps, int count) {
   return launches;
 }
 
-// The grid is rows x tensors x pieces of a row. Even with no rows, one block moves the clock.
+// The grid is rows x tensors x pieces of a row. Even with none, one block moves the clock.
 static bool move_rows(Gpu *gpu, CUfunction function, int first_move, int move_count,
                       int64_t row_bytes, int32_t step) {
   CUdeviceptr moves = gpu->header + header_move(first_move);
@@ -166,8 +173,9 @@ static bool move_rows(Gpu *gpu, CUfunction function, int first_move, int move_co
   void *parameters[] = {&moves, &step, &gpu->call.rows, &gpu->header, &counter};
   int64_t movers = row_bytes / BYTES_PER_MOVER + 1;
   return CUDA(gpu, launch, function, gpu->call.rows ? (unsigned)gpu->call.rows : 1,
-              (unsigned)move_count, movers < MOST_MOVERS ? (unsigned)movers : MOST_MOVERS,
-              TFCC_BLOCK_THREADS, 1, 1, 0, gpu->stream, parameters, NULL);
+              move_count ? (unsigned)move_count : 1,
+              movers < MOST_MOVERS ? (unsigned)movers : MOST_MOVERS, TFCC_BLOCK_THREADS, 1, 1, 0,
+              gpu->stream, parameters, NULL);
 }
 
 bool gpu_run_batches(Gpu *gpu, WindowShape shape, const Visitor *visitor) {

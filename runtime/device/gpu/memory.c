@@ -1,6 +1,7 @@
 #include "runtime/device/gpu/memory.h"
 
 #include "runtime/device/gpu/graphs.h"
+#include "runtime/device/gpu/residents.h"
 #include "runtime/support/tensor.h"
 
 #include <inttypes.h>
@@ -68,10 +69,9 @@ bool gpu_read(Gpu *gpu, void *to, CUdeviceptr from, size_t bytes) {
 
 void gpu_release(Gpu *gpu) {
   gpu_forget_graphs(gpu); // they hold addresses
-  for (int i = 0; i < gpu->resident_count; i++) gpu->driver.deallocate(gpu->residents[i].copy);
+  gpu_forget_columns(gpu);
   if (gpu->memory) gpu->driver.deallocate(gpu->memory);
   if (gpu->slots[0].host) gpu->driver.deallocate_pinned(gpu->slots[0].host);
-  gpu->resident_count = 0;
   gpu->memory = 0;
   gpu->slots[0].host = NULL;
   gpu->slot_bytes = gpu->batch_bytes = 0;
@@ -180,25 +180,4 @@ bool gpu_reserve(Gpu *gpu, int entry, int64_t rows) {
 CUdeviceptr gpu_address(const Gpu *gpu, TfccAddress address) {
   int64_t scale = address.space == TFCC_SPACE_ROWS ? gpu_capacity(gpu->call.rows) : 1;
   return gpu->spaces[address.space] + (CUdeviceptr)(address.offset * scale);
-}
-
-CUdeviceptr gpu_find_column(const Gpu *gpu, const void *column, size_t bytes) {
-  for (int i = 0; i < gpu->resident_count; i++)
-    if (gpu->residents[i].host == column && gpu->residents[i].bytes >= bytes)
-      return gpu->residents[i].copy;
-  return 0;
-}
-
-// A quarter of the free memory is left for graphs, libraries and whoever shares the GPU.
-bool gpu_keep_column(Gpu *gpu, const void *column, size_t bytes) {
-  if (gpu->resident_count == RESIDENT_COUNT || gpu_find_column(gpu, column, bytes)) return true;
-  size_t available, total;
-  CUdeviceptr copy;
-  if (!CUDA(gpu, free_memory, &available, &total)) return false;
-  if (bytes > available / 4 * 3) return true;
-  CUresult result = gpu->driver.allocate(&copy, bytes);
-  if (result == CUDA_ERROR_OUT_OF_MEMORY) return true;
-  if (!driver_check(&gpu->driver, result, "allocate", gpu->error)) return false;
-  gpu->residents[gpu->resident_count++] = (Resident){column, bytes, copy};
-  return gpu_write(gpu, copy, column, bytes);
 }

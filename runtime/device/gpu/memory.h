@@ -1,4 +1,4 @@
-// A GPU's memory: one allocation for the model, and copies of the data where they fit.
+// A GPU's memory: one allocation for the model and its batches.
 #pragma once
 
 #include "runtime/device/gpu/state.h"
@@ -23,10 +23,6 @@ bool gpu_reserve(Gpu *gpu, int entry, int64_t rows);
 void gpu_release(Gpu *gpu);
 // For a batch of the rows in the GPU's call.
 CUdeviceptr gpu_address(const Gpu *gpu, TfccAddress address);
-
-// Copies a column to the GPU, if it is not there yet and fits.
-bool gpu_keep_column(Gpu *gpu, const void *column, size_t bytes);
-CUdeviceptr gpu_find_column(const Gpu *gpu, const void *column, size_t bytes); // or 0
 
 // These wait for all earlier work, and for the copy.
 bool gpu_write(Gpu *gpu, CUdeviceptr to, const void *from, size_t bytes);

@@ -1,7 +1,7 @@
 #include "runtime/device/gpu/pass.h"
 
 #include "runtime/device/gpu/memory.h"
-#include "runtime/support/clock.h"
+#include "runtime/device/gpu/residents.h"
 #include "runtime/support/tensor.h"
 
 #include <sched.h>
@@ -174,20 +174,16 @@ static bool start_window(Gpu *gpu, const Pass *pass, Window *window, const Visit
 static bool wait_for(Gpu *gpu, CUevent event) {
   const GpuShare *share = &gpu->share;
   if (!share->communicator) return CUDA(gpu, finish_event, event);
-  double start = seconds_now();
   CUresult result;
   while ((result = gpu->driver.query_event(event)) == CUDA_ERROR_NOT_READY) {
     ncclResult_t failure = 0;
     if (!nccl_check(gpu, share->nccl.get_failure(share->communicator, &failure)) ||
         !nccl_check(gpu, failure))
       return false;
-    if (share->abandoned && atomic_load(share->abandoned))
-      return FAIL(gpu->error, "another GPU has failed");
-    if (share->ranks && seconds_now() > start + share->ranks->patience)
-      return FAIL(gpu->error, "another rank's GPU has not answered for %.0f s",
-                  share->ranks->patience);
+    if (share->peers && share->peers->abandoned) return FAIL(gpu->error, "another GPU has failed");
     sched_yield();
   }
+  watchdog_note_progress(share->watchdog);
   return driver_check(&gpu->driver, result, "query_event", gpu->error);
 }
 
@@ -213,7 +209,7 @@ static bool read_shared_outputs(Gpu *gpu, const Pass *pass) {
   const TfccEntry *entry = &gpu->program->entries[pass->entry];
   const TfccPlan *plan = &gpu->code->target.plans[pass->entry];
   // The GPUs of one process write to the same outputs, and these are equal on all of them.
-  if (!pass->outputs || (gpu->share.abandoned && gpu->share.rank)) return true;
+  if (!pass->outputs || (gpu->share.peers && gpu->share.rank)) return true;
   for (int i = 0; i < entry->output_count; i++)
     if (pass->outputs[i] && !entry->outputs[i].batched &&
         !gpu_read(gpu, pass->outputs[i], gpu_address(gpu, plan->outputs[i]),
@@ -224,6 +220,7 @@ static bool read_shared_outputs(Gpu *gpu, const Pass *pass) {
 
 bool gpu_run_pass(Gpu *gpu, const Pass *pass, const Visitor *visitor) {
   if (pass->rows && pass->first >= pass->end) return true;
+  if (pass->rows && !gpu_upload_columns(gpu)) return false;
   Window windows[SLOT_COUNT] = {0};
   int64_t first = pass->first;
   int next = 0;

@@ -3,7 +3,7 @@
 
 #include "runtime/device/gpu/graphs.h"
 
-// Takes the memory for the pass and uploads rows that last. With several GPUs, all must have done
+// Takes the memory for the pass and for rows that last. With several GPUs, all must have done
 // this before any runs: allocating may wait for a GPU that is itself waiting in an all-reduce.
 bool gpu_prepare_pass(Gpu *gpu, const Pass *pass);
 // `visitor` may be NULL.

@@ -41,15 +41,16 @@ static bool explain(const Gpu *gpu, ncclResult_t result, Error *error) {
 static bool connect_ranks(Gpu *gpu, const Ranks *ranks, Error *error) {
   GpuShare *share = &gpu->share;
   ncclUniqueId id = {0};
-  bool entered = gpu_enter(gpu, error);
+  share->rank = ranks->rank;
+  share->ranks = ranks;
+  share->watchdog = watchdog_start(ranks->patience, error);
+  bool entered = share->watchdog && gpu_enter(gpu, error);
   bool ready = entered && (ranks->rank || explain(gpu, share->nccl.get_id(&id), error));
   if ((ready = all_succeed(ranks, ready, error))) {
     ranks_broadcast(ranks, &id, sizeof id);
     ncclComm_t communicator = NULL;
     ready = explain(gpu, share->nccl.join(&communicator, ranks->count, id, ranks->rank), error);
     if (ready) share->communicator = communicator;
-    share->rank = ranks->rank;
-    share->ranks = ranks;
     ready = all_succeed(ranks, ready, error);
   }
   if (entered) gpu_leave(gpu);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/device/gpu/driver.h"
+#include "runtime/device/gpu/watchdog.h"
 
 #include <stdatomic.h>
 
@@ -40,8 +41,8 @@ typedef struct {
 // A column of the data that stays on the GPU.
 typedef struct {
   const void *host;
-  size_t bytes;
-  CUdeviceptr copy;
+  size_t bytes, uploaded;
+  CUdeviceptr copy; // 0 if it did not fit
 } Resident;
 
 // Where a window's rows and outputs pass between host and GPU. One is filled while the other runs.
@@ -51,12 +52,19 @@ typedef struct {
   CUevent filled, done;
 } Slot;
 
+// What the GPUs of one process know of each other.
+typedef struct {
+  atomic_bool abandoned; // one of them has failed
+  atomic_long graphs;    // how many they have made, all together
+} GpuPeers;
+
 // Which part of each batch is this GPU's.
 typedef struct {
   int rank, count;
   Nccl nccl;
   ncclComm_t communicator; // NULL for a GPU that works alone
-  atomic_bool *abandoned;  // or NULL; set when another GPU of this process has failed
+  Watchdog *watchdog;      // likewise
+  GpuPeers *peers;         // NULL unless the others belong to this process
   const Ranks *ranks;      // NULL unless the others belong to other processes
 } GpuShare;
 
@@ -68,6 +76,7 @@ typedef struct {
   GpuFacts facts;
   int ordinal;
   bool tf32;
+  bool separates; // see separate.h
   GpuShare share;
   Error *error; // of the call in progress
 
@@ -93,7 +102,7 @@ typedef struct {
   Resident residents[RESIDENT_COUNT];
   int resident_count;
   Recording recordings[RECORDING_COUNT];
-  int next_recording;
+  long graphs;        // how many it has made
   bool has_run_alone; // since the last pass that all ranks shared
 
   GpuCall call;
@@ -114,6 +123,11 @@ static inline void *gpu_pointer(CUdeviceptr address) {
 // How many GPUs share this entry's batches. Ranks do not share predictions.
 static inline int gpu_sharers(const Gpu *gpu, int entry) {
   return gpu->share.ranks && entry == TFCC_PREDICT ? 1 : gpu->share.count;
+}
+
+// Whether this entry's sums go through NCCL.
+static inline bool gpu_all_reduces(const Gpu *gpu, int entry) {
+  return gpu->share.peers || gpu_sharers(gpu, entry) > 1;
 }
 
 // Between these two the GPU's context is the thread's; the caller's own is left as it was.
