@@ -77,12 +77,12 @@ def race(name: str, precision: str) -> None:
     step = conv_run() if name == "conv" else training_step(name)
     if IS_GPU:
         step = captured(step)
-    runs = 500 if IS_GPU else 2
+    runs = 512 if IS_GPU else 2
     times = [
         (tfcc_seconds(name, precision, runs), torch_seconds(step, runs)) for _ in range(ROUNDS)
     ]
     ours, theirs = (min(column) * 1e6 for column in zip(*times, strict=True))
-    print(f"{name:10}{precision:6}{ours:10.1f} us{theirs:10.1f} us{theirs / ours:8.2f}")
+    print(f"{name:10}{precision:6}{ours:10.1f} us{theirs:10.1f} us{theirs / ours:8.2f}", flush=True)
 
 
 torch.backends.cudnn.benchmark = True

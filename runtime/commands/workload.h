@@ -29,7 +29,7 @@ bool workload_prepare(const Workload *workload, Engine *engine, Error *error);
 Pass workload_step(const Workload *workload, const Engine *engine, int64_t number);
 
 typedef struct {
-  double seconds, best_seconds; // of all the runs, and of one
+  double seconds, best_seconds; // of all the runs, and of one in the fastest pass
   Profile profile;
   double peak;    // in GFLOP/s, or 0 if it is not known
   bool with_blas; // the profile has OpenBLAS's times too

@@ -68,6 +68,24 @@ Test(programs, stream_data_that_does_not_fit) {
   assert_runs_agree("cpu", "gpu");
 }
 
+// Each piece of 8 MB takes longer than a pass may spend on uploads.
+Test(programs, answer_signals_while_data_is_uploaded) {
+  write_sample_images(4096, 64, 1, 3);
+  write_text("net.model", "model net(image: f32[64, 64, 1]) { image[0][0] |> dense(3) }\n"
+                          "train { data = \"x.npy,y.npy\"\n loss = "
+                          "sparse_categorical_crossentropy(from_logits = true)\n"
+                          "optimizer = sgd()\n batch_size = 32\n validation_split = 0.5 }\n");
+  must_run(
+      "tfcc net.model --cpu native --gpu sm_90 && touch log && ./net --device gpu --out whole");
+  Outcome stopped = run_command(
+      "STAND_IN_LOG=log STAND_IN_UPLOAD=200000 ./net --device gpu --out cut & "
+      "while kill -0 $! && ! grep -q 'upload 8388608' log; do sleep 0.1; done; kill $!; wait $!");
+  assert_failure(stopped, 75, "SIGTERM");
+  cr_assert_lt(count_in_log("upload 8388608"), 4, "all four pieces were uploaded first");
+  must_run("./net --device gpu --out cut");
+  cr_assert(same_bytes("whole/weights.safetensors", "cut/weights.safetensors"));
+}
+
 Test(programs, say_why_they_fall_back) {
   static const struct {
     const char *environment, *reason, *remedy;
@@ -135,6 +153,38 @@ Test(programs, compare_and_bench) {
   cr_assert_lt(event_number(must_run("./net compare --json"), "compare", 0, "error"), 1e-4);
 }
 
+Test(programs, bench_runs_many_steps_in_each_graph) {
+  compile_tiny("--gpu sm_90");
+  write_text("noise.model", "model noise() { random_normal([8]) |> sum() }\n");
+  must_run("tfcc noise.model --cpu native --gpu sm_90");
+  static const char *const COMMANDS[] = {"net bench", "net bench --data x.npy,y.npy", "net compare",
+                                         "noise bench"};
+  for (int i = 0; i < COUNT_OF(COMMANDS); i++) {
+    // Counts the steps that follow each launch of a graph, up to the next thing that the host does.
+    const char *most = must_run(
+        "rm -f log && STAND_IN_LOG=log ./%s --runs 16 >table && awk '/^graph/ { n = 0; on = 1 } "
+        "/^upload/ { on = 0 } on && /fetch_batch/ && ++n > most { most = n } END { print most }' "
+        "log",
+        COMMANDS[i]);
+    cr_assert_str_eq(most, "16\n", "%s: %s", COMMANDS[i], most);
+  }
+}
+
+Test(programs, debug_modes_change_no_bit) {
+  // The dense layer's kernel has 16 x 8 floats.
+  static const char *const MODES[][2] = {
+      {"nccl", "nccl sum on 0"}, {"ptx", "module compute_90"}, {"separate", "allocate 512$"}};
+  compile_tiny("--gpu sm_90");
+  for (int i = 0; i < COUNT_OF(MODES); i++) {
+    must_run("rm -f log && STAND_IN_LOG=log ./net --gpus 1 --epochs 1 --restart --out plain");
+    cr_assert_eq(count_in_log(MODES[i][1]), 0, "%s", MODES[i][0]);
+    must_run("STAND_IN_LOG=log TFCC_GPU_DEBUG=%s ./net --gpus 1 --epochs 1 --restart --out debug",
+             MODES[i][0]);
+    cr_assert_gt(count_in_log(MODES[i][1]), 0, "%s", MODES[i][0]);
+    cr_assert(same_bytes("plain/weights.safetensors", "debug/weights.safetensors"));
+  }
+}
+
 Test(programs, several_gpus_agree_with_one) {
   compile_tiny("--gpu sm_90");
   setenv("STAND_IN_GPUS", "90,90,90", 1);
@@ -143,6 +193,7 @@ Test(programs, several_gpus_agree_with_one) {
   assert_runs_agree("one", "two");
   assert_runs_agree("one", "three");
   cr_assert(count_in_log("sum on 1") > 0 && count_in_log("on 2") == 0);
+  cr_assert_eq(count_in_log("NVLS off"), 2);
   must_run("./net predict --out one --data x.npy --to one.npy && ./net bench --gpus 2 --runs 1");
   must_run("./net predict --out one --data x.npy --to three.npy --gpus 3");
   cr_assert(same_bytes("one.npy", "three.npy"));
@@ -164,6 +215,7 @@ Test(programs, ranks_take_a_gpu_each) {
       launch);
   assert_runs_agree("one", "two");
   cr_assert_gt(count_in_log("sum on 1"), 0);
+  cr_assert_eq(count_in_log("NVLS off"), 2);
   assert_failure(run_command("STAND_IN_GPUS=90,70 %s ./net --out mixed", launch), 0, "on rank 1, ");
   assert_runs_agree("one", "mixed");
   Outcome crowded = run_command("%s ./net --device gpu --out crowded", launch);
@@ -184,15 +236,22 @@ Test(programs, blas_on_both_devices) {
   assert_failure(run_command("TFCC_OPENBLAS=./none ./net --device cpu"), 1,
                  "compile without --blas");
 
-  must_run(
-      "ln -s '" STAND_IN_FOLDER
-      "/libcuda.so.1' . && touch libcublas.so.13 libcublas.so.12 libcublas.so.11 libnccl.so.2");
-  setenv("LD_LIBRARY_PATH", ".", 1);
-  unsetenv("CUDA_HOME");
-  assert_failure(run_command("./net --device gpu"), 1,
+  assert_failure(run_command("TFCC_CUBLAS=/nowhere ./net --device gpu"), 1,
                  "cuBLAS (libcublas.so.13 or older) was not found");
-  must_run("tfcc net.model --cpu native --gpu sm_90");
-  assert_failure(run_command("STAND_IN_GPUS=90,90 ./net --gpus 2"), 1, "need NCCL");
+  assert_failure(run_command("TFCC_NCCL=/nowhere STAND_IN_GPUS=90,90 ./net --gpus 2"), 1,
+                 "need NCCL");
+}
+
+Test(programs, find_cublas_and_nccl_in_wheels) {
+  compile_tiny("--gpu sm_90 --blas");
+  // The empty files hide any that the loader would find.
+  must_run("w=venv/lib/python3.12/site-packages/nvidia s='" STAND_IN_FOLDER "/libcuda.so.1' && "
+           "mkdir -p $w/cu13/lib $w/nccl/lib && ln -s \"$s\" $w/cu13/lib/libcublas.so.13 && "
+           "ln -s \"$s\" $w/nccl/lib/libnccl.so.2 && ln -s \"$s\" . && touch libcublas.so.13 "
+           "libnccl.so.2");
+  must_run("env -i LD_LIBRARY_PATH=. PATH=\"$PATH\" TFCC_CACHE=$TFCC_CACHE VIRTUAL_ENV=$PWD/venv "
+           "STAND_IN_LOG=log STAND_IN_GPUS=90,90 ./net --gpus 2 --epochs 1");
+  cr_assert(count_in_log("cublas product") > 0 && count_in_log("nccl sum") > 0);
 }
 
 Test(programs, a_library_uses_the_gpu) {
