@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
-# Packs all that needs a real GPU into build/gpu-check, which runs on a machine without LLVM or a
-# compiler: scripts/gpu-check.sh [sm_90[,sm_80...]]. Copy the folder there and run its check.sh.
+# Packs all that needs a real GPU into build/gpu-check.tar.xz, for a machine without LLVM or a
+# compiler: scripts/gpu-check.sh [sm_90[,sm_80...]]. Unpack it there and run gpu-check/check.sh.
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
 gpus=${1:-sm_90}
-pack=$root/build/gpu-check
+archive=$root/build/gpu-check.tar.xz
+most_bytes=25000000
 cases=$root/../shared/conformance
 
 compile() {
@@ -17,7 +18,10 @@ compile() {
 configure build -DTFCC_TESTS=ON
 build build test_gpu
 build build test_packed
-rm -rf "$pack"
+rm -f "$archive"
+folder=$(mktemp -d)
+trap 'rm -rf "$folder"' EXIT
+pack=$folder/gpu-check
 mkdir -p "$pack"/{backend,lib,models,bench}
 cp "$root/scripts/checks/on_gpu.sh" "$pack/check.sh"
 
@@ -44,4 +48,10 @@ if [[ -d $cases ]]; then
   printf '#!/bin/sh\ncp "$1.compiled" "$3"\n' >"$pack/conformance/tfcc"
   chmod +x "$pack/conformance/tfcc"
 fi
-say "Packed $(du -sh "$pack" | cut -f 1) into $pack"
+
+# A large dictionary finds the runtime that all the programs repeat.
+tar -C "$folder" -c gpu-check | xz --lzma2=preset=6,dict=64MiB >"$folder/archive"
+bytes=$(wc -c <"$folder/archive")
+((bytes < most_bytes)) || fail "the archive has $bytes bytes, more than $most_bytes; name fewer GPUs"
+mv "$folder/archive" "$archive"
+say "Packed $((bytes / 1000)) kB into $archive"
