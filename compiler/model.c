@@ -54,6 +54,7 @@ static Model *lower_model(Diagnostics *diagnostics, const Program *program) {
         .lessons = &lessons,
         .weight_names = {.arena = arena},
         .logits = {.arena = arena},
+        .masks = {.arena = arena},
         .makers = {.arena = arena},
         .counters = {.arena = arena},
     };

@@ -119,15 +119,16 @@ struct Evaluator {
   LIST(Weight *) weights;
   Table weight_names;
   LIST(ColumnUse) column_uses;
-  Table logits;
+  Table logits, masks;
   LIST(Site) sites; // the rows of the summary
   Table makers;     // by node: the name of the last of those rows that gave it
   bool has_probes;
   LIST(Output) checks; // for start-up
 
   // Of the current pass:
-  Table counters;          // of labels, of random numbers and of totals
-  LIST(Output) terms;      // of add_loss
+  Table counters;     // of labels, of random numbers and of totals
+  LIST(Output) terms; // of add_loss
+  LIST(Output) added_metrics;
   const Node *compared[2]; // the target and the output that a loss or a metric was given
   const char *metric;      // the name of the one that is being evaluated
 };

@@ -48,7 +48,7 @@ static Entry evaluate_pass(Lowering *lowering, bool training) {
   Evaluator *evaluator = lowering->evaluator;
   evaluator->in_second_pass = training;
   evaluator->counters = (Table){.arena = evaluator->arena};
-  evaluator->terms.count = 0;
+  evaluator->terms.count = evaluator->added_metrics.count = 0;
   evaluator->iterations = 0;
   evaluator->compared[0] = evaluator->compared[1] = NULL;
   evaluate_model(lowering, training);

@@ -211,4 +211,8 @@ void lower_objective(Lowering *lowering, bool training) {
                   graph_batch_sum(graph, parts[i]));
   }
   report_terms(lowering);
+  for (int i = 0; i < evaluator->added_metrics.count; i++) {
+    Output metric = evaluator->added_metrics.items[i];
+    report_mean(lowering, metric.name, graph_batch_sum(graph, metric.value));
+  }
 }

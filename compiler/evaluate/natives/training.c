@@ -42,7 +42,25 @@ CLOCK_NATIVE(step, SETTING_STEP)
 CLOCK_NATIVE(epoch, SETTING_EPOCH)
 CLOCK_NATIVE(steps_per_epoch, SETTING_STEPS_PER_EPOCH)
 
+static Value native_saved_steps(Evaluator *evaluator, const Value *arguments) {
+  (void)arguments;
+  static const char path[] = "optimizer/saved_steps";
+  const Node *step = read_clock(evaluator, SETTING_STEP, "saved_steps").node;
+  Weight *count = find_weight(evaluator, path);
+  if (!count)
+    count =
+        add_weight(evaluator, path, ROLE_OPTIMIZER, graph_scalar(evaluator->graph, step->type, 0));
+  count->seen_in_training = true;
+  return tensor_value(count->current);
+}
+
 // ---- Means ----
+
+static Value native_batch_rows(Evaluator *evaluator, const Value *arguments) {
+  (void)arguments;
+  frame_outside_const(evaluator, "batch_rows");
+  return tensor_value(graph_setting(evaluator->graph, SETTING_BATCH_ROWS));
+}
 
 static Value native_batch_mean(Evaluator *evaluator, const Value *arguments) {
   Graph *graph = evaluator->graph;
@@ -90,6 +108,28 @@ static Value native_add_loss(Evaluator *evaluator, const Value *arguments) {
     if (evaluator->terms.items[i].value == term) return NONE;
   PUSH(evaluator->arena, evaluator->terms, (Output){.name = name, .value = term});
   return NONE;
+}
+
+static Value native_add_metric(Evaluator *evaluator, const Value *arguments) {
+  if (evaluator->purpose != FOR_MODEL) fail(evaluator, "only the model can call this");
+  const Node *value = mean_of_cells(evaluator->graph, outside_scan(evaluator, arguments[0]));
+  const char *name = to_string(evaluator, arguments[1], "`name`");
+  if (!*name) fail(evaluator, "a metric's name cannot be empty");
+  PUSH(evaluator->arena, evaluator->added_metrics, (Output){.name = name, .value = value});
+  return NONE;
+}
+
+static Value native_with_mask(Evaluator *evaluator, const Value *arguments) {
+  const Node *x = to_tensor(evaluator, arguments[0]);
+  *table_place(&evaluator->masks, &x->id, sizeof x->id) =
+      is_none(arguments[1]) ? NULL : (void *)to_type(evaluator, arguments[1], TYPE_BOOL);
+  return tensor_value(x);
+}
+
+static Value native_mask_of(Evaluator *evaluator, const Value *arguments) {
+  const Node *x = to_tensor(evaluator, arguments[0]);
+  const Node *mask = table_find(&evaluator->masks, &x->id, sizeof x->id);
+  return mask ? tensor_value(mask) : NONE;
 }
 
 static Value native_grad(Evaluator *evaluator, const Value *arguments) {
@@ -213,10 +253,15 @@ const NativeEntry training_natives[] = {
     {"step", native_step},
     {"epoch", native_epoch},
     {"steps_per_epoch", native_steps_per_epoch},
+    {"saved_steps", native_saved_steps},
+    {"batch_rows", native_batch_rows},
     {"batch_mean", native_batch_mean},
     {"data_mean", native_data_mean},
     {"first_batch_mean", native_first_batch_mean},
     {"add_loss", native_add_loss},
+    {"add_metric", native_add_metric},
+    {"with_mask", native_with_mask},
+    {"mask_of", native_mask_of},
     {"grad", native_grad},
     {"constrain", native_constrain},
     {"as_index", native_as_index},
