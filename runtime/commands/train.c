@@ -3,6 +3,7 @@
 #include "runtime/commands/run_entry.h"
 #include "runtime/commands/weights_choice.h"
 #include "runtime/engine/footprint.h"
+#include "runtime/formats/inputs.h"
 #include "runtime/report/page.h"
 #include "runtime/run/definition.h"
 #include "runtime/support/clock.h"
@@ -168,7 +169,8 @@ static bool gather_findings(Training *training) {
   double now = seconds_now();
   double deadline = now + fmax(PREDICTION_SECONDS, (now - session->started) * PREDICTION_SHARE);
   if (!findings_compare(findings, engine, rows, batch_size,
-                        fmin(deadline, training->stopper.deadline), &session->error))
+                        fmin(deadline, training->stopper.deadline), &session->error) ||
+      !inputs_check(&session->error))
     return false;
   Pass step = sweep_from(engine, TFCC_TRAIN, &data->train, batch_size, 0).pass;
   step.end = step.batch_size;

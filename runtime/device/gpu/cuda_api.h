@@ -33,6 +33,7 @@ typedef struct {
 // X(name, value)
 #define CUDA_CONSTANTS(X)                                                                          \
   X(CUDA_ERROR_OUT_OF_MEMORY, 2)                                                                   \
+  X(CUDA_ERROR_NOT_INITIALIZED, 3)                                                                 \
   X(CUDA_ERROR_STUB_LIBRARY, 34)                                                                   \
   X(CUDA_ERROR_DEVICE_UNAVAILABLE, 46)                                                             \
   X(CUDA_ERROR_NO_DEVICE, 100)                                                                     \

@@ -24,6 +24,9 @@ bool driver_check(const Driver *driver, CUresult result, const char *call, Error
 
 static bool explain_start(const Driver *driver, CUresult result, Error *error) {
   switch (result) {
+  case CUDA_ERROR_NOT_INITIALIZED:
+    return FAIL(error, "CUDA did not start, as happens in a process that was forked after its "
+                       "parent used a GPU; fork first, or start the process afresh");
   case CUDA_ERROR_STUB_LIBRARY:
     return FAIL(error,
                 "libcuda.so.1 is the toolkit's stub, not a driver; take its stubs folder out "
