@@ -46,6 +46,32 @@ Test(import_arrays, netcdf_is_unpacked) {
   cr_assert_str_eq(npy_text("w/rain.npy"), "f32[2] 0.25 nan");
 }
 
+Test(import_arrays, netcdf_says_what_is_unsigned_and_missing) {
+  const char *const cases[][2] = {
+      {"i1", "f32[3] 1 2 nan"},           {"u1", "u8[3] 1 2 255"},
+      {"i2", "f32[3] 1 2 nan"},           {"u2", "f32[3] 1 2 nan"},
+      {"i4", "f64[3] 1 2 nan"},           {"u4", "f64[3] 1 2 nan"},
+      {"i8", "f64[3] 1 2 nan"},           {"u8", "f64[3] 1 2 nan"},
+      {"f4", "f32[3] 1 2 nan"},           {"f8", "f64[3] 1 2 nan"},
+      {"packed_u1", "f32[3] 0.5 1 nan"},  {"own_fill", "f32[3] 1 -32767 nan"},
+      {"unsigned", "u8[3] 1 200 254"},    {"unsigned_range", "f32[3] nan 65529 nan"},
+      {"signed", "i8[3] 1 -56 2"},        {"range", "f32[3] 8 20 nan"},
+      {"float_range", "f32[3] 8 20 nan"}, {"unpacked_range", "f32[3] 204 210 nan"},
+      {"least", "f32[3] nan 0.1 5"},      {"most", "f64[3] -1 0 nan"},
+      {"many", "f32[3] 1 nan 3"},         {"text", "f32[3] 1 nan 3"},
+  };
+  const char *names = "";
+  for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
+    names = formatted("%s %s", names, cases[i][0]);
+  assert_contains(run_command("tfcc import " FIXTURES "/conventions.nc.gz %s -o out", names).err,
+                  "the 255s of u1 stay numbers");
+  for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
+    cr_expect_str_eq(npy_text(formatted("out/%s.npy", cases[i][0])), cases[i][1], "%s",
+                     cases[i][0]);
+  must_run("tfcc import " FIXTURES "/counts.h5.gz -o plain");
+  cr_assert_str_eq(npy_text("plain/counts.npy"), "u16[2] 1 65535");
+}
+
 Test(import_arrays, refusals_write_nothing) {
   must_run("gunzip <" FIXTURES
            "/arrays.h5.gz >a.h5 && cp a.h5 other.h5 && head -c 3000 a.h5 >cut.h5");
@@ -57,6 +83,7 @@ Test(import_arrays, refusals_write_nothing) {
       {"a.h5 y flags -o out.npy", "holds only one array"},
       {"a.h5 -o out.model", "holds arrays but no model"},
       {"cut.h5 -o out", "cut.h5 is truncated or damaged"},
+      {FIXTURES "/conventions.nc.gz -o out", "the scale_factor of bands"},
       {FIXTURES "/hollow.h5.gz -o out", "expand past the limit"},
   };
   for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)

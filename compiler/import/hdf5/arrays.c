@@ -1,5 +1,6 @@
 #include "compiler/import/hdf5/arrays.h"
 
+#include "compiler/import/hdf5/conventions.h"
 #include "compiler/import/spelling.h"
 #include "runtime/formats/file.h"
 #include "runtime/formats/inputs.h"
@@ -10,7 +11,7 @@
 #include <math.h>
 #include <sys/stat.h>
 
-enum { SLAB_VALUES = 1 << 20, MOST_SLAB_VALUES = 1 << 25, MOST_MARKERS = 8 };
+enum { SLAB_VALUES = 1 << 20, MOST_SLAB_VALUES = 1 << 25 };
 
 // NetCDF stores a dimension without coordinates as an array that was never written.
 static bool is_bare_dimension(const Hdf5 *file, const Hdf5Array *array) {
@@ -34,39 +35,27 @@ typedef struct {
   const Hdf5Array *array;
   const char *path;
   NumberType type; // that is written
-  bool is_packed;
-  double scale, offset;
-  double markers[MOST_MARKERS + 2]; // of missing values
-  int marker_count;
-  int64_t missing;
-  bool is_taken; // by a file that the user did not name, which must hold the same
+  bool is_taken;   // by a file that the user did not name, which must hold the same
+  Conventions conventions;
+  int64_t marked, invalid; // values that are missing by a marker, and by the limits
+  bool holds_255;
 } Conversion;
-
-static void read_conventions(const Hdf5 *file, Conversion *conversion) {
-  const double never_written = 9.969209968386869e36; // NetCDF's default for floats
-  const char *path = conversion->array->path;
-  NumberType stored = conversion->array->form.type;
-  conversion->scale = 1;
-  conversion->is_packed = hdf5_numbers(file, path, "scale_factor", &conversion->scale, 1) +
-                          hdf5_numbers(file, path, "add_offset", &conversion->offset, 1);
-  int count = hdf5_numbers(file, path, "missing_value", conversion->markers, MOST_MARKERS);
-  count += hdf5_numbers(file, path, "_FillValue", conversion->markers + count, 1);
-  if (stored >= NUMBER_F32) conversion->markers[count++] = never_written;
-  for (int i = 0; stored == NUMBER_F32 && i < count; i++)
-    conversion->markers[i] = (float)conversion->markers[i];
-  conversion->marker_count = count;
-  conversion->type = stored;
-}
 
 // Rewrites doubles in place as the conversion's type.
 static void decode_slab(Conversion *conversion, unsigned char *slab, int64_t count) {
+  const Conventions *conventions = &conversion->conventions;
   for (size_t i = 0; i < (size_t)count; i++) {
     double value;
     memcpy(&value, slab + i * sizeof value, sizeof value);
-    for (int k = 0; k < conversion->marker_count; k++)
-      if (value == conversion->markers[k]) value = NAN;
-    conversion->missing += isnan(value) != 0;
-    if (conversion->is_packed) value = value * conversion->scale + conversion->offset;
+    value = conventions_stored(conventions, value);
+    bool is_marked = conventions_marks(conventions, value);
+    bool is_invalid =
+        !is_marked && (value < conventions->limits[0] || value > conventions->limits[1]);
+    conversion->marked += is_marked;
+    conversion->invalid += is_invalid;
+    if (is_marked || is_invalid) value = NAN;
+    conversion->holds_255 |= value == UINT8_MAX;
+    if (conventions->is_packed) value = value * conventions->scale + conventions->offset;
     if (conversion->type == NUMBER_F32)
       memcpy(slab + i * sizeof(float), &(float){(float)value}, sizeof(float));
     else
@@ -78,7 +67,7 @@ static void decode_slab(Conversion *conversion, unsigned char *slab, int64_t cou
 static bool copy_values(const Hdf5 *file, Conversion *conversion, FILE *stream, Error *error) {
   const Hdf5Array *array = conversion->array;
   int64_t size = array_size(&array->form), rows = array->form.rank ? array->form.shape[0] : 1;
-  conversion->missing = 0;
+  conversion->marked = conversion->invalid = 0;
   if (size == 0) return true;
   int64_t width = size / rows; // a chunk is best decompressed once
   int64_t unit = array->chunk_rows <= MOST_SLAB_VALUES / width ? array->chunk_rows : 1;
@@ -88,7 +77,7 @@ static bool copy_values(const Hdf5 *file, Conversion *conversion, FILE *stream, 
   bool done = buffer_allocate(&slab, (size_t)(step * width) * sizeof(double), file->name, error);
   for (int64_t first = 0; done && first < rows; first += step) {
     int64_t part = rows - first < step ? rows - first : step;
-    done = hdf5_read(file, array, first, part, decodes ? NUMBER_F64 : conversion->type, slab.data,
+    done = hdf5_read(file, array, first, part, decodes ? NUMBER_F64 : array->form.type, slab.data,
                      error);
     if (done && decodes) decode_slab(conversion, slab.data, part * width);
     if (!done || !stream) continue;
@@ -99,16 +88,32 @@ static bool copy_values(const Hdf5 *file, Conversion *conversion, FILE *stream, 
   return done;
 }
 
+// Integers stay, unless they are packed or some are missing. Limits that are floats, and would
+// exclude most of the packed values, are those of the unpacked ones.
+static bool choose_type(const Hdf5 *file, Conversion *conversion, Error *error) {
+  Conventions *conventions = &conversion->conventions;
+  conversion->type = conventions->type;
+  if (conventions->type >= NUMBER_F32) return true;
+  bool counts = conventions->is_packed ? conventions->limits_may_be_unpacked
+                                       : conventions_can_mask(conventions);
+  if (counts && !copy_values(file, conversion, NULL, error)) return false;
+  if (conventions->limits_may_be_unpacked &&
+      2 * conversion->invalid > array_size(&conversion->array->form) - conversion->marked)
+    conventions_pack_limits(conventions);
+  if (conventions->is_packed || conversion->marked || conversion->invalid)
+    conversion->type = number_size(conventions->type) <= 2 ? NUMBER_F32 : NUMBER_F64;
+  return true;
+}
+
 static bool convert(const Hdf5 *file, Conversion *conversion, Error *error) {
+  if (!choose_type(file, conversion, error)) return false;
+  if (conversion->conventions.keeps_default_fill && conversion->holds_255)
+    fprintf(stderr,
+            "tfcc: note: the 255s of %s stay numbers; if they are cells that were never written, "
+            "give it that _FillValue\n",
+            printable(file->arena, conversion->array->path));
   Array form = conversion->array->form;
-  read_conventions(file, conversion);
-  if (form.type < NUMBER_F32) { // integers stay, unless they are packed or some are missing
-    if (!conversion->is_packed && conversion->marker_count &&
-        !copy_values(file, conversion, NULL, error))
-      return false;
-    if (conversion->is_packed || conversion->missing)
-      conversion->type = form.type = number_size(form.type) <= 2 ? NUMBER_F32 : NUMBER_F64;
-  }
+  form.type = conversion->type;
   Replacement output;
   if (!replacement_begin(&output, conversion->path, error)) return false;
   hdf5_remove_on_crash(output.temporary);
@@ -125,8 +130,10 @@ static bool convert(const Hdf5 *file, Conversion *conversion, Error *error) {
   replacement_abandon(&output);
   if (!done) return false;
   printf("%s: %s%s%s", conversion->path, number_name(form.type),
-         tuple_text(form.rank, form.shape).text, conversion->is_packed ? ", unpacked" : "");
-  if (conversion->missing) printf(", with %" PRId64 " missing as NaN", conversion->missing);
+         tuple_text(form.rank, form.shape).text,
+         conversion->conventions.is_packed ? ", unpacked" : "");
+  int64_t missing = conversion->marked + conversion->invalid;
+  if (missing) printf(", with %" PRId64 " missing as NaN", missing);
   putchar('\n');
   return true;
 }
@@ -149,8 +156,9 @@ static bool choose(Choices *choices, const Hdf5Array *array, const char *stem, E
                          : arena_format(arena, "%s/%s.npy", choices->output, stem);
   struct stat status;
   bool is_taken = path != choices->output && stat(path, &status) == 0 && status.st_size > 0;
-  PUSH(arena, choices->conversions,
-       (Conversion){.array = array, .path = path, .is_taken = is_taken});
+  Conversion conversion = {.array = array, .path = path, .is_taken = is_taken};
+  if (!conventions_read(choices->file, array, &conversion.conventions, error)) return false;
+  PUSH(arena, choices->conversions, conversion);
   return true;
 }
 

@@ -22,7 +22,7 @@
   X(H5P_CLS_FILE_ACCESS_ID_g) X(H5P_CLS_LINK_ACCESS_ID_g) X(H5T_NATIVE_UINT8_g)                    \
   X(H5T_NATIVE_INT8_g) X(H5T_NATIVE_UINT16_g) X(H5T_NATIVE_INT16_g) X(H5T_NATIVE_UINT32_g)         \
   X(H5T_NATIVE_INT32_g) X(H5T_NATIVE_UINT64_g) X(H5T_NATIVE_INT64_g) X(H5T_NATIVE_FLOAT_g)         \
-  X(H5T_NATIVE_DOUBLE_g)
+  X(H5T_NATIVE_DOUBLE_g) X(H5Pget_fill_value)
 // clang-format on
 
 static struct {
@@ -107,6 +107,7 @@ static const char *describe_storage(hid_t creation, Hdf5Array *array) {
   H5D_layout_t layout = h5.H5Pget_layout(creation);
   if (layout == H5D_VIRTUAL || h5.H5Pget_external_count(creation) != 0)
     return "keeps its values in other files; `h5repack -l CONTI` gathers them";
+  h5.H5Pget_fill_value(creation, *h5.H5T_NATIVE_DOUBLE_g, &array->fill);
   hsize_t chunk[H5S_MAX_RANK];
   if (layout == H5D_CHUNKED && h5.H5Pget_chunk(creation, H5S_MAX_RANK, chunk) > 0 && chunk[0])
     array->chunk_rows = (int64_t)chunk[0];
@@ -299,6 +300,19 @@ Hdf5Texts hdf5_texts(const Hdf5 *file, const char *path, const char *attribute) 
 const char *hdf5_text(const Hdf5 *file, const char *path, const char *attribute) {
   Hdf5Texts texts = hdf5_texts(file, path, attribute);
   return texts.count == 1 ? texts.items[0] : NULL;
+}
+
+bool hdf5_has_attribute(const Hdf5 *file, const char *path, const char *attribute) {
+  Attribute found = open_attribute(file, path, attribute);
+  close_attribute(found);
+  return found.count;
+}
+
+bool hdf5_attribute_is_float(const Hdf5 *file, const char *path, const char *attribute) {
+  Attribute found = open_attribute(file, path, attribute);
+  bool is_float = found.count && h5.H5Tget_class(found.type) == H5T_FLOAT;
+  close_attribute(found);
+  return is_float;
 }
 
 int hdf5_numbers(const Hdf5 *file, const char *path, const char *attribute, double *values,

@@ -10,6 +10,7 @@ typedef struct {
   Array form;          // type and shape; no data
   const char *problem; // why it cannot be read, as in "holds text", or NULL
   int64_t chunk_rows;  // how many rows are best read together
+  double fill;         // what a cell holds that was never written
 } Hdf5Array;
 
 // Zeroed, or after a failure to open, it may still be closed.
@@ -44,6 +45,8 @@ bool hdf5_read(const Hdf5 *file, const Hdf5Array *array, int64_t first, int64_t 
 // another kind, has no values.
 Hdf5Texts hdf5_texts(const Hdf5 *file, const char *path, const char *attribute);
 const char *hdf5_text(const Hdf5 *file, const char *path, const char *attribute); // or NULL
+bool hdf5_has_attribute(const Hdf5 *file, const char *path, const char *attribute);
+bool hdf5_attribute_is_float(const Hdf5 *file, const char *path, const char *attribute);
 // Returns how many there are, or 0 if more than `most`.
 int hdf5_numbers(const Hdf5 *file, const char *path, const char *attribute, double *values,
                  int most);
