@@ -17,6 +17,8 @@ typedef struct {
   Error *error;
 } Reader;
 
+enum { VALUE_METADATA = 4, NODE_METADATA = 9, GRAPH_METADATA = 16 }; // fields of onnx.proto
+
 static bool read_graph(Reader *reader, const Onnx__GraphProto *proto, OnnxGraph *graph);
 
 static const char *or_empty(const char *text) {
@@ -41,6 +43,31 @@ static void *decode(Reader *reader, const ProtobufCMessageDescriptor *message, B
   reader->stack_start = (uintptr_t)__builtin_frame_address(0);
   ProtobufCAllocator allocator = {allocate_unless_deep, leave_to_arena, reader};
   return protobuf_c_message_unpack(message, &allocator, bytes.size, bytes.data);
+}
+
+// The value of a key in a message's metadata_props, which an older onnx.proto does not know.
+static const char *metadata(Reader *reader, const ProtobufCMessage *message, unsigned number,
+                            const char *key) {
+  const ProtobufCFieldDescriptor *field =
+      protobuf_c_message_descriptor_get_field(message->descriptor, number);
+  size_t count = message->n_unknown_fields;
+  Onnx__StringStringEntryProto **known = NULL;
+  if (field) {
+    memcpy(&count, (const char *)message + field->quantifier_offset, sizeof count);
+    memcpy((void *)&known, (const char *)message + field->offset, sizeof known);
+  }
+  for (size_t i = 0; i < count; i++) {
+    const Onnx__StringStringEntryProto *entry = known ? known[i] : NULL;
+    if (!known && message->unknown_fields[i].tag == number) {
+      Bytes bytes = {message->unknown_fields[i].data, message->unknown_fields[i].len};
+      for (bool more = true; more && bytes.size; bytes = bytes_from(bytes, 1))
+        more = *bytes.data & 0x80; // the length comes first
+      Reader own = *reader;
+      entry = decode(&own, &onnx__string_string_entry_proto__descriptor, bytes);
+    }
+    if (entry && strcmp(or_empty(entry->key), key) == 0) return or_empty(entry->value);
+  }
+  return "";
 }
 
 // ---- Tensors ----
@@ -111,6 +138,8 @@ static bool read_constant(Reader *reader, const Onnx__TensorProto *proto, OnnxCo
 
 static OnnxDeclaration read_declaration(Reader *reader, const Onnx__ValueInfoProto *proto) {
   OnnxDeclaration declaration = {.name = or_empty(proto->name), .obstacle = "is not a tensor"};
+  declaration.folded_from =
+      metadata(reader, &proto->base, VALUE_METADATA, "pkg.onnxscript.optimizer.folded_from");
   if (!proto->type || proto->type->value_case != ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE)
     return declaration;
   const Onnx__TypeProto__Tensor *tensor = proto->type->tensor_type;
@@ -132,7 +161,7 @@ static OnnxDeclaration read_declaration(Reader *reader, const Onnx__ValueInfoPro
 
 static const OnnxConstant *listed_numbers(Reader *reader, const void *data, NumberType type,
                                           int rank, size_t count) {
-  OnnxConstant constant = {"", array_dense(data, type, rank, (int64_t[]){(int64_t)count}), NULL};
+  OnnxConstant constant = {"", .array = array_dense(data, type, rank, (int64_t[]){(int64_t)count})};
   return arena_copy(reader->arena, &constant, sizeof constant);
 }
 
@@ -197,6 +226,7 @@ static bool read_node(Reader *reader, const Onnx__NodeProto *proto, OnnxNode *no
   Arena *arena = reader->arena;
   node->name = or_empty(proto->name);
   node->kind = kind_of(reader, proto->domain, proto->op_type);
+  node->call = metadata(reader, &proto->base, NODE_METADATA, "pkg.torch.onnx.fx_node");
   for (size_t i = 0; i < proto->n_input; i++) PUSH(arena, node->inputs, or_empty(proto->input[i]));
   for (size_t i = 0; i < proto->n_output; i++)
     PUSH(arena, node->outputs, or_empty(proto->output[i]));
@@ -274,6 +304,8 @@ bool onnx_read(Arena *arena, const char *path, Bytes bytes, OnnxFile *file, Erro
     if (is_standard(model->opset_import[i]->domain)) file->opset = model->opset_import[i]->version;
   for (size_t i = 0; i < model->n_functions; i++)
     if (!read_function(&reader, model->functions[i], file)) return false;
+  file->graph.signature = metadata(&reader, &model->graph->base, GRAPH_METADATA,
+                                   "pkg.torch.export.ExportedProgram.graph_signature");
   return read_graph(&reader, model->graph, &file->graph);
 }
 

@@ -8,10 +8,14 @@ enum { ONNX_MAX_RANK = 16 }; // the language's limit
 
 typedef struct OnnxGraph OnnxGraph;
 
+typedef enum { STORED_AS_EITHER, STORED_AS_PARAMETER, STORED_AS_CONSTANT } StoredAs;
+
 typedef struct {
   const char *name;
   Array array;
   const char *obstacle; // if not NULL, why there is no array: "holds strings"
+  StoredAs role;        // these two come from the signature, if there is one
+  const char *member;   // the parameter or buffer that it was made from, or NULL
 } OnnxConstant;
 
 // At most one of the values is there.
@@ -29,6 +33,7 @@ typedef struct {
   int position;     // in its graph, from 1
   LIST(const char *) inputs, outputs;
   LIST(OnnxAttribute) attributes;
+  const char *call; // in PyTorch, see signature.h
 } OnnxNode;
 
 enum { OPEN_LENGTH = -1 };
@@ -41,12 +46,14 @@ typedef struct {
   Shape shape;
   const char *axis_names[ONNX_MAX_RANK];
   const char *obstacle;
+  const char *folded_from; // see signature.h
 } OnnxDeclaration;
 
 struct OnnxGraph {
   LIST(OnnxNode) nodes;
   LIST(OnnxConstant) initializers;
   LIST(OnnxDeclaration) inputs, outputs, others;
+  const char *signature;
 };
 
 typedef struct {

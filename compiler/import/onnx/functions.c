@@ -66,7 +66,8 @@ static bool copy_nodes(Inliner *inliner, const Call *call, const OnnxGraph *from
   if (call->depth > MOST_DEPTH) return false;
   for (int i = 0; i < from->nodes.count; i++) {
     const OnnxNode *node = &from->nodes.items[i];
-    OnnxNode copy = {node->name, node->kind, .position = node->position};
+    OnnxNode copy = {node->name, node->kind, .position = node->position,
+                     .call = call->function ? "" : node->call};
     if (call->function) copy.position = call->caller->position;
     if (call->function && *call->caller->name) copy.name = call->caller->name;
     for (int k = 0; k < node->inputs.count; k++)
@@ -87,7 +88,7 @@ static bool copy_nodes(Inliner *inliner, const Call *call, const OnnxGraph *from
 }
 
 static bool copy_graph(Inliner *inliner, const Call *call, const OnnxGraph *from, OnnxGraph *to) {
-  *to = (OnnxGraph){.inputs = from->inputs, .others = from->others};
+  *to = (OnnxGraph){.inputs = from->inputs, .others = from->others, .signature = from->signature};
   for (int i = 0; i < from->initializers.count; i++) {
     OnnxConstant constant = from->initializers.items[i];
     constant.name = renamed(inliner, call, constant.name);

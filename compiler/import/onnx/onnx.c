@@ -4,7 +4,9 @@
 
 #include "compiler/import/onnx/edges.h"
 #include "compiler/import/onnx/functions.h"
+#include "compiler/import/onnx/signature.h"
 #include "compiler/import/onnx/tensor/tensor.h"
+#include "compiler/import/onnx/ties.h"
 #include "compiler/import/onnx/translate.h"
 #include "compiler/import/spelling.h"
 
@@ -29,9 +31,9 @@ static bool is_whole(const Draft *draft) {
   return draft->source.length;
 }
 
-static Draft draft_with_batch(Import *import, const OnnxFile *file, const Edges *edges,
+static Draft draft_with_batch(Import *import, const OnnxFile *file, Table *tied, const Edges *edges,
                               int64_t batch) {
-  Translator *t = translator_start(import->arena, file, batch);
+  Translator *t = translator_start(import->arena, file, batch, tied);
   Draft draft = {t, .source.arena = import->arena};
   translate_inputs(t, edges);
   translate_nodes(t, &file->graph);
@@ -52,17 +54,18 @@ static bool drafts_agree(const Draft *a, const Draft *b) {
 
 // Shapes are folded with a definite batch, and two different ones must give the same model. A graph
 // that fails with them for another reason than mixing was traced with one example, and bound to it.
-static Draft draft_with_open_batch(Import *import, const OnnxFile *file, const Edges *edges) {
-  Draft draft = draft_with_batch(import, file, edges, 2);
+static Draft draft_with_open_batch(Import *import, const OnnxFile *file, Table *tied,
+                                   const Edges *edges) {
+  Draft draft = draft_with_batch(import, file, tied, edges, 2);
 
   if (is_whole(&draft)) {
-    Draft other = draft_with_batch(import, file, edges, 3);
+    Draft other = draft_with_batch(import, file, tied, edges, 3);
     if (drafts_agree(&draft, &other)) return draft;
     if (other.translator->refusals.count) return draft; // traced with two
     PUSH(import->arena, draft.translator->refusals,
          (Remark){"the graph", "what it computes depends on the size of the batch"});
   } else if (!draft.translator->mixes_examples) {
-    return draft_with_batch(import, file, edges, 1);
+    return draft_with_batch(import, file, tied, edges, 1);
   }
   for (int i = 0; i < edges->inputs.count; i++) {
     const GraphInput *input = &edges->inputs.items[i];
@@ -76,14 +79,28 @@ static Draft draft_with_open_batch(Import *import, const OnnxFile *file, const E
   return draft;
 }
 
-static Draft best_draft(Import *import, const OnnxFile *file, const Edges *edges) {
-  if (edges->batch == OPEN_LENGTH) return draft_with_open_batch(import, file, edges);
-  Draft draft = draft_with_batch(import, file, edges, edges->batch ? edges->batch : 1);
+static Draft best_draft(Import *import, const OnnxFile *file, Table *tied, const Edges *edges) {
+  if (edges->batch == OPEN_LENGTH) return draft_with_open_batch(import, file, tied, edges);
+  Draft draft = draft_with_batch(import, file, tied, edges, edges->batch ? edges->batch : 1);
   if (!edges->is_guess || !draft.translator->mixes_examples) return draft;
   Edges whole = edges_without_batch(import->arena, edges);
-  draft = draft_with_batch(import, file, &whole, 1);
+  draft = draft_with_batch(import, file, tied, &whole, 1);
   translator_note(draft.translator, "the first axis is no batch, so one example is a whole input; "
                                     "--batch-axis names another axis");
+  return draft;
+}
+
+static Draft tied_draft(Import *import, const OnnxFile *file, const Edges *edges) {
+  Table *tied = arena_copy(import->arena, &(Table){.arena = import->arena}, sizeof(Table));
+  Draft draft = best_draft(import, file, tied, edges);
+  for (const char *name = NULL;
+       !draft.translator->refusals.count && (name = find_ties(draft.translator, &draft.weights));) {
+    draft = best_draft(import, file, tied, edges);
+    if (draft.translator->refusals.count)
+      PUSH(import->arena, draft.translator->refusals,
+           (Remark){name, "it is used in several ways, and has to train as one tensor; that fails "
+                          "as said above"});
+  }
   return draft;
 }
 
@@ -101,7 +118,7 @@ static void add_heading(Import *import, const OnnxFile *file) {
   text_add(&import->source, "\n");
 }
 
-static void add_weight(Import *import, const ScriptWeight *weight, Table *holders) {
+static void add_weight(Import *import, const ScriptWeight *weight) {
   Array array = weight->array;
   if (array.type != number_type_of(weight->type) || !array_is_dense(&array)) {
     int64_t size = array_size(&array);
@@ -111,14 +128,6 @@ static void add_weight(Import *import, const ScriptWeight *weight, Table *holder
     array = array_dense(cells, number_type_of(weight->type), array.rank, array.shape);
   }
   import_weight(import, weight->name, array);
-
-  const Provenance *source = weight->provenance;
-  if (!source || !source->is_learned || source->size != array_size(&array)) return;
-  void **holder = table_place(holders, &source, sizeof source);
-  if (*holder)
-    import_note(import, "%s and %s are one tensor in the file, but will be trained apart",
-                (const char *)*holder, weight->name);
-  *holder = (void *)weight->name;
 }
 
 bool import_onnx(Import *import, Error *error) {
@@ -129,17 +138,18 @@ bool import_onnx(Import *import, Error *error) {
       !onnx_find_edges(import, &file.graph, &edges, error))
     return false;
   if (!file.graph.outputs.count) return FAIL(error, "%s has no outputs", import->path);
-  Draft draft = best_draft(import, &file, &edges);
-  const Translator *t = draft.translator;
+  onnx_apply_signature(import->arena, &file.graph);
+  Draft draft = tied_draft(import, &file, &edges);
+  Translator *t = draft.translator;
   for (int i = 0; i < t->refusals.count; i++)
     import_refuse(import, t->refusals.items[i].place, "%s", t->refusals.items[i].cause);
   if (import->refusals.count) return true;
 
+  note_doubts(t, &draft.weights);
   for (int i = 0; i < t->notes.count; i++) import_note(import, "%s", t->notes.items[i]);
   add_heading(import, &file);
   text_add(&import->source, "%s", draft.source.bytes);
-  Table holders = {.arena = import->arena};
   for (int i = 0; i < draft.weights.weights.count; i++)
-    add_weight(import, &draft.weights.weights.items[i], &holders);
+    add_weight(import, &draft.weights.weights.items[i]);
   return true;
 }

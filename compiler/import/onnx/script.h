@@ -3,26 +3,45 @@
 #pragma once
 
 #include "compiler/import/import.h"
+#include "compiler/import/onnx/file.h"
 #include "ir/support/table.h"
 
-// The constant of the file that a known tensor was made from.
-typedef struct {
+typedef struct Tensor Tensor;
+
+// Where the cells of a known tensor come from: a tensor that the file stores, or a copy that was
+// made of some. A copy has the name and the flags of its first stored part.
+typedef struct Provenance {
   const char *name;
-  int64_t size;
-  bool is_learned; // ONNX does not tell, so this is a guess
+  const Array *cells; // of which the tensor is a view
+  int64_t width;      // from one of those to the next, in bytes
+  bool is_learned;    // a guess, unless the role is known
+  StoredAs role;
+  bool is_uniform;
+  bool may_be_merged; // by the exporter, out of several equal parameters
+
+  const Tensor *const *parts; // of a copy, each of whose rows has a piece of every part
+  int64_t rows;
+
+  unsigned char *held; // a bit for each cell; this and the rest belong to ties.c
+  bool is_held_whole, is_tied, is_parted;
 } Provenance;
 
 typedef struct {
   const char *name; // within its layer: "kernel"
   Array array;      // of any layout and type
   TfccType type;
-  const Provenance *provenance;
+  Provenance *provenance;
+  bool is_trained;
+  bool is_shared;        // between nodes
+  bool is_folded;        // with a batch normalization
+  bool has_fixed_fellow; // its layer would also train a constant
 } ScriptWeight;
 
 // What one `name = "..."`, param or state holds. Terms that share weights share this.
 typedef struct {
   const char *name;
   LIST(ScriptWeight) weights;
+  const void *first_user;
 } WeightSet;
 
 typedef enum { TERM_EXPRESSION, TERM_INPUT, TERM_PARAM, TERM_STATE } TermKind;
@@ -37,7 +56,7 @@ typedef struct Term {
   const struct Term *const *operands;
   int operand_count;
   const WeightSet *weights; // an expression that has them is a call, and gets their name
-  const char *name;         // of an input
+  const char *name;         // of an input; it also keeps the equal terms of random calls apart
 } Term;
 
 typedef struct {

@@ -1,10 +1,10 @@
 #include "compiler/import/onnx/translate.h"
 
 #include "compiler/import/onnx/operators/operators.h"
+#include "compiler/import/onnx/stored.h"
 
 #include <inttypes.h>
 
-enum { SMALLEST_UNNAMED_WEIGHT = 5 }; // smaller ones are scales of a Resize, and the like
 static const int64_t spare_cells = INT64_C(1) << 27;
 
 static const Tensor failed;
@@ -48,10 +48,16 @@ static void survey(Translator *t, const OnnxGraph *graph) {
   }
 }
 
-Translator *translator_start(Arena *arena, const OnnxFile *file, int64_t batch) {
+Translator *translator_start(Arena *arena, const OnnxFile *file, int64_t batch, Table *tied) {
   Translator *t = NEW(arena, Translator);
   *t = (Translator){arena, file->opset, batch, script_start(arena), .cells_left = spare_cells};
-  t->values = t->readers = t->declarations = t->weight_sets = (Table){.arena = arena};
+  t->values = t->readers = t->declarations = t->weight_sets = t->alike = (Table){.arena = arena};
+  t->tied = tied;
+  t->exporter = exporter_of(file);
+  t->has_signature = *file->graph.signature;
+  t->has_initializers = t->exporter != EXPORTER_OTHER;
+  for (int i = 0; i < file->graph.initializers.count; i++)
+    t->has_initializers |= type_is_float(file->graph.initializers.items[i].array.type);
   survey(t, &file->graph);
   return t;
 }
@@ -84,21 +90,6 @@ bool translator_attempt(Translator *t, const char *place, void (*action)(Transla
   t->place = outer_place;
   t->escape = outer_escape;
   return is_done;
-}
-
-static void define_initializer(Translator *t, void *context) {
-  const OnnxConstant *constant = context;
-  if (constant->obstacle) step_refuse(t, "it %s", constant->obstacle);
-  Tensor *x = constant_of_array(t, &constant->array);
-  shape_check(t, &x->shape);
-  int64_t size = shape_size(&x->shape);
-  bool is_named_so = strstr(constant->name, "weight") || strstr(constant->name, "bias");
-  Provenance provenance = {constant->name, size,
-                           type_is_float(x->type) &&
-                               (size >= SMALLEST_UNNAMED_WEIGHT || is_named_so)};
-  x->provenance = arena_copy(t->arena, &provenance, sizeof provenance);
-  t->cells_left += 8 * size;
-  translator_define(t, constant->name, x);
 }
 
 // ---- What can be told of a node without its inputs ----
@@ -191,13 +182,7 @@ static void translate_node(Translator *t, void *context) {
 }
 
 void translate_nodes(Translator *t, const OnnxGraph *graph) {
-  for (int i = 0; i < graph->initializers.count; i++) {
-    OnnxConstant *constant = &graph->initializers.items[i];
-    if (readers_of(t, constant->name).count &&
-        !translator_attempt(t, FORMAT(t, "initializer %s", constant->name), define_initializer,
-                            constant))
-      translator_define(t, constant->name, NULL);
-  }
+  translate_initializers(t, graph);
   for (int i = 0; i < graph->nodes.count; i++) {
     OnnxNode *node = &graph->nodes.items[i];
     if (translator_attempt(t, place_of(t, node), translate_node, node)) continue;

@@ -4,7 +4,7 @@
 #include "compiler/import/onnx/translator.h"
 
 // `batch` is the number of examples that the graph's shapes are to be read with.
-Translator *translator_start(Arena *arena, const OnnxFile *file, int64_t batch);
+Translator *translator_start(Arena *arena, const OnnxFile *file, int64_t batch, Table *tied);
 
 // NULL marks a value that could not be imported. Whatever reads it is passed over in silence.
 void translator_define(Translator *t, const char *name, const Tensor *value);

@@ -22,6 +22,10 @@ void translator_note(Translator *t, const char *note) {
   PUSH(t->arena, t->notes, note);
 }
 
+void translator_doubt(Translator *t, Doubt doubt, const char *name) {
+  PUSH(t->arena, t->doubts[doubt], name);
+}
+
 // ---- Values ----
 
 Readers readers_of(const Translator *t, const char *value) {

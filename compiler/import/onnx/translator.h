@@ -6,7 +6,6 @@
 
 #include <setjmp.h>
 
-typedef struct Tensor Tensor;
 typedef struct Operator Operator;
 
 // A node with the tensors that it was given. One that the file leaves out is NULL.
@@ -20,6 +19,19 @@ typedef struct {
   const char *place, *cause;
 } Remark;
 
+typedef enum { EXPORTER_OTHER, EXPORTER_TORCHSCRIPT, EXPORTER_DYNAMO } Exporter;
+
+// How a tensor is trained, where the file leaves that open.
+typedef enum {
+  DOUBT_TRAINED,
+  DOUBT_FIXED,
+  DOUBT_SHARED,
+  DOUBT_APART,
+  DOUBT_TRANSPOSED,
+  DOUBT_FOLDED,
+  DOUBT_COUNT
+} Doubt;
+
 typedef struct {
   Arena *arena;
   int64_t opset;
@@ -29,13 +41,18 @@ typedef struct {
   Table readers;      // by name, see readers_of
   Table declarations; // by name
   Table weight_sets;
-  int64_t cells_left; // that folding may still compute
+  Table alike; // initializers that may be equal
+  Table *tied; // the names of stored tensors, see ties.h
+  Exporter exporter;
+  bool has_signature;
+  bool has_initializers; // if not, the weights are in Constant nodes
+  int64_t cells_left;    // that folding may still compute
 
   Step step;
   const char *place; // of the step, for messages
   jmp_buf *escape;
   LIST(Remark) refusals;
-  LIST(const char *) notes;
+  LIST(const char *) notes, doubts[DOUBT_COUNT];
   bool mixes_examples;
 } Translator;
 
@@ -46,6 +63,7 @@ _Noreturn void step_refuse(Translator *t, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 _Noreturn void step_refuse_mixing(Translator *t);
 void translator_note(Translator *t, const char *note); // once
+void translator_doubt(Translator *t, Doubt doubt, const char *name);
 
 // ---- Values ----
 

@@ -56,7 +56,7 @@ static const Tensor *attention(Translator *t) {
                               positions_along(t, scores->shape.extents[2], 0, 2)};
     scores = masked(t, scores, constant_map(t, is_not_later, NUMBER_BOOL, places, 2));
   }
-  const Tensor *weights = tensor_apply_along(t, "softmax", "", scores, 1U << 3);
+  const Tensor *weights = tensor_apply_along(t, "masked_softmax", "", scores, 1U << 3);
   const Tensor *y = tensor_contract(t, (const Tensor *[]){weights, value},
                                     (const char *[]){"bhqk", "bhkd", "bqhd"}, 2);
   return like_input(t, tensor_permute(t, y, (Axes){4, {0, 2, 1, 3}}));

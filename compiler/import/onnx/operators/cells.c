@@ -57,7 +57,32 @@ static const Tensor *plain(Translator *t) {
   return tensor_map(t, entry->pattern, entry->fold, type, t->step.inputs, entry->most_inputs);
 }
 
+// Everything is computed in 32 bits. A large offset of doubles, as for times, or a large factor of
+// long integers, as in a hash, shows that the file needs its 64.
+static void check_width(Translator *t) {
+  bool is_product = t->step.entry->fold == cells_multiply;
+  for (int side = 0; side < 2; side++) {
+    const Tensor *x = step_input(t, side);
+    if (!x->known || step_input(t, !side)->known || number_size(x->type) < 8 ||
+        type_is_float(x->type) == is_product || (!is_product && constant_is_mask(x)))
+      continue;
+    const double *values = constant_values(t, x);
+    for (int64_t i = 0, size = shape_size(&x->shape); i < size; i++)
+      if (fabs(values[i]) >= 0x1p20 && isfinite(values[i]))
+        step_refuse(t,
+                    "with %.17g it needs 64 bits, but all is computed in 32; do this step to the "
+                    "data beforehand",
+                    values[i]);
+  }
+}
+
+static const Tensor *subtract(Translator *t) {
+  check_width(t);
+  return plain(t);
+}
+
 static const Tensor *idiom_or_plain(Translator *t) {
+  check_width(t);
   const Tensor *y = translate_idiom(t);
   return y ? y : plain(t);
 }
@@ -82,6 +107,8 @@ static const Tensor *logical(Translator *t) {
 
 static const Tensor *where(Translator *t) {
   const Tensor *condition = step_input(t, 0), *yes = step_input(t, 1), *no = step_input(t, 2);
+  const Tensor *idiom = translate_idiom(t);
+  if (idiom) return idiom;
   if (!shape_size(&condition->shape) || !condition->known || (yes->known && no->known))
     return tensor_map(t, "where($0, $1, $2)", cells_choose, yes->type, t->step.inputs, 3);
   bool is_never = constant_is_all(condition, 0);
@@ -102,7 +129,19 @@ static const Tensor *divide(Translator *t) {
 static const Tensor *modulo(Translator *t) {
   const Tensor *a = step_input(t, 0), *b = step_input(t, 1);
   if (!step_integer(t, "fmod", 0)) return plain(t);
-  return map_two(t, "truncated_remainder($0, $1)", truncated_rest, a, b);
+  return map_two(t,
+                 type_is_float(a->type) ? "truncated_remainder($0, $1)"
+                                        : "$0 - $1 * truncated_quotient($0, $1)",
+                 truncated_rest, a, b);
+}
+
+// Exporters write deviations and distances as roots, and PyTorch gives those the slope 0 at 0.
+static const Tensor *root(Translator *t) {
+  const Step *maker = step_input(t, 0)->maker;
+  bool is_guarded = maker && strcmp(maker->node->kind, "Add") == 0 &&
+                    (maker->inputs[0]->known || maker->inputs[1]->known);
+  return tensor_map(t, is_guarded ? "sqrt($0)" : "root($0)", rooted, step_input(t, 0)->type,
+                    t->step.inputs, 1);
 }
 
 // A small whole exponent is written as an integer, which has a gradient at negative numbers too.
@@ -131,6 +170,10 @@ static const Tensor *cast_to(Translator *t, const Tensor *x, NumberType type) {
   if (x->type == NUMBER_BOOL || type_is_float(x->type) != type_is_float(type))
     return tensor_map(t, type_is_float(type) ? "cast($0, f32)" : "cast($0, i32)",
                       type_is_float(type) ? same : truncated, type, &x, 1);
+  // What computes with halves may be more exact, but a cast that nothing computes with must round.
+  const OnnxNode *reader = readers_of(t, t->step.node->outputs.items[0]).last;
+  if (type == NUMBER_F16 && (!reader || strcmp(reader->kind, "Cast") == 0))
+    return tensor_map(t, "rounded_to_f16($0)", NULL, type, &x, 1);
   Tensor *y = tensor_copy(t, x);
   y->type = type;
   return y;
@@ -170,7 +213,7 @@ static const Tensor *prelu(Translator *t) {
   const Tensor *x = step_input(t, 0), *slopes = step_input(t, 1);
   if (t->opset < 7 && slopes->shape.rank == 1 && x->shape.rank > 1)
     slopes = tensor_along(t, slopes, 1, x->shape.rank);
-  return map_two(t, "where($0 < 0, $0 * $1, $0)", NULL, x, slopes);
+  return map_two(t, "where($0 > 0, $0, $0 * $1)", NULL, x, slopes);
 }
 
 static const Tensor *selu(Translator *t) {
@@ -226,20 +269,34 @@ static const Tensor *clip(Translator *t) {
   return high ? map_two(t, "minimum($0, $1)", cells_minimum, x, high) : x;
 }
 
-// It stays in the model for further training, whichever mode it was exported in.
+// A draw for each cell, also along the axes that x was broadcast to, and for each node.
+static const Tensor *dropped_out(Translator *t, const Tensor *x, const char *call) {
+  Axes order =
+      axes_with(tensor_order(x), axes_between(0, x->shape.rank) & ~shape_unit_axes(&x->shape));
+  const Term *input = tensor_arranged(t, x, &order);
+  const Term *term = script_add(&t->script, (Term){.pattern = call,
+                                                   .operands = &input,
+                                                   .operand_count = 1,
+                                                   .name = t->step.node->outputs.items[0]});
+  return tensor_like(t, x, &x->shape, term, order);
+}
+
+// In training mode it is on in predictions too. Otherwise it stays for further training.
 static const Tensor *dropout(Translator *t) {
   const Tensor *x = step_input(t, 0), *ratio = step_input(t, 1), *mode = step_input(t, 2);
   bool is_on = mode && !constant_is_all(mode, 0);
   if (is_on && (!mode->known || (ratio && !ratio->known)))
     step_refuse(t, "its ratio or its mode is only known at run time");
-  if (is_on)
-    translator_note(t, "dropout, exported in training mode, is only active in training");
-  else
+  if (!is_on)
     step_give(t, 1, tensor_expand(t, constant_scalar(t, NUMBER_BOOL, 1), tensor_file_shape(t, x)));
-  if (x->known || (ratio && !ratio->known)) return x;
+  if (!is_on && (x->known || (ratio && !ratio->known))) return x;
   double rate = ratio ? constant_number(t, ratio) : step_number(t, "ratio", 0.5);
+  if (is_on && !(rate >= 0 && rate < 1)) step_refuse(t, "its ratio is %g", rate);
   if (!(rate > 0 && rate < 1)) return x;
-  return map_one(t, FORMAT(t, "dropout($0, %s)", float_literal(t->arena, rate)), x);
+  const char *call = FORMAT(t, "dropout($0, %s%s)", float_literal(t->arena, rate),
+                            is_on ? ", training = true" : "");
+  bool may_meet_batch = !is_on && t->batch > 1 && !x->batch.stride; // and then needs its recipe
+  return may_meet_batch ? map_one(t, call, x) : dropped_out(t, x, call);
 }
 
 #define UNARY(name, since, function)                                                               \
@@ -273,13 +330,13 @@ const Operator onnx_cell_operators[] = {
     {"Floor", 6, 1, 1, "", plain, TAKES_FLOATS, "floor($0)", floored},
     {"Ceil", 6, 1, 1, "", plain, TAKES_FLOATS, "ceil($0)", ceiled},
     {"Round", 11, 1, 1, "", plain, TAKES_FLOATS, "round($0)", rounded},
-    {"Sqrt", 6, 1, 1, "", plain, TAKES_FLOATS, "sqrt($0)", rooted},
+    FLOAT_OPERATOR("Sqrt", 6, 1, 1, "", root),
     {"Reciprocal", 6, 1, 1, "", plain, TAKES_FLOATS, "1 / $0", inverted},
     {"IsNaN", 9, 1, 1, "", plain, GIVES_BOOL, "isnan($0)", NULL},
     OPERATOR("IsInf", 10, 1, 1, "detect_negative detect_positive", is_infinite),
 
     {"Add", 6, 2, 2, "", idiom_or_plain, MAY_WRAP, "$0 + $1", cells_add},
-    {"Sub", 6, 2, 2, "", plain, MAY_WRAP, "$0 - $1", difference},
+    {"Sub", 6, 2, 2, "", subtract, MAY_WRAP, "$0 - $1", difference},
     {"Mul", 6, 2, 2, "", idiom_or_plain, MAY_WRAP, "$0 * $1", cells_multiply},
     {"Div", 6, 2, 2, "", divide, 0, "$0 / $1", quotient},
     {"Mod", 10, 2, 2, "fmod", modulo, 0, "$0 % $1", floored_rest},

@@ -71,6 +71,18 @@ static const Tensor *activation_idiom(Translator *t) {
   return NULL;
 }
 
+// PyTorch's attention gives zeros for a wholly masked row by where(isnan(y), 0, y) after a softmax.
+static const Tensor *masked_softmax_idiom(Translator *t) {
+  const Tensor *y = step_input(t, 2), *const *tested = made_by(step_input(t, 0), "IsNaN");
+  if (!tested || tested[0] != y || !made_by(y, "Softmax") ||
+      !constant_is_all(step_input(t, 1), 0) || !keeps_shape(y, step_input(t, 1)))
+    return NULL;
+  Term call = *y->term;
+  call.pattern = FORMAT(t, "masked_%s", call.pattern);
+  y = tensor_like(t, y, &y->shape, script_add(&t->script, call), y->order);
+  return MAP(t, "where(isnan($0), 0.0, $0)", y);
+}
+
 // ---- Normalizations ----
 
 // The one axis along which `mean` is the kept mean of what `*x` becomes, or NO_AXIS.
@@ -136,5 +148,6 @@ static const Tensor *biased_idiom(Translator *t) {
 }
 
 const Tensor *translate_idiom(Translator *t) {
+  if (strcmp(t->step.node->kind, "Where") == 0) return masked_softmax_idiom(t);
   return strcmp(t->step.node->kind, "Add") == 0 ? biased_idiom(t) : activation_idiom(t);
 }

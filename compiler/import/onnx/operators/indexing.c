@@ -144,7 +144,7 @@ static const Tensor *pad(Translator *t) {
 // an embedding, but any other index may also count from the end.
 static const Tensor *indices_along(Translator *t, int axis) {
   const Tensor *x = step_input(t, 0), *indices = step_input(t, 1);
-  if (indices->known || tensor_is_learned(x)) return indices;
+  if (indices->known || tensor_is_learned(x) || x->stored) return indices;
   int64_t length = tensor_file_shape(t, x).extents[axis];
   return tensor_map(t, FORMAT(t, "where($0 < 0, $0 + %" PRId64 ", $0)", length), NULL,
                     indices->type, &indices, 1);

@@ -115,40 +115,48 @@ static const Tensor *group_normalization(Translator *t) {
   return group_normalization_of(t, x, groups, given_epsilon(t), scale, channel_input(t, 2));
 }
 
+static const Tensor *statistics_input(Translator *t, int index) {
+  const Tensor *x = step_input(t, index);
+  return x->stored ? x->stored : x;
+}
+
 // It is not folded into a convolution, so that it goes on learning statistics in training. In
 // prediction it becomes part of the kernel before it anyway.
 static const Tensor *batch_normalization(Translator *t) {
   const Tensor *x = step_input(t, 0), *scale = channel_input(t, 1), *offset = channel_input(t, 2);
   const Tensor *mean = channel_input(t, 3), *variance = channel_input(t, 4);
-  bool is_training = step_integer(t, "training_mode", 0) || t->step.node->outputs.count > 1 ||
-                     (t->opset < 7 && !step_integer(t, "is_test", 0));
-  if (scale->known && offset->known && mean->known && variance->known) {
-    if (is_training)
-      translator_note(
-          t, "batch normalization, exported in training mode, predicts with its moving statistics");
-    const char *call = FORMAT(t, "batch_normalization($0, momentum = %s%s)",
-                              number_literal(t, NUMBER_F32, step_number(t, "momentum", 0.9)),
-                              epsilon_argument(t, given_epsilon(t)));
-    LayerWeight weights[] = {{"gamma", step_input(t, 1)},
-                             {"beta", step_input(t, 2)},
-                             {"moving_mean", step_input(t, 3)},
-                             {"moving_variance", step_input(t, 4)},
-                             {0}};
-    return through_layer(t, x, channels_last(t, x), call, weights);
-  }
-  if (is_training) step_refuse(t, "it is in training mode, and its statistics are not weights");
-  const Tensor *y = MAP(t, "($0 - $1) / sqrt($2 + $3)", x, mean, variance,
-                        constant_scalar(t, NUMBER_F32, given_epsilon(t)));
-  return scaled_and_shifted(t, y, scale, offset);
+  if (step_integer(t, "training_mode", 0) || t->step.node->outputs.count > 1 ||
+      (t->opset < 7 && !step_integer(t, "is_test", 0)))
+    step_refuse(t,
+                "it is in training mode, where the examples of a batch affect each other; in "
+                "PyTorch, export after model.eval() with dynamo=False, do_constant_folding=False");
+  if (!statistics_input(t, 3)->known || !statistics_input(t, 4)->known)
+    return scaled_and_shifted(t,
+                              MAP(t, "($0 - $1) / sqrt($2 + $3)", x, mean, variance,
+                                  constant_scalar(t, NUMBER_F32, given_epsilon(t))),
+                              scale, offset);
+  bool is_affine = scale->provenance && offset->provenance &&
+                   scale->provenance->role != STORED_AS_CONSTANT &&
+                   offset->provenance->role != STORED_AS_CONSTANT;
+  const char *call = FORMAT(t, "batch_normalization($0, momentum = %s%s%s)",
+                            number_literal(t, NUMBER_F32, step_number(t, "momentum", 0.9)),
+                            epsilon_argument(t, given_epsilon(t)),
+                            is_affine ? "" : ", center = false, scale = false");
+  LayerWeight weights[] = {{"gamma", is_affine ? step_input(t, 1) : NULL},
+                           {"beta", is_affine ? step_input(t, 2) : NULL},
+                           {"moving_mean", statistics_input(t, 3)},
+                           {"moving_variance", statistics_input(t, 4)},
+                           {0}};
+  const Tensor *y = through_layer(t, x, channels_last(t, x), call, weights);
+  return is_affine ? y : scaled_and_shifted(t, y, scale, offset);
 }
 
 static const Tensor *unit_norm(Translator *t) {
   const Tensor *x = step_input(t, 0);
   AxisSet axes = 1U << step_axis(t, step_integer(t, "axis", -1), x->shape.rank);
   bool is_euclidean = step_integer(t, "p", 2) == 2;
-  const Tensor *norm =
-      tensor_reduce(t, "sum", MAP(t, is_euclidean ? "square($0)" : "abs($0)", x), axes);
-  if (is_euclidean) norm = MAP(t, "sqrt($0)", norm);
+  const Tensor *norm = is_euclidean ? tensor_reduce(t, "norm", x, axes)
+                                    : tensor_reduce(t, "sum", MAP(t, "abs($0)", x), axes);
   return MAP(t, "$0 / where($1 == 0, 1.0, $1)", x, norm);
 }
 

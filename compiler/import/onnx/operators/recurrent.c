@@ -1,6 +1,8 @@
 // RNN, GRU and LSTM: the library's layers where the weights are fixed and plain, else a scan.
 #include "compiler/import/onnx/operators/operators.h"
 
+#include "compiler/import/onnx/stored.h"
+
 #include <inttypes.h>
 #include <strings.h>
 
@@ -94,7 +96,10 @@ static void read_weights(Translator *t, Pass *pass, int direction, int direction
   for (int i = 0; i < 2; i++) {
     const Tensor *state =
         fitting_input(t, IN_FIRST_STATE + i, (Shape){3, {directions, x.extents[1], units}});
-    if (state && !constant_is_all(state, 0)) pass->states[i] = tensor_item(t, state, 0, direction);
+    if (state && (!constant_is_all(state, 0) ||
+                  (tensor_is_learned(state) &&
+                   (state->provenance->role || !is_exporter_name(state->provenance->name)))))
+      pass->states[i] = tensor_item(t, state, 0, direction);
   }
   const Tensor *peepholes = fitting_input(t, IN_PEEPHOLES, (Shape){2, {directions, 3 * units}});
   if (peepholes)
@@ -139,16 +144,26 @@ static Outcome outcome_of(Translator *t, const Pass *pass, const Term *sequence,
   return outcome;
 }
 
-static const Tensor *layer_bias(Translator *t, const Pass *pass) {
-  if (!pass->bias) return NULL;
-  const Tensor *pair[] = {pass->bias, pass->recurrent_bias};
-  if (!pass->resets_after)
-    return constant_view(t, pass->bias, constant_map(t, cells_add, NUMBER_F32, pair, 2)->known);
-  for (int i = 0; i < 2; i++) pair[i] = tensor_with_rank(t, pair[i], 2);
-  return tensor_join(t, pair, 2, 0);
+// ONNX has a bias for the input and one for the state. The library's layers have two only in a GRU
+// that resets after; elsewhere both become rows of the kernel, since their sum would learn at half
+// the pace. Exporters other than PyTorch fill the second with zeros.
+static const Term *place_biases(Translator *t, Pass *pass, const Term *x) {
+  if (!pass->bias) return x;
+  const Tensor *rows[] = {pass->kernel, tensor_with_rank(t, pass->bias, 2),
+                          tensor_with_rank(t, pass->recurrent_bias, 2)};
+  if (pass->resets_after) {
+    pass->bias = tensor_join(t, rows + 1, 2, 0);
+  } else if (t->exporter != EXPORTER_OTHER || !constant_is_all(pass->recurrent_bias, 0)) {
+    pass->kernel = tensor_join(t, rows, 3, 0);
+    pass->bias = NULL;
+    return TERM(t, "with_bias_inputs($0)", x);
+  }
+  return x;
 }
 
-static Outcome run_layer(Translator *t, const Pass *pass) {
+static Outcome run_layer(Translator *t, Pass *pass) {
+  const Term *operands[3] = {
+      place_biases(t, pass, tensor_arranged(t, pass->x, &(Axes){2, {0, 2}}))};
   bool gives_cell = pass->kind == CELL_LSTM && step_output_is_read(t, 2);
   Text call = {.arena = t->arena};
   text_add(&call, "%s($0, %" PRId64 "%s%s%s, return_sequences = true%s%s", cells[pass->kind].layer,
@@ -157,7 +172,6 @@ static Outcome run_layer(Translator *t, const Pass *pass) {
            pass->kind == CELL_GRU && !pass->resets_after ? ", reset_after = false" : "",
            gives_cell ? ", return_state = true" : "",
            pass->is_reversed ? ", go_backwards = true" : "");
-  const Term *operands[3] = {tensor_arranged(t, pass->x, &(Axes){2, {0, 2}})};
   int count = 1;
   if (pass->states[0] || pass->states[1]) {
     for (; count < (pass->kind == CELL_LSTM ? 3 : 2); count++)
@@ -167,7 +181,7 @@ static Outcome run_layer(Translator *t, const Pass *pass) {
   text_add(&call, ")");
   LayerWeight weights[] = {{"kernel", pass->kernel},
                            {"recurrent_kernel", pass->recurrent_kernel},
-                           {"bias", layer_bias(t, pass)},
+                           {"bias", pass->bias},
                            {0}};
   const Term *all =
       layer_term_ending(t, term_of(t, call.bytes, operands, count), weights, pass->ending);

@@ -52,7 +52,9 @@ static const Tensor *sum_of_map(Translator *t) {
 }
 
 static const Tensor *euclidean_norm(Translator *t) {
-  return summed(t, "square($0)", "sqrt($0)");
+  const Tensor *x = step_input(t, 0);
+  AxisSet axes = reduced_axes(t, x);
+  return finish(t, axes ? tensor_reduce(t, "norm", x, axes) : MAP(t, "abs($0)", x), axes);
 }
 
 static const Tensor *log_of_sum(Translator *t) {

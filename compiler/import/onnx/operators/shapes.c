@@ -1,6 +1,8 @@
 // Operators that make constants, tell shapes and rearrange axes.
 #include "compiler/import/onnx/operators/operators.h"
 
+#include "compiler/import/onnx/stored.h"
+
 #include <math.h>
 
 const Tensor *integer_list(Translator *t, const int64_t *items, int count) {
@@ -20,7 +22,7 @@ static Shape shape_from(Translator *t, Integers lengths) {
 
 static const Tensor *constant(Translator *t) {
   if (t->step.node->attributes.count != 1) step_refuse(t, "it has no single value");
-  return step_attribute_tensor(t, t->step.node->attributes.items[0].name);
+  return stored_constant(t, step_attribute_tensor(t, t->step.node->attributes.items[0].name));
 }
 
 static const Tensor *constant_of_shape(Translator *t) {
@@ -44,15 +46,8 @@ static const Tensor *range(Translator *t) {
   return constant_of(t, step_input(t, 0)->type, &shape, cells);
 }
 
-// The exporter writes equal weights once and the others as copies, which are not tied to it.
 static const Tensor *identity(Translator *t) {
-  Tensor *y = tensor_copy(t, step_input(t, 0));
-  if (y->provenance) {
-    Provenance own = *y->provenance;
-    own.name = t->step.node->outputs.items[0];
-    y->provenance = arena_copy(t->arena, &own, sizeof own);
-  }
-  return y;
+  return stored_identity(t, step_input(t, 0));
 }
 
 // ---- Shapes ----

@@ -187,7 +187,7 @@ static const Tensor *checked_bias(Translator *t, int64_t filters) {
   const Tensor *bias = step_input(t, 2);
   if (bias && (bias->shape.rank != 1 || tensor_file_shape(t, bias).extents[0] != filters))
     step_refuse(t, "its bias is %s, for %" PRId64 " filters", tensor_describe(t, bias), filters);
-  return bias;
+  return bias && !tensor_is_learned(bias) && constant_is_all(bias, 0) ? NULL : bias;
 }
 
 static bool has_fixed_weights(const Translator *t) {

@@ -54,9 +54,24 @@ const double *constant_values(Translator *t, const Tensor *x) {
   return values;
 }
 
+void constant_trace(Translator *t, Tensor *copy, const Tensor *const *parts, int count,
+                    int64_t rows) {
+  const Provenance *first = NULL;
+  for (int i = 0; i < count; i++)
+    if (!first || (!first->is_learned && tensor_is_learned(parts[i]))) first = parts[i]->provenance;
+  if (!first) return;
+  Provenance *own = copy->provenance = arena_copy(t->arena, first, sizeof *first);
+  own->cells = copy->known;
+  own->parts = arena_copy(t->arena, parts, (size_t)count * sizeof *parts);
+  own->width = number_size(copy->known->type);
+  own->rows = rows;
+}
+
 const Tensor *constant_densely(Translator *t, const Tensor *x) {
   if (array_is_dense(x->known)) return x;
-  return constant_view(t, x, constant_of(t, x->type, &x->shape, constant_values(t, x))->known);
+  Tensor *y = constant_of(t, x->type, &x->shape, constant_values(t, x));
+  constant_trace(t, y, &x, 1, 1);
+  return y;
 }
 
 Integers constant_integers(Translator *t, const Tensor *x) {
@@ -113,4 +128,16 @@ bool constant_is_all(const Tensor *x, double value) {
   Array same = {.data = (const unsigned char *)&value, .type = NUMBER_F64, .rank = all.rank};
   memcpy(same.shape, all.shape, sizeof same.shape);
   return arrays_are_equal(&all, &same);
+}
+
+// Zeros and one other value, which is 1 or very negative.
+bool constant_is_mask(const Tensor *x) {
+  bool has_zero = false, has_other = false;
+  for (int64_t i = 0, size = shape_size(&x->shape); i < size; i++) {
+    double value = 0;
+    array_read(x->known, i, 1, &value);
+    if (value != 0 && value != 1 && value > -100) return false;
+    *(value == 0 ? &has_zero : &has_other) = true;
+  }
+  return has_zero && has_other;
 }

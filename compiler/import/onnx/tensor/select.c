@@ -83,16 +83,14 @@ static const Tensor *join_constants(Translator *t, const Tensor *const *parts, i
                                     const Shape *shape) {
   double *cells = constant_cells(t, shape);
   int64_t rows = shape_span(shape, 0, axis), row = shape_span(shape, axis, shape->rank), done = 0;
-  const Provenance *provenance = NULL;
   for (int i = 0; i < count; i++) {
     int64_t piece = shape_span(&parts[i]->shape, axis, shape->rank);
     for (int64_t r = 0; piece && r < rows; r++)
       array_read(parts[i]->known, r * piece, piece, cells + r * row + done);
     done += piece;
-    if (!provenance && tensor_is_learned(parts[i])) provenance = parts[i]->provenance;
   }
   Tensor *y = constant_of(t, parts[0]->type, shape, cells);
-  y->provenance = provenance;
+  constant_trace(t, y, parts, count, rows);
   return y;
 }
 

@@ -39,7 +39,8 @@ struct Tensor {
   BatchPlace batch;
 
   const Array *known;
-  const Provenance *provenance;
+  Provenance *provenance;
+  const Tensor *stored; // of a tied tensor, which is not known, what it starts as
 
   const Term *term;
   Axes order;
@@ -81,6 +82,9 @@ const Tensor *constant_scalar(Translator *t, NumberType type, double value);
 // The same constant, as far as its name goes, with other cells.
 const Tensor *constant_view(Translator *t, const Tensor *x, const Array *array);
 const Tensor *constant_densely(Translator *t, const Tensor *x);
+// Records that each of the copy's rows was filled with a piece of every part.
+void constant_trace(Translator *t, Tensor *copy, const Tensor *const *parts, int count,
+                    int64_t rows);
 
 double *constant_cells(Translator *t, const Shape *shape); // room for values
 const double *constant_values(Translator *t, const Tensor *x);
@@ -88,6 +92,7 @@ Integers constant_integers(Translator *t, const Tensor *x); // within +-2^61
 double constant_number(Translator *t, const Tensor *x);
 bool constant_is_all(const Tensor *x, double value); // false at run time
 bool constant_is_uniform(const Tensor *x, int axis);
+bool constant_is_mask(const Tensor *x);
 bool arrays_are_equal(const Array *a, const Array *b);
 
 // ---- weights.c ----
@@ -95,6 +100,8 @@ bool arrays_are_equal(const Array *a, const Array *b);
 const char *number_literal(Translator *t, NumberType type, double value);
 // A literal, a param or a state with all of the constant's axes.
 const Term *constant_term(Translator *t, const Tensor *x);
+// The constant as one param, of which all that read it make what they need at run time.
+const Tensor *constant_as_param(Translator *t, const Tensor *x);
 
 typedef struct {
   const char *name;

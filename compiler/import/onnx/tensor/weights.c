@@ -10,6 +10,9 @@ enum { LONGEST_LITERAL = 8 };
 
 const char *number_literal(Translator *t, NumberType type, double value) {
   if (isnan(value)) return "nan";
+  if (type_is_float(type) && value != 0 && isfinite(value) &&
+      ((float)value == 0 || isinf((float)value)))
+    step_refuse(t, "the number %g does not fit in f32; export the model in float32", value);
   if (type_is_float(type)) return float_literal(t->arena, value);
   if (type == NUMBER_BOOL) return value != 0 ? "true" : "false";
   if (value < INT32_MIN || value > INT32_MAX)
@@ -52,36 +55,71 @@ static bool same_weights(const WeightSet *a, const WeightSet *b) {
   return true;
 }
 
-// Nodes that use the same constants in the same way go on sharing them.
+static bool is_statistic(const LayerWeight *weight) {
+  return weight->name && strstr(weight->name, "moving_");
+}
+
+static bool is_fixed(const LayerWeight *weight) {
+  return weight->value && !is_statistic(weight) &&
+         (!weight->value->provenance || weight->value->provenance->role == STORED_AS_CONSTANT);
+}
+
+// PyTorch's exporters then give the weights a new name, or the node that of the normalization.
+static bool is_folded(const Translator *t, const Provenance *source) {
+  const OnnxNode *node = t->step.node;
+  return strstr(source->name, "onnx::Conv") ||
+         (node && t->exporter == EXPORTER_DYNAMO && strstr(node->outputs.items[0], "getitem") &&
+          (strstr(node->kind, "Conv") || strstr(node->kind, "Gemm")));
+}
+
+// Nodes that use the same constants in the same way go on sharing them. If all those are as uniform
+// as in a new layer, and the exporter merges such, that is no sign of sharing.
 static const WeightSet *weight_set(Translator *t, const char *name, const LayerWeight *weights,
-                                   int count) {
+                                   int count, bool is_trained) {
   WeightSet *set = NEW(t->arena, WeightSet);
-  set->name = name;
+  *set = (WeightSet){name, .first_user = t->step.node};
   Text key = {.arena = t->arena};
+  bool has_fixed = false, is_merged = true;
+  for (int i = 0; i < count; i++) has_fixed |= is_fixed(&weights[i]);
   for (int i = 0; i < count; i++) {
     const Tensor *value = weights[i].value;
     if (!value) continue;
+    Provenance *source = value->provenance;
     TfccType type = type_is_float(value->type) ? TFCC_F32 : TFCC_I32;
     PUSH(t->arena, set->weights,
-         (ScriptWeight){weights[i].name, *value->known, type, value->provenance});
+         (ScriptWeight){weights[i].name, *value->known, type, source,
+                        is_trained && !is_statistic(&weights[i]) && !is_fixed(&weights[i]),
+                        .is_folded = source && is_folded(t, source),
+                        .has_fixed_fellow = has_fixed});
     text_add(&key, "%s %p %d %s,", weights[i].name ? weights[i].name : "",
-             (const void *)value->provenance, type, shape_text(t->arena, &value->shape));
+             source ? (const void *)source->name : NULL, type, shape_text(t->arena, &value->shape));
+    is_merged &= source ? source->may_be_merged && source->is_uniform : weights[i].name != NULL;
   }
+  if (is_merged) text_add(&key, "%p", set->first_user);
   void **place = table_place(&t->weight_sets, text_string(&key), key.length);
   if (!*place || !same_weights(*place, set)) *place = set;
-  return *place;
+  WeightSet *found = *place;
+  for (int i = 0; found->first_user != set->first_user && i < found->weights.count; i++)
+    found->weights.items[i].is_shared = true;
+  return found;
 }
 
 const Term *layer_term_ending(Translator *t, const Term *call, const LayerWeight *weights,
                               const char *ending) {
   int count = 0;
+  bool is_frozen = true;
   for (; weights[count].name; count++) {
     const Tensor *value = weights[count].value;
+    is_frozen &= !value || is_fixed(&weights[count]);
     if (value && (!type_is_float(value->type) || !shape_size(&value->shape)))
       step_refuse(t, "its %s is %s", weights[count].name, tensor_describe(t, value));
   }
   Term layer = *call;
-  layer.weights = weight_set(t, FORMAT(t, "%s%s", layer_name(t, weights), ending), weights, count);
+  if (is_frozen)
+    layer.pattern =
+        FORMAT(t, "%.*s, trainable = false)", (int)strlen(call->pattern) - 1, call->pattern);
+  layer.weights =
+      weight_set(t, FORMAT(t, "%s%s", layer_name(t, weights), ending), weights, count, true);
   return script_add(&t->script, layer);
 }
 
@@ -89,28 +127,26 @@ const Term *layer_term(Translator *t, const Term *call, const LayerWeight *weigh
   return layer_term_ending(t, call, weights, "");
 }
 
-// Zeros and one other value, which is 1 or very negative.
-static bool looks_like_mask(const Tensor *x) {
-  bool has_zero = false, has_other = false;
-  for (int64_t i = 0, size = shape_size(&x->shape); i < size; i++) {
-    double value = 0;
-    array_read(x->known, i, 1, &value);
-    if (value != 0 && value != 1 && value > -1e4) return false;
-    *(value == 0 ? &has_zero : &has_other) = true;
-  }
-  return has_zero && has_other;
-}
-
-static const Term *declared_term(Translator *t, const Tensor *x) {
-  bool is_param = tensor_is_learned(x) && !looks_like_mask(x);
+static const Term *declared_as(Translator *t, const Tensor *x, bool is_param) {
   const char *name = x->provenance ? x->provenance->name : FORMAT(t, "%s.constant", module_name(t));
   const char *first = FORMAT(t, type_is_float(x->type) ? "zeros(%s)" : "zeros(%s, i32)",
                              shape_text(t->arena, &x->shape));
-  const Term *term =
-      script_add(&t->script, (Term){.kind = is_param ? TERM_PARAM : TERM_STATE,
-                                    .pattern = first,
-                                    .weights = weight_set(t, name, &(LayerWeight){.value = x}, 1)});
+  const Term *term = script_add(
+      &t->script, (Term){.kind = is_param ? TERM_PARAM : TERM_STATE,
+                         .pattern = first,
+                         .weights = weight_set(t, name, &(LayerWeight){.value = x}, 1, is_param)});
   return x->type == NUMBER_BOOL ? TERM(t, "$0 != 0", term) : term;
+}
+
+static const Term *declared_term(Translator *t, const Tensor *x) {
+  return declared_as(t, x, tensor_is_learned(x) && (x->provenance->role || !constant_is_mask(x)));
+}
+
+const Tensor *constant_as_param(Translator *t, const Tensor *x) {
+  Tensor *y = tensor_like(t, x, &x->shape, declared_as(t, x, true),
+                          axes_of_set(axes_between(0, x->shape.rank)));
+  y->stored = x;
+  return y;
 }
 
 // ---- Literals ----

@@ -178,14 +178,6 @@ Test(onnx_command, keeps_shared_weights_shared_and_copies_apart) {
   cr_assert_eq(occurrences(model, "name = \"b\""), 1, "%s", model);
 }
 
-Test(onnx_command, tells_of_tied_weights_that_come_apart) {
-  Outcome outcome = import_sketch("input x i64 n,4\nweight words 5,3\nnode Gather words,x e\n"
-                                  "node Transpose words back\nnode MatMul e,back y\noutput y",
-                                  "");
-  cr_assert_eq(outcome.status, 0, "%s", outcome.err);
-  assert_contains(outcome.err, "will be trained apart");
-}
-
 Test(onnx_command, keeps_names_as_text) {
   const char *model = model_of("input relu f32 n,3\ninput relu%0A} f32 n,3\n"
                                "weight \")%0Aimport\"$0%s\\.weight 3,3\nweight train 2,3\n"

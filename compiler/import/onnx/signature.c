@@ -1,0 +1,147 @@
+#include "compiler/import/onnx/signature.h"
+
+#include "ir/support/table.h"
+
+// A line of the signature: "p_fc_weight: PARAMETER target='fc.weight'".
+typedef struct {
+  const char *target;
+  StoredAs role;
+} ModuleMember;
+
+typedef struct {
+  int index; // among the initializers
+  const char *folded_from;
+  const ModuleMember *member;
+  int readers, unexplained;
+} Stored;
+
+typedef struct {
+  Arena *arena;
+  OnnxGraph *graph;
+  Table by_argument, by_target; // members
+  Table stored;                 // by name
+} Signature;
+
+static void read_members(Signature *signature, const char *text) {
+  for (const char *line = text; *line; line += strcspn(line, "\n"), line += *line == '\n') {
+    const char *own = arena_format(signature->arena, "%.*s", (int)strcspn(line, "\n"), line);
+    const char *target = strstr(own, "target='");
+    if (!target) continue;
+    target += strlen("target='");
+    ModuleMember *member = NEW(signature->arena, ModuleMember);
+    *member =
+        (ModuleMember){arena_format(signature->arena, "%.*s", (int)strcspn(target, "'"), target),
+                       strstr(own, ": PARAMETER") ? STORED_AS_PARAMETER : STORED_AS_CONSTANT};
+    *table_place(&signature->by_argument, own, strcspn(own, ":")) = member;
+    *table_place(&signature->by_target, member->target, strlen(member->target)) = member;
+  }
+}
+
+// Of a list such as "['fc.weight', 'val_4']", the first parameter, or else a buffer, or NULL.
+static const ModuleMember *folded_member(const Signature *signature, const char *list) {
+  const ModuleMember *found = NULL;
+  for (const char *end = NULL; (list = strchr(list, '\'')) && (end = strchr(list + 1, '\''));
+       list = end + 1) {
+    const ModuleMember *member =
+        table_find(&signature->by_target, list + 1, (size_t)(end - list - 1));
+    if (member && (!found || found->role != STORED_AS_PARAMETER)) found = member;
+  }
+  return found;
+}
+
+static Stored *add_stored(Signature *signature, const char *name, Stored stored) {
+  return *table_place(&signature->stored, name, strlen(name)) =
+             arena_copy(signature->arena, &stored, sizeof stored);
+}
+
+static void find_stored(Signature *signature) {
+  const OnnxGraph *graph = signature->graph;
+  for (int i = 0; i < graph->initializers.count; i++) {
+    const char *name = graph->initializers.items[i].name;
+    add_stored(signature, name,
+               (Stored){i, "", .member = table_find(&signature->by_target, name, strlen(name))});
+  }
+  for (int i = 0; i < graph->others.count; i++) {
+    const OnnxDeclaration *declared = &graph->others.items[i];
+    Stored *stored = table_find(&signature->stored, declared->name, strlen(declared->name));
+    if (!stored || stored->member) continue;
+    stored->folded_from = declared->folded_from;
+    stored->member = folded_member(signature, declared->folded_from);
+  }
+}
+
+// ---- Calls ----
+
+// Which of the call's tensors an input of the node is, or -1 if the two do not match that simply.
+static int argument_number(Arena *arena, const OnnxNode *node, int input) {
+  static const char pairs[] =
+      " Add:add Add:linear BatchNormalization:_native_batch_norm_legit_no_training Conv:conv1d "
+      "Conv:conv2d Conv:conv3d ConvTranspose:conv_transpose1d ConvTranspose:conv_transpose2d "
+      "ConvTranspose:conv_transpose3d Gather:embedding Gemm:linear "
+      "LayerNormalization:layer_norm MatMul:linear Mul:mul PRelu:prelu RMSNormalization:rms_norm ";
+  const char *name = strstr(node->call, "target=torch.ops.aten.");
+  if (!name) return -1;
+  name += strlen("target=torch.ops.aten.");
+  const char *pair = arena_format(arena, " %s:%.*s ", node->kind, (int)strcspn(name, "."), name);
+  if (!strstr(pairs, pair)) return -1;
+  return strcmp(pair, " Add:linear ") == 0 ? 2 : input;
+}
+
+// A call ends as in "(args = (%x, [4], %p_norm_weight, None, 1e-05), kwargs = {})".
+static const ModuleMember *given_member(const Signature *signature, const OnnxNode *node,
+                                        int input) {
+  int number = argument_number(signature->arena, node, input);
+  const char *at = number < 0 ? NULL : strstr(node->call, "args = (");
+  if (!at) return NULL;
+  for (at += strlen("args = ("); *at && *at != ')'; at += strcspn(at, ",)"), at += strspn(at, ", "))
+    if ((*at == '%' || *at == 'N') && number-- == 0)
+      return table_find(&signature->by_argument, at + 1, strcspn(at + 1, ",)"));
+  return NULL;
+}
+
+// The initializer for a member that was merged into `merged`.
+static Stored *parted(Signature *signature, const Stored *merged, const ModuleMember *member) {
+  OnnxConstant copy = signature->graph->initializers.items[merged->index];
+  copy.name = *merged->folded_from
+                  ? arena_format(signature->arena, "%s.%s", member->target, copy.name)
+                  : member->target;
+  Stored *found = table_find(&signature->stored, copy.name, strlen(copy.name));
+  if (found) return found->member == member ? found : NULL;
+  PUSH(signature->arena, signature->graph->initializers, copy);
+  return add_stored(signature, copy.name,
+                    (Stored){signature->graph->initializers.count - 1, "", .member = member});
+}
+
+static void explain_input(Signature *signature, OnnxNode *node, int input) {
+  const char **name = &node->inputs.items[input];
+  Stored *stored = table_find(&signature->stored, *name, strlen(*name));
+  if (!stored) return;
+  const ModuleMember *member = given_member(signature, node, input);
+  Stored *own = member && member != stored->member ? parted(signature, stored, member) : NULL;
+  if (own) stored = own;
+  *name = signature->graph->initializers.items[stored->index].name;
+  stored->readers++;
+  stored->unexplained += !member || member != stored->member;
+}
+
+void onnx_apply_signature(Arena *arena, OnnxGraph *graph) {
+  Signature signature = {arena, graph, .by_argument.arena = arena, .by_target.arena = arena,
+                         .stored.arena = arena};
+  if (!*graph->signature) return;
+  for (int i = 0; i < graph->nodes.count; i++)
+    if (strcmp(graph->nodes.items[i].kind, "If") == 0) return; // its branches read unseen
+  read_members(&signature, graph->signature);
+  find_stored(&signature);
+  for (int i = 0; i < graph->nodes.count; i++)
+    for (int k = 0; k < graph->nodes.items[i].inputs.count; k++)
+      explain_input(&signature, &graph->nodes.items[i], k);
+  for (int i = 0; i < graph->initializers.count; i++) {
+    OnnxConstant *constant = &graph->initializers.items[i];
+    const Stored *stored = table_find(&signature.stored, constant->name, strlen(constant->name));
+    if (stored->member) constant->member = stored->member->target;
+    if (stored->member && (stored->readers == 1 || !stored->unexplained))
+      constant->role = stored->member->role;
+    else if (!stored->member && *stored->folded_from)
+      constant->role = STORED_AS_CONSTANT;
+  }
+}

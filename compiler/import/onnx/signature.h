@@ -1,0 +1,9 @@
+// PyTorch's default exporter merges equal tensors, and stores parameters and buffers alike. But it
+// also records the module's signature, and for each node the call that it came from.
+#pragma once
+
+#include "compiler/import/onnx/file.h"
+#include "ir/support/arena.h"
+
+// Parts the merged initializers again, and gives each its role, as far as the records tell.
+void onnx_apply_signature(Arena *arena, OnnxGraph *graph);
