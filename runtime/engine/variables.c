@@ -64,10 +64,15 @@ Variables *variables_read(const TfccProgram *program, const WeightsFile *file, S
     return NULL;
   }
   bool lacks_statistics = provenance_is_untrained(file->provenance);
-  Variables *weights = variables_allocate(program, ONLY_WEIGHTS, error);
+  bool has_state = false; // of the optimizer, which is of no use once weights are left out
+  for (int i = 0; !skip.count && i < program->variable_count; i++)
+    has_state |= weights_hold_state(tensors, &program->variables[i]);
+  Variables *weights = variables_allocate(program, has_state ? ALL_VARIABLES : ONLY_WEIGHTS, error);
   for (int i = 0; weights && i < program->variable_count; i++) {
-    const TfccTensor *tensor = &program->variables[i].tensor;
-    if (weights_skip(skip, tensor->name) ||
+    const TfccVariable *variable = &program->variables[i];
+    const TfccTensor *tensor = &variable->tensor;
+    if (!(is_weight(variable) || weights_hold_state(tensors, variable)) ||
+        weights_skip(skip, tensor->name) ||
         (lacks_statistics && names_include(program->prediction.statistics, tensor->name)))
       weights->values[i] = NULL;
     if (!weights->values[i] || weights_read(tensors, tensor, weights->values[i], error)) continue;

@@ -84,7 +84,8 @@ bool weights_match(const Safetensors *file, const TfccVariable *variables, int c
     if (!same_shape(array, tensor)) add_fault(&misshapen, "misshapen", tensor->name, array, tensor);
   }
   for (int i = 0; i < file->count; i++)
-    if (!claimed[i] && !weights_skip(skip, file->tensors[i].name))
+    if (!claimed[i] && !weights_skip(skip, file->tensors[i].name) &&
+        !matches("optimizer/", file->tensors[i].name))
       add_fault(&extra, "extra", file->tensors[i].name, &file->tensors[i].array, NULL);
   free(claimed);
   if (missing.count + misshapen.count + extra.count == 0) return true;
@@ -92,6 +93,11 @@ bool weights_match(const Safetensors *file, const TfccVariable *variables, int c
               "%s does not fit the model:%s%s%s\n"
               "--skip-weights PATTERN leaves tensors out, as for fine-tuning",
               file->name, list(&misshapen), list(&missing), list(&extra));
+}
+
+bool weights_hold_state(const Safetensors *file, const TfccVariable *variable) {
+  const Array *array = safetensors_find(file, variable->tensor.name);
+  return variable->role == TFCC_OPTIMIZER && array && same_shape(array, &variable->tensor);
 }
 
 bool weights_read(const Safetensors *file, const TfccTensor *tensor, void *values, Error *error) {

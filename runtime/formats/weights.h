@@ -16,5 +16,8 @@ bool weights_skip(SkipList skip, const char *name);
 bool weights_match(const Safetensors *file, const TfccVariable *variables, int count, SkipList skip,
                    Error *error);
 
+// Whether the variable is an optimizer's, and the file has it, as those that tfcc imports may.
+bool weights_hold_state(const Safetensors *file, const TfccVariable *variable);
+
 // One tensor's values, row-major and converted to its declared type.
 bool weights_read(const Safetensors *file, const TfccTensor *tensor, void *values, Error *error);

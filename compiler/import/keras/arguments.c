@@ -1,5 +1,7 @@
 #include "compiler/import/keras/arguments.h"
 
+#include "compiler/import/keras/classes.h"
+#include "compiler/import/keras/versions.h"
 #include "compiler/syntax/program.h"
 
 #include <ctype.h>
@@ -48,6 +50,13 @@ const char *helper_def(Keras *keras, Helper helper) {
                           "(x, mask_value) { x * any(x != mask_value, -1, keepdims = true) }"},
       [HELPER_HARD_SIGMOID] = {"old_hard_sigmoid", "Keras 2's is steeper than that of Keras 3.",
                                "(x) { clip(0.2 * x + 0.5, 0, 1) }"},
+      [HELPER_SUMMED_PENALTY] = {"summed_over_batch",
+                                 "This Keras did not divide an output's penalty by the batch size.",
+                                 "(y, penalty) { penalty(y) * batch_rows }"},
+      [HELPER_CLIPPED_LOSS] =
+          {"without_logits", "This Keras clipped the probabilities, which limits the loss.",
+           "(y_true, y_pred, loss) {\n"
+           "  loss(y_true, if logits_of(y_pred)[0] == none { y_pred } else { abs(y_pred) })\n}"},
   };
   if (!keras->helpers[helper]) {
     keras->helpers[helper] = fresh_identifier(&keras->identifiers, helpers[helper].name);
@@ -73,6 +82,44 @@ void rename_key(json_t *values, const char *from, const char *to) {
   if (!json_object_get(values, from)) return;
   json_object_set(values, to, json_object_get(values, from));
   json_object_del(values, from);
+}
+
+static bool has_flag_default(const Binding *parameter) {
+  const Span *span = parameter->value ? &parameter->value->span : NULL;
+  const char *text = span ? span->source->text + span->start : "";
+  return strncmp(text, "true", 4) == 0 || strncmp(text, "false", 5) == 0;
+}
+
+static void make_flag(json_t *values, const char *key) {
+  const json_t *value = json_object_get(values, key);
+  if (json_is_number(value) || json_is_null(value))
+    json_object_set_new(values, key, json_boolean(!is_nothing(value)));
+}
+
+static void normalize_arguments(const Declaration *def, json_t *values) {
+  for (int i = 1; def && i < def->bindings.count; i++) {
+    const Binding *parameter = &def->bindings.items[i];
+    const json_t *value = json_object_get(values, parameter->name);
+    const Span *usual = parameter->value ? &parameter->value->span : NULL;
+    if (has_flag_default(parameter))
+      make_flag(values, parameter->name);
+    else if (json_is_boolean(value) && usual &&
+             isdigit((unsigned char)usual->source->text[usual->start]))
+      json_object_set_new(values, parameter->name, json_integer(json_is_true(value)));
+  }
+}
+
+void normalize_flags(const Keras *keras, json_t *saved) {
+  json_t *config = json_object_get(saved, "config");
+  if (*class_of(saved) && json_is_object(config)) {
+    normalize_arguments(signature_of(keras, def_name(class_of(saved))), config);
+    make_flag(config, "trainable");
+  }
+  if (json_is_number(json_object_get(saved, "training"))) make_flag(saved, "training");
+  for (size_t i = 0; i < json_array_size(saved); i++)
+    normalize_flags(keras, json_array_get(saved, i));
+  for (void *at = json_object_iter(saved); at; at = json_object_iter_next(saved, at))
+    normalize_flags(keras, json_object_iter_value(at));
 }
 
 // ---- Values ----
@@ -199,6 +246,9 @@ const char *spell_value(const Phrase *phrase, const char *key, const json_t *val
   if (json_is_array(value)) return spell_list(phrase, key, value);
   if (array_values(value)) return spell_value(phrase, key, array_values(value));
   if (ends_with(key, "activation")) return spell_activation(phrase, value);
+  if (strcmp(key, "activity_regularizer") == 0 && sums_activity_penalties(phrase->keras))
+    return arena_format(arena, "%s(penalty = %s)", helper_def(phrase->keras, HELPER_SUMMED_PENALTY),
+                        spell_function(phrase, "initializers.model", value));
   if (ends_with(key, "_regularizer") || ends_with(key, "_constraint"))
     return spell_function(phrase, "initializers.model", value);
   if (strcmp(key, "learning_rate") == 0) return spell_function(phrase, "training.model", value);
@@ -213,7 +263,7 @@ const char *spell_value(const Phrase *phrase, const char *key, const json_t *val
 static bool is_immaterial(const char *key, const json_t *value) {
   if (strcmp(key, "data_format") == 0)
     return !json_is_string(value) || strcmp(json_string_value(value), "channels_last") == 0;
-  return is_among(key, "name trainable seed unroll synchronized");
+  return is_among(key, "name trainable unroll synchronized");
 }
 
 // The same, but only where the def has no such parameter.
@@ -224,7 +274,7 @@ static bool is_idle(const char *key, const json_t *value) {
          is_among(key, "dtype autocast batch_input_shape batch_shape input_length input_dim "
                        "implementation renorm_momentum fused query_shape key_shape value_shape "
                        "fill_mode fill_value ema_momentum jit_compile is_legacy_optimizer fn "
-                       "ema_overwrite_frequency rng_type");
+                       "ema_overwrite_frequency rng_type seed");
 }
 
 static bool is_default(const Binding *parameter, const char *text) {
@@ -251,7 +301,8 @@ static void refuse_leftovers(const Phrase *phrase, const json_t *values) {
   }
 }
 
-const char *spell_arguments(const Phrase *phrase, const json_t *values) {
+const char *spell_arguments(const Phrase *phrase, json_t *values) {
+  normalize_arguments(phrase->def, values); // for those of the call itself
   refuse_leftovers(phrase, values);
   Text text = {.arena = phrase->keras->arena};
   bool in_order = !phrase->waits;
@@ -270,6 +321,15 @@ const char *spell_arguments(const Phrase *phrase, const json_t *values) {
              in_order ? "" : " = ", spelt);
   }
   return text_string(&text);
+}
+
+const char *spell_step(const Keras *keras) {
+  return keras->resumes ? "step + saved_steps" : "step";
+}
+
+const char *with_name(Arena *arena, const char *function, const char *name) {
+  if (!strchr(function, '(')) return arena_format(arena, "%s(name = \"%s\")", function, name);
+  return arena_format(arena, "%.*s, name = \"%s\")", (int)strlen(function) - 1, function, name);
 }
 
 const char *spell_function(const Phrase *around, const char *library_file, const json_t *value) {
@@ -291,6 +351,7 @@ const char *spell_function(const Phrase *around, const char *library_file, const
   json_t *values = editable(keras, config_of(value));
   if (has_parameter(def, "negative_slope")) rename_key(values, "alpha", "negative_slope");
   const char *arguments = spell_arguments(&phrase, values);
-  if (is_schedule) return arena_format(keras->arena, "%s(step, %s)", def->name, arguments);
+  if (is_schedule)
+    return arena_format(keras->arena, "%s(%s, %s)", def->name, spell_step(keras), arguments);
   return *arguments ? arena_format(keras->arena, "%s(%s)", def->name, arguments) : def->name;
 }

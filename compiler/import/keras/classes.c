@@ -61,3 +61,13 @@ const LayerKind *layer_kind(const char *class) {
     if (is_among(class, kinds[i].classes)) return &kinds[i];
   return NULL;
 }
+
+const char *def_name(const char *class) {
+  static const char *const renamed[][2] = {{"GroupedQueryAttention", "group_query_attention"},
+                                           {"ThresholdedReLU", "relu"},
+                                           {"Identity", "linear"},
+                                           {"Masking", "linear"}};
+  for (int i = 0; i < COUNT_OF(renamed); i++)
+    if (strcmp(class, renamed[i][0]) == 0) return renamed[i][1];
+  return class;
+}

@@ -25,3 +25,5 @@ typedef struct {
 
 // NULL for a class that cannot be imported.
 const LayerKind *layer_kind(const char *class);
+// What to look for among the library's defs.
+const char *def_name(const char *class);

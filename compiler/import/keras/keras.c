@@ -1,6 +1,7 @@
 // Writes the model file: a def for each nested model, and pipes wherever layers form a chain.
 #include "compiler/import/keras/keras.h"
 
+#include "compiler/import/keras/optimizer.h"
 #include "compiler/import/keras/step.h"
 #include "compiler/import/keras/training.h"
 #include "compiler/import/keras/weights.h"
@@ -48,6 +49,9 @@ static void write_def(Keras *keras, const KerasLayer *layer, Surroundings around
   for (int i = 0; i < network->inputs.count; i++) {
     KerasCall *input = network->inputs.items[i].call;
     input->variable = network->inputs.count == 1 ? "x" : fresh_variable(keras, input->layer->name);
+    input->mask = input->first_mask && input->first_mask != LOST_MASK
+                      ? arena_format(keras->arena, "mask_of(%s)", input->variable)
+                      : input->first_mask;
     text_add(&heading, "%s%s", i ? ", " : "", input->variable);
   }
   const char *body = write_body(keras, network, around);
@@ -103,40 +107,123 @@ static bool is_only_use(const Chain *chain, const char *text) {
   return chain->steps.count && chain->last->uses == 1 && text == chain->last->variable;
 }
 
+static bool adds_term(const KerasLayer *layer) {
+  return is_among(layer->class, "AddLoss AddMetric");
+}
+
 static void note_strays(const Keras *keras, const Network *network) {
   for (int i = 0; i < network->layers.count; i++) {
     const KerasLayer *layer = network->layers.items[i];
-    if (!layer->scope && !is_operation(layer) && !is_class(layer, "InputLayer"))
+    if (!layer->scope && !is_operation(layer) && !is_class(layer, "InputLayer") &&
+        !adds_term(layer))
       import_note(keras->import, "%s leads to no output, and is left out", layer->place);
   }
 }
 
-static const char *write_body(Keras *keras, Network *network, Surroundings around) {
-  Text body = {.arena = keras->arena}, outputs = {.arena = keras->arena};
-  Chain chain = {0};
-  for (int i = 0; i < network->calls.count; i++) {
-    KerasCall *call = network->calls.items[i];
-    bool is_layer = !is_operation(call->layer);
-    if (is_layer) meet_layer(keras, call->layer, around);
-    Step step = is_layer ? layer_step(keras, network, call) : operation_step(keras, network, call);
-    call->variable = fresh_variable(keras, call->layer->name);
-    if (!step.function || step.needs_variable || !is_only_use(&chain, step.subject))
-      write_chain(&body, &chain, false);
-    PUSH(keras->arena, chain.steps, step);
-    chain.last = call;
+typedef struct {
+  Keras *keras;
+  Network *network;
+  Surroundings around;
+  Text text;
+  Chain chain;
+} Body;
+
+static void write_term(Body *body, const KerasCall *call) {
+  const Keras *keras = body->keras;
+  const KerasLayer *layer = call->layer;
+  KerasTensor term = tensor_of(body->network, json_array_get(call->positional, 0));
+  bool is_loss = is_class(layer, "AddLoss");
+  write_chain(&body->text, &body->chain, false);
+  // Keras logs the mean of several numbers, but descends on their sum.
+  if (!term.call || (is_loss && !term.call->is_scalar))
+    import_refuse(keras->import, layer->place, "its term is not one number for the batch");
+  else if (is_loss)
+    text_add(&body->text, "  add_loss(%s, name = \"added_terms\")\n", tensor_text_of(keras, term));
+  else
+    text_add(&body->text, "  add_metric(%s, %s)\n", tensor_text_of(keras, term),
+             quoted(keras->arena, text_at(layer->config, "metric_name")));
+}
+
+static void offer_masks(const Body *body, const KerasCall *call) {
+  const Network *inner = call->layer->network;
+  if (!inner || call->layer->scope || is_class(call->layer, "TimeDistributed")) return;
+  KerasTensors given = network_arguments(body->keras, body->network, call);
+  for (int i = 0; i < given.count && i < inner->inputs.count; i++)
+    inner->inputs.items[i].call->first_mask = mask_of(body->keras, given.items[i]);
+}
+
+static void write_call(Body *body, KerasCall *call) {
+  Keras *keras = body->keras;
+  bool is_layer = !is_operation(call->layer);
+  offer_masks(body, call);
+  if (is_layer) meet_layer(keras, call->layer, body->around);
+  Step step = is_layer ? layer_step(keras, body->network, call)
+                       : operation_step(keras, body->network, call);
+  call->variable = fresh_variable(keras, call->layer->name);
+  if (!step.function || step.needs_variable || !is_only_use(&body->chain, step.subject))
+    write_chain(&body->text, &body->chain, false);
+  PUSH(keras->arena, body->chain.steps, step);
+  body->chain.last = call;
+}
+
+// The calls that only add_loss or add_metric need. If one is refused, none is written, and
+// `take_back` says what follows from that.
+static bool write_terms(Body *body, int first, int end, bool take_back(const Keras *, int)) {
+  Keras *keras = body->keras;
+  if (first == end) return true;
+  write_chain(&body->text, &body->chain, false);
+  bool *was_met = NEW_ARRAY(keras->arena, bool, keras->layers.count);
+  for (int i = 0; i < keras->layers.count; i++) was_met[i] = keras->layers.items[i]->scope;
+  int refusals = keras->import->refusals.count;
+  Body terms = {keras, body->network, body->around, .text.arena = keras->arena};
+  for (int i = first; i < end; i++) {
+    KerasCall *call = body->network->calls.items[i];
+    if (adds_term(call->layer))
+      write_term(&terms, call);
+    else
+      write_call(&terms, call);
   }
+  if (!take_back(keras, refusals)) {
+    text_add(&body->text, "%s", text_string(&terms.text));
+    return true;
+  }
+  for (int i = 0; i < keras->layers.count; i++)
+    if (!was_met[i]) keras->layers.items[i]->scope = keras->layers.items[i]->path = NULL;
+  return false;
+}
+
+// The output remembers its mask, for the loss or for the model around it.
+static const char *write_output(Body *body, KerasTensor output) {
+  const Keras *keras = body->keras;
+  const char *text = tensor_text_of(keras, output), *mask = mask_of(keras, output);
+  bool is_wanted = body->network != keras->model || keras->optimizer;
+  if (!is_wanted || !mask || mask == LOST_MASK) return text;
+  write_chain(&body->text, &body->chain, false);
+  const char *masked = arena_format(keras->arena, "with_mask(%s, %s)", text, mask);
+  if (body->network->outputs.count == 1 || output.call->gives_list) return masked;
+  add_code_line(&body->text, arena_format(keras->arena, "  %s = %s", text, masked));
+  return text; // which names the output
+}
+
+static const char *write_body(Keras *keras, Network *network, Surroundings around) {
+  Body body = {keras, network, around, .text.arena = keras->arena};
+  for (int i = 0; i < network->output_calls; i++) write_call(&body, network->calls.items[i]);
+  if (write_terms(&body, network->output_calls, network->loss_calls, refuse_only_training))
+    write_terms(&body, network->loss_calls, network->calls.count, leave_out_refused);
   note_strays(keras, network);
+  Text outputs = {.arena = keras->arena};
   const char *result = NULL;
   for (int i = 0; i < network->outputs.count; i++) {
-    result = tensor_text_of(keras, network->outputs.items[i]);
+    result = write_output(&body, network->outputs.items[i]);
     text_add(&outputs, "%s%s", i ? ", " : "", result);
   }
-  bool ends_in_chain = network->outputs.count == 1 && is_only_use(&chain, result);
-  write_chain(&body, &chain, ends_in_chain);
+  bool ends_in_chain = network->outputs.count == 1 && is_only_use(&body.chain, result);
+  write_chain(&body.text, &body.chain, ends_in_chain);
   if (!ends_in_chain)
-    add_code_line(&body, arena_format(keras->arena, network->outputs.count > 1 ? "  [%s]" : "  %s",
-                                      outputs.bytes));
-  return text_string(&body);
+    add_code_line(
+        &body.text,
+        arena_format(keras->arena, network->outputs.count > 1 ? "  [%s]" : "  %s", outputs.bytes));
+  return text_string(&body.text);
 }
 
 // ---- Inputs ----
@@ -216,25 +303,23 @@ static void write_model(Keras *keras) {
   text_add(&import->source, "%s}\n", body);
 }
 
-static void note_differences(const Keras *keras) {
-  bool is_masked = false, is_other_type = false;
-  for (int i = 0; i < keras->model->outputs.count; i++)
-    is_masked |= keras->model->outputs.items[i].call->mask != NULL;
+static void note_precision(const Keras *keras) {
   for (int i = 0; i < keras->layers.count; i++) {
     const json_t *config = keras->layers.items[i]->config;
     const char *type = text_at(config_of(json_object_get(config, "dtype")), "name");
     if (!*type) type = text_at(config, "dtype");
-    is_other_type |= strstr(type, "float16") || strstr(type, "float64");
+    if (strstr(type, "float16") || strstr(type, "float64"))
+      import_note(keras->import, "Keras rounded to %s here and there, and tfcc rounds to f32",
+                  type);
   }
-  if (is_other_type)
-    import_note(keras->import, "Keras computed in 16 or 64 bits, and tfcc computes in f32");
-  if (is_masked && keras->import->training.length)
-    import_note(keras->import, "the loss counts padded steps, which Keras masked; a cross-entropy "
-                               "can leave them out with ignore_class");
+}
+
+// What Keras trains then depends on its backend.
+static void check_frozen_whole(const Keras *keras) {
+  const KerasLayer whole = {.network = keras->model};
   if (json_is_false(json_object_get(config_of(keras->saved.model), "trainable")) &&
-      keras->import->training.length)
-    import_note(keras->import,
-                "Keras trains nothing in this frozen model; here each layer's own flag counts");
+      keras->optimizer && !is_frozen(keras, &whole))
+    refuse_training(keras, "the model", "it is frozen as a whole, but some of its layers are not");
 }
 
 bool import_keras(Import *import, Error *error) {
@@ -243,13 +328,17 @@ bool import_keras(Import *import, Error *error) {
                  .kept = json_array(),
                  .identifiers = names_for_identifiers(import->arena)};
   bool done = saved_open(&keras.saved, import, error);
-  keras.is_version2 = done && strncmp(keras.saved.version, "2.", 2) == 0;
-  keras.recurrence_ends_masks = done && strverscmp(keras.saved.version, "3.16") >= 0;
-  done = done && network_read(&keras, error);
   if (done) {
+    keras.is_version2 = strncmp(keras.saved.version, "2.", 2) == 0;
     signatures_read(&keras);
+    normalize_flags(&keras, keras.saved.model);
+    normalize_flags(&keras, keras.saved.training);
+    done = network_read(&keras, error) && optimizer_read(&keras, error);
+  }
+  if (done) {
     write_model(&keras);
-    note_differences(&keras);
+    note_precision(&keras);
+    check_frozen_whole(&keras);
     done = import->refusals.count || keras_weights_take(&keras, error);
   }
   saved_close(&keras.saved);

@@ -1,5 +1,6 @@
 #include "compiler/import/keras/classes.h"
 #include "compiler/import/keras/step.h"
+#include "compiler/import/keras/versions.h"
 
 const char LOST_MASK[] = "none";
 
@@ -20,18 +21,11 @@ static void refuse(const Translation *translation, const char *cause) {
 
 // ---- The def and its configuration ----
 
-static const char *def_name(const char *class) {
-  static const char *const renamed[][2] = {{"GroupedQueryAttention", "group_query_attention"},
-                                           {"ThresholdedReLU", "relu"},
-                                           {"Identity", "linear"},
-                                           {"Masking", "linear"}};
-  for (int i = 0; i < COUNT_OF(renamed); i++)
-    if (strcmp(class, renamed[i][0]) == 0) return renamed[i][1];
-  return class;
-}
-
 static void adapt_configuration(const Translation *translation) {
   json_t *values = translation->values;
+  adapt_to_version(translation->phrase.keras, translation->phrase.place, translation->class,
+                   values);
+  if (strcmp(translation->class, "Normalization") == 0) set_spelt(values, "epsilon", "1e-7");
   rename_key(values, "theta", "threshold");
   if (strcmp(translation->class, "LeakyReLU") == 0) rename_key(values, "alpha", "negative_slope");
   if (strcmp(translation->class, "GRU") == 0 && !json_object_get(values, "reset_after"))
@@ -171,61 +165,76 @@ static void adapt_attention(const Translation *translation) {
 
 // ---- Masks ----
 
-static const char *mask_of(KerasTensor tensor) {
-  return tensor.call && tensor.index == 0 ? tensor.call->mask : NULL; // the others are states
+static bool is_nested_model(const KerasLayer *layer) {
+  return layer->network && !is_class(layer, "TimeDistributed");
 }
 
+const char *mask_of(const Keras *keras, KerasTensor tensor) {
+  const char *mask = tensor.call ? tensor.call->mask : NULL;
+  if (!mask) return NULL;
+  const KerasLayer *layer = tensor.call->layer;
+  if (!is_nested_model(layer)) return tensor.index == 0 ? mask : NULL; // the others are states
+  if (mask == LOST_MASK || tensor.index >= layer->network->outputs.count) return LOST_MASK;
+  mask = mask_of(keras, layer->network->outputs.items[tensor.index]);
+  if (!mask || mask == LOST_MASK) return mask;
+  return arena_format(keras->arena, "mask_of(%s)", tensor_text_of(keras, tensor));
+}
+
+// From Keras 3.16 on, these layers do not pass their masks on.
 static const char *mask_after(const Keras *keras, const KerasLayer *layer, const char *mask) {
-  if (!mask || !keras->recurrence_ends_masks ||
-      !is_among(layer->class, "SimpleRNN LSTM GRU Bidirectional TimeDistributed"))
-    return mask;
-  import_note(keras->import, "%s does not pass its mask on, just as in Keras %s", layer->place,
-              keras->saved.version);
-  return NULL;
+  bool ends = is_among(layer->class, "SimpleRNN LSTM GRU Bidirectional TimeDistributed");
+  return ends && *keras->saved.version && !saved_before(keras, "3.16") ? NULL : mask;
 }
 
+// A step was real if it was so in all inputs, and from Keras 3.4 on if it is so in any.
 static const char *merged_mask(const Translation *translation) {
+  enum { LONGEST = 1000 }; // each merge may double the text
   const Keras *keras = translation->phrase.keras;
+  bool needs_all = saved_before(keras, "3.4"), some_lack_one = false;
   const char *merged = NULL;
-  bool some_lack_one = false;
   for (int i = 0; i < translation->inputs.count; i++) {
-    const char *mask = mask_of(translation->inputs.items[i]);
+    const char *mask = mask_of(keras, translation->inputs.items[i]);
     some_lack_one |= !mask;
-    if (mask) merged = !merged || strcmp(mask, merged) == 0 ? mask : LOST_MASK;
+    if (!mask || merged == LOST_MASK || (merged && strcmp(merged, mask) == 0)) continue;
+    if (mask == LOST_MASK || strlen(mask) > LONGEST)
+      merged = LOST_MASK;
+    else
+      merged =
+          merged ? arena_format(keras->arena, "(%s %s %s)", merged, needs_all ? "and" : "or", mask)
+                 : mask;
   }
   const json_t *axis = json_object_get(translation->values, "axis");
   if (merged && axis && json_integer_value(axis) != -1) return LOST_MASK;
-  if (merged && !keras->is_version2 && strcmp(translation->class, "Multiply") == 0)
+  if (merged && !needs_all && strcmp(translation->class, "Multiply") == 0)
     refuse(translation, "it multiplies masked sequences");
-  return some_lack_one && !keras->is_version2 ? NULL : merged;
+  return some_lack_one && !needs_all ? NULL : merged;
 }
 
 static bool masks_only_in_training(const KerasLayer *layer) {
   return is_class(layer, "BatchNormalization");
 }
 
-static void note_lost_mask(const Keras *keras, const KerasLayer *layer) {
-  import_note(keras->import, "%s: in training, batch normalization here counts padded steps",
-              layer->place);
-}
-
-// Keras 2 has a kernel of its own for images and volumes, which ignores the mask.
-static bool is_fused(const Translation *translation) {
-  const json_t *axis = json_object_get(translation->values, "axis");
-  return translation->phrase.keras->is_version2 &&
-         json_integer_value(json_is_array(axis) ? json_array_get(axis, 0) : axis) >= 3;
+static void refuse_unmasked_statistics(const Keras *keras, const KerasLayer *layer) {
+  refuse_training(keras, layer->place, "its mask cannot reach batch normalization");
 }
 
 // Keras 3's Functional models spell out the mask that a layer gets; the others leave it implied.
 static const char *offer_mask(const Translation *translation, const char *key, const char *mask) {
   const json_t *given = json_object_get(translation->values, key);
+  const Keras *keras = translation->phrase.keras;
+  const KerasLayer *layer = translation->call->layer;
+  if (masks_only_in_training(layer) && !normalization_reads_mask(keras, layer->config)) {
+    json_object_del(translation->values, key);
+    return mask;
+  }
   if (tensor_of(translation->phrase.network, given).call)
     return spell_value(&translation->phrase, key, given);
-  if (masks_only_in_training(translation->call->layer)) {
-    if (mask == LOST_MASK) note_lost_mask(translation->phrase.keras, translation->call->layer);
-    if (mask == LOST_MASK || is_fused(translation)) return mask;
+  if (mask == LOST_MASK && masks_only_in_training(layer)) {
+    refuse_unmasked_statistics(keras, layer);
+    return mask;
   }
-  if (mask == LOST_MASK) refuse(translation, "its mask comes out of a nested model, or of several");
+  if (mask == LOST_MASK)
+    refuse(translation, "its mask cannot be followed through the layers before it");
   if (mask) set_spelt(translation->values, key, mask);
   return mask;
 }
@@ -236,7 +245,7 @@ static void take_masks_away(const Translation *translation) {
   for (int i = 0; i < COUNT_OF(keys); i++) {
     KerasTensor tensor =
         tensor_of(translation->phrase.network, json_object_get(translation->values, keys[i]));
-    if (mask_of(tensor)) tensor.call->mask = NULL;
+    if (mask_of(translation->phrase.keras, tensor)) tensor.call->mask = NULL;
   }
 }
 
@@ -259,18 +268,19 @@ static const char *offer_lone_mask(const Translation *translation, const char *m
 static const char *pass_masks(const Translation *translation) {
   const Phrase *phrase = &translation->phrase;
   json_t *values = translation->values;
-  const char *mask = mask_of(translation->inputs.items[0]);
+  const char *mask = mask_of(translation->phrase.keras, translation->inputs.items[0]);
   if (translation->traits & MERGES) return merged_mask(translation);
   if (has_parameter(phrase->def, "query_mask")) {
     offer_mask(translation, "query_mask", mask);
-    offer_mask(translation, "value_mask",
-               mask_of(tensor_of(phrase->network, json_object_get(values, "value"))));
+    offer_mask(
+        translation, "value_mask",
+        mask_of(phrase->keras, tensor_of(phrase->network, json_object_get(values, "value"))));
     offer_mask(translation, "key_mask",
-               mask_of(tensor_of(phrase->network, json_object_get(values, "key"))));
+               mask_of(phrase->keras, tensor_of(phrase->network, json_object_get(values, "key"))));
     if (!phrase->keras->is_version2 && strcmp(translation->class, "MultiHeadAttention") == 0)
       take_masks_away(translation);
   } else if (strstr(translation->class, "Attention") && translation->inputs.count > 1) {
-    const char *second = mask_of(translation->inputs.items[1]);
+    const char *second = mask_of(translation->phrase.keras, translation->inputs.items[1]);
     if (mask == LOST_MASK || second == LOST_MASK) offer_mask(translation, "mask", LOST_MASK);
     if ((mask || second) &&
         !tensors_in(phrase->keras->arena, phrase->network, json_object_get(values, "mask")).count)
@@ -343,38 +353,56 @@ static bool updates_state(const KerasLayer *layer) {
   return is_trained_normalization(layer->serialized);
 }
 
+KerasTensors network_arguments(const Keras *keras, const Network *outer, const KerasCall *call) {
+  const json_t *first = json_array_get(call->positional, 0);
+  return tensors_in(keras->arena, outer, first ? first : json_object_get(call->named, "inputs"));
+}
+
+// The def was written for the masks of the model's first call.
+static void pass_masks_through(Keras *keras, Network *outer, KerasCall *call, bool is_as_first) {
+  const Network *inner = call->layer->network;
+  if (!is_as_first && inner->uses_masks)
+    import_refuse(keras->import, call->layer->place, "only some of its calls have a mask");
+  else if (!is_as_first && updates_state(call->layer))
+    refuse_unmasked_statistics(keras, call->layer);
+  outer->uses_masks |= inner->uses_masks;
+  call->gives_list = inner->outputs.count > 1;
+  for (int i = 0; i < inner->outputs.count; i++)
+    if (mask_of(keras, inner->outputs.items[i])) call->mask = ""; // mask_of has that of each output
+  if (!is_as_first) call->mask = LOST_MASK;
+  call->uses += call->mask != NULL; // so that it gets its variable
+}
+
 static Step network_step(Keras *keras, Network *outer, KerasCall *call) {
   Arena *arena = keras->arena;
   const KerasLayer *layer = call->layer;
   const Network *inner = layer->network;
-  const json_t *first = json_array_get(call->positional, 0);
-  KerasTensors inputs =
-      tensors_in(arena, outer, first ? first : json_object_get(call->named, "inputs"));
+  KerasTensors inputs = network_arguments(keras, outer, call);
   Step step = {.subject = "none", .function = inner->def, .arguments = ""};
-  bool is_masked = false;
+  bool is_as_first = true;
   for (int i = 0; i < inputs.count && inputs.count == inner->inputs.count; i++) {
     const char *text = tensor_text_of(keras, inputs.items[i]);
+    const char *mask = mask_of(keras, inputs.items[i]);
+    const char *first_mask = inner->inputs.items[i].call->first_mask;
+    is_as_first &= !mask == !first_mask && (mask == LOST_MASK) == (first_mask == LOST_MASK);
+    if (first_mask) text = arena_format(arena, "with_mask(%s, %s)", text, mask ? mask : "none");
     if (i)
       step.arguments = with_argument(arena, step.arguments, text);
     else
       step.subject = text;
-    is_masked |= mask_of(inputs.items[i]) != NULL;
   }
   if (inputs.count != inner->inputs.count)
     import_refuse(keras->import, layer->place, "it takes %d tensors, but gets %d",
                   inner->inputs.count, inputs.count);
-  if (is_masked && updates_state(layer)) note_lost_mask(keras, layer);
-  if (is_class(layer, "TimeDistributed")) {
+  if (is_nested_model(layer)) {
+    pass_masks_through(keras, outer, call, is_as_first);
+  } else {
+    if (!is_as_first && updates_state(layer) && normalization_reads_mask(keras, NULL))
+      refuse_unmasked_statistics(keras, layer);
     step.function = "time_distributed";
     step.arguments = arena_format(arena, "%s(name = \"\")%s", inner->def,
                                   updates_state(layer) ? ", unroll = true" : "");
-    call->mask = inputs.count ? mask_after(keras, layer, mask_of(inputs.items[0])) : NULL;
-  } else {
-    if (is_masked && inner->uses_masks)
-      import_refuse(keras->import, layer->place, "a mask passes into this nested model");
-    outer->uses_masks |= inner->uses_masks;
-    call->gives_list = inner->outputs.count > 1;
-    call->mask = is_masked || mask_of(inner->outputs.items[0]) ? LOST_MASK : NULL;
+    call->mask = inputs.count ? mask_after(keras, layer, mask_of(keras, inputs.items[0])) : NULL;
   }
   step.arguments = with_argument(arena, step.arguments, common_arguments(keras, call, true));
   return step;
@@ -389,10 +417,7 @@ static bool normalizes_by_steps(const Translation *translation, const json_t *in
   const json_t *shape =
       json_object_get(json_object_get(layer->serialized, "build_config"), "input_shape");
   if (json_integer_value(json_array_get(shape, 1)) <= MOST_UNROLLED) return true;
-  import_note(
-      keras->import,
-      "%s: in training, the statistics are of all steps together, where Keras takes each apart",
-      layer->place);
+  refuse_training(keras, layer->place, "Keras takes the statistics of each of over 64 steps apart");
   return false;
 }
 
@@ -432,8 +457,8 @@ Step layer_step(Keras *keras, Network *network, KerasCall *call) {
   if (!take_call_arguments(&translation)) return step;
   if (strstr(translation.class, "Attention")) adapt_attention(&translation);
   if (is_trained_normalization(json_object_get(layer->config, "layer")) &&
-      mask_of(translation.inputs.items[0]))
-    note_lost_mask(keras, layer);
+      mask_of(keras, translation.inputs.items[0]) && normalization_reads_mask(keras, NULL))
+    refuse_unmasked_statistics(keras, layer);
   network->uses_masks |= reads_masks(layer) && !masks_only_in_training(layer);
   call->gives_list = gives_list(call, translation.values);
   call->mask = mask_after(keras, layer, pass_masks(&translation));

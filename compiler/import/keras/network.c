@@ -29,6 +29,34 @@ json_t *keep(const Keras *keras, json_t *value) {
   return value;
 }
 
+// ---- Refusing less than all ----
+
+static bool soften(Import *import, int first, const char *consequence) {
+  for (int i = first; i < import->refusals.count; i++)
+    import_note(import, "%s; %s", import->refusals.items[i], consequence);
+  bool were_any = import->refusals.count > first;
+  import->refusals.count = first;
+  return were_any;
+}
+
+bool refuse_only_training(const Keras *keras, int first) {
+  bool were_any =
+      soften(keras->import, first,
+             keras->optimizer ? "so the train block is only a comment, and the model only predicts"
+                              : "so a train block would not train this model as Keras does");
+  keras->import->training_is_partial |= were_any;
+  return were_any;
+}
+
+bool leave_out_refused(const Keras *keras, int first) {
+  return soften(keras->import, first, "it is left out");
+}
+
+void refuse_training(const Keras *keras, const char *place, const char *cause) {
+  import_refuse(keras->import, place, "%s", cause);
+  refuse_only_training(keras, keras->import->refusals.count - 1);
+}
+
 // ---- Tensors ----
 
 static const json_t *reference_in(const json_t *value) {
@@ -323,6 +351,16 @@ static bool order_from(const Reader *reader, Network *network, KerasCall *output
   return true;
 }
 
+// Keras 2 saves model.add_loss() and model.add_metric() as layers that nothing reads.
+static bool order_terms(const Reader *reader, Network *network, KerasCall *const *calls, int count,
+                        const char *class) {
+  int first = network->calls.count;
+  for (int i = 0; i < count; i++)
+    if (is_class(calls[i]->layer, class) && !order_from(reader, network, calls[i])) return false;
+  for (int i = first; i < network->calls.count; i++) network->calls.items[i]->is_for_terms = true;
+  return true;
+}
+
 static bool order_calls(const Reader *reader, Network *network) {
   if (!network->inputs.count || !network->outputs.count)
     return damaged(reader, "a model has no input or no output");
@@ -331,14 +369,19 @@ static bool order_calls(const Reader *reader, Network *network) {
     if (!input || input->positional) return damaged(reader, "an input is no InputLayer");
     input->progress = CALL_ORDERED;
   }
-  network->calls.count = 0;
+  KerasCall *const *all = network->calls.items;
+  int count = network->calls.count;
+  memset(&network->calls, 0, sizeof network->calls);
   for (int i = 0; i < network->outputs.count; i++) {
     KerasCall *output = network->outputs.items[i].call;
     if (!output) return damaged(reader, "an output comes from no layer");
     output->uses++;
     if (!order_from(reader, network, output)) return false;
   }
-  return true;
+  network->output_calls = network->calls.count;
+  if (!order_terms(reader, network, all, count, "AddLoss")) return false;
+  network->loss_calls = network->calls.count;
+  return order_terms(reader, network, all, count, "AddMetric");
 }
 
 static Network *read_network(Reader *reader, const json_t *serialized, Nesting nesting) {

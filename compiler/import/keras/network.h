@@ -27,11 +27,14 @@ struct KerasCall {
   LIST(KerasCall *) reads;
   int uses; // as an argument or an output
   enum { CALL_UNSEEN, CALL_ENTERED, CALL_ORDERED } progress;
+  bool is_for_terms; // it leads only to add_loss or add_metric
 
   // Filled in as it is written.
   const char *variable;
   bool gives_list;
-  const char *mask; // an expression that marks the real steps of a padded sequence, or NULL
+  bool is_scalar;         // one number for the whole batch
+  const char *mask;       // an expression that marks the real steps of a padded sequence, or NULL
+  const char *first_mask; // of a nested model's input: what the model's first call gave it
 };
 
 typedef struct {
@@ -42,8 +45,9 @@ typedef struct {
 typedef LIST(KerasTensor) KerasTensors;
 
 struct Network {
-  LIST(KerasLayer *) layers; // in the file's order
-  LIST(KerasCall *) calls;   // each after those that it reads, and without the inputs
+  LIST(KerasLayer *) layers;    // in the file's order
+  LIST(KerasCall *) calls;      // each after those that it reads, and without the inputs
+  int output_calls, loss_calls; // the first so many lead to outputs, and to those or add_loss
   KerasTensors inputs, outputs;
   Table entries; // by the name that tensors refer to
 
@@ -53,7 +57,13 @@ struct Network {
 };
 
 // The defs that a model file may need beside the library's.
-typedef enum { HELPER_MASKING, HELPER_HARD_SIGMOID, HELPER_COUNT } Helper;
+typedef enum {
+  HELPER_MASKING,
+  HELPER_HARD_SIGMOID,
+  HELPER_SUMMED_PENALTY,
+  HELPER_CLIPPED_LOSS,
+  HELPER_COUNT
+} Helper;
 
 // One import from Keras.
 typedef struct {
@@ -65,7 +75,9 @@ typedef struct {
   LIST(KerasLayer *) layers; // of all networks, each once
   bool shares_across;        // some layer belongs to two networks
   bool is_version2;
-  bool recurrence_ends_masks; // from Keras 3.16 on
+  const json_t *optimizer; // NULL unless the model was compiled
+  bool resumes;            // the file has the optimizer's state
+  int32_t saved_steps;
   Names identifiers;
   const char *helpers[HELPER_COUNT]; // their names, once they are written
   Table signatures;                  // of the library's defs, by name
@@ -80,6 +92,13 @@ KerasTensors tensors_in(Arena *arena, const Network *network, const json_t *valu
 
 // Takes over a new value, which then lasts until the import ends.
 json_t *keep(const Keras *keras, json_t *value);
+
+// For what changes no prediction but cannot be trained as in Keras.
+void refuse_training(const Keras *keras, const char *place, const char *cause);
+// Takes back the refusals since the `first`, and says whether there were any. Each then refuses
+// only training, or else says that something is left out.
+bool refuse_only_training(const Keras *keras, int first);
+bool leave_out_refused(const Keras *keras, int first);
 
 // Whether a mask changes the layer's result.
 bool reads_masks(const KerasLayer *layer);

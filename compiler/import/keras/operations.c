@@ -37,6 +37,7 @@ static const char *library_name(const Keras *keras, const KerasLayer *layer) {
                                            {"clip_by_value", "clip"},
                                            {"ConvertToTensor", "linear"},
                                            {"identity", "linear"},
+                                           {"convert_to_tensor", "linear"},
                                            {"floordiv", "floor_divide"}};
   const char *name = layer->class, *function = text_at(layer->config, "function");
   if (*function) name = strrchr(function, '.') ? strrchr(function, '.') + 1 : function;
@@ -146,11 +147,27 @@ static json_t *gather_arguments(Phrase *phrase, const KerasCall *call) {
   return values;
 }
 
+// A term of the loss may reduce the whole batch, which an output may not.
+static bool reduces_batch(const KerasCall *call, const char *name, const json_t *values) {
+  const json_t *axis = json_object_get(values, "axis");
+  return call->is_for_terms && is_among(name, "mean sum") && (!axis || json_is_null(axis)) &&
+         is_nothing(json_object_get(values, "keepdims"));
+}
+
+static Step batch_reduction(Arena *arena, KerasCall *call, const char *name, const char *subject) {
+  if (call->is_scalar) return (Step){.subject = subject};
+  call->is_scalar = true;
+  return (Step){.subject = arena_format(arena, "batch_mean(%s(%s))%s", name, subject,
+                                        strcmp(name, "sum") == 0 ? " * batch_rows" : "")};
+}
+
 Step operation_step(Keras *keras, const Network *network, KerasCall *call) {
   const KerasLayer *layer = call->layer;
   Phrase phrase = {keras, network, layer->place, .axis_shift = -1};
   if (is_among(layer->class, "GetItem SlicingOpLambda")) return index_step(&phrase, call);
   const char *name = library_name(keras, layer);
+  bool squares = strcmp(name, "squared_difference") == 0; // as in Keras's losses
+  if (squares) name = "subtract";
   phrase.def = signature_of(keras, name);
   if (!phrase.def || !(is_among(name, CELLWISE) || is_among(name, ALONG_AN_AXIS) ||
                        is_among(name, "reshape transpose tile pad"))) {
@@ -158,10 +175,16 @@ Step operation_step(Keras *keras, const Network *network, KerasCall *call) {
     return (Step){.subject = "none"};
   }
   json_t *values = gather_arguments(&phrase, call);
-  if (!leaves_batch_alone(&phrase, values))
-    import_refuse(keras->import, layer->place, "it works across the batch");
   call->gives_list = is_among(name, "split unstack");
+  call->is_scalar = true;
+  for (int i = 0; i < call->reads.count; i++) call->is_scalar &= call->reads.items[i]->is_scalar;
   const char *first = phrase.def->bindings.items[0].name;
   const char *subject = spell_value(&phrase, first, json_object_get(values, first));
-  return (Step){subject, name, spell_arguments(&phrase, values), false};
+  if (reduces_batch(call, name, values)) return batch_reduction(keras->arena, call, name, subject);
+  if (!leaves_batch_alone(&phrase, values))
+    import_refuse(keras->import, layer->place, "it works across the batch");
+  const char *arguments = spell_arguments(&phrase, values);
+  if (squares)
+    return (Step){.subject = arena_format(keras->arena, "square(%s - %s)", subject, arguments)};
+  return (Step){subject, name, arguments, false};
 }

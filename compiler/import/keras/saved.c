@@ -106,6 +106,23 @@ static json_t *parse(const Import *import, Bytes text, Error *error) {
 
 // ---- Containers ----
 
+// A long list is split into weight_names0, weight_names1 and so on.
+Hdf5Texts saved_weight_names(const Saved *saved, const char *group) {
+  const Hdf5 *file = &saved->weights;
+  Hdf5Texts names = hdf5_texts(file, group, "weight_names");
+  for (int part = 0;; part++) {
+    Hdf5Texts more = hdf5_texts(file, group, arena_format(file->arena, "weight_names%d", part));
+    if (!more.count) break;
+    for (int i = 0; i < more.count; i++) PUSH(file->arena, names, more.items[i]);
+  }
+  int kept = 0;
+  for (int i = 0; i < names.count; i++) // the states of random layers are no weights
+    if (!strstr(names.items[i], "seed_generator") && !strstr(names.items[i], "StateVar"))
+      names.items[kept++] = names.items[i];
+  names.count = kept;
+  return names;
+}
+
 static bool open_legacy(Saved *saved, const Import *import, Error *error) {
   Hdf5 *file = &saved->weights;
   saved->is_legacy = true;
@@ -113,6 +130,13 @@ static bool open_legacy(Saved *saved, const Import *import, Error *error) {
   const char *model = hdf5_text(file, ".", "model_config");
   const char *training = hdf5_text(file, ".", "training_config");
   saved->version = hdf5_text(file, ".", "keras_version");
+  saved->backend = hdf5_text(file, ".", "backend");
+  Hdf5Texts names = saved_weight_names(saved, "optimizer_weights");
+  for (int i = 0; i < names.count; i++) {
+    const Hdf5Array *array =
+        hdf5_find(file, arena_format(import->arena, "optimizer_weights/%s", names.items[i]));
+    if (array) PUSH(import->arena, saved->optimizer, array);
+  }
   return (saved->model = parse(import, bytes_of(model ? model : ""), error)) &&
          (!training || (saved->training = parse(import, bytes_of(training), error)));
 }
@@ -166,6 +190,13 @@ static void index_weights(Saved *saved, Arena *arena) {
   }
 }
 
+static void list_optimizer(Saved *saved, Arena *arena, const char *group) {
+  for (const Hdf5Array *array = NULL;
+       (array = hdf5_find(&saved->weights,
+                          arena_format(arena, "%s/vars/%d", group, saved->optimizer.count)));)
+    PUSH(arena, saved->optimizer, array);
+}
+
 static bool open_archive(Saved *saved, const Import *import, Error *error) {
   bool is_folder = !import->file.data;
   if (!(is_folder ? archive_open_folder(&saved->archive, import->path, error)
@@ -181,6 +212,8 @@ static bool open_archive(Saved *saved, const Import *import, Error *error) {
       !hdf5_open(&saved->weights, import->arena, weights->name, weights->bytes, error))
     return false;
   index_weights(saved, import->arena);
+  list_optimizer(saved, import->arena, "optimizer/inner_optimizer");
+  if (!saved->optimizer.count) list_optimizer(saved, import->arena, "optimizer");
   return true;
 }
 
@@ -189,6 +222,7 @@ bool saved_open(Saved *saved, const Import *import, Error *error) {
   bool is_legacy = !is_zip(import->file) && is_hdf5(import->file);
   if (!(is_legacy ? open_legacy : open_archive)(saved, import, error)) return false;
   if (!saved->version) saved->version = "";
+  if (!saved->backend) saved->backend = "";
   return strncmp(saved->version, "1.", 2) != 0 ||
          FAIL(error, "%s is from Keras 1; load it in Keras 2 and save it again", import->path);
 }

@@ -15,13 +15,14 @@ typedef struct {
 
 // Zeroed, or after a failure to open, it may still be closed.
 typedef struct {
-  json_t *model;    // tuples are plain arrays in both
-  json_t *training; // what compile() was given, or NULL
-  const char *version;
+  json_t *model;                 // tuples are plain arrays in both
+  json_t *training;              // what compile() was given, or NULL
+  const char *version, *backend; // "" if the file does not say
   bool is_legacy;
   Hdf5 weights;
   LIST(StoredWeight *) all_stored; // the layers' weights in a .keras file
   Table stored;
+  LIST(const Hdf5Array *) optimizer; // its variables, in their order
   Archive archive;
   Content weights_file;
 } Saved;
@@ -30,6 +31,8 @@ bool saved_open(Saved *saved, const Import *import, Error *error);
 void saved_close(Saved *saved);
 // A path that ends in a slash finds any weight below it. NULL if there is none.
 StoredWeight *saved_weight(const Saved *saved, const char *path);
+// The names of the arrays in a group of a legacy file, in their order.
+Hdf5Texts saved_weight_names(const Saved *saved, const char *group);
 
 // ---- Looking into a configuration. All take NULL, and anything of the wrong kind. ----
 

@@ -19,5 +19,10 @@ extern const char LOST_MASK[];
 Step layer_step(Keras *keras, Network *network, KerasCall *call);
 Step operation_step(Keras *keras, const Network *network, KerasCall *call);
 
+// An expression, LOST_MASK or NULL.
+const char *mask_of(const Keras *keras, KerasTensor tensor);
+// The tensors that a call of a nested model takes.
+KerasTensors network_arguments(const Keras *keras, const Network *outer, const KerasCall *call);
+
 // What keras.ops, tf.* or an operator made, as opposed to a layer.
 bool is_operation(const KerasLayer *layer);

@@ -1,15 +1,8 @@
 #include "compiler/import/keras/training.h"
 
-#include "compiler/import/keras/arguments.h"
-
-// Turns the refusals since `first` into notes, and says whether there were any.
-static bool soften(Import *import, int first, const char *consequence) {
-  for (int i = first; i < import->refusals.count; i++)
-    import_note(import, "%s; %s", import->refusals.items[i], consequence);
-  bool were_any = import->refusals.count > first;
-  import->refusals.count = first;
-  return were_any;
-}
+#include "compiler/import/keras/optimizer.h"
+#include "compiler/import/keras/step.h"
+#include "compiler/import/keras/versions.h"
 
 // Keras takes one setting for all outputs, a list of them, or a dict by the outputs' names.
 static const json_t *share_of(const Keras *keras, const json_t *setting, int output) {
@@ -46,12 +39,38 @@ static const json_t *with_usual_name(const Keras *keras, const json_t *value) {
   return value;
 }
 
-static const char *spell_loss(const Phrase *phrase, const json_t *loss) {
-  if (!loss || json_is_null(loss)) return "none";
-  return spell_function(phrase, "losses.model", with_usual_name(phrase->keras, loss));
+static const char *output_mask(const Keras *keras, int output) {
+  return mask_of(keras, keras->model->outputs.items[output]);
 }
 
-static const char *spell_loss_weight(const Phrase *phrase, const json_t *weight) {
+static const json_t *loss_of(const Keras *keras, int output) {
+  return with_usual_name(keras,
+                         share_of(keras, json_object_get(keras->saved.training, "loss"), output));
+}
+
+static const char *spell_loss(const Phrase *phrase, int output) {
+  Keras *keras = phrase->keras;
+  Arena *arena = keras->arena;
+  const json_t *loss = loss_of(keras, output);
+  if (is_nothing(loss)) return "none";
+  const char *text = spell_function(phrase, "losses.model", loss);
+  bool is_early = is_multi_backend(keras) && saved_before(keras, "2.3");
+  if ((is_early || is_from_theano(keras)) && strstr(text, "crossentropy"))
+    text = arena_format(arena, "%s(loss = %s)", helper_def(keras, HELPER_CLIPPED_LOSS), text);
+  if (!output_mask(keras, output)) return text;
+  if (output_mask(keras, output) == LOST_MASK)
+    import_refuse(keras->import, phrase->place, "its mask cannot be followed through the layers");
+  const json_t *ignored = json_object_get(config_of(loss), "ignore_class");
+  bool rescales = is_early || saved_before(keras, "2.2.4") || !saved_before(keras, "2.10");
+  return arena_format(arena, "masked_loss(loss = %s%s%s%s)", text,
+                      json_is_integer(ignored) ? ", ignore_class = " : "",
+                      json_is_integer(ignored) ? spell_value(phrase, "", ignored) : "",
+                      rescales ? "" : ", rescales = false");
+}
+
+static const char *spell_loss_weight(const Phrase *phrase, int output) {
+  const json_t *weights = json_object_get(phrase->keras->saved.training, "loss_weights");
+  const json_t *weight = is_nothing(weights) ? NULL : share_of(phrase->keras, weights, output);
   return weight ? spell_value(phrase, "loss_weights", weight) : "1";
 }
 
@@ -79,50 +98,81 @@ static const json_t *adapted_metric(const Keras *keras, const json_t *metric) {
   return copy;
 }
 
-// A name that the user chose stays, if it is a plain word.
-static const char *with_own_name(const Keras *keras, const json_t *metric, const char *spelt) {
-  Arena *arena = keras->arena;
+// A name that the user chose stays, if it is a plain word. Otherwise NULL.
+static const char *own_name(const Keras *keras, const json_t *metric, const char *spelt) {
   const char *name = text_at(config_of(metric), "name"),
-             *usual = snake_case(arena, class_of(metric));
-  int stem = (int)strcspn(spelt, "(");
+             *usual = snake_case(keras->arena, class_of(metric));
   bool is_reserved = is_among(name, "loss event epoch rows seconds learning_rate regularization") ||
                      strncmp(name, "val_", 4) == 0;
   if (!*name || is_reserved || name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_")] ||
       strstr(class_of(metric), "Wrapper") || strncmp(name, usual, strlen(usual)) == 0 ||
-      strncmp(name, spelt, (size_t)stem) == 0)
-    return spelt;
-  if (!spelt[stem]) return arena_format(arena, "%s(name = \"%s\")", spelt, name);
-  return arena_format(arena, "%.*s, name = \"%s\")", (int)strlen(spelt) - 1, spelt, name);
+      strncmp(name, spelt, strcspn(spelt, "(")) == 0)
+    return NULL;
+  return name;
 }
 
-static const char *spell_metrics(const Phrase *phrase, const json_t *metrics) {
+// Until TensorFlow 2.2, "accuracy" looked at the loss before it looked at the shapes.
+static bool means_binary_accuracy(const Keras *keras, int output) {
+  const json_t *loss = loss_of(keras, output);
+  return (is_multi_backend(keras) || saved_before(keras, "2.3")) &&
+         is_among(json_is_string(loss) ? json_string_value(loss) : class_of(loss),
+                  "binary_crossentropy BinaryCrossentropy");
+}
+
+static const char *spell_metric(const Phrase *around, const json_t *metric, int output) {
+  Keras *keras = around->keras;
+  Arena *arena = keras->arena;
+  Phrase phrase = *around;
+  if (*class_of(metric)) phrase.place = arena_format(arena, "the metric %s", class_of(metric));
+  const char *text =
+      spell_function(&phrase, "metrics.model losses.model", adapted_metric(keras, metric));
+  const char *name = own_name(keras, metric, text);
+  const char *stem = arena_format(arena, "%.*s", (int)strcspn(text, "("), text);
+  bool is_changed = strcmp(text, "accuracy") == 0 && means_binary_accuracy(keras, output);
+  if (is_changed) text = "binary_accuracy";
+  // Keras 3 masks only the metrics that are means.
+  bool is_mean = !is_among(stem, "root_mean_squared_error r2_score precision recall f1_score "
+                                 "fbeta_score auc mean_iou");
+  if (output_mask(keras, output) && (is_mean || keras->is_version2)) {
+    if (!is_mean) import_refuse(keras->import, phrase.place, "it cannot leave out padded steps");
+    text = arena_format(arena, "masked_metric(metric = %s)", text);
+    is_changed = true;
+  }
+  return name || is_changed ? with_name(arena, text, name ? name : stem) : text;
+}
+
+static const char *spell_metrics(const Phrase *phrase, int output) {
   Keras *keras = phrase->keras;
-  if (!json_is_array(metrics)) metrics = keep(keras, json_pack("[O*]", metrics));
   Text text = {.arena = keras->arena};
-  for (size_t i = 0; i < json_array_size(metrics); i++) {
-    const json_t *metric = with_usual_name(keras, json_array_get(metrics, i));
-    if (json_is_null(metric)) continue;
-    int refusals = keras->import->refusals.count;
-    Phrase own = *phrase;
-    if (*class_of(metric))
-      own.place = arena_format(keras->arena, "the metric %s", class_of(metric));
-    const char *spelt =
-        spell_function(&own, "metrics.model losses.model", adapted_metric(keras, metric));
-    if (!soften(keras->import, refusals, "it is left out"))
-      text_add(&text, "%s%s", text.length ? ", " : "", with_own_name(keras, metric, spelt));
+  const char *const keys[] = {"metrics", "weighted_metrics"}; // alike without sample weights
+  for (int k = 0; k < COUNT_OF(keys); k++) {
+    const json_t *metrics = json_object_get(keras->saved.training, keys[k]);
+    bool is_flat = json_is_array(metrics) && !json_is_array(json_array_get(metrics, 0));
+    if (!is_flat || (!keras->is_version2 && keras->model->outputs.count > 1))
+      metrics = share_of(keras, metrics, output);
+    if (!json_is_array(metrics)) metrics = keep(keras, json_pack("[O*]", metrics));
+    for (size_t i = 0; i < json_array_size(metrics); i++) {
+      const json_t *metric = with_usual_name(keras, json_array_get(metrics, i));
+      if (json_is_null(metric)) continue;
+      int refusals = keras->import->refusals.count;
+      const char *spelt = spell_metric(phrase, metric, output);
+      if (!leave_out_refused(keras, refusals))
+        text_add(&text, "%s%s", text.length ? ", " : "", spelt);
+    }
   }
   return arena_format(keras->arena, "[%s]", text_string(&text));
 }
 
-typedef const char *Speller(const Phrase *phrase, const json_t *value);
+typedef const char *Speller(const Phrase *phrase, int output);
 
 // One value if all outputs agree, and else a list.
-static const char *by_output(const Phrase *phrase, const json_t *setting, Speller *spell) {
-  Text list = {.arena = phrase->keras->arena};
+static const char *by_output(Keras *keras, const char *place, Speller *spell) {
+  Phrase phrase = {.keras = keras, .place = place};
+  Text list = {.arena = keras->arena};
   const char *first = NULL;
   bool all_agree = true;
-  for (int i = 0; i < phrase->keras->model->outputs.count; i++) {
-    const char *spelt = spell(phrase, share_of(phrase->keras, setting, i));
+  for (int i = 0; i < keras->model->outputs.count; i++) {
+    const char *spelt = spell(&phrase, i);
     if (!first) first = spelt;
     all_agree = all_agree && strcmp(spelt, first) == 0;
     text_add(&list, "%s%s", i ? ", " : "", spelt);
@@ -130,48 +180,43 @@ static const char *by_output(const Phrase *phrase, const json_t *setting, Spelle
   return all_agree ? first : arena_format(list.arena, "[%s]", text_string(&list));
 }
 
-static const char *spell_optimizer(const Phrase *phrase, const json_t *optimizer) {
-  Keras *keras = phrase->keras;
-  const json_t *inner = json_object_get(config_of(optimizer), "inner_optimizer");
-  if (inner) optimizer = inner; // of a LossScaleOptimizer, which f32 does not need
-  if (json_is_object(optimizer)) {
-    json_t *copy = editable(keras, optimizer), *config = editable(keras, config_of(optimizer));
-    rename_key(config, "lr", "learning_rate");
-    json_object_set(copy, "config", config);
-    optimizer = copy;
-  }
-  const char *text = spell_function(phrase, "optimizers.model", optimizer);
-  return strchr(text, '(') ? text : arena_format(keras->arena, "%s()", text);
+static bool adds_losses(const Keras *keras) {
+  for (int i = 0; i < keras->layers.count; i++)
+    if (is_class(keras->layers.items[i], "AddLoss")) return true;
+  return false;
+}
+
+// The package of that name never saved what model.add_loss() was given.
+static void note_unsaved_terms(const Keras *keras) {
+  for (int i = 0; i < keras->model->outputs.count && is_multi_backend(keras); i++)
+    if (is_nothing(loss_of(keras, i)))
+      import_note(keras->import,
+                  "an output has no loss, and Keras %s did not save the terms of "
+                  "add_loss(); if the model had any, write them with add_loss",
+                  keras->saved.version);
 }
 
 void training_write(Keras *keras) {
-  Import *import = keras->import;
-  const json_t *training = keras->saved.training;
-  const json_t *optimizer = json_object_get(training, "optimizer");
-  if (!optimizer) optimizer = json_object_get(training, "optimizer_config");
-  if (is_nothing(optimizer) || is_nothing(json_object_get(training, "loss"))) return;
-  int refusals = import->refusals.count;
-  Phrase phrase = {.keras = keras, .place = "the loss"};
-  const char *loss = by_output(&phrase, json_object_get(training, "loss"), spell_loss);
-  const json_t *weights = json_object_get(training, "loss_weights");
-  const char *weighting =
-      is_nothing(weights) ? "1" : by_output(&phrase, weights, spell_loss_weight);
-  phrase.place = "the optimizer";
-  const char *rule = spell_optimizer(&phrase, optimizer);
-  import->training_is_partial =
-      soften(import, refusals, "so the train block is only a comment, and the model only predicts");
+  if (!keras->optimizer) return;
+  note_unsaved_terms(keras);
+  if (is_nothing(json_object_get(keras->saved.training, "loss")) && !adds_losses(keras)) {
+    keras->resumes = false;
+    return;
+  }
+  int refusals = keras->import->refusals.count;
+  const char *loss = by_output(keras, "the loss", spell_loss);
+  const char *weighting = by_output(keras, "the loss", spell_loss_weight);
+  const char *rule = spell_optimizer(keras);
+  refuse_only_training(keras, refusals);
+  const char *measures = by_output(keras, "a metric", spell_metrics);
 
-  phrase.place = "a metric";
-  const json_t *metrics = json_object_get(training, "metrics");
-  if (is_nothing(metrics)) metrics = json_object_get(training, "weighted_metrics");
-  bool is_flat = json_is_array(metrics) && !json_is_array(json_array_get(metrics, 0));
-  const char *measures = is_flat && (keras->is_version2 || keras->model->outputs.count == 1)
-                             ? spell_metrics(&phrase, metrics)
-                             : by_output(&phrase, metrics, spell_metrics);
-  Text *block = &import->training;
+  Text *block = &keras->import->training;
   text_add(block, "train {\n");
   add_code_line(block, arena_format(keras->arena, "  loss = %s", loss));
   if (strcmp(weighting, "1") != 0) text_add(block, "  loss_weights = %s\n", weighting);
+  if (keras->resumes)
+    text_add(block,
+             "  # Under this name, the imported weights hold the state that it had reached.\n");
   add_code_line(block, arena_format(keras->arena, "  optimizer = %s", rule));
   if (strcmp(measures, "[]") != 0)
     add_code_line(block, arena_format(keras->arena, "  metrics = %s", measures));

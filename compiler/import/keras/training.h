@@ -3,6 +3,6 @@
 
 #include "compiler/import/keras/network.h"
 
-// What cannot be spelt here changes no prediction, so it is a note: a metric is left out, and for
-// a loss or an optimizer the whole block is.
+// What cannot be spelt here changes no prediction, so the import goes on: a metric is left out,
+// and a loss or an optimizer refuses training.
 void training_write(Keras *keras);

@@ -2,20 +2,24 @@
 // each layer of the outermost model: all that are trained, and then all others.
 #include "compiler/import/keras/weights.h"
 
-#include "compiler/import/keras/arguments.h"
 #include "compiler/import/keras/classes.h"
+#include "compiler/import/keras/optimizer.h"
+#include "compiler/import/keras/versions.h"
 #include "runtime/support/memory.h"
+
+#include <math.h>
 
 typedef struct {
   const char *name;   // in the language, or NULL if it is not needed there
   const char *stored; // in a .keras file
   const char *place;
-  bool is_trained, is_moving;
+  bool is_trained, is_moving, is_flipped;
 } Wanted;
 
 typedef struct {
   Keras *keras;
   LIST(Wanted) wanted;
+  SavedTensors trained;
   Table seen; // layers, while they are gathered
   uint64_t bytes;
   Error *error;
@@ -62,6 +66,8 @@ static void gather_serialized(Taker *taker, const KerasLayer *layer, const json_
                      .is_trained = slot->role == WEIGHT_TRAINED &&
                                    !json_is_false(json_object_get(config, "trainable")),
                      .is_moving = strstr(slot->name, "moving_") != NULL};
+    // Theano convolves where the others correlate. Keras made up for that in depthwise layers.
+    wanted.is_flipped = is_from_theano(taker->keras) && strncmp(class, "Conv", 4) == 0;
     PUSH(arena, taker->wanted, wanted);
   }
 }
@@ -76,16 +82,34 @@ static void gather(Taker *taker, const KerasLayer *layer) {
     gather(taker, layer->network->layers.items[i]);
 }
 
-static void note_constant(const Keras *keras, const Wanted *wanted, const float *variances,
-                          int64_t count) {
+// With 64 bits, Keras could work with numbers that f32 cannot hold or tell apart.
+static void check_narrowed(const Keras *keras, const Wanted *wanted) {
+  const NamedArray *last = &keras->import->weights.items[keras->import->weights.count - 1];
+  const float *values = (const float *)last->array.data;
+  int64_t count = array_size(&last->array);
+  bool follows_means = keras->import->weights.count > 1 && ends_with(last->name, "variance") &&
+                       array_size(&last[-1].array) == count;
   for (int64_t i = 0; i < count; i++) {
-    if (variances[i] != 0) continue;
-    import_note(keras->import,
-                "%s: feature %lld was constant; where it differs it is only shifted, and Keras "
-                "multiplies it by ten million",
-                wanted->place, (long long)i + 1);
-    return;
+    float mean = follows_means ? ((const float *)last[-1].array.data)[i] : 0;
+    if (isinf(values[i]) || (values[i] > 0 && fabsf(mean) > 1e4F * sqrtf(values[i]))) {
+      import_refuse(
+          keras->import, wanted->place,
+          "its numbers need float64, and tfcc computes in f32; center and scale the data");
+      return;
+    }
   }
+}
+
+// Reverses all axes but the two of channels.
+static void flip_kernel(float *values, const Array *form) {
+  if (form->rank < 3) return;
+  int64_t tap = form->shape[form->rank - 2] * form->shape[form->rank - 1];
+  for (int64_t low = 0, high = array_size(form) - tap; low < high; low += tap, high -= tap)
+    for (int64_t i = 0; i < tap; i++) {
+      float value = values[low + i];
+      values[low + i] = values[high + i];
+      values[high + i] = value;
+    }
 }
 
 static bool take(Taker *taker, const Wanted *wanted, const Hdf5Array *array) {
@@ -94,6 +118,8 @@ static bool take(Taker *taker, const Wanted *wanted, const Hdf5Array *array) {
   if (!array)
     return FAIL(taker->error, "%s lacks weights of %s; was the model built before it was saved?",
                 keras->import->path, printable(keras->arena, wanted->place));
+  if (wanted->is_trained)
+    PUSH(keras->arena, taker->trained, (SavedTensor){wanted->name, array, wanted->is_flipped});
   if (!wanted->name) return true;
   if (!hdf5_admit(file, array, taker->error)) return false;
   const Array *form = &array->form;
@@ -107,7 +133,8 @@ static bool take(Taker *taker, const Wanted *wanted, const Hdf5Array *array) {
   if (array_size(form) &&
       !hdf5_read(file, array, 0, form->rank ? form->shape[0] : 1, NUMBER_F32, values, taker->error))
     return false;
-  if (ends_with(wanted->name, "/variance")) note_constant(keras, wanted, values, array_size(form));
+  if (wanted->is_flipped) flip_kernel(values, form);
+  if (form->type == NUMBER_F64) check_narrowed(keras, wanted);
   return true;
 }
 
@@ -131,27 +158,11 @@ static bool take_by_path(Taker *taker) {
 
 // ---- .h5 ----
 
-// A long list is split into weight_names0, weight_names1 and so on.
-static Hdf5Texts listed_weights(const Hdf5 *file, const char *group) {
-  Hdf5Texts names = hdf5_texts(file, group, "weight_names");
-  for (int part = 0;; part++) {
-    Hdf5Texts more = hdf5_texts(file, group, arena_format(file->arena, "weight_names%d", part));
-    if (!more.count) break;
-    for (int i = 0; i < more.count; i++) PUSH(file->arena, names, more.items[i]);
-  }
-  int kept = 0;
-  for (int i = 0; i < names.count; i++) // the states of random layers are no weights
-    if (!strstr(names.items[i], "seed_generator") && !strstr(names.items[i], "StateVar"))
-      names.items[kept++] = names.items[i];
-  names.count = kept;
-  return names;
-}
-
 static bool take_in_order(Taker *taker, const KerasLayer *layer) {
   Keras *keras = taker->keras;
   const Hdf5 *file = &keras->saved.weights;
   const char *group = arena_format(keras->arena, "model_weights/%s", layer->name);
-  Hdf5Texts names = listed_weights(file, group);
+  Hdf5Texts names = saved_weight_names(&keras->saved, group);
   taker->wanted.count = 0;
   gather(taker, layer);
   if (names.count != taker->wanted.count) {
@@ -195,11 +206,22 @@ static void note_twins(const Keras *keras) {
   }
 }
 
+static bool take_legacy(Taker *taker) {
+  const Keras *keras = taker->keras;
+  for (int i = 0; i < keras->model->layers.count; i++)
+    if (!take_in_order(taker, keras->model->layers.items[i])) return false;
+  if (keras->layers.count > keras->model->layers.count) note_twins(keras);
+  return true;
+}
+
 bool keras_weights_take(Keras *keras, Error *error) {
   Taker taker = {.keras = keras, .seen.arena = keras->arena, .error = error};
-  if (!keras->saved.is_legacy) return take_by_path(&taker);
-  for (int i = 0; i < keras->model->layers.count; i++)
-    if (!take_in_order(&taker, keras->model->layers.items[i])) return false;
-  if (keras->layers.count > keras->model->layers.count) note_twins(keras);
+  if (!(keras->saved.is_legacy ? take_legacy : take_by_path)(&taker)) return false;
+  SavedTensors states = optimizer_states(keras, taker.trained);
+  for (int i = 0; i < states.count; i++) {
+    const SavedTensor *state = &states.items[i];
+    Wanted wanted = {state->name, .place = "the optimizer", .is_flipped = state->is_flipped};
+    if (!take(&taker, &wanted, state->array)) return false;
+  }
   return true;
 }
