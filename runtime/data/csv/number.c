@@ -7,10 +7,10 @@
 enum { EXACT_DIGITS = 19, LARGEST_POWER = 59 }; // 19 digits always fit in 64 bits
 
 #define DECADE(tens)                                                                               \
-  1e##tens##0, 1e##tens##1, 1e##tens##2, 1e##tens##3, 1e##tens##4, 1e##tens##5, 1e##tens##6,       \
-      1e##tens##7, 1e##tens##8, 1e##tens##9
-static const double POWERS[LARGEST_POWER + 1] = {DECADE(0), DECADE(1), DECADE(2),
-                                                 DECADE(3), DECADE(4), DECADE(5)};
+  1e##tens##0L, 1e##tens##1L, 1e##tens##2L, 1e##tens##3L, 1e##tens##4L, 1e##tens##5L,              \
+      1e##tens##6L, 1e##tens##7L, 1e##tens##8L, 1e##tens##9L
+static const long double POWERS[LARGEST_POWER + 1] = {DECADE(0), DECADE(1), DECADE(2),
+                                                      DECADE(3), DECADE(4), DECADE(5)};
 
 static bool is_digit(unsigned char byte) {
   return (unsigned)(byte - '0') < 10;
@@ -68,14 +68,13 @@ static double convert_exactly(const unsigned char *at, const unsigned char *end,
   return strtod(text, NULL);
 }
 
-// The estimate is within 3 units of a double's last place, so it rounds to the right f32 unless it
-// lies that near the middle between two. Of the 29 bits that an f32 drops, the middle is 1000...0.
+// strtod is several times slower. The estimate has been rounded at most three times, so it gives
+// the right double if all that lies within that error gives the same one.
 static bool estimate(uint64_t digits, int64_t exponent, double *value) {
   if (exponent < -LARGEST_POWER || exponent > LARGEST_POWER) return false;
-  *value = exponent < 0 ? (double)digits / POWERS[-exponent] : (double)digits * POWERS[exponent];
-  uint64_t bits;
-  memcpy(&bits, value, sizeof bits);
-  return ((bits - 0x0ffffffc) & 0x1fffffff) > 8 && (*value >= FLT_MIN || digits == 0);
+  long double near = exponent < 0 ? digits / POWERS[-exponent] : digits * POWERS[exponent];
+  *value = (double)(near * (1 - 2 * LDBL_EPSILON));
+  return *value == (double)(near * (1 + 2 * LDBL_EPSILON));
 }
 
 static int64_t leading_zeros(const unsigned char *at, const unsigned char *end) {

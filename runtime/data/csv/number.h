@@ -1,5 +1,4 @@
-// Numbers as tables spell them, whatever the locale. Whole numbers below 2^53 are exact; the others
-// may be off in a double's last bits, but never so that they round to another f32.
+// Numbers as tables spell them, whatever the locale, rounded to the nearest double.
 #pragma once
 
 #include "runtime/formats/buffer.h"
