@@ -33,6 +33,12 @@ NumberType number_type_of(TfccType type) {
 
 // ---- Shapes ----
 
+bool array_check_rank(const char *name, int64_t rank, Error *error) {
+  return rank <= ARRAY_MAX_RANK ||
+         FAIL(error, "%s has %" PRId64 " axes, more than the limit of %d; reshape it", name, rank,
+              ARRAY_MAX_RANK);
+}
+
 bool array_lay_out(Array *array, bool fortran_order) {
   const int64_t most_bytes = INT64_C(1) << 56;
   int64_t stride = number_size(array->type);

@@ -44,6 +44,7 @@ NumberType number_type_of(TfccType type);
 // Row-major and little-endian.
 Array array_dense(const void *data, NumberType type, int rank, const int64_t *shape);
 Array array_of_tensor(const TfccTensor *tensor, const void *values);
+bool array_check_rank(const char *name, int64_t rank, Error *error);
 // Gives strides to a shape that came from a file. False if an axis is negative or the size absurd.
 bool array_lay_out(Array *array, bool fortran_order);
 // Points a laid-out array at the rest of a file, which must hold exactly its values.

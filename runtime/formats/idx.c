@@ -18,11 +18,12 @@ static bool type_of(unsigned char code, NumberType *type) {
 bool is_idx(Bytes file) {
   NumberType type;
   return file.size >= 4 && !file.data[0] && !file.data[1] && type_of(file.data[2], &type) &&
-         file.data[3] >= 1 && file.data[3] <= ARRAY_MAX_RANK;
+         file.data[3] >= 1;
 }
 
 bool idx_parse(const char *name, Bytes file, Array *array, Error *error) {
   if (!is_idx(file)) return FAIL(error, "%s is not an IDX file%s", name, content_hint(file));
+  if (!array_check_rank(name, file.data[3], error)) return false;
   *array = (Array){.big_endian = true, .rank = file.data[3]};
   type_of(file.data[2], &array->type);
   size_t header = 4 + 4 * (size_t)array->rank;

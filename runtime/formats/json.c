@@ -23,6 +23,15 @@ json_t *json_parse(const char *name, Bytes text, size_t flags, Error *error) {
   if (root) return root;
   for (char *at = fault.text; *at; at++) // it quotes the file
     if (*at < ' ' || *at > '~') *at = '?';
-  error_set(error, "%s: its JSON is damaged: %s", name, fault.text);
+  enum json_error_code code = json_error_code(&fault);
+  if (code == json_error_stack_overflow)
+    error_set(error, "%s: its JSON is nested deeper than the limit of %d levels", name,
+              JSON_PARSER_MAX_DEPTH);
+  else
+    error_set(error, "%s: its JSON %s: %s", name,
+              code == json_error_numeric_overflow ? "holds a number past the limit of 64 bits"
+              : code == json_error_out_of_memory  ? "does not fit in memory"
+                                                  : "is damaged",
+              fault.text);
   return NULL;
 }

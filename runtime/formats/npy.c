@@ -60,13 +60,14 @@ static bool take_string(Bytes *text, Bytes *string) {
 static bool take_shape(Bytes *text, Array *array) {
   if (!take(text, "(")) return false;
   for (array->rank = 0; !take(text, ")"); take(text, ",")) {
-    if (array->rank == ARRAY_MAX_RANK || !text->size || !isdigit(text->data[0])) return false;
+    if (!text->size || !isdigit(text->data[0])) return false;
     int64_t length = 0;
     for (; text->size && isdigit(text->data[0]); *text = bytes_from(*text, 1)) {
       if (length >= INT64_MAX / 10) return false;
       length = length * 10 + (text->data[0] - '0');
     }
-    array->shape[array->rank++] = length;
+    if (array->rank < ARRAY_MAX_RANK) array->shape[array->rank] = length;
+    array->rank++;
     take(text, "L"); // Python 2
   }
   return true;
@@ -94,7 +95,8 @@ static bool parse_header(const char *name, Bytes text, Array *array, Error *erro
     take(&text, ",");
   }
   if (!fine || !code.data || !has_shape) return FAIL(error, "%s: the npy header is damaged", name);
-  if (!npy_parse_type(name, code, array, error)) return false;
+  if (!array_check_rank(name, array->rank, error) || !npy_parse_type(name, code, array, error))
+    return false;
   return array_lay_out(array, fortran_order) ||
          FAIL(error, "%s: the npy header gives the impossible shape %s", name,
               tuple_text(array->rank, array->shape).text);

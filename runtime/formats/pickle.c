@@ -94,9 +94,10 @@ static bool take_line(Machine *machine, Bytes *line) {
 
 // ---- The stack ----
 
+static const char TOO_MANY[] = "holds more than the limit of 4 million objects";
+
 static bool push(Machine *machine, PickleValue *value) {
-  if (++machine->pushes > PICKLE_MAX_OBJECTS)
-    return stop(machine, "holds more than the limit of 4 million objects");
+  if (++machine->pushes > PICKLE_MAX_OBJECTS) return stop(machine, TOO_MANY);
   if (!GROW(machine->stack, machine->depth)) return stop(machine, "does not fit in memory");
   machine->stack[machine->depth++] = value;
   return true;
@@ -191,7 +192,8 @@ static bool push_name(Machine *machine, bool from_stack) {
 static bool remember(Machine *machine, int index_size) {
   uint64_t index = (uint64_t)machine->memo_count;
   if (index_size && !take_number(machine, index_size, &index)) return false;
-  if (index >= PICKLE_MAX_OBJECTS || !peek(machine, 0)) return false;
+  if (index >= PICKLE_MAX_OBJECTS) return stop(machine, TOO_MANY);
+  if (!peek(machine, 0)) return false;
   while ((uint64_t)machine->memo_count <= index) {
     if (!GROW(machine->memo, machine->memo_count)) return stop(machine, "does not fit in memory");
     machine->memo[machine->memo_count++] = NULL;

@@ -61,7 +61,7 @@ static bool take_apart(const PickleValue *value, Parts *parts) {
     *parts = (Parts){item(arguments, 0), &NOTHING, item(arguments, 1), false};
   else
     return false;
-  return is_call(parts->dtype, "dtype") && parts->shape->count <= ARRAY_MAX_RANK;
+  return is_call(parts->dtype, "dtype");
 }
 
 static bool read_numpy(const char *name, const PickleValue *value, Array *array, Buffer *storage,
@@ -69,6 +69,7 @@ static bool read_numpy(const char *name, const PickleValue *value, Array *array,
   Parts parts;
   if (!take_apart(value, &parts))
     return FAIL(error, "%s is neither a NumPy array nor a list of integers", name);
+  if (!array_check_rank(name, parts.shape->count, error)) return false;
   *array = (Array){.rank = parts.shape->count};
   if (!npy_parse_type(name, item(item(parts.dtype, ARGUMENTS), 0)->text, array, error))
     return false;
