@@ -93,6 +93,23 @@ static bool has(const Archive *archive, Split split, const DatasetOptions *optio
   return suffix_of(archive, split, options) != NULL;
 }
 
+// Another member that could be meant as well: one of the same name in another folder, or for x one
+// that bears the input's own name.
+static const Member *find_rival(const Archive *archive, const TfccColumn *column,
+                                const char *suffix, const Member *member) {
+  for (int i = 0; i < archive->count; i++) {
+    const Member *other = &archive->members[i];
+    if (strcmp(member_base_name(other), member_base_name(member)) == 0 &&
+        strcmp(other->name, member->name) != 0)
+      return other;
+  }
+  if (column->is_target || strcasecmp(column->tensor.name, "x") == 0 ||
+      strcasecmp(column->tensor.name, "y") == 0)
+    return NULL;
+  const Member *named = find_named(archive, column->tensor.name, suffix);
+  return named == member ? NULL : named;
+}
+
 static bool read_split(const Archive *archive, Split split, const DatasetOptions *options,
                        Stored *stored, Error *error) {
   const char *suffix = suffix_of(archive, split, options);
@@ -102,6 +119,12 @@ static bool read_split(const Archive *archive, Split split, const DatasetOptions
       return FAIL(error, "%s has no array %s%s for the model's %s; it holds %s", archive->path,
                   short_name(options, i), suffix,
                   options->columns[i].is_target ? "target" : "input", member_list(archive).text);
+    const Member *rival = find_rival(archive, &options->columns[i], suffix, member);
+    if (rival)
+      return FAIL(error,
+                  "%s holds both %s and %s for `%s`; unpack it and name the files, as in --data "
+                  "X.npy,Y.npy",
+                  archive->path, member->name, rival->name, options->columns[i].tensor.name);
     if (!archive_read(archive, member, &stored[i].content, error) ||
         !stored_parse(&stored[i], error))
       return false;

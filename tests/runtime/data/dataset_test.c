@@ -162,6 +162,16 @@ Test(dataset, a_decompression_bomb_is_refused) {
 }
 #endif
 
+Test(dataset, two_arrays_for_one_input_are_refused) {
+  Bytes rows = npy_file("<f4", "1,", VALUES(float, 1));
+  DatasetOptions options = {COLUMNS(INPUT("u", TFCC_F32, 1, 1))};
+  save("split.zip",
+       zip_file((ZipEntry[]){{"train/x.npy", rows}, {"test/x.npy", rows}, {0}}, false));
+  assert_contains(load_text("split.zip", options), "holds both test/x.npy and train/x.npy");
+  save("grid.npz", zip_file((ZipEntry[]){{"x.npy", rows}, {"u.npy", rows}, {0}}, false));
+  assert_contains(load_text("grid.npz", options), "holds both x.npy and u.npy");
+}
+
 // ---- IDX ----
 
 static void save_digits(const char *folder) {
