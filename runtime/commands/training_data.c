@@ -1,5 +1,6 @@
 #include "runtime/commands/training_data.h"
 
+#include "runtime/formats/weights.h"
 #include "runtime/support/heap.h"
 #include "runtime/training/classes.h"
 
@@ -59,31 +60,32 @@ static void warn_of_unseen_classes(const TrainingData *data, Session *session) {
   }
 }
 
-static bool load_main(TrainingData *data, Session *session, const char *schema) {
-  DatasetOptions options = session_data_options(session, schema);
-  dataset_close(data->main);
-  data->main = dataset_open(session->invocation.training.data, &options, &session->error);
-  return data->main && dataset_load(data->main, SPLIT_TRAIN, &data->all, &session->error);
+static bool skips_last_layer(const Session *session) {
+  const TfccProgram *program = session->program;
+  const Invocation *invocation = &session->invocation;
+  int last = program->variable_count - 1;
+  while (last >= 0 && program->variables[last].role != TFCC_PARAMETER) last--;
+  for (int i = 0; last >= 0 && i < invocation->given_count; i++) {
+    const char *pattern = invocation->given[i].value;
+    if (invocation->given[i].id == FLAG_SKIP_WEIGHTS &&
+        weights_skip((SkipList){&pattern, 1}, program->variables[last].tensor.name))
+      return true;
+  }
+  return false;
 }
 
-// A table keeps the order of columns and classes that the first weights have learnt, if it has
-// them. One for another task is read afresh.
-static bool load_like_weights(TrainingData *data, Session *session, const char *schema) {
-  const Invocation *invocation = &session->invocation;
-  if (!schema || invocation_has(invocation, FLAG_TARGET) ||
-      invocation_has(invocation, FLAG_FEATURES))
-    return load_main(data, session, NULL);
-  if (load_main(data, session, schema)) return true;
-  if (!load_main(data, session, NULL)) return false;
-  console_note(&session->console,
-               "note: the weights were trained on other columns or classes than these");
-  return true;
+static bool load_main(TrainingData *data, Session *session, const char *schema) {
+  DatasetOptions options = session_data_options(session, schema);
+  options.is_fine_tuning = schema != NULL;
+  options.has_new_outputs = skips_last_layer(session);
+  data->main = dataset_open(session->invocation.training.data, &options, &session->error);
+  return data->main && dataset_load(data->main, SPLIT_TRAIN, &data->all, &session->error);
 }
 
 bool training_data_load(TrainingData *data, Session *session, const char *schema) {
   const TfccTraining *training = &session->invocation.training;
   Error *error = &session->error;
-  if (!load_like_weights(data, session, schema)) return false;
+  if (!load_main(data, session, schema)) return false;
   data->train = data->all;
   if (training->validation_split > 0 && !hold_out(data, session, training->validation_split))
     return false;

@@ -11,6 +11,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <jansson.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -30,6 +31,7 @@ struct Dataset {
   Archive archive;
   const Layout *layout;
   Table *table;
+  char *kept_schema; // of arrays that fine-tune weights from a table
   Loaded splits[2];
 };
 
@@ -108,6 +110,15 @@ static bool open_place(Dataset *dataset, Error *error) {
   return false;
 }
 
+// Arrays have no names, so the weights keep those of their columns. The labels may mean anything.
+static char *without_classes(const char *text) {
+  json_t *schema = json_loads(text, 0, NULL);
+  json_object_del(schema, "classes");
+  char *kept = json_dumps(schema, JSON_COMPACT);
+  json_decref(schema);
+  return kept;
+}
+
 static bool open_source(Dataset *dataset, const char *source, Error *error) {
   if (dataset->options.column_count == 0)
     return FAIL(error, "the model has no input for %s", source);
@@ -122,7 +133,10 @@ static bool open_source(Dataset *dataset, const char *source, Error *error) {
   if (!dataset->place || !open_place(dataset, error)) return false;
   // With a schema the flags were meant for the training table, beside which arrays are fine.
   const DatasetOptions *options = &dataset->options;
-  return dataset->table || options->schema || !(options->target || options->features) ||
+  if (!dataset->table && options->is_fine_tuning)
+    dataset->kept_schema = without_classes(options->schema);
+  return dataset->table || (options->schema && !options->is_fine_tuning) ||
+         !(options->target || options->features) ||
          FAIL(error, "--target and --features choose columns of a CSV file, which %s is not",
               source);
 }
@@ -154,6 +168,7 @@ void dataset_close(Dataset *dataset) {
   }
   table_close(dataset->table);
   archive_close(&dataset->archive);
+  free(dataset->kept_schema);
   free(dataset->place);
   free(dataset);
 }
@@ -167,7 +182,7 @@ const char *dataset_place(const Dataset *dataset) {
 }
 
 const char *dataset_schema(const Dataset *dataset) {
-  return dataset->table ? table_schema(dataset->table) : NULL;
+  return dataset->table ? table_schema(dataset->table) : dataset->kept_schema;
 }
 
 const char *dataset_class_name(const Dataset *dataset, int64_t index) {

@@ -24,6 +24,9 @@ typedef struct {
   char decimal;                  // --decimal: '.', ',', or 0 to tell from the file
   // What dataset_schema() gave for the training data, or NULL if this is the training data.
   const char *schema;
+  // The schema is only that of the first weights, so this table may have other columns and classes.
+  bool is_fine_tuning;
+  bool has_new_outputs; // their last layer is left out, so their classes mean nothing
 
   FILE *notes; // where to say which CSV columns were chosen, or NULL
 } DatasetOptions;

@@ -1,7 +1,6 @@
 #include "runtime/data/csv/body.h"
 
 #include "runtime/data/csv/number.h"
-#include "runtime/data/csv/sample.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -38,6 +37,10 @@ Place body_place(const Form *form, int64_t row, int column) {
   return place_at(form, cursor.at, row, column);
 }
 
+static bool takes_number(const Slot *slot) {
+  return slot->kind != SLOT_UNUSED && slot->kind != SLOT_LABEL;
+}
+
 // ---- The decimal mark ----
 
 static bool body_holds(const Form *form, int byte) {
@@ -72,8 +75,7 @@ static bool find_mark(Body *body, Error *error) {
     Cell cell = {0};
     for (int i = 0; !cell.last; i++) {
       cell = next_cell(&cursor);
-      SlotKind kind = i < form->margin + form->width ? body->slots[i].kind : SLOT_UNUSED;
-      if (kind == SLOT_UNUSED || kind == SLOT_LABEL) continue;
+      if (i >= form->margin + form->width || !takes_number(&body->slots[i])) continue;
       double value;
       bool as_usual = number_read(cell.text, body->mark, &value);
       if (as_usual != number_read(cell.text, other, &value)) {
@@ -115,8 +117,9 @@ static const char *cause_of(const Body *body, Cell cell, int column) {
   if (number_read(cell.text, body->mark, &value))
     return MISFITS[body->slots[form->margin + column].kind];
   if (number_read(cell.text, other_mark(body->mark), &value))
-    return body->mark == '.' ? "has a decimal comma, but the numbers before it have points"
-                             : "has a decimal point, but the numbers before it have commas";
+    return body->mark == '.'
+               ? "has a decimal comma, but --decimal or the numbers before it have points"
+               : "has a decimal point, but --decimal or the numbers before it have commas";
   if (cell_is_missing(cell)) return "is a missing value; remove the row or fill it in";
   if (cell_kind(cell) == CELL_MISSING) return "is not finite; remove the row or fill it in";
   if (form->names && bytes_are(cell.text, form->names[column]))
@@ -255,10 +258,85 @@ static bool read_row(Body *body, Cursor *cursor, int64_t row, Error *error) {
   return true;
 }
 
+// ---- Lines that may be something else ----
+
+// "# 2" may be a row's name, and Excel writes ### for a number that does not fit its column.
+static bool reads_as_row(const Body *body, Cursor line) {
+  Cell cell = next_cell(&line);
+  if (takes_number(body->slots) && !bytes_start_with(cell.text, "###", 3)) return false;
+  int count = 1, numbers = 0, cells = body->form->margin + body->form->width;
+  for (; !cell.last; count++) {
+    cell = next_cell(&line);
+    if (count >= cells && cell.text.size) return false;
+    if (count >= cells || !takes_number(&body->slots[count])) continue;
+    if (cell_kind(cell) == CELL_TEXT) return false;
+    numbers += cell.text.size > 0;
+  }
+  return count >= cells && numbers;
+}
+
+static bool skip_comment(const Body *body, Cursor *cursor, Error *error) {
+  Cursor line = skip_line(cursor);
+  return !reads_as_row(body, line) ||
+         FAIL(error,
+              "%s: line %" PRId64 " could be a comment or a row; put its first cell in quotes to "
+              "keep it, or else remove it",
+              body->form->name, line_number(body->form->text, line.at));
+}
+
+// A spreadsheet saves an empty cell of a lone column as a blank line.
+static bool check_gap(const Form *form, const unsigned char *above, const unsigned char *below,
+                      Error *error) {
+  const unsigned char *first = memchr(above, '\n', (size_t)(below - above));
+  return !first || !memchr(first + 1, '\n', (size_t)(below - first - 1)) ||
+         FAIL(error,
+              "%s: line %" PRId64 " is blank, which in a table of one column could be a missing "
+              "value; remove it or fill it in",
+              form->name, line_number(form->text, first + 1));
+}
+
+static double stored_value(const Slot *slot, int64_t row) {
+  const void *place = slot->first + row * slot->stride;
+  if (slot->kind == SLOT_F32) return *(const float *)place;
+  return slot->kind == SLOT_I32 ? *(const int32_t *)place : *(const uint8_t *)place;
+}
+
+// A spreadsheet's last row often has a word in its first cell, and the sums of the other columns.
+static bool check_totals(const Body *body, Cursor last, int64_t rows, Error *error) {
+  const Form *form = body->form;
+  if (rows < 3 || cell_kind(next_cell(&last)) == CELL_NUMBER) return true;
+  int64_t terms = 0;
+  for (const Slot *slot = body->slots; slot < body->slots + form->margin + form->width; slot++) {
+    if (!takes_number(slot)) continue;
+    double sum = 0;
+    for (int64_t row = 0; row < rows - 1; row++) {
+      sum += stored_value(slot, row);
+      terms += stored_value(slot, row) != 0;
+    }
+    if (fabs(sum - stored_value(slot, rows - 1)) > 1e-4 * fabs(sum)) return true;
+  }
+  return terms < 8 || // so few add up by chance
+         FAIL(error, "%s: it holds the totals of the rows above it; remove it",
+              place_at(form, last.at, rows - 1, -1).text);
+}
+
 bool body_read(Body *body, int64_t *rows, Error *error) {
+  const Form *form = body->form;
   if (!body->mark && !find_mark(body, error)) return false;
-  Cursor cursor = body->form->body;
-  for (*rows = 0; next_values(&cursor); ++*rows)
-    if (!read_row(body, &cursor, *rows, error)) return false;
-  return *rows > 0 || FAIL(error, "%s has no rows below its header", body->form->name);
+  Cursor cursor = form->body, last = cursor;
+  *rows = 0;
+  for (const unsigned char *above = NULL; next_row(&cursor);) {
+    if (is_comment(&cursor)) {
+      if (!skip_comment(body, &cursor, error)) return false;
+      above = NULL;
+      continue;
+    }
+    if (above && form->margin + form->width == 1 && !check_gap(form, above, cursor.at, error))
+      return false;
+    last = cursor;
+    if (!read_row(body, &cursor, (*rows)++, error)) return false;
+    above = cursor.at;
+  }
+  if (*rows == 0) return FAIL(error, "%s has no rows below its header", form->name);
+  return check_totals(body, last, *rows, error);
 }

@@ -1,7 +1,9 @@
 #include "runtime/data/csv/cells.h"
 
+#include "runtime/data/csv/number.h"
 #include "runtime/formats/content.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 // ---- Encodings. iconv is no help: it loads modules, which a static program cannot. ----
@@ -107,15 +109,17 @@ int64_t line_number(Bytes text, const unsigned char *at) {
   return most_lines((Bytes){text.data, (size_t)(at - text.data)});
 }
 
-void skip_line(Cursor *cursor) {
+Cursor skip_line(Cursor *cursor) {
+  const unsigned char *start = cursor->at;
   while (cursor->at < cursor->end && !is_line_end(*cursor->at)) cursor->at++;
+  return (Cursor){start, cursor->at, cursor->delimiter};
 }
 
 bool next_row(Cursor *cursor) {
   for (const unsigned char *at = cursor->at; at < cursor->end; at++) {
     if (is_line_end(*at))
       cursor->at = at + 1;
-    else if (*at != ' ' && *at != '\t' && *at != cursor->delimiter)
+    else if (*at != ' ' && *at != '\t' && *at != ',' && *at != ';' && *at != cursor->delimiter)
       return true;
   }
   cursor->at = cursor->end;
@@ -188,4 +192,16 @@ bool cell_is_missing(Cell cell) {
   for (size_t i = 0; cell.text.size <= 4 && i < sizeof SPELLINGS / sizeof *SPELLINGS; i++)
     if (bytes_are(cell.text, SPELLINGS[i])) return true;
   return false;
+}
+
+double cell_value(Cell cell) {
+  double value;
+  return number_read(cell.text, '.', &value) || number_read(cell.text, ',', &value) ? value : NAN;
+}
+
+CellKind cell_kind(Cell cell) {
+  if (!isnan(cell_value(cell))) return CELL_NUMBER;
+  Bytes size = bytes_from(cell.text, bytes_start_with(cell.text, "-", 1));
+  bool infinite = bytes_are(size, "inf") || bytes_are(size, "Inf");
+  return infinite || cell_is_missing(cell) ? CELL_MISSING : CELL_TEXT;
 }

@@ -32,12 +32,17 @@ static inline bool is_comment(const Cursor *cursor) {
          (at + 1 == cursor->end || at[1] == '#' || at[1] == ' ' || is_line_end(at[1]));
 }
 
-// Moves past lines that hold only blanks and delimiters. False at the end of the text.
+// Moves past lines that hold only blanks and delimiters of any kind. False at the end of the text.
 bool next_row(Cursor *cursor);
-void skip_line(Cursor *cursor);
+// Moves to the end of the line, and returns what it passed.
+Cursor skip_line(Cursor *cursor);
 Cell next_cell(Cursor *cursor);
 
 // Whether it is empty or says NA, NaN, NULL or the like.
 bool cell_is_missing(Cell cell);
+// NaN unless it is a number, with either decimal mark.
+double cell_value(Cell cell);
+typedef enum { CELL_MISSING, CELL_NUMBER, CELL_TEXT } CellKind;
+CellKind cell_kind(Cell cell);
 // As printable UTF-8, which the caller frees. NULL if memory ran out.
 char *cell_string(Cell cell);

@@ -1,5 +1,6 @@
 #include "runtime/data/csv/choice.h"
 
+#include "runtime/data/csv/names.h"
 #include "runtime/support/tensor.h"
 
 #include <inttypes.h>
@@ -11,6 +12,8 @@ typedef struct {
   const json_t *schema;
   int64_t feature_values, target_values; // that the model takes for a row
   int target_tensors;
+  json_t *
+      inputs; // by value, the name of an input that is one number, or else null; NULL for one input
   bool *taken; // by column
   Error *error;
 } Chooser;
@@ -29,38 +32,21 @@ static bool is_in_place(const Form *form, const json_t *schema, const json_t *pa
   return true;
 }
 
-static bool match_names(const Chooser *chooser, const json_t *names, Selection *selection) {
-  const Form *form = chooser->form;
-  json_t *places = json_object(); // from 1, and null for a name that is repeated
-  for (int i = 0; i < form->width; i++)
-    json_object_set_new(places, form->names[i],
-                        json_object_get(places, form->names[i]) ? json_null()
-                                                                : json_integer(i + 1));
-  bool done = true;
-  for (size_t i = 0; done && i < json_array_size(names); i++) {
-    const char *name = json_string_value(json_array_get(names, i));
-    if (!name) name = "";
-    const json_t *place = json_object_get(places, name);
-    done = json_is_integer(place)
-               ? selection_add(selection, (int)json_integer_value(place) - 1, chooser->error)
-               : FAIL(chooser->error, "%s has %s \"%s\", which the model was trained with",
-                      form->name, place ? "two columns named" : "no column", name);
-    if (!place) suggest_column(form, name, chooser->error);
-  }
-  json_decref(places);
-  return done;
+static const json_t *trained(const Chooser *chooser, const char *part, const char *key) {
+  return json_object_get(json_object_get(chooser->schema, part), key);
 }
 
 // Leaves the selection empty where neither the schema nor the flag decides. A flag that training
 // was given too means the same columns, wherever they stand in this file.
-static bool select_part(const Chooser *chooser, const char *flag, const char *text,
+static bool select_part(const Chooser *chooser, const char *flag, const char *text, int64_t values,
                         Selection *selection) {
   const Form *form = chooser->form;
   const json_t *part = json_object_get(chooser->schema, flag + 2);
+  const json_t *columns = json_object_get(part, "columns"), *names = json_object_get(part, "names");
   const char *trained_with = json_string_value(json_object_get(part, "flag"));
+  bool may_differ = chooser->options->is_fine_tuning;
+  if (may_differ && (int64_t)json_array_size(columns) != values) part = NULL;
   if (part && (!text || (trained_with && strcmp(text, trained_with) == 0))) {
-    const json_t *columns = json_object_get(part, "columns"),
-                 *names = json_object_get(part, "names");
     if (is_in_place(form, chooser->schema, part)) {
       for (size_t i = 0; i < json_array_size(columns); i++)
         if (!selection_add(selection, (int)json_integer_value(json_array_get(columns, i)) - 1,
@@ -68,9 +54,61 @@ static bool select_part(const Chooser *chooser, const char *flag, const char *te
           return false;
       return true;
     }
-    if (names && form->names) return match_names(chooser, names, selection);
+    if (names && form->names) {
+      bool found = names_select(form, names, NULL, selection, chooser->error);
+      if (found || !may_differ) return found;
+    }
   }
   return !text || selection_parse(form, flag, text, selection, chooser->error);
+}
+
+// Without names on both sides, a table of another width must be the training table less the columns
+// that were not used, so that its order is theirs.
+static bool check_default_order(const Chooser *chooser, const Choice *choice) {
+  const Form *form = chooser->form;
+  const json_t *features = trained(chooser, "features", "columns");
+  if ((int64_t)json_array_size(features) != chooser->feature_values ||
+      (form->names && trained(chooser, "features", "names")))
+    return true;
+  json_int_t before = 0,
+             target = json_integer_value(json_array_get(trained(chooser, "target", "columns"), 0));
+  bool is_known = true;
+  for (size_t i = 0; i < json_array_size(features); i++) {
+    is_known &= json_integer_value(json_array_get(features, i)) > before;
+    before = json_integer_value(json_array_get(features, i));
+  }
+  if (is_known && (form->width == chooser->feature_values || choice->target.count ||
+                   (!chooser->options->without_targets && target > before)))
+    return true;
+  return FAIL(chooser->error,
+              "%s has %d columns and the training table had %lld, and without a header in both the "
+              "order of the features is unknown; give it with --features",
+              form->name, form->width,
+              json_integer_value(json_object_get(chooser->schema, "width")));
+}
+
+// ---- By name ----
+
+static bool is_list(const char *flag) {
+  return flag && strchr(flag, ',');
+}
+
+// However they were chosen, columns go to the weights or the inputs that bear their names.
+static bool arrange(const Chooser *chooser, Choice *choice) {
+  const Form *form = chooser->form;
+  const DatasetOptions *options = chooser->options;
+  if (!form->names) return true;
+  const json_t *features = trained(chooser, "features", "names");
+  if (!options->has_new_outputs && !options->without_targets &&
+      !names_arrange(form, trained(chooser, "target", "names"), "the weights have",
+                     is_list(options->target) ? NULL : "--target", &choice->target, chooser->error))
+    return false;
+  const char *remedy = is_list(options->features) ? NULL : "--features";
+  if (features)
+    return names_arrange(form, features, "the weights have", remedy, &choice->features,
+                         chooser->error);
+  return !remedy || names_arrange(form, chooser->inputs, "the model's inputs have", remedy,
+                                  &choice->features, chooser->error);
 }
 
 // ---- By default ----
@@ -88,8 +126,8 @@ static bool take(const Chooser *chooser, const Selection *selection) {
 
 static bool holds_labels(const Chooser *chooser, int column) {
   if (chooser->target_tensors != 1) return false;
-  return chooser->schema ? json_object_get(chooser->schema, "classes") != NULL
-                         : chooser->form->is_text[column];
+  if (!chooser->schema || chooser->options->is_fine_tuning) return chooser->form->is_text[column];
+  return json_object_get(chooser->schema, "classes") != NULL;
 }
 
 // The last columns that are free.
@@ -107,20 +145,43 @@ static bool default_target(const Chooser *chooser, Selection *target) {
 static bool choose(const Chooser *chooser, Choice *choice) {
   const DatasetOptions *options = chooser->options;
   const Form *form = chooser->form;
-  if (!select_part(chooser, "--features", options->features, &choice->features)) return false;
+  Error *error = chooser->error;
+  const json_t *known = trained(chooser, "features", "names");
+  if (options->header == HEADER_AUTO &&
+      !names_check_unread(form, known ? known : chooser->inputs, error))
+    return false;
+  if (!select_part(chooser, "--features", options->features, chooser->feature_values,
+                   &choice->features))
+    return false;
+  if (!choice->features.count && form->names && !known) // else they are taken in turn
+    (void)names_select(form, chooser->inputs, NULL, &choice->features, error);
   // Rows to predict need no target, but one that is there must not pass for a feature.
   bool targets_matter = !options->without_targets ||
                         (!choice->features.count && form->width != chooser->feature_values);
-  if (targets_matter && !select_part(chooser, "--target", options->target, &choice->target))
+  int64_t target_columns = json_object_get(chooser->schema, "classes") ? 1 : chooser->target_values;
+  if (targets_matter &&
+      !select_part(chooser, "--target", options->target, target_columns, &choice->target))
     return false;
+  if (!choice->features.count && !check_default_order(chooser, choice)) return false;
   if (!take(chooser, &choice->features) || !take(chooser, &choice->target)) return false;
   if (targets_matter && !choice->target.count && !default_target(chooser, &choice->target))
     return false;
   bool take_rest = choice->features.count == 0;
   for (int column = 0; take_rest && column < form->width; column++)
-    if (!chooser->taken[column] && !selection_add(&choice->features, column, chooser->error))
-      return false;
-  return true;
+    if (!chooser->taken[column] && !selection_add(&choice->features, column, error)) return false;
+  return arrange(chooser, choice);
+}
+
+static json_t *input_names(const Form *form, const DatasetOptions *options) {
+  if (options->column_count < 2 || options->columns[1].is_target) return NULL;
+  json_t *names = json_array();
+  for (int i = 0; i < options->column_count && !options->columns[i].is_target; i++) {
+    const TfccTensor *tensor = &options->columns[i].tensor;
+    for (int64_t k = 0; k < tensor_size(tensor) && k <= form->width; k++)
+      json_array_append_new(names,
+                            tensor_size(tensor) == 1 ? json_string(tensor->name) : json_null());
+  }
+  return names;
 }
 
 // ---- Against the model ----
@@ -149,7 +210,11 @@ static bool check_counts(const Chooser *chooser, const Choice *choice) {
 bool choice_make(const Form *form, const DatasetOptions *options, int declared,
                  const json_t *schema, Choice *choice, Error *error) {
   *choice = (Choice){0};
-  Chooser chooser = {.form = form, .options = options, .schema = schema, .error = error};
+  Chooser chooser = {.form = form,
+                     .options = options,
+                     .schema = schema,
+                     .inputs = input_names(form, options),
+                     .error = error};
   for (int i = 0; i < declared; i++) {
     const TfccColumn *column = &options->columns[i];
     *(column->is_target ? &chooser.target_values : &chooser.feature_values) +=
@@ -159,6 +224,7 @@ bool choice_make(const Form *form, const DatasetOptions *options, int declared,
   chooser.taken = calloc((size_t)form->width, sizeof(bool));
   bool done = chooser.taken ? choose(&chooser, choice) : FAIL(error, "out of memory");
   free(chooser.taken);
+  json_decref(chooser.inputs);
   choice->has_labels =
       choice->target.count == 1 && holds_labels(&chooser, choice->target.columns[0]);
   if (!done || !check_counts(&chooser, choice)) return false;
@@ -181,18 +247,27 @@ void choice_print(const Form *form, const Choice *choice, FILE *stream) {
   fputs(form->margin && form->names ? "; row names left out\n" : "\n", stream);
 }
 
-static json_t *describe(const Form *form, const Selection *selection, const char *flag) {
-  json_t *columns = json_array(), *names = form->names ? json_array() : NULL;
+// A table without a header keeps the names that the first weights have for its columns.
+static json_t *describe(const Form *form, const Selection *selection, const char *flag,
+                        const json_t *first) {
+  json_t *columns = json_array(), *kept = json_object_get(first, "names");
+  if (json_array_size(kept) != (size_t)selection->count) kept = NULL;
+  json_t *names = form->names ? json_array() : json_incref(kept);
   for (int i = 0; i < selection->count; i++) {
     json_array_append_new(columns, json_integer(selection->columns[i] + 1));
-    if (names) json_array_append_new(names, json_string(form->names[selection->columns[i]]));
+    if (form->names) json_array_append_new(names, json_string(form->names[selection->columns[i]]));
   }
   return json_pack("{s:o, s:o*, s:o*}", "columns", columns, "names", names, "flag",
                    flag ? json_string(flag) : NULL);
 }
 
-json_t *choice_schema(const Form *form, const Choice *choice, const DatasetOptions *options) {
-  return json_pack("{s:i, s:i, s:o, s:o}", "version", 1, "width", form->width, "features",
-                   describe(form, &choice->features, options->features), "target",
-                   describe(form, &choice->target, options->target));
+json_t *choice_schema(const Form *form, const Choice *choice, const DatasetOptions *options,
+                      const json_t *first) {
+  json_t *classes =
+      choice->has_labels && !options->has_new_outputs ? json_object_get(first, "classes") : NULL;
+  return json_pack(
+      "{s:i, s:i, s:o, s:o, s:O*}", "version", 1, "width", form->width, "features",
+      describe(form, &choice->features, options->features, json_object_get(first, "features")),
+      "target", describe(form, &choice->target, options->target, json_object_get(first, "target")),
+      "classes", classes);
 }

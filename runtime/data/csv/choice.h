@@ -23,4 +23,6 @@ bool choice_make(const Form *form, const DatasetOptions *options, int declared,
 void choice_free(Choice *choice);
 
 void choice_print(const Form *form, const Choice *choice, FILE *stream);
-json_t *choice_schema(const Form *form, const Choice *choice, const DatasetOptions *options);
+// `first` is the schema of the first weights, or NULL.
+json_t *choice_schema(const Form *form, const Choice *choice, const DatasetOptions *options,
+                      const json_t *first);

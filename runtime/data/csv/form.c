@@ -1,25 +1,11 @@
 #include "runtime/data/csv/form.h"
 
-#include "runtime/data/csv/number.h"
-#include "runtime/data/csv/sample.h"
+#include "runtime/data/csv/doubts.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
-
-// Until the margin is known, `cells` counts it among the columns.
-typedef struct {
-  Sample sample;
-  int cells;
-  bool *is_text;
-  int first_values; // the first record that is plainly a row of values
-} Survey;
 
 static Cell cell_at(const Record *record, int index) {
   return index < record->count ? record->cells[index] : (Cell){0};
-}
-
-static bool is_usual(const Survey *survey, const Record *record) {
-  return record->count == survey->sample.usual_count && !record->is_comment;
 }
 
 static void find_text_columns(Survey *survey) {
@@ -27,7 +13,7 @@ static void find_text_columns(Survey *survey) {
     int lead = 0;
     for (int i = 0; i < survey->sample.count; i++) {
       const Record *record = &survey->sample.records[i];
-      if (!is_usual(survey, record) || !record->numbers) continue;
+      if (!is_usual(&survey->sample, record) || !record->numbers) continue;
       CellKind kind = cell_kind(record->cells[cell]);
       lead += (kind == CELL_TEXT) - (kind == CELL_NUMBER);
     }
@@ -36,136 +22,102 @@ static void find_text_columns(Survey *survey) {
 }
 
 static bool is_values(const Survey *survey, const Record *record) {
-  if (!is_usual(survey, record) || !record->numbers || 2 * record->filled <= survey->cells)
-    return false;
-  for (int cell = 0; cell < record->filled; cell++)
-    if (!survey->is_text[cell] && cell_kind(record->cells[cell]) == CELL_TEXT) return false;
-  return true;
+  return fits_columns(survey, record) && record->numbers && 2 * record->filled > survey->cells;
 }
 
 // ---- The header ----
 
-// R's write.table gives the column of row names no cell in the header.
+// R's write.table gives the column of row names no cell in the header. But "1,5" may be a number.
 static bool lacks_corner(const Survey *survey, const Record *header) {
   const Record *last = &survey->sample.records[survey->sample.count - 1];
   if (header->count != survey->cells - 1 || header->filled != header->count) return false;
-  double row = 0;
   return survey->is_text[0] || last->cells[0].quoted ||
-         (number_read(last->cells[0].text, '.', &row) && row == (double)(last - header));
+         (cell_value(last->cells[0]) == (double)(last - header) &&
+          (survey->cells > 2 || survey->sample.start.delimiter != ','));
+}
+
+static bool is_bracketed(Bytes text) {
+  return text.size > 1 && strchr("([", text.data[0]) && strchr(")]", text.data[text.size - 1]);
 }
 
 // Excel can write -1.5 as (1.5). The unit of a pure number is (1).
-static bool is_accountants_number(Bytes text) {
-  double value = 0;
-  if (text.size < 3 || text.data[0] != '(' || text.data[text.size - 1] != ')') return false;
-  Bytes inside = {text.data + 1, text.size - 2};
-  return (number_read(inside, '.', &value) || number_read(inside, ',', &value)) && value != 1;
+static bool holds_number(Cell cell) {
+  if (!is_bracketed(cell.text)) return cell_kind(cell) == CELL_NUMBER;
+  Cell inside = {.text = {cell.text.data + 1, cell.text.size - 2}};
+  return cell_kind(inside) == CELL_NUMBER && cell_value(inside) != 1;
 }
 
 // How many columns the record would name, or 0 if it cannot be the header.
 static int named_columns(const Survey *survey, const Record *record) {
   if (record->filled != survey->cells && !lacks_corner(survey, record)) return 0;
   int named = 0, texts = 0;
-  for (int cell = 0; cell < record->filled; cell++) {
-    CellKind kind = cell_kind(record->cells[cell]);
-    if (kind == CELL_NUMBER || is_accountants_number(record->cells[cell].text)) return 0;
-    named += record->cells[cell].text.size > 0;
-    texts += kind == CELL_TEXT && !survey->is_text[cell + survey->cells - record->filled];
+  for (int i = 0; i < record->filled; i++) {
+    Cell cell = record->cells[i];
+    if (holds_number(cell)) return 0;
+    named += cell.text.size > 0;
+    texts += cell_kind(cell) == CELL_TEXT && !survey->is_text[i + survey->cells - record->filled];
   }
   return texts && 2 * named >= survey->cells ? named : 0;
 }
 
+// Or a rule, in a comment. A row of nothing but dashes may be one of missing values.
 static bool is_units(const Record *record) {
-  for (int cell = 0; cell < record->filled; cell++) {
-    Bytes text = record->cells[cell].text;
-    if (text.size && !strchr("([-", text.data[0])) return false;
-    if (is_accountants_number(text)) return false;
+  bool is_sure = record->is_comment;
+  for (int i = 0; i < record->filled; i++) {
+    Bytes text = record->cells[i].text;
+    if ((text.size && !strchr("([-=", text.data[0])) || holds_number(record->cells[i]))
+      return false;
+    is_sure |= is_bracketed(text);
   }
-  return true;
+  return is_sure;
 }
 
 // Titles stand above the header, and name fewer columns or are set off from it.
-static bool find_named_header(const Survey *survey, const Form *form, const Record **header,
-                              const Record **last, Error *error) {
-  int most = 1;
+static bool find_named_header(const Survey *survey, Form *form, const Record **header,
+                              Error *error) {
+  int most = 0; // of lines that are not comments
   for (int i = 0; i < survey->first_values; i++) {
     const Record *record = &survey->sample.records[i];
     int named = named_columns(survey, record);
-    int64_t line = named ? line_number(form->text, record->start) : 0;
-    bool adjacent =
-        *header && !(*header)->is_comment && line == line_number(form->text, (*last)->end) + 1;
+    int64_t line = line_number(form->text, record->start);
+    bool adjacent = *header && line == line_number(form->text, form->body.at) + 1;
     if (adjacent && is_units(record)) {
-      *last = record;
-    } else if (adjacent && named == most) {
-      return FAIL(error,
-                  "%s: lines %" PRId64 " and %" PRId64 " could both name the columns; remove the "
-                  "title or the row of units",
-                  form->name, line - 1, line);
-    } else if (named >= most) {
-      *header = *last = record;
-      most = named;
+      form->body.at = record->end;
+    } else if (record->is_comment ? most : !named || named < most) {
+      continue;
+    } else if (adjacent && most && named == most) {
+      return refuse_two_headers(form, record - 1, record, error);
+    } else {
+      *header = named ? record : NULL;
+      form->body.at = named ? record->end : survey->sample.start.at;
+      most = record->is_comment ? 0 : named;
     }
   }
   return true;
 }
 
-static bool has_fractions(const Sample *sample) {
-  for (int i = 0; i < sample->count; i++) {
-    for (int cell = 0; cell < sample->records[i].count; cell++) {
-      Cell found = sample->records[i].cells[cell];
-      if (cell_kind(found) == CELL_NUMBER && (memchr(found.text.data, '.', found.text.size) ||
-                                              memchr(found.text.data, ',', found.text.size)))
-        return true;
-    }
-  }
-  return false;
-}
-
-// pandas calls the columns of an array 0, 1, 2 and so on, and named ones may follow.
-static bool is_counting_header(const Survey *survey, const Form *form, const Record *record,
-                               bool *is_header, Error *error) {
-  int corner = record->cells[0].text.size == 0, cell = corner;
-  for (char number[16]; cell < record->filled; cell++) {
-    snprintf(number, sizeof number, "%d", cell - corner);
-    if (!bytes_are(record->cells[cell].text, number)) break;
-  }
-  int counted = cell - corner;
-  if (!counted || record->filled != survey->cells) return true;
-  for (; cell < record->filled; cell++)
-    if (cell_kind(record->cells[cell]) != CELL_TEXT) return true;
-  *is_header =
-      corner || !is_values(survey, record) || (counted > 2 && has_fractions(&survey->sample));
-  return *is_header || counted <= 2 ||
-         FAIL(error,
-              "%s: line %" PRId64 " counts 0, 1, 2, as the header that pandas gives an array does; "
-              "pass --header true if it is one, or --header false if it is a row of values",
-              form->name, line_number(form->text, record->start));
-}
-
 static bool is_title(const Survey *survey, const Record *record) {
-  if (record->is_comment) return true;
   for (int cell = 0; cell < record->filled; cell++)
     if (record->cells[cell].text.size && cell_kind(record->cells[cell]) != CELL_TEXT) return false;
-  return !named_columns(survey, record);
+  return !named_columns(survey, record) && !fits_columns(survey, record);
 }
 
 static bool find_header(const Survey *survey, HeaderChoice choice, Form *form,
                         const Record **header, Error *error) {
-  const Record *last = NULL;
-  if (choice != HEADER_ABSENT && !find_named_header(survey, form, header, &last, error))
-    return false;
-  if (*header) {
-    form->body.at = last->end;
-    return true;
-  }
+  if (choice != HEADER_ABSENT && !find_named_header(survey, form, header, error)) return false;
+  if (*header) return choice == HEADER_PRESENT || check_names(survey, form, *header, error);
   const Record *first = survey->sample.records;
-  while (is_title(survey, first)) first++; // stops at the latest at a record with a number
-  bool is_header = choice == HEADER_PRESENT;
-  if (choice == HEADER_AUTO && !is_counting_header(survey, form, first, &is_header, error))
-    return false;
-  if (is_header) *header = first;
-  form->body.at = is_header ? first->end : first->start;
-  return true;
+  for (; first->is_comment || is_title(survey, first); first++) { // up to a number, at the latest
+    if (!check_title(survey, form, choice, first, error)) return false;
+    if (!first->is_comment) form->body.at = first->end;
+  }
+  if (choice == HEADER_ABSENT) return true;
+  if (choice == HEADER_AUTO && !is_pandas_header(survey, first))
+    return check_first_row(survey, form, first, error);
+  *header = first;
+  form->body.at = first->end;
+  return is_usual(&survey->sample, first) || first->filled == survey->cells ||
+         lacks_corner(survey, first) || refuse_misfit(survey, form, first, error);
 }
 
 // ---- The columns ----
@@ -197,11 +149,11 @@ static bool name_columns(const Survey *survey, const Record *header, Form *form,
 
 static bool survey_table(Survey *survey, HeaderChoice choice, Form *form, Error *error) {
   const Sample *sample = &survey->sample;
-  form->body.delimiter = sample->delimiter;
+  form->body = sample->start;
   bool has_numbers = false;
   for (int i = 0; i < sample->count; i++) {
     const Record *record = &sample->records[i];
-    if (!is_usual(survey, record)) continue;
+    if (!is_usual(sample, record)) continue;
     has_numbers |= record->numbers > 0;
     if (record->filled > survey->cells) survey->cells = record->filled;
   }
@@ -217,12 +169,12 @@ static bool survey_table(Survey *survey, HeaderChoice choice, Form *form, Error 
          name_columns(survey, header, form, error);
 }
 
-bool form_find(const Content *content, HeaderChoice header, Form *form, Error *error) {
+bool form_find(const Content *content, const DatasetOptions *options, Form *form, Error *error) {
   Bytes text = content->bytes;
-  *form = (Form){.name = content->name, .text = text, .body.end = text.data + text.size};
+  *form = (Form){.name = content->name, .text = text};
   Survey survey = {0};
-  bool done = sample_take(form->name, text, &survey.sample, error) &&
-              survey_table(&survey, header, form, error);
+  bool done = sample_take(form->name, text, options->decimal, &survey.sample, error) &&
+              survey_table(&survey, options->header, form, error);
   sample_free(&survey.sample);
   return done;
 }

@@ -15,7 +15,7 @@ typedef struct {
 } Form;
 
 // The form must be freed after a failure too.
-bool form_find(const Content *content, HeaderChoice header, Form *form, Error *error);
+bool form_find(const Content *content, const DatasetOptions *options, Form *form, Error *error);
 void form_free(Form *form);
 
 typedef struct {

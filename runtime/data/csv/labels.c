@@ -11,9 +11,12 @@ static const char *name_of(const Labels *labels, size_t number) {
   return name ? name : "";
 }
 
-Labels labels_create(const TfccColumn *target, json_t *trained) {
+Labels labels_create(const TfccColumn *target, json_t *trained, bool may_differ) {
   int64_t size = tensor_size(&target->tensor);
+  const json_t *first = may_differ ? trained : NULL;
+  if (may_differ) trained = NULL;
   Labels labels = {.names = trained ? json_incref(trained) : json_array(),
+                   .first = first,
                    .numbers = json_object(),
                    .is_fixed = trained != NULL,
                    .limit = size > 1              ? size
@@ -96,11 +99,47 @@ static void sort_names(Labels *labels, size_t *ranks) {
   labels->names = sorted;
 }
 
+// Classes that the first weights know keep their outputs. New ones take the free outputs, and then
+// those of classes that are gone. With no class in common it is another task.
+static void keep_numbers(Labels *labels, size_t *ranks) {
+  size_t count = json_array_size(labels->names), known = json_array_size(labels->first);
+  if ((int64_t)known > labels->limit) return;
+  json_t *places = json_object(), *names = json_array(), *gone = json_array();
+  for (size_t i = 0; i < known; i++) {
+    const char *name = json_string_value(json_array_get(labels->first, i));
+    json_array_append_new(names, json_string(name ? name : ""));
+    if (json_object_get(labels->numbers, name))
+      json_object_set_new(places, name, json_integer((json_int_t)i));
+    else
+      json_array_append_new(gone, json_integer((json_int_t)i));
+  }
+  if (json_object_size(places)) {
+    for (size_t i = 0, reused = 0; i < count; i++) {
+      if (json_object_get(places, name_of(labels, i))) continue;
+      size_t place = json_array_size(names);
+      if ((int64_t)place < labels->limit)
+        json_array_append_new(names, json_null());
+      else
+        place = (size_t)json_integer_value(json_array_get(gone, reused++));
+      json_array_set(names, place, json_array_get(labels->names, i));
+      json_object_set_new(places, name_of(labels, i), json_integer((json_int_t)place));
+    }
+    for (size_t i = 0; i < count; i++)
+      ranks[i] = (size_t)json_integer_value(json_object_get(places, name_of(labels, ranks[i])));
+    json_array_clear(labels->names);
+    json_array_extend(labels->names, names);
+  }
+  json_decref(places);
+  json_decref(names);
+  json_decref(gone);
+}
+
 bool labels_finish(Labels *labels, const int32_t *numbers, int64_t rows, const TfccColumn *target,
                    void *values, Error *error) {
   size_t *ranks = calloc(2 * json_array_size(labels->names) + 1, sizeof *ranks);
   if (!ranks) return FAIL(error, "out of memory");
   sort_names(labels, ranks);
+  keep_numbers(labels, ranks);
   int64_t size = tensor_size(&target->tensor);
   memset(values, 0, (size_t)(rows * tensor_bytes(&target->tensor)));
   for (int64_t row = 0; row < rows; row++) {

@@ -8,14 +8,16 @@
 #include <jansson.h>
 
 typedef struct {
-  json_t *names;   // by number
-  json_t *numbers; // by name, and by each spelling met in the file
-  bool is_fixed;   // by the training data
+  json_t *names;       // by number
+  const json_t *first; // the classes of the first weights, or NULL
+  json_t *numbers;     // by name, and by each spelling met in the file
+  bool is_fixed;       // by the training data
   int64_t limit;
 } Labels;
 
-// `trained` is the schema's list of classes, or NULL.
-Labels labels_create(const TfccColumn *target, json_t *trained);
+// `trained` is the schema's list of classes, or NULL. If they `may_differ`, those that are met
+// again keep their numbers.
+Labels labels_create(const TfccColumn *target, json_t *trained, bool may_differ);
 void labels_free(Labels *labels);
 // The first few names, each after a space: ` "cat", "dog"`.
 Error labels_text(const Labels *labels);

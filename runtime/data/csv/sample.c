@@ -1,20 +1,10 @@
 #include "runtime/data/csv/sample.h"
 
-#include "runtime/data/csv/number.h"
 #include "runtime/support/grow.h"
 
 #include <stdlib.h>
 
 enum { MOST_RECORDS = 250, FEWEST_RECORDS = 12, MOST_CELLS = 50000 };
-
-CellKind cell_kind(Cell cell) {
-  double value;
-  if (number_read(cell.text, '.', &value) || number_read(cell.text, ',', &value))
-    return CELL_NUMBER;
-  bool infinite = bytes_are(cell.text, "inf") || bytes_are(cell.text, "Inf") ||
-                  bytes_are(cell.text, "-inf") || bytes_are(cell.text, "-Inf");
-  return infinite || cell_is_missing(cell) ? CELL_MISSING : CELL_TEXT;
-}
 
 void sample_free(Sample *sample) {
   for (int i = 0; i < sample->count; i++) free(sample->records[i].cells);
@@ -24,7 +14,12 @@ void sample_free(Sample *sample) {
 
 static bool read_record(const char *name, Cursor *cursor, Record *record, Error *error) {
   *record = (Record){.start = cursor->at, .is_comment = is_comment(cursor)};
-  cursor->at += record->is_comment;
+  Cursor comment; // in which a quote opens nothing
+  if (record->is_comment) {
+    comment = skip_line(cursor);
+    cursor = &comment;
+    while (comment.at < comment.end && *comment.at == '#') comment.at++;
+  }
   for (Cell cell = {0}; !cell.last;) {
     if (record->count == TABLE_MAX_COLUMNS)
       return FAIL(error, "%s has more than the limit of %d columns", name, TABLE_MAX_COLUMNS);
@@ -37,18 +32,19 @@ static bool read_record(const char *name, Cursor *cursor, Record *record, Error 
   return true;
 }
 
+// Of several comments only the last can be the header, as NumPy writes it; a rule or a row of
+// units may follow it.
+static bool is_early_comment(Cursor cursor) {
+  for (int i = 0; i < 4; i++, skip_line(&cursor))
+    if (!next_row(&cursor) || !is_comment(&cursor)) return false;
+  return true;
+}
+
 static bool read_records(const char *name, Cursor cursor, Sample *sample, Error *error) {
-  *sample = (Sample){.delimiter = cursor.delimiter};
+  *sample = (Sample){.start = cursor};
   for (int cells = 0; sample->count < (cells < MOST_CELLS ? MOST_RECORDS : FEWEST_RECORDS);) {
+    while (is_early_comment(cursor) && next_row(&cursor)) skip_line(&cursor);
     if (!next_row(&cursor)) break;
-    if (is_comment(&cursor)) { // only the last of several can be the header, as NumPy writes it
-      Cursor ahead = cursor;
-      skip_line(&ahead);
-      if (next_row(&ahead) && is_comment(&ahead)) {
-        cursor = ahead;
-        continue;
-      }
-    }
     if (!GROW(sample->records, sample->count)) return FAIL(error, "%s: out of memory", name);
     Record *record = &sample->records[sample->count++];
     if (!read_record(name, &cursor, record, error)) return false;
@@ -73,7 +69,7 @@ static Score judge(Sample *sample) {
     Score score = {0};
     for (int j = 0; j < sample->count; j++) {
       const Record *record = &sample->records[j];
-      if (record->count != count) continue;
+      if (record->count != count || record->is_comment) continue;
       score.numbers += record->numbers;
       score.others += count - record->numbers;
     }
@@ -85,33 +81,35 @@ static Score judge(Sample *sample) {
   return best;
 }
 
-bool sample_take(const char *name, Bytes text, Sample *sample, Error *error) {
+bool sample_take(const char *name, Bytes text, char decimal, Sample *sample, Error *error) {
   *sample = (Sample){0};
-  Cursor cursor = {text.data, text.data + text.size, 0};
-  if (bytes_start_with(text, "sep=", 4) && text.size > 5 && is_line_end(text.data[5])) { // Excel's
-    cursor = (Cursor){text.data + 5, cursor.end, text.data[4]};
-    bool done = read_records(name, cursor, sample, error);
-    if (done) judge(sample);
-    return done;
-  }
+  bool is_named = bytes_start_with(text, "sep=", 4) && text.size > 5 && is_line_end(text.data[5]);
+  Bytes delimiters = is_named ? (Bytes){text.data + 4, 1} : bytes_of("\t;,| "); // as Excel may do
+  Cursor cursor = {text.data + (is_named ? 5 : 0), text.data + text.size, 0};
   Score best = {0};
-  for (const char *delimiter = "\t;,| "; *delimiter; delimiter++) {
-    // Spaces also stand inside cells, so they are the last resort.
-    if (*delimiter == ' ' && sample->usual_count > 1 && best.numbers) break;
-    cursor.delimiter = (unsigned char)*delimiter;
+  for (size_t i = 0; i < delimiters.size; i++) {
+    cursor.delimiter = delimiters.data[i];
+    // Spaces and decimal commas also stand inside cells, so they are the last resort.
+    bool splits_numbers = decimal == ',' && sample->start.delimiter == ',';
+    if (best.numbers && cursor.delimiter == ',' && decimal == ',') continue;
+    if (best.numbers && cursor.delimiter == ' ' && sample->usual_count > 1 && !splits_numbers)
+      break;
     Sample trial;
-    if (!read_records(name, cursor, &trial, error)) {
-      sample_free(&trial);
-      return false;
-    }
+    bool done = read_records(name, cursor, &trial, error);
     Score score = judge(&trial);
-    if (!sample->delimiter || is_better(score, best)) {
-      sample_free(sample);
-      *sample = trial;
-      best = score;
-    } else {
-      sample_free(&trial);
-    }
+    bool wins =
+        i == 0 || is_better(score, best) || (splits_numbers && score.numbers == best.numbers);
+    sample_free(wins ? sample : &trial);
+    if (wins) *sample = trial;
+    if (wins) best = score;
+    if (!done) return false;
   }
+  return true;
+}
+
+bool fits_columns(const Survey *survey, const Record *record) {
+  if (!is_usual(&survey->sample, record)) return false;
+  for (int cell = 0; cell < record->filled; cell++)
+    if (!survey->is_text[cell] && cell_kind(record->cells[cell]) == CELL_TEXT) return false;
   return true;
 }

@@ -5,8 +5,6 @@
 
 enum { TABLE_MAX_COLUMNS = 1000000 };
 
-typedef enum { CELL_MISSING, CELL_NUMBER, CELL_TEXT } CellKind;
-
 typedef struct {
   const unsigned char *start, *end;
   Cell *cells;
@@ -17,14 +15,27 @@ typedef struct {
 } Record;
 
 typedef struct {
-  unsigned char delimiter;
+  Cursor start;
   Record *records;
   int count;
   int usual_count; // of cells, in the records that hold most of the numbers
 } Sample;
 
-CellKind cell_kind(Cell cell);
+static inline bool is_usual(const Sample *sample, const Record *record) {
+  return record->count == sample->usual_count && !record->is_comment;
+}
+
+// What the sample shows of the columns. `cells` counts those of row names too.
+typedef struct {
+  Sample sample;
+  int cells;
+  bool *is_text;
+  int first_values; // the first record that is plainly a row of values
+} Survey;
+
+// Whether it is split like the rows, and has text only in the columns of text.
+bool fits_columns(const Survey *survey, const Record *record);
 
 // Finds the delimiter, and takes the sample with it.
-bool sample_take(const char *name, Bytes text, Sample *sample, Error *error);
+bool sample_take(const char *name, Bytes text, char decimal, Sample *sample, Error *error);
 void sample_free(Sample *sample);

@@ -16,6 +16,11 @@ struct Table {
   char *schema_text;
 };
 
+static bool renames_features(const json_t *first, const json_t *schema) {
+  const json_t *names = json_object_get(json_object_get(first, "features"), "names");
+  return names && !json_equal(names, json_object_get(json_object_get(schema, "features"), "names"));
+}
+
 static bool prepare(Table *table, int declared, Error *error) {
   const DatasetOptions *options = table->options;
   if (options->schema) {
@@ -25,11 +30,17 @@ static bool prepare(Table *table, int declared, Error *error) {
                   "the weights' record of the training columns is damaged, or from a newer tfcc");
   }
   if (!text_decode(&table->content, error) ||
-      !form_find(&table->content, options->header, &table->form, error) ||
+      !form_find(&table->content, options, &table->form, error) ||
       !choice_make(&table->form, options, declared, table->schema, &table->choice, error))
     return false;
   if (options->notes) choice_print(&table->form, &table->choice, options->notes);
-  if (!table->schema) table->schema = choice_schema(&table->form, &table->choice, options);
+  if (table->schema && !options->is_fine_tuning) return true;
+  json_t *first = table->schema;
+  table->schema = choice_schema(&table->form, &table->choice, options, first);
+  if (options->notes && renames_features(first, table->schema))
+    fputs("note: the weights were trained on columns of other names, which these replace in turn\n",
+          options->notes);
+  json_decref(first);
   return true;
 }
 
@@ -132,18 +143,29 @@ static bool check_first_label(const Table *table, const int32_t *numbers, int64_
               body_place(&table->form, 0, table->choice.target.columns[0]).text);
 }
 
-static bool read_with_labels(Table *table, Body *body, Slot *slot, Stored *target, int64_t *rows,
-                             Error *error) {
+// Numbering only some of the classes would shift those that follow a missing one.
+static bool check_all_classes(const Table *table, const Labels *labels, Error *error) {
+  return labels->is_fixed || (int64_t)json_array_size(labels->names) == labels->limit ||
+         FAIL(error,
+              "%s has only the classes%s of the model's %lld, and training left no names that "
+              "would tell their numbers; write the numbers of the classes instead",
+              table->form.name, labels_text(labels).message, (long long)labels->limit);
+}
+
+static bool read_with_labels(Table *table, bool for_training, Body *body, Slot *slot,
+                             Stored *target, int64_t *rows, Error *error) {
   const TfccColumn *column = &table->options->columns[table->options->column_count - 1];
   Buffer buffer;
   if (!buffer_allocate(&buffer, (size_t)*rows * sizeof(int32_t), table->form.name, error))
     return false;
   const int32_t *numbers = (const int32_t *)buffer.data;
-  Labels labels = labels_create(column, json_object_get(table->schema, "classes"));
+  Labels labels = labels_create(column, json_object_get(table->schema, "classes"),
+                                table->options->is_fine_tuning);
   *slot = (Slot){SLOT_LABEL, buffer.data, sizeof *numbers};
   body->labels = &labels;
   bool done = body_read(body, rows, error) &&
               check_first_label(table, numbers, *rows, &labels, error) &&
+              (for_training || check_all_classes(table, &labels, error)) &&
               labels_finish(&labels, numbers, *rows, column, target->content.owned.data, error);
   if (done) json_object_set(table->schema, "classes", labels.names);
   if (done && !labels.is_fixed && table->options->notes)
@@ -180,7 +202,8 @@ bool table_read(Table *table, bool for_training, Stored *stored, Error *error) {
   Body body = {.form = form, .slots = slots, .mark = (unsigned char)options->decimal};
   bool done = plan_slots(table, rows, stored, slots, error);
   if (done && table->choice.has_labels)
-    done = read_with_labels(table, &body, &slots[form->margin + table->choice.target.columns[0]],
+    done = read_with_labels(table, for_training, &body,
+                            &slots[form->margin + table->choice.target.columns[0]],
                             &stored[options->column_count - 1], &rows, error);
   else
     done = done && body_read(&body, &rows, error);

@@ -85,7 +85,7 @@ Test(csv, bad_or_ambiguous_tables_name_the_cause) {
       {"a,b,y\n1,2,3\n4,5,6\n7,8,9,1\n1,2,3\n", "row 3 (line 4): it has 4 cells"},
       {"a,b,y\n1,2,3\n4,5,6\na,b,y\n7,8,9\n", "repeats the header"},
       {"a;b;y\n1.234;2;3\n4;5;6\n", "pass --decimal point or --decimal comma"},
-      {"a;b;y\n1,5;2;3\n4.5;5;6\n", "has a decimal point, but the numbers before it have commas"},
+      {"a;b;y\n1,5;2;3\n4.5;5;6\n", "has a decimal point, but --decimal or the numbers before"},
       {"0,1,2\n3,4,5\n6,7,8\n", "pass --header true"},
       {"a,b,y\nm,s,kg\n1,2,3\n4,5,6\n", "lines 1 and 2 could both name the columns"},
       {"id,a,b,y\n1,1,2,3\n2,4,5,6\n", "A column is left over"},
@@ -178,12 +178,12 @@ Test(csv, pixels_stay_bytes) {
 Test(csv, numbers_round_as_strtod_rounds_them) {
   unsigned short seed[3] = {1, 2, 3};
   for (int i = 0; i < 100000; i++) {
-    float near = (float)((erand48(seed) - 0.5) * pow(10, 80 * erand48(seed) - 42));
-    // Halfway between two floats is where a sloppy conversion shows.
-    double wanted = i % 2 ? near : ((double)near + nextafterf(near, 0)) / 2, found = 0;
+    double near = (erand48(seed) - 0.5) * pow(10, 80 * erand48(seed) - 42), found = 0;
+    // Halfway between two doubles is where a sloppy conversion shows.
+    long double wanted = i % 2 ? near : ((long double)near + nextafter(near, 0)) / 2;
     char text[96];
-    snprintf(text, sizeof text, i % 3 ? "%.*e" : "%.*f", (int)(nrand48(seed) % 26), wanted);
-    if (!number_read(bytes_of(text), '.', &found) || (float)found != (float)strtod(text, NULL))
+    snprintf(text, sizeof text, i % 3 ? "%.*Le" : "%.*Lf", (int)(nrand48(seed) % 26), wanted);
+    if (!number_read(bytes_of(text), '.', &found) || found != strtod(text, NULL))
       cr_assert_fail("%s gave %.17g", text, found);
   }
 }
