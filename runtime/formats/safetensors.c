@@ -20,7 +20,7 @@ static const char *const DTYPES[] = {
 // ---- Reading ----
 
 static bool parse_shape(const json_t *shape, Array *array) {
-  if (!json_is_array(shape) || json_array_size(shape) > ARRAY_MAX_RANK) return false;
+  if (!json_is_array(shape)) return false;
   array->rank = (int)json_array_size(shape);
   for (int axis = 0; axis < array->rank; axis++) {
     const json_t *length = json_array_get(shape, (size_t)axis);
@@ -42,6 +42,7 @@ static bool parse_tensor(const char *file, json_t *entry, Bytes data, NamedArray
   if (array->type > NUMBER_F64)
     return FAIL(error, "%s: tensor %s has the type %s; save it as F32, F16 or BF16", file,
                 tensor->name, dtype);
+  if (!array_check_rank(file, (int64_t)json_array_size(shape), error)) return false;
   if (!parse_shape(shape, array) || begin < 0 || end < begin ||
       (size_t)(end - begin) != array_bytes(array))
     return FAIL(error, "%s: the shape of tensor %s does not fit its offsets", file, tensor->name);
