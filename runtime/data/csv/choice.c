@@ -150,6 +150,11 @@ static bool choose(const Chooser *chooser, Choice *choice) {
   if (options->header == HEADER_AUTO &&
       !names_check_unread(form, known ? known : chooser->inputs, error))
     return false;
+  if (!form->names && !options->features && json_object_get(chooser->schema, "moved"))
+    return FAIL(error,
+                "%s has no header, and the weights were trained on tables with their columns in "
+                "different orders; give the order with --features",
+                form->name);
   if (!select_part(chooser, "--features", options->features, chooser->feature_values,
                    &choice->features))
     return false;
@@ -265,9 +270,16 @@ json_t *choice_schema(const Form *form, const Choice *choice, const DatasetOptio
                       const json_t *first) {
   json_t *classes =
       choice->has_labels && !options->has_new_outputs ? json_object_get(first, "classes") : NULL;
-  return json_pack(
+  json_t *schema = json_pack(
       "{s:i, s:i, s:o, s:o, s:O*}", "version", 1, "width", form->width, "features",
       describe(form, &choice->features, options->features, json_object_get(first, "features")),
       "target", describe(form, &choice->target, options->target, json_object_get(first, "target")),
       "classes", classes);
+  const json_t *before = json_object_get(first, "features"),
+               *now = json_object_get(schema, "features");
+  if (json_equal(json_object_get(before, "names"), json_object_get(now, "names")) &&
+      (json_object_get(first, "moved") ||
+       !json_equal(json_object_get(before, "columns"), json_object_get(now, "columns"))))
+    json_object_set_new(schema, "moved", json_true());
+  return schema;
 }

@@ -3,8 +3,9 @@
 // The schema records the choice made for the training data, as JSON:
 //   {"version": 1, "width": 5,
 //    "features": {"columns": [1, 2], "names": ["a", "b"], "flag": "a-b"}, "target": {the same},
-//    "classes": ["cat", "dog"]}
-// where "names", "flag" and "classes" may be absent.
+//    "classes": ["cat", "dog"], "moved": true}
+// where "names", "flag" and "classes" may be absent. "moved" is there only if the features stood
+// elsewhere in a table that the weights were trained on before.
 #pragma once
 
 #include "runtime/data/csv/selection.h"

@@ -94,7 +94,8 @@ Test(training, further_training_keeps_the_order_of_columns_and_classes) {
                 "train {\n loss = sparse_categorical_crossentropy\n optimizer = sgd()\n}\n");
   must_run("./table --data first.csv --out first && for name in same turned other; do "
            "./table --data $name.csv --weights first --out $name || exit; done");
-  cr_assert(same_bytes("same/weights.safetensors", "turned/weights.safetensors"));
+  cr_assert_str_eq(must_run("./table predict --out same --data first.csv"),
+                   must_run("./table predict --out turned --data first.csv"));
   assert_contains(must_run("./table predict --out turned"), "kind,ant,bee,wasp\n");
   assert_contains(must_run("./table predict --out other"), "tree,ash,elm,oak\n");
 }

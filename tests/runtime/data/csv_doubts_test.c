@@ -122,6 +122,8 @@ Test(csv_doubts, trained_columns_keep_their_places) {
   }
   DatasetOptions tuning = {REGRESSION, .schema = schema, .is_fine_tuning = true};
   check("b,a,z\n2,1,3\n", tuning, "1 2 | 3");
+  CHECK("2,1,3\n", "in different orders", REGRESSION,
+        .schema = load_table("b,a,z\n2,1,3\n", tuning).schema);
   check("b,c,y\n2,1,3\n", tuning, "the weights have that name in place 2");
   assert_contains(load_table("p,q,z\n1,2,3\n", tuning).notes, "columns of other names");
   CHECK("y,b,a\n3,2,1\n", "1 2 | 3", REGRESSION, .schema = load_table("1,2,3\n", tuning).schema);
