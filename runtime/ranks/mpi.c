@@ -20,10 +20,10 @@ static void abort_all(int status) {
   MPI_Abort(MPI_COMM_WORLD, status);
 }
 
-static void begin_sum(float *values, int count, Transfer *transfer) {
+static void begin_sum(const float *values, float *sums, int count, Transfer *transfer) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): MPI_IN_PLACE is such a cast
-  MPI_Iallreduce(MPI_IN_PLACE, values, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD,
-                 (MPI_Request *)transfer);
+  MPI_Iallreduce(values == sums ? MPI_IN_PLACE : values, sums, count, MPI_FLOAT, MPI_SUM,
+                 MPI_COMM_WORLD, (MPI_Request *)transfer);
 }
 
 static void begin_gather(const void *mine, void *all, int bytes_each, Transfer *transfer) {

@@ -1,5 +1,6 @@
 #include "runtime/ranks/ranks.h"
 
+#include "runtime/ranks/launcher.h"
 #include "runtime/support/clock.h"
 #include "runtime/support/cores.h"
 #include "runtime/support/heap.h"
@@ -12,18 +13,6 @@
 #include <unistd.h>
 
 static const double USUAL_PATIENCE = 600, NAP_AFTER = 0.5; // seconds
-
-// How many tasks the launcher says that it started. mpirun's word comes first, because inside an
-// allocation it uses srun to start one helper on each node.
-static long launched_tasks(const char **variable) {
-  static const char *const variables[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE",
-                                          "SLURM_STEP_NUM_TASKS"};
-  for (size_t i = 0; i < sizeof variables / sizeof *variables; i++) {
-    const char *value = getenv(*variable = variables[i]);
-    if (value) return strtol(value, NULL, 10);
-  }
-  return 1;
-}
 
 // The caller frees the result: `size` bytes from each rank, in order.
 static void *gather(const Ranks *ranks, const void *mine, int size) {
@@ -59,9 +48,9 @@ static void find_neighbours(Ranks *ranks) {
 bool ranks_join(Ranks *ranks, const TfccProgram *program, Error *error) {
   *ranks = (Ranks){.count = 1, .local_count = 1, .patience = USUAL_PATIENCE};
   const char *separate = getenv("TFCC_SEPARATE_TASKS");
-  if (separate && strcmp(separate, "1") == 0) return true;
+  if ((separate && strcmp(separate, "1") == 0) || launcher_started_a_shell()) return true;
   const char *variable = NULL, *patience = getenv("TFCC_RANK_TIMEOUT");
-  long tasks = launched_tasks(&variable);
+  long tasks = launcher_tasks(&variable);
   if (!program->transport)
     return tasks <= 1 ||
            FAIL(error,

@@ -11,7 +11,7 @@ typedef struct {
   int rank, count;                // rank 0 alone logs and saves
   int local_rank, local_count;    // among those on this host
   int cores;                      // this rank's part of those granted, or 0 if it is alone
-  const TfccTransport *transport; // NULL in a program built without --mpi
+  const TfccTransport *transport; // NULL unless this process has joined MPI
   double patience;                // the seconds that the others may keep us waiting
 } Ranks;
 

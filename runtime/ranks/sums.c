@@ -8,6 +8,10 @@
 
 enum { SMALL = 1 << 14, FULL_BUCKET = 1 << 17, LONGEST_TRANSFER = 1 << 26 }; // floats
 
+// Open MPI sums in place only along a tree, whose root handles the whole buffer at every level.
+// Given two buffers and this many ranks, it gives each rank a part of the work.
+enum { FEWEST_FOR_TWO_BUFFERS = 4 };
+
 typedef struct {
   float *values;
   int64_t count;
@@ -22,13 +26,16 @@ struct Sums {
   int64_t piece_count;
   float *buckets;
   int64_t filled, sent;
+  float *copies; // that transfers send from, or NULL if they work in place
+  int64_t copied;
 };
 
 Sums *sums_create(const Ranks *ranks, const TfccPlan *plan) {
-  size_t transfers = 1, small_floats = 1;
+  size_t transfers = 1, small_floats = 1, floats = 1;
   for (const TfccStep *step = plan->steps; step < plan->steps + plan->step_count; step++) {
     if (step->kind != TFCC_STEP_ALL_REDUCE) continue;
     transfers += (size_t)step->floats / LONGEST_TRANSFER + 1;
+    floats += (size_t)step->floats;
     if (step->floats <= SMALL) small_floats += (size_t)step->floats;
   }
   Sums *sums = heap_zeroed(1, sizeof *sums);
@@ -37,6 +44,7 @@ Sums *sums_create(const Ranks *ranks, const TfccPlan *plan) {
                  .transfers = heap_zeroed(transfers, sizeof(Transfer)),
                  .pieces = heap_zeroed(transfers, sizeof(Piece)),
                  .buckets = heap_zeroed(small_floats, sizeof(float))};
+  if (ranks->count >= FEWEST_FOR_TWO_BUFFERS) sums->copies = heap_zeroed(floats, sizeof(float));
   overlap_find_waits(plan, sums->waits);
   return sums;
 }
@@ -47,6 +55,7 @@ void sums_destroy(Sums *sums) {
   free(sums->transfers);
   free(sums->pieces);
   free(sums->buckets);
+  free(sums->copies);
   free(sums);
 }
 
@@ -55,9 +64,15 @@ const bool *sums_waits(const Sums *sums) {
 }
 
 static void transfer(Sums *sums, float *values, int64_t count) {
+  const float *from = values;
+  if (sums->copies) {
+    from = memcpy(sums->copies + sums->copied, values, (size_t)count * sizeof *values);
+    sums->copied += count;
+  }
   for (int64_t at = 0; at < count; at += LONGEST_TRANSFER) {
     int length = (int)(count - at < LONGEST_TRANSFER ? count - at : LONGEST_TRANSFER);
-    sums->ranks->transport->begin_sum(values + at, length, &sums->transfers[sums->begun++]);
+    sums->ranks->transport->begin_sum(from + at, values + at, length,
+                                      &sums->transfers[sums->begun++]);
   }
 }
 
@@ -90,5 +105,5 @@ void sums_finish(Sums *sums) {
     memcpy(piece->values, copy, (size_t)piece->count * sizeof *copy);
     copy += piece->count;
   }
-  sums->begun = sums->done = sums->piece_count = sums->filled = sums->sent = 0;
+  sums->begun = sums->done = sums->piece_count = sums->filled = sums->sent = sums->copied = 0;
 }

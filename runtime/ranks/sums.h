@@ -1,4 +1,4 @@
-// Sums over ranks of buffers in host memory. Large ones travel where they lie. Small ones are
+// Sums over ranks of buffers in host memory. Large ones travel alone. Small ones are
 // copied into buckets, since each transfer costs a trip round the network.
 #pragma once
 

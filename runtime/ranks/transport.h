@@ -16,7 +16,8 @@ typedef struct TfccTransport {
   void (*leave)(void);
   void (*abort)(int status);
 
-  void (*begin_sum)(float *values, int count, Transfer *transfer); // in place
+  // `values` is either `sums` itself, or apart from it.
+  void (*begin_sum)(const float *values, float *sums, int count, Transfer *transfer);
   void (*begin_gather)(const void *mine, void *all, int bytes_each, Transfer *transfer);
   // Also moves all transfers on, which MPI may not do by itself.
   bool (*is_done)(Transfer *transfer);

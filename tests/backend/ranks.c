@@ -30,8 +30,9 @@ struct Job {
 
 static _Thread_local Rank *self;
 
-static void begin_sum(float *values, int count, Transfer *transfer) {
+static void begin_sum(const float *own, float *values, int count, Transfer *transfer) {
   (void)transfer;
+  memmove(values, own, (size_t)count * sizeof *own);
   Job *job = self->job;
   self->offered = values;
   pthread_barrier_wait(&job->meeting);

@@ -57,6 +57,20 @@ static void assert_ranks_agree(const char *launcher) {
   assert_agrees(alone, log, "resumed");
 }
 
+// From four ranks on the sums use two buffers, and one of 64 KiB takes another algorithm.
+static void assert_four_ranks_repeat_their_bits(const char *wrapper, const char *launcher) {
+  write_text("wide.model", "model wide(x: f32[1]) { dense(dense(dense(x, 160, activation = tanh), "
+                           "160, activation = tanh), 1) }\n"
+                           "train {\n  loss = mse\n  optimizer = sgd(learning_rate = 0.01)\n"
+                           "  data = \"wide.csv\"\n  epochs = 2\n}\n");
+  write_text("wide.csv", "x,y\n1,2\n2,1\n-1,0\n0.5,1\n-2,3\n");
+  must_run("TFCC_MPICC=%s tfcc wide.model --mpi --cpu native --gpu none", wrapper);
+  must_run("%s -n 1 ./wide --out one && %s -n 4 ./wide --out four", launcher, launcher);
+  cr_assert_lt(weights_distance("one/weights.safetensors", "four/weights.safetensors"), 1e-5);
+  must_run("for n in 1 2; do %s -n 4 ./wide --epochs $n --out again || exit; done", launcher);
+  cr_assert(same_bytes("four/weights.safetensors", "again/weights.safetensors"));
+}
+
 static void assert_ends_with(Outcome outcome, const char *message) {
   enum { TIMED_OUT = 124 };
   cr_assert(outcome.status != 0 && outcome.status != TIMED_OUT, "exited with %d:\n%s",
@@ -89,6 +103,7 @@ static Outcome signal_a_rank(const char *launcher, const char *signal) {
 Test(mpi, open_mpi) {
   compile_with("mpicc.openmpi");
   assert_ranks_agree(OPEN_MPI);
+  assert_four_ranks_repeat_their_bits("mpicc.openmpi", OPEN_MPI);
   assert_pbs_script_runs("mpiexec.openmpi");
   assert_ends_with(run_command(OPEN_MPI " -n 2 ./net --data none.npz"), "none.npz");
   assert_ends_with(signal_a_rank(OPEN_MPI, "KILL"), "rank 1");
@@ -97,6 +112,7 @@ Test(mpi, open_mpi) {
 Test(mpi, mpich) {
   compile_with("mpicc.mpich");
   assert_ranks_agree(MPICH);
+  assert_four_ranks_repeat_their_bits("mpicc.mpich", MPICH);
   assert_pbs_script_runs("mpiexec.mpich");
   assert_ends_with(run_command(OPEN_MPI " -n 2 ./net"), "the launcher does not match");
   cr_assert_not(path_exists("runs"));

@@ -1,21 +1,38 @@
 #include "runtime/ranks/sums.h"
+#include "tests/support/sandbox.h"
 
 #include <criterion/criterion.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-// As if a second rank held the same values.
-static void begin_doubling(float *values, int count, Transfer *transfer) {
-  for (int i = 0; i < count; i++) values[i] *= 2;
-  transfer->number = 3;
-}
-
 static bool is_done_at_third_asking(Transfer *transfer) {
   return --transfer->number == 0;
 }
 
-static const TfccTransport twin = {.begin_sum = begin_doubling, .is_done = is_done_at_third_asking};
+static struct {
+  const float *values;
+  float *sums;
+  int count;
+} begun[256];
+static int begun_count, begun_in_place;
+
+static void begin_doubling(const float *values, float *sums, int count, Transfer *transfer) {
+  begun[begun_count].values = values;
+  begun[begun_count].sums = sums;
+  begun[begun_count].count = count;
+  begun_in_place += values == sums;
+  transfer->number = begun_count++;
+}
+
+// As if a second rank held the same values. They are read as late as MPI may read them.
+static bool finish_doubling(Transfer *transfer) {
+  int at = transfer->number;
+  for (int i = 0; i < begun[at].count; i++) begun[at].sums[i] = 2 * begun[at].values[i];
+  return true;
+}
+
+static const TfccTransport twin = {.begin_sum = begin_doubling, .is_done = finish_doubling};
 
 static TfccStep sum_of(int64_t offset, int64_t floats) {
   return (TfccStep){.kind = TFCC_STEP_ALL_REDUCE,
@@ -45,7 +62,7 @@ Test(ranks, only_a_step_that_uses_a_sum_waits_for_it) {
   sums_destroy(sums);
 }
 
-Test(ranks, small_and_large_sums_all_arrive) {
+static void assert_sums_arrive(int rank_count) {
   enum { COUNT = 40 };
   TfccStep steps[COUNT];
   int64_t total = 0;
@@ -54,12 +71,12 @@ Test(ranks, small_and_large_sums_all_arrive) {
   float *values = calloc((size_t)total, sizeof *values);
   cr_assert(values);
   for (int64_t i = 0; i < total; i++) values[i] = (float)i;
-  Ranks ranks = {.count = 2, .transport = &twin, .patience = 100};
+  Ranks ranks = {.count = rank_count, .transport = &twin, .patience = 100};
   Sums *sums = sums_create(&ranks, &(TfccPlan){.steps = steps, .step_count = COUNT});
   for (int round = 0; round < 2; round++) {
     for (int i = 0; i < COUNT; i++) {
       sums_begin(sums, values + steps[i].address.offset / 4, steps[i].floats);
-      sums_advance(sums);
+      if (i % 8 == 7) sums_advance(sums);
     }
     sums_finish(sums);
   }
@@ -68,6 +85,16 @@ Test(ranks, small_and_large_sums_all_arrive) {
   cr_assert_eq(right, total);
   sums_destroy(sums);
   free(values);
+}
+
+Test(ranks, small_and_large_sums_all_arrive) {
+  assert_sums_arrive(2);
+  cr_assert_eq(begun_in_place, begun_count);
+}
+
+Test(ranks, four_ranks_sum_from_a_second_buffer) {
+  assert_sums_arrive(4);
+  cr_assert_eq(begun_in_place, 0);
 }
 
 static bool is_done_after_a_suspension(Transfer *transfer) {
@@ -106,4 +133,24 @@ Test(ranks, several_tasks_need_mpi) {
   cr_assert(strstr(error.message, "compiled without --mpi"));
   setenv("TFCC_SEPARATE_TASKS", "1", 1);
   cr_assert(ranks_join(&ranks, &program, &error));
+}
+
+Test(ranks, an_interactive_shell_is_one_task_unless_it_launches_more) {
+  clearenv();
+  Ranks ranks;
+  Error error;
+  setenv("SLURM_STEP_NUM_TASKS", "8", 1);
+  setenv("SLURM_PTY_PORT", "40000", 1);
+  // Joining this MPI would crash, as the real one would wait for the seven others.
+  cr_assert(ranks_join(&ranks, &(TfccProgram){.transport = &twin}, &error));
+  cr_assert(ranks.count == 1 && !ranks.transport);
+  const char *launched[][2] = {{"SLURM_PROCID", "3"},
+                               {"SLURM_TASK_PID", formatted("%d", getpid())},
+                               {"OMPI_COMM_WORLD_SIZE", "2"},
+                               {"PMI_SIZE", "2"}};
+  for (size_t i = 0; i < sizeof launched / sizeof *launched; i++) {
+    setenv(launched[i][0], launched[i][1], 1);
+    cr_assert_not(ranks_join(&ranks, &(TfccProgram){0}, &error), "%s", launched[i][0]);
+    unsetenv(launched[i][0]);
+  }
 }
