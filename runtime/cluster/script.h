@@ -30,5 +30,10 @@ void script_write_heading(FILE *out, const char *submitter);
 void script_write_time(FILE *out, int64_t seconds); // HH:MM:SS
 // `task` is the shell's expression for the place in the array.
 void script_write_setup(FILE *out, const JobScript *job, const char *task);
-// Leaves the program's exit status in $status, and sets $terminated after a SIGTERM.
+void script_write_command(FILE *out, const JobScript *job);
+// Passes signals on to `process`, an expression of the shell, and sets $terminated on SIGTERM.
+void script_write_traps(FILE *out, const char *process);
+// Runs the command written just before in the background, and leaves its exit status in $status.
+void script_write_wait(FILE *out);
+// The three together.
 void script_write_run(FILE *out, const JobScript *job, const char *launcher);

@@ -42,19 +42,57 @@ static void write_requeue(FILE *out, const JobScript *job) {
           job->variant_count ? "${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID" : "$SLURM_JOB_ID");
 }
 
+// srun takes dozens of variables as options, and releases add more. So the list is of those
+// to keep: what sbatch sets afresh for this script, and what describes the site.
+static void write_clean_environment(FILE *out, const JobScript *job) {
+  fprintf(out,
+          "\n# sbatch hands on the variables of an interactive job, and srun would obey them.\n"
+          "for name in \"${!SLURM_@}\" \"${!SRUN_@}\"; do\n"
+          "  case ${name#SLURM_} in\n"
+          "    JOB* | NNODES | NODELIST | *TASKS_PER_NODE | CPUS_PER_TASK | RESTART_COUNT%s) ;;\n"
+          "    CONF* | CLUSTER* | JWT | MPI_TYPE | NETWORK | PMIX_* | *DIR) ;;\n"
+          "    *) unset \"$name\" ;;\n"
+          "  esac\n"
+          "done\n",
+          job->variant_count ? " | ARRAY_*" : "");
+}
+
+// Slurm 22.05 and 23.02 do not hand the job's --cpus-per-task to srun.
+static void write_run_of_ranks(FILE *out, const JobScript *job) {
+  fprintf(out,
+          "\n[[ $SLURM_MPI_TYPE == none ]] && unset SLURM_MPI_TYPE\n"
+          "if scontrol show config | grep -Eq '^MpiDefault += (none|.null.)'; then\n"
+          "  export SLURM_MPI_TYPE=${SLURM_MPI_TYPE:-%s}\nfi\n",
+          job->srun_plugin);
+  fprintf(
+      out,
+      "\n# Slurm may send SIGTERM to this shell's group and descendants, and srun answers it by\n"
+      "# killing the ranks before they can save. So srun is started outside both, and a pipe\n"
+      "# brings back its process id and then its exit status.\n"
+      "start_ranks() {\n"
+      "  srun --cpus-per-task=%d ",
+      job->cores);
+  script_write_command(out, job);
+  fputs(" >&4 &\n"
+        "  echo $!; wait $!; echo $?\n"
+        "}\n"
+        "exec 4>&1\n"
+        "exec 3< <(set -m; start_ranks &)\n"
+        "read -r launcher <&3\n",
+        out);
+  script_write_traps(out, "$launcher");
+  fputs("(trap '' USR1 TERM; read -r code <&3; exit \"${code:-1}\")", out);
+  script_write_wait(out);
+}
+
 void script_for_slurm(FILE *out, const JobScript *job) {
   script_write_heading(out, "sbatch");
   write_directives(out, job);
+  write_clean_environment(out, job);
   script_write_setup(out, job, "$SLURM_ARRAY_TASK_ID");
-  char launcher[64] = "";
-  if (job->nodes * job->ranks_per_node > 1) {
-    // Slurm 22.05 and 23.02 do not hand the job's --cpus-per-task to srun.
-    snprintf(launcher, sizeof launcher, "srun --cpus-per-task=%d ", job->cores);
-    fprintf(out,
-            "\nif scontrol show config | grep -Eq '^MpiDefault += (none|.null.)'; then\n"
-            "  export SLURM_MPI_TYPE=${SLURM_MPI_TYPE:-%s}\nfi\n",
-            job->srun_plugin);
-  }
-  script_write_run(out, job, launcher);
+  if (job->nodes * job->ranks_per_node > 1)
+    write_run_of_ranks(out, job);
+  else
+    script_write_run(out, job, "");
   write_requeue(out, job);
 }

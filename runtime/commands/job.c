@@ -121,6 +121,13 @@ static bool read_resources(Session *session, JobScript *job) {
          read_name(session, FLAG_ACCOUNT, &job->account);
 }
 
+// A launcher may kill the ranks before they can save, and so does the loss of any one node. So they
+// save every minute, or less often if that would write over 10 MB a second.
+static double checkpoint_seconds_of_ranks(const Session *session) {
+  double seconds = (double)variables_bytes(session->program, ALL_VARIABLES) / 10e6;
+  return fmin(fmax(seconds, 60), session->invocation.checkpoint_seconds);
+}
+
 static char *command_of(const Session *session, const JobScript *job, bool is_pbs) {
   const Invocation *invocation = &session->invocation;
   HeapText text;
@@ -139,6 +146,8 @@ static char *command_of(const Session *session, const JobScript *job, bool is_pb
   if (job->gpus && !invocation_has(invocation, FLAG_DEVICE)) fputs(" --device gpu", out);
   if (job->gpus > job->ranks_per_node && invocation->device != DEVICE_CPU)
     fprintf(out, " --gpus %d", job->gpus);
+  if (job->nodes * job->ranks_per_node > 1 && !invocation_has(invocation, FLAG_CHECKPOINT_EVERY))
+    fprintf(out, " --checkpoint-every %.0f", checkpoint_seconds_of_ranks(session));
   if (is_pbs && invocation->time_limit >= (double)job->seconds) // less the time to start
     fprintf(out, " --time-limit %.0f", (double)job->seconds - fmin(60, (double)job->seconds / 20));
   return heap_text_end(&text);

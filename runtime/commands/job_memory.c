@@ -1,22 +1,24 @@
 #include "runtime/commands/job_memory.h"
 
+#include "runtime/commands/job_files.h"
 #include "runtime/commands/training_data.h"
 #include "runtime/engine/footprint.h"
 #include "runtime/support/heap.h"
 #include "runtime/training/trainer.h"
 
 #include <stdlib.h>
-#include <sys/stat.h>
 
 static const double MEGABYTE = 1 << 20, GIGABYTE = 1 << 30;
 static const double MARGIN = 1.25, FOR_THE_PROCESS = 128 * MEGABYTE, FOR_A_GPU = 2 * GIGABYTE;
-// Larger files are not read on a login node, and need not stay in the job's memory whole.
-static const double LARGEST_READ = 2 * GIGABYTE, MOST_FOR_FILES = 16 * GIGABYTE;
+// Larger data is not read on a login node, and mapped files need not stay in memory whole.
+static const double LARGEST_READ = 2 * GIGABYTE, MOST_FOR_MAPPED = 16 * GIGABYTE;
+// A converted copy stays in memory only if it takes at most a third of it.
+static const double ROOM_TO_CONVERT = 1.5;
 
 typedef struct {
-  char *sources; // that were measured
-  double bytes;
-  int64_t rows; // INT32_MAX if they were not counted
+  char *sources;      // that were measured
+  double own, shared; // the bytes that each rank needs, and that those of a node share
+  double rows;        // an estimate if the data was not read, and 0 if nothing is known
 } DataSize;
 
 static char *sources_of(const Invocation *invocation) {
@@ -26,44 +28,49 @@ static char *sources_of(const Invocation *invocation) {
                      test ? test : "");
 }
 
-static double bytes_in_files(const char *sources) {
-  char *list = heap_format("%s", sources), *rest = list;
-  double bytes = 0;
-  struct stat status;
-  while (rest)
-    if (stat(strsep(&rest, ","), &status) == 0) bytes += (double)status.st_size;
-  free(list);
-  return bytes;
+static bool size_files(FileSizes *files, Session *task) {
+  const Invocation *invocation = &task->invocation;
+  const char *sources[] = {invocation->training.data,
+                           invocation_value(invocation, FLAG_VALIDATION_DATA),
+                           invocation_value(invocation, FLAG_TEST_DATA)};
+  DatasetOptions options = session_data_options(task, NULL);
+  for (size_t i = 0; i < sizeof sources / sizeof *sources; i++)
+    if (sources[i] && !job_files_add(files, sources[i], &options, &task->error)) return false;
+  return true;
 }
 
-// Rows may be held twice while they are converted.
-static void measure_data(DataSize *size, Session *task, Console *console) {
-  double in_files = bytes_in_files(size->sources);
-  size->bytes = fmin(in_files, MOST_FOR_FILES);
-  size->rows = INT32_MAX;
-  if (in_files > LARGEST_READ) return;
+static bool measure_data(DataSize *size, Session *task) {
+  FileSizes files = {0};
+  bool ok = size_files(&files, task);
+  double row_bytes = 0, in_files = files.mapped + files.unpacked;
+  for (int i = 0; i < task->program->column_count; i++)
+    row_bytes += (double)tensor_bytes(&task->program->columns[i].tensor);
+  size->own = files.unpacked * ROOM_TO_CONVERT;
+  size->shared = fmin(files.mapped, MOST_FOR_MAPPED);
+  size->rows = in_files > LARGEST_READ ? in_files / row_bytes : 0;
+  if (!ok || in_files > LARGEST_READ) return ok;
   TrainingData data = {0};
-  if (training_data_load(&data, task, NULL)) {
-    size->rows = data.train.count;
+  ok = training_data_load(&data, task, NULL);
+  if (ok) {
+    size->rows = (double)data.train.count;
+    // Rows may be held twice while they are converted.
     double rows = (double)(data.train.count + data.validation.count + data.test.count);
-    for (int i = 0; i < task->program->column_count; i++)
-      size->bytes += 2 * rows * (double)tensor_bytes(&task->program->columns[i].tensor);
-  } else {
-    console_note(console,
-                 "warning: %s\nThe job will fail unless it can read the data, and the memory that "
-                 "it asks for leaves the data out; --memory sets it.",
-                 task->error.message);
+    size->own = files.unpacked + 2 * rows * row_bytes;
   }
   training_data_close(&data);
+  return ok;
 }
 
-static double bytes_for_model(const Session *task, const JobScript *job, int64_t rows) {
+static double bytes_for_model(const Session *task, const JobScript *job, double rows) {
   const TfccProgram *program = task->program;
   const TfccTraining *training = &task->invocation.training;
-  double own = trainer_own_bytes(program, training, rows == INT32_MAX ? 0 : rows);
+  double own = trainer_own_bytes(program, training, (int64_t)rows);
   if (job->gpus) return own;
-  double batch = fmin((double)training->batch_size, (double)rows);
-  batch = batch / (job->nodes * job->ranks_per_node) + TFCC_CAPACITY_MULTIPLE;
+  int ranks = job->nodes * job->ranks_per_node;
+  // An all-reduce sends from a copy of the gradients, and MPI makes another.
+  if (ranks > 1) own += 2 * (double)variables_bytes(program, ONLY_WEIGHTS);
+  double batch = fmin((double)training->batch_size, rows > 0 ? rows : INFINITY);
+  batch = batch / ranks + TFCC_CAPACITY_MULTIPLE;
   double most = 0; // since the job may get any kind of processor
   for (int i = 0; i < program->cpu_count; i++) {
     Footprint need =
@@ -81,12 +88,17 @@ int64_t job_megabytes(Session *session, const JobSweep *sweep, const JobScript *
     swept_task_open(&task, sweep, i, session); // the sweep has been checked
     char *before = data.sources;
     data.sources = sources_of(&task.session.invocation);
-    if (strcmp(before, data.sources) != 0) measure_data(&data, &task.session, &session->console);
+    if (strcmp(before, data.sources) != 0 && !measure_data(&data, &task.session))
+      console_note(&session->console,
+                   "warning: %s\nThe job will fail unless it can read the data, and the memory "
+                   "that it asks for leaves the data out; --memory sets it.",
+                   task.session.error.message);
     free(before);
-    most = fmax(most, data.bytes + bytes_for_model(&task.session, job, data.rows));
+    double for_a_rank = data.own + bytes_for_model(&task.session, job, data.rows);
+    most = fmax(most, data.shared + for_a_rank * job->ranks_per_node);
     swept_task_close(&task);
   }
   free(data.sources);
-  double bytes = (most * MARGIN + FOR_THE_PROCESS) * job->ranks_per_node + FOR_A_GPU * job->gpus;
+  double bytes = most * MARGIN + FOR_THE_PROCESS * job->ranks_per_node + FOR_A_GPU * job->gpus;
   return (int64_t)ceil(bytes / MEGABYTE / 256) * 256;
 }

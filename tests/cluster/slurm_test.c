@@ -110,15 +110,65 @@ Test(slurm, each_task_of_a_sweep_is_requeued_alone) {
   cr_assert_str_eq(must_run("ls runs/*/report.html | wc -l"), "3\n");
 }
 
-Test(slurm, ranks_start_under_srun_and_stop_on_its_signal) {
+static void compile_with_mpi(void) {
   setenv("OMPI_MCA_pml", "ob1", 1);
   setenv("OMPI_MCA_btl", "self,vader", 1);
   setenv("OMPI_MCA_btl_vader_single_copy_mechanism", "none", 1);
+  setenv("OMPI_MCA_oob_tcp_if_include", "lo", 1);
+  // Shared memory is named after the job's number, which the other tests' clusters use too.
+  setenv("OMPI_MCA_btl_vader_backing_directory", getenv("SANDBOX"), 1);
+  setenv("TMPDIR", getenv("SANDBOX"), 1);
   must_run("TFCC_MPICC=mpicc.openmpi tfcc net.model --mpi --cpu native --gpu none -o shared");
+}
+
+Test(slurm, ranks_start_under_srun_and_stop_on_its_signal) {
+  compile_with_mpi();
   must_run("./shared job slurm --ranks-per-node 2 --cores 1 --out run " ENDLESS " | sbatch");
   await_turn(1);
   must_run("scancel --batch --signal USR1 1");
   await_turn(2);
   assert_contains(read_whole("net-1.log", NULL), "2 ranks");
   assert_contains(read_whole("net-1.log", NULL), "stopped by SIGUSR1");
+}
+
+// The model is wide, so that a kill would come before its checkpoint is written.
+Test(slurm, cancelled_ranks_save) {
+  write_text("net.model", "model net(x: f32[1]) { dense(dense(dense(x, 4000), 4000), 1) }\n"
+                          "train {\n  loss = mse\n  optimizer = adam(learning_rate = 1e-6)\n}\n");
+  compile_with_mpi();
+  must_run("(echo x,y; seq -f 0.%%g,1 100000; echo 1,2) > t.csv\n"
+           "./shared job slurm --ranks-per-node 2 --cores 1 --data t.csv --batch-size 2 --out run "
+           "| sbatch");
+  await_success("grep ^training net-1.log");
+  must_run("scancel 1");
+  await_success("! squeue -h -t running,completing | grep .");
+  assert_contains(read_whole("net-1.log", NULL), "and saved");
+  cr_assert(path_exists("run/checkpoint.safetensors"));
+  cr_assert_str_eq(must_run("squeue -h -t all -j 1 -o %%T"), "CANCELLED\n");
+}
+
+Test(slurm, an_interactive_shell_runs_programs_and_submits_jobs) {
+  compile_with_mpi();
+  write_text("typed.sh",
+             "[ $SLURM_PROCID = 0 ] || exit 0\n"
+             "./net --out typed\n"
+             "./shared --out typed_mpi\n"
+             "srun --overlap -n 2 timeout 600 ./net --out tasks 2>tasks.log\n"
+             "srun --overlap --mpi=pmix -n 2 ./shared --out ranks 2>ranks.log\n"
+             "export SLURM_MEM_PER_CPU=100 SLURM_MPI_TYPE=none\n"
+             "./net job slurm --cores 1 --out job | sbatch\n"
+             "./shared job slurm --cores 1 --out job_mpi | sbatch\n"
+             "./shared job slurm --cores 1 --ranks-per-node 3 --out job_ranks | sbatch\n"
+             "sbatch --mem 1G --output own.log --wrap 'exec ./net --out own_script'\n");
+  // `script` supplies the terminal.
+  const char *screen = must_run(
+      "script -qec 'srun -n 2 --mem 2G --mpi=pmi2 --pty bash --norc -i typed.sh' /dev/null");
+  assert_completed("2,3,4,5");
+  const char *runs[] = {"typed", "typed_mpi", "ranks", "job", "job_mpi", "job_ranks", "own_script"};
+  for (size_t i = 0; i < sizeof runs / sizeof *runs; i++)
+    cr_assert(path_exists(formatted("%s/report.html", runs[i])), "%s:\n%s", runs[i], screen);
+  assert_contains(read_whole("tasks.log", NULL), "started as 2 tasks");
+  cr_assert_not(path_exists("tasks"));
+  assert_contains(read_whole("ranks.log", NULL), "2 ranks");
+  assert_contains(read_whole("net-4.log", NULL), "3 ranks");
 }

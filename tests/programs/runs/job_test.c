@@ -11,9 +11,10 @@ static void enter_cluster(void) {
   write_text("bin/squeue", "#!/bin/sh\ncase $* in *%L*) echo 1:00:00;; *) echo $STATE;; esac\n");
   write_text("bin/scontrol", "#!/bin/sh\necho \"$*\" >> scontrol.log\n");
   write_text("bin/module", "#!/bin/sh\nprintf '%s\\n' \"$@\" >> module.log\n");
-  write_text(
-      "bin/qsub",
-      "#!/bin/sh\necho \"$2\" | tr , ' ' > next.env; cat $3 > next.tmp; mv next.tmp next.sh\n");
+  write_text("bin/qsub", "#!/bin/bash\necho \"$*\" > qsub.log; echo \"$2\" | tr , ' ' > next.env\n"
+                         "while getopts v:A:q:l:P:W: flag; do :; done; shift $((OPTIND - 1))\n"
+                         "cat $1 > next.tmp; mv next.tmp next.sh\n");
+  write_text("bin/qstat", "#!/bin/sh\ncat qstat.txt\n");
   must_run("chmod +x bin/*");
   setenv("PATH", formatted("%s/bin:%s", getenv("SANDBOX"), getenv("PATH")), 1);
 }
@@ -104,4 +105,58 @@ Test(job, a_task_of_a_pbs_sweep_submits_itself_until_it_is_done) {
   cr_assert_str_eq(must_run("grep -c '^stopped by the time limit' net-41_4.log"), "5\n");
   must_run("./net --lr 0.02 --seed 2 --epochs 2 --batch-size 100 --out steady\n"
            "cmp steady/weights.safetensors sweep/lr=0.02+seed=2/weights.safetensors");
+}
+
+Test(job, the_next_pbs_turn_gets_the_flags_given_to_qsub) {
+  must_run("./net job pbs --queue short --account old --epochs 9 --time-limit 0 > job.sh");
+  const char *turn = "PBS_O_WORKDIR=$PWD PBS_JOBID=7.server bash job.sh; cat qsub.log";
+  cr_assert_str_eq(must_run("PBS_ACCOUNT=lab PBS_O_QUEUE=route PBS_QUEUE=inner %s", turn),
+                   "-v TFCC_FIRST_JOB=7,TFCC_RESTART_COUNT=1 -A lab -q route job.sh\n");
+  write_text(
+      "qstat.txt",
+      "Job Id: 7.server\n"
+      "    Submit_arguments = -h -A lab-7 -qlong -l walltime=24:00:00,filesystems=ho\n"
+      "\tme -P p1 -J 0-3 -W depend=afterok:3,group_list=g -v TFCC_RESTART_COUNT=4,A=b job.sh\n"
+      "    project = p1\n");
+  cr_assert_str_eq(must_run("TFCC_RESTART_COUNT=4 %s", turn),
+                   "-v TFCC_FIRST_JOB=7,TFCC_RESTART_COUNT=5,A=b -l walltime=24:00:00,filesystems="
+                   "home -P p1 -W group_list=g -A lab-7 -q long job.sh\n");
+}
+
+Test(job, variables_of_the_submitting_shell_do_not_reach_the_program) {
+  must_run("./net job slurm --out run | sed 's|^./net|env > seen; &|' > job.sh\n"
+           "SLURM_JOB_ID=5 SLURM_CONF=site SLURM_STEP_NUM_TASKS=8 SLURM_CPU_BIND=mask_cpu:1 "
+           "SLURM_ARRAY_JOB_ID=3 SRUN_CPUS_PER_TASK=9 PMI_SIZE=8 OMPI_COMM_WORLD_SIZE=8 "
+           "TFCC_SEPARATE_TASKS=1 bash job.sh");
+  cr_assert_str_eq(must_run("grep -E '^(SLURM|SRUN|PMI|OMPI_COMM|TFCC_SEP)' seen | sort"),
+                   "SLURM_CONF=site\nSLURM_JOB_ID=5\n");
+}
+
+static long megabytes_for(const char *data) {
+  Outcome job = run_command("./net job slurm --data %s", data);
+  cr_assert_str_empty(job.err);
+  return strtol(strstr(job.out, "--mem=") + strlen("--mem="), NULL, 10);
+}
+
+// A zip archive that lists x.npy as deflated from 3 GiB, and has none of its bytes.
+static void write_hollow_npz(const char *path) {
+  const unsigned char zip[103] = {
+      'P',        'K', 3,   4,                                    // the member
+      [30] = 'P', 'K', 1,   2,   [40] = 8, [57] = 0xC0, [58] = 5, // its method, size and
+      [76] = 'x', '.', 'n', 'p', 'y',                             // name in the directory
+      [81] = 'P', 'K', 5,   6,   [91] = 1, [97] = 30};            // where that lies
+  write_bytes(path, zip, sizeof zip);
+}
+
+Test(job, compressed_data_counts_as_it_unpacks) {
+  write_hollow_npz("wrapped/set.npz");
+  cr_assert_geq(megabytes_for("wrapped/set.npz"), 3072 * 4 / 3);
+  cr_assert_eq(megabytes_for("wrapped"), megabytes_for("wrapped/set.npz"));
+  // The last of several gzip members tells nothing about the size of the whole.
+  must_run("mkdir big; head -c 33M /dev/zero | gzip > part\n"
+           "for i in $(seq 64); do cat part; done > big/x.npy.gz; cp y.npy big");
+  cr_assert_geq(megabytes_for("big"), 33 * 64 * 4 / 3);
+  must_run("mkdir plain; truncate -s 100G plain/x.npy plain/unused.npy; cp y.npy plain");
+  cr_assert_eq(megabytes_for("plain"), megabytes_for("plain/x.npy,plain/y.npy"));
+  cr_assert_lt(megabytes_for("plain"), 100 << 10, "a mapped file need not fit");
 }

@@ -47,11 +47,11 @@ Test(job_resources, on_several_nodes_each_gpu_has_a_rank) {
   const char *slurm = job(0, "slurm --nodes 3 --gpus 4");
   assert_contains(slurm, "--nodes=3\n#SBATCH --ntasks-per-node=4\n");
   assert_contains(slurm, "${SLURM_MPI_TYPE:-pmix}");
-  assert_contains(slurm, "\nsrun --cpus-per-task=2 ./net train --device gpu &");
+  assert_contains(slurm, " srun --cpus-per-task=2 ./net train --device gpu --checkpoint-every 60 ");
   const char *pbs = job(0, "pbs --nodes 3 --gpus 4");
   assert_contains(
       pbs, "select=3:ncpus=8:mpiprocs=4:ompthreads=2:mem=1024mb:ngpus=4\n#PBS -l place=scatter");
   assert_contains(pbs, "\nmpiexec -n 12 \"${flags[@]}\" env LD_LIBRARY_PATH=\"$LD_LIBRARY_PATH\" "
-                       "./net train --device gpu --time-limit");
+                       "./net train --device gpu --checkpoint-every 60 --time-limit");
   assert_contains(job(2, "slurm --nodes 2 --gpus 4 --ranks-per-node 2"), "must be 4");
 }
