@@ -72,25 +72,41 @@ static void find_stored(Signature *signature) {
 
 // ---- Calls ----
 
-// Which of the call's tensors an input of the node is, or -1 if the two do not match that simply.
-static int argument_number(Arena *arena, const OnnxNode *node, int input) {
-  static const char pairs[] =
-      " Add:add Add:linear BatchNormalization:_native_batch_norm_legit_no_training Conv:conv1d "
-      "Conv:conv2d Conv:conv3d ConvTranspose:conv_transpose1d ConvTranspose:conv_transpose2d "
-      "ConvTranspose:conv_transpose3d Gather:embedding Gemm:linear "
-      "LayerNormalization:layer_norm MatMul:linear Mul:mul PRelu:prelu RMSNormalization:rms_norm ";
+enum { SAME_PLACE = -1, NO_ARGUMENT = -2 };
+
+// Which of the call's tensors a node's stored input is, where the two match that simply.
+static int argument_number(const OnnxNode *node, int input) {
+  static const struct {
+    const char *kind, *function; // how it begins
+    int number;
+  } pairs[] = {{"Add", "add.", SAME_PLACE},
+               {"Add", "group_norm.", 2},
+               {"Add", "linear.", 2},
+               {"BatchNormalization", "_native_batch_norm_legit_no_training.", SAME_PLACE},
+               {"Conv", "conv", SAME_PLACE},
+               {"ConvTranspose", "conv", SAME_PLACE},
+               {"Gather", "embedding.", SAME_PLACE},
+               {"Gemm", "linear.", SAME_PLACE},
+               {"LayerNormalization", "layer_norm.", SAME_PLACE},
+               {"MatMul", "linear.", SAME_PLACE},
+               {"Mul", "group_norm.", 1},
+               {"Mul", "mul.", SAME_PLACE},
+               {"PRelu", "prelu.", SAME_PLACE},
+               {"RMSNormalization", "rms_norm.", SAME_PLACE},
+               {"Transpose", "linear.", 1}};
   const char *name = strstr(node->call, "target=torch.ops.aten.");
-  if (!name) return -1;
-  name += strlen("target=torch.ops.aten.");
-  const char *pair = arena_format(arena, " %s:%.*s ", node->kind, (int)strcspn(name, "."), name);
-  if (!strstr(pairs, pair)) return -1;
-  return strcmp(pair, " Add:linear ") == 0 ? 2 : input;
+  for (int i = 0; name && i < COUNT_OF(pairs); i++)
+    if (strcmp(node->kind, pairs[i].kind) == 0 &&
+        strncmp(name + strlen("target=torch.ops.aten."), pairs[i].function,
+                strlen(pairs[i].function)) == 0)
+      return pairs[i].number == SAME_PLACE ? input : pairs[i].number;
+  return NO_ARGUMENT;
 }
 
 // A call ends as in "(args = (%x, [4], %p_norm_weight, None, 1e-05), kwargs = {})".
 static const ModuleMember *given_member(const Signature *signature, const OnnxNode *node,
                                         int input) {
-  int number = argument_number(signature->arena, node, input);
+  int number = argument_number(node, input);
   const char *at = number < 0 ? NULL : strstr(node->call, "args = (");
   if (!at) return NULL;
   for (at += strlen("args = ("); *at && *at != ')'; at += strcspn(at, ",)"), at += strspn(at, ", "))
@@ -112,10 +128,33 @@ static Stored *parted(Signature *signature, const Stored *merged, const ModuleMe
                     (Stored){signature->graph->initializers.count - 1, "", .member = member});
 }
 
+// The exporter drops a bias that is all zeros, as in a new layer.
+static void restore_bias(Signature *signature, OnnxNode *node) {
+  bool is_gemm = strcmp(node->kind, "Gemm") == 0;
+  if (node->inputs.count != 2 || (!is_gemm && strcmp(node->kind, "Conv") != 0)) return;
+  const ModuleMember *member = given_member(signature, node, 2);
+  const char *name = node->inputs.items[1];
+  const Stored *kernel = table_find(&signature->stored, name, strlen(name));
+  if (!member || !kernel) return;
+  OnnxGraph *graph = signature->graph;
+  const OnnxConstant *weights = &graph->initializers.items[kernel->index];
+  if (weights->obstacle || weights->array.rank < 2 || !array_size(&weights->array) ||
+      (is_gemm && *kernel->folded_from)) // then it may be transposed
+    return;
+  PUSH(signature->arena, node->inputs, member->target);
+  if (table_find(&signature->stored, member->target, strlen(member->target))) return;
+  const Array *cells = &weights->array;
+  void *zeros = arena_allocate(signature->arena, (size_t)cells->shape[0], sizeof(double));
+  OnnxConstant bias = {member->target, .array = array_dense(zeros, cells->type, 1, cells->shape)};
+  add_stored(signature, bias.name, (Stored){graph->initializers.count, "", .member = member});
+  PUSH(signature->arena, graph->initializers, bias);
+}
+
 static void explain_input(Signature *signature, OnnxNode *node, int input) {
   const char **name = &node->inputs.items[input];
   Stored *stored = table_find(&signature->stored, *name, strlen(*name));
-  if (!stored) return;
+  if (!stored || signature->graph->initializers.items[stored->index].array.type < NUMBER_F16)
+    return;
   const ModuleMember *member = given_member(signature, node, input);
   Stored *own = member && member != stored->member ? parted(signature, stored, member) : NULL;
   if (own) stored = own;
@@ -132,6 +171,7 @@ void onnx_apply_signature(Arena *arena, OnnxGraph *graph) {
     if (strcmp(graph->nodes.items[i].kind, "If") == 0) return; // its branches read unseen
   read_members(&signature, graph->signature);
   find_stored(&signature);
+  for (int i = 0; i < graph->nodes.count; i++) restore_bias(&signature, &graph->nodes.items[i]);
   for (int i = 0; i < graph->nodes.count; i++)
     for (int k = 0; k < graph->nodes.items[i].inputs.count; k++)
       explain_input(&signature, &graph->nodes.items[i], k);

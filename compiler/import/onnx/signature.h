@@ -5,5 +5,6 @@
 #include "compiler/import/onnx/file.h"
 #include "ir/support/arena.h"
 
-// Parts the merged initializers again, and gives each its role, as far as the records tell.
+// Parts merged initializers, restores dropped biases and fills in roles, as far as the records
+// tell.
 void onnx_apply_signature(Arena *arena, OnnxGraph *graph);

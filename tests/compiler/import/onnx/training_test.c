@@ -17,7 +17,7 @@ Test(onnx_training, takes_the_steps_of_pytorch) {
     const char *name;
     double loss;
   } cases[] = {
-      {"tied_folded", 0.9098542}, {"tied_dynamo", 0.9098542}, {"equal_dynamo", 0.9749177},
+      {"tied_folded", 0.9098542}, {"tied_dynamo", 0.9098542}, {"equal_dynamo", 0.974849},
       {"zeros", 1.151929},        {"zeros_dynamo", 1.151929}, {"layers", 1.043809},
   };
   for (int i = 0; i < COUNT_OF(cases); i++) {
