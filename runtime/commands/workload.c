@@ -6,7 +6,7 @@
 #include <math.h>
 
 static const double WARM_UP_SECONDS = 0.1; // for caches, clocks and the choice of threads
-enum { MOST_PROFILED = 1000, MOST_GPU_STEPS = 256 };
+enum { MOST_PROFILED = 1000, MOST_GPU_STEPS = 256, MOST_GPU_ROWS = 1 << 22 };
 
 static bool load_rows(Workload *workload, Session *session, const char *source) {
   DatasetOptions options = session_data_options(session, NULL);
@@ -128,6 +128,7 @@ bool workload_time(const Workload *workload, Engine *engine, int64_t runs, Timin
   Stopwatch watch = {workload, engine, .most = 1};
   if (strcmp(engine->device->kind, "gpu") == 0) {
     watch.most = runs < MOST_GPU_STEPS ? runs : MOST_GPU_STEPS;
+    while (watch.most > 1 && watch.most * workload->batch_size > MOST_GPU_ROWS) watch.most /= 2;
     size_t bytes = (size_t)(watch.most * (workload->batch_size + 1)) * sizeof(int64_t);
     if (!buffer_allocate(&watch.order, bytes, "the order of the rows", error)) return false;
   }
