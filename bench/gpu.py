@@ -68,7 +68,10 @@ def torch_seconds(step: Step, runs: int) -> float:
 def tfcc_seconds(name: str, precision: str, runs: int) -> float:
     flags = ["--json", f"--runs={runs}", f"--precision={precision}"]
     command = [str(FOLDER / name), "bench", f"--device={'gpu' if IS_GPU else 'cpu'}", *flags]
-    events = map(json.loads, subprocess.check_output(command).splitlines())
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(f"{name}: {done.stderr}")
+    events = map(json.loads, done.stdout.splitlines())
     return float(next(event["seconds"] for event in events if event["event"] == "bench")) / runs
 
 

@@ -12,7 +12,7 @@ ABSENT=77
 # The limits, in seconds, add up to less than ten minutes in each half.
 first=(backend conformance nccl resume ptx compare)
 second=(timings memcheck races)
-declare -A limit=([backend]=180 [conformance]=60 [nccl]=50 [resume]=30 [ptx]=80 [compare]=150
+declare -A limit=([backend]=130 [conformance]=60 [nccl]=50 [resume]=30 [ptx]=80 [compare]=200
   [timings]=170 [memcheck]=220 [races]=160)
 
 backend=(env "LD_LIBRARY_PATH=$here/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
