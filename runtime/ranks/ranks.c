@@ -47,9 +47,11 @@ static void find_neighbours(Ranks *ranks) {
 
 bool ranks_join(Ranks *ranks, const TfccProgram *program, Error *error) {
   *ranks = (Ranks){.count = 1, .local_count = 1, .patience = USUAL_PATIENCE};
+  const char *patience = getenv("TFCC_RANK_TIMEOUT");
+  if (patience && strtod(patience, NULL) > 0) ranks->patience = strtod(patience, NULL);
   const char *separate = getenv("TFCC_SEPARATE_TASKS");
   if ((separate && strcmp(separate, "1") == 0) || launcher_started_a_shell()) return true;
-  const char *variable = NULL, *patience = getenv("TFCC_RANK_TIMEOUT");
+  const char *variable = NULL;
   long tasks = launcher_tasks(&variable);
   if (!program->transport)
     return tasks <= 1 ||
@@ -59,7 +61,6 @@ bool ranks_join(Ranks *ranks, const TfccProgram *program, Error *error) {
                 "to run apart)",
                 tasks, variable);
 
-  if (patience && strtod(patience, NULL) > 0) ranks->patience = strtod(patience, NULL);
   ranks->transport = program->transport;
   ranks->transport->join(&ranks->rank, &ranks->count);
   if (ranks->count > 1) find_neighbours(ranks);

@@ -39,8 +39,10 @@ Test(check_script, fails_on_a_broken_gpu_and_goes_on) {
 
 Test(check_script, takes_the_verdict_of_each_sanitizer) {
   pack();
-  write_text("bin/compute-sanitizer", "#!/bin/sh\n[ $2 != \"$FAULTY\" ] || exit 1\nshift 6\nexec \"$@\"\n");
-  assert_contains(must_run("chmod +x bin/* && PATH=$PWD/bin:$PATH ./check.sh races"), "passed     races");
+  write_text("bin/compute-sanitizer",
+             "#!/bin/sh\n[ $2 != \"$FAULTY\" ] || exit 1\nshift 6\nexec \"$@\"\n");
+  assert_contains(must_run("chmod +x bin/* && PATH=$PWD/bin:$PATH ./check.sh races"),
+                  "passed     races");
   Outcome faulty = run_command("FAULTY=racecheck PATH=$PWD/bin:$PATH ./check.sh races");
   cr_assert_eq(faulty.status, 1);
   assert_contains(read_whole("logs/races.log", NULL), "mnist, tf32, racecheck: status 1");

@@ -185,6 +185,16 @@ Test(programs, debug_modes_change_no_bit) {
   }
 }
 
+Test(programs, give_up_when_nccl_hangs) {
+  static const char *const PLACES[] = {"join", "call", "sum"};
+  compile_tiny("--gpu sm_90");
+  setenv("STAND_IN_GPUS", "90,90", 1);
+  for (int i = 0; i < COUNT_OF(PLACES); i++)
+    assert_failure(run_command("STAND_IN_HANG=%s TFCC_RANK_TIMEOUT=1 ./net --gpus 2", PLACES[i]), 1,
+                   "waited for each other for 1 s");
+  must_run("./net --gpus 2");
+}
+
 Test(programs, several_gpus_agree_with_one) {
   compile_tiny("--gpu sm_90");
   setenv("STAND_IN_GPUS", "90,90,90", 1);
