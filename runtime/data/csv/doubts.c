@@ -30,9 +30,18 @@ bool check_title(const Survey *survey, const Form *form, HeaderChoice choice, co
   if (title->is_comment)
     return choice != HEADER_PRESENT || next->is_comment || title->filled != survey->cells ||
            refuse_two_headers(form, title, next, error);
-  int words = 0;
-  for (const unsigned char *at = title->start; at < title->end; at++)
-    words += !strchr(" \t,;|", *at) && (at == title->start || strchr(" \t,;|", at[-1]));
+  int words = 0, numbers = 0;
+  for (const unsigned char *at = title->start, *word = at; at <= title->end; at++) {
+    if (at < title->end && !strchr(" \t,;|", *at)) continue;
+    words += at > word;
+    numbers += cell_kind((Cell){.text = {word, (size_t)(at - word)}}) == CELL_NUMBER;
+    word = at + 1;
+  }
+  if (numbers > 1 && numbers == words)
+    return FAIL(error,
+                "%s: line %" PRId64
+                " holds numbers, but is not split as the rows are; mend or remove it",
+                form->name, line_number(form->text, title->start));
   bool is_set_off = line_number(form->text, next->start) > line_number(form->text, title->end) + 1;
   return choice == HEADER_ABSENT || 2 * words < survey->cells ||
          (title->filled == 1 && is_set_off && choice == HEADER_AUTO) ||

@@ -54,6 +54,7 @@ Test(csv_doubts, a_row_is_never_dropped) {
   CHECK("<0.1,n.d.\n1,2\n", "only what may stand for numbers", PAIR);
   CHECK("#DIV/0!\n1\n", "only what may stand for numbers", ONE);
   CHECK("a;b\n1;2\n;,,\n", "1 2", PAIR);
+  CHECK("1;2\n\n3,4\n5,6\n", "line 1 holds numbers", PAIR, .header = HEADER_ABSENT);
   CHECK("a,b\n-,-\n1,2\n", "could both name the columns", PAIR);
   CHECK("id,a,b\n,(m),-\nfirst,1,2\n", "1 2", PAIR, .features = "a,b");
   CHECK("a\r\n1\r\n\r\n3\r\n", "line 3 is blank", ONE);
