@@ -228,6 +228,10 @@ Test(programs, ranks_take_a_gpu_each) {
   cr_assert_eq(count_in_log("NVLS off"), 2);
   assert_failure(run_command("STAND_IN_GPUS=90,70 %s ./net --out mixed", launch), 0, "on rank 1, ");
   assert_runs_agree("one", "mixed");
+  Outcome stuck = run_command(
+      "STAND_IN_GPUS=90,90 STAND_IN_HANG=call TFCC_RANK_TIMEOUT=3 %s ./net --out stuck", launch);
+  cr_assert_neq(stuck.status, 0);
+  assert_contains(stuck.err, "TFCC_RANK_TIMEOUT");
   Outcome crowded = run_command("%s ./net --device gpu --out crowded", launch);
   cr_assert_neq(crowded.status, 0);
   assert_contains(crowded.err, "a whole GPU of its own");
