@@ -199,6 +199,7 @@ static const char *write_output(Body *body, KerasTensor output) {
   bool is_wanted = body->network != keras->model || keras->optimizer;
   if (!is_wanted || !mask || mask == LOST_MASK) return text;
   write_chain(&body->text, &body->chain, false);
+  if (strcmp(mask, arena_format(keras->arena, "mask_of(%s)", text)) == 0) return text;
   const char *masked = arena_format(keras->arena, "with_mask(%s, %s)", text, mask);
   if (body->network->outputs.count == 1 || output.call->gives_list) return masked;
   add_code_line(&body->text, arena_format(keras->arena, "  %s = %s", text, masked));

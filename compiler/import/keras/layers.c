@@ -265,11 +265,29 @@ static const char *offer_lone_mask(const Translation *translation, const char *m
   return taken ? taken : mask;
 }
 
+// Attention and AdditiveAttention take the masks of the query and the value as a list.
+static void offer_mask_pair(const Translation *translation, const char *mask) {
+  const Phrase *phrase = &translation->phrase;
+  json_t *values = translation->values;
+  const char *second = mask_of(translation->phrase.keras, translation->inputs.items[1]);
+  if (mask == LOST_MASK || second == LOST_MASK) offer_mask(translation, "mask", LOST_MASK);
+  if ((mask || second) &&
+      !tensors_in(phrase->keras->arena, phrase->network, json_object_get(values, "mask")).count)
+    set_spelt(values, "mask",
+              arena_format(phrase->keras->arena, "[%s, %s]", mask ? mask : "none",
+                           second ? second : "none"));
+}
+
 static const char *pass_masks(const Translation *translation) {
   const Phrase *phrase = &translation->phrase;
   json_t *values = translation->values;
   const char *mask = mask_of(translation->phrase.keras, translation->inputs.items[0]);
+  if (dropped_masks(phrase->keras, translation->class)) return NULL;
   if (translation->traits & MERGES) return merged_mask(translation);
+  if (mask && is_class(translation->call->layer, "GroupNormalization") &&
+      phrase->keras->is_version2 && !saved_before(phrase->keras, "2.13"))
+    refuse(translation, "it leaves padded steps out of its statistics");
+  if (strcmp(translation->class, "Softmax") == 0 && saved_before(phrase->keras, "2.4")) return mask;
   if (has_parameter(phrase->def, "query_mask")) {
     offer_mask(translation, "query_mask", mask);
     offer_mask(
@@ -280,13 +298,7 @@ static const char *pass_masks(const Translation *translation) {
     if (!phrase->keras->is_version2 && strcmp(translation->class, "MultiHeadAttention") == 0)
       take_masks_away(translation);
   } else if (strstr(translation->class, "Attention") && translation->inputs.count > 1) {
-    const char *second = mask_of(translation->phrase.keras, translation->inputs.items[1]);
-    if (mask == LOST_MASK || second == LOST_MASK) offer_mask(translation, "mask", LOST_MASK);
-    if ((mask || second) &&
-        !tensors_in(phrase->keras->arena, phrase->network, json_object_get(values, "mask")).count)
-      set_spelt(values, "mask",
-                arena_format(phrase->keras->arena, "[%s, %s]", mask ? mask : "none",
-                             second ? second : "none"));
+    offer_mask_pair(translation, mask);
   } else if (reads_masks(translation->call->layer)) {
     mask = offer_lone_mask(translation, mask);
   }

@@ -28,6 +28,7 @@ static const json_t *with_usual_name(const Keras *keras, const json_t *value) {
   static const char *const short_names[][2] = {{"acc", "accuracy"},
                                                {"bce", "binary_crossentropy"},
                                                {"kld", "kl_divergence"},
+                                               {"kullback_leibler_divergence", "kl_divergence"},
                                                {"huber_loss", "huber"}};
   // Keras 2 saves the form of accuracy that it chose, which before fit() is a guess.
   if (strcmp(class_of(value), "MeanMetricWrapper") == 0 &&
@@ -54,14 +55,14 @@ static const char *spell_loss(const Phrase *phrase, int output) {
   const json_t *loss = loss_of(keras, output);
   if (is_nothing(loss)) return "none";
   const char *text = spell_function(phrase, "losses.model", loss);
-  bool is_early = is_multi_backend(keras) && saved_before(keras, "2.3");
-  if ((is_early || is_from_theano(keras)) && strstr(text, "crossentropy"))
+  bool clips = is_multi_backend(keras) && saved_before(keras, "2.3");
+  if ((clips || is_from_theano(keras)) && strstr(text, "crossentropy"))
     text = arena_format(arena, "%s(loss = %s)", helper_def(keras, HELPER_CLIPPED_LOSS), text);
   if (!output_mask(keras, output)) return text;
   if (output_mask(keras, output) == LOST_MASK)
     import_refuse(keras->import, phrase->place, "its mask cannot be followed through the layers");
   const json_t *ignored = json_object_get(config_of(loss), "ignore_class");
-  bool rescales = is_early || saved_before(keras, "2.2.4") || !saved_before(keras, "2.10");
+  bool rescales = clips || saved_before(keras, "2.2.4") || !saved_before(keras, "2.10");
   return arena_format(arena, "masked_loss(loss = %s%s%s%s)", text,
                       json_is_integer(ignored) ? ", ignore_class = " : "",
                       json_is_integer(ignored) ? spell_value(phrase, "", ignored) : "",

@@ -29,28 +29,44 @@ bool normalization_reads_mask(const Keras *keras, const json_t *config) {
   return !saved_before(keras, keras->is_version2 ? "2.12" : "3.4") && !is_fused(keras, config);
 }
 
-// tf.keras called itself 2.2.4-tf from TensorFlow 1.13 to 2.1.
-static bool is_before_tensorflow2(const Keras *keras) {
+bool dropped_masks(const Keras *keras, const char *class) {
+  if (strcmp(class, "MultiHeadAttention") == 0) return saved_before(keras, "2.10");
+  return keras->is_version2 && is_among(class, "Rescaling Normalization");
+}
+
+// Before TensorFlow 1.13, whose tf.keras called itself 2.2.4-tf, as all did up to 2.1.
+static bool is_early(const Keras *keras) {
   return is_multi_backend(keras) || saved_before(keras, "2.2.4");
 }
 
-static void note_if_unclear(const Keras *keras, const char *place, const char *remedy) {
-  if (strcmp(keras->saved.version, "2.2.4-tf") == 0)
-    import_note(keras->import,
-                "%s: the file does not say which TensorFlow saved it, and version 2 is assumed; %s",
-                place, remedy);
+static bool has_unclear_version(const Keras *keras) {
+  return strcmp(keras->saved.version, "2.2.4-tf") == 0;
+}
+
+// Only TensorFlow 1 saved a type with each initializer.
+static bool has_typed_initializer(const json_t *config, const char *key) {
+  return json_object_get(config_of(json_object_get(config, key)), "dtype") != NULL;
 }
 
 static void adapt_batch_normalization(const Keras *keras, json_t *values) {
   if (!json_is_false(json_object_get(values, "trainable"))) {
     if (is_fused(keras, values) || (is_multi_backend(keras) && !saved_before(keras, "2.1.3")))
       json_object_set_new(values, "unbiased", json_true());
-  } else if (is_before_tensorflow2(keras)) {
+  } else if (is_early(keras) ||
+             (has_unclear_version(keras) && has_typed_initializer(values, "beta_initializer"))) {
     json_object_set_new(values, "freezes_statistics", json_false());
-  } else {
-    note_if_unclear(keras, "frozen batch normalization",
-                    "to train as in version 1, give it freezes_statistics = false");
   }
+}
+
+static void adapt_upsampling(const Keras *keras, const char *place, json_t *values) {
+  const char *interpolation = text_at(values, "interpolation");
+  if (is_early(keras) && strcmp(interpolation, "bilinear") == 0)
+    json_object_set_new(values, "half_pixel_centers", json_false());
+  if (has_unclear_version(keras) && !*interpolation)
+    import_note(keras->import,
+                "%s: this TensorFlow did not save the interpolation, and \"nearest\" is assumed; "
+                "if it was \"bilinear\", write that and half_pixel_centers = false",
+                place);
 }
 
 static void adapt_padding(const Keras *keras, const char *place, const char *class,
@@ -84,14 +100,9 @@ static void adapt_activity_regularization(const Keras *keras, json_t *values) {
 
 void adapt_to_version(const Keras *keras, const char *place, const char *class, json_t *values) {
   if (strcmp(class, "BatchNormalization") == 0) adapt_batch_normalization(keras, values);
-  if (strcmp(class, "Bidirectional") == 0 && is_before_tensorflow2(keras))
+  if (strcmp(class, "Bidirectional") == 0 && is_early(keras))
     json_object_set_new(values, "zero_output_for_mask", json_false());
-  if (strcmp(class, "UpSampling2D") == 0 &&
-      strcmp(text_at(values, "interpolation"), "bilinear") == 0) {
-    if (is_before_tensorflow2(keras))
-      json_object_set_new(values, "half_pixel_centers", json_false());
-    note_if_unclear(keras, place, "for 1.14 and older, add half_pixel_centers = false");
-  }
+  if (strcmp(class, "UpSampling2D") == 0) adapt_upsampling(keras, place, values);
   if (strcmp(class, "ActivityRegularization") == 0 && sums_activity_penalties(keras))
     adapt_activity_regularization(keras, values);
   if (is_among(keras->saved.backend, "theano cntk mxnet") &&

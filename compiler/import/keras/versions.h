@@ -12,6 +12,8 @@ bool is_from_theano(const Keras *keras);
 bool sums_activity_penalties(const Keras *keras);
 // Whether batch normalization with this configuration left padded steps out.
 bool normalization_reads_mask(const Keras *keras, const json_t *config);
+// Whether a layer that now follows masks neither read its input's nor passed it on.
+bool dropped_masks(const Keras *keras, const char *class);
 
 // Adds the arguments with which the library's def does what this layer did.
 void adapt_to_version(const Keras *keras, const char *place, const char *class, json_t *values);

@@ -1,0 +1,50 @@
+// Losses and optimizers in f32, where their plain formulas would cancel or overflow.
+#include "tests/support/results.h"
+#include "tests/support/sandbox.h"
+
+#include <math.h>
+
+TestSuite(training_extremes, IN_SANDBOX);
+
+// Each result is a ratio to the true value. The input, which is 1, keeps it from being a constant.
+Test(training_extremes, losses_and_clipping_keep_their_digits) {
+  write_text("net.model",
+             "model net(one: f32[1]) {\n"
+             "  sure = one * 1.0\n"
+             "  ruled_out = join([-inf * one, one, one], 0)\n"
+             "  stack([\n"
+             "    log_cosh(0, 1e-6 * one) / 5e-13,\n"
+             "    log_cosh(0, 0.9 * one) / 0.35983043,\n"
+             "    log_cosh(0, -3e38 * one) / 3e38,\n"
+             "    msle(1e6, 1000001 * one) / 9.99997e-13,\n"
+             "    binary_crossentropy(1, 30 * one, from_logits = true) / exp(-30),\n"
+             "    binary_crossentropy(0, 1e-6 * one) / 1e-6,\n"
+             "    binary_focal_crossentropy(1, 20 * one, from_logits = true) / exp(-60),\n"
+             "    1 + grad(binary_focal_crossentropy(1, sure, gamma = 0.5), sure)[0],\n"
+             "    categorical_crossentropy([0, 1, 0], ruled_out, from_logits = true) / log(2),\n"
+             "    clip_by_global_norm([3e30 * one, 4e30 * one], 5)[1][0] / 4])\n"
+             "}\n");
+  must_run("tfcc net.model --cpu native --gpu none && printf 'one\\n1\\n' >one.csv && "
+           "./net predict --data one.csv --to out.npy");
+  Array ratios = read_array("out.npy");
+  cr_assert_eq(array_size(&ratios), 10);
+  for (int64_t i = 0; i < array_size(&ratios); i++) {
+    double ratio = 0;
+    array_read(&ratios, i, 1, &ratio);
+    cr_assert(fabs(ratio - 1) < 1e-5, "result %d is %g of its true value", (int)i, ratio);
+  }
+}
+
+Test(training_extremes, weights_without_a_gradient_stay_finite) {
+  const char *const optimizers[] = {"adafactor()", "ftrl(initial_accumulator_value = 0)"};
+  must_run("printf 'a,b,y\\n1,0,5\\n2,0,3\\n' >rows.csv");
+  for (size_t i = 0; i < sizeof optimizers / sizeof *optimizers; i++) {
+    write_text("net.model", formatted("model net(x: f32[2]) { dense(x, 2)[:1] }\n"
+                                      "train {\n  loss = mse\n  optimizer = %s\n}\n",
+                                      optimizers[i]));
+    const char *log = must_run("tfcc net.model --cpu native --gpu none && "
+                               "./net --data rows.csv --epochs 2 --json --out run%zu",
+                               i);
+    cr_assert(isfinite(event_number(log, "epoch", -1, "loss")));
+  }
+}
