@@ -107,7 +107,7 @@ static const Expr *anchor_term(Lowering *lowering, const Cell *cell, int64_t usu
   const Group *group = lowering->step->group;
   if (group->kind == GROUP_MERGE) return merge_term(lowering, cell, usual_rows);
   if (group->anchor->op == OP_BATCH_SUM) add_rows(lowering, AXIS_REDUCED, usual_rows);
-  const Node *core = group_core(group);
+  const Node *core = group->core;
   switch (core->op) {
   case OP_CONTRACT: return contraction_term(lowering, core, cell);
   case OP_REDUCE: return reduction_term(lowering, core, cell);
@@ -198,7 +198,7 @@ Kernel *lower_kernel(Arena *arena, Pool *pool, const Step *step, int64_t usual_r
                      .usual_rows = usual_rows,
                      .in_chunk = step->chunk_rows && step->group->kind != GROUP_MERGE};
   Lowering lowering = {.pool = kernel->pool, .kernel = kernel, .step = step, .done.arena = arena};
-  const Node *core = group_core(step->group);
+  const Node *core = step->group->core;
   if (core && core->op == OP_SCATTER)
     lower_scatter(&lowering, core, usual_rows);
   else

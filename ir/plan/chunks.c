@@ -44,7 +44,7 @@ bool job_fits_chunks(const Planner *planner, const Job *job) {
   const Group *group = job->group;
   if (!group || !tuning->chunk_bytes || !(group->batched || sums_batch(group))) return false;
   if (tuning->chunk_flops > 0 && group->flops_per_row > tuning->chunk_flops) return false;
-  const Node *core = group_core(group);
+  const Node *core = group->core;
   if (tuning->bare_products && core && core->op == OP_CONTRACT) return false;
   INVARIANT(core || !sums_batch(group));
   double weight_bytes = 4 * weights_of(group);

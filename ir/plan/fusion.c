@@ -7,6 +7,7 @@
 #include "ir/support/invariant.h"
 
 enum { MOST_OPERATIONS = 240, LARGE_PRODUCT_CELLS = 1 << 18, LONG_BATCH = 256 };
+enum { MOST_TOTALLED_TERMS = 2048 }; // a total adds them one by one, so more would drift
 
 typedef struct {
   const Node *node;
@@ -35,14 +36,6 @@ typedef struct {
   Job *newest_scalars[2]; // shared and batched
   Job **newest_reader;    // by node id: the last job without an anchor to read it
 } Fuser;
-
-const Node *group_core(const Group *group) {
-  const Node *anchor = group->anchor;
-  if (!anchor || anchor->op != OP_BATCH_SUM) return anchor;
-  for (int i = 0; i < group->reads.count; i++)
-    if (group->reads.items[i].value == anchor->operands[0]) return anchor;
-  return is_anchor(anchor->operands[0]) ? anchor->operands[0] : anchor;
-}
 
 // ---- Units ----
 
@@ -124,7 +117,7 @@ static bool takes_more_work(const Fuser *fuser, const Job *job, const Unit *unit
     return false;
   const Node *anchor = job->group->anchor;
   if (!anchor) return true;
-  Op core = summed_by(fuser, anchor)->op;
+  Op core = job->group->core->op;
   // A long sum goes in passes, which need a gradient's buffer to wait in.
   if (anchor->op == OP_BATCH_SUM && core == OP_CONTRACT && tuning->sums_in_passes &&
       fuser->planner->plan->module->usual_rows > LONG_BATCH)
@@ -151,6 +144,7 @@ static bool can_be_total(const Fuser *fuser, const Unit *unit, const Job *job) {
     return false;
   return sum->operands[0]->shape == product->shape &&
          !axis_in(sum->reduce.axes, product->shape->rank - 1) &&
+         shape_size(product->shape) <= MOST_TOTALLED_TERMS * shape_size(sum->shape) &&
          shape_size(product->shape) >= LARGE_PRODUCT_CELLS &&
          fuser->planner->placements[product->id].users == 1;
 }
@@ -168,7 +162,8 @@ static const char *kernel_name(Arena *arena, const Node *node) {
   return arena_format(arena, "%s.%s", scope, phases[node->origin.phase]);
 }
 
-static Job *add_job(Planner *planner, const Unit *unit) {
+static Job *add_job(const Fuser *fuser, const Unit *unit) {
+  Planner *planner = fuser->planner;
   Job *job = NEW(planner->arena, Job);
   *job = (Job){.position = planner->jobs.count, .region = unit->region};
   if (unit->value->op == OP_SCAN) {
@@ -177,6 +172,7 @@ static Job *add_job(Planner *planner, const Unit *unit) {
     job->group = NEW(planner->arena, Group);
     *job->group = (Group){.name = kernel_name(planner->arena, unit->value),
                           .anchor = anchor_of(unit),
+                          .core = anchor_of(unit) ? summed_by(fuser, unit->value) : NULL,
                           .shape = unit->shape,
                           .batched = unit->batched};
   }
@@ -185,12 +181,13 @@ static Job *add_job(Planner *planner, const Unit *unit) {
 }
 
 // A scatter adds into zeros, which a job before it writes.
-static Job *add_clearing_job(Planner *planner, const Unit *unit) {
+static Job *add_clearing_job(const Fuser *fuser, const Unit *unit) {
+  Planner *planner = fuser->planner;
   Graph *graph = planner->plan->module->graph;
-  Job *job = add_job(planner, unit);
+  Job *job = add_job(fuser, unit);
   const Node *zeros = graph_constant(graph, unit->value->type, unit->shape, 0);
   INVARIANT(job->group);
-  job->group->anchor = NULL;
+  job->group->anchor = job->group->core = NULL;
   PUSH(planner->arena, job->group->writes,
        (Access){.value = zeros, .buffer = buffer_of(planner, unit->value)});
   return job;
@@ -230,19 +227,19 @@ static Job *choose_job(Fuser *fuser, Unit *unit) {
     return *scalars;
 
   bool scatters = anchor_of(unit) && summed_by(fuser, unit->value)->op == OP_SCATTER;
-  Job *clearing = scatters ? add_clearing_job(fuser->planner, unit) : NULL;
-  Job *job = add_job(fuser->planner, unit);
+  Job *clearing = scatters ? add_clearing_job(fuser, unit) : NULL;
+  Job *job = add_job(fuser, unit);
   if (clearing) PUSH(fuser->planner->arena, job->needs, clearing);
   if (is_scalar) *scalars = job;
   return job;
 }
 
-static void count_work(const Fuser *fuser, const Unit *unit) {
+static void count_work(const Unit *unit) {
   Group *group = unit->job->group;
   double flops = (double)shape_size(group->shape) * unit->operations;
   bool for_each_row = unit->batched;
   if (anchor_of(unit) && !unit->is_total) {
-    const Node *core = summed_by(fuser, unit->value);
+    const Node *core = group->core;
     for_each_row |= unit->value->op == OP_BATCH_SUM;
     flops = (double)shape_size(core->operands[0]->shape) * unit->operations;
     if (core->op == OP_CONTRACT) {
@@ -278,7 +275,7 @@ static void join_job(Fuser *fuser, Unit *unit, Job *job) {
   job->varies |= unit->varies;
   job->has_mixes |= unit->has_mixes;
   if (!job->group) return;
-  count_work(fuser, unit);
+  count_work(unit);
   for (int i = 0; i < unit->inputs.count && !job->group->anchor && !job->has_mixes; i++)
     fuser->newest_reader[unit->inputs.items[i].node->id] = job;
 }

@@ -265,6 +265,7 @@ static const Group *split_off_partial(Orderer *orderer, Task *task, int64_t rows
   *partial = (Group){.kind = GROUP_PARTIAL,
                      .name = merge->name,
                      .anchor = merge->anchor,
+                     .core = merge->core,
                      .shape = merge->shape,
                      .reads = job->anchor_reads,
                      .flops_per_row = merge->flops_per_row};

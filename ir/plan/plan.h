@@ -45,14 +45,12 @@ typedef struct {
   GroupKind kind;
   const char *name; // "dense_1.backward"
   const Node *anchor;
+  const Node *core; // the anchor, or the sum that a BATCH_SUM has absorbed
   const Shape *shape;
   bool batched;
   AccessList reads, writes;
   double flops, flops_per_row;
 } Group;
-
-// The anchor, or the sum that a BATCH_SUM has absorbed.
-const Node *group_core(const Group *group);
 
 // As TfccStepKind in the runtime.
 typedef enum { STEP_KERNEL, STEP_CHUNKS, STEP_LOOP, STEP_ALL_REDUCE } StepKind;

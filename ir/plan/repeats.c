@@ -17,7 +17,7 @@ static double step_cycles(const Step *step, double rows) {
     cycles += step_cycles(inner, rows);
   if (step->kind == STEP_LOOP) return cycles * (double)step->loop->turns;
   if (step->kind != STEP_KERNEL) return cycles;
-  const Node *core = group_core(step->group);
+  const Node *core = step->group->core;
   return (step->group->flops + step->group->flops_per_row * rows) /
          (core && core->op == OP_CONTRACT ? 24 : 8);
 }
