@@ -2,6 +2,7 @@
 // sharers-th term straight from memory, and then pool their results through shared memory.
 #include "codegen/cuda/schedule.h"
 #include "codegen/kernel/index.h"
+#include "codegen/kernel/long_sum.h"
 
 enum {
   ENOUGH_THREADS = 1 << 15, // to hide the memory's latency on a large GPU
@@ -191,7 +192,7 @@ static void start_results(Direct *direct, Block *body) {
   block_assign(pool, body, writes);
 }
 
-static void reduce_own_terms(const Direct *direct, Block *body) {
+static void reduce_own_terms(Direct *direct, Block *body) {
   Pool *pool = direct->pool;
   const Kernel *kernel = direct->kernel;
   const Sharing *sharing = &direct->sharing;
@@ -201,9 +202,15 @@ static void reduce_own_terms(const Direct *direct, Block *body) {
   const Expr *turns = index_quotient_up(pool, index_add_multiple(pool, count, -1, first), stride);
   bool is_short = turns->op == EXPR_CONSTANT && turns->constant <= POOLED_AT_ONCE;
   const Expr *turn = NULL;
-  body = block_repeat(pool, body, "turn", turns, !sharing->is_cheap ? 1 : is_short ? 0 : 4, &turn);
+  LongSum sum = long_sum_begin(
+      kernel, body, (ExprList){.items = direct->results, .count = sharing->width}, stride);
+  Block *loop = long_sum_for(&sum, body, turns, stride * sharing->term_width,
+                             !sharing->is_cheap ? 1
+                             : is_short         ? 0
+                                                : 4,
+                             &turn);
   const Expr *k =
-      block_let_below(pool, body, "k", index_add_multiple(pool, first, stride, turn), count);
+      block_let_below(pool, loop, "k", index_add_multiple(pool, first, stride, turn), count);
 
   WriteList writes = {0};
   for (int lane = 0; lane < sharing->width; lane++) {
@@ -217,7 +224,8 @@ static void reduce_own_terms(const Direct *direct, Block *body) {
     }
     add_writes(pool, &writes, running_of(direct, lane), running);
   }
-  block_assign(pool, body, writes);
+  block_assign(pool, loop, writes);
+  long_sum_end(&sum, body);
 }
 
 typedef struct {

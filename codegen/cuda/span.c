@@ -79,10 +79,7 @@ const Expr *block_let_below(Pool *pool, Block *block, const char *name, const Ex
 
 Block *block_repeat(Pool *pool, Block *block, const char *name, const Expr *turns, int unroll,
                     const Expr **counter) {
-  int before = block->count;
-  Block *body = block_for(pool, block, name, expr_index(pool, 0), turns, counter);
-  if (block->count > before) block->items[before]->unroll = unroll;
-  return body;
+  return block_unrolled_for(pool, block, name, expr_index(pool, 0), turns, unroll, counter);
 }
 
 void add_cell_writes(const GpuSchedule *schedule, Substitution *cell, const Expr *slice,

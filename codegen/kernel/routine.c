@@ -37,6 +37,11 @@ const Expr *block_let(Pool *pool, Block *block, const char *name, const Expr *va
 
 Block *block_for(Pool *pool, Block *block, const char *name, const Expr *begin, const Expr *end,
                  const Expr **counter) {
+  return block_unrolled_for(pool, block, name, begin, end, 0, counter);
+}
+
+Block *block_unrolled_for(Pool *pool, Block *block, const char *name, const Expr *begin,
+                          const Expr *end, int unroll, const Expr **counter) {
   const Expr *turns = index_add_multiple(pool, end, -1, begin);
   if (expr_is(turns, 1) || turns->max <= 0) {
     *counter = begin;
@@ -46,6 +51,7 @@ Block *block_for(Pool *pool, Block *block, const char *name, const Expr *begin, 
   *counter = loop->variable = expr_variable(pool, name, begin->min, end->max - 1);
   loop->begin = begin;
   loop->end = end;
+  loop->unroll = unroll;
   return &loop->body;
 }
 

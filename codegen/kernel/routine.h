@@ -45,5 +45,8 @@ const Expr *block_let(Pool *pool, Block *block, const char *name, const Expr *va
 // Returns the loop's body and sets its counter. A loop of exactly one turn leaves no statement.
 Block *block_for(Pool *pool, Block *block, const char *name, const Expr *begin, const Expr *end,
                  const Expr **counter);
+// The same, with Statement.unroll.
+Block *block_unrolled_for(Pool *pool, Block *block, const char *name, const Expr *begin,
+                          const Expr *end, int unroll, const Expr **counter);
 Block *block_if(Pool *pool, Block *block, const Expr *condition);
 Statement *block_add(Pool *pool, Block *block, StatementKind kind);

@@ -2,6 +2,7 @@
 
 #include "compiler/evaluate/scope.h"
 #include "compiler/evaluate/weights.h"
+#include <math.h>
 
 static Weight *total_named(Evaluator *evaluator, const char *name, const char *part,
                            const Shape *shape) {
@@ -23,8 +24,11 @@ static RunningMean running_sum(Evaluator *evaluator, const char *name, const Nod
   const Node *before = variable_of(evaluator, sum)->node;
   term = graph_binary(graph, OP_ADD, term, variable_of(evaluator, lost)->node);
   sum->current = graph_binary(graph, OP_ADD, before, term);
-  lost->current = graph_binary(graph, OP_SUBTRACT, term,
-                               graph_binary(graph, OP_SUBTRACT, sum->current, before));
+  const Node *dropped = graph_binary(graph, OP_SUBTRACT, term,
+                                     graph_binary(graph, OP_SUBTRACT, sum->current, before));
+  const Node *is_finite = graph_binary(graph, OP_LESS, graph_unary(graph, OP_ABS, sum->current),
+                                       graph_scalar(graph, TYPE_F32, INFINITY));
+  lost->current = graph_select(graph, is_finite, dropped, graph_scalar(graph, TYPE_F32, 0));
   return (RunningMean){before, sum->current};
 }
 

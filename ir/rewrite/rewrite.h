@@ -20,7 +20,7 @@ RewriteRule rewrite_folded_product;
 RewriteRule rewrite_winograd;
 // Copies of a product's operands, where padding or their order would slow its inner loop.
 RewriteRule rewrite_product_operands;
-// A large shared sum as many small ones and their total, so that threads can share it.
+// A large sum or scatter as many small ones and their total.
 RewriteRule rewrite_large_sum;
 // A concatenation of many parts as a tree of small ones.
 RewriteRule rewrite_wide_concat;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "codegen/cpu/processors.h"
-#include "codegen/kernel/routine.h"
+#include "codegen/kernel/long_sum.h"
 #include "ir/support/invariant.h"
 
 // `count` tiles of `cells` cells each, side by side along an axis.
@@ -119,8 +119,8 @@ void prefetch_writes(const Schedule *schedule, Block *block, const Expr *const *
 
 const Expr *find_sparse_operand(const Schedule *schedule);
 // Returns the body of a loop over the terms that are not zero for all of these rows.
-Block *loop_over_nonzero_terms(const Schedule *schedule, Block *block, Span rows,
-                               const Expr **term);
+Block *loop_over_nonzero_terms(const Schedule *schedule, const LongSum *sum, Block *block,
+                               Span rows, const Expr **term);
 
 // ---- tile.c: the work inside the innermost loop over outputs ----
 

@@ -35,6 +35,7 @@ typedef struct {
   int step_cost;  // of all positions
   int *order;     // the reduced axes, from the outermost loop in
   int loop_count; // of those; the rest are unrolled
+  LongSum sum;
 } Tile;
 
 static const Expr **copy_indices(Pool *pool, const Expr **at, int count) {
@@ -98,6 +99,7 @@ static void start_sums(Tile *tile, Block *block) {
   const Schedule *schedule = tile->schedule;
   Pool *pool = tile->pool;
   WriteList starts = {0};
+  ExprList accumulators = {0};
   for (int i = 0; i < tile->positions.count; i++) {
     Position *position = &tile->positions.items[i];
     Substitution outputs = placing(kernel, 0, schedule->outputs, position->at);
@@ -107,12 +109,15 @@ static void start_sums(Tile *tile, Block *block) {
     for (int chain = 0; chain < tile->chains; chain++) {
       position->sums[chain] = expr_register(pool, "sum", kernel->term->type, lanes);
       PUSH(pool->arena, starts, (Write){position->sums[chain], reduction_start(kernel)});
+      PUSH(pool->arena, accumulators, position->sums[chain]);
     }
     if (!kernel->position) continue;
     position->sums[1] = expr_register(pool, "where", SCALAR_I32, lanes);
     PUSH(pool->arena, starts, (Write){position->sums[1], expr_i32(pool, 0)});
   }
   block_assign(pool, block, starts);
+  int64_t lanes = sums_across_lanes(schedule) ? schedule->processor->lanes : 1;
+  tile->sum = long_sum_begin(kernel, block, accumulators, tile->chains * lanes);
 }
 
 static void write_turn(const Tile *tile, Block *block, Turn turn, int chain) {
@@ -172,6 +177,14 @@ static void write_turns(const Tile *tile, Block *block, const Expr **at, Span sp
   for (int i = 0; i < turns.count; i++) write_turn(tile, block, turns.items[i], i % tile->chains);
 }
 
+// The terms that one element of the loop at this level stands for.
+static int64_t terms_below(const Tile *tile, int level) {
+  int64_t terms = 1;
+  while (++level < tile->kernel->axes.count - tile->schedule->outputs)
+    terms *= axis_at(tile->schedule, tile->order[level])->extent->max;
+  return terms;
+}
+
 static void write_innermost_loop(const Tile *tile, Block *block, const Expr **at,
                                  int64_t inner_turns) {
   Pool *pool = tile->pool;
@@ -186,7 +199,8 @@ static void write_innermost_loop(const Tile *tile, Block *block, const Expr **at
   const Expr *done = index_scale(pool, count, cells);
   const Expr *k = NULL;
   if (count->max > 0) {
-    Block *body = block_for(pool, block, "k", expr_index(pool, 0), count, &k);
+    Block *body = long_sum_for(&tile->sum, block, count,
+                               cells * terms_below(tile, tile->loop_count - 1), 0, &k);
     write_turns(tile, body, at, (Span){index_scale(pool, k, cells), cells});
   }
   if (extent->op == EXPR_CONSTANT) {
@@ -236,9 +250,8 @@ static void write_loops_of_sum(const Tile *tile, Block *block, int64_t inner_tur
   Pool *pool = tile->pool;
   const Expr **at = NEW_ARRAY(pool->arena, const Expr *, kernel->axes.count);
   for (int i = 0; i < tile->loop_count - 1; i++)
-    block =
-        block_for(pool, block, "k", expr_index(pool, 0), kernel->axes.items[tile->order[i]].extent,
-                  &at[tile->order[i] - tile->schedule->outputs]);
+    block = long_sum_for(&tile->sum, block, kernel->axes.items[tile->order[i]].extent,
+                         terms_below(tile, i), 0, &at[tile->order[i] - tile->schedule->outputs]);
   if (tile->loop_count)
     write_innermost_loop(tile, block, at, inner_turns);
   else
@@ -258,12 +271,13 @@ static void write_reduction(Tile *tile, Block *block, const Span *spans) {
   start_sums(tile, block);
   if (skips) {
     const Expr *term = NULL;
-    Block *body = loop_over_nonzero_terms(schedule, block, spans[0], &term);
+    Block *body = loop_over_nonzero_terms(schedule, &tile->sum, block, spans[0], &term);
 
     write_turn(tile, body, (Turn){.at = &term}, 0);
   } else {
     write_loops_of_sum(tile, block, inner_turns);
   }
+  long_sum_end(&tile->sum, block);
   for (int i = 0; i < tile->positions.count; i++)
     tile->positions.items[i].result = finish_sum(tile, &tile->positions.items[i]);
 }

@@ -118,8 +118,8 @@ static const Expr *mark_along_rows(const Marker *marker, Block *block, const Exp
   return join_lanes(marker, marks);
 }
 
-Block *loop_over_nonzero_terms(const Schedule *schedule, Block *block, Span rows,
-                               const Expr **term) {
+Block *loop_over_nonzero_terms(const Schedule *schedule, const LongSum *sum, Block *block,
+                               Span rows, const Expr **term) {
   Pool *pool = schedule->kernel->pool;
   Marker marker = {schedule, pool, schedule->kernel->term->operands[1 - schedule->panel],
                    expr_lane(pool, schedule->processor->lanes), rows};
@@ -127,8 +127,8 @@ Block *loop_over_nonzero_terms(const Schedule *schedule, Block *block, Span rows
   bool along_terms = is_contiguous(schedule, marker.load, 2);
   int64_t terms = along_terms ? 2 * WORD_BITS : WORD_BITS;
   const Expr *word = NULL;
-  block = block_for(pool, block, "word", expr_index(pool, 0),
-                    index_quotient_up(pool, axis_at(schedule, 2)->extent, terms), &word);
+  block = long_sum_for(sum, block, index_quotient_up(pool, axis_at(schedule, 2)->extent, terms),
+                       terms, 0, &word);
   const Expr *first = index_scale(pool, word, terms);
   const Expr *low =
       along_terms ? mark_along_terms(&marker, first) : mark_along_rows(&marker, block, first);

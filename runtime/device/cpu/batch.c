@@ -13,6 +13,9 @@ static const double SHARE_WORTH_A_BARRIER = 2e5;
 static const double SLOT_WORTH_A_TICKET = 4e6;
 enum { CACHE_LINE = 64, PREFETCHED_BYTES = 2048 }; // of a row; the processor sees the rest coming
 
+// A slot adds its chunks one by one, so in a very large batch it would drift.
+enum { CHUNKS_IN_STRIP = 256 };
+
 typedef struct {
   int64_t first, end;
 } Range;
@@ -183,6 +186,37 @@ static void run_kernel(Walker *walker, const TfccStep *step) {
     call(walker, kernel, arguments);
 }
 
+// Moves the slot's sums to totals in double, or at the end back from there.
+static void carry_slot(const Walker *walker, const TfccStep *step, bool is_first, bool is_last) {
+  meet(walker);
+  double *total = (double *)(walker->spaces[0][TFCC_SPACE_SCRATCH] + walker->batch->slot_totals);
+  for (const TfccStep *inner = step + 1; walker->place == 0 && inner <= step + step->inside;
+       inner++) {
+    for (int i = 0; i < inner->kernel.argument_count; i++) {
+      const TfccAddress *address = &inner->kernel.arguments[i];
+      float *sums = (float *)(start_of(walker, address) + walker->slot * address->slot_stride);
+      for (size_t k = 0; k < (size_t)address->slot_stride / sizeof *sums; k++, total++) {
+        *total = (is_first ? 0 : *total) + sums[k];
+        if (is_last) sums[k] = (float)*total;
+      }
+    }
+  }
+}
+
+int64_t batch_slot_total_bytes(const TfccPlan *plan, int64_t rows) {
+  int64_t most = 0;
+  for (const TfccStep *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+    if (!step->slots || rows <= CHUNKS_IN_STRIP * step->slots * step->chunk_rows) continue;
+    int64_t bytes = 0;
+    for (const TfccStep *inner = step + 1; inner <= step + step->inside; inner++)
+      for (int i = 0; i < inner->kernel.argument_count; i++)
+        bytes += inner->kernel.arguments[i].slot_stride / (int64_t)sizeof(float) *
+                 (int64_t)sizeof(double);
+    if (bytes > most) most = bytes;
+  }
+  return most;
+}
+
 static void run_slot(Walker *walker, const TfccStep *step, int64_t slot, int64_t slots) {
   const Batch *batch = walker->batch;
   int64_t chunks = divide_up(batch->rows, step->chunk_rows);
@@ -192,8 +226,11 @@ static void run_slot(Walker *walker, const TfccStep *step, int64_t slot, int64_t
     walker->row = chunk * step->chunk_rows;
     walker->call.first_row = batch->first_row + walker->row;
     walker->call.rows = chunk + 1 < chunks ? step->chunk_rows : batch->rows - walker->row;
-    walker->call.accumulate = chunk > first;
+    walker->call.accumulate = (chunk - first) % CHUNKS_IN_STRIP != 0;
     walk(walker, step + 1, step->inside);
+    int64_t done = chunk + 1 - first;
+    if (end - first > CHUNKS_IN_STRIP && (done % CHUNKS_IN_STRIP == 0 || chunk + 1 == end))
+      carry_slot(walker, step, done == CHUNKS_IN_STRIP, chunk + 1 == end);
   }
 }
 

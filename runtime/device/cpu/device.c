@@ -74,6 +74,8 @@ static bool lay_out_spaces(Cpu *cpu, int64_t rows, Error *error) {
   if (need < 0x1p60) {
     size_t work = padded(plan->work_bytes), row_bytes = padded(plan->row_bytes * batch->capacity);
     size_t scratch = padded(plan->scratch_bytes);
+    batch->slot_totals = (int64_t)scratch;
+    scratch += (size_t)batch_slot_total_bytes(plan, rows);
     bool repeats = cpu->most_threads > 1 && plan->repeat_rows && rows <= plan->repeat_rows;
     batch->private_work = repeats ? (int64_t)scratch : 0;
     batch->private_rows = repeats ? (int64_t)(scratch + work) : 0;
