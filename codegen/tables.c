@@ -7,7 +7,8 @@
 // The tables pass these on as numbers.
 #define SAME(ours, theirs) _Static_assert((int)(ours) == (int)(theirs), #ours " is not " #theirs)
 SAME(TYPE_U8, TFCC_U8);
-SAME(ROLE_TOTAL, TFCC_TOTAL);
+SAME(ROLE_FAULT, TFCC_FAULT);
+SAME(SCORES_LOGITS, TFCC_LOGITS);
 SAME(ENTRY_FIRST_PREPARATION, TFCC_FIRST_PREPARATION);
 SAME(SETTING_FIRST_OPTION, TFCC_FIRST_OPTION);
 SAME(SPACE_SCRATCH, TFCC_SPACE_SCRATCH);
@@ -49,7 +50,7 @@ static void add_entry(Text *text, const Entry *entry) {
   for (int i = 0; i < entry->outputs.count; i++) {
     const Output *output = &entry->outputs.items[i];
     add_tensor(text, output->name, output->value);
-    text_add(text, "%d, %d},", output->value->batched, output->is_logits);
+    text_add(text, "%d, %d},", output->value->batched, output->scores);
   }
   text_add(text, "}},");
 }

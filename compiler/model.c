@@ -54,6 +54,8 @@ static Model *lower_model(Diagnostics *diagnostics, const Program *program) {
         .lessons = &lessons,
         .weight_names = {.arena = arena},
         .logits = {.arena = arena},
+        .are_logits = {.arena = arena},
+        .intervals = {.arena = arena},
         .masks = {.arena = arena},
         .makers = {.arena = arena},
         .counters = {.arena = arena},

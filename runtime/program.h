@@ -39,6 +39,7 @@ typedef enum {
   TFCC_STATE,     // in the weights file, but not trained
   TFCC_OPTIMIZER, // in checkpoints only
   TFCC_TOTAL,     // a running sum, zeroed before each pass over the data
+  TFCC_FAULT,     // counts the indices that were out of range, and is named by its message
 } TfccRole;
 
 typedef struct {
@@ -46,10 +47,14 @@ typedef struct {
   TfccRole role;
 } TfccVariable;
 
+// What an output says of its target's classes, if the target holds any. A lone probability parts
+// two classes at 0.5, and a lone logit at 0.
+typedef enum { TFCC_NO_SCORES, TFCC_PROBABILITIES, TFCC_LOGITS } TfccScores;
+
 typedef struct {
   TfccTensor tensor;
-  bool batched;   // else there is one value, whatever the rows
-  bool is_logits; // the loss takes it with from_logits, so 0 and not 0.5 parts two classes
+  bool batched; // else there is one value, whatever the rows
+  TfccScores scores;
 } TfccOutput;
 
 typedef enum {

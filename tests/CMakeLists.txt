@@ -46,7 +46,7 @@ add_dependencies(test_gpu tfcc stand_in)
 target_link_options(test_gpu PRIVATE LINKER:--disable-new-dtags,-rpath,${CMAKE_BINARY_DIR}/stand-in)
 # The back end's tests for a real GPU, without the compiler: see scripts/gpu-check.sh.
 add_executable(test_packed gpu/backend_test.c gpu/checking.c gpu/fixtures/packed.c
-               backend/harness.c)
+               backend/functions.c backend/harness.c)
 target_link_libraries(test_packed PRIVATE test_cases test_support tfcc_runtime)
 
 tfcc_suite(fuzz tfcc_compiler tfcc_runtime)

@@ -57,19 +57,36 @@ static const Expr *scaled(Pool *pool, const Expr *x, Exponential e) {
   return recast(pool, expr_binary(pool, EXPR_ADD, recast(pool, x), e.shift));
 }
 
-// The bounds are the logarithms of the least and the greatest float.
-static const Expr *exp_of(Pool *pool, const Expr *x) {
+// The bounds in these two are the logarithms of the greatest and the least float.
+static const Expr *exp_without_underflow(Pool *pool, const Expr *x) {
   Exponential e = exponential(pool, x);
   const Expr *y = scaled(pool, with(pool, EXPR_ADD, e.rest, 1), e);
-  y = expr_select(pool, with(pool, EXPR_LESS, x, 88.7228394), y, with(pool, EXPR_ADD, x, INFINITY));
-  return expr_select(pool, with(pool, EXPR_LESS, x, -87.33654), expr_f32(pool, 0), y);
+  return expr_select(pool, with(pool, EXPR_LESS, x, 88.7228394), y,
+                     with(pool, EXPR_ADD, x, INFINITY));
 }
 
-// tanh x = h / (h + 2), where h = e^2x - 1 keeps its digits near 0.
-static const Expr *tanh_of(Pool *pool, const Expr *x) {
-  Exponential e = exponential(pool, with(pool, EXPR_MULTIPLY, clamp(pool, x, -10, 10), 2));
+static const Expr *exp_of(Pool *pool, const Expr *x) {
+  return expr_select(pool, with(pool, EXPR_LESS, x, -87.33654), expr_f32(pool, 0),
+                     exp_without_underflow(pool, x));
+}
+
+// e^x - 1, which keeps its digits near 0. 2^n must be a normal number.
+static const Expr *bounded_expm1(Pool *pool, const Expr *x) {
+  Exponential e = exponential(pool, x);
   const Expr *scale = scaled(pool, expr_f32(pool, 1), e);
-  const Expr *h = expr_fma(pool, scale, e.rest, with(pool, EXPR_SUBTRACT, scale, 1));
+  return expr_fma(pool, scale, e.rest, with(pool, EXPR_SUBTRACT, scale, 1));
+}
+
+// From 18 on the 1 is lost in rounding. The two ways share their polynomial.
+static const Expr *expm1_of(Pool *pool, const Expr *x) {
+  x = with(pool, EXPR_MAXIMUM, x, -18);
+  const Expr *large = exp_without_underflow(pool, x);
+  return expr_select(pool, with(pool, EXPR_LESS, x, 18), bounded_expm1(pool, x), large);
+}
+
+// tanh x = h / (h + 2), where h = e^2x - 1.
+static const Expr *tanh_of(Pool *pool, const Expr *x) {
+  const Expr *h = bounded_expm1(pool, with(pool, EXPR_MULTIPLY, clamp(pool, x, -10, 10), 2));
   return expr_binary(pool, EXPR_DIVIDE, h, with(pool, EXPR_ADD, h, 2));
 }
 
@@ -118,8 +135,10 @@ static const Expr *erf_of(Pool *pool, const Expr *x) {
 }
 
 // sin(x + phase pi) = +-sin r, with r = x - (n - phase) pi for the nearest whole n. Each part of pi
-// but the last has so few bits that its product with n is exact up to |x| = 100,000.
-static const Expr *sine_of(Pool *pool, const Expr *x, float phase) {
+// but the last has so few bits that its product with n is exact up to |x| = 100,000. Beyond
+// that, the C library has all the digits of pi that it takes.
+static const Expr *sine_of(Pool *pool, const Expr *call, float phase) {
+  const Expr *x = call->operands[0];
   static const float pi_parts[] = {0x1.92p+1F, 0x1.fcp-11F, -0x1.58p-20F, 0x1.10b46p-29F};
   static const float series[] = {-0.166666595F, 0.00833306614F, -0.000198095945F, 2.60576092e-06F};
   const Expr *turns = add_multiple(pool, expr_f32(pool, phase), (float)M_1_PI, x);
@@ -127,13 +146,37 @@ static const Expr *sine_of(Pool *pool, const Expr *x, float phase) {
   const Expr *n = with(pool, EXPR_SUBTRACT, with(pool, EXPR_SUBTRACT, rounded, ROUNDER), phase);
   const Expr *r = x;
   for (int i = 0; i < COUNT_OF(pi_parts); i++) r = add_multiple(pool, r, -pi_parts[i], n);
-  r = clamp(pool, r, -2, 2); // where x has no digits left, the result at least stays in range
   const Expr *square = times(pool, r, r);
   const Expr *y =
       expr_fma(pool, times(pool, square, r), polynomial(pool, square, series, COUNT_OF(series)), r);
   const Expr *sign = with(pool, EXPR_SHIFT_LEFT, recast(pool, rounded), 31);
   y = recast(pool, expr_binary(pool, EXPR_BIT_XOR, recast(pool, y), sign));
-  return clamp(pool, y, -1, 1);
+  const Expr *is_large =
+      expr_binary(pool, EXPR_LESS, expr_f32(pool, 1e5F), expr_unary(pool, EXPR_ABS, x));
+  return expr_fallback(pool, is_large, call, clamp(pool, y, -1, 1));
+}
+
+// A quotient below 2^12 has exact products with the two halves of the divisor's bits (Dekker). It
+// may have been rounded up, and then the rest has the wrong sign, as fmod's may.
+static const Expr *modulo_of(Pool *pool, const Expr *a, const Expr *b) {
+  const Expr *quotient = expr_unary(pool, EXPR_FLOOR, expr_binary(pool, EXPR_DIVIDE, a, b));
+  const Expr *minus = expr_unary(pool, EXPR_NEGATE, quotient);
+  const Expr *high = recast(pool, with(pool, EXPR_BIT_AND, recast(pool, b), -0x1000));
+  const Expr *rest = expr_fma(pool, minus, expr_binary(pool, EXPR_SUBTRACT, b, high),
+                              expr_fma(pool, minus, high, a));
+  const Expr *is_easy = expr_binary(
+      pool, EXPR_AND, with(pool, EXPR_LESS, expr_unary(pool, EXPR_ABS, quotient), 0x1p12),
+      with(pool, EXPR_LESS, expr_unary(pool, EXPR_ABS, rest), INFINITY));
+  // The low half of a tiny divisor would be denormal.
+  is_easy = expr_binary(
+      pool, EXPR_AND, is_easy,
+      expr_binary(pool, EXPR_LESS, expr_f32(pool, 0x1p-100F), expr_unary(pool, EXPR_ABS, b)));
+  rest = expr_fallback(pool, expr_unary(pool, EXPR_NOT, is_easy),
+                       expr_binary(pool, EXPR_FMOD, a, b), rest);
+  const Expr *toward_b =
+      expr_select(pool, with(pool, EXPR_LESS, b, 0), expr_unary(pool, EXPR_NEGATE, rest), rest);
+  return expr_select(pool, with(pool, EXPR_LESS, toward_b, 0), expr_binary(pool, EXPR_ADD, rest, b),
+                     rest);
 }
 
 static const Expr *is_fraction(Pool *pool, const Expr *x) {
@@ -163,12 +206,14 @@ static const Expr *power_of(Pool *pool, const Expr *base, const Expr *exponent) 
 const Expr *expand_math(Pool *pool, const Expr *expr) {
   switch (expr->op) {
   case EXPR_EXP: return exp_of(pool, expr->operands[0]);
+  case EXPR_EXPM1: return expm1_of(pool, expr->operands[0]);
+  case EXPR_MODULO: return modulo_of(pool, expr->operands[0], expr->operands[1]);
   case EXPR_LOG: return log_of(pool, expr->operands[0]);
   case EXPR_TANH: return tanh_of(pool, expr->operands[0]);
   case EXPR_LOGISTIC: return logistic_of(pool, expr->operands[0]);
   case EXPR_ERF: return erf_of(pool, expr->operands[0]);
-  case EXPR_SIN: return sine_of(pool, expr->operands[0], 0);
-  case EXPR_COS: return sine_of(pool, expr->operands[0], 0.5F);
+  case EXPR_SIN: return sine_of(pool, expr, 0);
+  case EXPR_COS: return sine_of(pool, expr, 0.5F);
   case EXPR_POWER: return power_of(pool, expr->operands[0], expr->operands[1]);
   default: return expr;
   }

@@ -1,5 +1,6 @@
-// exp, log, tanh, erf, sin, cos and pow as plain arithmetic, which fills vectors and gives the same
-// bits with any C library. Denormal numbers count as zero, as everywhere in a kernel.
+// exp, log, tanh, sin and the like as plain arithmetic, which fills vectors and gives the same
+// bits with any C library, which only rare arguments go to. Denormal numbers count as zero, as
+// everywhere in a kernel.
 #pragma once
 
 #include "codegen/kernel/expr.h"

@@ -282,6 +282,7 @@ static Phrase phrase_of(Emitter *emitter, const Expr *expr) {
   case EXPR_POWER: return call_phrase(emitter, "powf", expr);
   case EXPR_SQRT:
   case EXPR_EXP:
+  case EXPR_EXPM1:
   case EXPR_LOG:
   case EXPR_TANH:
   case EXPR_ERF:
@@ -297,6 +298,7 @@ static Phrase phrase_of(Emitter *emitter, const Expr *expr) {
                                                                    : ""),
                        expr);
   case EXPR_LOGISTIC:
+  case EXPR_MODULO:
   case EXPR_SHIFT_LEFT:
   case EXPR_SHIFT_RIGHT: return call_phrase(emitter, expr_op_name(expr->op), expr);
   case EXPR_BIT_AND: return infix(emitter, expr, "&", LOGICAL);
@@ -311,7 +313,10 @@ static Phrase phrase_of(Emitter *emitter, const Expr *expr) {
   case EXPR_LANE: // a GPU's schedules use no vectors of the CPU's kind
   case EXPR_BUTTERFLY:
   case EXPR_FIRST_LANE:
+  case EXPR_FALLBACK:
+  case EXPR_FMOD:
   case EXPR_STOP_GRADIENT:
+  case EXPR_WITH_DERIVATIVE:
   case EXPR_COPY:
   case EXPR_RANDOM: break;
   }

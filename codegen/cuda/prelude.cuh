@@ -36,6 +36,10 @@ template <typename T> INLINE T maximum(T a, T b) { return a >= b || a != a ? a :
 template <typename T> INLINE T minimum(T a, T b) { return a <= b || a != a ? a : b; }
 
 INLINE float logistic(float x) { return 1.0f / (1.0f + expf(-x)); }
+INLINE float modulo(float a, float b) {
+  float rest = fmodf(a, b);
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
 
 // The model's integers wrap, and their division rounds down.
 INLINE int add(int a, int b) { return (unsigned)a + b; }

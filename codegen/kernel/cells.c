@@ -266,6 +266,7 @@ static const Expr *lower_elementwise(Lowering *lowering, const Node *node, const
     operands[i] = lower_cell(lowering, node->operands[i], cell);
   switch (node->op) {
   case OP_COPY:
+  case OP_WITH_DERIVATIVE:
   case OP_STOP_GRADIENT: return operands[0];
   case OP_CAST: return expr_cast(pool, operands[0], scalar_of(node->type));
   case OP_SELECT: return expr_select(pool, operands[0], operands[1], operands[2]);

@@ -206,6 +206,10 @@ const Expr *expr_select(Pool *pool, const Expr *condition, const Expr *yes, cons
   return apply(pool, EXPR_SELECT, yes->type, 3, (const Expr *[]){condition, yes, no});
 }
 
+const Expr *expr_fallback(Pool *pool, const Expr *is_hard, const Expr *call, const Expr *usual) {
+  return apply(pool, EXPR_FALLBACK, usual->type, 3, (const Expr *[]){is_hard, call, usual});
+}
+
 const Expr *expr_fma(Pool *pool, const Expr *a, const Expr *b, const Expr *c) {
   if (expr_is(a, 1)) return expr_binary(pool, EXPR_ADD, b, c);
   if (expr_is(a, -1)) return expr_binary(pool, EXPR_SUBTRACT, c, b);
@@ -259,6 +263,7 @@ const Expr *expr_rebuild(Pool *pool, const Expr *expr, const Expr *const *operan
   case EXPR_QUOTIENT: return index_quotient(pool, operands[0], expr->constant);
   case EXPR_REMAINDER: return index_remainder(pool, operands[0], expr->constant);
   case EXPR_CHOOSE: return expr_choose(pool, operands[0], operands + 1, expr->operand_count - 1);
+  case EXPR_FALLBACK: return expr_fallback(pool, operands[0], operands[1], operands[2]);
   case EXPR_FMA: return expr_fma(pool, operands[0], operands[1], operands[2]);
   case EXPR_SELECT: return expr_select(pool, operands[0], operands[1], operands[2]);
   case EXPR_CAST: return expr_cast(pool, operands[0], expr->type);

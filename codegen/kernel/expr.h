@@ -20,8 +20,11 @@ typedef enum { SCALAR_F32, SCALAR_I32, SCALAR_BOOL, SCALAR_INDEX } Scalar;
   X(SUM, "sum", -1, 0)          /* an index: `constant` + sum of factors[i] * operands[i] */       \
   X(QUOTIENT, "quotient", 1, 0) /* of an index that is not negative, by `constant` */              \
   X(REMAINDER, "remainder", 1, 0)                                                                  \
-  X(CHOOSE, "choose", -1, 1)  /* (i, values...): value i; asks for i's axis unrolled */            \
-  X(FMA, "fma", 3, 1)         /* a * b + c, with one rounding where the processor can */           \
+  X(CHOOSE, "choose", -1, 1) /* (i, values...): value i; asks for i's axis unrolled */             \
+  X(FMA, "fma", 3, 1)        /* a * b + c, with one rounding where the processor can */            \
+  X(FALLBACK, "fallback", 3,                                                                       \
+    2)                        /* a SELECT whose first value, seldom needed, is one call of libm */ \
+  X(FMOD, "fmod", 2, 0)       /* as in C; only in a FALLBACK */                                    \
   X(BITCAST, "bitcast", 1, 0) /* between f32 and i32 */                                            \
   X(BIT_AND, "bit_and", 2, 1)                                                                      \
   X(BIT_OR, "bit_or", 2, 1)                                                                        \
@@ -31,8 +34,9 @@ typedef enum { SCALAR_F32, SCALAR_I32, SCALAR_BOOL, SCALAR_INDEX } Scalar;
   X(BUTTERFLY, "butterfly", 1, 1)     /* the value in lane (own lane xor `constant`) */            \
   X(FIRST_LANE, "first_lane", 1, 0)
 
-// The graph's elementwise operations keep their meaning. STOP_GRADIENT, COPY and RANDOM never
-// appear. MINIMUM, MAXIMUM, MULTIPLY, DIVIDE, SELECT, CAST and comparisons also take indices.
+// The graph's elementwise operations keep their meaning. STOP_GRADIENT, WITH_DERIVATIVE, COPY and
+// RANDOM never appear. MINIMUM, MAXIMUM, MULTIPLY, DIVIDE, SELECT, CAST and comparisons also take
+// indices.
 typedef enum {
 #define X(NAME, name, operands, cost) EXPR_##NAME,
   KERNEL_OPS(X) ELEMENTWISE_OPS(X)
@@ -112,6 +116,7 @@ const Expr *expr_load(Pool *pool, const Array *array, const Expr *position, cons
 const Expr *expr_unary(Pool *pool, ExprOp op, const Expr *x);
 const Expr *expr_binary(Pool *pool, ExprOp op, const Expr *a, const Expr *b);
 const Expr *expr_select(Pool *pool, const Expr *condition, const Expr *yes, const Expr *no);
+const Expr *expr_fallback(Pool *pool, const Expr *is_hard, const Expr *call, const Expr *usual);
 const Expr *expr_fma(Pool *pool, const Expr *a, const Expr *b, const Expr *c);
 const Expr *expr_cast(Pool *pool, const Expr *x, Scalar type);
 const Expr *expr_butterfly(Pool *pool, const Expr *x, int distance);

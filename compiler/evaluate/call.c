@@ -201,6 +201,23 @@ static Value run_body(Evaluator *evaluator, const Call *call) {
                         : evaluate_block(evaluator, def->body);
 }
 
+// A named layer that is called again goes on with its draws, as one Keras layer does.
+static SeededDraws *draws_of(Evaluator *evaluator, const Call *call, const char *name) {
+  const Frame *caller = evaluator->frame;
+  int index = call->def->span.source->is_library ? parameter_named(call->def, "seed") : -1;
+  if (index < 0 || parameter(call, index)->kind == VALUE_UNSET || is_none(*parameter(call, index)))
+    return caller->draws;
+  int64_t stream[] = {to_integer(evaluator, *parameter(call, index), "`seed`"), 0};
+  if (name && *name) {
+    const char *outer = caller->site->label ? caller->site->label : "";
+    stream[1] = count_up(&evaluator->counters,
+                         arena_format(evaluator->arena, "/seeded/%s/%s", outer, name));
+  }
+  SeededDraws *draws = spend_memory(evaluator, 1, sizeof *draws);
+  *draws = (SeededDraws){(uint32_t)hash_bytes(0, stream, sizeof stream), evaluator->initializing};
+  return draws;
+}
+
 static Value run_call(Evaluator *evaluator, const Call *call) {
   const Declaration *def = call->def;
   const Frame *caller = evaluator->frame;
@@ -219,6 +236,7 @@ static Value run_call(Evaluator *evaluator, const Call *call) {
          "the call depth is past the limit of 1,000\nhelp: does `%s` call itself forever?",
          def->name);
   const char *name = scope_name_from(evaluator, call->extras[EXTRA_NAME]);
+  frame.draws = draws_of(evaluator, call, name);
   Scope scope = {caller->scope, name ? name : def->name, !name, .call = frame.call};
   Site site = {0};
   if (caller->scope && in_library(caller) && strcmp(scope.name, ".") == 0) {

@@ -74,7 +74,7 @@ static void list_ranges(Arena *arena, Column *column, const CellUse *cells) {
   }
 }
 
-bool mark_as_index(Evaluator *evaluator, const Node *indices, int64_t low, int64_t limit) {
+bool mark_as_index(Evaluator *evaluator, const Node *indices, int64_t *low, int64_t limit) {
   const Node *source = indices;
   double shift = 0;
   bool is_viewed = false;
@@ -95,13 +95,14 @@ bool mark_as_index(Evaluator *evaluator, const Node *indices, int64_t low, int64
   Column *column = &evaluator->model->module.columns.items[source->index];
   bool is_plain = !is_viewed && shift == 0;
   if (!is_plain) {
-    CellUse bounds = {true, shift != 0, low - (int64_t)shift, limit - (int64_t)shift};
+    CellUse bounds = {true, shift != 0, *low - (int64_t)shift, limit - (int64_t)shift};
     if (!bound_cells(evaluator, indices, source, bounds)) return false;
     limit = widest_limit(use->cells, shape_size(source->shape));
   }
   if (limit && (!column->index_limit || limit < column->index_limit)) column->index_limit = limit;
   if (!is_plain) list_ranges(evaluator->arena, column, use->cells);
-  return limit != 0;
+  if (limit && *low < 0) *low = 0;
+  return true;
 }
 
 void mark_as_probability(Evaluator *evaluator, const Node *x) {

@@ -36,6 +36,12 @@ typedef struct {
   TfccPart part;
 } Site;
 
+// The draws of a library call that was given a `seed`.
+typedef struct {
+  uint32_t next_site;
+  const char *initializing; // as it was at that call: a layer's seed does not reach its weights
+} SeededDraws;
+
 typedef struct Frame {
   struct Frame *caller;
   const Declaration *declaration;
@@ -43,7 +49,8 @@ typedef struct Frame {
   Value *locals; // UNSET until bound
   Scope *scope;
   Site *site;
-  int depth; // in calls of the user's defs
+  SeededDraws *draws; // or NULL
+  int depth;          // in calls of the user's defs
   bool training, trainable;
 } Frame;
 
@@ -80,6 +87,13 @@ typedef struct {
   int output;     // that it belongs to
   CellUse *cells; // NULL until only some are indices, or shifted ones
 } ColumnUse;
+
+// How many of an example's indices at one place of the source lie outside their axis.
+typedef struct {
+  const char *message;
+  const Node *misses;
+  bool is_in_model; // and not in the train block
+} IndexCheck;
 
 // A def or a const of the library that is written in C. It gets a value for each parameter.
 typedef Value Native(Evaluator *evaluator, const Value *arguments);
@@ -120,13 +134,16 @@ struct Evaluator {
   Table weight_names;
   LIST(ColumnUse) column_uses;
   Table logits, masks;
+  Table are_logits; // a set of nodes
   LIST(Site) sites; // the rows of the summary
   Table makers;     // by node: the name of the last of those rows that gave it
   bool has_probes;
   LIST(Output) checks; // for start-up
 
   // Of the current pass:
-  Table counters;     // of labels, of random numbers and of totals
+  Table counters;  // of labels, of random numbers and of totals
+  Table intervals; // by node: what is known of its values
+  LIST(IndexCheck) index_checks;
   LIST(Output) terms; // of add_loss
   LIST(Output) added_metrics;
   const Node *compared[2]; // the target and the output that a loss or a metric was given

@@ -2,6 +2,7 @@
 #include "compiler/evaluate/convert.h"
 #include "compiler/evaluate/operators.h"
 
+#include "compiler/evaluate/index_checks.h"
 #include <inttypes.h>
 
 typedef struct {
@@ -53,15 +54,15 @@ static const Node *wrap_literal(Evaluator *evaluator, const Node *indices, int64
 const Node *to_indices(Evaluator *evaluator, Value value, int64_t extent) {
   Graph *graph = evaluator->graph;
   const Node *indices = to_tensor(evaluator, value);
-  bool is_checked = mark_as_index(evaluator, indices, -extent, extent);
+  bool is_known = indices->op == OP_CONSTANT || indices->op == OP_LITERAL;
+  if (indices->op == OP_IOTA) position_in(evaluator, shape_size(indices->shape) - 1, extent);
+  if (!is_known) require_in_range(evaluator, indices, -extent, extent);
   if (indices->type != TYPE_I32)
     fail(evaluator, "an index must be an integer, but is %s\nhelp: %s", describe(evaluator, value),
          indices->type == TYPE_BOOL ? "shapes are fixed, so mask with `where(mask, x, 0)`"
                                     : "convert it with `int(x)`");
-  if (indices->op == OP_CONSTANT || indices->op == OP_LITERAL)
-    return wrap_literal(evaluator, indices, extent);
-  if (indices->op == OP_IOTA) position_in(evaluator, shape_size(indices->shape) - 1, extent);
-  if (is_checked || indices->op == OP_IOTA || indices->op == OP_SCAN_INDEX) return indices;
+  if (is_known) return wrap_literal(evaluator, indices, extent);
+  if (interval_of(evaluator, indices).low >= 0) return indices;
   const Node *negative = graph_binary(graph, OP_LESS, indices, graph_scalar(graph, TYPE_I32, 0));
   const Node *length = graph_scalar(graph, TYPE_I32, (double)extent);
   return graph_select(graph, negative, graph_binary(graph, OP_ADD, indices, length), indices);

@@ -45,7 +45,7 @@ static double float_arithmetic(TokenKind op, double a, double b) {
   case TOKEN_TIMES: return a * b;
   case TOKEN_DIVIDE: return a / b;
   case TOKEN_FLOOR_DIVIDE: return floor(a / b);
-  case TOKEN_MODULO: return a - floor(a / b) * b;
+  case TOKEN_MODULO: return op_evaluate(OP_MODULO, TYPE_F32, (double[]){a, b});
   case TOKEN_POWER: return pow(a, b);
   default: UNREACHABLE();
   }
@@ -98,6 +98,7 @@ static const Node *combine_nodes(Graph *graph, TokenKind op, const Node *a, cons
   case TOKEN_DIVIDE: return graph_binary(graph, OP_DIVIDE, a, b);
   case TOKEN_FLOOR_DIVIDE: return floor_divide(graph, a, b);
   case TOKEN_MODULO:
+    if (a->type == TYPE_F32) return graph_binary(graph, OP_MODULO, a, b);
     return graph_binary(graph, OP_SUBTRACT, a,
                         graph_binary(graph, OP_MULTIPLY, floor_divide(graph, a, b), b));
   case TOKEN_POWER: return graph_binary(graph, OP_POWER, a, b);

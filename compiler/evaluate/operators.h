@@ -14,8 +14,9 @@ const Node *apply_einsum(Evaluator *evaluator, const char *subscripts, const Nod
 // Checked positions along an axis of that extent, none of them negative.
 const Node *to_indices(Evaluator *evaluator, Value value, int64_t extent);
 const Node *checked_gather(Evaluator *evaluator, const Node *x, const Node *indices, int axis);
-// Notes that the values lie in [low, limit), or are indices of no known limit if that is 0. Data
-// that they come from is checked. True if that leaves none of them negative.
-bool mark_as_index(Evaluator *evaluator, const Node *indices, int64_t low, int64_t limit);
+// Notes that the values lie in [*low, limit), or are indices of no known limit if that is 0. True
+// if they come from data that will be checked for it; `low` rises to 0 if that refuses negative
+// ones.
+bool mark_as_index(Evaluator *evaluator, const Node *indices, int64_t *low, int64_t limit);
 // Has the data checked for values outside [0, 1], if x is a target.
 void mark_as_probability(Evaluator *evaluator, const Node *x);

@@ -74,19 +74,22 @@ static int64_t integer_key(Evaluator *evaluator, const char *key, int64_t least,
 
 // ---- Watches ----
 
-static bool sounds_better_higher(const char *metric) {
-  static const char *const words[] = {"acc", "auc", "precision", "recall", "iou", "score"};
-  for (int i = 0; i < COUNT_OF(words); i++)
-    if (strstr(metric, words[i]) && !strstr(metric, "loss")) return true;
-  return false;
-}
-
-// By the metric's name, or else by that of its def.
-static bool is_better_higher(const Lowering *lowering, const char *monitor) {
+// Losses and their terms are better lower, as are the library's metrics that say nothing else.
+static const char *mode_of(const Lowering *lowering, const char *monitor) {
+  Evaluator *evaluator = lowering->evaluator;
   const char *name = strncmp(monitor, "val_", 4) == 0 ? monitor + 4 : monitor;
-  const char *def = table_find(&lowering->metric_defs, name, strlen(name));
-  return sounds_better_higher(name) ||
-         (def && (sounds_better_higher(def) || strcmp(def, "cosine") == 0));
+  const Function *metric = table_find(&lowering->metrics, name, strlen(name));
+  if (!metric) return "min";
+  Value better = waiting_argument(evaluator, metric, "better");
+  if (values_equal(evaluator, better, string_value("higher"))) return "max";
+  if (!values_equal(evaluator, better, string_value("lower")) &&
+      (better.kind != VALUE_UNSET || !metric->declaration->span.source->is_library))
+    fail(evaluator,
+         "`%s` does not say whether a higher or a lower value is better\n"
+         "help: add `mode = \"max\"` or `mode = \"min\"` here, or give its def the argument "
+         "`better = \"higher\"` or `better = \"lower\"`",
+         metric->declaration->name);
+  return "min";
 }
 
 static void check_monitor(const Lowering *lowering, const char *monitor) {
@@ -123,8 +126,7 @@ static TfccWatch read_watch(const Lowering *lowering, const char *key) {
       .cooldown = to_integer(evaluator, items[8], "`cooldown`"),
   };
   check_monitor(lowering, read.monitor);
-  if (strcmp(read.mode, "auto") == 0)
-    read.mode = is_better_higher(lowering, read.monitor) ? "max" : "min";
+  if (strcmp(read.mode, "auto") == 0) read.mode = mode_of(lowering, read.monitor);
   return read;
 }
 

@@ -1,5 +1,6 @@
 #include "compiler/lower/lowering.h"
 
+#include "compiler/evaluate/index_checks.h"
 #include "compiler/evaluate/scope.h"
 
 enum { USUAL_ROWS = 32 };
@@ -47,14 +48,16 @@ static void evaluate_train_block(Lowering *lowering, bool training) {
 static Entry evaluate_pass(Lowering *lowering, bool training) {
   Evaluator *evaluator = lowering->evaluator;
   evaluator->in_second_pass = training;
-  evaluator->counters = (Table){.arena = evaluator->arena};
-  evaluator->terms.count = evaluator->added_metrics.count = 0;
+  evaluator->counters = evaluator->intervals = (Table){.arena = evaluator->arena};
+  evaluator->terms.count = evaluator->added_metrics.count = evaluator->index_checks.count = 0;
   evaluator->iterations = 0;
   evaluator->compared[0] = evaluator->compared[1] = NULL;
   evaluate_model(lowering, training);
   if (evaluator->program->main->train) evaluate_train_block(lowering, training);
   Entry updates = take_updates(lowering, !training);
-  return evaluator->program->main->train ? updates : (Entry){0};
+  if (!evaluator->program->main->train) return (Entry){0};
+  add_index_checks(evaluator, &updates, false);
+  return updates;
 }
 
 static Entry predictions(const Lowering *lowering) {
@@ -66,6 +69,7 @@ static Entry predictions(const Lowering *lowering) {
       output.value = graph_cast(evaluator->graph, output.value, TYPE_I32);
     PUSH(evaluator->arena, entry.outputs, output);
   }
+  add_index_checks(evaluator, &entry, true);
   return entry;
 }
 
@@ -73,7 +77,7 @@ static void check_both_passes_agree(Evaluator *evaluator) {
   for (int i = 0; i < evaluator->weights.count; i++) {
     const Weight *weight = evaluator->weights.items[i];
     const Variable *variable = variable_of(evaluator, weight);
-    if (weight->seen_in_training || variable->role == ROLE_TOTAL) continue;
+    if (weight->seen_in_training || variable->role >= ROLE_TOTAL) continue;
     point_at(evaluator, weight->span);
     fail_for_one_pass(evaluator, variable->name, false);
   }

@@ -20,7 +20,7 @@ typedef struct {
   Module *module;
   LIST(Value) inputs;
   Entry report;
-  Table metric_defs; // the name of each metric's def, by the metric's own
+  Table metrics; // their functions, by the names that they are logged under
 
   // Of the current pass:
   LIST(Output) outputs;

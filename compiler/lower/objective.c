@@ -1,6 +1,7 @@
 // The number that training lowers: each head's loss against its target, and the terms of add_loss.
 #include "compiler/lower/lowering.h"
 
+#include "compiler/evaluate/natives/natives.h"
 #include <string.h>
 
 // A sum of losses. Those that all examples share, such as penalties on weights, are kept apart.
@@ -116,6 +117,19 @@ static Value standardize(Lowering *lowering, int index, Value target) {
 
 // ---- Losses ----
 
+// Should the target hold classes: whether the output has a score for each. One score for two
+// classes is of use only if it is known where they part.
+static ClassScores class_scores(const Lowering *lowering, const Head *head, const Function *loss) {
+  const Column *target = &lowering->module->columns.items[head->column];
+  const Node *output = head->output.node;
+  int64_t size = shape_size(output->shape), targets = shape_size(target->node->shape);
+  if (size != targets && size != targets * target->index_limit) return SCORES_NONE;
+  if (are_logits(lowering->evaluator, output)) return SCORES_LOGITS;
+  bool is_known = size > 1 || has_logits(lowering->evaluator, output) ||
+                  loss->declaration->span.source->is_library;
+  return is_known ? SCORES_PROBABILITIES : SCORES_NONE;
+}
+
 static const Node *head_loss(Lowering *lowering, int index, Value loss, bool training) {
   Evaluator *evaluator = lowering->evaluator;
   const Head *head = &lowering->heads.items[index];
@@ -134,8 +148,8 @@ static const Node *head_loss(Lowering *lowering, int index, Value loss, bool tra
   evaluator->compared[1] = head->output.kind == VALUE_TENSOR ? head->output.node : NULL;
   Value losses = call_with_two(evaluator, loss, target, head->output);
   if (head->column) evaluator->column_uses.items[head->column].is_open = false;
-  lowering->outputs.items[index].is_logits = values_equal(
-      evaluator, waiting_argument(evaluator, function, "from_logits"), bool_value(true));
+  if (head->column && head->output.kind == VALUE_TENSOR)
+    lowering->outputs.items[index].scores = class_scores(lowering, head, function);
   losses = tensor_value(to_type(evaluator, losses, TYPE_F32));
 
   Value weights = train_key(evaluator, "class_weight");

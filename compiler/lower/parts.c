@@ -22,6 +22,12 @@ static double flops_of(const Node *node) {
   return cells;
 }
 
+static const Node *without_derivatives(Graph *graph, const Node *old, const Node *node,
+                                       void *context) {
+  (void)graph, (void)old, (void)context;
+  return node->op == OP_WITH_DERIVATIVE ? node->operands[0] : node;
+}
+
 void describe_parts(Lowering *lowering) {
   Evaluator *evaluator = lowering->evaluator;
   Model *model = evaluator->model;
@@ -31,6 +37,7 @@ void describe_parts(Lowering *lowering) {
     *table_place(&by_label, (const void *)&site->label, sizeof site->label) = &site->part;
   }
   NodeList roots = entry_roots(evaluator->arena, &lowering->module->entries.items[ENTRY_PREDICT]);
+  graph_rewrite(evaluator->graph, roots.items, roots.count, without_derivatives, NULL);
   NodeList order = graph_order(evaluator->graph, roots.items, roots.count);
   for (int i = 0; i < order.count; i++) {
     const Node *node = order.items[i];

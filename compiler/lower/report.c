@@ -53,8 +53,7 @@ static void lower_metric(Lowering *lowering, int index, Value metric) {
   const char *name = evaluator->metric =
       metric_name(evaluator, head, to_function(evaluator, metric));
   check_name(evaluator, name);
-  *table_place(&lowering->metric_defs, name, strlen(name)) =
-      (void *)to_function(evaluator, metric)->declaration->name;
+  *table_place(&lowering->metrics, name, strlen(name)) = (void *)to_function(evaluator, metric);
   label_nodes(lowering, name);
   Value target = target_of(lowering, index);
   evaluator->compared[0] = target.node;
@@ -76,7 +75,7 @@ static void lower_metric(Lowering *lowering, int index, Value metric) {
 void lower_metrics(Lowering *lowering) {
   Evaluator *evaluator = lowering->evaluator;
   Value metrics = train_key(evaluator, "metrics");
-  lowering->metric_defs.arena = evaluator->arena;
+  lowering->metrics.arena = evaluator->arena;
   if (is_none(metrics)) return;
   if (metrics.kind != VALUE_LIST)
     fail(evaluator, "`metrics` must be a list, but is %s\nhelp: put it in `[]`",

@@ -140,6 +140,15 @@ const Node *graph_select(Graph *graph, const Node *condition, const Node *yes, c
       graph, (Node){.op = OP_SELECT, .type = yes->type, .operand_count = 3, .operands = operands});
 }
 
+const Node *graph_with_derivative(Graph *graph, const Node *y, const Node *x,
+                                  const Node *derivative) {
+  const Node *operands[] = {y, x, derivative};
+  for (int i = 0; i < COUNT_OF(operands); i++) INVARIANT(operands[i]->type == TYPE_F32);
+  return elementwise(
+      graph,
+      (Node){.op = OP_WITH_DERIVATIVE, .type = TYPE_F32, .operand_count = 3, .operands = operands});
+}
+
 const Node *graph_cast(Graph *graph, const Node *x, Type type) {
   bool is_widened_byte =
       x->op == OP_CAST && type_bytes(x->operands[0]->type) == 1 && x->type != TYPE_BOOL;

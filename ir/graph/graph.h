@@ -143,6 +143,8 @@ const Node *graph_setting(Graph *graph, int index);
 // Elementwise operations broadcast their operands as NumPy does.
 const Node *graph_unary(Graph *graph, Op op, const Node *x);
 const Node *graph_binary(Graph *graph, Op op, const Node *a, const Node *b);
+const Node *graph_with_derivative(Graph *graph, const Node *y, const Node *x,
+                                  const Node *derivative);
 const Node *graph_select(Graph *graph, const Node *condition, const Node *yes, const Node *no);
 const Node *graph_cast(Graph *graph, const Node *x, Type type);
 // x itself if it is batched, or else a COPY of it for each example.

@@ -23,6 +23,7 @@ typedef enum {
   ROLE_STATE,     // in the weights file, but not trained
   ROLE_OPTIMIZER, // in checkpoints only
   ROLE_TOTAL,     // a running sum, zeroed before each pass over the data
+  ROLE_FAULT,     // counts the indices that were out of range, and is named by its message
 } Role;
 
 typedef struct {
@@ -36,10 +37,13 @@ typedef struct {
   const Node *value; // shared
 } Assignment;
 
+// As TfccScores in the runtime.
+typedef enum { SCORES_NONE, SCORES_PROBABILITIES, SCORES_LOGITS } ClassScores;
+
 typedef struct {
   const char *name;
   const Node *value; // f32 or i32
-  bool is_logits;    // the loss takes it with from_logits
+  ClassScores scores;
 } Output;
 
 // Computes from one batch and the variables as they were, then makes all assignments at once.

@@ -29,13 +29,16 @@ bool op_accepts(Op op, Type type) {
   switch (op) {
   case OP_SQRT:
   case OP_EXP:
+  case OP_EXPM1:
   case OP_LOG:
   case OP_TANH:
   case OP_LOGISTIC:
   case OP_ERF:
   case OP_SIN:
   case OP_COS:
+  case OP_MODULO:
   case OP_POWER:
+  case OP_WITH_DERIVATIVE:
   case OP_MIX:
   case OP_BATCH_SUM: // ranks add floats
   case OP_CONTRACT: return type == TYPE_F32;
@@ -74,6 +77,11 @@ static double wrap(int64_t x) {
   return (int32_t)(uint32_t)x;
 }
 
+static double modulo(double a, double b) {
+  double rest = fmod(a, b);
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
 double op_evaluate(Op op, Type type, const double *operands) {
   double a = operands[0];
   double b = op_operand_count(op) > 1 ? operands[1] : 0;
@@ -81,12 +89,14 @@ double op_evaluate(Op op, Type type, const double *operands) {
   switch (op) {
   case OP_CAST: return convert(a, type);
   case OP_COPY:
+  case OP_WITH_DERIVATIVE:
   case OP_STOP_GRADIENT: return a;
   case OP_NEGATE: return whole ? wrap(-(int64_t)a) : -a;
   case OP_ABS: return whole ? wrap((int64_t)fabs(a)) : fabs(a);
   case OP_FLOOR: return floor(a);
   case OP_SQRT: return sqrt(a);
   case OP_EXP: return exp(a);
+  case OP_EXPM1: return expm1(a);
   case OP_LOG: return log(a);
   case OP_TANH: return tanh(a);
   case OP_LOGISTIC: return 1 / (1 + exp(-a));
@@ -99,6 +109,7 @@ double op_evaluate(Op op, Type type, const double *operands) {
   case OP_DIVIDE:
     if (!whole) return a / b;
     return b == 0 ? 0 : wrap((int64_t)floor(a / b));
+  case OP_MODULO: return modulo(a, b);
   case OP_POWER: return pow(a, b);
   case OP_MAXIMUM: return a >= b || isnan(a) ? a : b;
   case OP_MINIMUM: return a <= b || isnan(a) ? a : b;

@@ -25,6 +25,7 @@
   X(FLOOR, "floor", 1, 1)                                                                          \
   X(SQRT, "sqrt", 1, 10)                                                                           \
   X(EXP, "exp", 1, 16)                                                                             \
+  X(EXPM1, "expm1", 1, 20)                                                                         \
   X(LOG, "log", 1, 24)                                                                             \
   X(TANH, "tanh", 1, 28)                                                                           \
   X(LOGISTIC, "logistic", 1, 24) /* 1 / (1 + exp(-x)) */                                           \
@@ -35,6 +36,7 @@
   X(SUBTRACT, "subtract", 2, 1)                                                                    \
   X(MULTIPLY, "multiply", 2, 1)                                                                    \
   X(DIVIDE, "divide", 2, 6)   /* i32: rounds down, and x / 0 is 0 */                               \
+  X(MODULO, "modulo", 2, 16)  /* f32 only, exact, and with the divisor's sign */                   \
   X(POWER, "power", 2, 48)    /* f32 only, as C's pow */                                           \
   X(MAXIMUM, "maximum", 2, 1) /* NaN if either is; on a tie the first takes the gradient */        \
   X(MINIMUM, "minimum", 2, 1)                                                                      \
@@ -44,7 +46,8 @@
   X(NOT, "not", 1, 1)                                                                              \
   X(AND, "and", 2, 1)                                                                              \
   X(OR, "or", 2, 1)                                                                                \
-  X(SELECT, "select", 3, 1)
+  X(SELECT, "select", 3, 1)                                                                        \
+  X(WITH_DERIVATIVE, "with_derivative", 3, 0) /* (y, x, d): y, with d added to dy/dx */
 
 #define STRUCTURAL_OPS(X)                                                                          \
   X(RESHAPE, "reshape", 1, 0)                                                                      \

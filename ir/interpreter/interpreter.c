@@ -127,6 +127,18 @@ static void compute_rows(Machine *machine, const Node *node) {
   }
 }
 
+// Others only choose among their operands, which later nodes may test for equality.
+static bool rounds(const Node *node) {
+  bool sums = node->op == OP_CONTRACT || node->op == OP_BATCH_SUM ||
+              (node->op == OP_REDUCE && node->reduce.kind == REDUCE_SUM);
+  return node->type == TYPE_F32 && (sums || (node->op >= OP_SQRT && node->op <= OP_POWER));
+}
+
+static double jittered(double x, double share) {
+  if ((float)x == x) return x;
+  return x * (1 + share * ((double)(hash_bytes(0, &x, sizeof x) >> 11) * 0x1p-52 - 1));
+}
+
 static void compute(Machine *machine, const Node *node) {
   const Bindings *bindings = machine->bindings;
   double *y = slot_of(machine, node)->cells;
@@ -155,6 +167,8 @@ static void compute(Machine *machine, const Node *node) {
   case OP_BATCH_SUM: sum_batch(machine, node, y); break;
   default: compute_rows(machine, node); break;
   }
+  if (bindings->jitter > 0 && rounds(node))
+    for (int64_t i = 0; i < count; i++) y[i] = jittered(y[i], bindings->jitter);
 }
 
 static NodeList nodes_inside(Arena *arena, const NodeList *order, const Loop *loop) {

@@ -11,6 +11,7 @@ typedef struct {
   const double *const *inputs;    // by column
   const double *const *variables; // by index
   const double *settings;         // by Setting
+  double jitter; // if not 0, results that a float cannot hold are off by up to this share
 } Bindings;
 
 // Sets values[i] to the value of roots[i], allocated in `arena`.

@@ -18,6 +18,7 @@ static NodeList sources(const Differentiation *all, const Node *node, const Node
     room[list.count++] = node->operands[1];
   } else {
     list = (NodeList){.items = (const Node **)node->operands, .count = node->operand_count};
+    list.count -= node->op == OP_WITH_DERIVATIVE;
   }
   return list;
 }

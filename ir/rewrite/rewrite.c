@@ -10,11 +10,12 @@ static void apply(Module *module, RewriteRule *rule, Rewriting *rewriting) {
   }
 }
 
-// Once gradients are taken, a STOP_GRADIENT would only hide one pattern from another.
-static const Node *drop_stop_gradient(Graph *graph, const Node *old, const Node *node,
-                                      void *context) {
-  (void)graph, (void)old, (void)context;
-  return node->op == OP_STOP_GRADIENT ? node->operands[0] : node;
+// Once gradients are taken, what directs them would only hide one pattern from another.
+static const Node *drop_gradient_marks(Graph *graph, const Node *old, const Node *node,
+                                       void *context) {
+  (void)old, (void)context;
+  if (node->op != OP_STOP_GRADIENT && node->op != OP_WITH_DERIVATIVE) return node;
+  return node->batched ? graph_batched(graph, node->operands[0]) : node->operands[0];
 }
 
 // An output may turn out to be the same for all examples. It still has a row for each.
@@ -36,7 +37,7 @@ const Module *rewrite_module(const Module *module, const Tuning *tuning) {
   copy->entries.capacity = copy->entries.count;
 
   Rewriting rewriting = {tuning, module->usual_rows > 0 ? module->usual_rows : 1, {.arena = arena}};
-  apply(copy, drop_stop_gradient, &rewriting);
+  apply(copy, drop_gradient_marks, &rewriting);
   apply(copy, rewrite_folded_product, &rewriting);
   if (tuning->winograd) apply(copy, rewrite_winograd, &rewriting);
   if (tuning->lanes) apply(copy, rewrite_product_operands, &rewriting);

@@ -99,7 +99,7 @@ static void write_header(const Predictions *predictions) {
 static void write_class(const Predictions *predictions, const float *scores) {
   const TfccOutput *output = predictions->entry->outputs;
   size_t count = (size_t)tensor_size(&output->tensor), best = 0;
-  if (count == 1) best = scores[0] > (output->is_logits ? 0.0F : 0.5F);
+  if (count == 1) best = scores[0] > class_threshold(output);
   for (size_t i = 1; i < count && i < json_array_size(predictions->classes); i++)
     if (scores[i] > scores[best]) best = i;
   const char *name = json_string_value(json_array_get(predictions->classes, best));
@@ -125,6 +125,12 @@ static void write_row(const Predictions *predictions, void *const *outputs, int6
   fputc('\n', table);
 }
 
+static bool scores_classes(const TfccOutput *output, int64_t classes) {
+  int64_t count = tensor_size(&output->tensor);
+  return output->scores != TFCC_NO_SCORES && output->tensor.type == TFCC_F32 &&
+         classes <= (count == 1 ? 2 : count);
+}
+
 static bool begin_table(Predictions *predictions, const char *path, const char *schema,
                         Error *error) {
   if (path && !replacement_begin(&predictions->files[predictions->file_count++], path, error))
@@ -132,8 +138,9 @@ static bool begin_table(Predictions *predictions, const char *path, const char *
   predictions->table = path ? predictions->files->stream : stdout;
   predictions->delimiter = path && ends_with(path, ".tsv") ? '\t' : ',';
   predictions->schema = schema ? json_loads(schema, 0, NULL) : NULL;
-  if (predictions->entry->output_count && predictions->entry->outputs->tensor.type == TFCC_F32)
-    predictions->classes = json_object_get(predictions->schema, "classes");
+  const json_t *classes = json_object_get(predictions->schema, "classes");
+  if (scores_classes(predictions->entry->outputs, (int64_t)json_array_size(classes)))
+    predictions->classes = classes;
   write_header(predictions);
   return true;
 }

@@ -19,6 +19,14 @@ static int64_t largest_total_bytes(const TfccProgram *program) {
   return largest;
 }
 
+static bool clear_variables(Engine *engine, TfccRole role, Error *error) {
+  for (int i = 0; i < engine->program->variable_count; i++)
+    if (engine->program->variables[i].role == role &&
+        !engine->device->write_variable(engine->device, i, engine->zeros, error))
+      return false;
+  return true;
+}
+
 bool engine_open(Engine *engine, const TfccProgram *program, Device *device, const Ranks *ranks,
                  Error *error) {
   size_t settings = (size_t)TFCC_FIRST_OPTION + (size_t)program->option_count;
@@ -29,7 +37,7 @@ bool engine_open(Engine *engine, const TfccProgram *program, Device *device, con
                      .settings = calloc(settings, sizeof(TfccSetting)),
                      .report = calloc(reported + 1, sizeof(float)),
                      .report_places = calloc(reported + 1, sizeof(void *)),
-                     .zeros = calloc((size_t)largest_total_bytes(program) + 1, 1)};
+                     .zeros = calloc((size_t)largest_total_bytes(program) + sizeof(float), 1)};
   if (!engine->settings || !engine->report || !engine->report_places || !engine->zeros)
     return FAIL(error, "out of memory");
   for (size_t i = 0; i < reported; i++) engine->report_places[i] = &engine->report[i];
@@ -38,7 +46,7 @@ bool engine_open(Engine *engine, const TfccProgram *program, Device *device, con
   engine->settings[TFCC_RATE_SCALE].f32 = 1;
   for (int i = 0; i < program->option_count; i++)
     engine->settings[TFCC_FIRST_OPTION + i].f32 = (float)program->options[i].value;
-  return true;
+  return clear_variables(engine, TFCC_FAULT, error);
 }
 
 void engine_close(Engine *engine) {
@@ -50,9 +58,22 @@ void engine_close(Engine *engine) {
   *engine = (Engine){0};
 }
 
+static bool check_faults(Engine *engine, Error *error) {
+  for (int i = 0; i < engine->program->variable_count; i++) {
+    const TfccVariable *fault = &engine->program->variables[i];
+    float count = 0;
+    if (fault->role != TFCC_FAULT) continue;
+    if (!engine->device->read_variable(engine->device, i, &count, error)) return false;
+    if (count > 0)
+      return clear_variables(engine, TFCC_FAULT, error) && FAIL(error, "%s", fault->tensor.name);
+  }
+  return true;
+}
+
 bool engine_pass(Engine *engine, Pass pass, Error *error) {
   pass.settings = engine->settings;
-  if (!engine->device->run(engine->device, &pass, error)) return false;
+  if (!engine->device->run(engine->device, &pass, error) || !check_faults(engine, error))
+    return false;
   if (pass.entry != TFCC_TRAIN || !pass.rows) return true;
   int64_t batches = (pass.end - pass.first + pass.batch_size - 1) / pass.batch_size;
   TfccSetting *step = &engine->settings[TFCC_STEP];
@@ -90,11 +111,7 @@ bool engine_check_options(Engine *engine, const char **failed, Error *error) {
 }
 
 bool engine_clear_totals(Engine *engine, Error *error) {
-  for (int i = 0; i < engine->program->variable_count; i++)
-    if (engine->program->variables[i].role == TFCC_TOTAL &&
-        !engine->device->write_variable(engine->device, i, engine->zeros, error))
-      return false;
-  return true;
+  return clear_variables(engine, TFCC_TOTAL, error);
 }
 
 bool engine_report(Engine *engine, Error *error) {

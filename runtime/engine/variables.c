@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 static bool is_selected(const TfccVariable *variable, Selection selection) {
-  return selection == ALL_VARIABLES || is_weight(variable);
+  return selection == ALL_VARIABLES ? variable->role != TFCC_FAULT : is_weight(variable);
 }
 
 static int64_t aligned_bytes(const TfccVariable *variable) {

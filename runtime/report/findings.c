@@ -37,27 +37,22 @@ static bool is_one_hot(Values values, int64_t width) {
   return true;
 }
 
-// Between the classes of a probability, or of a logit.
-static float find_threshold(Values outputs) {
-  for (int64_t i = 0; i < outputs.count; i++)
-    if (value_at(outputs, i) < 0 || value_at(outputs, i) > 1) return 0;
-  return 0.5F;
-}
-
 // `width` is the length of the output's last axis.
-static void make_pairs(Findings *findings, Values targets, Values outputs, int64_t width) {
+static void make_pairs(Findings *findings, Values targets, Values outputs, const TfccOutput *output,
+                       int64_t width) {
+  bool has_scores = output->scores != TFCC_NO_SCORES;
   bool are_indices = targets.count != outputs.count;
-  bool are_one_hot = !are_indices && is_one_hot(targets, width);
-  bool are_binary = !are_indices && (width == 1 || !are_one_hot) && is_one_hot(targets, 1);
+  bool are_one_hot = has_scores && !are_indices && is_one_hot(targets, width);
+  bool are_binary =
+      has_scores && !are_indices && (width == 1 || !are_one_hot) && is_one_hot(targets, 1);
   findings->classes = are_binary ? 2 : are_indices || are_one_hot ? width : 0;
   findings->pair_count = findings->classes && !are_binary ? outputs.count / width : outputs.count;
   findings->pairs = heap_zeroed((size_t)findings->pair_count, sizeof(Pair));
-  float threshold = find_threshold(outputs);
   for (int64_t i = 0; i < findings->pair_count; i++) {
     Pair *pair = &findings->pairs[i];
     pair->truth = are_one_hot && !are_binary ? largest_of(targets, i, width) : value_at(targets, i);
     if (are_binary)
-      pair->predicted = value_at(outputs, i) > threshold ? 1 : 0;
+      pair->predicted = value_at(outputs, i) > class_threshold(output) ? 1 : 0;
     else
       pair->predicted = findings->classes ? largest_of(outputs, i, width) : value_at(outputs, i);
   }
@@ -107,7 +102,8 @@ bool findings_compare(Findings *findings, Engine *engine, const Rows *rows, int6
   findings->rows = count;
   if (ok)
     make_pairs(findings, (Values){target->type, rows->columns[column], count * tensor_size(target)},
-               (Values){output->type, outputs.values[0], count * tensor_size(output)}, width);
+               (Values){output->type, outputs.values[0], count * tensor_size(output)},
+               entry->outputs, width);
   outputs_free(&outputs);
   return ok;
 }

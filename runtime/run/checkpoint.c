@@ -157,6 +157,7 @@ static bool take_current(Safetensors *file, const TfccProgram *program, Snapshot
   current->program = program;
   atomic_init(&current->holders, 1);
   for (int i = 0; i < program->variable_count; i++) {
+    if (program->variables[i].role == TFCC_FAULT) continue;
     const Array *array = find_tensor(file, "", &program->variables[i].tensor, error);
     if (!array) return false;
     current->values[i] = (void *)array->data;

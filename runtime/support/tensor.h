@@ -18,6 +18,10 @@ static inline double element_at(TfccType type, const void *values, int64_t index
   return type == TFCC_I32 ? ((const int32_t *)values)[index] : ((const uint8_t *)values)[index];
 }
 
+static inline float class_threshold(const TfccOutput *output) {
+  return output->scores == TFCC_LOGITS ? 0 : 0.5F;
+}
+
 static inline bool is_weight(const TfccVariable *variable) {
   return variable->role == TFCC_PARAMETER || variable->role == TFCC_STATE;
 }

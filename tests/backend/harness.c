@@ -9,6 +9,7 @@
 #include <string.h>
 
 enum { MAX_REPORTS = 12 };
+static const double JITTER = 2 * FLT_EPSILON;
 
 // An output or a variable after a pass.
 typedef struct {
@@ -16,7 +17,7 @@ typedef struct {
   Type type;
   Tolerance tolerance;
   int64_t count;
-  double *expected;
+  double *expected[2]; // exact, and with jitter
   void *actual, *previous;
 } Result;
 
@@ -52,12 +53,13 @@ static Result make_result(Arena *arena, const char *name, const Node *node, int6
                   node->type,
                   tolerance,
                   count,
-                  NEW_ARRAY(arena, double, count),
+                  {NEW_ARRAY(arena, double, count), NEW_ARRAY(arena, double, count)},
                   NEW_ARRAY(arena, int32_t, count),
                   NEW_ARRAY(arena, int32_t, count)};
 }
 
-static void interpret_batch(const Trials *trials, const Trial *trial, int64_t first, int64_t rows) {
+static void interpret_batch(const Trials *trials, const Trial *trial, int64_t first, int64_t rows,
+                            bool jitters) {
   const Module *module = &trials->sample->module;
   const Entry *entry = &module->entries.items[trial->entry];
   Arena *arena = arena_create();
@@ -66,7 +68,8 @@ static void interpret_batch(const Trials *trials, const Trial *trial, int64_t fi
   for (int i = 0; i < module->columns.count; i++) {
     inputs[i] = trials->data.columns[i] + first * shape_size(module->columns.items[i].node->shape);
   }
-  for (int i = 0; i < module->variables.count; i++) variables[i] = trial->variables[i].expected;
+  for (int i = 0; i < module->variables.count; i++)
+    variables[i] = trial->variables[i].expected[jitters];
   double settings[COUNT_OF(trials->settings)];
   memcpy(settings, trials->data.settings, sizeof settings);
   bool trains = trial->entry == ENTRY_TRAIN;
@@ -76,12 +79,13 @@ static void interpret_batch(const Trials *trials, const Trial *trial, int64_t fi
 
   NodeList roots = entry_roots(arena, entry);
   double **values = NEW_ARRAY(arena, double *, roots.count);
-  Bindings bindings = {rows, trains ? 0 : first, inputs, variables, settings};
+  Bindings bindings = {rows, trains ? 0 : first, inputs, variables, settings, jitters ? JITTER : 0};
   interpret(arena, module->graph, &bindings, roots.items, roots.count, values);
   for (int i = 0; i < roots.count; i++) {
     int output = i - entry->assignments.count;
-    double *to = output < 0 ? trial->variables[entry->assignments.items[i].variable].expected
-                            : trial->outputs[output].expected;
+    double *to = output < 0
+                     ? trial->variables[entry->assignments.items[i].variable].expected[jitters]
+                     : trial->outputs[output].expected[jitters];
     int64_t size = shape_size(roots.items[i]->shape);
     bool batched = roots.items[i]->batched;
     memcpy(to + (batched ? first * size : 0), values[i],
@@ -108,10 +112,14 @@ static void add_trial(Trials *trials, EntryKind kind, int64_t rows, int64_t batc
     Result *result = &trial.variables[i];
     *result = make_result(arena, variable->name, variable->node, rows,
                           kind == ENTRY_PREDICT ? EXACTLY : ROUNDED);
-    memcpy(result->expected, trials->data.variables[i], (size_t)result->count * sizeof(double));
+    for (int jitters = 0; jitters < 2; jitters++)
+      memcpy(result->expected[jitters], trials->data.variables[i],
+             (size_t)result->count * sizeof(double));
   }
   for (int64_t first = 0; first < rows; first += batch_size) {
-    interpret_batch(trials, &trial, first, rows - first < batch_size ? rows - first : batch_size);
+    for (int jitters = 0; jitters < 2; jitters++)
+      interpret_batch(trials, &trial, first, rows - first < batch_size ? rows - first : batch_size,
+                      jitters);
   }
   PUSH(arena, trials->list, trial);
 }
@@ -149,14 +157,24 @@ static double cell_of(const Result *result, const void *cells, int64_t i) {
                                   : (double)((const int32_t *)cells)[i];
 }
 
+// The tensor's largest value. Where terms cancel, rounding errors are as large as for the terms,
+// and the jitter shows how large those were; but they never count for more than 1.
+static double scale_of(const Result *result) {
+  double largest = 0, noise = 0;
+  for (int64_t i = 0; i < result->count; i++) {
+    double exact = result->expected[0][i];
+    if (!isfinite(exact)) continue;
+    largest = fmax(largest, fabs(exact));
+    noise = fmax(noise, fabs(result->expected[1][i] - exact));
+  }
+  return fmax(largest, fmin(noise / JITTER, 1));
+}
+
 // The first cell that is too far from the interpreter's, or -1. Denormals may be flushed.
 static int64_t first_wrong_cell(const Result *result) {
-  double largest = 1;
+  double largest = scale_of(result);
   for (int64_t i = 0; i < result->count; i++) {
-    if (isfinite(result->expected[i])) largest = fmax(largest, fabs(result->expected[i]));
-  }
-  for (int64_t i = 0; i < result->count; i++) {
-    double expected = result->expected[i];
+    double expected = result->expected[0][i];
     double actual = cell_of(result, result->actual, i);
     double rounded = result->type == TYPE_F32 ? (float)expected : expected;
     double allowed = result->tolerance.relative * fabs(expected) +
@@ -174,7 +192,7 @@ static void judge(Trials *trials, const Trial *trial, const Result *result, Matc
   const char *fault = NULL;
   if (cell >= 0) {
     fault = formatted("cell %ld of %ld is %.9g, not %.9g", (long)cell, (long)result->count,
-                      cell_of(result, result->actual, cell), result->expected[cell]);
+                      cell_of(result, result->actual, cell), result->expected[0][cell]);
   } else if (match == MATCH_LAST_RUN_TOO && memcmp(result->actual, result->previous, bytes) != 0) {
     fault = "its bits have changed";
   }

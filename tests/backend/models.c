@@ -9,7 +9,17 @@
 
 #include <string.h>
 
-enum { MOST_CELLS = 3000, MOST_FLOPS = 2000000 };
+typedef struct {
+  int widths[12];
+  const char *batch_sizes;
+  double most_elements, most_flops; // of the output, and of one example
+} Scale;
+
+static const Scale SMALL = {{1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 16, 17}, "<1|8|32|200>", 3e3, 2e6};
+static const Scale LARGE = {{1, 3, 10, 32, 64, 100, 224, 257, 768, 1000, 4096, 16000},
+                            "<1|16|32|100|256|1000|1024>",
+                            2e7,
+                            2e11};
 
 // In a pattern, <a|b> is one of its parts, # is 1 to 3, $ a width, ^ an axis and ? a boolean. An &
 // stands for the 1, 2 or 3 of a layer's name.
@@ -52,6 +62,9 @@ static const char *const LINES[] = {
     "x = x <+|*|-> <kept|mean(kept)|batch_mean(x) / 2|dense(kept, shape(x)[-1])>",
     "x = tanh(x @ transpose(<x|kept>) / 8)",
     "x = x * dense(embedding(word, 7, $), shape(x)[-1])",
+    "x = <x[word % len(x)]|take(x, word % shape(x)[-1], -1)|take(x, (word + iota([$])) % len(x), "
+    "0)>",
+    "x = segment_sum(x, (iota([len(x)]) + word) % 3, 3)",
     "x = x + grad(mean(sin(x)), x)",
     "x = tanh(grad(mean(sin(x)), given) * 4)",
     "add_loss(mean(x * x))",
@@ -71,31 +84,29 @@ static const char HEAD[] =
 static const char TAIL[] =
     "x\n}\ntrain {\nloss = <misfit|misfit|mse|log_cosh>\nmetrics = [<mse|rmse>]\n"
     "optimizer = <watched|watched|watched|sgd(momentum = 0.9, clipnorm = 1)|"
-    "adam(epsilon = 0.1)|adagrad>\nglobal_clipnorm = <none|none|2>\n"
-    "batch_size = <1|8|32|200>\n}\n";
+    "adam(epsilon = 0.1)|adagrad>\nglobal_clipnorm = <none|none|2>\n";
 
 // Returns the end of the part that starts here.
-static const char *expand(Sample *s, const char *at, Text *text);
+static const char *expand(Sample *s, const Scale *scale, const char *at, Text *text);
 
-static const char *expand_choice(Sample *s, const char *at, Text *text) {
+static const char *expand_choice(Sample *s, const Scale *scale, const char *at, Text *text) {
   const char *chosen = "";
   for (int count = 1; *at != '>'; count++) {
     Text part = {.arena = s->arena};
-    at = expand(s, at + 1, &part);
+    at = expand(s, scale, at + 1, &part);
     if (sample_below(s, count) == 0) chosen = text_string(&part);
   }
   text_add(text, "%s", chosen);
   return at;
 }
 
-static const char *expand(Sample *s, const char *at, Text *text) {
-  static const int WIDTHS[] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 16, 17};
+static const char *expand(Sample *s, const Scale *scale, const char *at, Text *text) {
   for (; *at && *at != '|' && *at != '>'; at++) {
     switch (*at) {
-    case '<': at = expand_choice(s, at, text); break;
+    case '<': at = expand_choice(s, scale, at, text); break;
     case '#':
     case '&': text_add(text, "%d", 1 + sample_below(s, 3)); break;
-    case '$': text_add(text, "%d", WIDTHS[sample_below(s, COUNT_OF(WIDTHS))]); break;
+    case '$': text_add(text, "%d", scale->widths[sample_below(s, COUNT_OF(scale->widths))]); break;
     case '^': text_add(text, "%d", sample_below(s, 4) - 2); break;
     case '?': text_add(text, "%s", sample_below(s, 2) ? "true" : "false"); break;
     default: text_add(text, "%c", *at); break;
@@ -104,9 +115,9 @@ static const char *expand(Sample *s, const char *at, Text *text) {
   return at;
 }
 
-static const char *expanded(Sample *s, const char *pattern) {
+static const char *expanded(Sample *s, const Scale *scale, const char *pattern) {
   Text text = {.arena = s->arena};
-  expand(s, pattern, &text);
+  expand(s, scale, pattern, &text);
   return text_string(&text);
 }
 
@@ -119,11 +130,12 @@ static const Model *load(Arena *arena, const char *head, const char *tail) {
   return model;
 }
 
-static bool is_usable(const char *head, const char *tail) {
+static bool is_usable(const Scale *scale, const char *head, const char *tail) {
   Arena *arena = arena_create();
   const Model *model = load(arena, head, tail);
   const Node *y = model ? model->module.entries.items[ENTRY_PREDICT].outputs.items[0].value : NULL;
-  bool usable = y && shape_size(y->shape) <= MOST_CELLS && model->flops <= (double)MOST_FLOPS;
+  bool usable = y && (double)shape_size(y->shape) <= scale->most_elements &&
+                model->flops <= scale->most_flops;
   arena_destroy(arena);
   return usable;
 }
@@ -145,24 +157,45 @@ static void add_values(Sample *s) {
     s->variables.items[start->assignments.items[i].variable].given = values[i];
 }
 
-Sample *random_model(int seed) {
-  Sample *s = sample_create((uint64_t)seed << 32);
-  const char *tail = expanded(s, TAIL);
-  const char *head = expanded(s, HEAD);
-  for (int left = 2 + sample_below(s, 6), tries = 0; left > 0 && tries < 40; tries++) {
-    const char *line = LINES[sample_below(s, COUNT_OF(LINES))];
-    const char *longer = NULL;
-    for (int draws = strchr(line, '&') ? 4 : 1; draws > 0 && !longer; draws--) {
-      longer = arena_format(s->arena, "%s%s\n", head, expanded(s, line));
-      if (!is_usable(longer, tail)) longer = NULL;
-    }
-    if (longer) head = longer, left--;
-  }
+static void take_model(Sample *s, const char *head, const char *tail) {
   const Model *model = load(s->arena, head, tail);
   cr_assert_not_null(model, "%s", read_whole("refusal.txt", NULL));
   s->module = model->module;
   s->graph = model->module.graph;
-  s->name = arena_format(s->arena, "model_%d:\n%s", seed, strstr(model->source, "model random"));
+}
+
+Sample *model_sample(const char *source) {
+  Sample *s = sample_create(1);
+  take_model(s, source, "");
+  return s;
+}
+
+static Sample *grow_model(int seed, const Scale *scale) {
+  Sample *s = sample_create((uint64_t)seed << 32);
+  const char *tail = arena_format(s->arena, "%sbatch_size = %s\n}\n", expanded(s, scale, TAIL),
+                                  expanded(s, scale, scale->batch_sizes));
+  const char *head = NULL;
+  while (!head || !is_usable(scale, head, tail)) head = expanded(s, scale, HEAD);
+  for (int left = 2 + sample_below(s, 6), tries = 0; left > 0 && tries < 40; tries++) {
+    const char *line = LINES[sample_below(s, COUNT_OF(LINES))];
+    const char *longer = NULL;
+    for (int draws = strchr(line, '&') ? 4 : 1; draws > 0 && !longer; draws--) {
+      longer = arena_format(s->arena, "%s%s\n", head, expanded(s, scale, line));
+      if (!is_usable(scale, longer, tail)) longer = NULL;
+    }
+    if (longer) head = longer, left--;
+  }
+  take_model(s, head, tail);
+  s->name = arena_format(s->arena, "model_%d:\n%s%s", seed, strstr(head, "model random"), tail);
+  return s;
+}
+
+Sample *random_model(int seed) {
+  Sample *s = grow_model(seed, &SMALL);
   add_values(s);
   return s;
+}
+
+Sample *random_large_model(int seed) {
+  return grow_model(seed, &LARGE);
 }

@@ -36,7 +36,7 @@ static void zero_totals(Machine *machine) {
   const Module *module = &machine->model->module;
   for (int i = 0; i < module->variables.count; i++) {
     const Variable *variable = &module->variables.items[i];
-    if (variable->role == ROLE_TOTAL)
+    if (variable->role >= ROLE_TOTAL)
       machine->variables[i] = NEW_ARRAY(machine->arena, double, shape_size(variable->node->shape));
   }
 }

@@ -3,6 +3,7 @@
 #include "tests/backend/cases/notation.h"
 #include "tests/gpu/checking.h"
 
+#include "tests/backend/functions.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -119,4 +120,13 @@ Test(backend, batches_shared_among_gpus) {
   setenv("STAND_IN_GPUS", "90,90,90", 1);
   setenv("TFCC_GPU_DEBUG", "nccl", 1);
   check(sample_of(cases_sharing), 35, "several", (Variant){.device.count = ALL_GPUS});
+}
+
+Test(backend, sweeps_every_function) {
+  Error error;
+  Device *device =
+      gpu_device_open(gpu_program_of(functions_source(), "functions"), &(GpuOptions){0}, &error);
+  cr_assert_not_null(device, "%s", error.message);
+  check_functions(device, "GPU");
+  device->close(device);
 }

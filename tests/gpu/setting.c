@@ -1,5 +1,6 @@
 #include "tests/gpu/setting.h"
 
+#include "tests/backend/models.h"
 #include <stdlib.h>
 
 // With $GPU_CHECK_FOLDER, programs are compiled by the real NVRTC, and kept there.
@@ -26,5 +27,12 @@ const TfccProgram *gpu_program(Sample *sample, const char *name, CodegenOptions 
   const TfccProgram *program = load_program(sample, &options);
   cr_assert_not_null(program->gpu);
   if (folder) must_run("cp \"$(ls -v [0-9]*.so | tail -n 1)\" \"$GPU_CHECK_FOLDER/%s.so\"", name);
+  return program;
+}
+
+const TfccProgram *gpu_program_of(const char *source, const char *name) {
+  Sample *sample = model_sample(source);
+  const TfccProgram *program = gpu_program(sample, name, (CodegenOptions){0});
+  sample_destroy(sample);
   return program;
 }

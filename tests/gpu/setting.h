@@ -14,3 +14,5 @@ void gpu_sandbox_enter(void);
 int64_t gpu_rows(int64_t most);
 // `name` is unique among the tests.
 const TfccProgram *gpu_program(Sample *sample, const char *name, CodegenOptions options);
+// The same for a model file.
+const TfccProgram *gpu_program_of(const char *source, const char *name);

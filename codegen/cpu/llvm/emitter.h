@@ -32,6 +32,9 @@ typedef struct {
 // statements.c
 LLVMValueRef emit_function(const Processor *processor, LLVMModuleRef module, const char *name,
                            const Routine *routine);
+void add_attribute(LLVMValueRef function, const char *name, const char *value); // or NULL
+// An empty function for the emitter's processor.
+LLVMValueRef add_function(const Emitter *emitter, const char *name, LLVMTypeRef type);
 LLVMValueRef register_place(Emitter *emitter, const Expr *expr);
 
 // values.c
@@ -44,6 +47,9 @@ LLVMValueRef whole_number(const Emitter *emitter, unsigned bits, int64_t number)
 LLVMValueRef lane_numbers(const Emitter *emitter, int lanes, int flipped);
 LLVMValueRef call_intrinsic(Emitter *emitter, const char *name, LLVMTypeRef *overloads,
                             int overload_count, LLVMValueRef *arguments, int argument_count);
+
+// fallback.c
+LLVMValueRef emit_fallback(Emitter *emitter, const Expr *fallback);
 
 // memory.c
 LLVMValueRef emit_load(Emitter *emitter, const Expr *load);

@@ -131,28 +131,33 @@ static void emit_block(Emitter *emitter, const Block *block) {
   }
 }
 
-static void add_attribute(const Emitter *emitter, const char *name, const char *value) {
+void add_attribute(LLVMValueRef function, const char *name, const char *value) {
+  LLVMContextRef context = LLVMGetTypeContext(LLVMTypeOf(function));
   LLVMAttributeRef attribute =
-      value ? LLVMCreateStringAttribute(emitter->context, name, (unsigned)strlen(name), value,
+      value ? LLVMCreateStringAttribute(context, name, (unsigned)strlen(name), value,
                                         (unsigned)strlen(value))
-            : LLVMCreateEnumAttribute(emitter->context,
-                                      LLVMGetEnumAttributeKindForName(name, strlen(name)), 0);
-  LLVMAddAttributeAtIndex(emitter->function, (LLVMAttributeIndex)LLVMAttributeFunctionIndex,
-                          attribute);
+            : LLVMCreateEnumAttribute(context, LLVMGetEnumAttributeKindForName(name, strlen(name)),
+                                      0);
+  LLVMAddAttributeAtIndex(function, (LLVMAttributeIndex)LLVMAttributeFunctionIndex, attribute);
+}
+
+LLVMValueRef add_function(const Emitter *emitter, const char *name, LLVMTypeRef type) {
+  LLVMValueRef function = LLVMAddFunction(emitter->module, name, type);
+  add_attribute(function, "nounwind", NULL);
+  add_attribute(function, "target-cpu", emitter->processor->llvm_cpu);
+  // Left to itself, LLVM cuts 512-bit vectors in two.
+  add_attribute(function, "prefer-vector-width", "512");
+  add_attribute(function, "min-legal-vector-width", "512");
+  return function;
 }
 
 static void declare_function(Emitter *emitter, const char *name) {
   LLVMTypeRef pointer = LLVMPointerTypeInContext(emitter->context, 0);
   LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(emitter->context),
                                       (LLVMTypeRef[]){pointer, pointer}, 2, false);
-  emitter->function = LLVMAddFunction(emitter->module, name, type);
+  emitter->function = add_function(emitter, name, type);
   LLVMSetLinkage(emitter->function, LLVMWeakODRLinkage);
   LLVMSetVisibility(emitter->function, LLVMHiddenVisibility);
-  add_attribute(emitter, "nounwind", NULL);
-  add_attribute(emitter, "target-cpu", emitter->processor->llvm_cpu);
-  // Left to itself, LLVM cuts 512-bit vectors in two.
-  add_attribute(emitter, "prefer-vector-width", "512");
-  add_attribute(emitter, "min-legal-vector-width", "512");
 }
 
 static void find_arrays(Emitter *emitter) {

@@ -281,6 +281,7 @@ static LLVMValueRef compute_value(Emitter *emitter, const Expr *expr) {
   case EXPR_CHOOSE: return emit_choice(emitter, expr);
   case EXPR_CAST: return emit_cast(emitter, expr);
   case EXPR_SELECT: return emit_select(emitter, expr);
+  case EXPR_FALLBACK: return emit_fallback(emitter, expr);
   case EXPR_BITCAST:
     return LLVMBuildBitCast(builder, emit_value(emitter, expr->operands[0]), type, "");
   case EXPR_BUTTERFLY:

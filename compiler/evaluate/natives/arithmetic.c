@@ -26,6 +26,7 @@ UNARY_NATIVE(native_abs, OP_ABS)
 UNARY_NATIVE(native_floor, OP_FLOOR)
 UNARY_NATIVE(native_sqrt, OP_SQRT)
 UNARY_NATIVE(native_exp, OP_EXP)
+UNARY_NATIVE(native_expm1, OP_EXPM1)
 UNARY_NATIVE(native_log, OP_LOG)
 UNARY_NATIVE(native_tanh, OP_TANH)
 UNARY_NATIVE(native_logistic, OP_LOGISTIC)
@@ -87,6 +88,25 @@ static Value native_where(Evaluator *evaluator, const Value *arguments) {
   return tensor_value(graph_select(evaluator->graph, condition, yes, no));
 }
 
+// The arguments are (y, x, derivative), of which the last two may be lists.
+static Value native_with_derivative(Evaluator *evaluator, const Value *arguments) {
+  if (is_number(arguments[0])) return arguments[0];
+  bool is_several = arguments[1].kind == VALUE_LIST && holds_tensor(evaluator, arguments[1]);
+  if (is_several && arguments[2].count != arguments[1].count)
+    fail(evaluator, "give a list of %d derivatives, one for each x", arguments[1].count);
+  Graph *graph = evaluator->graph;
+  const Node *y = graph_unary(graph, OP_STOP_GRADIENT, to_type(evaluator, arguments[0], TYPE_F32));
+  for (int i = 0; i < (is_several ? arguments[1].count : 1); i++) {
+    const Node *x = to_type(evaluator, is_several ? arguments[1].items[i] : arguments[1], TYPE_F32);
+    const Node *derivative =
+        to_type(evaluator, is_several ? arguments[2].items[i] : arguments[2], TYPE_F32);
+    Shape shape = broadcast_shapes(evaluator, y->shape, x->shape, "with_derivative");
+    broadcast_shapes(evaluator, &shape, derivative->shape, "with_derivative");
+    y = graph_with_derivative(graph, y, x, derivative);
+  }
+  return tensor_value(y);
+}
+
 // ---- Over axes ----
 
 static AxisSet to_axes(Evaluator *evaluator, Value value, const Node *x) {
@@ -141,6 +161,8 @@ static Value native_einsum(Evaluator *evaluator, const Value *arguments) {
 // leaves the numbers of the others as they were.
 static uint32_t next_random_site(Evaluator *evaluator) {
   const char *owner = evaluator->initializing;
+  SeededDraws *seeded = evaluator->frame->draws;
+  if (seeded && seeded->initializing == owner) return seeded->next_site++;
   if (!owner) owner = evaluator->frame->site->label ? evaluator->frame->site->label : "";
   const char *key =
       arena_format(evaluator->arena, "%s%s?", evaluator->initializing ? "=" : "", owner);
@@ -174,6 +196,7 @@ const NativeEntry arithmetic_natives[] = {
     {"floor", native_floor},
     {"sqrt", native_sqrt},
     {"exp", native_exp},
+    {"expm1", native_expm1},
     {"log", native_log},
     {"tanh", native_tanh},
     {"logistic", native_logistic},
@@ -184,6 +207,7 @@ const NativeEntry arithmetic_natives[] = {
     {"maximum", native_maximum},
     {"minimum", native_minimum},
     {"where", native_where},
+    {"with_derivative", native_with_derivative},
     {"sum", native_sum},
     {"max", native_max},
     {"first_max", native_first_max},

@@ -103,6 +103,22 @@ static Value native_take(Evaluator *evaluator, const Value *arguments) {
   return tensor_value(checked_gather(evaluator, x, indices, axis));
 }
 
+// (x, indices, length)
+static Value native_scatter_add(Evaluator *evaluator, const Value *arguments) {
+  const Node *x =
+      to_type(evaluator, arguments[0], common_type(value_type(evaluator, arguments[0]), TYPE_I32));
+  int64_t length = to_shape(evaluator, arguments[2]).extents[0];
+  const Node *indices = to_indices(evaluator, arguments[1], length);
+  if (!x->shape->rank || indices->shape->rank != 1 ||
+      indices->shape->extents[0] != x->shape->extents[0])
+    fail(evaluator, "%s needs one index for each row, but the indices are %s",
+         describe(evaluator, arguments[0]), describe(evaluator, arguments[1]));
+  Shape shape = *x->shape;
+  shape.extents[0] = length;
+  check_shape(evaluator, &shape);
+  return tensor_value(graph_scatter(evaluator->graph, x, indices, 0, length));
+}
+
 // ---- Windows ----
 
 // Axes [first, first + count) of a tensor, each cut into `places` windows of `sizes` cells.
@@ -207,6 +223,7 @@ const NativeEntry arranging_natives[] = {
     {"transpose", native_transpose},
     {"join", native_join},
     {"take", native_take},
+    {"scatter_add", native_scatter_add},
     {"windows", native_windows},
     {"overlap_add", native_overlap_add},
     {"region", native_region},

@@ -18,4 +18,5 @@ Value native_scan(Evaluator *evaluator, const Value *arguments);
 
 // Lets `reshaped` keep the logits of x, where they still mean the same.
 void carry_logits(Evaluator *evaluator, const Node *x, const Node *reshaped);
+bool are_logits(Evaluator *evaluator, const Node *x);
 bool has_logits(const Evaluator *evaluator, const Node *x);

@@ -3,6 +3,7 @@
 #include "compiler/evaluate/evaluate.h"
 #include "compiler/evaluate/natives/natives.h"
 
+#include "compiler/evaluate/index_checks.h"
 #include <inttypes.h>
 
 // The carry, xs and the outputs may each be a tensor, none, or a list of such things.
@@ -127,6 +128,7 @@ Value native_scan(Evaluator *evaluator, const Value *arguments) {
 
   scan.node = graph_scan(scan.graph, scan.loop, scan.carries.count, scan.carries.items,
                          scan.first.items, scan.next.items);
+  close_index_checks(evaluator, scan.node);
   Value last = map_leaves(&scan, carry, final_carry);
   return list_of(evaluator, (Value[]){last, map_leaves(&scan, result.items[1], stack_output)}, 2);
 }

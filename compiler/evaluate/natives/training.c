@@ -2,6 +2,7 @@
 #include "compiler/evaluate/convert.h"
 #include "compiler/evaluate/evaluate.h"
 #include "compiler/evaluate/gradient.h"
+#include "compiler/evaluate/index_checks.h"
 #include "compiler/evaluate/natives/natives.h"
 #include "compiler/evaluate/operators.h"
 #include "compiler/evaluate/totals.h"
@@ -150,8 +151,8 @@ static Value native_constrain(Evaluator *evaluator, const Value *arguments) {
 static Value native_as_index(Evaluator *evaluator, const Value *arguments) {
   const Node *x = to_tensor(evaluator, arguments[0]);
   int64_t limit = is_none(arguments[1]) ? 0 : to_shape(evaluator, arguments[1]).extents[0];
-  mark_as_index(evaluator, x, to_integer(evaluator, arguments[2], "`lowest`"), limit);
-  return tensor_value(graph_cast(evaluator->graph, x, TYPE_I32));
+  int64_t lowest = to_integer(evaluator, arguments[2], "`lowest`");
+  return tensor_value(require_in_range(evaluator, x, lowest, limit));
 }
 
 // ---- Probabilities and their logits ----
@@ -190,6 +191,27 @@ void carry_logits(Evaluator *evaluator, const Node *x, const Node *reshaped) {
   attach_logits(evaluator, reshaped, (Logits){logits, keeps_axis ? last : NO_AXIS});
 }
 
+// A reshape of logits is logits too.
+static void **logits_mark(Evaluator *evaluator, const Node *x) {
+  while (x->op == OP_RESHAPE ||
+         (x->op == OP_VIEW && shape_size(x->shape) == shape_size(x->operands[0]->shape)))
+    x = x->operands[0];
+  return table_place(&evaluator->are_logits, &x->id, sizeof x->id);
+}
+
+bool are_logits(Evaluator *evaluator, const Node *x) {
+  return *logits_mark(evaluator, x) != NULL;
+}
+
+static Value native_as_logits(Evaluator *evaluator, const Value *arguments) {
+  *logits_mark(evaluator, to_tensor(evaluator, arguments[0])) = evaluator;
+  return arguments[0];
+}
+
+static Value native_are_logits(Evaluator *evaluator, const Value *arguments) {
+  return bool_value(are_logits(evaluator, to_tensor(evaluator, arguments[0])));
+}
+
 static Value native_with_logits(Evaluator *evaluator, const Value *arguments) {
   if (is_number(arguments[0])) return arguments[0];
   const Node *x = to_type(evaluator, arguments[0], TYPE_F32);
@@ -199,6 +221,7 @@ static Value native_with_logits(Evaluator *evaluator, const Value *arguments) {
          shape_text(evaluator->arena, logits->shape));
   int axis = is_none(arguments[2]) ? NO_AXIS : to_axis(evaluator, arguments[2], x, 0);
   attach_logits(evaluator, x, (Logits){logits, axis});
+  if (evaluator->purpose == FOR_TRAINING) native_as_logits(evaluator, &arguments[1]);
   return tensor_value(x);
 }
 
@@ -267,6 +290,8 @@ const NativeEntry training_natives[] = {
     {"as_index", native_as_index},
     {"as_probability", native_as_probability},
     {"with_logits", native_with_logits},
+    {"as_logits", native_as_logits},
+    {"are_logits", native_are_logits},
     {"logits_of", native_logits_of},
     {"is_unbounded", native_is_unbounded},
     {NULL, NULL},

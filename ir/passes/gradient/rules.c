@@ -57,12 +57,18 @@ static const Node *elementwise_rule(const Sweep *sweep, const Node *node, int si
   case OP_MULTIPLY: return times(graph, g, side == 0 ? b : a);
   case OP_DIVIDE:
     return side == 0 ? over(graph, g, b) : minus(graph, times(graph, over(graph, g, b), y));
+  case OP_MODULO:
+    return side == 0
+               ? g
+               : minus(graph, times(graph, g, graph_unary(graph, OP_FLOOR, over(graph, a, b))));
+  case OP_WITH_DERIVATIVE: return side == 0 ? g : times(graph, g, b);
   case OP_POWER: return times(graph, g, power_rule(graph, y, a, b, side));
   case OP_ABS:
     return graph_select(graph, less(graph, a, number(graph, 0)), minus(graph, g),
                         where(graph, less(graph, number(graph, 0), a), true, g));
   case OP_SQRT: return over(graph, times(graph, g, number(graph, 0.5)), y);
   case OP_EXP: return times(graph, g, y);
+  case OP_EXPM1: return times(graph, g, graph_unary(graph, OP_EXP, a));
   case OP_LOG: return over(graph, g, a);
   case OP_TANH:
     return times(graph, g, graph_binary(graph, OP_SUBTRACT, number(graph, 1), times(graph, y, y)));
@@ -250,7 +256,8 @@ void apply_rule(Sweep *sweep, const Node *node, const Node *g) {
     concat_rule(sweep, node, g);
   } else {
     for (int side = 0; side < node->operand_count; side++) {
-      if (!wants_gradient(sweep, node->operands[side])) continue;
+      bool is_derivative = node->op == OP_WITH_DERIVATIVE && side == 2;
+      if (is_derivative || !wants_gradient(sweep, node->operands[side])) continue;
       if (node->op == OP_VIEW) {
         view_rule(sweep, node, g);
       } else {

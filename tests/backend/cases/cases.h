@@ -9,6 +9,7 @@
   X(functions, 33)                                                                                 \
   X(moves, 33)                                                                                     \
   X(reductions, 33)                                                                                \
+  X(drifting_sums, 3)                                                                              \
   X(pooling, 17)                                                                                   \
   X(indexing, 33)                                                                                  \
   X(sharing, 133)                                                                                  \
@@ -27,6 +28,9 @@
 #define X(name, rows) void cases_##name(Sample *s);
 CASE_GROUPS(X)
 #undef X
+
+// Sums over the batch, of the same kind as those of drifting_sums.
+void cases_large_batch(Sample *s);
 
 // Adds a random graph of about `size` operations, with its gradients. It has kinks only where
 // rounding is unlikely to decide them.

@@ -15,9 +15,9 @@ static const double WHOLE_EDGES[] = {0, 1, -1, 2, -2, 7, -7, 100, 46341, INT32_M
 
 static void gradients(Sample *s) {
   static const Op UNARY[] = {OP_COPY,     OP_NEGATE, OP_ABS, OP_EXP, OP_TANH,
-                             OP_LOGISTIC, OP_ERF,    OP_SIN, OP_COS};
+                             OP_LOGISTIC, OP_ERF,    OP_SIN, OP_COS, OP_EXPM1};
   static const Op BINARY[] = {OP_ADD,   OP_SUBTRACT, OP_MULTIPLY, OP_DIVIDE,
-                              OP_POWER, OP_MAXIMUM,  OP_MINIMUM};
+                              OP_POWER, OP_MAXIMUM,  OP_MINIMUM,  OP_MODULO};
   for (int i = 0; i < COUNT_OF(UNARY); i++) {
     sample_begin(s, op_name(UNARY[i]));
     sample_train(s, unary(s, UNARY[i], input(s, SHAPE(3 + 5 * i))), SMOOTH);
@@ -110,12 +110,13 @@ void cases_functions(Sample *s) {
   } functions[] = {
       {OP_SQRT, {DECADES(1e-37, 1e38), BETWEEN(-1, 4), LISTED(EDGES)}, ULPS(1)},
       {OP_EXP, {BETWEEN(-110, 95), BETWEEN(-2, 2), LISTED(EDGES)}, ULPS(4)},
+      {OP_EXPM1, {BETWEEN(-110, 95), DECADES(1e-30, 2), LISTED(EDGES)}, ULPS(4)},
       {OP_LOG, {DECADES(1e-37, 3e38), BETWEEN(0.5, 1.5), LISTED(EDGES)}, ULPS(4)},
       {OP_TANH, {DECADES(1e-30, 100), BETWEEN(-10, 10), LISTED(EDGES)}, ULPS(4)},
       {OP_LOGISTIC, {BETWEEN(-110, 110), BETWEEN(-5, 5), LISTED(EDGES)}, ULPS(4)},
       {OP_ERF, {DECADES(1e-30, 100), BETWEEN(-5, 5), LISTED(EDGES)}, ULPS(4)},
-      {OP_SIN, {DECADES(1e-30, 1), BETWEEN(-1e4, 1e4), DECADES(1e4, 1e6)}, wave},
-      {OP_COS, {BETWEEN(-7, 7), BETWEEN(-1e4, 1e4), DECADES(1e4, 1e6)}, wave},
+      {OP_SIN, {DECADES(1e-30, 1), BETWEEN(-1e4, 1e4), DECADES(1e4, 3e38)}, wave},
+      {OP_COS, {BETWEEN(-7, 7), BETWEEN(-1e4, 1e4), DECADES(1e4, 3e38)}, wave},
   };
   for (int i = 0; i < COUNT_OF(functions); i++) {
     sample_begin(s, op_name(functions[i].op));

@@ -22,7 +22,7 @@ typedef struct {
 #define WHOLE(from, to) ((Values){.low = (from), .high = (to), .step = 1})
 #define AROUND_ZERO BETWEEN(-1, 1)
 
-// An error may reach relative * |the cell| + of_largest * max(1, |the tensor's largest cell|).
+// An error may reach relative * |the cell| + of_largest * |the tensor's largest cell|.
 typedef struct {
   double relative, of_largest;
 } Tolerance;

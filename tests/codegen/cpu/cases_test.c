@@ -7,6 +7,7 @@
 #include "tests/backend/ranks.h"
 #include "tests/support/sandbox.h"
 
+#include "tests/backend/functions.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -144,4 +145,27 @@ Test(cpu, random_networks) {
 
 Test(cpu, random_models) {
   check_random(random_model, 5, 12);
+}
+
+Test(cpu, sweeps_every_function) {
+  static const char *const CPUS[] = {"x86-64-v2", "x86-64-v3", "x86-64-v4-on-v3", "native"};
+  Sample *s = model_sample(functions_source());
+  for (int i = 0; i < COUNT_OF(CPUS); i++) {
+    if (!can_run(CPUS[i])) continue;
+    Device *device = open_cpu(load_program(s, &(CodegenOptions){.cpus = CPUS[i]}), 2);
+    check_functions(device, CPUS[i]);
+    device->close(device);
+  }
+  sample_destroy(s);
+}
+
+// Tuned for a small batch a sum is one kernel's, and for a large one it goes through slots.
+Test(cpu, a_large_batch_does_not_drift) {
+  Sample *s = sample_create(1);
+  cases_large_batch(s);
+  Trials *trials = trials_create(s, 200000);
+  check(s, trials, (CodegenOptions){.cpus = "native"});
+  s->module.usual_rows = 50000;
+  check(s, trials, (CodegenOptions){.cpus = "native"});
+  sample_destroy(s);
 }

@@ -88,8 +88,10 @@ static bool is_fixed(const Import *import, const char *input) {
 
 static const double *const *variable_values(const Import *import, const Module *module) {
   const double **values = NEW_ARRAY(import->arena, const double *, module->variables.count + 1);
-  cr_assert_eq(module->variables.count, import->weights.count, "%s", import->source.bytes);
-  for (int i = 0; i < module->variables.count; i++) {
+  int count = module->variables.count;
+  while (count && module->variables.items[count - 1].role == ROLE_FAULT) count--;
+  cr_assert_eq(count, import->weights.count, "%s", import->source.bytes);
+  for (int i = 0; i < count; i++) {
     const Variable *variable = &module->variables.items[i];
     for (int k = 0; k < import->weights.count; k++) {
       const Array *array = &import->weights.items[k].array;
@@ -166,7 +168,7 @@ static const char *check_set(const Import *import, const Module *module, const c
   }
   const Entry *entry = &module->entries.items[ENTRY_PREDICT];
   if (entry->outputs.count != output_count) return formatted("%d outputs", entry->outputs.count);
-  NodeList roots = entry_roots(arena, entry);
+  NodeList roots = entry_roots(arena, &(Entry){.outputs = entry->outputs});
   double **values = NEW_ARRAY(arena, double *, roots.count);
   interpret(arena, module->graph, &bindings, roots.items, roots.count, values);
   for (int i = 0; i < output_count; i++) {

@@ -1,0 +1,19 @@
+// An index outside its axis is an error. It is found as early as it can be: at compile time, in the
+// data before the first step, or else by a count that the kernels keep in a variable.
+#pragma once
+
+#include "compiler/evaluate/evaluator.h"
+
+// x as indices, which must lie in [low, end). With an end of 0 it only notes that x is an index.
+const Node *require_in_range(Evaluator *evaluator, const Node *x, int64_t low, int64_t end);
+// Sums the counts of a scan's body over its iterations.
+void close_index_checks(Evaluator *evaluator, const Node *scan);
+// Has the entry count the misses of the current pass, or only those of the model itself.
+void add_index_checks(Evaluator *evaluator, Entry *entry, bool only_of_model);
+
+// intervals.c: interval arithmetic, which spares most of those counts.
+typedef struct {
+  double low, high; // both included
+} Interval;
+Interval interval_of(Evaluator *evaluator, const Node *node);
+void assume_interval(Evaluator *evaluator, const Node *node, Interval interval);

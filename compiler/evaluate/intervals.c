@@ -1,0 +1,114 @@
+#include "compiler/evaluate/index_checks.h"
+
+#include <math.h>
+
+enum { MAX_INTERVAL_DEPTH = 64 };
+static const Interval ANYTHING = {-INFINITY, INFINITY};
+
+static Interval hull(Interval a, Interval b) {
+  return (Interval){fmin(a.low, b.low), fmax(a.high, b.high)};
+}
+
+static Interval point(double x) {
+  return isnan(x) ? ANYTHING : (Interval){x, x};
+}
+
+// For an operation that is monotonic in each operand. Unlike the kernels' i32, it never wraps.
+static Interval of_corners(const Node *node, Interval a, Interval b) {
+  Interval all = {INFINITY, -INFINITY};
+  for (int corner = 0; corner < 4; corner++) {
+    double operands[] = {corner / 2 ? a.high : a.low, corner % 2 ? b.high : b.low};
+    double value = op_evaluate(node->op, TYPE_F32, operands);
+    if (node->type == TYPE_I32) value = node->op == OP_CAST ? trunc(value) : floor(value);
+    all = hull(all, point(node->type == TYPE_F32 ? (float)value : value));
+  }
+  return all;
+}
+
+static Interval of_leaf(const Node *node) {
+  Interval all = {INFINITY, -INFINITY};
+  switch (node->op) {
+  case OP_CONSTANT: return point(node->number);
+  case OP_IOTA: return (Interval){0, (double)shape_size(node->shape) - 1};
+  case OP_SCAN_INDEX: return (Interval){0, (double)node->scan.loop->turns - 1};
+  case OP_LITERAL:
+    for (int64_t i = 0; i < shape_size(node->shape); i++) all = hull(all, point(node->numbers[i]));
+    return all;
+  default: return node->type == TYPE_U8 ? (Interval){0, UINT8_MAX} : ANYTHING;
+  }
+}
+
+// a % n of integers is written a - a // n * n. Returns n, or 0.
+static double modulus_of(const Node *node) {
+  if (node->op != OP_SUBTRACT || node->type != TYPE_I32 || node->operands[1]->op != OP_MULTIPLY)
+    return 0;
+  const Node *quotient = node->operands[1]->operands[0], *n = node->operands[1]->operands[1];
+  bool matches = quotient->op == OP_DIVIDE && quotient->operands[0] == node->operands[0] &&
+                 quotient->operands[1] == n;
+  return matches && n->op == OP_CONSTANT ? n->number : 0;
+}
+
+static Interval interval_within(Evaluator *evaluator, const Node *node, int depth);
+
+static Interval compute(Evaluator *evaluator, const Node *node, int depth) {
+  if (node->type == TYPE_BOOL) return (Interval){0, 1};
+  if (op_is_leaf(node->op)) return of_leaf(node);
+  if (modulus_of(node) > 0) return (Interval){0, modulus_of(node) - 1};
+  if (node->op == OP_RANDOM) return (Interval){0, 1 - 0x1p-24};
+  if (node->op == OP_REDUCE && node->reduce.kind == REDUCE_ARGMAX) {
+    int64_t choices = shape_size(node->operands[0]->shape) / shape_size(node->shape);
+    return (Interval){0, (double)choices - 1};
+  }
+  if (node->op == OP_CONCAT) {
+    Interval all = {INFINITY, -INFINITY};
+    for (int i = 0; i < node->operand_count; i++)
+      all = hull(all, interval_within(evaluator, node->operands[i], depth + 1));
+    return all;
+  }
+  if (!op_is_elementwise(node->op) && !node_is_move(node) && node->op != OP_GATHER) return ANYTHING;
+
+  const Node *first = node->operands[node->op == OP_SELECT];
+  Interval a = interval_within(evaluator, first, depth + 1);
+  Interval b = interval_within(evaluator, node->operands[node->operand_count - 1], depth + 1);
+  switch (node->op) {
+  case OP_VIEW:
+    return view_is_inside(node->view, node->shape, first->shape) ? a
+                                                                 : hull(a, point(node->view->fill));
+  case OP_RESHAPE:
+  case OP_GATHER:
+  case OP_STOP_GRADIENT: return a;
+  case OP_SELECT: return hull(a, b);
+  case OP_MODULO: return hull(b, point(0));
+  case OP_DIVIDE: return b.low > 0 ? of_corners(node, a, b) : ANYTHING;
+  case OP_CAST:
+  case OP_FLOOR:
+  case OP_NEGATE:
+  case OP_ADD:
+  case OP_SUBTRACT:
+  case OP_MULTIPLY:
+  case OP_MAXIMUM:
+  case OP_MINIMUM: return of_corners(node, a, b);
+  default: return ANYTHING;
+  }
+}
+
+static Interval interval_within(Evaluator *evaluator, const Node *node, int depth) {
+  const Interval *known = table_find(&evaluator->intervals, &node->id, sizeof node->id);
+  if (known) return *known;
+  if (depth > MAX_INTERVAL_DEPTH) return ANYTHING;
+  Interval interval = compute(evaluator, node, depth);
+  if (node->type == TYPE_I32 && (interval.low < INT32_MIN || interval.high > INT32_MAX))
+    interval = (Interval){INT32_MIN, INT32_MAX};
+  assume_interval(evaluator, node, interval);
+  return interval;
+}
+
+Interval interval_of(Evaluator *evaluator, const Node *node) {
+  return interval_within(evaluator, node, 0);
+}
+
+void assume_interval(Evaluator *evaluator, const Node *node, Interval interval) {
+  Interval *kept = spend_memory(evaluator, 1, sizeof *kept);
+  *kept = interval;
+  *table_place(&evaluator->intervals, &node->id, sizeof node->id) = kept;
+}

@@ -1,0 +1,221 @@
+#include "tests/backend/functions.h"
+
+#include "ir/support/table.h"
+#include "tests/support/sandbox.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdlib.h>
+
+enum { WIDTH = 64, ROWS = 100, POINTS = WIDTH * ROWS };
+static const double RELATIVE = 2e-5;
+static const double FLUSHED = 1e-35; // denormal steps on the way count as zero
+
+static double logistic(double x) {
+  return 1 / (1 + exp(-x));
+}
+
+static double softplus(double x) {
+  return x > 0 ? x + log1p(exp(-x)) : log1p(exp(x));
+}
+
+static double erfinv(double x) {
+  if (!(fabs(x) < 1)) return fabs(x) == 1 ? x * INFINITY : NAN;
+  double y = 0;
+  for (int i = 0; i < 100; i++) y -= (erf(y) - x) * exp(y * y) / M_2_SQRTPI;
+  return y;
+}
+
+static double gelu_gate(double x) {
+  return logistic(sqrt(8 / M_PI) * (x + 0.044715 * x * x * x));
+}
+
+static double squareplus(double x) {
+  return x < 0 ? 2 / (hypot(x, 2) - x) : (x + hypot(x, 2)) / 2;
+}
+
+static double modulo(double x, double z) {
+  double rest = fmod(x, z);
+  return rest != 0 && (rest < 0) != (z < 0) ? rest + z : rest;
+}
+
+static double logaddexp(double x, double z) {
+  return x == z ? x + M_LN2 : x > z ? x + softplus(z - x) : z + softplus(x - z);
+}
+
+static double squared(double x) {
+  return x * x;
+}
+
+// X(name, in the language, value, derivative by x, absolute error allowed). Only functions that
+// level off are allowed one, since frameworks too work out their tails from values near 1. Where a
+// derivative is NAN, it is left open.
+#define FUNCTIONS(X)                                                                               \
+  X(sqrt, "sqrt(x)", sqrt(x), x == 0 ? NAN : 0.5 / sqrt(x), 0)                                     \
+  X(rsqrt, "rsqrt(x)", 1 / sqrt(x), -0.5 * pow(x, -1.5), 0)                                        \
+  X(square, "square(x)", x *x, 2 * x, 0)                                                           \
+  X(reciprocal, "reciprocal(x)", 1 / x, -1 / (x * x), 0)                                           \
+  X(cube_root, "x ** (1 / 3)", pow(x, 1.0 / 3), pow(x, -2.0 / 3) / 3, 0)                           \
+  X(exp, "exp(x)", exp(x), exp(x), 0)                                                              \
+  X(exp2, "exp2(x)", exp2(x), M_LN2 *exp2(x), 0)                                                   \
+  X(expm1, "expm1(x)", expm1(x), exp(x), 0)                                                        \
+  X(log, "log(x)", log(x), 1 / x, 0)                                                               \
+  X(log2, "log2(x)", log2(x), M_LOG2E / x, 0)                                                      \
+  X(log10, "log10(x)", log10(x), M_LOG10E / x, 0)                                                  \
+  X(log1p, "log1p(x)", log1p(x), 1 / (1 + x), 0)                                                   \
+  X(sin, "sin(x)", sin(x), cos(x), 0)                                                              \
+  X(cos, "cos(x)", cos(x), -sin(x), 0)                                                             \
+  X(tan, "tan(x)", tan(x), 1 / squared(cos(x)), 0)                                                 \
+  X(sinh, "sinh(x)", sinh(x), cosh(x), 0)                                                          \
+  X(cosh, "cosh(x)", cosh(x), sinh(x), 0)                                                          \
+  X(tanh, "tanh(x)", tanh(x), 1 / squared(cosh(x)), 5e-7)                                          \
+  X(arcsin, "arcsin(x)", asin(x), 1 / sqrt(1 - x * x), 0)                                          \
+  X(arccos, "arccos(x)", acos(x), -1 / sqrt(1 - x * x), 0)                                         \
+  X(arctan, "arctan(x)", atan(x), 1 / (1 + x * x), 0)                                              \
+  X(arcsinh, "arcsinh(x)", asinh(x), 1 / hypot(x, 1), 0)                                           \
+  X(arccosh, "arccosh(x)", acosh(x), 1 / sqrt(x * x - 1), 0)                                       \
+  X(arctanh, "arctanh(x)", atanh(x), 1 / (1 - x * x), 0)                                           \
+  X(erf, "erf(x)", erf(x), M_2_SQRTPI *exp(-x *x), 0)                                              \
+  X(erfinv, "erfinv(x)", erfinv(x), exp(squared(erfinv(x))) / M_2_SQRTPI, 0)                       \
+  X(arctan2, "arctan2(x, z)", atan2(x, z), z / (x * x + z * z), 0)                                 \
+  X(hypot, "hypot(x, z)", isnan(x) || isnan(z) ? NAN : hypot(x, z), x / hypot(x, z), 0)            \
+  X(logaddexp, "logaddexp(x, z)", logaddexp(x, z), logistic(x - z), 2e-7)                          \
+  X(modulo, "x % z", modulo(x, z), 1, 0)                                                           \
+  X(day, "x % 86400", modulo(x, 86400), 1, 0)                                                      \
+  X(round, "round(x)", nearbyint(x), 0, 0)                                                         \
+  X(ceil, "ceil(x)", ceil(x), 0, 0)                                                                \
+  X(trunc, "trunc(x)", trunc(x), 0, 0)                                                             \
+  X(sign, "sign(x)", x > 0 ? 1 : x < 0 ? -1 : x, 0, 0)                                             \
+  X(relu, "relu(x)", x <= 0 ? 0 : x, x > 0, 0)                                                     \
+  X(relu6, "relu6(x)", x <= 0 ? 0 : x >= 6 ? 6 : x, x > 0 && x < 6, 0)                             \
+  X(leaky_relu, "leaky_relu(x)", x <= 0 ? 0.2 * x : x, x <= 0 ? 0.2 : 1, 0)                        \
+  X(elu, "elu(x)", x > 0 ? x : expm1(x), x > 0 ? 1 : exp(x), 0)                                    \
+  X(celu, "celu(x, 2)", x > 0 ? x : 2 * expm1(x / 2), x > 0 ? 1 : exp(x / 2), 0)                   \
+  X(selu, "selu(x)", 1.050700987 * (x > 0 ? x : 1.673263242 * expm1(x)),                           \
+    1.050700987 * (x > 0 ? 1 : 1.673263242 * exp(x)), 0)                                           \
+  X(gelu, "gelu(x)", x *erfc(-x *M_SQRT1_2) / 2,                                                   \
+    erfc(-x * M_SQRT1_2) / 2 + x * exp(-x * x / 2) / sqrt(2 * M_PI), 1e-6)                         \
+  X(gelu_tanh, "gelu(x, true)", x *gelu_gate(x),                                                   \
+    gelu_gate(x) * (1 + x * gelu_gate(-x) * sqrt(8 / M_PI) * (1 + 3 * 0.044715 * x * x)), 1e-6)    \
+  X(sigmoid, "sigmoid(x)", logistic(x), logistic(x) * logistic(-x), 2e-7)                          \
+  X(silu, "silu(x)", x *logistic(x), logistic(x) * (1 + x * logistic(-x)), 2e-7)                   \
+  X(mish, "mish(x)", x *tanh(softplus(x)),                                                         \
+    tanh(softplus(x)) + x * logistic(x) / squared(cosh(softplus(x))), 2e-7)                        \
+  X(softplus, "softplus(x)", softplus(x), logistic(x), 0)                                          \
+  X(log_sigmoid, "log_sigmoid(x)", -softplus(-x), logistic(-x), 0)                                 \
+  X(squareplus, "squareplus(x)", squareplus(x), squareplus(x) / hypot(x, 2), 0)                    \
+  X(sparse_plus, "sparse_plus(x)",                                                                 \
+    x <= -1 ? 0                                                                                    \
+    : x < 1 ? squared(x + 1) / 4                                                                   \
+            : x,                                                                                   \
+    x <= -1 ? 0                                                                                    \
+    : x < 1 ? (x + 1) / 2                                                                          \
+            : 1,                                                                                   \
+    0)                                                                                             \
+  X(softsign, "softsign(x)", x / (1 + fabs(x)), 1 / squared(1 + fabs(x)), 0)                       \
+  X(hard_sigmoid, "hard_sigmoid(x)",                                                               \
+    x <= -3  ? 0                                                                                   \
+    : x >= 3 ? 1                                                                                   \
+             : (x + 3) / 6,                                                                        \
+    fabs(fabs(x) - 3) < 1e-6 ? NAN : (fabs(x) < 3) / 6.0, 0)                                       \
+  X(hard_silu, "hard_silu(x)",                                                                     \
+    x *(x <= -3  ? 0                                                                               \
+        : x >= 3 ? 1                                                                               \
+                 : (x + 3) / 6),                                                                   \
+    fabs(fabs(x) - 3) < 1e-6 ? NAN                                                                 \
+    : fabs(x) < 3            ? x / 3 + 0.5                                                         \
+                             : x > 0,                                                                         \
+    2e-7)                                                                                          \
+  X(hard_tanh, "hard_tanh(x)", x < -1 ? -1 : x > 1 ? 1 : x, fabs(x) <= 1, 0)                       \
+  X(tanh_shrink, "tanh_shrink(x)", fabs(x) < 1e-3 ? x * x * x / 3 : x - tanh(x), squared(tanh(x)), \
+    0)                                                                                             \
+  X(soft_shrink, "soft_shrink(x)", fabs(x) <= 0.5 ? 0 : x - copysign(0.5, x), fabs(x) > 0.5, 0)    \
+  X(hard_shrink, "hard_shrink(x)", fabs(x) <= 0.5 ? 0 : x, fabs(x) > 0.5, 0)
+
+#define X(name, text, value, derivative, absolute)                                                 \
+  static double reference_##name(double x, double z, bool derives) {                               \
+    (void)z;                                                                                       \
+    return derives ? (derivative) : (value);                                                       \
+  }
+FUNCTIONS(X)
+#undef X
+
+static const struct {
+  const char *text;
+  double (*reference)(double x, double z, bool derives);
+  double absolute;
+} SWEPT[] = {
+#define X(name, text, value, derivative, absolute) {text, reference_##name, absolute},
+    FUNCTIONS(X)
+#undef X
+};
+
+const char *functions_source(void) {
+  const char *source = formatted("model sweep(x: f32[%d], z: f32[%d]) {\n[", WIDTH, WIDTH);
+  for (int i = 0; i < COUNT_OF(SWEPT); i++)
+    source = formatted("%s%s, where(isnan(x), x, grad(sum(%s), x)),\n", source, SWEPT[i].text,
+                       SWEPT[i].text);
+  return formatted("%s]\n}\n", source);
+}
+
+static double uniform(int key) {
+  return (double)(hash_bytes(1, &key, sizeof key) >> 11) * 0x1p-53;
+}
+
+// Every binade with its two ends, the neighbours of 1, and the range where exp is finite.
+static void choose_points(float *x, float *z) {
+  static const float SPECIAL[] = {0, INFINITY, NAN, 88.7F, 89.3F, 89.5F, 3e7F, 1e8F};
+  int count = 0;
+  for (int i = 0; i < COUNT_OF(SPECIAL); i++) x[count++] = SPECIAL[i];
+  for (int exponent = FLT_MIN_EXP - 1; exponent < FLT_MAX_EXP; exponent++)
+    for (int i = 0; i < 8; i++, count++)
+      x[count] = (float)ldexp(i == 0 ? 1 : i == 1 ? 2 - FLT_EPSILON : 1 + uniform(count), exponent);
+  for (int bit = 1; bit < FLT_MANT_DIG; bit++)
+    for (int side = -1; side <= 1; side += 2) x[count++] = 1 + ldexpf((float)side, -bit);
+  for (; count < POINTS / 2; count++) x[count] = (float)(110 * pow(uniform(count), 3));
+  for (int i = 0; i < POINTS / 2; i++) x[count + i] = -x[i];
+  // The second operand is any other point, or one of about the same size.
+  for (int i = 0; i < POINTS; i++) {
+    float near = x[i] * (float)(16 * uniform(-i) - 8);
+    z[i] = i % 2 || fabsf(near) < FLT_MIN ? x[(int)(uniform(-i) * POINTS)] : near;
+  }
+}
+
+static bool is_close(double actual, double expected, double absolute) {
+  if (isnan(expected) || isinf(expected))
+    return isnan(expected) ? isnan(actual) : actual == expected;
+  if (isinf(actual)) return copysign(1, actual) * expected * (1 + RELATIVE) > FLT_MAX;
+  return fabs(actual - expected) <= RELATIVE * fabs(expected) + absolute + FLUSHED;
+}
+
+static void judge(int function, bool derives, const float *x, const float *z, const float *actual,
+                  const char *label) {
+  for (int i = 0; i < POINTS; i++) {
+    double expected = SWEPT[function].reference(x[i], z[i], derives);
+    bool is_regular = isfinite(x[i]) && isfinite(z[i]) &&
+                      fabs(SWEPT[function].reference(x[i], z[i], false)) <= FLT_MAX;
+    if (derives && (!is_regular || isnan(expected))) continue;
+    if (is_close(actual[i], expected, SWEPT[function].absolute)) continue;
+    cr_expect_fail("%s: %s%s at x = %.9g, z = %.9g is %.9g, not %.9g", label,
+                   derives ? "the derivative of " : "", SWEPT[function].text, x[i], z[i], actual[i],
+                   expected);
+    return;
+  }
+}
+
+void check_functions(Device *device, const char *label) {
+  enum { OUTPUTS = 2 * COUNT_OF(SWEPT) };
+  static float x[POINTS], z[POINTS], results[OUTPUTS][POINTS];
+  choose_points(x, z);
+  void *outputs[OUTPUTS];
+  for (int i = 0; i < OUTPUTS; i++) outputs[i] = results[i];
+  Pass pass = {.entry = TFCC_PREDICT,
+               .rows = &(Rows){ROWS, (const void *[]){x, z}},
+               .end = ROWS,
+               .batch_size = ROWS,
+               .settings = (TfccSetting[TFCC_FIRST_OPTION]){{0}},
+               .outputs = outputs};
+  Error error;
+  cr_assert(device->run(device, &pass, &error), "%s", error.message);
+  for (int i = 0; i < OUTPUTS; i++) judge(i / 2, i % 2, x, z, results[i], label);
+}

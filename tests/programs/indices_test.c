@@ -1,0 +1,46 @@
+// An index that the model computes is checked as the program runs.
+#include "tests/support/sandbox.h"
+
+TestSuite(indices, IN_SANDBOX);
+
+Test(indices, one_out_of_range_stops_a_prediction) {
+  compile_model("m", "model m(site: i32, shift: i32) {\n"
+                     "  array([10.0, 20.0, 30.0, 40.0, 50.0, 60.0])[site * 3 + shift]\n}\n");
+  write_text("good.csv", "site,shift\n0,1\n1,2\n-1,0\n");
+  write_text("bad.csv", "site,shift\n0,1\n9,0\n");
+  cr_assert_str_eq(must_run("./m predict --data good.csv"), "output\n20\n60\n40\n");
+  Outcome refused = run_command("./m predict --data bad.csv --to p.csv");
+  assert_failure(refused, 1, "an index at m.model:2:3 is out of range: it must be from -6 to 5");
+  cr_assert_not(path_exists("p.csv"));
+}
+
+Test(indices, one_inside_a_scan_stops_training) {
+  compile_model("m", "def hop(place, step, table) { [place + step, table[place + step]] }\n"
+                     "model m(steps: i32[2]) {\n"
+                     "  param table = ones([4])\n"
+                     "  sum(scan(hop(table = table), 0, steps)[1])\n}\n"
+                     "train {\n  loss = mse\n  optimizer = sgd()\n}\n");
+  write_text("good.csv", "a,b,y\n1,2,5\n0,3,1\n");
+  write_text("bad.csv", "a,b,y\n1,2,5\n2,2,1\n");
+  must_run("./m --data good.csv --out good && ./m --data good.csv --out good --epochs 2");
+  assert_failure(run_command("./m --data bad.csv --out bad"), 1, "m.model:1:46 is out of range");
+  cr_assert_not(path_exists("bad/weights.safetensors"));
+}
+
+Test(indices, a_computed_label_is_one_too) {
+  compile_model("m", "model m(x: f32[1]) { dense(x, 3) }\n"
+                     "train {\n  loss = sparse_categorical_crossentropy(from_logits = true)\n"
+                     "  optimizer = sgd()\n  target = int(2 * x[0])\n}\n");
+  write_text("x.csv", "x\n0.5\n1.5\n");
+  assert_failure(run_command("./m --data x.csv"), 1, "it must be from 0 to 2");
+}
+
+Test(indices, those_that_cannot_miss_cost_nothing) {
+  write_text("m.model",
+             "model m(x: f32[8, 8, 1], i: i32) {\n"
+             "  y = x |> random_crop(5, 5) |> random_zoom(0.1) |> resizing(9, 9) |> ravel()\n"
+             "  dense(y[[argmax(y), clip(i, 0, 80), i % 81]], 1)\n}\n"
+             "train {\n  loss = mse\n  optimizer = sgd()\n}\n");
+  must_run("! tfcc m.model --emit ir | grep 'out of range'");
+  must_run("sed -i 's/80/81/' m.model && tfcc m.model --emit ir | grep 'out of range'");
+}
