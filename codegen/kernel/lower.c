@@ -180,7 +180,7 @@ static void lower_group(Lowering *lowering, int64_t usual_rows) {
   for (int i = 0; i < group->writes.count; i++) totalled |= group->writes.items[i].totalled;
   if (group->batched) add_rows(lowering, AXIS_OUTPUT, usual_rows);
   Cell cell = add_cells(lowering, group->shape, totalled);
-  if (group->anchor) {
+  if (group->core) {
     const Expr *term = anchor_term(lowering, &cell, usual_rows);
     kernel->term = term->type == SCALAR_BOOL ? expr_cast(kernel->pool, term, SCALAR_I32) : term;
     kernel->reduced = expr_register(kernel->pool, "reduced",

@@ -135,7 +135,7 @@ static double squared(double x) {
 #define X(name, text, value, derivative, absolute)                                                 \
   static double reference_##name(double x, double z, bool derives) {                               \
     (void)z;                                                                                       \
-    return derives ? (derivative) : (value);                                                       \
+    return (double[]){value, derivative}[derives];                                                 \
   }
 FUNCTIONS(X)
 #undef X

@@ -62,8 +62,8 @@ static const char *const LINES[] = {
     "x = x <+|*|-> <kept|mean(kept)|batch_mean(x) / 2|dense(kept, shape(x)[-1])>",
     "x = tanh(x @ transpose(<x|kept>) / 8)",
     "x = x * dense(embedding(word, 7, $), shape(x)[-1])",
-    "x = <x[word % len(x)]|take(x, word % shape(x)[-1], -1)|take(x, (word + iota([$])) % len(x), "
-    "0)>",
+    "x = <x[word % len(x)]|take(x, word % shape(x)[-1], -1)>",
+    "x = take(x, (word + iota([$])) % len(x), 0)",
     "x = segment_sum(x, (iota([len(x)]) + word) % 3, 3)",
     "x = x + grad(mean(sin(x)), x)",
     "x = tanh(grad(mean(sin(x)), given) * 4)",
