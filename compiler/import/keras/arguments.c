@@ -327,9 +327,9 @@ const char *spell_step(const Keras *keras) {
   return keras->resumes ? "step + saved_steps" : "step";
 }
 
-const char *with_name(Arena *arena, const char *function, const char *name) {
-  if (!strchr(function, '(')) return arena_format(arena, "%s(name = \"%s\")", function, name);
-  return arena_format(arena, "%.*s, name = \"%s\")", (int)strlen(function) - 1, function, name);
+const char *with_named(Arena *arena, const char *function, const char *key, const char *value) {
+  if (!strchr(function, '(')) return arena_format(arena, "%s(%s = %s)", function, key, value);
+  return arena_format(arena, "%.*s, %s = %s)", (int)strlen(function) - 1, function, key, value);
 }
 
 const char *spell_function(const Phrase *around, const char *library_file, const json_t *value) {

@@ -41,8 +41,8 @@ const char *spell_function(const Phrase *around, const char *library_file, const
 
 // The count of steps, which goes on from the saved one.
 const char *spell_step(const Keras *keras);
-// A function that waits for its first argument, with a `name` added.
-const char *with_name(Arena *arena, const char *function, const char *name);
+// A function that waits for its first argument, with one more of the others.
+const char *with_named(Arena *arena, const char *function, const char *key, const char *value);
 
 // Adds a def that the library lacks to the model file, once, and returns its name.
 const char *helper_def(Keras *keras, Helper helper);

@@ -343,7 +343,9 @@ static const char *common_arguments(const Keras *keras, const KerasCall *call, b
   Arena *arena = keras->arena;
   const KerasLayer *layer = call->layer;
   const char *text = "";
-  if (has_weights || !is_made_up(arena, layer))
+  // A layer that is called twice goes on with its draws, where two layers of one seed share theirs.
+  bool is_seeded = json_is_integer(json_object_get(layer->config, "seed"));
+  if (has_weights || is_seeded || !is_made_up(arena, layer))
     text = arena_format(arena, "name = %s", quoted(arena, layer->scope));
   if (has_weights && layer->is_frozen) text = with_argument(arena, text, "trainable = false");
   // Keras 3 long saved a layer's default of false, which fit() then overrode.

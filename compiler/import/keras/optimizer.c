@@ -77,7 +77,7 @@ const char *spell_optimizer(Keras *keras) {
     optimizer = copy;
   }
   const char *text = spell_function(&phrase, "optimizers.model", optimizer);
-  if (keras->resumes) return with_name(keras->arena, text, SCOPE);
+  if (keras->resumes) return with_named(keras->arena, text, "name", quoted(keras->arena, SCOPE));
   return strchr(text, '(') ? text : arena_format(keras->arena, "%s()", text);
 }
 

@@ -120,6 +120,23 @@ static bool means_binary_accuracy(const Keras *keras, int output) {
                   "binary_crossentropy BinaryCrossentropy");
 }
 
+// Keras parts two classes at 0.5 even where the loss takes the output as logits.
+static const char *with_threshold(const Keras *keras, const char *metric, const char *stem,
+                                  int output) {
+  const json_t *loss = loss_of(keras, output);
+  const char *name =
+      snake_case(keras->arena, json_is_string(loss) ? json_string_value(loss) : class_of(loss));
+  bool takes_logits =
+      is_among(name, "hinge squared_hinge") ||
+      (strstr(name, "binary") && json_is_true(json_object_get(config_of(loss), "from_logits")));
+  if (!takes_logits || strstr(metric, "threshold") || strstr(metric, "top_k")) return metric;
+  if (is_among(stem, "precision recall"))
+    return with_named(keras->arena, metric, "thresholds", "0.5");
+  return is_among(stem, "accuracy binary_accuracy")
+             ? with_named(keras->arena, metric, "threshold", "0.5")
+             : metric;
+}
+
 static const char *spell_metric(const Phrase *around, const json_t *metric, int output) {
   Keras *keras = around->keras;
   Arena *arena = keras->arena;
@@ -131,15 +148,19 @@ static const char *spell_metric(const Phrase *around, const json_t *metric, int 
   const char *stem = arena_format(arena, "%.*s", (int)strcspn(text, "("), text);
   bool is_changed = strcmp(text, "accuracy") == 0 && means_binary_accuracy(keras, output);
   if (is_changed) text = "binary_accuracy";
+  text = with_threshold(keras, text, stem, output);
   // Keras 3 masks only the metrics that are means.
   bool is_mean = !is_among(stem, "root_mean_squared_error r2_score precision recall f1_score "
                                  "fbeta_score auc mean_iou");
   if (output_mask(keras, output) && (is_mean || keras->is_version2)) {
     if (!is_mean) import_refuse(keras->import, phrase.place, "it cannot leave out padded steps");
-    text = arena_format(arena, "masked_metric(metric = %s)", text);
+    const Declaration *def = signature_of(keras, stem);
+    text = arena_format(arena, "masked_metric(metric = %s, better = \"%s\")", text,
+                        def && has_parameter(def, "better") ? "higher" : "lower");
     is_changed = true;
   }
-  return name || is_changed ? with_name(arena, text, name ? name : stem) : text;
+  return name || is_changed ? with_named(arena, text, "name", quoted(arena, name ? name : stem))
+                            : text;
 }
 
 static const char *spell_metrics(const Phrase *phrase, int output) {
