@@ -79,6 +79,12 @@ static const char *mode_of(const Lowering *lowering, const char *monitor) {
   Evaluator *evaluator = lowering->evaluator;
   const char *name = strncmp(monitor, "val_", 4) == 0 ? monitor + 4 : monitor;
   const Function *metric = table_find(&lowering->metrics, name, strlen(name));
+  for (int i = 0; i < evaluator->added_metrics.count; i++)
+    if (strcmp(evaluator->added_metrics.items[i].name, name) == 0)
+      fail(evaluator,
+           "`add_metric` does not say whether a higher or a lower `%s` is better\n"
+           "help: add `mode = \"max\"` or `mode = \"min\"` here",
+           name);
   if (!metric) return "min";
   Value better = waiting_argument(evaluator, metric, "better");
   if (values_equal(evaluator, better, string_value("higher"))) return "max";

@@ -91,3 +91,9 @@ Test(import_keras_training, a_term_that_is_code_leaves_a_model_that_only_predict
   assert_contains(source, "# Note: layer code (Lambda): it holds Python code");
   assert_contains(source, "\n# train {\n");
 }
+
+Test(import_keras_training, an_added_metric_is_watched_only_with_a_mode) {
+  import("terms_2_15");
+  must_run("sed -i '/^train {/a early_stopping = early_stopping(monitor = \"spread\")' net.model");
+  assert_failure(run_command("tfcc check net.model"), 1, "a higher or a lower `spread`");
+}

@@ -48,3 +48,11 @@ Test(training_extremes, weights_without_a_gradient_stay_finite) {
     cr_assert(isfinite(event_number(log, "epoch", -1, "loss")));
   }
 }
+
+Test(training_extremes, a_variance_beyond_f32_stops_the_run) {
+  write_text("net.model", "model net(x: f32[1]) { x |> normalization() |> dense(1) }\n"
+                          "train {\n  loss = mse\n  optimizer = sgd()\n}\n");
+  must_run(
+      "printf 'mass,y\\n1e30,1\\n3e30,2\\n' >rows.csv && tfcc net.model --cpu native --gpu none");
+  cr_assert_neq(run_command("./net --data rows.csv").status, 0);
+}
