@@ -59,14 +59,14 @@ static TfccSize size_of(const Dimension *dimension) {
                              : (TfccSize){.fixed = dimension->fixed};
 }
 
-static TfccProduct *product_of_sizes(Arena *arena, const Layouts *layouts) {
+static TfccMatmul *matmul_of_sizes(Arena *arena, const Layouts *layouts) {
   const Dimension *dimensions = layouts->dimensions;
-  TfccProduct *product = NEW(arena, TfccProduct);
-  *product = (TfccProduct){.count = size_of(&dimensions[COUNT]),
-                           .m = size_of(&dimensions[M]),
-                           .n = size_of(&dimensions[N]),
-                           .k = size_of(&dimensions[K])};
-  return product;
+  TfccMatmul *matmul = NEW(arena, TfccMatmul);
+  *matmul = (TfccMatmul){.count = size_of(&dimensions[COUNT]),
+                         .m = size_of(&dimensions[M]),
+                         .n = size_of(&dimensions[N]),
+                         .k = size_of(&dimensions[K])};
+  return matmul;
 }
 
 static bool is_single(const Dimension *dimension) {
@@ -95,33 +95,33 @@ static bool describe(const Kernel *kernel, const Layouts *layouts, int matrix, i
   return result->pitch && start->op == EXPR_CONSTANT && expr_is(access->operands[1], true);
 }
 
-const TfccProduct *blas_product(const Kernel *kernel) {
+const TfccMatmul *blas_matmul(const Kernel *kernel) {
   if (!kernel_is_contraction(kernel) || kernel->writes.count != 1 ||
       kernel->writes.items[0].value != kernel->reduced)
     return NULL;
   for (int left = 0; left < 2; left++) {
     Layouts layouts = find_layouts(kernel, left);
-    TfccProduct *product = product_of_sizes(kernel->pool->arena, &layouts);
-    if (layouts.is_even && describe(kernel, &layouts, A, M, K, &product->a) &&
-        describe(kernel, &layouts, B, K, N, &product->b) &&
-        describe(kernel, &layouts, C, M, N, &product->c))
-      return product;
+    TfccMatmul *matmul = matmul_of_sizes(kernel->pool->arena, &layouts);
+    if (layouts.is_even && describe(kernel, &layouts, A, M, K, &matmul->a) &&
+        describe(kernel, &layouts, B, K, N, &matmul->b) &&
+        describe(kernel, &layouts, C, M, N, &matmul->c))
+      return matmul;
   }
   return NULL;
 }
 
-const TfccProduct *blas_sizes(const Kernel *kernel) {
+const TfccMatmul *blas_sizes(const Kernel *kernel) {
   if (!kernel_is_contraction(kernel)) return NULL;
   Layouts layouts = find_layouts(kernel, 0);
-  return product_of_sizes(kernel->pool->arena, &layouts);
+  return matmul_of_sizes(kernel->pool->arena, &layouts);
 }
 
-const char *blas_product_text(Arena *arena, const TfccProduct *product) {
-  if (!product) return "NULL";
+const char *blas_matmul_text(Arena *arena, const TfccMatmul *matmul) {
+  if (!matmul) return "NULL";
   Text text = {.arena = arena};
-  text_add(&text, "&(const TfccProduct){");
-  const TfccSize sizes[] = {product->count, product->m, product->n, product->k};
-  const TfccMatrix matrices[] = {product->a, product->b, product->c};
+  text_add(&text, "&(const TfccMatmul){");
+  const TfccSize sizes[] = {matmul->count, matmul->m, matmul->n, matmul->k};
+  const TfccMatrix matrices[] = {matmul->a, matmul->b, matmul->c};
   for (int i = 0; i < COUNT_OF(sizes); i++)
     text_add(&text, "{%" PRId64 ", %" PRId64 "}, ", sizes[i].fixed, sizes[i].per_row);
   for (const TfccMatrix *x = matrices; x < matrices + MATRICES; x++)

@@ -5,8 +5,8 @@
 #include "runtime/program.h"
 
 // NULL unless the kernel only stores a product, and each of its matrices has evenly spaced lines.
-const TfccProduct *blas_product(const Kernel *kernel);
+const TfccMatmul *blas_matmul(const Kernel *kernel);
 // The sizes of any contraction, as if its operands were gathered into dense matrices, or NULL.
-const TfccProduct *blas_sizes(const Kernel *kernel);
+const TfccMatmul *blas_sizes(const Kernel *kernel);
 // A C expression for the address of a copy, or for NULL.
-const char *blas_product_text(Arena *arena, const TfccProduct *product);
+const char *blas_matmul_text(Arena *arena, const TfccMatmul *matmul);

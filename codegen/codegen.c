@@ -3,7 +3,7 @@
 #include "codegen/cpu/cpu.h"
 #include "codegen/cuda/cuda.h"
 #include "codegen/switches.h"
-#include "ir/passes/print.h"
+#include "ir/graph/print.h"
 
 #include <string.h>
 
@@ -11,7 +11,7 @@ typedef LIST(CpuTarget) CpuTargetList;
 
 // A library takes plain matrices, and fuses nothing.
 static void tune_for_blas(Tuning *tuning) {
-  tuning->bare_products = true;
+  tuning->bare_matmuls = true;
   tuning->panel = 0;
   tuning->spread_strides = tuning->skip_zeros = tuning->fuse_totals = false;
 }
@@ -64,7 +64,7 @@ const char *codegen_generate(const Module *module, const CodegenOptions *options
   }
   text_add(&tables.members, "},\n");
   problem = cuda_start(&gpu, module);
-  if (gpu.jobs) cuda_add_twins(&gpu, &code, cpus.items[cpus.count - 1].processor);
+  if (gpu.jobs) cuda_add_references(&gpu, &code, cpus.items[cpus.count - 1].processor);
   cpu_add_objects(&tables, &code);
   if (gpu.jobs) problem = cuda_finish(&tables, &gpu);
   generated->without_gpus = problem;

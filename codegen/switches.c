@@ -10,14 +10,22 @@ static const struct {
   const char *name;
   size_t offset, size; // of the member of Tuning that becomes zero
 } switches[] = {
-    SWITCH("vectors", lanes),         SWITCH("tiles", register_tiles),
-    SWITCH("panels", panel),          SWITCH("padding", spread_strides),
-    SWITCH("chunks", chunk_bytes),    SWITCH("slots", most_slots),
-    SWITCH("winograd", winograd),     SWITCH("skip-zeros", skip_zeros),
-    SWITCH("totals", fuse_totals),    SWITCH("repeats", repeat_short_steps),
-    SWITCH("passes", sums_in_passes), SWITCH("bands", row_bands),
-    SWITCH("prefetch", prefetch),     SWITCH("gpu-direct", direct_products),
-    SWITCH("gpu-split", split_sums),  SWITCH("gpu-joining", joined_launches),
+    SWITCH("vectors", lanes),
+    SWITCH("tiles", register_tiles),
+    SWITCH("panels", panel),
+    SWITCH("padding", spread_strides),
+    SWITCH("chunks", microbatch_bytes),
+    SWITCH("slots", most_partials),
+    SWITCH("winograd", winograd),
+    SWITCH("skip-zeros", skip_zeros),
+    SWITCH("totals", fuse_totals),
+    SWITCH("repeats", replicate_short_steps),
+    SWITCH("passes", sums_in_passes),
+    SWITCH("bands", row_bands),
+    SWITCH("prefetch", prefetch),
+    SWITCH("gpu-direct", direct_matmuls),
+    SWITCH("gpu-split", split_sums),
+    SWITCH("gpu-joining", joined_launches),
 };
 
 const char *optimisation_name(int index) {

@@ -6,14 +6,7 @@
 
 // The tables pass these on as numbers.
 #define SAME(ours, theirs) _Static_assert((int)(ours) == (int)(theirs), #ours " is not " #theirs)
-SAME(TYPE_U8, TFCC_U8);
-SAME(ROLE_FAULT, TFCC_FAULT);
-SAME(SCORES_LOGITS, TFCC_LOGITS);
 SAME(ENTRY_FIRST_PREPARATION, TFCC_FIRST_PREPARATION);
-SAME(SETTING_FIRST_OPTION, TFCC_FIRST_OPTION);
-SAME(SPACE_SCRATCH, TFCC_SPACE_SCRATCH);
-SAME(STEP_ALL_REDUCE, TFCC_STEP_ALL_REDUCE);
-SAME(MAX_SCAN_DEPTH, TFCC_MAX_SCAN_DEPTH);
 
 // C has no empty arrays, so an empty one gets a zeroed item.
 static void open_array(Text *text, const char *member, const char *type, int count) {
@@ -25,7 +18,7 @@ static void open_array(Text *text, const char *member, const char *type, int cou
 static void add_tensor(Text *text, const char *name, const Node *node) {
   text_add(text, "\n  {{");
   text_add_c_string(text, name);
-  text_add(text, ", %d, %d, {", node->type, node->shape->rank);
+  text_add(text, ", %d, %d, {", type_storage(node->type), node->shape->rank);
   for (int axis = 0; axis < node->shape->rank; axis++)
     text_add(text, "%" PRId64 ", ", node->shape->extents[axis]);
   text_add(text, "%s}}, ", node->shape->rank ? "" : "0");
@@ -37,7 +30,7 @@ static void add_column(Text *text, const Column *column) {
            column->is_probability, column->ranges.count);
   open_array(text, "ranges", "TfccIndexRange", column->ranges.count);
   for (int i = 0; i < column->ranges.count; i++) {
-    const IndexRange *range = &column->ranges.items[i];
+    const TfccIndexRange *range = &column->ranges.items[i];
     text_add(text, "{%" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRId64 "},", range->first,
              range->count, range->low, range->end);
   }
@@ -86,22 +79,22 @@ const char *tables_embed(Tables *tables, const void *bytes, size_t size) {
 
 // ---- Plans ----
 
-// A merge steps through the slots itself.
-static void add_address(Text *text, const Buffer *buffer, bool in_chunk) {
+// A merge steps through the partial accumulators itself.
+static void add_address(Text *text, const Buffer *buffer, bool in_microbatch) {
   if (!buffer) {
     text_add(text, "{0},");
     return;
   }
   int64_t stride = buffer->stride * type_bytes(buffer->node->type);
   text_add(text, "{%d, %" PRId64 ", %" PRId64 ", %" PRId64 ", %d},", buffer->space, buffer->offset,
-           buffer->space == SPACE_ROWS ? stride : 0, buffer->slots && in_chunk ? stride : 0,
+           buffer->space == SPACE_ROWS ? stride : 0, buffer->partials && in_microbatch ? stride : 0,
            buffer->is_private);
 }
 
 static void add_addresses(Text *text, const char *member, const Buffer *const *buffers, int count,
-                          bool in_chunk) {
+                          bool in_microbatch) {
   open_array(text, member, "TfccAddress", count);
-  for (int i = 0; i < count; i++) add_address(text, buffers[i], in_chunk);
+  for (int i = 0; i < count; i++) add_address(text, buffers[i], in_microbatch);
   text_add(text, "},");
 }
 
@@ -116,14 +109,14 @@ void tables_add_kernel(Text *text, const Step *step, const Buffer *const *argume
 
 static void add_step(Text *text, const Step *step) {
   text_add(text, "\n  {.kind = %d, .inside = %d, ", step->kind, step->inside);
-  if (step->repeated) text_add(text, ".repeated = true, ");
+  if (step->replicated) text_add(text, ".replicated = true, ");
   switch (step->kind) {
   case STEP_KERNEL: break;
-  case STEP_CHUNKS:
-    text_add(text, ".chunk_rows = %" PRId64 ", .slots = %" PRId64 ", ", step->chunk_rows,
-             step->slots);
+  case STEP_MICROBATCHES:
+    text_add(text, ".microbatch_rows = %" PRId64 ", .partials = %" PRId64 ", ",
+             step->microbatch_rows, step->partials);
     break;
-  case STEP_LOOP: text_add(text, ".turns = %" PRId64 ", ", step->loop->turns); break;
+  case STEP_LOOP: text_add(text, ".trip_count = %" PRId64 ", ", step->loop->trip_count); break;
   case STEP_ALL_REDUCE:
     text_add(text, ".floats = %" PRId64 ", .address = ", step->buffer->layout.size);
     add_address(text, step->buffer, false);
@@ -156,9 +149,9 @@ void tables_add_plan(Tables *tables, Text *text, const Plan *plan, StepWriter *w
     const EntryPlan *entry = &plan->entries[e];
     text_add(text,
              "\n {.work_bytes = %" PRId64 ", .row_bytes = %" PRId64 ", .scratch_bytes = %" PRId64
-             ", .step_count = %d, .lasting_steps = %d, .repeat_rows = %" PRId64 ",",
+             ", .step_count = %d, .invariant_steps = %d, .replicate_rows = %" PRId64 ",",
              entry->work_bytes, entry->row_bytes, entry->scratch_bytes, entry->steps.count,
-             entry->lasting_steps, entry->repeat_rows);
+             entry->invariant_steps, entry->replicate_rows);
     add_addresses(text, "columns", (const Buffer *const *)entry->columns, module->columns.count,
                   false);
     add_addresses(text, "outputs", (const Buffer *const *)entry->outputs,

@@ -10,7 +10,7 @@
 
 static const struct {
   const char *name;
-  Command *run;
+  Subcommand *run;
 } subcommands[] = {
     {"doctor", command_doctor},
     {"check", command_check},

@@ -2,25 +2,25 @@
 // tables beside the kernels that it generated; the runtime knows nothing else about a model.
 #pragma once
 
+#include "runtime/numbers.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-enum { TFCC_MAX_RANK = 16, TFCC_MAX_SCAN_DEPTH = 4 };
+enum { TFCC_MAX_RANK = 16, MAX_SCAN_DEPTH = 4 };
 
 // ---- What the model is ----
-
-typedef enum { TFCC_F32, TFCC_I32, TFCC_U8 } TfccType;
 
 // The shape is that of one example, or of a whole variable.
 typedef struct {
   const char *name;
-  TfccType type;
+  NumberType type;
   int rank;
   int64_t shape[TFCC_MAX_RANK];
 } TfccTensor;
 
-// In every row, so many cells from `first` on are indices, and must lie in [low, end).
+// In every row, so many elements from `first` on are indices, and must lie in [low, end).
 typedef struct {
   int64_t first, count, low, end;
 } TfccIndexRange;
@@ -35,11 +35,11 @@ typedef struct {
 } TfccColumn;
 
 typedef enum {
-  TFCC_PARAMETER, // in the weights file
-  TFCC_STATE,     // in the weights file, but not trained
-  TFCC_OPTIMIZER, // in checkpoints only
-  TFCC_TOTAL,     // a running sum, zeroed before each pass over the data
-  TFCC_FAULT,     // counts the indices that were out of range, and is named by its message
+  ROLE_PARAMETER, // in the weights file
+  ROLE_STATE,     // in the weights file, but not trained
+  ROLE_OPTIMIZER, // in checkpoints only
+  ROLE_TOTAL,     // a running sum, zeroed before each pass over the data
+  ROLE_FAULT,     // counts the indices that were out of range, and is named by its message
 } TfccRole;
 
 typedef struct {
@@ -49,7 +49,7 @@ typedef struct {
 
 // What an output says of its target's classes, if the target holds any. A lone probability parts
 // two classes at 0.5, and a lone logit at 0.
-typedef enum { TFCC_NO_SCORES, TFCC_PROBABILITIES, TFCC_LOGITS } TfccScores;
+typedef enum { SCORES_NONE, SCORES_PROBABILITIES, SCORES_LOGITS } TfccScores;
 
 typedef struct {
   TfccTensor tensor;
@@ -119,15 +119,15 @@ typedef struct {
   TfccWatch early_stopping, plateau;
 } TfccTraining;
 
-// Run-time numbers, as kernels read them. Option i is TFCC_FIRST_OPTION + i.
+// Run-time numbers, as kernels read them. Option i is SETTING_FIRST_OPTION + i.
 typedef enum {
-  TFCC_SEED,
-  TFCC_STEP,
-  TFCC_EPOCH,
-  TFCC_STEPS_PER_EPOCH,
-  TFCC_BATCH_ROWS, // of all ranks together
-  TFCC_RATE_SCALE, // this and the options are f32
-  TFCC_FIRST_OPTION,
+  SETTING_SEED,
+  SETTING_STEP,
+  SETTING_EPOCH,
+  SETTING_STEPS_PER_EPOCH,
+  SETTING_BATCH_ROWS, // of all ranks together
+  SETTING_RATE_SCALE, // this and the options are f32
+  SETTING_FIRST_OPTION,
 } TfccSettingIndex;
 
 typedef union {
@@ -153,29 +153,31 @@ typedef struct {
 // past its end, since vector loads do not stop at a tensor's last element.
 enum { TFCC_SLACK_BYTES = 256, TFCC_CAPACITY_MULTIPLE = 16 };
 typedef enum {
-  TFCC_SPACE_VARIABLES,
-  TFCC_SPACE_CONSTANTS,
-  TFCC_SPACE_WORK,    // work_bytes
-  TFCC_SPACE_ROWS,    // row_bytes * capacity, the most rows rounded up to TFCC_CAPACITY_MULTIPLE
-  TFCC_SPACE_SCRATCH, // scratch_bytes for each thread
+  SPACE_VARIABLES,
+  SPACE_CONSTANTS,
+  SPACE_WORK,    // work_bytes
+  SPACE_ROWS,    // row_bytes * capacity, the most rows rounded up to TFCC_CAPACITY_MULTIPLE
+  SPACE_SCRATCH, // scratch_bytes for each thread
 } TfccSpace;
 
 // A kernel's argument is
-//   space + offset * (space is ROWS ? capacity : 1) + first row * row_stride + slot * slot_stride
-// all in bytes. The first row and the slot are those of the chunk, and 0 outside one.
+//   space + offset * (space is ROWS ? capacity : 1) + first row * row_stride + partial accumulator
+//   * partial_stride
+// all in bytes. The first row and the partial accumulator are those of the micro-batch, and 0
+// outside one.
 typedef struct {
   TfccSpace space;
-  int64_t offset, row_stride, slot_stride;
-  bool is_private; // while steps are repeated, it lies in the thread's own copy of the space
+  int64_t offset, row_stride, partial_stride;
+  bool is_private; // while steps are replicated, it lies in the thread's own copy of the space
 } TfccAddress;
 
 typedef struct {
   const TfccSetting *settings;
-  int64_t rows;                      // of the chunk, or of this rank's batch outside one
+  int64_t rows;                      // of the micro-batch, or of this rank's batch outside one
   int64_t first_row;                 // the place of the first of them, for random numbers
   int64_t first_task, end_task;      // the share of the kernel to do
-  int64_t accumulate;                // 0 in the first chunk of a slot, else 1
-  int64_t turn[TFCC_MAX_SCAN_DEPTH]; // of each enclosing loop, counted up from 0
+  int64_t accumulate;                // 0 in the first micro-batch of a partial accumulator, else 1
+  int64_t iteration[MAX_SCAN_DEPTH]; // of each enclosing loop, counted up from 0
 } TfccCall;
 
 typedef void TfccFunction(const TfccCall *call, void *const *arguments);
@@ -198,7 +200,7 @@ typedef struct {
 typedef struct {
   TfccSize count, m, n, k;
   TfccMatrix a, b, c;
-} TfccProduct;
+} TfccMatmul;
 
 // A kernel has tasks * (rows_per_task ? ceil(rows / rows_per_task) : 1) tasks. They write apart,
 // and how they are shared among threads changes no bit of the result.
@@ -209,26 +211,26 @@ typedef struct {
   int argument_count;
   int64_t tasks, rows_per_task;
   double flops, flops_per_row;
-  const TfccProduct *product; // if not NULL, BLAS does the kernel's work
-  const TfccProduct *sizes;   // of the product that it holds, for a whole batch, or NULL
+  const TfccMatmul *matmul; // if not NULL, BLAS does the kernel's work
+  const TfccMatmul *sizes;  // of the product that it holds, for a whole batch, or NULL
 } TfccKernel;
 
 // How much of an argument a kernel may touch.
 typedef struct {
-  TfccType type;
+  NumberType type;
   TfccSize bytes;
   bool written;
 } TfccExtent;
 
 // One kernel in a GPU's launch. The launch gives it
-//   blocks * (row_cells ? ceil(rows * row_cells / block_cells) : 1)
+//   blocks * (row_elements ? ceil(rows * row_elements / block_elements) : 1)
 // blocks of its own. With none, it follows the stage before it in that one's blocks.
 typedef struct {
   const char *name;
   double flops, flops_per_row;
-  int64_t blocks, row_cells, block_cells;
+  int64_t blocks, row_elements, block_elements;
   // For `compare`, or NULL: the same work for the CPU, and the extents of its arguments.
-  const TfccKernel *twin;
+  const TfccKernel *reference;
   const TfccExtent *extents;
 } TfccStage;
 
@@ -244,29 +246,31 @@ typedef struct {
 
 typedef enum {
   // All threads share its tasks, in contiguous ranges. With one task it is the first thread's.
-  TFCC_STEP_KERNEL,
-  // The batch is cut into chunks of `chunk_rows`, and each goes through the steps inside, which
-  // are kernels and loops of kernels. With n chunks there are s = min(n, slots) slots; slot i takes
-  // chunks
-  // [i * n / s, (i + 1) * n / s) in order. `slots` is 0 if no kernel sums over the batch.
-  TFCC_STEP_CHUNKS,
-  // The steps inside run `turns` times.
-  TFCC_STEP_LOOP,
+  STEP_KERNEL,
+  // The batch is cut into micro-batches of `microbatch_rows`, and each goes through the steps
+  // inside, which
+  // are kernels and loops of kernels. With n micro-batches there are s = min(n, partial
+  // accumulators) partial accumulators; partial accumulator i takes
+  // micro-batches
+  // [i * n / s, (i + 1) * n / s) in order. `partials` is 0 if no kernel sums over the batch.
+  STEP_MICROBATCHES,
+  // The steps inside run `trip_count` times.
+  STEP_LOOP,
   // `floats` values at `address` become their sum over all ranks.
-  TFCC_STEP_ALL_REDUCE,
+  STEP_ALL_REDUCE,
 } TfccStepKind;
 
 // The steps of a plan form a tree, listed with each parent before the `inside` steps below it.
 typedef struct {
   TfccStepKind kind;
-  bool barrier;  // all threads must have finished the earlier steps
-  bool repeated; // every thread runs all of it, in a batch of up to the plan's repeat_rows
-  bool barrier_if_repeating; // stands for `barrier` in such a batch
+  bool barrier;    // all threads must have finished the earlier steps
+  bool replicated; // every thread runs all of it, in a batch of up to the plan's replicate_rows
+  bool barrier_if_replicating; // stands for `barrier` in such a batch
   int inside;
   TfccKernel kernel;
   const TfccLaunch *launch; // on a GPU, where `kernel` has only a name, arguments and a product
-  int64_t chunk_rows, slots;
-  int64_t turns;
+  int64_t microbatch_rows, partials;
+  int64_t trip_count;
   TfccAddress address;
   int64_t floats;
 } TfccStep;
@@ -277,8 +281,8 @@ typedef struct {
   int step_count;
   // The first steps read only variables that the entry leaves alone. Their results stay good until
   // another entry runs or a variable is written.
-  int lasting_steps;
-  int64_t repeat_rows;        // 0 if no step is repeated
+  int invariant_steps;
+  int64_t replicate_rows;     // 0 if no step is replicated
   const TfccAddress *columns; // row_stride is 0 for one that the entry does not read
   const TfccAddress *outputs;
   int64_t work_bytes, row_bytes, scratch_bytes;
@@ -300,7 +304,7 @@ typedef struct {
   const unsigned char *bytes;
 } TfccImage;
 
-// One plan serves all GPUs. It has no chunks, and all its layouts are dense.
+// One plan serves all GPUs. It has no micro-batches, and all its layouts are dense.
 typedef struct {
   TfccTarget target;
   const TfccImage *images; // by rising architecture

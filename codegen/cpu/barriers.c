@@ -14,7 +14,7 @@ typedef struct {
   Arena *arena;
   const EntryPlan *plan;
   const CpuKernel *kernels;
-  bool repeating;
+  bool replicating;
   TouchList pending; // since the last barrier
   bool *barriers;
 } Placer;
@@ -23,7 +23,7 @@ static void add_touches(const Placer *placer, TouchList *touches, const AccessLi
                         Touch like) {
   for (int i = 0; i < accesses->count; i++) {
     like.buffer = accesses->items[i].buffer;
-    if (like.buffer->space != SPACE_SCRATCH && !(placer->repeating && like.buffer->is_private))
+    if (like.buffer->space != SPACE_SCRATCH && !(placer->replicating && like.buffer->is_private))
       PUSH(placer->arena, *touches, like);
   }
 }
@@ -35,7 +35,7 @@ static TouchList touches_of(const Placer *placer, int index) {
     PUSH(placer->arena, touches, (Touch){steps[index].buffer, true, true});
   const CpuKernel *kernel = &placer->kernels[index];
   bool is_single = steps[index].kind == STEP_KERNEL && kernel->tasks == 1 &&
-                   !kernel->rows_per_task && !(placer->repeating && steps[index].repeated);
+                   !kernel->rows_per_task && !(placer->replicating && steps[index].replicated);
   for (int i = index; i <= index + steps[index].inside; i++) {
     if (steps[i].kind != STEP_KERNEL) continue;
     add_touches(placer, &touches, &steps[i].group->reads, (Touch){NULL, false, is_single});
@@ -69,14 +69,15 @@ static void place_among(Placer *placer, int first, int end) {
       place_before(placer, i);
       continue;
     }
-    // The second turn meets what the first left.
-    for (int turn = 0; turn < 2; turn++) place_among(placer, i + 1, i + 1 + steps[i].inside);
+    // The second iteration meets what the first left.
+    for (int iteration = 0; iteration < 2; iteration++)
+      place_among(placer, i + 1, i + 1 + steps[i].inside);
   }
 }
 
 const bool *place_barriers(Arena *arena, const EntryPlan *plan, const CpuKernel *kernels,
-                           bool repeating) {
-  Placer placer = {arena, plan, kernels, repeating,
+                           bool replicating) {
+  Placer placer = {arena, plan, kernels, replicating,
                    .barriers = NEW_ARRAY(arena, bool, plan->steps.count)};
   place_among(&placer, 0, plan->steps.count);
   return placer.barriers;

@@ -5,4 +5,4 @@
 
 // By step, for the kernels of the same steps.
 const bool *place_barriers(Arena *arena, const EntryPlan *plan, const CpuKernel *kernels,
-                           bool repeating);
+                           bool replicating);

@@ -17,7 +17,7 @@ typedef struct {
   const char *function;
   int64_t tasks, rows_per_task;
   LIST(const Buffer *) arguments;
-  const TfccProduct *product, *sizes;
+  const TfccMatmul *matmul, *sizes;
 } CpuKernel;
 
 typedef struct {

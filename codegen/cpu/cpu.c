@@ -6,15 +6,15 @@
 #include <inttypes.h>
 #include <math.h>
 
-static const TfccProduct *kept(Arena *arena, const TfccProduct *product) {
-  return product ? arena_copy(arena, product, sizeof *product) : NULL;
+static const TfccMatmul *kept(Arena *arena, const TfccMatmul *matmul) {
+  return matmul ? arena_copy(arena, matmul, sizeof *matmul) : NULL;
 }
 
-static CpuKernel left_to_blas(Arena *arena, const Kernel *kernel, const TfccProduct *product,
+static CpuKernel left_to_blas(Arena *arena, const Kernel *kernel, const TfccMatmul *matmul,
                               double flops) {
   const double task_flops = 1e6, most_tasks = 64;
   CpuKernel result = {"NULL", (int64_t)fmin(1 + flops / task_flops, most_tasks),
-                      .product = kept(arena, product)};
+                      .matmul = kept(arena, matmul)};
   for (int i = 0; i < kernel->arguments.count; i++)
     PUSH(arena, result.arguments, kernel->arguments.items[i].buffer);
   return result;
@@ -24,13 +24,13 @@ static CpuKernel compile_step(const CpuTarget *target, CpuCode *code, const Step
   Arena *arena = arena_create();
   int64_t rows = target->plan->module->usual_rows;
   const Kernel *kernel = lower_kernel(arena, NULL, step, rows);
-  const TfccProduct *product = target->tuning.bare_products ? blas_product(kernel) : NULL;
+  const TfccMatmul *matmul = target->tuning.bare_matmuls ? blas_matmul(kernel) : NULL;
   double flops = step->group->flops + step->group->flops_per_row * (double)rows;
-  CpuKernel result = product ? left_to_blas(code->arena, kernel, product, flops)
-                             : cpu_code_add(code, kernel, target->processor, &target->tuning);
-  if (step->chunk_rows == 1 && kernel_is_contraction(kernel)) { // it has lost its axis of rows
+  CpuKernel result = matmul ? left_to_blas(code->arena, kernel, matmul, flops)
+                            : cpu_code_add(code, kernel, target->processor, &target->tuning);
+  if (step->microbatch_rows == 1 && kernel_is_contraction(kernel)) { // it has lost its axis of rows
     Step whole = *step;
-    whole.chunk_rows = 0;
+    whole.microbatch_rows = 0;
     kernel = lower_kernel(arena, NULL, &whole, rows);
   }
   result.sizes = kept(code->arena, blas_sizes(kernel));
@@ -54,21 +54,21 @@ void cpu_compile(CpuTarget *target, CpuCode *code) {
 void cpu_add_kernel(Text *text, const Step *step, const CpuKernel *kernel) {
   text_add(text, "{.function = %s, .tasks = %" PRId64 ", .rows_per_task = %" PRId64 ", ",
            kernel->function, kernel->tasks, kernel->rows_per_task);
-  text_add(text, ".product = %s, .sizes = %s, ", blas_product_text(text->arena, kernel->product),
-           blas_product_text(text->arena, kernel->sizes));
+  text_add(text, ".matmul = %s, .sizes = %s, ", blas_matmul_text(text->arena, kernel->matmul),
+           blas_matmul_text(text->arena, kernel->sizes));
   tables_add_kernel(text, step, kernel->arguments.items, kernel->arguments.count);
   text_add(text, "}");
 }
 
 typedef struct {
   const CpuTarget *target;
-  const bool *(*barriers)[2]; // by entry, by whether steps are repeated, and by step
+  const bool *(*barriers)[2]; // by entry, by whether steps are replicated, and by step
 } Steps;
 
 static void write_step(Text *text, int entry, int index, void *context) {
   const Steps *steps = context;
   const Step *step = &steps->target->plan->entries[entry].steps.items[index];
-  text_add(text, ".barrier = %d, .barrier_if_repeating = %d, ", steps->barriers[entry][0][index],
+  text_add(text, ".barrier = %d, .barrier_if_replicating = %d, ", steps->barriers[entry][0][index],
            steps->barriers[entry][1][index]);
   if (step->kind != STEP_KERNEL) return;
   text_add(text, ".kernel = ");
@@ -79,9 +79,9 @@ void cpu_add_target(Tables *tables, const CpuTarget *target) {
   int entries = target->plan->module->entries.count;
   Steps steps = {target, arena_allocate(tables->arena, (size_t)entries, sizeof *steps.barriers)};
   for (int e = 0; e < entries; e++)
-    for (int repeating = 0; repeating < 2; repeating++)
-      steps.barriers[e][repeating] =
-          place_barriers(tables->arena, &target->plan->entries[e], target->kernels[e], repeating);
+    for (int replicating = 0; replicating < 2; replicating++)
+      steps.barriers[e][replicating] =
+          place_barriers(tables->arena, &target->plan->entries[e], target->kernels[e], replicating);
   text_add(&tables->members, "\n{.name = \"%s\", .features = \"%s\",\n", target->processor->name,
            target->processor->needs);
   tables_add_plan(tables, &tables->members, target->plan, write_step, &steps);

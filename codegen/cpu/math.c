@@ -141,8 +141,8 @@ static const Expr *sine_of(Pool *pool, const Expr *call, float phase) {
   const Expr *x = call->operands[0];
   static const float pi_parts[] = {0x1.92p+1F, 0x1.fcp-11F, -0x1.58p-20F, 0x1.10b46p-29F};
   static const float series[] = {-0.166666595F, 0.00833306614F, -0.000198095945F, 2.60576092e-06F};
-  const Expr *turns = add_multiple(pool, expr_f32(pool, phase), (float)M_1_PI, x);
-  const Expr *rounded = with(pool, EXPR_ADD, turns, ROUNDER);
+  const Expr *trip_count = add_multiple(pool, expr_f32(pool, phase), (float)M_1_PI, x);
+  const Expr *rounded = with(pool, EXPR_ADD, trip_count, ROUNDER);
   const Expr *n = with(pool, EXPR_SUBTRACT, with(pool, EXPR_SUBTRACT, rounded, ROUNDER), phase);
   const Expr *r = x;
   for (int i = 0; i < COUNT_OF(pi_parts); i++) r = add_multiple(pool, r, -pi_parts[i], n);

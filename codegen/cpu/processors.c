@@ -83,7 +83,7 @@ Tuning processor_tuning(const Processor *processor) {
                   .sums_in_passes = true,
                   .row_bands = true,
                   .prefetch = true,
-                  .chunk_bytes = 128 << 10,
-                  .most_slots = 64,
-                  .repeat_short_steps = true};
+                  .microbatch_bytes = 128 << 10,
+                  .most_partials = 64,
+                  .replicate_short_steps = true};
 }

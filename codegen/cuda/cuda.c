@@ -13,10 +13,10 @@
 static const char *read_tuning(Arena *arena, const CodegenOptions *options, Tuning *tuning) {
   // There are no lanes: tiles turn and pad their operands on the way, so none is ever copied.
   *tuning = (Tuning){.register_tiles = true,
-                     .direct_products = true,
+                     .direct_matmuls = true,
                      .split_sums = true,
                      .joined_launches = true,
-                     .bare_products = options->blas,
+                     .bare_matmuls = options->blas,
                      .private_bytes = 4096,
                      .across_ranks = true};
   return disable_optimisations(arena, options->disabled, tuning);
@@ -55,7 +55,7 @@ static const char *refuse_architecture(Arena *arena, const Nvrtc *nvrtc, int arc
 const char *cuda_read_options(Arena *arena, const CodegenOptions *options, CudaTarget *target) {
   bool is_named = options->gpus && strcmp(options->gpus, "none") != 0;
   *target = (CudaTarget){.is_required = is_named && strcmp(options->gpus, DEFAULT_GPUS) != 0,
-                         .twins.arena = arena};
+                         .references.arena = arena};
   target->is_wanted = target->is_required || (is_named && !toolkit_is_declined());
   const char *problem = read_tuning(arena, options, &target->tuning);
   return problem || !target->is_required
@@ -93,7 +93,7 @@ const char *cuda_start(CudaTarget *target, const Module *module) {
   return NULL;
 }
 
-void cuda_add_twins(CudaTarget *target, CpuCode *code, const Processor *processor) {
+void cuda_add_references(CudaTarget *target, CpuCode *code, const Processor *processor) {
   const GpuEntry *entry = &target->plan.entries[ENTRY_TRAIN];
   if (!entry->steps.count || !target->plan.plan->module->columns.count)
     entry = &target->plan.entries[ENTRY_PREDICT];
@@ -102,9 +102,9 @@ void cuda_add_twins(CudaTarget *target, CpuCode *code, const Processor *processo
     for (int k = 0; k < entry->steps.items[i]->stages.count; k++) {
       const Kernel *kernel = entry->steps.items[i]->stages.items[k].whole;
       if (!kernel) continue;
-      CpuKernel twin = cpu_code_add(code, kernel, processor, &plain);
-      *table_place(&target->twins, (const void *)&kernel, sizeof kernel) =
-          arena_copy(code->arena, &twin, sizeof twin);
+      CpuKernel reference = cpu_code_add(code, kernel, processor, &plain);
+      *table_place(&target->references, (const void *)&kernel, sizeof kernel) =
+          arena_copy(code->arena, &reference, sizeof reference);
     }
   }
 }
@@ -142,14 +142,14 @@ static void add_bytes(Text *text, const Buffer *buffer) {
            buffer->layout.size * type_bytes(buffer->node->type));
 }
 
-static void add_twin(Text *text, const LaunchStage *stage, const CpuKernel *twin) {
-  text_add(text, ", .twin = &(const TfccKernel)");
-  cpu_add_kernel(text, stage->step, twin);
+static void add_reference(Text *text, const LaunchStage *stage, const CpuKernel *reference) {
+  text_add(text, ", .reference = &(const TfccKernel)");
+  cpu_add_kernel(text, stage->step, reference);
   text_add(text, ", .extents = (const TfccExtent[]){");
   for (int i = 0; i < stage->whole->arguments.count; i++) {
-    const Argument *argument = &stage->whole->arguments.items[i];
+    const KernelArgument *argument = &stage->whole->arguments.items[i];
     Type type = argument->buffer->node->type;
-    text_add(text, "{%d, ", type == TYPE_BOOL ? TYPE_U8 : type);
+    text_add(text, "{%d, ", type_storage(type));
     add_bytes(text, argument->buffer);
     text_add(text, " %d},", argument->array->written);
   }
@@ -161,10 +161,10 @@ static void add_stage(Text *text, const CudaTarget *target, const LaunchStage *s
   text_add(text, "\n   {");
   text_add_c_string(text, stage->kernel->name);
   text_add(text, ", %g, %g, %" PRId64 ", %" PRId64 ", %" PRId64, stage->flops, stage->flops_per_row,
-           count.blocks, count.row_cells, count.block_cells);
-  const CpuKernel *twin =
-      table_find(&target->twins, (const void *)&stage->whole, sizeof stage->whole);
-  if (twin) add_twin(text, stage, twin);
+           count.blocks, count.row_elements, count.block_elements);
+  const CpuKernel *reference =
+      table_find(&target->references, (const void *)&stage->whole, sizeof stage->whole);
+  if (reference) add_reference(text, stage, reference);
   text_add(text, "},");
 }
 
@@ -172,7 +172,7 @@ static void write_step(Text *text, int entry, int index, void *context) {
   const CudaTarget *target = context;
   const GpuStep *step = target->plan.entries[entry].steps.items[index];
   if (step->kind != STEP_KERNEL) return;
-  text_add(text, ".kernel = {.product = %s, ", blas_product_text(text->arena, step->product));
+  text_add(text, ".kernel = {.matmul = %s, ", blas_matmul_text(text->arena, step->matmul));
   tables_add_kernel(text, step->step, step->arguments.items, step->arguments.count);
   text_add(text, "}, .launch = &(const TfccLaunch){");
   const LaunchCode *codes = launch_codes(&target->source, step);
@@ -200,7 +200,7 @@ static const Plan *plan_of_launches(Arena *arena, const GpuPlan *gpu, bool *uses
     for (int k = 0; k < entry->steps.count; k++) {
       Step step = *entry->steps.items[k]->step;
       step.inside = entry->steps.items[k]->inside;
-      *uses_blas |= entry->steps.items[k]->product != NULL;
+      *uses_blas |= entry->steps.items[k]->matmul != NULL;
       PUSH(arena, plan->entries[i].steps, step);
     }
   }

@@ -15,8 +15,8 @@ typedef struct {
 
   GpuPlan plan;
   CudaSource source;
-  NvrtcJobs *jobs; // NULL unless it has started
-  Table twins;     // CpuKernels, by Kernel
+  NvrtcJobs *jobs;  // NULL unless it has started
+  Table references; // CpuKernels, by Kernel
 } CudaTarget;
 
 // Each returns NULL, or a message. Only the first one's is about wrong usage.
@@ -27,5 +27,5 @@ const char *cuda_start(CudaTarget *target, const Module *module);
 const char *cuda_finish(Tables *tables, CudaTarget *target);
 
 // Compiles the kernels that `compare` checks for a CPU as well.
-void cuda_add_twins(CudaTarget *target, CpuCode *code, const Processor *processor);
+void cuda_add_references(CudaTarget *target, CpuCode *code, const Processor *processor);
 const char *cuda_print(FILE *out, const Module *module, const CodegenOptions *options, Stage stage);

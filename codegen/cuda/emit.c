@@ -12,12 +12,12 @@
 enum { LONGEST_INLINE = 48 };
 
 // Loosest first.
-typedef enum { CONDITIONAL, LOGICAL, COMPARISON, ADDITIVE, MULTIPLICATIVE, PRIMARY } Binding;
+typedef enum { CONDITIONAL, LOGICAL, COMPARISON, ADDITIVE, MULTIPLICATIVE, PRIMARY } Precedence;
 
 typedef struct {
   const char *text;
-  Binding binding;
-} Phrase;
+  Precedence binding;
+} CudaText;
 
 // Loads or stores of one aligned vector.
 typedef struct {
@@ -36,13 +36,14 @@ typedef struct {
   Table used;         // by id: variables that something reads
   Table phrases;      // by id, within one statement
   Table loads;        // Vectors, within one statement
-} Emitter;
+} CudaEmitter;
 
 static void **by_id(Table *table, const Expr *expr) {
   return table_place(table, &expr->id, sizeof expr->id);
 }
 
-__attribute__((format(printf, 2, 3))) static void line(Emitter *emitter, const char *format, ...) {
+__attribute__((format(printf, 2, 3))) static void line(CudaEmitter *emitter, const char *format,
+                                                       ...) {
   va_list arguments;
   va_start(arguments, format);
   text_add(&emitter->text, "%*s%s\n", 2 * emitter->indent, "",
@@ -76,7 +77,7 @@ static const char *type_of(const Expr *expr) {
 }
 
 // Names are numbered afresh, so that equal routines give equal text.
-static const char *name_of(Emitter *emitter, const Expr *variable) {
+static const char *name_of(CudaEmitter *emitter, const Expr *variable) {
   const char *name = *by_id(&emitter->names, variable);
   if (name) return name;
   int length = (int)strcspn(variable->name, "0123456789");
@@ -89,7 +90,7 @@ static const char *name_of(Emitter *emitter, const Expr *variable) {
   return *by_id(&emitter->names, variable) = (void *)name;
 }
 
-static const char *array_name(const Emitter *emitter, const Array *array) {
+static const char *array_name(const CudaEmitter *emitter, const Storage *array) {
   const char *stem = array->kind == ARRAY_PRIVATE  ? "own"
                      : array->kind == ARRAY_SHARED ? "shared"
                      : array->written              ? "out"
@@ -100,18 +101,18 @@ static const char *array_name(const Emitter *emitter, const Array *array) {
 // ---- Expressions. Operands have their phrases before their users ask for them. ----
 
 #define PHRASE(emitter, binding, ...)                                                              \
-  ((Phrase){arena_format((emitter)->arena, __VA_ARGS__), (binding)})
+  ((CudaText){arena_format((emitter)->arena, __VA_ARGS__), (binding)})
 
-static const char *say(Emitter *emitter, const Expr *expr, Binding least) {
-  const Phrase *phrase = *by_id(&emitter->phrases, expr);
+static const char *say(CudaEmitter *emitter, const Expr *expr, Precedence least) {
+  const CudaText *phrase = *by_id(&emitter->phrases, expr);
   return phrase->binding >= least ? phrase->text
                                   : arena_format(emitter->arena, "(%s)", phrase->text);
 }
 
-static Phrase constant_phrase(const Emitter *emitter, const Expr *expr) {
-  if (expr->type == SCALAR_BOOL) return (Phrase){expr->constant ? "true" : "false", PRIMARY};
+static CudaText constant_phrase(const CudaEmitter *emitter, const Expr *expr) {
+  if (expr->type == SCALAR_BOOL) return (CudaText){expr->constant ? "true" : "false", PRIMARY};
   if (expr->type != SCALAR_F32 && expr->constant == INT32_MIN)
-    return (Phrase){"-2147483647 - 1", ADDITIVE};
+    return (CudaText){"-2147483647 - 1", ADDITIVE};
   if (expr->type != SCALAR_F32)
     return PHRASE(emitter, expr->constant < 0 ? ADDITIVE : PRIMARY, "%" PRId64, expr->constant);
   uint32_t bits = 0;
@@ -126,7 +127,7 @@ static Phrase constant_phrase(const Emitter *emitter, const Expr *expr) {
                 strpbrk(digits, ".e") ? "" : ".0");
 }
 
-static Phrase sum_phrase(Emitter *emitter, const Expr *sum) {
+static CudaText sum_phrase(CudaEmitter *emitter, const Expr *sum) {
   Text text = {.arena = emitter->arena};
   bool wide = is_wide(sum);
   for (int i = 0; i < sum->operand_count; i++) {
@@ -137,32 +138,34 @@ static Phrase sum_phrase(Emitter *emitter, const Expr *sum) {
   }
   if (sum->constant)
     text_add(&text, " %c %lld", sum->constant < 0 ? '-' : '+', llabs(sum->constant));
-  return (Phrase){text_string(&text), ADDITIVE};
+  return (CudaText){text_string(&text), ADDITIVE};
 }
 
-static Phrase call_phrase(Emitter *emitter, const char *function, const Expr *expr) {
+static CudaText call_phrase(CudaEmitter *emitter, const char *function, const Expr *expr) {
   Text text = {.arena = emitter->arena};
   for (int i = 0; i < expr->operand_count; i++)
     text_add(&text, "%s%s", i ? ", " : "", say(emitter, expr->operands[i], CONDITIONAL));
   return PHRASE(emitter, PRIMARY, "%s(%s)", function, text_string(&text));
 }
 
-static Phrase infix(Emitter *emitter, const Expr *expr, const char *symbol, Binding binding) {
+static CudaText infix(CudaEmitter *emitter, const Expr *expr, const char *symbol,
+                      Precedence binding) {
   // Only arithmetic leans on C's order, and the bit operations' is too surprising to.
   bool chains = binding >= ADDITIVE || (binding == LOGICAL && expr->operands[0]->op == expr->op);
-  Binding tighter = binding == LOGICAL && expr->type != SCALAR_BOOL ? PRIMARY : binding + 1;
+  Precedence tighter = binding == LOGICAL && expr->type != SCALAR_BOOL ? PRIMARY : binding + 1;
   return PHRASE(emitter, binding, "%s %s %s",
                 say(emitter, expr->operands[0], chains ? binding : tighter), symbol,
                 say(emitter, expr->operands[1], tighter));
 }
 
-static Phrase arithmetic(Emitter *emitter, const Expr *expr, const char *symbol, Binding binding) {
+static CudaText arithmetic(CudaEmitter *emitter, const Expr *expr, const char *symbol,
+                           Precedence binding) {
   if (expr->type == SCALAR_I32) return call_phrase(emitter, expr_op_name(expr->op), expr);
   INVARIANT(expr->type == SCALAR_F32);
   return infix(emitter, expr, symbol, binding);
 }
 
-static Phrase cast_phrase(Emitter *emitter, const Expr *expr) {
+static CudaText cast_phrase(CudaEmitter *emitter, const Expr *expr) {
   const Expr *x = expr->operands[0];
   if (expr->type == SCALAR_BOOL)
     return PHRASE(emitter, COMPARISON, "%s != 0", say(emitter, x, ADDITIVE));
@@ -170,7 +173,7 @@ static Phrase cast_phrase(Emitter *emitter, const Expr *expr) {
   return PHRASE(emitter, PRIMARY, "(%s)%s", type_of(expr), say(emitter, x, PRIMARY));
 }
 
-static Phrase choice_phrase(Emitter *emitter, const Expr *expr) {
+static CudaText choice_phrase(CudaEmitter *emitter, const Expr *expr) {
   Text text = {.arena = emitter->arena};
   int last = expr->operand_count - 1;
   for (int i = 1; i < last; i++)
@@ -181,7 +184,7 @@ static Phrase choice_phrase(Emitter *emitter, const Expr *expr) {
 }
 
 // The vector that an access is a lane of, or NULL if its alignment is not known.
-static Vector *vector_of(Emitter *emitter, Table *vectors, const Expr *access, int *lane) {
+static Vector *vector_of(CudaEmitter *emitter, Table *vectors, const Expr *access, int *lane) {
   const Expr *position = access->operands[0];
   bool aligned = position->op == EXPR_SUM || position->op == EXPR_CONSTANT;
   for (int i = 0; aligned && i < position->operand_count; i++)
@@ -200,19 +203,20 @@ static bool is_whole(const Vector *vector) {
   return vector && vector->lanes[0] && vector->lanes[1] && vector->lanes[2] && vector->lanes[3];
 }
 
-static const char *vector_address(Emitter *emitter, const Array *array, const Vector *vector) {
+static const char *vector_address(CudaEmitter *emitter, const Storage *array,
+                                  const Vector *vector) {
   const Expr *position = vector->position;
-  Phrase at =
+  CudaText at =
       position->op == EXPR_SUM ? sum_phrase(emitter, position) : constant_phrase(emitter, position);
   return arena_format(emitter->arena, "&%s[%s]", array_name(emitter, array), at.text);
 }
 
-static Phrase element_phrase(Emitter *emitter, const Expr *access) {
+static CudaText element_phrase(CudaEmitter *emitter, const Expr *access) {
   return PHRASE(emitter, PRIMARY, "%s[%s]", array_name(emitter, access->array),
                 say(emitter, access->operands[0], CONDITIONAL));
 }
 
-static Phrase load_phrase(Emitter *emitter, const Expr *load) {
+static CudaText load_phrase(CudaEmitter *emitter, const Expr *load) {
   Type type = load->array->type;
   const char *guard =
       expr_is(load->operands[1], true) ? NULL : say(emitter, load->operands[1], LOGICAL);
@@ -237,23 +241,24 @@ static Phrase load_phrase(Emitter *emitter, const Expr *load) {
   return PHRASE(emitter, PRIMARY, "%s%s.%c", widening, vector->name, "xyzw"[lane]);
 }
 
-static Phrase leaf_phrase(Emitter *emitter, const Expr *expr) {
+static CudaText leaf_phrase(CudaEmitter *emitter, const Expr *expr) {
   if (expr->op == EXPR_SETTING)
     return PHRASE(emitter, PRIMARY, "call.settings[%d].%s", (int)expr->constant,
                   expr->type == SCALAR_F32 ? "f32" : "i32");
-  if (expr->constant >= CALL_FIRST_TURN)
-    return PHRASE(emitter, PRIMARY, "call.turn[%d]", (int)expr->constant - CALL_FIRST_TURN);
+  if (expr->constant >= CALL_FIRST_ITERATION)
+    return PHRASE(emitter, PRIMARY, "call.iteration[%d]",
+                  (int)expr->constant - CALL_FIRST_ITERATION);
   INVARIANT(expr->constant == CALL_ROWS || expr->constant == CALL_FIRST_ROW);
-  return (Phrase){expr->constant == CALL_ROWS ? "call.rows" : "call.first_row[0]", PRIMARY};
+  return (CudaText){expr->constant == CALL_ROWS ? "call.rows" : "call.first_row[0]", PRIMARY};
 }
 
-static Phrase phrase_of(Emitter *emitter, const Expr *expr) {
+static CudaText phrase_of(CudaEmitter *emitter, const Expr *expr) {
   bool whole = expr->type != SCALAR_F32;
   const Expr *const *x = expr->operands;
   switch (expr->op) {
   case EXPR_CONSTANT: return constant_phrase(emitter, expr);
   case EXPR_VARIABLE:
-  case EXPR_REGISTER: return (Phrase){name_of(emitter, expr), PRIMARY};
+  case EXPR_REGISTER: return (CudaText){name_of(emitter, expr), PRIMARY};
   case EXPR_CALL:
   case EXPR_SETTING: return leaf_phrase(emitter, expr);
   case EXPR_LOAD: return load_phrase(emitter, expr);
@@ -323,13 +328,13 @@ static Phrase phrase_of(Emitter *emitter, const Expr *expr) {
   UNREACHABLE();
 }
 
-static bool is_name(const Phrase *phrase) {
+static bool is_name(const CudaText *phrase) {
   return !strpbrk(phrase->text, " [");
 }
 
 // Gives the roots their phrases. What is long or used twice gets a line and a name of its own, and
 // so do the first `held` roots.
-static void prepare(Emitter *emitter, const Expr *const *roots, int count, int held) {
+static void prepare(CudaEmitter *emitter, const Expr *const *roots, int count, int held) {
   Arena *arena = emitter->arena;
   emitter->phrases = emitter->loads = (Table){.arena = arena};
   Table users = {.arena = arena};
@@ -348,7 +353,7 @@ static void prepare(Emitter *emitter, const Expr *const *roots, int count, int h
   }
   for (int i = 0; i < order.count; i++) {
     const Expr *expr = order.items[i];
-    Phrase phrase = phrase_of(emitter, expr);
+    CudaText phrase = phrase_of(emitter, expr);
     const void *user = *by_id(&users, expr);
     if (expr->operand_count && expr->op != EXPR_SUM && !is_name(&phrase) && user &&
         (user == emitter || strlen(phrase.text) > LONGEST_INLINE)) {
@@ -361,7 +366,7 @@ static void prepare(Emitter *emitter, const Expr *const *roots, int count, int h
 
 // ---- Statements ----
 
-static void emit_store(Emitter *emitter, const Write *write, Table *stores) {
+static void emit_store(CudaEmitter *emitter, const Write *write, Table *stores) {
   const Expr *place = write->place;
   if (place->op == EXPR_REGISTER) {
     line(emitter, "%s = %s;", name_of(emitter, place), say(emitter, write->value, CONDITIONAL));
@@ -385,7 +390,7 @@ static void emit_store(Emitter *emitter, const Write *write, Table *stores) {
 }
 
 // Whether a store might change a value that is computed after it.
-static bool writes_interfere(const Emitter *emitter, const WriteList *writes) {
+static bool writes_interfere(const CudaEmitter *emitter, const WriteList *writes) {
   for (int i = 1; i < writes->count; i++) {
     ExprList reads = expr_order(emitter->pool, &writes->items[i].value, 1);
     for (int k = 0; k < reads.count; k++) {
@@ -399,21 +404,21 @@ static bool writes_interfere(const Emitter *emitter, const WriteList *writes) {
   return false;
 }
 
-static ExprList roots_of(const Emitter *emitter, const Statement *statement) {
+static ExprList roots_of(const CudaEmitter *emitter, const Statement *statement) {
   ExprList roots = {0};
   const WriteList *writes = &statement->writes;
   for (int i = 0; i < writes->count; i++) PUSH(emitter->arena, roots, writes->items[i].value);
   for (int i = 0; i < writes->count; i++)
     for (int k = 0; k < writes->items[i].place->operand_count; k++)
       PUSH(emitter->arena, roots, writes->items[i].place->operands[k]);
-  if (statement->kind == STATEMENT_WARP_PRODUCT) PUSH(emitter->arena, roots, statement->variable);
+  if (statement->kind == STATEMENT_WARP_MATMUL) PUSH(emitter->arena, roots, statement->variable);
   if (statement->begin) PUSH(emitter->arena, roots, statement->begin);
   if (statement->end) PUSH(emitter->arena, roots, statement->end);
   if (statement->condition) PUSH(emitter->arena, roots, statement->condition);
   return roots;
 }
 
-static void emit_assignment(Emitter *emitter, const WriteList *writes) {
+static void emit_assignment(CudaEmitter *emitter, const WriteList *writes) {
   Table stores = {.arena = emitter->arena};
   for (int i = 0; i < writes->count; i++) {
     const Write *write = &writes->items[i];
@@ -425,9 +430,9 @@ static void emit_assignment(Emitter *emitter, const WriteList *writes) {
   for (int i = 0; i < writes->count; i++) emit_store(emitter, &writes->items[i], &stores);
 }
 
-static void emit_block(Emitter *emitter, const Block *block);
+static void emit_block(CudaEmitter *emitter, const Block *block);
 
-static void emit_statement(Emitter *emitter, const Statement *statement) {
+static void emit_statement(CudaEmitter *emitter, const Statement *statement) {
   const Expr *variable = statement->variable;
   ExprList roots = roots_of(emitter, statement);
   prepare(emitter, roots.items, roots.count,
@@ -439,7 +444,7 @@ static void emit_statement(Emitter *emitter, const Statement *statement) {
          say(emitter, statement->begin, CONDITIONAL));
     return;
   case STATEMENT_BARRIER: line(emitter, "__syncthreads();"); return;
-  case STATEMENT_WARP_PRODUCT:
+  case STATEMENT_WARP_MATMUL:
     line(emitter, "warp_product(&%s, &%s, &%s);", element_phrase(emitter, variable).text,
          element_phrase(emitter, statement->begin).text,
          element_phrase(emitter, statement->end).text);
@@ -462,18 +467,18 @@ static void emit_statement(Emitter *emitter, const Statement *statement) {
   line(emitter, "}");
 }
 
-static bool is_needed(Emitter *emitter, const Statement *statement) {
+static bool is_needed(CudaEmitter *emitter, const Statement *statement) {
   return statement->kind != STATEMENT_LET || *by_id(&emitter->used, statement->variable);
 }
 
-static void emit_block(Emitter *emitter, const Block *block) {
+static void emit_block(CudaEmitter *emitter, const Block *block) {
   emitter->indent++;
   for (int i = 0; i < block->count; i++)
     if (is_needed(emitter, block->items[i])) emit_statement(emitter, block->items[i]);
   emitter->indent--;
 }
 
-static void find_used(Emitter *emitter, const Block *block) {
+static void find_used(CudaEmitter *emitter, const Block *block) {
   for (int i = block->count - 1; i >= 0; i--) {
     if (!is_needed(emitter, block->items[i])) continue;
     find_used(emitter, &block->items[i]->body);
@@ -485,10 +490,10 @@ static void find_used(Emitter *emitter, const Block *block) {
 }
 
 // Returns the bytes of shared memory.
-static int declare_arrays(Emitter *emitter, const Routine *routine) {
+static int declare_arrays(CudaEmitter *emitter, const Routine *routine) {
   int vectors = 0;
   for (int i = 0; i < routine->arrays.count; i++) {
-    const Array *array = routine->arrays.items[i];
+    const Storage *array = routine->arrays.items[i];
     const char *type = cuda_type_name(array->type), *name = array_name(emitter, array);
     if (array->kind == ARRAY_PRIVATE) {
       text_add(&emitter->declarations, "  %s %s[%" PRId64 "];\n", type, name, array->size);
@@ -503,12 +508,12 @@ static int declare_arrays(Emitter *emitter, const Routine *routine) {
 
 CudaFunction emit_cuda(const GpuSchedule *schedule, const Routine *routine) {
   Arena *arena = routine->pool->arena;
-  Emitter emitter = {routine->pool, arena, .text.arena = arena, .declarations.arena = arena};
+  CudaEmitter emitter = {routine->pool, arena, .text.arena = arena, .declarations.arena = arena};
   emitter.names = emitter.stems = emitter.used = (Table){.arena = arena};
   Text text = {.arena = arena};
   text_add(&text, "(const Call &call, int %s", name_of(&emitter, schedule->block));
   for (int i = 0; i < routine->argument_count; i++) {
-    const Array *array = schedule->kernel->arguments.items[i].array;
+    const Storage *array = schedule->kernel->arguments.items[i].array;
     text_add(&text, ",%s%s%s *%s", i % 4 ? " " : "\n    ", array->written ? "" : "const ",
              cuda_type_name(array->type), array_name(&emitter, array));
   }

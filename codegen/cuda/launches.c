@@ -39,7 +39,7 @@ static bool overlap(const Buffer *a, const Buffer *b) {
 static Tie tie_to_buffer(const Kernel *kernel, const Buffer *buffer, bool written) {
   Tie tie = TIE_NONE;
   for (int i = 0; i < kernel->arguments.count; i++) {
-    const Argument *argument = &kernel->arguments.items[i];
+    const KernelArgument *argument = &kernel->arguments.items[i];
     if (!(written || argument->array->written) || !overlap(argument->buffer, buffer)) continue;
     if (argument->buffer != buffer || !buffer->node->batched) return TIE_ALL;
     tie = TIE_ROW;
@@ -50,7 +50,7 @@ static Tie tie_to_buffer(const Kernel *kernel, const Buffer *buffer, bool writte
 static Tie tie_between(const Kernel *a, const Kernel *b) {
   Tie tie = TIE_NONE;
   for (int i = 0; i < b->arguments.count; i++) {
-    const Argument *argument = &b->arguments.items[i];
+    const KernelArgument *argument = &b->arguments.items[i];
     Tie one = tie_to_buffer(a, argument->buffer, argument->array->written);
     if (one > tie) tie = one;
   }
@@ -78,7 +78,7 @@ static bool has_room(const GpuStep *launch, const LaunchStage *stage) {
 }
 
 static bool is_one_block(const GpuSchedule *schedule) {
-  return schedule->count.blocks == 1 && !schedule->count.row_cells;
+  return schedule->count.blocks == 1 && !schedule->count.row_elements;
 }
 
 static void insert_stage(const Packer *packer, GpuStep *launch, int place, LaunchStage stage) {
@@ -189,10 +189,10 @@ static void add_kernel(Packer *packer, const Step *step) {
                       .whole = kernel,
                       .flops = step->group->flops,
                       .flops_per_row = step->group->flops_per_row};
-  const TfccProduct *product = packer->tuning->bare_products ? blas_product(kernel) : NULL;
-  if (product) {
+  const TfccMatmul *matmul = packer->tuning->bare_matmuls ? blas_matmul(kernel) : NULL;
+  if (matmul) {
     GpuStep *launch = add_step(packer, step);
-    launch->product = product;
+    launch->matmul = matmul;
     insert_stage(packer, launch, 0, work);
     return;
   }

@@ -21,12 +21,12 @@ typedef LIST(const Buffer *) BufferList;
 
 // The tree is that of the plan, with a launch for a KERNEL.
 typedef struct {
-  StepKind kind;
+  TfccStepKind kind;
   int inside;
   const Step *step; // for a launch, its first stage's
   LIST(LaunchStage) stages;
   BufferList arguments;
-  const TfccProduct *product;
+  const TfccMatmul *matmul;
 } GpuStep;
 
 typedef struct {

@@ -89,13 +89,13 @@ typedef struct {
   bool is_cached;
   pid_t process;
   int results; // a file: the sizes and bytes of the report, and then of the cubin and the PTX
-} Job;
+} NvrtcJob;
 
 struct NvrtcJobs {
-  LIST(Job) list;
+  LIST(NvrtcJob) list;
 };
 
-static PathList options_for(const Job *job) {
+static PathList options_for(const NvrtcJob *job) {
   PathList options = {0};
   PUSH(job->arena, options, arena_format(job->arena, "-arch=sm_%d", job->code.architecture));
   // A value that two kernels compute must round alike in both, so only schedules fuse a multiply
@@ -111,15 +111,15 @@ static PathList options_for(const Job *job) {
   return options;
 }
 
-static const char *recipe_for(const Job *job, const char *product) {
+static const char *recipe_for(const NvrtcJob *job, const char *matmul) {
   Text recipe = {.arena = job->arena};
-  text_add(&recipe, "%s by NVRTC %d.%d", product, job->nvrtc->major, job->nvrtc->minor);
+  text_add(&recipe, "%s by NVRTC %d.%d", matmul, job->nvrtc->major, job->nvrtc->minor);
   PathList options = options_for(job);
   for (int i = 0; i < options.count; i++) text_add(&recipe, " %s", options.items[i]);
   return text_string(&recipe);
 }
 
-static bool find_in_cache(Job *job) {
+static bool find_in_cache(NvrtcJob *job) {
   GpuCode *code = &job->code;
   code->cubin = cache_find(job->arena, recipe_for(job, "cubin"), job->source);
   code->ptx = cache_find(job->arena, recipe_for(job, "PTX"), job->source);
@@ -127,7 +127,7 @@ static bool find_in_cache(Job *job) {
   return code->cubin.bytes && code->ptx.bytes && code->report.bytes;
 }
 
-static bool send(const Job *job, nvrtcProgram program,
+static bool send(const NvrtcJob *job, nvrtcProgram program,
                  nvrtcResult (*get_size)(nvrtcProgram, size_t *),
                  nvrtcResult (*get)(nvrtcProgram, char *)) {
   size_t size = 0;
@@ -137,14 +137,14 @@ static bool send(const Job *job, nvrtcProgram program,
          write(job->results, bytes, size) == (ssize_t)size;
 }
 
-static bool receive(const Job *job, Blob *blob) {
+static bool receive(const NvrtcJob *job, Blob *blob) {
   if (read(job->results, &blob->size, sizeof blob->size) != sizeof blob->size) return false;
   char *bytes = arena_allocate(job->arena, blob->size + 1, 1);
   blob->bytes = bytes;
   return read(job->results, bytes, blob->size) == (ssize_t)blob->size;
 }
 
-static bool compile(const Job *job) {
+static bool compile(const NvrtcJob *job) {
   const NvrtcApi *api = job->nvrtc->api;
   nvrtcProgram program;
   if (api->create(&program, job->source.bytes, "model.cu", 0, NULL, NULL)) return false;
@@ -161,7 +161,8 @@ NvrtcJobs *nvrtc_start(Arena *arena, const Nvrtc *nvrtc, const char *source,
                        ArchitectureList architectures) {
   NvrtcJobs *jobs = NEW(arena, NvrtcJobs);
   for (int i = 0; i < architectures.count; i++) {
-    Job job = {arena, nvrtc, {source, strlen(source)}, .code.architecture = architectures.items[i]};
+    NvrtcJob job = {
+        arena, nvrtc, {source, strlen(source)}, .code.architecture = architectures.items[i]};
     job.is_cached = find_in_cache(&job);
     if (!job.is_cached) {
       job.results = memfd_create("nvrtc", MFD_CLOEXEC);
@@ -176,7 +177,7 @@ NvrtcJobs *nvrtc_start(Arena *arena, const Nvrtc *nvrtc, const char *source,
   return jobs;
 }
 
-static const char *finish(Job *job) {
+static const char *finish(NvrtcJob *job) {
   GpuCode *code = &job->code;
   int status = 0;
   if (job->process < 0) compile(job); // past the user's limit of processes
@@ -201,7 +202,7 @@ static const char *finish(Job *job) {
 const char *nvrtc_finish(NvrtcJobs *jobs, GpuCode *codes) {
   const char *first_problem = NULL;
   for (int i = 0; i < jobs->list.count; i++) {
-    Job *job = &jobs->list.items[i];
+    NvrtcJob *job = &jobs->list.items[i];
     const char *problem = job->is_cached ? NULL : finish(job);
     if (!first_problem) first_problem = problem;
     codes[i] = job->code;

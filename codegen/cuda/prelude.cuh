@@ -10,7 +10,7 @@ struct Call {
   const int *first_row; // the place of row 0 among all rows, for random numbers
   int rows;
   int only;    // the one stage of the launch to run, or -1 for all
-  int turn[4]; // of each enclosing scan
+  int iteration[4]; // of each enclosing scan
 };
 
 #define KERNEL extern "C" __global__ void __launch_bounds__(128, 1)
@@ -61,7 +61,7 @@ INLINE unsigned to_tf32(float x) {
   return bits;
 }
 
-// The whole warp adds a (16 x 8) times b (8 x 8) to sum; each thread holds a few cells of each.
+// The whole warp adds a (16 x 8) times b (8 x 8) to sum; each thread holds a few elements of each.
 INLINE void warp_product(float *sum, const float *a, const float *b) {
   asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
                "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"

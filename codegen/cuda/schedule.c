@@ -1,4 +1,4 @@
-// Picks a kernel's schedule, and cuts a long sum into slices and their total.
+// Picks a kernel's schedule, and cuts a long sum into splits and their total.
 #include "codegen/cuda/schedule.h"
 
 #include "codegen/kernel/index.h"
@@ -24,11 +24,11 @@ static Kernel *with_bounded_rows(const Kernel *kernel, int64_t most_rows) {
   return copy;
 }
 
-// The partial sums lie as [rows][slices][cells].
-static Buffer *partials_buffer(const Kernel *kernel, const Span *outputs, int64_t slices) {
+// The partial sums lie as [rows][splits][elements].
+static Buffer *partials_buffer(const Kernel *kernel, const AxisGroup *outputs, int64_t splits) {
   Arena *arena = kernel->pool->arena;
   Shape *shape = NEW(arena, Shape);
-  *shape = (Shape){.rank = 2, .extents = {slices, outputs->fixed}};
+  *shape = (Shape){.rank = 2, .extents = {splits, outputs->fixed}};
   Node *node = NEW(arena, Node);
   *node = (Node){.type = kernel->term->type == SCALAR_F32 ? TYPE_F32 : TYPE_I32,
                  .batched = outputs->rows != NULL,
@@ -41,13 +41,13 @@ static Buffer *partials_buffer(const Kernel *kernel, const Span *outputs, int64_
   return buffer;
 }
 
-static const Expr *partial_sum(Kernel *user, const Buffer *buffer, const Span *outputs,
-                               const Expr *slice, bool written) {
+static const Expr *partial_sum(Kernel *user, const Buffer *buffer, const AxisGroup *outputs,
+                               const Expr *split, bool written) {
   Pool *pool = user->pool;
-  Array *array = NEW(pool->arena, Array);
-  *array = (Array){ARRAY_ARGUMENT, user->arguments.count, buffer->node->type, .written = written};
-  PUSH(pool->arena, user->arguments, (Argument){array, buffer});
-  const Expr *position = index_scale(pool, slice, outputs->fixed);
+  Storage *array = NEW(pool->arena, Storage);
+  *array = (Storage){ARRAY_ARGUMENT, user->arguments.count, buffer->node->type, .written = written};
+  PUSH(pool->arena, user->arguments, (KernelArgument){array, buffer});
+  const Expr *position = index_scale(pool, split, outputs->fixed);
   int64_t stride = 1;
   for (int i = outputs->axes.count - 1; i >= 0; i--) {
     const Axis *axis = &outputs->axes.items[i];
@@ -58,42 +58,42 @@ static const Expr *partial_sum(Kernel *user, const Buffer *buffer, const Span *o
   return expr_load(pool, array, position, NULL);
 }
 
-static GpuSchedule *add_stage(GpuStages *stages, const Kernel *kernel, int64_t slices) {
+static GpuSchedule *add_stage(GpuStages *stages, const Kernel *kernel, int64_t splits) {
   GpuSchedule *schedule = NEW(kernel->pool->arena, GpuSchedule);
-  *schedule = (GpuSchedule){.kernel = kernel, .slices = slices};
+  *schedule = (GpuSchedule){.kernel = kernel, .splits = splits};
   return stages->stages[stages->count++] = schedule;
 }
 
-static void split(GpuStages *stages, const Kernel *kernel, int64_t slices) {
+static void split(GpuStages *stages, const Kernel *kernel, int64_t splits) {
   Pool *pool = kernel->pool;
-  Span outputs = span_of_role(kernel, AXIS_OUTPUT);
-  const Expr *slice = expr_variable(pool, "slice", 0, slices - 1);
-  stages->partials = partials_buffer(kernel, &outputs, slices);
+  AxisGroup outputs = span_of_role(kernel, AXIS_OUTPUT);
+  const Expr *split = expr_variable(pool, "slice", 0, splits - 1);
+  stages->partials = partials_buffer(kernel, &outputs, splits);
 
   Kernel *first = copy_kernel(kernel);
   first->axes = kernel->axes;
   first->writes = (WriteList){0};
   PUSH(pool->arena, first->writes,
-       (Write){partial_sum(first, stages->partials, &outputs, slice, true), kernel->reduced});
-  add_stage(stages, first, slices)->slice = slice;
+       (Write){partial_sum(first, stages->partials, &outputs, split, true), kernel->reduced});
+  add_stage(stages, first, splits)->split = split;
 
   Kernel *total = copy_kernel(kernel);
   for (int i = 0; i < outputs.axes.count; i++)
     PUSH(pool->arena, total->axes, outputs.axes.items[i]);
-  PUSH(pool->arena, total->axes, (Axis){AXIS_REDUCED, slice, expr_index(pool, slices), slices});
-  total->term = partial_sum(total, stages->partials, &outputs, slice, false);
+  PUSH(pool->arena, total->axes, (Axis){AXIS_REDUCED, split, expr_index(pool, splits), splits});
+  total->term = partial_sum(total, stages->partials, &outputs, split, false);
   add_stage(stages, total, 1);
 }
 
 GpuStages schedule_for_gpu(const Kernel *kernel, const Tuning *tuning, int64_t most_rows) {
   kernel = with_bounded_rows(kernel, most_rows);
-  int64_t slices = tuning->register_tiles ? tiled_slices(kernel, !tuning->direct_products) : 0;
-  bool tiled = slices > 0;
-  if (!tiled) slices = direct_slices(kernel);
+  int64_t splits = tuning->register_tiles ? tiled_splits(kernel, !tuning->direct_matmuls) : 0;
+  bool tiled = splits > 0;
+  if (!tiled) splits = direct_splits(kernel);
 
   GpuStages stages = {0};
-  if (slices > 1 && tuning->split_sums)
-    split(&stages, kernel, slices);
+  if (splits > 1 && tuning->split_sums)
+    split(&stages, kernel, splits);
   else
     add_stage(&stages, kernel, 1);
   for (int i = 0; i < stages.count; i++) {

@@ -14,17 +14,17 @@ typedef struct {
   const Expr *rows; // or NULL
   int64_t fixed;    // the product of the other extents
   int64_t usual;
-} Span;
+} AxisGroup;
 
-// As in TfccStage: blocks * (row_cells ? ceil(rows * row_cells / block_cells) : 1) blocks.
+// As in TfccStage: blocks * (row_elements ? ceil(rows * row_elements / block_elements) : 1) blocks.
 typedef struct {
-  int64_t blocks, row_cells, block_cells;
+  int64_t blocks, row_elements, block_elements;
 } BlockCount;
 
 typedef struct {
   const Kernel *kernel;
-  int64_t slices;    // how many blocks share each sum
-  const Expr *slice; // with several, the variable that the kernel's writes use for this block's
+  int64_t splits;    // how many blocks share each sum
+  const Expr *split; // with several, the variable that the kernel's writes use for this block's
   const Expr *block, *thread;
 
   BlockCount count;
@@ -46,29 +46,29 @@ GpuStages schedule_for_gpu(const Kernel *kernel, const Tuning *tuning, int64_t m
 
 // ---- The two schedules. Each first says how many blocks should share a sum. ----
 
-// direct.c: any kernel. A few threads take each cell, and read their terms from memory.
-int64_t direct_slices(const Kernel *kernel);
+// direct.c: any kernel. A few threads take each element, and read their terms from memory.
+int64_t direct_splits(const Kernel *kernel);
 void schedule_direct(GpuSchedule *schedule, bool may_go_by_row);
 
-// tiled.c: a contraction as an implicit matrix product. There are 0 slices if tiles do not suit it.
-int64_t tiled_slices(const Kernel *kernel, bool even_if_small);
+// tiled.c: a contraction as an implicit matrix product. There are 0 splits if tiles do not suit it.
+int64_t tiled_splits(const Kernel *kernel, bool even_if_small);
 void schedule_tiled(GpuSchedule *schedule);
 
 // ---- span.c: what they share ----
 
-static inline Span span_empty(void) {
-  return (Span){.fixed = 1, .usual = 1};
+static inline AxisGroup span_empty(void) {
+  return (AxisGroup){.fixed = 1, .usual = 1};
 }
-void span_add(Pool *pool, Span *span, Axis axis);
-Span span_of_role(const Kernel *kernel, AxisRole role);
+void span_add(Pool *pool, AxisGroup *span, Axis axis);
+AxisGroup span_of_role(const Kernel *kernel, AxisRole role);
 // VECTOR_WIDTH if the last axis is whole vectors, else 1.
-int span_width(const Span *span);
-const Expr *span_groups(Pool *pool, const Span *span, int width);
+int span_width(const AxisGroup *span);
+const Expr *span_groups(Pool *pool, const AxisGroup *span, int width);
 // Replaces each axis by its share of width * group + lane.
-void span_bind(const Span *span, Substitution *substitution, const Expr *group, int width,
+void span_bind(const AxisGroup *span, Substitution *substitution, const Expr *group, int width,
                int lane);
 // Whether some load under `expr` moves to the next element as the span's last axis does.
-bool span_is_contiguous_in(Pool *pool, const Span *span, const Expr *expr);
+bool span_is_contiguous_in(Pool *pool, const AxisGroup *span, const Expr *expr);
 
 int64_t count_blocks(BlockCount count, int64_t rows);
 // Sets the count, and makes the variables for the block and the thread.
@@ -77,11 +77,11 @@ void schedule_set_count(GpuSchedule *schedule, BlockCount count, const Expr *row
 const Expr *block_let_below(Pool *pool, Block *block, const char *name, const Expr *value,
                             const Expr *limit);
 // A loop from 0. See Statement.unroll.
-Block *block_repeat(Pool *pool, Block *block, const char *name, const Expr *turns, int unroll,
+Block *block_repeat(Pool *pool, Block *block, const char *name, const Expr *trip_count, int unroll,
                     const Expr **counter);
-// Adds the kernel's writes for one cell, whose axes and result the substitution gives.
-void add_cell_writes(const GpuSchedule *schedule, Substitution *cell, const Expr *slice,
-                     WriteList *writes);
+// Adds the kernel's writes for one element, whose axes and result the substitution gives.
+void add_element_writes(const GpuSchedule *schedule, Substitution *element, const Expr *split,
+                        WriteList *writes);
 
 static inline int64_t divide_up(int64_t a, int64_t b) {
   return (a + b - 1) / b;

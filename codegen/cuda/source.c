@@ -65,12 +65,12 @@ static void write_parameters(Text *text, const GpuStep *launch) {
 }
 
 static const char *blocks_text(Arena *arena, BlockCount count) {
-  if (!count.row_cells) return arena_format(arena, "%" PRId64, count.blocks);
+  if (!count.row_elements) return arena_format(arena, "%" PRId64, count.blocks);
   const char *groups =
-      count.row_cells == count.block_cells
+      count.row_elements == count.block_elements
           ? "call.rows"
           : arena_format(arena, "(int)((call.rows * %" PRId64 "LL + %" PRId64 ") / %" PRId64 ")",
-                         count.row_cells, count.block_cells - 1, count.block_cells);
+                         count.row_elements, count.block_elements - 1, count.block_elements);
   return count.blocks == 1 ? groups : arena_format(arena, "%" PRId64 " * %s", count.blocks, groups);
 }
 
@@ -128,7 +128,7 @@ static void write_launches(Writer *writer, const GpuPlan *plan, bool tf32) {
   for (int entry = 0; entry < plan->plan->module->entries.count; entry++) {
     for (int i = 0; i < plan->entries[entry].steps.count; i++) {
       const GpuStep *step = plan->entries[entry].steps.items[i];
-      if (step->kind != STEP_KERNEL || step->product) continue;
+      if (step->kind != STEP_KERNEL || step->matmul) continue;
       void **place = table_place(&writer->source.codes, (const void *)&step, sizeof step);
       LaunchCode *codes = *place = tf32 ? *place : NEW_ARRAY(writer->arena, LaunchCode, 2);
       bool differs = !tf32 || step->stages.items[0].schedule->tf32;

@@ -1,7 +1,7 @@
 #include "codegen/cuda/schedule.h"
 #include "codegen/kernel/index.h"
 
-void span_add(Pool *pool, Span *span, Axis axis) {
+void span_add(Pool *pool, AxisGroup *span, Axis axis) {
   PUSH(pool->arena, span->axes, axis);
   span->usual *= axis.usual;
   if (axis_is_fixed(&axis)) {
@@ -13,23 +13,23 @@ void span_add(Pool *pool, Span *span, Axis axis) {
   span->axes.items[0] = axis;
 }
 
-Span span_of_role(const Kernel *kernel, AxisRole role) {
-  Span span = span_empty();
+AxisGroup span_of_role(const Kernel *kernel, AxisRole role) {
+  AxisGroup span = span_empty();
   for (int i = 0; i < kernel->axes.count; i++)
     if (kernel->axes.items[i].role == role) span_add(kernel->pool, &span, kernel->axes.items[i]);
   return span;
 }
 
-int span_width(const Span *span) {
+int span_width(const AxisGroup *span) {
   if (span->fixed == 1) return 1;
   return span->axes.items[span->axes.count - 1].usual % VECTOR_WIDTH ? 1 : VECTOR_WIDTH;
 }
 
-const Expr *span_groups(Pool *pool, const Span *span, int width) {
+const Expr *span_groups(Pool *pool, const AxisGroup *span, int width) {
   return index_scale(pool, span->rows ? span->rows : expr_index(pool, 1), span->fixed / width);
 }
 
-void span_bind(const Span *span, Substitution *substitution, const Expr *group, int width,
+void span_bind(const AxisGroup *span, Substitution *substitution, const Expr *group, int width,
                int lane) {
   Pool *pool = substitution->pool;
   const Expr *position = index_offset(pool, index_scale(pool, group, width), lane);
@@ -41,7 +41,7 @@ void span_bind(const Span *span, Substitution *substitution, const Expr *group, 
   }
 }
 
-bool span_is_contiguous_in(Pool *pool, const Span *span, const Expr *expr) {
+bool span_is_contiguous_in(Pool *pool, const AxisGroup *span, const Expr *expr) {
   if (!span->axes.count) return false;
   const Expr *last = span->axes.items[span->axes.count - 1].variable;
   ExprList all = expr_order(pool, &expr, 1);
@@ -56,7 +56,7 @@ bool span_is_contiguous_in(Pool *pool, const Span *span, const Expr *expr) {
 
 int64_t count_blocks(BlockCount count, int64_t rows) {
   return count.blocks *
-         (count.row_cells ? divide_up(rows * count.row_cells, count.block_cells) : 1);
+         (count.row_elements ? divide_up(rows * count.row_elements, count.block_elements) : 1);
 }
 
 void schedule_set_count(GpuSchedule *schedule, BlockCount count, const Expr *rows) {
@@ -77,18 +77,18 @@ const Expr *block_let_below(Pool *pool, Block *block, const char *name, const Ex
   return let->variable;
 }
 
-Block *block_repeat(Pool *pool, Block *block, const char *name, const Expr *turns, int unroll,
+Block *block_repeat(Pool *pool, Block *block, const char *name, const Expr *trip_count, int unroll,
                     const Expr **counter) {
-  return block_unrolled_for(pool, block, name, expr_index(pool, 0), turns, unroll, counter);
+  return block_unrolled_for(pool, block, name, expr_index(pool, 0), trip_count, unroll, counter);
 }
 
-void add_cell_writes(const GpuSchedule *schedule, Substitution *cell, const Expr *slice,
-                     WriteList *writes) {
+void add_element_writes(const GpuSchedule *schedule, Substitution *element, const Expr *split,
+                        WriteList *writes) {
   const Kernel *kernel = schedule->kernel;
-  if (schedule->slice) substitution_add(cell, schedule->slice, slice);
+  if (schedule->split) substitution_add(element, schedule->split, split);
   for (int i = 0; i < kernel->writes.count; i++) {
     Write write = kernel->writes.items[i];
     PUSH(kernel->pool->arena, *writes,
-         (Write){substitute(cell, write.place), substitute(cell, write.value)});
+         (Write){substitute(element, write.place), substitute(element, write.value)});
   }
 }

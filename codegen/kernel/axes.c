@@ -1,7 +1,7 @@
 // The graph's axes are rarely the best loops. An axis that is divided, as behind a reshape, becomes
 // two; two that run on from each other in every index become one; and outputs are put in the order
 // in which they are stored.
-#include "codegen/kernel/cells.h"
+#include "codegen/kernel/elements.h"
 #include "codegen/kernel/index.h"
 #include "codegen/kernel/substitute.h"
 

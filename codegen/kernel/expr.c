@@ -148,7 +148,7 @@ const Expr *expr_setting(Pool *pool, int index) {
   return expr_intern(pool, &(Expr){.op = EXPR_SETTING, .type = type, .constant = index});
 }
 
-const Expr *expr_load(Pool *pool, const Array *array, const Expr *position, const Expr *guard) {
+const Expr *expr_load(Pool *pool, const Storage *array, const Expr *position, const Expr *guard) {
   Scalar type = array->type == TYPE_F32 ? SCALAR_F32 : SCALAR_I32;
   const Expr *operands[] = {position, guard ? guard : expr_bool(pool, true)};
   if (expr_is(operands[1], false)) return expr_number(pool, type, 0);

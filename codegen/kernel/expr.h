@@ -2,7 +2,8 @@
 // built. Index arithmetic is kept as sums of multiples with known ranges, so that a schedule can
 // read strides off it, and divisions and bounds checks vanish wherever the ranges allow.
 //
-// An expression is written for one cell. One that depends on a lane variable stands for a vector.
+// An expression is written for one element. One that depends on a lane variable stands for a
+// vector.
 #pragma once
 
 #include "ir/graph/graph.h"
@@ -43,30 +44,30 @@ typedef enum {
 #undef X
 } ExprOp;
 
-// The members of TfccCall. Turn d is CALL_FIRST_TURN + d.
+// The members of TfccCall. Iteration d is CALL_FIRST_ITERATION + d.
 typedef enum {
   CALL_ROWS,
   CALL_FIRST_ROW,
   CALL_FIRST_TASK,
   CALL_END_TASK,
   CALL_ACCUMULATE,
-  CALL_FIRST_TURN,
+  CALL_FIRST_ITERATION,
 } CallField;
 
 typedef enum {
   ARRAY_ARGUMENT,
   ARRAY_PRIVATE, // a thread's own
   ARRAY_SHARED,  // a GPU block's
-} ArrayKind;
+} StorageKind;
 
 // Bytes are loaded and stored as SCALAR_I32.
 typedef struct {
-  ArrayKind kind;
+  StorageKind kind;
   int index; // among the arguments, or among the other arrays
   Type type;
   int64_t size; // of an array that is no argument
   bool written;
-} Array;
+} Storage;
 
 typedef struct Expr Expr;
 typedef LIST(const Expr *) ExprList;
@@ -81,7 +82,7 @@ struct Expr {
   const int64_t *factors;
   int64_t constant;
   float number;
-  const Array *array;
+  const Storage *array;
   const char *name; // of a variable or a register; unique in its pool
   int64_t min, max; // of an index
 };
@@ -111,7 +112,7 @@ const Expr *expr_lane(Pool *pool, int lanes);
 const Expr *expr_call(Pool *pool, int field, int64_t min, int64_t max);
 const Expr *expr_setting(Pool *pool, int index);
 // `guard` may be NULL.
-const Expr *expr_load(Pool *pool, const Array *array, const Expr *position, const Expr *guard);
+const Expr *expr_load(Pool *pool, const Storage *array, const Expr *position, const Expr *guard);
 
 const Expr *expr_unary(Pool *pool, ExprOp op, const Expr *x);
 const Expr *expr_binary(Pool *pool, ExprOp op, const Expr *a, const Expr *b);

@@ -20,10 +20,10 @@ static int64_t clamped(int64_t x) {
   return x > FARTHEST ? FARTHEST : x < -FARTHEST ? -FARTHEST : x;
 }
 
-static int64_t clamped_product(int64_t a, int64_t b) {
-  int64_t product = 0;
-  if (__builtin_mul_overflow(a, b, &product)) return (a < 0) == (b < 0) ? FARTHEST : -FARTHEST;
-  return clamped(product);
+static int64_t clamped_matmul(int64_t a, int64_t b) {
+  int64_t matmul = 0;
+  if (__builtin_mul_overflow(a, b, &matmul)) return (a < 0) == (b < 0) ? FARTHEST : -FARTHEST;
+  return clamped(matmul);
 }
 
 static int64_t floor_divide(int64_t a, int64_t b) {
@@ -113,8 +113,8 @@ static const Expr *finish(Pool *pool, Terms *terms) {
               .min = terms->constant,
               .max = terms->constant};
   for (int i = 0; i < terms->count; i++) {
-    int64_t from_min = clamped_product(terms->factors[i], terms->atoms[i]->min);
-    int64_t from_max = clamped_product(terms->factors[i], terms->atoms[i]->max);
+    int64_t from_min = clamped_matmul(terms->factors[i], terms->atoms[i]->min);
+    int64_t from_max = clamped_matmul(terms->factors[i], terms->atoms[i]->max);
     sum.min = clamped(sum.min + (from_min < from_max ? from_min : from_max));
     sum.max = clamped(sum.max + (from_min < from_max ? from_max : from_min));
   }
@@ -151,10 +151,10 @@ const Expr *index_scale(Pool *pool, const Expr *a, int64_t factor) {
 // a = unit * multiples + rest, where the rest's terms are those that the unit does not divide.
 typedef struct {
   const Expr *multiples, *rest;
-} Parts;
+} IndexParts;
 
 // The rest is shifted so that its least value lies in [0, unit).
-static Parts take_multiples(Pool *pool, const Expr *a, int64_t unit) {
+static IndexParts take_multiples(Pool *pool, const Expr *a, int64_t unit) {
   Terms all;
   Terms multiples;
   Terms rest;
@@ -171,18 +171,18 @@ static Parts take_multiples(Pool *pool, const Expr *a, int64_t unit) {
   }
   const Expr *unshifted = finish(pool, &rest);
   multiples.constant = floor_divide(unshifted->min, unit);
-  return (Parts){.rest = index_offset(pool, unshifted, -multiples.constant * unit),
-                 .multiples = finish(pool, &multiples)};
+  return (IndexParts){.rest = index_offset(pool, unshifted, -multiples.constant * unit),
+                      .multiples = finish(pool, &multiples)};
 }
 
 // The largest unit that divides the divisor and leaves `a` a rest below itself. The rest then
 // passes through a remainder, and drops out of a quotient.
-static int64_t find_unit(Pool *pool, const Expr *a, int64_t divisor, Parts *parts) {
+static int64_t find_unit(Pool *pool, const Expr *a, int64_t divisor, IndexParts *parts) {
   int64_t best = 1;
   for (int i = 0; a->op == EXPR_SUM && i < a->operand_count; i++) {
     int64_t unit = common_divisor(divisor, a->factors[i]);
     if (unit <= best) continue;
-    Parts tried = take_multiples(pool, a, unit);
+    IndexParts tried = take_multiples(pool, a, unit);
     if (tried.rest->max >= unit) continue;
     best = unit;
     *parts = tried;
@@ -200,10 +200,10 @@ static const Expr *divided(Pool *pool, ExprOp op, const Expr *a, int64_t divisor
 }
 
 const Expr *index_quotient(Pool *pool, const Expr *a, int64_t divisor) {
-  Parts whole = take_multiples(pool, a, divisor);
+  IndexParts whole = take_multiples(pool, a, divisor);
   const Expr *rest = whole.rest;
   if (rest->max < divisor) return whole.multiples;
-  Parts inner = {0};
+  IndexParts inner = {0};
   int64_t unit = find_unit(pool, rest, divisor, &inner);
   const Expr *quotient = NULL;
   if (unit > 1)
@@ -222,7 +222,7 @@ const Expr *index_quotient_up(Pool *pool, const Expr *a, int64_t divisor) {
 const Expr *index_remainder(Pool *pool, const Expr *a, int64_t divisor) {
   const Expr *rest = take_multiples(pool, a, divisor).rest;
   if (rest->max < divisor) return rest;
-  Parts inner = {0};
+  IndexParts inner = {0};
   int64_t unit = find_unit(pool, rest, divisor, &inner);
   if (unit > 1)
     return index_add_multiple(pool, inner.rest, unit,
@@ -255,7 +255,7 @@ const Expr *index_binary(Pool *pool, ExprOp op, const Expr *a, const Expr *b) {
     if (a->op == EXPR_CONSTANT) return index_scale(pool, b, a->constant);
     if (b->op == EXPR_CONSTANT) return index_scale(pool, a, b->constant);
     INVARIANT(a->min >= 0 && b->min >= 0);
-    draft.max = clamped_product(a->max, b->max);
+    draft.max = clamped_matmul(a->max, b->max);
     return expr_intern(pool, &draft);
   case EXPR_DIVIDE:
     if (b->op == EXPR_CONSTANT) return index_quotient(pool, a, b->constant);

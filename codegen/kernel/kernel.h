@@ -1,4 +1,4 @@
-// What a kernel computes, with no word on how: for each cell of its output axes, an optional
+// What a kernel computes, with no word on how: for each element of its output axes, an optional
 // reduction of one term over its reduced axes, then a few stores. Both back ends schedule this.
 #pragma once
 
@@ -6,15 +6,16 @@
 #include "ir/plan/plan.h"
 
 typedef enum {
-  AXIS_OUTPUT,  // cells are independent
-  AXIS_ORDERED, // an output axis whose cells add to the same places: one thread takes them in order
+  AXIS_OUTPUT,  // elements are independent
+  AXIS_ORDERED, // an output axis whose elements add to the same places: one thread takes them in
+                // order
   AXIS_REDUCED,
 } AxisRole;
 
 typedef struct {
   AxisRole role;
   const Expr *variable;
-  const Expr *extent; // a constant above 1, but for the rows and for the slots
+  const Expr *extent; // a constant above 1, but for the rows and for the partial accumulators
   int64_t usual;      // the extent to tune for
 } Axis;
 
@@ -25,16 +26,16 @@ typedef struct {
 typedef LIST(Write) WriteList;
 
 typedef struct {
-  const Array *array;
+  const Storage *array;
   const Buffer *buffer;
-} Argument;
+} KernelArgument;
 
 typedef struct {
   Pool *pool;
   const char *name;
   int64_t usual_rows; // of a whole batch
-  bool in_chunk;
-  LIST(Argument) arguments;
+  bool in_microbatch;
+  LIST(KernelArgument) arguments;
   LIST(Axis) axes; // outer before inner; those that run on contiguously in memory are merged
 
   // With no term there is no reduction. In a contraction the term is a MULTIPLY of two LOADs.

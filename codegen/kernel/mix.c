@@ -1,23 +1,23 @@
 // Small constant matrices, unrolled. Expressions are interned, so writing the rows in a common
 // form is all it takes for them to share their partial sums.
-#include "codegen/kernel/cells.h"
+#include "codegen/kernel/elements.h"
 
 #include <math.h>
 
 typedef struct {
   double factor;
   const Expr *value;
-} Term;
+} MixTerm;
 
 // The sum of the terms, with the smallest factor taken out so that it costs no multiplication.
-static Term add_up(Pool *pool, const Term *terms, int count) {
+static MixTerm add_up(Pool *pool, const MixTerm *terms, int count) {
   int smallest = -1;
   for (int i = 0; i < count; i++)
     if (terms[i].factor != 0 &&
         (smallest < 0 || fabs(terms[i].factor) <= fabs(terms[smallest].factor)))
       smallest = i;
-  if (smallest < 0) return (Term){0, expr_f32(pool, 0)};
-  Term sum = terms[smallest];
+  if (smallest < 0) return (MixTerm){0, expr_f32(pool, 0)};
+  MixTerm sum = terms[smallest];
   for (int i = 0; i < count; i++)
     if (i != smallest && terms[i].factor != 0)
       sum.value = expr_fma(pool, expr_f32(pool, (float)(terms[i].factor / sum.factor)),
@@ -38,21 +38,22 @@ static int find_mirror(const double *matrix, int rows, int columns, int row) {
 
 const Expr *mix_row(Pool *pool, const double *matrix, int rows, int columns, int row,
                     const Expr *const *values) {
-  Term *terms = NEW_ARRAY(pool->arena, Term, columns + 2);
+  MixTerm *terms = NEW_ARRAY(pool->arena, MixTerm, columns + 2);
   const double *factors = matrix + (ptrdiff_t)row * columns;
   int count = 0;
   if (find_mirror(matrix, rows, columns, row) >= 0) { // even columns +- odd columns
     for (; count < 2; count++) {
       int taken = 0;
-      for (int j = count; j < columns; j += 2) terms[2 + taken++] = (Term){factors[j], values[j]};
+      for (int j = count; j < columns; j += 2)
+        terms[2 + taken++] = (MixTerm){factors[j], values[j]};
       terms[count] = add_up(pool, terms + 2, taken);
     }
   } else { // neighbours of equal weight are added or subtracted first
     for (int j = 0; j < columns; j++) {
-      Term pair[2] = {{factors[j], values[j]}};
+      MixTerm pair[2] = {{factors[j], values[j]}};
       bool paired = j % 2 && j + 1 < columns && fabs(factors[j]) == fabs(factors[j + 1]);
       if (paired) j++;
-      pair[1] = (Term){paired ? factors[j] : 0, values[j]};
+      pair[1] = (MixTerm){paired ? factors[j] : 0, values[j]};
       terms[count++] = add_up(pool, pair, 2);
     }
   }
@@ -65,6 +66,6 @@ const Expr *mix_row(Pool *pool, const double *matrix, int rows, int columns, int
         sum = expr_fma(pool, expr_f32(pool, (float)terms[i].factor), terms[i].value, sum);
     return sum;
   }
-  Term sum = add_up(pool, terms, count);
+  MixTerm sum = add_up(pool, terms, count);
   return expr_binary(pool, EXPR_MULTIPLY, sum.value, expr_f32(pool, (float)sum.factor));
 }

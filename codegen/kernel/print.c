@@ -12,14 +12,14 @@ typedef struct {
   Table names; // by id
   int name_count;
   int indent;
-  const Expr *calls[CALL_FIRST_TURN + MAX_SCAN_DEPTH]; // those seen
-} Printer;
+  const Expr *calls[CALL_FIRST_ITERATION + MAX_SCAN_DEPTH]; // those seen
+} KernelPrinter;
 
 static const char *const scalar_names[] = {"f32", "i32", "bool", "index"};
 
-static void print_expr(Printer *printer, const Expr *expr);
+static void print_expr(KernelPrinter *printer, const Expr *expr);
 
-static void print_sum(Printer *printer, const Expr *sum) {
+static void print_sum(KernelPrinter *printer, const Expr *sum) {
   for (int i = 0; i < sum->operand_count; i++) {
     int64_t factor = sum->factors[i];
     text_add(&printer->text, "%s", i ? (factor < 0 ? " - " : " + ") : (factor < 0 ? "-" : ""));
@@ -30,7 +30,7 @@ static void print_sum(Printer *printer, const Expr *sum) {
     text_add(&printer->text, " %c %lld", sum->constant < 0 ? '-' : '+', llabs(sum->constant));
 }
 
-static void print_load(Printer *printer, const Expr *load) {
+static void print_load(KernelPrinter *printer, const Expr *load) {
   text_add(&printer->text, "%s_%s%d[", type_name(load->array->type),
            load->array->kind == ARRAY_ARGUMENT ? "arg" : "local", load->array->index);
   print_expr(printer, load->operands[0]);
@@ -41,7 +41,7 @@ static void print_load(Printer *printer, const Expr *load) {
   text_add(&printer->text, "]");
 }
 
-static void print_operation(Printer *printer, const Expr *expr) {
+static void print_operation(KernelPrinter *printer, const Expr *expr) {
   text_add(&printer->text, "%s(",
            expr->op == EXPR_CAST ? scalar_names[expr->type] : expr_op_name(expr->op));
   for (int i = 0; i < expr->operand_count; i++) {
@@ -52,7 +52,7 @@ static void print_operation(Printer *printer, const Expr *expr) {
   text_add(&printer->text, ")");
 }
 
-static void print_expr(Printer *printer, const Expr *expr) {
+static void print_expr(KernelPrinter *printer, const Expr *expr) {
   static const char *const fields[] = {"rows", "first_row", "first_task", "end_task", "accumulate"};
   Text *text = &printer->text;
   const char *name =
@@ -64,10 +64,10 @@ static void print_expr(Printer *printer, const Expr *expr) {
     text_add(text, "%.9gf", (double)expr->number);
   else if (expr->op == EXPR_CONSTANT)
     text_add(text, "%" PRId64, expr->constant);
-  else if (expr->op == EXPR_CALL && expr->constant < CALL_FIRST_TURN)
+  else if (expr->op == EXPR_CALL && expr->constant < CALL_FIRST_ITERATION)
     text_add(text, "%s", fields[expr->constant]);
   else if (expr->op == EXPR_CALL)
-    text_add(text, "turn%d", (int)expr->constant - CALL_FIRST_TURN);
+    text_add(text, "turn%d", (int)expr->constant - CALL_FIRST_ITERATION);
   else if (expr->op == EXPR_LANE || expr->op == EXPR_SETTING)
     text_add(text, "%s%" PRId64, expr_op_name(expr->op), expr->constant);
   else if (expr->op == EXPR_SUM)
@@ -78,11 +78,11 @@ static void print_expr(Printer *printer, const Expr *expr) {
     print_operation(printer, expr);
 }
 
-static void start_line(Printer *printer, const char *words) {
+static void start_line(KernelPrinter *printer, const char *words) {
   text_add(&printer->text, "%*s%s", 2 * printer->indent, "", words);
 }
 
-static void name_repeats(Printer *printer, const Expr *const *roots, int count) {
+static void name_repeats(KernelPrinter *printer, const Expr *const *roots, int count) {
   Arena *arena = printer->pool->arena;
   printer->names = (Table){.arena = arena};
   Table uses = {.arena = arena};
@@ -107,8 +107,8 @@ static void name_repeats(Printer *printer, const Expr *const *roots, int count) 
   }
 }
 
-static void print_line(Printer *printer, const char *words, const Expr *first, const char *between,
-                       const Expr *second) {
+static void print_line(KernelPrinter *printer, const char *words, const Expr *first,
+                       const char *between, const Expr *second) {
   start_line(printer, words);
   print_expr(printer, first);
   text_add(&printer->text, "%s", between);
@@ -116,7 +116,7 @@ static void print_line(Printer *printer, const char *words, const Expr *first, c
   text_add(&printer->text, "\n");
 }
 
-static void print_writes(Printer *printer, const WriteList *writes) {
+static void print_writes(KernelPrinter *printer, const WriteList *writes) {
   ExprList values = {0};
   for (int i = 0; i < writes->count; i++)
     PUSH(printer->pool->arena, values, writes->items[i].value);
@@ -130,7 +130,7 @@ const char *kernel_text(const Kernel *kernel) {
   static const char *const roles[] = {"for ", "in order, for ", "over "};
   static const char *const reductions[] = {" = sum of ", " = max of ", " = max of ",
                                            " = argmax of "};
-  Printer printer = {.pool = kernel->pool, .text.arena = kernel->pool->arena, .indent = 1};
+  KernelPrinter printer = {.pool = kernel->pool, .text.arena = kernel->pool->arena, .indent = 1};
   for (int i = 0; i < kernel->axes.count; i++) {
     const Axis *axis = &kernel->axes.items[i];
     print_line(&printer, roles[axis->role], axis->variable, " < ", axis->extent);
@@ -145,7 +145,7 @@ const char *kernel_text(const Kernel *kernel) {
   return text_string(&printer.text);
 }
 
-static void print_block(Printer *printer, const Block *block) {
+static void print_block(KernelPrinter *printer, const Block *block) {
   printer->indent++;
   for (int i = 0; i < block->count; i++) {
     const Statement *statement = block->items[i];
@@ -170,7 +170,7 @@ static void print_block(Printer *printer, const Block *block) {
     case STATEMENT_IF: print_line(printer, "if ", statement->condition, "", NULL); break;
     case STATEMENT_PREFETCH: print_line(printer, "prefetch ", statement->begin, "", NULL); break;
     case STATEMENT_BARRIER: start_line(printer, "barrier\n"); break;
-    case STATEMENT_WARP_PRODUCT:
+    case STATEMENT_WARP_MATMUL:
       print_line(printer, "warp product of ", statement->begin, " and ", statement->end);
       print_line(printer, "  added to ", statement->variable, "", NULL);
       break;
@@ -181,7 +181,7 @@ static void print_block(Printer *printer, const Block *block) {
 }
 
 const char *routine_text(const Routine *routine) {
-  Printer printer = {.pool = routine->pool, .text.arena = routine->pool->arena};
+  KernelPrinter printer = {.pool = routine->pool, .text.arena = routine->pool->arena};
   print_block(&printer, &routine->body);
   // Emitters rely on these ranges, so code for other ones is other code.
   for (int i = 0; i < COUNT_OF(printer.calls); i++) {

@@ -1,4 +1,4 @@
-#include "codegen/kernel/cells.h"
+#include "codegen/kernel/elements.h"
 
 #include "ir/graph/random.h"
 

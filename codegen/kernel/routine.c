@@ -2,9 +2,9 @@
 
 #include "codegen/kernel/index.h"
 
-const Array *routine_array(Routine *routine, ArrayKind kind, Type type, int64_t size) {
-  Array *array = NEW(routine->pool->arena, Array);
-  *array = (Array){
+const Storage *routine_array(Routine *routine, StorageKind kind, Type type, int64_t size) {
+  Storage *array = NEW(routine->pool->arena, Storage);
+  *array = (Storage){
       .kind = kind, .index = routine->arrays.count, .type = type, .size = size, .written = true};
   PUSH(routine->pool->arena, routine->arrays, array);
   return array;
@@ -42,10 +42,10 @@ Block *block_for(Pool *pool, Block *block, const char *name, const Expr *begin, 
 
 Block *block_unrolled_for(Pool *pool, Block *block, const char *name, const Expr *begin,
                           const Expr *end, int unroll, const Expr **counter) {
-  const Expr *turns = index_add_multiple(pool, end, -1, begin);
-  if (expr_is(turns, 1) || turns->max <= 0) {
+  const Expr *trip_count = index_add_multiple(pool, end, -1, begin);
+  if (expr_is(trip_count, 1) || trip_count->max <= 0) {
     *counter = begin;
-    return turns->max <= 0 ? NEW(pool->arena, Block) : block;
+    return trip_count->max <= 0 ? NEW(pool->arena, Block) : block;
   }
   Statement *loop = block_add(pool, block, STATEMENT_FOR);
   *counter = loop->variable = expr_variable(pool, name, begin->min, end->max - 1);

@@ -12,8 +12,8 @@ typedef enum {
   STATEMENT_PREFETCH, // of the LOAD `begin`, which may lie outside its array
   STATEMENT_BARRIER,  // among a GPU block's threads
   // A GPU warp adds a 16 x 8 by 8 x 8 product in TF32. The LOADs `variable`, `begin` and `end` are
-  // the first of this thread's cells of the sum and of the two factors.
-  STATEMENT_WARP_PRODUCT,
+  // the first of this thread's elements of the sum and of the two factors.
+  STATEMENT_WARP_MATMUL,
 } StatementKind;
 
 typedef struct Statement Statement;
@@ -24,7 +24,7 @@ struct Statement {
   WriteList writes;
   const Expr *variable, *begin, *end;
   const Expr *condition;
-  int unroll; // on a GPU, how many turns of a FOR are laid out in a row, or 0 for all
+  int unroll; // on a GPU, how many iterations of a FOR are laid out in a row, or 0 for all
   Block body;
 };
 
@@ -32,17 +32,18 @@ typedef struct {
   Pool *pool;
   int lanes; // in a vector
   int argument_count;
-  LIST(const Array *) arrays; // those that are no arguments
+  LIST(const Storage *) arrays; // those that are no arguments
   Block body;
 } Routine;
 
-const Array *routine_array(Routine *routine, ArrayKind kind, Type type, int64_t size);
+const Storage *routine_array(Routine *routine, StorageKind kind, Type type, int64_t size);
 
 void block_assign(Pool *pool, Block *block, WriteList writes);
 void block_assign_one(Pool *pool, Block *block, const Expr *place, const Expr *value);
 // Names an index, so that it is computed once, here.
 const Expr *block_let(Pool *pool, Block *block, const char *name, const Expr *value);
-// Returns the loop's body and sets its counter. A loop of exactly one turn leaves no statement.
+// Returns the loop's body and sets its counter. A loop of exactly one iteration leaves no
+// statement.
 Block *block_for(Pool *pool, Block *block, const char *name, const Expr *begin, const Expr *end,
                  const Expr **counter);
 // The same, with Statement.unroll.

@@ -10,15 +10,15 @@
 static TfccVariable weight_of(const Variable *variable) {
   const Node *node = variable->node;
   TfccVariable weight = {.tensor = {.name = variable->name,
-                                    .type = node->type == TYPE_F32 ? TFCC_F32 : TFCC_I32,
+                                    .type = node->type == TYPE_F32 ? NUMBER_F32 : NUMBER_I32,
                                     .rank = node->shape->rank},
-                         .role = TFCC_PARAMETER};
+                         .role = ROLE_PARAMETER};
   memcpy(weight.tensor.shape, node->shape->extents, sizeof weight.tensor.shape);
   return weight;
 }
 
 static bool check_values(const Safetensors *file, const TfccTensor *tensor, Error *error) {
-  Buffer values = {0};
+  HostBuffer values = {0};
   bool good = buffer_allocate(&values, (size_t)tensor_bytes(tensor), tensor->name, error) &&
               weights_read(file, tensor, values.data, error);
   buffer_free(&values);

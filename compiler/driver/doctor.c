@@ -56,7 +56,7 @@ static void report_data(const char *name) {
 Status command_doctor(Arena *arena, char *const *words, Error *error) {
   static const Flag help = {"help", NULL, "print this", 'h'};
   FlagReader reader = {.flags = &help, .flag_count = 1, .words = words};
-  Argument argument;
+  FlagArgument argument;
   if (!flags_next(&reader, &argument, error)) return STATUS_USAGE;
   if (argument.flag == ARGUMENT_WORD) {
     error_set(error, "doctor takes no arguments");

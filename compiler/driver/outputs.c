@@ -23,7 +23,7 @@ static const char *const SOURCE_PATTERNS[] = {
 static bool holds_other_work(const char *path, const char *mark) {
   struct stat status;
   if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0) return false;
-  Buffer file;
+  HostBuffer file;
   Error ignored;
   bool is_ours =
       file_map(path, &file, &ignored) && memmem(file.data, file.size, mark, strlen(mark));

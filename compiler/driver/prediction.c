@@ -48,7 +48,7 @@ static uint64_t digest_attributes(uint64_t seed, const Module *module, const Nod
   case OP_SCAN_FINAL:
   case OP_SCAN_STACK: {
     const Loop *loop = node->scan.loop;
-    int64_t facts[] = {node->scan.index, loop->depth, loop->turns, loop->reversed};
+    int64_t facts[] = {node->scan.index, loop->depth, loop->trip_count, loop->reversed};
     return DIGEST_OF(seed, facts);
   }
   default: return seed;
@@ -61,7 +61,8 @@ static uint64_t digest_graph(Arena *arena, const Module *module, NodeList roots)
   uint64_t *by_id = NEW_ARRAY(arena, uint64_t, module->graph->node_count), whole = 0;
   for (int i = 0; i < order.count; i++) {
     const Node *node = order.items[i];
-    int kind[] = {(int)node->op, (int)node->type, node->batched};
+    uint64_t kind[] = {digest(0, op_name(node->op), strlen(op_name(node->op))), node->type,
+                       node->batched};
     uint64_t sum = digest_attributes(digest_shape(DIGEST_OF(0, kind), node->shape), module, node);
     for (int k = 0; k < node->operand_count; k++)
       sum = DIGEST_OF(sum, by_id[node->operands[k]->id]);

@@ -65,14 +65,14 @@ static bool read_define(Arena *arena, const char *text, Request *request, Error 
   return true;
 }
 
-static bool read_stage(const Argument *argument, Request *request, Error *error) {
+static bool read_stage(const FlagArgument *argument, Request *request, Error *error) {
   int stage = 0;
   request->emits = flag_choice(argument, STAGES, &stage, error);
   request->stage = (Stage)stage;
   return request->emits;
 }
 
-static bool read_flag(Arena *arena, const Argument *argument, Request *request, Error *error) {
+static bool read_flag(Arena *arena, const FlagArgument *argument, Request *request, Error *error) {
   const char *value = argument->value;
   switch ((FlagIndex)argument->flag) {
   case FLAG_OUTPUT: request->output = value; break;
@@ -128,7 +128,7 @@ static bool check_request(Request *request, Error *error) {
 bool request_read(Arena *arena, char *const *words, Request *request, Error *error) {
   *request = (Request){0};
   FlagReader reader = {.flags = flags, .flag_count = COUNT_OF(flags), .words = words};
-  for (Argument argument; flags_next(&reader, &argument, error);) {
+  for (FlagArgument argument; flags_next(&reader, &argument, error);) {
     if (argument.flag == ARGUMENT_END) return check_request(request, error);
     if (argument.flag == ARGUMENT_WORD ? !read_model_path(argument.value, request, error)
                                        : !read_flag(arena, &argument, request, error))

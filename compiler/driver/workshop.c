@@ -72,7 +72,7 @@ static _Noreturn void become_tool(const Workshop *workshop, char *const *command
 }
 
 static bool report_failure(const Workshop *workshop, const char *tool, Error *error) {
-  Buffer log = {0};
+  HostBuffer log = {0};
   if (!file_map(inside(workshop, LOG_FILE), &log, error)) return FAIL(error, "%s failed", tool);
   size_t shown = log.size < LOG_SHOWN ? log.size : LOG_SHOWN;
   while (shown && log.data[shown - 1] == '\n') shown--;
@@ -96,7 +96,7 @@ bool workshop_run(const Workshop *workshop, Words command, Error *error) {
 bool workshop_deliver(const Workshop *workshop, const char *name, const char *destination,
                       Error *error) {
   const char *path = inside(workshop, name);
-  Buffer product = {0};
+  HostBuffer product = {0};
   Replacement replacement;
   bool done =
       file_map(path, &product, error) && replacement_begin(&replacement, destination, error);

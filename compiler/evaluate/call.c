@@ -293,7 +293,7 @@ Value waiting_argument(Evaluator *evaluator, const Function *function, const cha
     if (strcmp(function->named.items[i].name, name) == 0) return function->named.items[i].value;
   const Declaration *def = function->declaration;
   int index = parameter_named(def, name);
-  const Expr *fallback = index < 0 ? NULL : def->bindings.items[index].value;
+  const Expression *fallback = index < 0 ? NULL : def->bindings.items[index].value;
   bool stands_alone =
       fallback && (fallback->kind == EXPR_LITERAL ||
                    (fallback->kind == EXPR_NAME && !def->locals.items[fallback->local].is_bound));

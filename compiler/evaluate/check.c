@@ -3,12 +3,12 @@
 #include "compiler/evaluate/evaluate.h"
 #include "ir/support/text.h"
 
-static const char *message_of(Evaluator *evaluator, const Statement *check) {
+static const char *message_of(Evaluator *evaluator, const SyntaxStatement *check) {
   return joined_text(evaluator, evaluate(evaluator, check->message));
 }
 
 // The fault is the caller's, so that is where it is shown.
-static _Noreturn void fail_check(Evaluator *evaluator, const Statement *check) {
+static _Noreturn void fail_check(Evaluator *evaluator, const SyntaxStatement *check) {
   const char *message = message_of(evaluator, check);
   const Frame *frame = evaluator->frame;
   point_at(evaluator, check->span);
@@ -36,7 +36,8 @@ const char *options_behind(Evaluator *evaluator, const Node *node) {
   return text_string(&flags);
 }
 
-static void check_at_start_up(Evaluator *evaluator, const Statement *check, const Node *holds) {
+static void check_at_start_up(Evaluator *evaluator, const SyntaxStatement *check,
+                              const Node *holds) {
   const char *flags = options_behind(evaluator, holds);
   if (!flags && in_library(evaluator->frame)) return; // as for a rate that follows a schedule
   if (!flags)
@@ -49,14 +50,14 @@ static void check_at_start_up(Evaluator *evaluator, const Statement *check, cons
   PUSH(evaluator->arena, evaluator->checks, (Output){.name = message, .value = holds});
 }
 
-void run_check(Evaluator *evaluator, const Statement *check) {
+void run_check(Evaluator *evaluator, const SyntaxStatement *check) {
   Value condition = evaluate(evaluator, check->value);
   point_at(evaluator, check->value->span);
   if (condition.kind == VALUE_TENSOR && condition.node->type == TYPE_BOOL) {
     Graph *graph = evaluator->graph;
     const Node *fails = graph_cast(graph, graph_unary(graph, OP_NOT, condition.node), TYPE_I32);
-    const Node *holds =
-        graph_binary(graph, OP_EQUAL, sum_of_cells(graph, fails), graph_scalar(graph, TYPE_I32, 0));
+    const Node *holds = graph_binary(graph, OP_EQUAL, sum_of_elements(graph, fails),
+                                     graph_scalar(graph, TYPE_I32, 0));
     condition = known_value(evaluator, tensor_value(holds));
     if (condition.kind == VALUE_TENSOR) {
       check_at_start_up(evaluator, check, graph_cast(graph, holds, TYPE_I32));

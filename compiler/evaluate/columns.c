@@ -5,40 +5,40 @@
 
 #include <math.h>
 
-enum { MAX_TRACED_CELLS = 1 << 20, MAX_TRACED_NODES = 64 };
+enum { MAX_TRACED_ELEMENTS = 1 << 20, MAX_TRACED_NODES = 64 };
 
-static bool only_moves_cells(const Node *node) {
+static bool only_moves_elements(const Node *node) {
   return node->op == OP_RESHAPE || node->op == OP_STOP_GRADIENT ||
          (node->op == OP_CAST && node->type != TYPE_BOOL) ||
          (node->op == OP_VIEW && view_is_inside(node->view, node->shape, node->operands[0]->shape));
 }
 
 // `label - 1` is still an index, though with other limits than the label's.
-static bool shifts_cells(const Node *node) {
+static bool shifts_elements(const Node *node) {
   return (node->op == OP_ADD || node->op == OP_SUBTRACT) && node->operands[1]->op == OP_CONSTANT;
 }
 
-// The same moves, made on each cell's position instead of its value.
+// The same moves, made on each element's position instead of its value.
 static const Node *moved_positions(Graph *graph, const Node *node) {
   if (node->op == OP_INPUT) return graph_iota(graph, node->shape);
   const Node *positions = moved_positions(graph, node->operands[0]);
   return op_is_elementwise(node->op) ? positions : graph_rebuild(graph, node, &positions);
 }
 
-static bool bound_cells(Evaluator *evaluator, const Node *indices, const Node *input,
-                        CellUse bounds) {
+static bool bound_elements(Evaluator *evaluator, const Node *indices, const Node *input,
+                           ElementUse bounds) {
   int64_t size = shape_size(input->shape);
   int64_t count = shape_size(indices->shape);
-  if (size > MAX_TRACED_CELLS || count > MAX_TRACED_CELLS) return false;
+  if (size > MAX_TRACED_ELEMENTS || count > MAX_TRACED_ELEMENTS) return false;
   ColumnUse *use = &evaluator->column_uses.items[input->index];
-  if (!use->cells) use->cells = spend_memory(evaluator, size, sizeof(CellUse));
+  if (!use->elements) use->elements = spend_memory(evaluator, size, sizeof(ElementUse));
   spend(evaluator, size + 4 * count);
 
   const Node *positions = moved_positions(evaluator->graph, indices);
-  double *cells = NULL;
-  interpret(evaluator->arena, evaluator->graph, &(Bindings){.rows = 1}, &positions, 1, &cells);
+  double *elements = NULL;
+  interpret(evaluator->arena, evaluator->graph, &(LeafValues){.rows = 1}, &positions, 1, &elements);
   for (int64_t i = 0; i < count; i++) {
-    CellUse *own = &use->cells[(int64_t)cells[i]];
+    ElementUse *own = &use->elements[(int64_t)elements[i]];
     if (!own->is_index) *own = bounds;
     own->is_shifted |= bounds.is_shifted;
     if (bounds.low > own->low) own->low = bounds.low;
@@ -47,30 +47,32 @@ static bool bound_cells(Evaluator *evaluator, const Node *indices, const Node *i
   return true;
 }
 
-// A column has one limit, so it gets one once every cell has its own, as when a model reads
+// A column has one limit, so it gets one once every element has its own, as when a model reads
 // tokens[:-1] and predicts tokens[1:]. 0 until then.
-static int64_t widest_limit(const CellUse *cells, int64_t count) {
+static int64_t widest_limit(const ElementUse *elements, int64_t count) {
   int64_t widest = 0;
   for (int64_t i = 0; i < count; i++) {
-    if (!cells[i].is_index || cells[i].is_shifted) return 0;
-    if (cells[i].end > widest) widest = cells[i].end;
+    if (!elements[i].is_index || elements[i].is_shifted) return 0;
+    if (elements[i].end > widest) widest = elements[i].end;
   }
   return widest;
 }
 
-// Runs of cells with the same bounds, unless the column's limit says as much.
-static void list_ranges(Arena *arena, Column *column, const CellUse *cells) {
+// Runs of elements with the same bounds, unless the column's limit says as much.
+static void list_ranges(Arena *arena, Column *column, const ElementUse *elements) {
   column->ranges.count = 0;
   for (int64_t i = 0; i < shape_size(column->node->shape); i++) {
-    CellUse cell = cells[i];
-    if (!cell.is_index || (column->index_limit && cell.low <= 0 && cell.end >= column->index_limit))
+    ElementUse element = elements[i];
+    if (!element.is_index ||
+        (column->index_limit && element.low <= 0 && element.end >= column->index_limit))
       continue;
-    IndexRange *last =
+    TfccIndexRange *last =
         column->ranges.count ? &column->ranges.items[column->ranges.count - 1] : NULL;
-    if (last && last->first + last->count == i && last->low == cell.low && last->end == cell.end)
+    if (last && last->first + last->count == i && last->low == element.low &&
+        last->end == element.end)
       last->count++;
     else
-      PUSH(arena, column->ranges, (IndexRange){i, 1, cell.low, cell.end});
+      PUSH(arena, column->ranges, (TfccIndexRange){i, 1, element.low, element.end});
   }
 }
 
@@ -78,8 +80,9 @@ bool mark_as_index(Evaluator *evaluator, const Node *indices, int64_t *low, int6
   const Node *source = indices;
   double shift = 0;
   bool is_viewed = false;
-  for (int i = 0; i < MAX_TRACED_NODES && (only_moves_cells(source) || shifts_cells(source)); i++) {
-    if (shifts_cells(source))
+  for (int i = 0; i < MAX_TRACED_NODES && (only_moves_elements(source) || shifts_elements(source));
+       i++) {
+    if (shifts_elements(source))
       shift += (source->op == OP_ADD ? 1 : -1) * source->operands[1]->number;
     is_viewed |= source->op == OP_VIEW;
     source = source->operands[0];
@@ -95,18 +98,18 @@ bool mark_as_index(Evaluator *evaluator, const Node *indices, int64_t *low, int6
   Column *column = &evaluator->model->module.columns.items[source->index];
   bool is_plain = !is_viewed && shift == 0;
   if (!is_plain) {
-    CellUse bounds = {true, shift != 0, *low - (int64_t)shift, limit - (int64_t)shift};
-    if (!bound_cells(evaluator, indices, source, bounds)) return false;
-    limit = widest_limit(use->cells, shape_size(source->shape));
+    ElementUse bounds = {true, shift != 0, *low - (int64_t)shift, limit - (int64_t)shift};
+    if (!bound_elements(evaluator, indices, source, bounds)) return false;
+    limit = widest_limit(use->elements, shape_size(source->shape));
   }
   if (limit && (!column->index_limit || limit < column->index_limit)) column->index_limit = limit;
-  if (!is_plain) list_ranges(evaluator->arena, column, use->cells);
+  if (!is_plain) list_ranges(evaluator->arena, column, use->elements);
   if (limit && *low < 0) *low = 0;
   return true;
 }
 
 void mark_as_probability(Evaluator *evaluator, const Node *x) {
-  while (only_moves_cells(x) && x->op != OP_VIEW) x = x->operands[0];
+  while (only_moves_elements(x) && x->op != OP_VIEW) x = x->operands[0];
   if (x->op != OP_INPUT) return;
   Column *column = &evaluator->model->module.columns.items[x->index];
   column->is_probability |= column->is_target;

@@ -9,7 +9,7 @@ static const int64_t max_elements = (int64_t)1 << 40;
 
 // ---- Values known at compile time ----
 
-// How many cells it takes to compute the node, or infinity if it has to wait for run time.
+// How many elements it takes to compute the node, or infinity if it has to wait for run time.
 static double work_to_know(Evaluator *evaluator, const Node *node) {
   if (node->batched || node->inside) return INFINITY;
   NodeList order = graph_order(evaluator->graph, &node, 1);
@@ -20,32 +20,33 @@ static double work_to_know(Evaluator *evaluator, const Node *node) {
     if (part->op == OP_VARIABLE || part->op == OP_SETTING || part->op == OP_RANDOM ||
         part->op == OP_INPUT)
       return INFINITY;
-    double cells = (double)shape_size(part->shape);
-    if (part->op == OP_CONTRACT) cells *= (double)shape_size(part->operands[0]->shape);
-    for (const Loop *loop = part->inside; loop; loop = loop->parent) cells *= (double)loop->turns;
-    work += cells;
+    double elements = (double)shape_size(part->shape);
+    if (part->op == OP_CONTRACT) elements *= (double)shape_size(part->operands[0]->shape);
+    for (const Loop *loop = part->inside; loop; loop = loop->parent)
+      elements *= (double)loop->trip_count;
+    work += elements;
   }
   return work;
 }
 
-static Value cell_value(Type type, double cell) {
-  if (type == TYPE_F32) return float_value(cell);
-  return type == TYPE_BOOL ? bool_value(cell != 0) : integer_value((int64_t)cell);
+static Value element_value(Type type, double element) {
+  if (type == TYPE_F32) return float_value(element);
+  return type == TYPE_BOOL ? bool_value(element != 0) : integer_value((int64_t)element);
 }
 
 Value known_value(Evaluator *evaluator, Value value) {
   if (value.kind != VALUE_TENSOR || value.node->shape->rank > 1) return value;
   const Node *node = value.node;
   if (node->op == OP_CONSTANT && node->shape->rank == 0)
-    return cell_value(node->type, node->number);
+    return element_value(node->type, node->number);
   double work = work_to_know(evaluator, node);
   if (work > MAX_LIST_LENGTH) return value;
   spend(evaluator, 2 * (int64_t)work);
-  double *cells = NULL;
-  interpret(evaluator->arena, evaluator->graph, &(Bindings){.rows = 1}, &node, 1, &cells);
-  if (node->shape->rank == 0) return cell_value(node->type, cells[0]);
+  double *elements = NULL;
+  interpret(evaluator->arena, evaluator->graph, &(LeafValues){.rows = 1}, &node, 1, &elements);
+  if (node->shape->rank == 0) return element_value(node->type, elements[0]);
   Value list = list_create(evaluator, node->shape->extents[0]);
-  for (int i = 0; i < list.count; i++) list.items[i] = cell_value(node->type, cells[i]);
+  for (int i = 0; i < list.count; i++) list.items[i] = element_value(node->type, elements[i]);
   return list;
 }
 
@@ -187,7 +188,7 @@ Type value_type(Evaluator *evaluator, Value value) {
   }
 }
 
-static double cell_of(Evaluator *evaluator, Value value, Type type) {
+static double element_of(Evaluator *evaluator, Value value, Type type) {
   double number = number_of(value);
   if (type == TYPE_I32 && value.kind == VALUE_INTEGER && (number < INT32_MIN || number > INT32_MAX))
     fail(evaluator, "%" PRId64 " does not fit in an i32\nhelp: write it as a float", value.integer);
@@ -200,9 +201,9 @@ static const Node *stack_list(Evaluator *evaluator, Value list, Type type) {
   bool all_numbers = true;
   for (int i = 0; i < list.count; i++) all_numbers &= is_number(list.items[i]);
   if (all_numbers) {
-    double *cells = spend_memory(evaluator, list.count, sizeof(double));
-    for (int i = 0; i < list.count; i++) cells[i] = cell_of(evaluator, list.items[i], type);
-    return graph_literal(evaluator->graph, type, &shape, cells);
+    double *elements = spend_memory(evaluator, list.count, sizeof(double));
+    for (int i = 0; i < list.count; i++) elements[i] = element_of(evaluator, list.items[i], type);
+    return graph_literal(evaluator->graph, type, &shape, elements);
   }
 
   const Node **parts = spend_memory(evaluator, list.count, sizeof *parts);
@@ -221,12 +222,12 @@ static const Node *stack_list(Evaluator *evaluator, Value list, Type type) {
 
   int64_t each = shape_size(parts[0]->shape);
   if (all_known && shape_size(&shape) <= MAX_LIST_LENGTH) {
-    double *cells = spend_memory(evaluator, shape_size(&shape), sizeof(double));
-    for (int64_t cell = 0; cell < shape_size(&shape); cell++) {
-      const Node *part = parts[cell / each];
-      cells[cell] = part->op == OP_CONSTANT ? part->number : part->numbers[cell % each];
+    double *elements = spend_memory(evaluator, shape_size(&shape), sizeof(double));
+    for (int64_t element = 0; element < shape_size(&shape); element++) {
+      const Node *part = parts[element / each];
+      elements[element] = part->op == OP_CONSTANT ? part->number : part->numbers[element % each];
     }
-    return graph_literal(evaluator->graph, type, &shape, cells);
+    return graph_literal(evaluator->graph, type, &shape, elements);
   }
   shape.extents[0] = 1;
   for (int i = 0; i < list.count; i++) parts[i] = graph_reshape(evaluator->graph, parts[i], &shape);
@@ -237,18 +238,18 @@ const Node *to_type(Evaluator *evaluator, Value value, Type type) {
   if (value.kind == VALUE_LIST) return stack_list(evaluator, value, type);
   value_type(evaluator, value); // refuses what is no tensor
   if (value.kind == VALUE_TENSOR) return graph_cast(evaluator->graph, value.node, type);
-  return graph_scalar(evaluator->graph, type, cell_of(evaluator, value, type));
+  return graph_scalar(evaluator->graph, type, element_of(evaluator, value, type));
 }
 
 const Node *to_tensor(Evaluator *evaluator, Value value) {
   return to_type(evaluator, value, value_type(evaluator, value));
 }
 
-const Node *sum_of_cells(Graph *graph, const Node *x) {
+const Node *sum_of_elements(Graph *graph, const Node *x) {
   return graph_reduce(graph, x, REDUCE_SUM, (AxisSet)(((uint64_t)1 << x->shape->rank) - 1));
 }
 
-const Node *mean_of_cells(Graph *graph, const Node *x) {
+const Node *mean_of_elements(Graph *graph, const Node *x) {
   const Node *count = graph_scalar(graph, TYPE_F32, (double)shape_size(x->shape));
-  return graph_binary(graph, OP_DIVIDE, sum_of_cells(graph, x), count);
+  return graph_binary(graph, OP_DIVIDE, sum_of_elements(graph, x), count);
 }

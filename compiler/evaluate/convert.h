@@ -30,5 +30,5 @@ void check_shape(Evaluator *evaluator, const Shape *shape);
 void grow_shape(Evaluator *evaluator, Shape *shape, int64_t extent);
 Shape broadcast_shapes(Evaluator *evaluator, const Shape *a, const Shape *b, const char *what);
 
-const Node *sum_of_cells(Graph *graph, const Node *x);
-const Node *mean_of_cells(Graph *graph, const Node *x);
+const Node *sum_of_elements(Graph *graph, const Node *x);
+const Node *mean_of_elements(Graph *graph, const Node *x);

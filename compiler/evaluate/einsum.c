@@ -13,7 +13,7 @@ typedef struct {
   int rank;
   int subscripts[MAX_RANK];
   const Node *node;
-} Term;
+} EinsumTerm;
 
 typedef struct {
   Evaluator *evaluator;
@@ -23,30 +23,30 @@ typedef struct {
   const Node *first_user[SUBSCRIPTS];
   int8_t labels[SUBSCRIPTS];
   int label_count, dots; // the most axes under any `...`
-} Einsum;
+} Subscripts;
 
-static _Noreturn void malformed(const Einsum *einsum, const char *reason) {
+static _Noreturn void malformed(const Subscripts *einsum, const char *reason) {
   fail(einsum->evaluator, "the subscripts \"%s\" %s", einsum->equation, reason);
 }
 
-static int find(const Term *term, int subscript) {
+static int find(const EinsumTerm *term, int subscript) {
   for (int axis = 0; axis < term->rank; axis++)
     if (term->subscripts[axis] == subscript) return axis;
   return NO_AXIS;
 }
 
-static void add_subscript(const Einsum *einsum, Term *term, int subscript) {
+static void add_subscript(const Subscripts *einsum, EinsumTerm *term, int subscript) {
   if (term->rank == MAX_RANK) malformed(einsum, "have too many axes");
   term->subscripts[term->rank++] = subscript;
 }
 
 // Reads up to the next `,` or `->`. The result has no node.
-static Term read_term(Einsum *einsum, const Node *node) {
+static EinsumTerm read_term(Subscripts *einsum, const Node *node) {
   const char *end = einsum->next + strcspn(einsum->next, ",-");
   int letters = 0;
   for (const char *c = einsum->next; c < end; c++) letters += isalpha((unsigned char)*c) != 0;
   int dots = node ? node->shape->rank - letters : einsum->dots;
-  Term term = {.node = node};
+  EinsumTerm term = {.node = node};
   for (bool has_dots = false; einsum->next < end; einsum->next++) {
     if (isalpha((unsigned char)*einsum->next)) {
       add_subscript(einsum, &term, *einsum->next);
@@ -68,7 +68,7 @@ static Term read_term(Einsum *einsum, const Node *node) {
   return term;
 }
 
-static void note_extents(Einsum *einsum, const Term *term) {
+static void note_extents(Subscripts *einsum, const EinsumTerm *term) {
   for (int axis = 0; axis < term->rank; axis++) {
     int subscript = term->subscripts[axis];
     int64_t extent = term->node->shape->extents[axis];
@@ -89,8 +89,8 @@ static void note_extents(Einsum *einsum, const Term *term) {
   }
 }
 
-static Term read_result(Einsum *einsum) {
-  Term result = {0};
+static EinsumTerm read_result(Subscripts *einsum) {
+  EinsumTerm result = {0};
   if (*einsum->next == '\0') {
     for (int distance = einsum->dots - 1; distance >= 0; distance--)
       add_subscript(einsum, &result, distance);
@@ -108,17 +108,17 @@ static Term read_result(Einsum *einsum) {
   return result;
 }
 
-static Shape term_shape(const Einsum *einsum, const Term *term) {
+static Shape term_shape(const Subscripts *einsum, const EinsumTerm *term) {
   Shape shape = {0};
   for (int axis = 0; axis < term->rank; axis++)
     shape_append(&shape, einsum->extents[term->subscripts[axis]]);
   return shape;
 }
 
-// A repeated subscript walks along a diagonal: every (n + 1)th cell of the two axes merged.
-static Term take_diagonal(Graph *graph, const Term *term, int first, int second) {
+// A repeated subscript walks along a diagonal: every (n + 1)th element of the two axes merged.
+static EinsumTerm take_diagonal(Graph *graph, const EinsumTerm *term, int first, int second) {
   int order[MAX_RANK] = {first, second};
-  Term diagonal = {1, {term->subscripts[first]}, NULL};
+  EinsumTerm diagonal = {1, {term->subscripts[first]}, NULL};
   int64_t extent = term->node->shape->extents[first];
   Shape merged = {1, {extent * extent}};
   for (int axis = 0; axis < term->rank; axis++) {
@@ -127,14 +127,14 @@ static Term take_diagonal(Graph *graph, const Term *term, int first, int second)
     diagonal.subscripts[diagonal.rank++] = term->subscripts[axis];
     shape_append(&merged, term->node->shape->extents[axis]);
   }
-  const Node *cells = graph_reshape(graph, graph_transpose(graph, term->node, order), &merged);
-  diagonal.node = graph_slice(graph, cells, 0, 0, extent, extent + 1, 0);
+  const Node *elements = graph_reshape(graph, graph_transpose(graph, term->node, order), &merged);
+  diagonal.node = graph_slice(graph, elements, 0, 0, extent, extent + 1, 0);
   return diagonal;
 }
 
 // Drops the axes that broadcast, and leaves each subscript once.
-static Term simplify_term(const Einsum *einsum, const Term *term) {
-  Term simple = {.node = graph_squeeze(einsum->evaluator->graph, term->node)};
+static EinsumTerm simplify_term(const Subscripts *einsum, const EinsumTerm *term) {
+  EinsumTerm simple = {.node = graph_squeeze(einsum->evaluator->graph, term->node)};
   for (int axis = 0; axis < term->rank; axis++)
     if (term->node->shape->extents[axis] > 1)
       simple.subscripts[simple.rank++] = term->subscripts[axis];
@@ -147,7 +147,8 @@ static Term simplify_term(const Einsum *einsum, const Term *term) {
   return simple;
 }
 
-static const Node *spread(const Einsum *einsum, const Term *term, const Term *over) {
+static const Node *spread(const Subscripts *einsum, const EinsumTerm *term,
+                          const EinsumTerm *over) {
   View view = view_identity(over->rank);
   for (int axis = 0; axis < over->rank; axis++)
     view.source_axis[axis] = find(term, over->subscripts[axis]);
@@ -157,8 +158,9 @@ static const Node *spread(const Einsum *einsum, const Term *term, const Term *ov
 }
 
 // Contractions are of floats, so integers are multiplied out and summed.
-static const Node *multiply_integers(const Einsum *einsum, const Term pair[2], const Term *result) {
-  Term all = *result;
+static const Node *multiply_integers(const Subscripts *einsum, const EinsumTerm pair[2],
+                                     const EinsumTerm *result) {
+  EinsumTerm all = *result;
   AxisSet summed = 0;
   for (int side = 0; side < 2; side++) {
     for (int axis = 0; axis < pair[side].rank; axis++) {
@@ -173,7 +175,8 @@ static const Node *multiply_integers(const Einsum *einsum, const Term pair[2], c
   return graph_reduce(graph, products, REDUCE_SUM, summed);
 }
 
-static const Node *multiply(const Einsum *einsum, const Term pair[2], const Term *result) {
+static const Node *multiply(const Subscripts *einsum, const EinsumTerm pair[2],
+                            const EinsumTerm *result) {
   Shape shape = term_shape(einsum, result);
   check_shape(einsum->evaluator, &shape);
   if (pair[0].node->type != TYPE_F32) return multiply_integers(einsum, pair, result);
@@ -188,8 +191,9 @@ static const Node *multiply(const Einsum *einsum, const Term pair[2], const Term
 }
 
 // The pair's subscripts that later terms need, with those of the result, the last term, in order.
-static Term still_needed(const Einsum *einsum, const Term pair[2], const Term *later, int count) {
-  Term needed = {0};
+static EinsumTerm still_needed(const Subscripts *einsum, const EinsumTerm pair[2],
+                               const EinsumTerm *later, int count) {
+  EinsumTerm needed = {0};
   for (int i = count - 1; i >= 0; i--) {
     for (int axis = 0; axis < later[i].rank; axis++) {
       int subscript = later[i].subscripts[axis];
@@ -203,8 +207,8 @@ static Term still_needed(const Einsum *einsum, const Term pair[2], const Term *l
 
 const Node *apply_einsum(Evaluator *evaluator, const char *subscripts, const Node *const *operands,
                          int count) {
-  Einsum einsum = {evaluator, subscripts, subscripts, .dots = 0};
-  Term *terms = spend_memory(evaluator, count + 1, sizeof(Term));
+  Subscripts einsum = {evaluator, subscripts, subscripts, .dots = 0};
+  EinsumTerm *terms = spend_memory(evaluator, count + 1, sizeof(EinsumTerm));
   for (int i = 0; i < count; i++) {
     if (i && *einsum.next++ != ',') malformed(&einsum, "are for fewer operands than given");
     terms[i] = read_term(&einsum, operands[i]);
@@ -215,10 +219,10 @@ const Node *apply_einsum(Evaluator *evaluator, const char *subscripts, const Nod
   for (int axis = 0; axis < terms[count].rank; axis++)
     grow_shape(evaluator, &shape, einsum.extents[terms[count].subscripts[axis]]);
 
-  Term product = simplify_term(&einsum, &terms[0]);
+  EinsumTerm product = simplify_term(&einsum, &terms[0]);
   for (int i = count > 1; i < count; i++) {
-    Term one = {.node = graph_scalar(evaluator->graph, product.node->type, 1)};
-    Term pair[] = {product, i ? simplify_term(&einsum, &terms[i]) : one};
+    EinsumTerm one = {.node = graph_scalar(evaluator->graph, product.node->type, 1)};
+    EinsumTerm pair[] = {product, i ? simplify_term(&einsum, &terms[i]) : one};
     product = still_needed(&einsum, pair, terms + i + 1, count - i);
     product.node = multiply(&einsum, pair, &product);
   }

@@ -3,8 +3,8 @@
 
 #include "compiler/evaluate/evaluator.h"
 
-Value evaluate(Evaluator *evaluator, const Expr *expr);
-Value evaluate_block(Evaluator *evaluator, Block block);
+Value evaluate(Evaluator *evaluator, const Expression *expr);
+Value evaluate_block(Evaluator *evaluator, SyntaxBlock block);
 void bind_local(Evaluator *evaluator, int local, Value value);
 
 // Evaluates the user's consts and the main file's options, in order.
@@ -26,4 +26,4 @@ Value waiting_argument(Evaluator *evaluator, const Function *function, const cha
 
 // "--lr, --decay", or NULL if the value reads anything else that is known only at run time.
 const char *options_behind(Evaluator *evaluator, const Node *node);
-void run_check(Evaluator *evaluator, const Statement *check);
+void run_check(Evaluator *evaluator, const SyntaxStatement *check);

@@ -80,12 +80,12 @@ typedef enum {
 typedef struct {
   bool is_index, is_shifted;
   int64_t low, end; // it must lie in [low, end)
-} CellUse;
+} ElementUse;
 
 typedef struct {
-  bool is_open;   // nothing has said what type this target has
-  int output;     // that it belongs to
-  CellUse *cells; // NULL until only some are indices, or shifted ones
+  bool is_open;         // nothing has said what type this target has
+  int output;           // that it belongs to
+  ElementUse *elements; // NULL until only some are indices, or shifted ones
 } ColumnUse;
 
 // How many of an example's indices at one place of the source lie outside their axis.

@@ -15,7 +15,7 @@ static Value evaluate_literal(const Token *token) {
   }
 }
 
-static Value evaluate_name(Evaluator *evaluator, const Expr *name) {
+static Value evaluate_name(Evaluator *evaluator, const Expression *name) {
   Value value = evaluator->frame->locals[name->local];
   if (value.kind != VALUE_UNSET) return value;
   const Local *local = &evaluator->frame->declaration->locals.items[name->local];
@@ -29,7 +29,7 @@ static Value evaluate_name(Evaluator *evaluator, const Expr *name) {
 }
 
 // After `mean = mean(x)`, `mean(y)` still calls the function, as in R.
-static Value evaluate_callee(Evaluator *evaluator, const Expr *callee) {
+static Value evaluate_callee(Evaluator *evaluator, const Expression *callee) {
   Value value = evaluate(evaluator, callee);
   if (callee->kind != EXPR_NAME || value.kind == VALUE_FUNCTION || value.kind == VALUE_STRING)
     return value;
@@ -37,7 +37,7 @@ static Value evaluate_callee(Evaluator *evaluator, const Expr *callee) {
   return global && global->kind == DECLARATION_DEF ? global_value(evaluator, global) : value;
 }
 
-static Value evaluate_list(Evaluator *evaluator, const Expr *expr) {
+static Value evaluate_list(Evaluator *evaluator, const Expression *expr) {
   point_at(evaluator, expr->span);
   Value list = list_create(evaluator, expr->items.count);
   for (int i = 0; i < list.count; i++)
@@ -45,7 +45,7 @@ static Value evaluate_list(Evaluator *evaluator, const Expr *expr) {
   return list;
 }
 
-static Value evaluate_call(Evaluator *evaluator, const Expr *expr, const Value *piped) {
+static Value evaluate_call(Evaluator *evaluator, const Expression *expr, const Value *piped) {
   Value callee = evaluate_callee(evaluator, expr->call.callee);
   int base = evaluator->arguments.count;
   if (piped) PUSH(evaluator->arena, evaluator->arguments, (Argument){.value = *piped});
@@ -66,7 +66,7 @@ static bool decides(TokenKind op, Value left) {
   return left.kind == VALUE_BOOL && op == (left.integer ? TOKEN_OR : TOKEN_AND);
 }
 
-static Value evaluate_chain(Evaluator *evaluator, const Expr *expr) {
+static Value evaluate_chain(Evaluator *evaluator, const Expression *expr) {
   Value value = evaluate(evaluator, expr->chain.first);
   for (int i = 0; i < expr->chain.links.count; i++) {
     const Link *link = &expr->chain.links.items[i];
@@ -83,7 +83,7 @@ static Value evaluate_chain(Evaluator *evaluator, const Expr *expr) {
   return value;
 }
 
-static Value evaluate_index(Evaluator *evaluator, const Expr *expr) {
+static Value evaluate_index(Evaluator *evaluator, const Expression *expr) {
   Value base = evaluate(evaluator, expr->index.base);
   int count = expr->index.subscripts.count;
   Value single;
@@ -94,14 +94,14 @@ static Value evaluate_index(Evaluator *evaluator, const Expr *expr) {
   return apply_index(evaluator, base, subscripts, count);
 }
 
-static Value evaluate_slice(Evaluator *evaluator, const Expr *expr) {
+static Value evaluate_slice(Evaluator *evaluator, const Expression *expr) {
   Value slice = {.kind = VALUE_SLICE, .items = spend_memory(evaluator, 3, sizeof(Value))};
   for (int i = 0; i < 3; i++)
     slice.items[i] = expr->slice[i] ? evaluate(evaluator, expr->slice[i]) : NONE;
   return slice;
 }
 
-static Value evaluate_if(Evaluator *evaluator, const Expr *expr) {
+static Value evaluate_if(Evaluator *evaluator, const Expression *expr) {
   for (int i = 0; i < expr->branches.count; i++) {
     const Branch *branch = &expr->branches.items[i];
     if (branch->condition) {
@@ -114,7 +114,7 @@ static Value evaluate_if(Evaluator *evaluator, const Expr *expr) {
   return NONE;
 }
 
-Value evaluate(Evaluator *evaluator, const Expr *expr) {
+Value evaluate(Evaluator *evaluator, const Expression *expr) {
   spend(evaluator, 1);
   switch (expr->kind) {
   case EXPR_LITERAL: return evaluate_literal(expr->literal);

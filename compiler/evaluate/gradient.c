@@ -5,7 +5,7 @@
 #include "compiler/evaluate/gradient.h"
 
 #include "compiler/evaluate/convert.h"
-#include "ir/passes/gradient.h"
+#include "ir/autodiff/gradient.h"
 
 static const Node *probe_at(Evaluator *evaluator, int binding, const Shape *shape) {
   evaluator->has_probes = true;

@@ -7,7 +7,7 @@
 
 typedef struct {
   int64_t start, count, step;
-} Range;
+} SliceRange;
 
 static int64_t position_in(Evaluator *evaluator, int64_t index, int64_t extent) {
   if (index < -extent || index >= extent)
@@ -26,7 +26,7 @@ static int64_t slice_bound(Evaluator *evaluator, Value bound, int64_t extent, in
   return position < lowest ? lowest : position > lowest + extent ? lowest + extent : position;
 }
 
-static Range slice_range(Evaluator *evaluator, Value slice, int64_t extent) {
+static SliceRange slice_range(Evaluator *evaluator, Value slice, int64_t extent) {
   int64_t step = is_none(slice.items[2]) ? 1 : to_integer(evaluator, slice.items[2], "a step");
   if (step == 0) fail(evaluator, "a slice's step cannot be 0");
   if (step > extent || step < -extent) step = step > 0 ? extent + 1 : -extent - 1;
@@ -35,7 +35,7 @@ static Range slice_range(Evaluator *evaluator, Value slice, int64_t extent) {
   int64_t start = slice_bound(evaluator, slice.items[0], extent, lowest, forward ? 0 : extent - 1);
   int64_t stop = slice_bound(evaluator, slice.items[1], extent, lowest, forward ? extent : -1);
   int64_t count = (stop - start + step + (forward ? -1 : 1)) / step;
-  return (Range){start, count > 0 ? count : 0, step};
+  return (SliceRange){start, count > 0 ? count : 0, step};
 }
 
 // ---- Tensors of indices ----
@@ -45,10 +45,10 @@ static const Node *wrap_literal(Evaluator *evaluator, const Node *indices, int64
     return graph_constant(evaluator->graph, TYPE_I32, indices->shape,
                           (double)position_in(evaluator, (int64_t)indices->number, extent));
   int64_t size = shape_size(indices->shape);
-  double *cells = spend_memory(evaluator, size, sizeof(double));
+  double *elements = spend_memory(evaluator, size, sizeof(double));
   for (int64_t i = 0; i < size; i++)
-    cells[i] = (double)position_in(evaluator, (int64_t)indices->numbers[i], extent);
-  return graph_literal(evaluator->graph, TYPE_I32, indices->shape, cells);
+    elements[i] = (double)position_in(evaluator, (int64_t)indices->numbers[i], extent);
+  return graph_literal(evaluator->graph, TYPE_I32, indices->shape, elements);
 }
 
 const Node *to_indices(Evaluator *evaluator, Value value, int64_t extent) {
@@ -90,9 +90,9 @@ typedef struct {
   // NumPy leaves the indices' axes in place if they and the integers stand side by side.
   int runs, place;
   bool in_run;
-} Selection;
+} Subscripting;
 
-static void keep_axis(Evaluator *evaluator, Selection *selection, Range range) {
+static void keep_axis(Evaluator *evaluator, Subscripting *selection, SliceRange range) {
   if (range.count == 0)
     fail(evaluator, "this slice of %s is empty\nhelp: every axis length must be at least 1",
          describe(evaluator, tensor_value(selection->x)));
@@ -103,15 +103,15 @@ static void keep_axis(Evaluator *evaluator, Selection *selection, Range range) {
   selection->view.offset[selection->source_axis++] = range.start;
 }
 
-static int64_t next_extent(const Selection *selection) {
+static int64_t next_extent(const Subscripting *selection) {
   return selection->x->shape->extents[selection->source_axis];
 }
 
-static void keep_whole_axes(Evaluator *evaluator, Selection *selection, int count) {
-  while (count-- > 0) keep_axis(evaluator, selection, (Range){0, next_extent(selection), 1});
+static void keep_whole_axes(Evaluator *evaluator, Subscripting *selection, int count) {
+  while (count-- > 0) keep_axis(evaluator, selection, (SliceRange){0, next_extent(selection), 1});
 }
 
-static void select_by_tensor(Evaluator *evaluator, Selection *selection, Value subscript) {
+static void select_by_tensor(Evaluator *evaluator, Subscripting *selection, Value subscript) {
   Value extent = integer_value(next_extent(selection));
   Value indices = tensor_value(to_indices(evaluator, subscript, extent.integer));
   if (selection->indices) {
@@ -123,7 +123,8 @@ static void select_by_tensor(Evaluator *evaluator, Selection *selection, Value s
   keep_whole_axes(evaluator, selection, 1);
 }
 
-static void select_one(Evaluator *evaluator, Selection *selection, Value subscript, int skipped) {
+static void select_one(Evaluator *evaluator, Subscripting *selection, Value subscript,
+                       int skipped) {
   bool picks =
       !is_none(subscript) && subscript.kind != VALUE_SLICE && subscript.kind != VALUE_ELLIPSIS;
   if (picks && !selection->in_run) selection->place = selection->runs++ ? 0 : selection->shape.rank;
@@ -145,7 +146,7 @@ static void select_one(Evaluator *evaluator, Selection *selection, Value subscri
   }
 }
 
-static const Node *gather_selection(Evaluator *evaluator, const Selection *selection,
+static const Node *gather_selection(Evaluator *evaluator, const Subscripting *selection,
                                     const Node *x) {
   int order[MAX_RANK];
   int count = 0;
@@ -181,7 +182,7 @@ static Value index_tensor(Evaluator *evaluator, const Node *x, const Value *subs
          "help: Keras counts the batch as axis 0 and this language does not: drop the first `:`",
          used, describe(evaluator, tensor_value(x)));
 
-  Selection selection = {.x = x};
+  Subscripting selection = {.x = x};
   for (int i = 0; i < count; i++)
     select_one(evaluator, &selection, subscripts[i], x->shape->rank - used);
   keep_whole_axes(evaluator, &selection, x->shape->rank - selection.source_axis);
@@ -195,7 +196,7 @@ static Value index_list(Evaluator *evaluator, Value list, Value subscript) {
   if (subscript.kind != VALUE_SLICE)
     return list
         .items[position_in(evaluator, to_integer(evaluator, subscript, "an index"), list.count)];
-  Range range = slice_range(evaluator, subscript, list.count);
+  SliceRange range = slice_range(evaluator, subscript, list.count);
   Value part = list_create(evaluator, range.count);
   for (int i = 0; i < part.count; i++)
     list_put(evaluator, &part, i, list.items[range.start + i * range.step]);

@@ -14,7 +14,7 @@ static const Node *count_misses(Graph *graph, const Node *x, int64_t low, int64_
   const Node *above = graph_scalar(graph, x->type, (double)end);
   const Node *hits = graph_binary(graph, OP_AND, graph_binary(graph, OP_LESS, below, x),
                                   graph_binary(graph, OP_LESS, x, above));
-  return sum_of_cells(graph, graph_cast(graph, graph_unary(graph, OP_NOT, hits), TYPE_F32));
+  return sum_of_elements(graph, graph_cast(graph, graph_unary(graph, OP_NOT, hits), TYPE_F32));
 }
 
 static void check_when_known(Evaluator *evaluator, const Node *indices, int64_t low, int64_t end) {
@@ -52,7 +52,8 @@ void close_index_checks(Evaluator *evaluator, const Node *scan) {
   for (int i = 0; i < evaluator->index_checks.count; i++) {
     const Node **misses = &evaluator->index_checks.items[i].misses;
     if (node_varies_in(*misses, scan->scan.loop))
-      *misses = sum_of_cells(evaluator->graph, graph_scan_stack(evaluator->graph, scan, *misses));
+      *misses =
+          sum_of_elements(evaluator->graph, graph_scan_stack(evaluator->graph, scan, *misses));
   }
 }
 

@@ -30,7 +30,7 @@ static Interval of_leaf(const Node *node) {
   switch (node->op) {
   case OP_CONSTANT: return point(node->number);
   case OP_IOTA: return (Interval){0, (double)shape_size(node->shape) - 1};
-  case OP_SCAN_INDEX: return (Interval){0, (double)node->scan.loop->turns - 1};
+  case OP_SCAN_INDEX: return (Interval){0, (double)node->scan.loop->trip_count - 1};
   case OP_LITERAL:
     for (int64_t i = 0; i < shape_size(node->shape); i++) all = hull(all, point(node->numbers[i]));
     return all;

@@ -124,7 +124,7 @@ static const Node *beneath_cast(const Node *x) {
   return x->op == OP_CAST ? x->operands[0] : x;
 }
 
-// A target [3] and an output [3, 1] would compare every cell with every other.
+// A target [3] and an output [3, 1] would compare every element with every other.
 static void refuse_crossed_target(Evaluator *evaluator, const Node *x, const Node *y,
                                   const Shape *both) {
   if (!evaluator->compared[0] || !evaluator->compared[1]) return;
@@ -171,13 +171,13 @@ Value apply_unary(Evaluator *evaluator, TokenKind op, Value x) {
   return tensor_value(graph_unary(evaluator->graph, OP_NEGATE, node));
 }
 
-static bool compares_cells(Evaluator *evaluator, Value a, Value b) {
+static bool compares_elements(Evaluator *evaluator, Value a, Value b) {
   return is_numeric(a) && is_numeric(b) &&
          (holds_tensor(evaluator, a) || holds_tensor(evaluator, b));
 }
 
 Value apply_binary(Evaluator *evaluator, TokenKind op, Value a, Value b) {
-  if ((op == TOKEN_EQUAL || op == TOKEN_NOT_EQUAL) && !compares_cells(evaluator, a, b))
+  if ((op == TOKEN_EQUAL || op == TOKEN_NOT_EQUAL) && !compares_elements(evaluator, a, b))
     return bool_value(values_equal(evaluator, a, b) == (op == TOKEN_EQUAL));
   if (op == TOKEN_AND || op == TOKEN_OR) {
     require_truth(evaluator, op, a);

@@ -8,7 +8,7 @@ void bind_local(Evaluator *evaluator, int local, Value value) {
   evaluator->frame->locals[local] = note_binding(evaluator, value);
 }
 
-static void bind_targets(Evaluator *evaluator, const Statement *statement, Value value) {
+static void bind_targets(Evaluator *evaluator, const SyntaxStatement *statement, Value value) {
   int count = statement->targets.count;
   if (count == 1) {
     bind_local(evaluator, statement->targets.items[0], value);
@@ -24,13 +24,13 @@ static void bind_targets(Evaluator *evaluator, const Statement *statement, Value
   }
 }
 
-static void refuse_unused(Evaluator *evaluator, Block block, int index, Value value) {
+static void refuse_unused(Evaluator *evaluator, SyntaxBlock block, int index, Value value) {
   if (is_none(value)) return;
   point_at(evaluator, block.items[index].span);
   fail(evaluator, UNUSED_VALUE);
 }
 
-static void run_for(Evaluator *evaluator, const Statement *loop) {
+static void run_for(Evaluator *evaluator, const SyntaxStatement *loop) {
   Value items = known_value(evaluator, evaluate(evaluator, loop->value));
   point_at(evaluator, loop->value->span);
   if (items.kind != VALUE_LIST)
@@ -49,7 +49,7 @@ static void run_for(Evaluator *evaluator, const Statement *loop) {
   }
 }
 
-static void run_on_weight(Evaluator *evaluator, const Statement *statement) {
+static void run_on_weight(Evaluator *evaluator, const SyntaxStatement *statement) {
   int local = statement->targets.items[0];
   const char *name = evaluator->frame->declaration->locals.items[local].name;
   point_at(evaluator, statement->span);
@@ -59,7 +59,7 @@ static void run_on_weight(Evaluator *evaluator, const Statement *statement) {
   bind_local(evaluator, local, tensor_value(node));
 }
 
-static Value run_statement(Evaluator *evaluator, const Statement *statement) {
+static Value run_statement(Evaluator *evaluator, const SyntaxStatement *statement) {
   switch (statement->kind) {
   case STATEMENT_EXPRESSION: return evaluate(evaluator, statement->value);
   case STATEMENT_ASSIGN:
@@ -74,7 +74,7 @@ static Value run_statement(Evaluator *evaluator, const Statement *statement) {
   return NONE;
 }
 
-Value evaluate_block(Evaluator *evaluator, Block block) {
+Value evaluate_block(Evaluator *evaluator, SyntaxBlock block) {
   Value value = NONE;
   for (int i = 0; i < block.count; i++) {
     refuse_unused(evaluator, block, i - 1, value);

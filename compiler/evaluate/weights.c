@@ -15,7 +15,7 @@ static void name_weight(Evaluator *evaluator, Weight *weight, const char *path) 
   variable_of(evaluator, weight)->name = path;
 }
 
-Weight *add_weight(Evaluator *evaluator, const char *path, Role role, const Node *initial) {
+Weight *add_weight(Evaluator *evaluator, const char *path, TfccRole role, const Node *initial) {
   int index = evaluator->weights.count;
   const Node *leaf = graph_variable(evaluator->graph, index, initial->type, initial->shape);
   Weight *weight = spend_memory(evaluator, 1, sizeof *weight);
@@ -36,7 +36,8 @@ void fail_for_one_pass(Evaluator *evaluator, const char *path, bool in_training)
 }
 
 // The weight of that path, which an earlier pass or a call of the same name may have made.
-static Weight *meet_weight(Evaluator *evaluator, const char *path, Role role, const Node *initial) {
+static Weight *meet_weight(Evaluator *evaluator, const char *path, TfccRole role,
+                           const Node *initial) {
   Weight *weight = find_weight(evaluator, path);
   if (!weight && evaluator->in_second_pass && role != ROLE_OPTIMIZER)
     fail_for_one_pass(evaluator, path, true);
@@ -75,7 +76,8 @@ static const Node *first_value(Evaluator *evaluator, const char *path, Value val
   return node;
 }
 
-const Node *declare_weight(Evaluator *evaluator, const char *name, const Statement *statement) {
+const Node *declare_weight(Evaluator *evaluator, const char *name,
+                           const SyntaxStatement *statement) {
   bool is_param = statement->kind == STATEMENT_PARAM;
   bool in_optimizer = evaluator->purpose == FOR_OPTIMIZER;
   if (is_param && in_optimizer)
@@ -88,7 +90,7 @@ const Node *declare_weight(Evaluator *evaluator, const char *name, const Stateme
   point_at(evaluator, statement->span);
   const Node *initial = first_value(evaluator, path, value, is_param);
 
-  Role role = is_param ? ROLE_PARAMETER : in_optimizer ? ROLE_OPTIMIZER : ROLE_STATE;
+  TfccRole role = is_param ? ROLE_PARAMETER : in_optimizer ? ROLE_OPTIMIZER : ROLE_STATE;
   Weight *mean = weight_behind(evaluator, initial);
   if (role == ROLE_STATE && mean && mean->is_anonymous && statement->value->kind == EXPR_CALL &&
       !find_weight(evaluator, path)) {
@@ -111,7 +113,8 @@ const Node *declare_weight(Evaluator *evaluator, const char *name, const Stateme
                      : weight->current;
 }
 
-const Node *update_weight(Evaluator *evaluator, const char *name, const Statement *statement) {
+const Node *update_weight(Evaluator *evaluator, const char *name,
+                          const SyntaxStatement *statement) {
   Weight *weight = find_weight(evaluator, scope_path(evaluator, name));
   if (!weight || weight->opening != evaluator->frame->scope->opening ||
       variable_of(evaluator, weight)->role == ROLE_PARAMETER)

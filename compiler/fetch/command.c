@@ -57,7 +57,7 @@ static bool add_set(Fetch *fetch, const char *name, Error *error) {
 
 static bool read_words(char *const *words, Fetch *fetch, Error *error) {
   FlagReader reader = {.flags = flags, .flag_count = COUNT_OF(flags), .words = words};
-  for (Argument argument; flags_next(&reader, &argument, error);) {
+  for (FlagArgument argument; flags_next(&reader, &argument, error);) {
     if (argument.flag == ARGUMENT_END)
       return fetch->sets.count || fetch->wants_help ||
              FAIL(error, "name a data set, as in `tfcc fetch mnist`; see `tfcc fetch --help`");
@@ -93,7 +93,7 @@ static bool has_sha256(Bytes bytes, const char *wanted) {
 static bool verify(const PublishedFile *file, Bytes bytes, Error *error) {
   bool good = has_sha256(bytes, file->sha256);
   if (!good && is_gzip(bytes)) {
-    Buffer plain;
+    HostBuffer plain;
     good = gzip_decompress(file->name, bytes, &plain, error) &&
            has_sha256(buffer_bytes(&plain), file->sha256);
     buffer_free(&plain);
@@ -103,7 +103,7 @@ static bool verify(const PublishedFile *file, Bytes bytes, Error *error) {
 
 // Lines are "SUM  PATH". One for NAME/FILE wins over one for FILE alone.
 static bool take_checksums(const Fetch *fetch, PublishedSet *set, Error *error) {
-  Buffer list;
+  HostBuffer list;
   if (!file_map(fetch->given[FETCH_CHECKSUMS], &list, error)) return false;
   char *text = arena_format(fetch->arena, "%.*s", (int)(list.size & INT32_MAX), list.data);
   buffer_free(&list);
@@ -134,7 +134,7 @@ static const char *without_password(Arena *arena, const char *url) {
 }
 
 static bool fetch_file(const Fetch *fetch, const PublishedSet *set, const PublishedFile *file,
-                       Buffer *bytes, Error *error) {
+                       HostBuffer *bytes, Error *error) {
   Text failures = {.arena = fetch->arena};
   for (const char *const *source = set->sources; *source; source++) {
     const char *url = arena_format(fetch->arena, "%s/%s", *source, file->name);
@@ -151,7 +151,7 @@ static bool fetch_file(const Fetch *fetch, const PublishedSet *set, const Publis
 
 static bool is_in_place(const PublishedFile *file, const char *path) {
   Error ignored;
-  Buffer bytes;
+  HostBuffer bytes;
   bool good = file_map(path, &bytes, &ignored) && verify(file, buffer_bytes(&bytes), &ignored);
   buffer_free(&bytes);
   return good;
@@ -170,7 +170,7 @@ static bool keep_earlier(const Replacement *file, const char *path, Error *error
 // Half a set would hide a whole one in a later place, so files are saved only when all are there.
 static bool fetch_set(const Fetch *fetch, const PublishedSet *set, const char *folder,
                       Error *error) {
-  Buffer files[COUNT_OF(set->files)] = {0};
+  HostBuffer files[COUNT_OF(set->files)] = {0};
   const char *paths[COUNT_OF(set->files)] = {0};
   bool done = folder_create(folder, error);
   for (int i = 0; done && set->files[i].name; i++) {

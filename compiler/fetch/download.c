@@ -21,10 +21,10 @@ enum { PATIENCE_SECONDS = 30, MOST_REDIRECTS = 10, BAR_WIDTH = 24 };
 
 typedef struct {
   const char *label;
-  Buffer *file;
+  HostBuffer *file;
   size_t filled;
   double shown_at;
-} Transfer;
+} Download;
 
 bool download_prepare(Error *error) {
   return open_on_demand(TFCC_CURL_LIBRARY, (const char *[]){CURL_SYMBOLS(SYMBOL_NAME) NULL}, &curl,
@@ -32,7 +32,7 @@ bool download_prepare(Error *error) {
 }
 
 static size_t receive(const char *bytes, size_t size, size_t count, void *context) {
-  Transfer *transfer = context;
+  Download *transfer = context;
   if (size * count > transfer->file->size - transfer->filled) return 0;
   memcpy(transfer->file->data + transfer->filled, bytes, size * count);
   transfer->filled += size * count;
@@ -42,7 +42,7 @@ static size_t receive(const char *bytes, size_t size, size_t count, void *contex
 static int show_progress(void *context, curl_off_t total, curl_off_t done, curl_off_t to_send,
                          curl_off_t sent) {
   (void)to_send, (void)sent;
-  Transfer *transfer = context;
+  Download *transfer = context;
   if (seconds_now() - transfer->shown_at < 0.1) return 0;
   transfer->shown_at = seconds_now();
   int filled = total > 0 && done <= total ? (int)(BAR_WIDTH * done / total) : 0;
@@ -62,7 +62,7 @@ static const char *remedy(CURLcode code) {
   }
 }
 
-static void configure(CURL *easy, const char *proxy, Transfer *transfer) {
+static void configure(CURL *easy, const char *proxy, Download *transfer) {
   const char *certificates = getenv("CURL_CA_BUNDLE");
   if (!certificates) certificates = getenv("SSL_CERT_FILE");
   if (certificates) curl.curl_easy_setopt(easy, CURLOPT_CAINFO, certificates);
@@ -82,9 +82,10 @@ static void configure(CURL *easy, const char *proxy, Transfer *transfer) {
   curl.curl_easy_setopt(easy, CURLOPT_NOPROGRESS, (long)!isatty(STDERR_FILENO));
 }
 
-bool download(const char *url, const char *proxy, const char *label, Buffer *file, Error *error) {
+bool download(const char *url, const char *proxy, const char *label, HostBuffer *file,
+              Error *error) {
   if (!buffer_allocate(file, DOWNLOAD_MAX_BYTES, label, error)) return false; // touched as it fills
-  Transfer transfer = {.label = label, .file = file};
+  Download transfer = {.label = label, .file = file};
   char detail[CURL_ERROR_SIZE] = "";
   CURLcode code = CURLE_FAILED_INIT;
   CURL *easy = curl.curl_easy_init();

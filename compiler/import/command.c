@@ -73,7 +73,7 @@ static bool read_define(Import *import, const char *text, Error *error) {
   return true;
 }
 
-static bool read_argument(ImportRequest *request, const Argument *argument, Error *error) {
+static bool read_argument(ImportRequest *request, const FlagArgument *argument, Error *error) {
   Import *import = &request->import;
   switch (argument->flag) {
   case IMPORT_OUTPUT: request->output = argument->value; break;
@@ -92,7 +92,7 @@ static bool read_argument(ImportRequest *request, const Argument *argument, Erro
 
 static bool read_request(char *const *words, ImportRequest *request, Error *error) {
   FlagReader reader = {.flags = flags, .flag_count = COUNT_OF(flags), .words = words};
-  for (Argument argument; flags_next(&reader, &argument, error);) {
+  for (FlagArgument argument; flags_next(&reader, &argument, error);) {
     if (argument.flag == ARGUMENT_END)
       return request->import.path || request->wants_help ||
              FAIL(error, "name a file, as in `tfcc import net.keras -o net.model`");
@@ -210,7 +210,7 @@ Status command_import(Arena *arena, char *const *words, Error *error) {
   struct stat status;
   if (stat(request.import.path, &status) == 0 && S_ISDIR(status.st_mode))
     return import_model(&request, import_keras, error) ? STATUS_DONE : STATUS_FAULT;
-  Buffer file = {0};
+  HostBuffer file = {0};
   bool done = file_load(request.import.path, &file, error);
   request.import.file = buffer_bytes(&file);
   done = done && import_file(&request, error);

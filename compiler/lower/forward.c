@@ -44,7 +44,7 @@ void declare_inputs(Lowering *lowering) {
 }
 
 // In `[price, dense(x, 1, name = "size")]`, the outputs are "price" and "size".
-static const char *written_name(const Declaration *model, const Expr *expr) {
+static const char *written_name(const Declaration *model, const Expression *expr) {
   if (expr->kind == EXPR_NAME) return model->locals.items[expr->local].name;
   if (expr->kind == EXPR_CHAIN) {
     const Link *last = &expr->chain.links.items[expr->chain.links.count - 1];
@@ -59,7 +59,7 @@ static const char *written_name(const Declaration *model, const Expr *expr) {
   return NULL;
 }
 
-static void add_outputs(Lowering *lowering, const Expr *written, Value result) {
+static void add_outputs(Lowering *lowering, const Expression *written, Value result) {
   Evaluator *evaluator = lowering->evaluator;
   bool is_several = result.kind == VALUE_LIST && holds_tensor(evaluator, result);
   if (!is_several) {
@@ -102,7 +102,8 @@ void evaluate_model(Lowering *lowering, bool training) {
   }
 
   Value result = evaluate_block(evaluator, model->body);
-  const Statement *last = model->body.count ? &model->body.items[model->body.count - 1] : NULL;
+  const SyntaxStatement *last =
+      model->body.count ? &model->body.items[model->body.count - 1] : NULL;
   point_at(evaluator, last ? last->span : model->span);
   if (!last || is_none(result))
     fail(evaluator, "the model has no output\nhelp: end it with the expression that is its output");

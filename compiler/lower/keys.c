@@ -50,12 +50,12 @@ void check_train_keys(Evaluator *evaluator) {
 }
 
 void point_at_key(Evaluator *evaluator, const char *key) {
-  const Expr *expr = program_train_key(evaluator->program, key);
+  const Expression *expr = program_train_key(evaluator->program, key);
   point_at(evaluator, expr ? expr->span : evaluator->program->main->train->span);
 }
 
 Value train_key(Evaluator *evaluator, const char *key) {
-  const Expr *expr = program_train_key(evaluator->program, key);
+  const Expression *expr = program_train_key(evaluator->program, key);
   Value value = expr ? evaluate(evaluator, expr) : NONE;
   if (expr) point_at(evaluator, expr->span);
   return value;

@@ -119,7 +119,7 @@ static Value standardize(Lowering *lowering, int index, Value target) {
 
 // Should the target hold classes: whether the output has a score for each. One score for two
 // classes is of use only if it is known where they part.
-static ClassScores class_scores(const Lowering *lowering, const Head *head, const Function *loss) {
+static TfccScores class_scores(const Lowering *lowering, const Head *head, const Function *loss) {
   const Column *target = &lowering->module->columns.items[head->column];
   const Node *output = head->output.node;
   int64_t size = shape_size(output->shape), targets = shape_size(target->node->shape);
@@ -159,7 +159,7 @@ static const Node *head_loss(Lowering *lowering, int index, Value loss, bool tra
         {.value = losses}, {.value = target}, {.value = head->output}, {.value = weights}};
     losses = call_library(evaluator, "class_weighted", arguments, COUNT_OF(arguments));
   }
-  return mean_of_cells(evaluator->graph, losses.node);
+  return mean_of_elements(evaluator->graph, losses.node);
 }
 
 static const Node *loss_weight(Lowering *lowering, int head) {

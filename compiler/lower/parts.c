@@ -3,23 +3,24 @@
 
 // Each float that is computed counts 1, and each product that is summed 2.
 static double flops_of(const Node *node) {
-  double cells = 0;
+  double elements = 0;
   if (node->op == OP_CONTRACT) {
-    cells = 2 * (double)shape_size(node->shape);
+    elements = 2 * (double)shape_size(node->shape);
     const Shape *first = node->operands[0]->shape;
     for (int axis = 0; axis < first->rank; axis++) {
       bool is_kept = false;
       for (int i = 0; i < node->shape->rank; i++)
         is_kept |= node->labels->result[i] == node->labels->operand[0][axis];
-      if (!is_kept) cells *= (double)first->extents[axis];
+      if (!is_kept) elements *= (double)first->extents[axis];
     }
   } else if (node->op == OP_REDUCE || node->op == OP_FOLD) {
-    cells = (double)shape_size(node->operands[0]->shape);
+    elements = (double)shape_size(node->operands[0]->shape);
   } else if (op_is_elementwise(node->op) && node->op >= OP_NEGATE && node->type == TYPE_F32) {
-    cells = (double)shape_size(node->shape);
+    elements = (double)shape_size(node->shape);
   }
-  for (const Loop *loop = node->inside; loop; loop = loop->parent) cells *= (double)loop->turns;
-  return cells;
+  for (const Loop *loop = node->inside; loop; loop = loop->parent)
+    elements *= (double)loop->trip_count;
+  return elements;
 }
 
 static const Node *without_derivatives(Graph *graph, const Node *old, const Node *node,

@@ -62,7 +62,7 @@ static void lower_metric(Lowering *lowering, int index, Value metric) {
   Value result = call_with_two(evaluator, metric, target, head->prediction);
   evaluator->purpose = FOR_TRAINING;
 
-  const Node *value = mean_of_cells(evaluator->graph, to_type(evaluator, result, TYPE_F32));
+  const Node *value = mean_of_elements(evaluator->graph, to_type(evaluator, result, TYPE_F32));
   Needs needs = needs_of(evaluator, value);
   if (needs.rows && needs.running_sums)
     fail(evaluator,
@@ -80,7 +80,7 @@ void lower_metrics(Lowering *lowering) {
   if (metrics.kind != VALUE_LIST)
     fail(evaluator, "`metrics` must be a list, but is %s\nhelp: put it in `[]`",
          describe(evaluator, metrics));
-  const Expr *written = program_train_key(evaluator->program, "metrics");
+  const Expression *written = program_train_key(evaluator->program, "metrics");
   bool is_by_head = metrics.depth > 1;
   for (int head = 0; head < lowering->heads.count; head++) {
     Value own = is_by_head ? share_of_head(lowering, "metrics", metrics, head) : metrics;

@@ -2,7 +2,7 @@
 #include "compiler/evaluate/operators.h"
 #include "compiler/evaluate/scope.h"
 #include "compiler/lower/lowering.h"
-#include "ir/passes/gradient.h"
+#include "ir/autodiff/gradient.h"
 
 void choose_optimizer(Lowering *lowering) {
   Evaluator *evaluator = lowering->evaluator;

@@ -61,30 +61,30 @@ void nest(Parser *parser) {
                  MAX_NESTING);
 }
 
-Group open_group(Parser *parser, TokenKind opener) {
+OpenBracket open_group(Parser *parser, TokenKind opener) {
   nest(parser);
-  Group group = {expect(parser, opener), parser->in_brackets};
+  OpenBracket group = {expect(parser, opener), parser->in_brackets};
   parser->in_brackets = opener != TOKEN_OPEN_BRACE;
   return group;
 }
 
-static TokenKind closer(Group group) {
+static TokenKind closer(OpenBracket group) {
   return group.opener.kind + 1;
 }
 
-static _Noreturn void never_closed(const Parser *parser, Group group) {
+static _Noreturn void never_closed(const Parser *parser, OpenBracket group) {
   SYNTAX_ERROR(parser, group.opener.span, "this `%s` is never closed\nhelp: add the missing `%s`",
                token_spelling(group.opener.kind), token_spelling(closer(group)));
 }
 
-bool group_goes_on(Parser *parser, Group group) {
+bool group_goes_on(Parser *parser, OpenBracket group) {
   TokenKind kind = parser->token.kind;
   if (kind == closer(group)) return false;
   if (kind == TOKEN_END || kind == TOKEN_CLOSE_BRACE) never_closed(parser, group);
   return true;
 }
 
-void end_item(Parser *parser, Group group) {
+void end_item(Parser *parser, OpenBracket group) {
   if (accept(parser, TOKEN_COMMA) || !group_goes_on(parser, group)) return;
   const char *wanted = arena_format(parser->arena, "`,` or `%s`", token_spelling(closer(group)));
   if (parser->token.starts_line)
@@ -94,7 +94,7 @@ void end_item(Parser *parser, Group group) {
   expected(parser, wanted);
 }
 
-void close_group(Parser *parser, Group group) {
+void close_group(Parser *parser, OpenBracket group) {
   if (group_goes_on(parser, group)) expect(parser, closer(group));
   advance(parser);
   parser->in_brackets = group.was_in_brackets;

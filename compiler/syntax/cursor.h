@@ -32,15 +32,15 @@ void nest(Parser *parser);
 typedef struct {
   Token opener;
   bool was_in_brackets;
-} Group;
-Group open_group(Parser *parser, TokenKind opener);
+} OpenBracket;
+OpenBracket open_group(Parser *parser, TokenKind opener);
 // False before the closing bracket; the end of the file is an error.
-bool group_goes_on(Parser *parser, Group group);
-void end_item(Parser *parser, Group group); // a comma, which the last item may lack
-void close_group(Parser *parser, Group group);
+bool group_goes_on(Parser *parser, OpenBracket group);
+void end_item(Parser *parser, OpenBracket group); // a comma, which the last item may lack
+void close_group(Parser *parser, OpenBracket group);
 
 // The index among the current declaration's locals of the name that the span holds.
 int local_at(Parser *parser, Span name);
 
-const Expr *parse_expression(Parser *parser);
-Block parse_block(Parser *parser);
+const Expression *parse_expression(Parser *parser);
+SyntaxBlock parse_block(Parser *parser);

@@ -14,7 +14,7 @@ typedef enum {
   LEVEL_NEGATION,
 } Level;
 
-static const Expr *parse_level(Parser *parser, Level level);
+static const Expression *parse_level(Parser *parser, Level level);
 
 static Level level_of(TokenKind op) {
   switch (op) {
@@ -41,29 +41,29 @@ static Level level_ahead(const Parser *parser) {
   return line_has_ended(parser) ? LEVEL_NONE : level_of(parser->token.kind);
 }
 
-static Expr *begin(Parser *parser, ExprKind kind, Span start) {
-  Expr *expr = NEW(parser->arena, Expr);
+static Expression *begin(Parser *parser, ExprKind kind, Span start) {
+  Expression *expr = NEW(parser->arena, Expression);
   expr->kind = kind;
   expr->span = start;
   return expr;
 }
 
-static const Expr *finish(const Parser *parser, Expr *expr) {
+static const Expression *finish(const Parser *parser, Expression *expr) {
   expr->span = span_through(expr->span, parser->previous);
   return expr;
 }
 
-static const Expr *parse_literal(Parser *parser) {
+static const Expression *parse_literal(Parser *parser) {
   Token token = advance(parser);
-  Expr *expr = begin(parser, EXPR_LITERAL, token.span);
+  Expression *expr = begin(parser, EXPR_LITERAL, token.span);
   expr->literal = arena_copy(parser->arena, &token, sizeof token);
   return expr;
 }
 
 // list = "[" {expression ","} "]"
-static const Expr *parse_list(Parser *parser) {
-  Expr *list = begin(parser, EXPR_LIST, parser->token.span);
-  Group group = open_group(parser, TOKEN_OPEN_BRACKET);
+static const Expression *parse_list(Parser *parser) {
+  Expression *list = begin(parser, EXPR_LIST, parser->token.span);
+  OpenBracket group = open_group(parser, TOKEN_OPEN_BRACKET);
   for (; group_goes_on(parser, group); end_item(parser, group)) {
     if (list->items.count == MAX_LIST_LENGTH)
       SYNTAX_ERROR(parser, list->span, "the list length is past the limit of 4 million");
@@ -73,9 +73,9 @@ static const Expr *parse_list(Parser *parser) {
   return finish(parser, list);
 }
 
-static const Expr *parse_parentheses(Parser *parser) {
-  Group group = open_group(parser, TOKEN_OPEN_PAREN);
-  Expr *inner = arena_copy(parser->arena, parse_expression(parser), sizeof(Expr));
+static const Expression *parse_parentheses(Parser *parser) {
+  OpenBracket group = open_group(parser, TOKEN_OPEN_PAREN);
+  Expression *inner = arena_copy(parser->arena, parse_expression(parser), sizeof(Expression));
   if (at(parser, TOKEN_COMMA))
     SYNTAX_ERROR(parser, group.opener.span,
                  "there are no tuples\nhelp: write a list, as in [3, 3]");
@@ -86,8 +86,8 @@ static const Expr *parse_parentheses(Parser *parser) {
 }
 
 // if = "if" expression block {"else" "if" expression block} ["else" block]
-static const Expr *parse_if(Parser *parser) {
-  Expr *expr = begin(parser, EXPR_IF, parser->token.span);
+static const Expression *parse_if(Parser *parser) {
+  Expression *expr = begin(parser, EXPR_IF, parser->token.span);
   Branch branch;
   do {
     branch.condition = NULL;
@@ -103,7 +103,7 @@ static const Expr *parse_if(Parser *parser) {
 }
 
 // primary = literal | name | list | "(" expression ")" | if
-static const Expr *parse_primary(Parser *parser) {
+static const Expression *parse_primary(Parser *parser) {
   if (line_has_ended(parser)) expected(parser, "an expression");
   switch (parser->token.kind) {
   case TOKEN_INTEGER:
@@ -116,7 +116,7 @@ static const Expr *parse_primary(Parser *parser) {
   case TOKEN_OPEN_PAREN: return parse_parentheses(parser);
   case TOKEN_IF: return parse_if(parser);
   case TOKEN_NAME: {
-    Expr *name = begin(parser, EXPR_NAME, advance(parser).span);
+    Expression *name = begin(parser, EXPR_NAME, advance(parser).span);
     name->local = local_at(parser, name->span);
     return name;
   }
@@ -149,10 +149,10 @@ static Binding parse_argument(Parser *parser, BindingList earlier) {
 }
 
 // call = postfix "(" {argument ","} ")"
-static const Expr *parse_call(Parser *parser, const Expr *callee) {
-  Expr *expr = begin(parser, EXPR_CALL, callee->span);
+static const Expression *parse_call(Parser *parser, const Expression *callee) {
+  Expression *expr = begin(parser, EXPR_CALL, callee->span);
   expr->call.callee = callee;
-  Group group = open_group(parser, TOKEN_OPEN_PAREN);
+  OpenBracket group = open_group(parser, TOKEN_OPEN_PAREN);
   for (; group_goes_on(parser, group); end_item(parser, group))
     PUSH(parser->arena, expr->call.arguments, parse_argument(parser, expr->call.arguments));
   close_group(parser, group);
@@ -160,12 +160,12 @@ static const Expr *parse_call(Parser *parser, const Expr *callee) {
 }
 
 // subscript = "..." | expression | [expression] ":" [expression] [":" [expression]]
-static const Expr *parse_subscript(Parser *parser) {
+static const Expression *parse_subscript(Parser *parser) {
   if (at(parser, TOKEN_ELLIPSIS)) return parse_literal(parser);
   Span start = parser->token.span;
-  const Expr *first = at(parser, TOKEN_COLON) ? NULL : parse_expression(parser);
+  const Expression *first = at(parser, TOKEN_COLON) ? NULL : parse_expression(parser);
   if (!at(parser, TOKEN_COLON)) return first;
-  Expr *expr = begin(parser, EXPR_SLICE, start);
+  Expression *expr = begin(parser, EXPR_SLICE, start);
   expr->slice[0] = first;
   for (int part = 1; part < 3 && accept(parser, TOKEN_COLON); part++)
     if (!at(parser, TOKEN_COLON) && !at(parser, TOKEN_COMMA) && !at(parser, TOKEN_CLOSE_BRACKET))
@@ -174,10 +174,10 @@ static const Expr *parse_subscript(Parser *parser) {
 }
 
 // index = postfix "[" subscript {"," subscript} "]"
-static const Expr *parse_index(Parser *parser, const Expr *base) {
-  Expr *expr = begin(parser, EXPR_INDEX, base->span);
+static const Expression *parse_index(Parser *parser, const Expression *base) {
+  Expression *expr = begin(parser, EXPR_INDEX, base->span);
   expr->index.base = base;
-  Group group = open_group(parser, TOKEN_OPEN_BRACKET);
+  OpenBracket group = open_group(parser, TOKEN_OPEN_BRACKET);
   do {
     PUSH(parser->arena, expr->index.subscripts, parse_subscript(parser));
     end_item(parser, group);
@@ -187,9 +187,9 @@ static const Expr *parse_index(Parser *parser, const Expr *base) {
 }
 
 // postfix = primary | call | index
-static const Expr *parse_postfix(Parser *parser) {
+static const Expression *parse_postfix(Parser *parser) {
   int nesting = parser->nesting;
-  const Expr *expr = parse_primary(parser);
+  const Expression *expr = parse_primary(parser);
   for (bool first = true; at(parser, TOKEN_OPEN_PAREN) || at(parser, TOKEN_OPEN_BRACKET);
        first = false) {
     if (!first) nest(parser);
@@ -206,24 +206,24 @@ static Link take_operator(Parser *parser) {
   return (Link){.op = op.kind, .span = op.span};
 }
 
-static const Expr *parse_nested(Parser *parser, Level level) {
+static const Expression *parse_nested(Parser *parser, Level level) {
   nest(parser);
-  const Expr *expr = parse_level(parser, level);
+  const Expression *expr = parse_level(parser, level);
   parser->nesting--;
   return expr;
 }
 
-static Expr *begin_chain(Parser *parser, const Expr *first) {
-  Expr *expr = begin(parser, EXPR_CHAIN, first->span);
+static Expression *begin_chain(Parser *parser, const Expression *first) {
+  Expression *expr = begin(parser, EXPR_CHAIN, first->span);
   expr->chain.first = first;
   return expr;
 }
 
 // power = postfix ["**" negation]
-static const Expr *parse_power(Parser *parser) {
-  const Expr *base = parse_postfix(parser);
+static const Expression *parse_power(Parser *parser) {
+  const Expression *base = parse_postfix(parser);
   if (!at(parser, TOKEN_POWER)) return base;
-  Expr *expr = begin_chain(parser, base);
+  Expression *expr = begin_chain(parser, base);
   Link link = take_operator(parser);
   link.operand = parse_nested(parser, LEVEL_NEGATION);
   PUSH(parser->arena, expr->chain.links, link);
@@ -232,22 +232,22 @@ static const Expr *parse_power(Parser *parser) {
 
 // not = "not" not | comparison
 // negation = "-" negation | power
-static const Expr *parse_prefix(Parser *parser, Level level) {
+static const Expression *parse_prefix(Parser *parser, Level level) {
   Token op = advance(parser);
-  Expr *expr = begin(parser, EXPR_UNARY, op.span);
+  Expression *expr = begin(parser, EXPR_UNARY, op.span);
   expr->unary = (Link){op.kind, op.span, parse_nested(parser, level)};
   return finish(parser, expr);
 }
 
 // or = and {"or" and}, and so on down to product = negation {("*" | "/" | ...) negation}
-static const Expr *parse_level(Parser *parser, Level level) {
+static const Expression *parse_level(Parser *parser, Level level) {
   if (level == LEVEL_NEGATION)
     return at(parser, TOKEN_MINUS) ? parse_prefix(parser, level) : parse_power(parser);
   if (level == LEVEL_NOT && at(parser, TOKEN_NOT)) return parse_prefix(parser, level);
-  const Expr *first = parse_level(parser, level + 1);
+  const Expression *first = parse_level(parser, level + 1);
   if (level_ahead(parser) != level) return first;
 
-  Expr *expr = begin_chain(parser, first);
+  Expression *expr = begin_chain(parser, first);
   while (level_ahead(parser) == level) {
     Link link = take_operator(parser);
     if (level == LEVEL_COMPARISON && expr->chain.links.count)
@@ -262,7 +262,7 @@ static const Expr *parse_level(Parser *parser, Level level) {
   return finish(parser, expr);
 }
 
-static void refuse_bare_sum(const Parser *parser, const Expr *side) {
+static void refuse_bare_sum(const Parser *parser, const Expression *side) {
   if (side->kind != EXPR_CHAIN || side->parenthesized) return;
   Link link = side->chain.links.items[0];
   const char *op = token_spelling(link.op);
@@ -274,14 +274,14 @@ static void refuse_bare_sum(const Parser *parser, const Expr *side) {
 }
 
 // expression = or {"|>" call}
-const Expr *parse_expression(Parser *parser) {
-  const Expr *first = parse_level(parser, LEVEL_OR);
+const Expression *parse_expression(Parser *parser) {
+  const Expression *first = parse_level(parser, LEVEL_OR);
   if (!at(parser, TOKEN_PIPE)) return first;
   refuse_bare_sum(parser, first);
-  Expr *expr = begin_chain(parser, first);
+  Expression *expr = begin_chain(parser, first);
   while (at(parser, TOKEN_PIPE)) {
     Link link = take_operator(parser);
-    const Expr *call = parse_level(parser, LEVEL_OR);
+    const Expression *call = parse_level(parser, LEVEL_OR);
     refuse_bare_sum(parser, call);
     if (call->kind != EXPR_CALL || call->call.callee->kind == EXPR_CALL)
       SYNTAX_ERROR(parser, call->span, "the right side of `|>` must be exactly one call\nhelp: %s",

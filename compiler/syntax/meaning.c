@@ -16,7 +16,7 @@ typedef struct {
 static const uint64_t fnv_basis = 0xCBF29CE484222325U;
 static const uint64_t fnv_prime = 0x100000001B3U;
 
-static void add_block(Hasher *hasher, Block block);
+static void add_block(Hasher *hasher, SyntaxBlock block);
 
 static void add_word(Hasher *hasher, const char *word) {
   do hasher->hash = (hasher->hash ^ (unsigned char)*word) * fnv_prime;
@@ -48,9 +48,9 @@ static void add_literal(Hasher *hasher, const Token *token) {
   }
 }
 
-static void add_expr(Hasher *hasher, const Expr *expr);
+static void add_expr(Hasher *hasher, const Expression *expr);
 
-static void add_exprs(Hasher *hasher, const char *word, const Expr *const *exprs, int count) {
+static void add_exprs(Hasher *hasher, const char *word, const Expression *const *exprs, int count) {
   add_word(hasher, word);
   for (int i = 0; i < count; i++) add_expr(hasher, exprs[i]);
 }
@@ -65,7 +65,7 @@ static void add_link(Hasher *hasher, Link link) {
   add_expr(hasher, link.operand);
 }
 
-static void add_contents(Hasher *hasher, const Expr *expr) {
+static void add_contents(Hasher *hasher, const Expression *expr) {
   switch (expr->kind) {
   case EXPR_LITERAL: add_literal(hasher, expr->literal); break;
   case EXPR_NAME:
@@ -97,13 +97,13 @@ static void add_contents(Hasher *hasher, const Expr *expr) {
   }
 }
 
-static void add_expr(Hasher *hasher, const Expr *expr) {
+static void add_expr(Hasher *hasher, const Expression *expr) {
   add_word(hasher, "(");
   if (expr) add_contents(hasher, expr);
   add_word(hasher, ")");
 }
 
-static void add_block(Hasher *hasher, Block block) {
+static void add_block(Hasher *hasher, SyntaxBlock block) {
   static const char *const words[] = {
       [STATEMENT_EXPRESSION] = "", [STATEMENT_ASSIGN] = "=",      [STATEMENT_PARAM] = "param",
       [STATEMENT_STATE] = "state", [STATEMENT_UPDATE] = "update", [STATEMENT_FOR] = "for",
@@ -111,7 +111,7 @@ static void add_block(Hasher *hasher, Block block) {
   };
   add_word(hasher, "{");
   for (int i = 0; i < block.count; i++) {
-    const Statement *statement = &block.items[i];
+    const SyntaxStatement *statement = &block.items[i];
     add_exprs(hasher, words[statement->kind], &statement->value, 1);
     for (int t = 0; t < statement->targets.count; t++)
       add_word(hasher, hasher->declaration->locals.items[statement->targets.items[t]].name);
@@ -171,7 +171,7 @@ static const bool *reached_by_model(Arena *arena, const Program *program, bool o
   return hasher.reached;
 }
 
-static const char *spelling_of(Arena *arena, const Expr *value) {
+static const char *spelling_of(Arena *arena, const Expression *value) {
   if (value->kind == EXPR_LITERAL && value->literal->kind == TOKEN_STRING)
     return value->literal->string;
   Span span = value->span;

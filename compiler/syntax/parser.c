@@ -26,7 +26,7 @@ static void begin_line(Parser *parser) {
   parser->token.starts_line = false;
 }
 
-static void parse_target(Parser *parser, Statement *statement) {
+static void parse_target(Parser *parser, SyntaxStatement *statement) {
   if (!at(parser, TOKEN_NAME)) expected(parser, "a name");
   Token name = advance(parser);
   if (token_is(name, "training"))
@@ -38,12 +38,12 @@ static void parse_target(Parser *parser, Statement *statement) {
 }
 
 // targets = name {"," name}
-static void parse_targets(Parser *parser, Statement *statement) {
+static void parse_targets(Parser *parser, SyntaxStatement *statement) {
   do parse_target(parser, statement);
   while (accept(parser, TOKEN_COMMA));
 }
 
-static StatementKind statement_ahead(const Parser *parser) {
+static SyntaxStatementKind statement_ahead(const Parser *parser) {
   Token first = parser->token;
   if (first.kind == TOKEN_FOR) return STATEMENT_FOR;
   if (first.kind != TOKEN_NAME) return STATEMENT_EXPRESSION;
@@ -59,8 +59,8 @@ static StatementKind statement_ahead(const Parser *parser) {
 
 // statement = expression | targets "=" expression | ("param" | "state" | "update") name "="
 //   expression | "for" targets "in" expression block | "check" expression "," expression
-static Statement parse_statement(Parser *parser) {
-  Statement statement = {.kind = statement_ahead(parser), .span = parser->token.span};
+static SyntaxStatement parse_statement(Parser *parser) {
+  SyntaxStatement statement = {.kind = statement_ahead(parser), .span = parser->token.span};
   switch (statement.kind) {
   case STATEMENT_EXPRESSION: break;
   case STATEMENT_CHECK: advance(parser); break;
@@ -93,7 +93,7 @@ static Statement parse_statement(Parser *parser) {
   return statement;
 }
 
-static void end_statement(const Parser *parser, Token first, const Statement *statement) {
+static void end_statement(const Parser *parser, Token first, const SyntaxStatement *statement) {
   TokenKind next = parser->token.kind;
   if (parser->token.starts_line || next == TOKEN_CLOSE_BRACE || next == TOKEN_END) return;
   Token last = {.span = statement->span};
@@ -111,8 +111,8 @@ static void end_statement(const Parser *parser, Token first, const Statement *st
 }
 
 // A call or an `if` may give none, which only evaluation can tell.
-static void refuse_unused(const Parser *parser, const Statement *statement) {
-  const Expr *value = statement->value;
+static void refuse_unused(const Parser *parser, const SyntaxStatement *statement) {
+  const Expression *value = statement->value;
   if (statement->kind != STATEMENT_EXPRESSION || value->kind == EXPR_CALL ||
       value->kind == EXPR_IF ||
       (value->kind == EXPR_CHAIN && value->chain.links.items[0].op == TOKEN_PIPE))
@@ -121,9 +121,9 @@ static void refuse_unused(const Parser *parser, const Statement *statement) {
 }
 
 // block = "{" {statement newline} "}"
-Block parse_block(Parser *parser) {
-  Block block = {0};
-  Group group = open_group(parser, TOKEN_OPEN_BRACE);
+SyntaxBlock parse_block(Parser *parser) {
+  SyntaxBlock block = {0};
+  OpenBracket group = open_group(parser, TOKEN_OPEN_BRACE);
   while (group_goes_on(parser, group)) {
     begin_line(parser);
     Token first = parser->token;
@@ -132,7 +132,7 @@ Block parse_block(Parser *parser) {
       SYNTAX_ERROR(parser, first.span,
                    "a line cannot start with `%s`\nhelp: move it to the end of the line above",
                    token_spelling(first.kind));
-    Statement statement = parse_statement(parser);
+    SyntaxStatement statement = parse_statement(parser);
     end_statement(parser, first, &statement);
     if (block.count) refuse_unused(parser, &block.items[block.count - 1]);
     PUSH(parser->arena, block, statement);
@@ -142,7 +142,7 @@ Block parse_block(Parser *parser) {
 }
 
 // type = ("f32" | "i32" | "u8") ["[" expression {"," expression} "]"]
-static const Expr *parse_type(Parser *parser) {
+static const Expression *parse_type(Parser *parser) {
   if (!accept(parser, TOKEN_COLON)) expected(parser, "`:` and a type such as `f32[8]`");
   Token name = parser->token;
   if (!token_is(name, "f32") && !token_is(name, "i32") && !token_is(name, "u8"))
@@ -153,7 +153,7 @@ static const Expr *parse_type(Parser *parser) {
 // parameters = "(" {name ["=" expression] ","} ")"
 // inputs = "(" {name ":" type ","} ")"
 static void parse_parameters(Parser *parser, Declaration *declaration) {
-  Group group = open_group(parser, TOKEN_OPEN_PAREN);
+  OpenBracket group = open_group(parser, TOKEN_OPEN_PAREN);
   for (; group_goes_on(parser, group); end_item(parser, group)) {
     Binding parameter = {.span = parser->token.span};
     if (declaration->bindings.count == MAX_ARGUMENTS)
@@ -175,7 +175,7 @@ static void parse_parameters(Parser *parser, Declaration *declaration) {
 
 // train = "train" "{" {name "=" expression [","]} "}"
 static void parse_train(Parser *parser, Declaration *train) {
-  Group group = open_group(parser, TOKEN_OPEN_BRACE);
+  OpenBracket group = open_group(parser, TOKEN_OPEN_BRACE);
   while (group_goes_on(parser, group)) {
     begin_line(parser);
     Binding key = {.span = parser->token.span};

@@ -42,7 +42,7 @@ void program_offer_names(const Program *program, const Unit *unit, Suggestion *s
   if (unit != program->library) program_offer_names(program, program->library, suggestion);
 }
 
-const Expr *program_train_key(const Program *program, const char *key) {
+const Expression *program_train_key(const Program *program, const char *key) {
   const Declaration *train = program->main->train;
   for (int i = 0; train && i < train->bindings.count; i++)
     if (strcmp(train->bindings.items[i].name, key) == 0) return train->bindings.items[i].value;
@@ -174,7 +174,7 @@ const Unit *library_load(Arena *arena) {
 
 // ---- -D ----
 
-static bool is_string(const Expr *expr) {
+static bool is_string(const Expression *expr) {
   return expr->kind == EXPR_LITERAL && expr->literal->kind == TOKEN_STRING;
 }
 
@@ -190,8 +190,8 @@ static void override(Loader *loader, Declaration *constant, const char *text) {
   }
   Span span = {source, 0, source->length, 1, 1};
   Token token = {.kind = TOKEN_STRING, .span = span, .string = text};
-  Expr value = {EXPR_LITERAL, .span = span,
-                .literal = arena_copy(loader->arena, &token, sizeof token)};
+  Expression value = {EXPR_LITERAL, .span = span,
+                      .literal = arena_copy(loader->arena, &token, sizeof token)};
   constant->value = arena_copy(loader->arena, &value, sizeof value);
 }
 

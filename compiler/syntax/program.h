@@ -25,4 +25,4 @@ const Declaration *program_find(const Program *program, const Unit *unit, const 
 void program_offer_names(const Program *program, const Unit *unit, Suggestion *suggestion);
 
 // The value that the train block gives to a key, or NULL.
-const Expr *program_train_key(const Program *program, const char *key);
+const Expression *program_train_key(const Program *program, const char *key);

@@ -12,17 +12,17 @@ enum { MAX_NESTING = 256, MAX_ARGUMENTS = 1000, MAX_LIST_LENGTH = 4000000 };
   "this value is never used\nhelp: bind it with `name =`; to go on in the next line, end this "    \
   "one with the operator"
 
-typedef struct Expr Expr;
-typedef struct Statement Statement;
+typedef struct Expression Expression;
+typedef struct SyntaxStatement SyntaxStatement;
 typedef struct Declaration Declaration;
 typedef struct Unit Unit;
-typedef LIST(const Expr *) ExprList;
-typedef LIST(Statement) Block;
+typedef LIST(const Expression *) ExpressionList;
+typedef LIST(SyntaxStatement) SyntaxBlock;
 
 // `name = value`: an argument, a parameter and its default, an input and its type, a train key.
 typedef struct {
-  const char *name;  // NULL in a positional argument
-  const Expr *value; // NULL in a parameter without a default
+  const char *name;        // NULL in a positional argument
+  const Expression *value; // NULL in a parameter without a default
   Span span;
   int local; // of a parameter or an input
 } Binding;
@@ -31,12 +31,12 @@ typedef LIST(Binding) BindingList;
 typedef struct {
   TokenKind op;
   Span span; // of the operator
-  const Expr *operand;
+  const Expression *operand;
 } Link;
 
 typedef struct {
-  const Expr *condition; // NULL after a plain `else`
-  Block body;
+  const Expression *condition; // NULL after a plain `else`
+  SyntaxBlock body;
 } Branch;
 
 typedef enum {
@@ -51,28 +51,28 @@ typedef enum {
   EXPR_IF,
 } ExprKind;
 
-struct Expr {
+struct Expression {
   ExprKind kind;
   bool parenthesized;
   Span span;
   union {
     const Token *literal;
     int local; // NAME
-    ExprList items;
+    ExpressionList items;
     Link unary;
     struct {
-      const Expr *first;
+      const Expression *first;
       LIST(Link) links;
     } chain;
     struct {
-      const Expr *callee;
+      const Expression *callee;
       BindingList arguments;
     } call;
     struct {
-      const Expr *base;
-      ExprList subscripts;
+      const Expression *base;
+      ExpressionList subscripts;
     } index;
-    const Expr *slice[3]; // start, stop and step, or NULL
+    const Expression *slice[3]; // start, stop and step, or NULL
     LIST(Branch) branches;
   };
 };
@@ -85,15 +85,15 @@ typedef enum {
   STATEMENT_UPDATE,
   STATEMENT_FOR,
   STATEMENT_CHECK,
-} StatementKind;
+} SyntaxStatementKind;
 
-struct Statement {
-  StatementKind kind;
+struct SyntaxStatement {
+  SyntaxStatementKind kind;
   Span span;
   LIST(int) targets; // the locals that it binds
-  const Expr *value;
-  const Expr *message; // CHECK
-  Block body;          // FOR
+  const Expression *value;
+  const Expression *message; // CHECK
+  SyntaxBlock body;          // FOR
 };
 
 // Each name that a declaration mentions. Until it is bound, it means the global of that name.
@@ -120,8 +120,8 @@ struct Declaration {
   const Unit *unit;
   int id;               // counts the declarations of all files
   BindingList bindings; // parameters, inputs or train keys
-  Block body;
-  const Expr *value; // CONST, OPTION
+  SyntaxBlock body;
+  const Expression *value; // CONST, OPTION
   LIST(Local) locals;
   bool holds_variables; // a `param` or `state` stands in its own body
   bool is_native;       // the library gives it no body, and the evaluator knows it by name

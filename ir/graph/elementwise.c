@@ -13,20 +13,20 @@ static const Node *fold_known(Graph *graph, const Node *draft) {
     varied |= draft->operands[i]->op == OP_LITERAL;
   }
   int64_t size = varied ? shape_size(draft->shape) : 1;
-  if (draft->op == OP_RANDOM || size > MAX_FOLDED_CELLS) return NULL;
+  if (draft->op == OP_RANDOM || size > MAX_FOLDED_ELEMENTS) return NULL;
 
   View views[MAX_OPERANDS];
   for (int i = 0; i < draft->operand_count; i++) {
     views[i] = view_broadcast(draft->operands[i]->shape, draft->shape);
   }
   double *numbers = NEW_ARRAY(graph->arena, double, size);
-  for (int64_t cell = 0; cell < size; cell++) {
+  for (int64_t element = 0; element < size; element++) {
     double values[MAX_OPERANDS] = {0};
     for (int i = 0; i < draft->operand_count; i++) {
       const Node *x = draft->operands[i];
-      values[i] = known_cell(x, view_source_cell(&views[i], draft->shape, x->shape, cell));
+      values[i] = known_element(x, view_source_element(&views[i], draft->shape, x->shape, element));
     }
-    numbers[cell] = op_evaluate(draft->op, draft->type, values);
+    numbers[element] = op_evaluate(draft->op, draft->type, values);
   }
   return varied ? graph_literal(graph, draft->type, draft->shape, numbers)
                 : graph_constant(graph, draft->type, draft->shape, numbers[0]);
@@ -81,7 +81,7 @@ static const Node *simplify(Graph *graph, const Node *draft) {
   }
 }
 
-// The scalar that fills every cell of x, or NULL.
+// The scalar that fills every element of x, or NULL.
 static const Node *uniform_value(Graph *graph, const Node *x) {
   if (x->op == OP_CONSTANT) return graph_scalar(graph, x->type, x->number);
   if (x->op == OP_VIEW && shape_size(x->operands[0]->shape) == 1 &&

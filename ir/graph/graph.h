@@ -9,10 +9,9 @@
 #include "ir/graph/ops.h"
 #include "ir/graph/shape.h"
 #include "ir/support/table.h"
+#include "runtime/program.h"
 
-enum { MAX_SCAN_DEPTH = 4 };
-
-// An affine index map. Axis i of the view moves `stride[i]` cells along `source_axis[i]`:
+// An affine index map. Axis i of the view moves `stride[i]` elements along `source_axis[i]`:
 //   source[a] = offset[a] + sum of stride[i] * index[i] over i with source_axis[i] = a
 // That is enough for transposes, broadcasts, slices, flips, padding and sliding windows.
 // In a node, an axis of extent 1 or stride 0 always has NO_AXIS and stride 0.
@@ -40,24 +39,13 @@ typedef enum {
 } Reduction;
 
 // A scan's identity. Its body is whatever depends on its SCAN_INDEX or SCAN_CARRY leaves, so a
-// value that does not change from turn to turn stands outside by construction.
+// value that does not change from iteration to iteration stands outside by construction.
 typedef struct Loop {
   const struct Loop *parent;
   int id, depth; // an outermost loop has depth 0
-  int64_t turns;
+  int64_t trip_count;
   bool reversed; // the position counts down
 } Loop;
-
-// Run-time numbers, all i32 but the last two. Option i is SETTING_FIRST_OPTION + i.
-typedef enum {
-  SETTING_SEED,
-  SETTING_STEP,
-  SETTING_EPOCH,
-  SETTING_STEPS_PER_EPOCH,
-  SETTING_BATCH_ROWS, // of all ranks together
-  SETTING_RATE_SCALE, // what plateaus have left of the learning rate
-  SETTING_FIRST_OPTION,
-} Setting;
 
 typedef enum { PHASE_FORWARD, PHASE_BACKWARD, PHASE_UPDATE } Phase;
 
@@ -80,8 +68,8 @@ struct Node {
   uint32_t hash;
   const Node *const *operands;
   const Shape *shape; // interned: equal shapes are one pointer
-  const Loop *inside; // the innermost scan whose turns change this value, or NULL
-  unsigned depths;    // bit d: the turns of the loop of depth d at or around `inside` change it
+  const Loop *inside; // the innermost scan whose iterations change this value, or NULL
+  unsigned depths; // bit d: the iterations of the loop of depth d at or around `inside` change it
   Origin origin;
   union {
     double number;         // CONSTANT
@@ -121,14 +109,14 @@ typedef struct {
 
 Graph *graph_create(Arena *arena);
 
-// Views and reshapes only move cells. A rewrite looks through this many in a row, and no more.
+// Views and reshapes only move elements. A rewrite looks through this many in a row, and no more.
 enum { MAX_MOVES_SEEN_THROUGH = 4 };
 static inline bool node_is_move(const Node *node) {
   return node->op == OP_VIEW || node->op == OP_RESHAPE;
 }
 
 bool node_is_constant(const Node *node, double number);
-// True if the node's value changes from turn to turn of the loop.
+// True if the node's value changes from iteration to iteration of the loop.
 bool node_varies_in(const Node *node, const Loop *loop);
 
 // Leaves. Numbers are kept as given, in double precision; back ends round them to the type.
@@ -173,21 +161,22 @@ const Node *graph_batch_sum(Graph *graph, const Node *x);
 
 // Common views.
 View view_identity(int rank);
-// True if no cell of the view lies outside the source, so that its fill is never read.
+// True if no element of the view lies outside the source, so that its fill is never read.
 bool view_is_inside(const View *view, const Shape *shape, const Shape *source);
-// The row-major position in the source that a cell of the view reads, or -1 outside it.
-int64_t view_source_cell(const View *view, const Shape *shape, const Shape *source, int64_t cell);
+// The row-major position in the source that an element of the view reads, or -1 outside it.
+int64_t view_source_element(const View *view, const Shape *shape, const Shape *source,
+                            int64_t element);
 const Node *graph_squeeze(Graph *graph, const Node *x); // drops every axis of extent 1
 const Node *graph_broadcast(Graph *graph, const Node *x, const Shape *shape);
 const Node *graph_transpose(Graph *graph, const Node *x, const int *source_axes);
-// `extent` cells from `start`, `step` apart; those outside x are `fill`.
+// `extent` elements from `start`, `step` apart; those outside x are `fill`.
 const Node *graph_slice(Graph *graph, const Node *x, int axis, int64_t start, int64_t extent,
                         int64_t step, double fill);
 
 // A scan: open a loop, build the next carries and any values to stack from its leaves, and close
 // it. xs[position] is graph_gather(xs, graph_scan_index(loop), 0). A carry must be batched if its
 // first or its next value is. A stacked value never depends on a result of its own scan.
-const Loop *graph_loop(Graph *graph, const Loop *parent, int64_t turns, bool reversed);
+const Loop *graph_loop(Graph *graph, const Loop *parent, int64_t trip_count, bool reversed);
 const Node *graph_scan_index(Graph *graph, const Loop *loop);
 const Node *graph_scan_carry(Graph *graph, const Loop *loop, int index, Type type,
                              const Shape *shape, bool batched);
@@ -197,8 +186,8 @@ const Node *graph_scan(Graph *graph, const Loop *loop, int count, const Node *co
 const Node *graph_scan_final(Graph *graph, const Node *scan, int index);
 const Node *graph_scan_stack(Graph *graph, const Node *scan, const Node *value);
 
-// True for xs[position], where xs stands outside the loop and has a row for each turn.
-bool node_is_turn_of(const Node *node, const Loop *loop);
+// True for xs[position], where xs stands outside the loop and has a row for each iteration.
+bool node_is_iteration_of(const Node *node, const Loop *loop);
 
 static inline int scan_carry_count(const Node *scan) {
   return scan->operand_count / 3;

@@ -4,8 +4,8 @@
 #include "ir/graph/graph.h"
 #include "ir/support/invariant.h"
 
-// Literals are folded only into results of at most this many cells.
-enum { MAX_FOLDED_CELLS = 4096 };
+// Literals are folded only into results of at most this many elements.
+enum { MAX_FOLDED_ELEMENTS = 4096 };
 
 // The graph's one copy of these bytes, which must have no unset padding.
 const void *intern_bytes(Graph *graph, const void *bytes, size_t size);
@@ -17,8 +17,8 @@ static inline bool node_is_known(const Node *node) {
   return node->op == OP_CONSTANT || node->op == OP_LITERAL;
 }
 
-static inline double known_cell(const Node *node, int64_t cell) {
-  return node->op == OP_CONSTANT ? node->number : node->numbers[cell];
+static inline double known_element(const Node *node, int64_t element) {
+  return node->op == OP_CONSTANT ? node->number : node->numbers[element];
 }
 
 // The view that stretches `source` to `shape` by NumPy's rule.

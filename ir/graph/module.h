@@ -3,33 +3,20 @@
 
 #include "ir/graph/graph.h"
 
-// In every row, so many cells from `first` on are indices, and must lie in [low, end).
-typedef struct {
-  int64_t first, count, low, end;
-} IndexRange;
-
 // One column of the data: a model's input, or a target.
 typedef struct {
   const char *name;
   const Node *node; // its INPUT leaf
   bool is_target;
-  int64_t index_limit;     // if not 0, values are used as indices and must lie in [0, index_limit)
-  bool is_probability;     // values must lie in [0, 1]
-  LIST(IndexRange) ranges; // what index_limit cannot say
+  int64_t index_limit; // if not 0, values are used as indices and must lie in [0, index_limit)
+  bool is_probability; // values must lie in [0, 1]
+  LIST(TfccIndexRange) ranges; // what index_limit cannot say
 } Column;
-
-typedef enum {
-  ROLE_PARAMETER, // in the weights file
-  ROLE_STATE,     // in the weights file, but not trained
-  ROLE_OPTIMIZER, // in checkpoints only
-  ROLE_TOTAL,     // a running sum, zeroed before each pass over the data
-  ROLE_FAULT,     // counts the indices that were out of range, and is named by its message
-} Role;
 
 typedef struct {
   const char *name; // "dense_1/kernel"
   const Node *node; // its VARIABLE leaf
-  Role role;
+  TfccRole role;
 } Variable;
 
 typedef struct {
@@ -37,13 +24,10 @@ typedef struct {
   const Node *value; // shared
 } Assignment;
 
-// As TfccScores in the runtime.
-typedef enum { SCORES_NONE, SCORES_PROBABILITIES, SCORES_LOGITS } ClassScores;
-
 typedef struct {
   const char *name;
   const Node *value; // f32 or i32
-  ClassScores scores;
+  TfccScores scores;
 } Output;
 
 // Computes from one batch and the variables as they were, then makes all assignments at once.

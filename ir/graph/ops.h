@@ -5,9 +5,9 @@
 
 // X(NAME, printed name, operand count or -1, rough cost of an element in instructions)
 #define LEAF_OPS(X)                                                                                \
-  X(CONSTANT, "constant", 0, 0)     /* `number` in every cell */                                   \
+  X(CONSTANT, "constant", 0, 0)     /* `number` in every element */                                \
   X(LITERAL, "literal", 0, 0)       /* `numbers`, in row-major order */                            \
-  X(IOTA, "iota", 0, 0)             /* each cell's row-major position, as an i32 */                \
+  X(IOTA, "iota", 0, 0)             /* each element's row-major position, as an i32 */             \
   X(INPUT, "input", 0, 0)           /* column `index` of the example */                            \
   X(VARIABLE, "variable", 0, 0)     /* variable `index`, as it was when the entry began */         \
   X(SETTING, "setting", 0, 0)       /* run-time number `index` */                                  \
@@ -61,7 +61,7 @@
   X(SCATTER, "scatter", 2, 2)     /* its adjoint: adds (values, indices) into zeros */             \
   X(BATCH_SUM, "batch_sum", 1, 1) /* over the examples of all ranks */                             \
   X(SCAN, "scan", -1, 0)          /* n carries, n first values, n next; no value itself */         \
-  X(SCAN_FINAL, "scan_final", 1, 0) /* carry `index` of a SCAN after its last turn */              \
+  X(SCAN_FINAL, "scan_final", 1, 0) /* carry `index` of a SCAN after its last iteration */         \
   X(SCAN_STACK, "scan_stack", 2, 0) /* (SCAN, value in its body): y[position] = value */
 
 #define ALL_OPS(X) LEAF_OPS(X) ELEMENTWISE_OPS(X) STRUCTURAL_OPS(X)
@@ -81,7 +81,7 @@ int op_operand_count(Op op);
 int op_cost(Op op);
 // Whether an operation takes values of this type. Conditions and indices are not meant.
 bool op_accepts(Op op, Type type);
-// One cell of an elementwise operation other than RANDOM, whose result has the given type.
+// One element of an elementwise operation other than RANDOM, whose result has the given type.
 double op_evaluate(Op op, Type type, const double *operands);
 
 static inline bool op_is_leaf(Op op) {

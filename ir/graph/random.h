@@ -1,5 +1,5 @@
 // Counter-based random numbers. A value depends on the seed, the step, the place in the model,
-// the row and the cell, and on nothing else, so every back end and every rank draws the same.
+// the row and the element, and on nothing else, so every back end and every rank draws the same.
 #pragma once
 
 #include <stdint.h>

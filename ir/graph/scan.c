@@ -1,14 +1,14 @@
 // Builders of loops.
 #include "ir/graph/intern.h"
 
-const Loop *graph_loop(Graph *graph, const Loop *parent, int64_t turns, bool reversed) {
+const Loop *graph_loop(Graph *graph, const Loop *parent, int64_t trip_count, bool reversed) {
   Loop *loop = NEW(graph->arena, Loop);
   *loop = (Loop){.parent = parent,
                  .id = graph->loop_count++,
                  .depth = parent ? parent->depth + 1 : 0,
-                 .turns = turns,
+                 .trip_count = trip_count,
                  .reversed = reversed};
-  INVARIANT(turns >= 1 && loop->depth < MAX_SCAN_DEPTH);
+  INVARIANT(trip_count >= 1 && loop->depth < MAX_SCAN_DEPTH);
   return loop;
 }
 
@@ -66,12 +66,12 @@ const Node *graph_scan_final(Graph *graph, const Node *scan, int index) {
 const Node *graph_scan_stack(Graph *graph, const Node *scan, const Node *value) {
   INVARIANT(scan->op == OP_SCAN);
   const Loop *loop = scan->scan.loop;
-  Shape shape = {1, {loop->turns}};
+  Shape shape = {1, {loop->trip_count}};
   for (int axis = 0; axis < value->shape->rank; axis++)
     shape_append(&shape, value->shape->extents[axis]);
   if (!node_varies_in(value, loop)) return graph_broadcast(graph, value, &shape);
   if (value->op == OP_SCAN_INDEX) return graph_iota(graph, &shape);
-  if (node_is_turn_of(value, loop)) return value->operands[0];
+  if (node_is_iteration_of(value, loop)) return value->operands[0];
   const Node *operands[] = {scan, value};
   return intern_node(graph, &(Node){.op = OP_SCAN_STACK,
                                     .type = value->type,
@@ -82,10 +82,10 @@ const Node *graph_scan_stack(Graph *graph, const Node *scan, const Node *value) 
                                     .scan = {loop, 0}});
 }
 
-bool node_is_turn_of(const Node *node, const Loop *loop) {
+bool node_is_iteration_of(const Node *node, const Loop *loop) {
   if (node->op != OP_GATHER || node->axis != 0) return false;
   const Node *xs = node->operands[0];
   const Node *index = node->operands[1];
   return index->op == OP_SCAN_INDEX && index->scan.loop == loop &&
-         xs->shape->extents[0] == loop->turns && !node_varies_in(xs, loop);
+         xs->shape->extents[0] == loop->trip_count && !node_varies_in(xs, loop);
 }

@@ -73,3 +73,7 @@ const char *shape_text(Arena *arena, const Shape *shape) {
   text_add(&text, "]");
   return text_string(&text);
 }
+
+NumberType type_storage(Type type) {
+  return type == TYPE_F32 ? NUMBER_F32 : type == TYPE_I32 ? NUMBER_I32 : NUMBER_U8;
+}

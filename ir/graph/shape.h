@@ -3,6 +3,7 @@
 
 #include "ir/support/arena.h"
 
+#include "runtime/numbers.h"
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -25,6 +26,7 @@ static inline bool axis_in(AxisSet set, int axis) {
 
 const char *type_name(Type type);
 int type_bytes(Type type);
+NumberType type_storage(Type type);
 
 int64_t shape_size(const Shape *shape);
 bool shape_equal(const Shape *a, const Shape *b);

@@ -1,4 +1,4 @@
-// Builders that join, pick and sum cells.
+// Builders that join, pick and sum elements.
 #include "ir/graph/intern.h"
 
 #include <math.h>
@@ -10,7 +10,8 @@ static const Node *concat_known(Graph *graph, const Node *draft) {
     for (int i = 0; i < draft->operand_count; i++) {
       const Node *part = draft->operands[i];
       int64_t run = shape_span(part->shape, draft->axis, part->shape->rank);
-      for (int64_t cell = 0; cell < run; cell++) *next++ = known_cell(part, outer * run + cell);
+      for (int64_t element = 0; element < run; element++)
+        *next++ = known_element(part, outer * run + element);
     }
   }
   return graph_literal(graph, draft->type, draft->shape, numbers);
@@ -35,7 +36,7 @@ const Node *graph_concat(Graph *graph, const Node *const *parts, int count, int 
                 .operand_count = count,
                 .operands = parts,
                 .axis = axis};
-  if (known && shape_size(&shape) <= MAX_FOLDED_CELLS) return concat_known(graph, &draft);
+  if (known && shape_size(&shape) <= MAX_FOLDED_ELEMENTS) return concat_known(graph, &draft);
   return intern_node(graph, &draft);
 }
 
@@ -126,7 +127,7 @@ const Node *graph_scatter(Graph *graph, const Node *values, const Node *indices,
                                     .axis = axis});
 }
 
-// True if a sum of such values is the same rearrangement of a sum of no more cells.
+// True if a sum of such values is the same rearrangement of a sum of no more elements.
 static bool sums_before_moving(const Node *x) {
   if (x->op == OP_RESHAPE) return true;
   return x->op == OP_VIEW && x->view->fill == 0 &&

@@ -63,13 +63,14 @@ static bool view_is_outside(const View *view, const Shape *shape, const Shape *s
   return false;
 }
 
-int64_t view_source_cell(const View *view, const Shape *shape, const Shape *source, int64_t cell) {
+int64_t view_source_element(const View *view, const Shape *shape, const Shape *source,
+                            int64_t element) {
   int64_t index[MAX_RANK];
   memcpy(index, view->offset, (size_t)source->rank * sizeof *index);
   for (int axis = shape->rank - 1; axis >= 0; axis--) {
     int from = view->source_axis[axis];
-    if (from != NO_AXIS) index[from] += view->stride[axis] * (cell % shape->extents[axis]);
-    cell /= shape->extents[axis];
+    if (from != NO_AXIS) index[from] += view->stride[axis] * (element % shape->extents[axis]);
+    element /= shape->extents[axis];
   }
   int64_t position = 0;
   for (int from = 0; from < source->rank; from++) {
@@ -193,9 +194,9 @@ const Node *graph_squeeze(Graph *graph, const Node *x) {
 static const Node *view_literal(Graph *graph, const Node *x, const Shape *shape, const View *view) {
   int64_t size = shape_size(shape);
   double *numbers = NEW_ARRAY(graph->arena, double, size);
-  for (int64_t cell = 0; cell < size; cell++) {
-    int64_t from = view_source_cell(view, shape, x->shape, cell);
-    numbers[cell] = from < 0 ? view->fill : x->numbers[from];
+  for (int64_t element = 0; element < size; element++) {
+    int64_t from = view_source_element(view, shape, x->shape, element);
+    numbers[element] = from < 0 ? view->fill : x->numbers[from];
   }
   return graph_literal(graph, x->type, shape, numbers);
 }
@@ -220,7 +221,7 @@ const Node *graph_view(Graph *graph, const Node *x, const Shape *shape, const Vi
   if (x->op == OP_CONSTANT && (inside || x->number == map.fill)) {
     return graph_constant(graph, x->type, shape, x->number);
   }
-  if (x->op == OP_LITERAL && size <= shape_size(x->shape) && size <= MAX_FOLDED_CELLS) {
+  if (x->op == OP_LITERAL && size <= shape_size(x->shape) && size <= MAX_FOLDED_ELEMENTS) {
     return view_literal(graph, x, shape, &map);
   }
   if (x->op == OP_VIEW && (inside || shares_padding(&map, shape, x))) {
@@ -239,7 +240,7 @@ const Node *graph_view(Graph *graph, const Node *x, const Shape *shape, const Vi
   return intern_map(graph, OP_VIEW, x, shape, &map);
 }
 
-// A fold whose cells each take at most one neighbouring cell reads through the inverse map.
+// A fold whose elements each take at most one neighbouring element reads through the inverse map.
 // Returns NULL for any other.
 static const Node *fold_as_view(Graph *graph, const Node *x, const Shape *shape, const View *view) {
   View inverse = view_empty();

@@ -1,5 +1,5 @@
-// Computes whole tensors, node after node. A scan records its carries at every turn; each stack
-// then replays the turns to compute its own value.
+// Computes whole tensors, node after node. A scan records its carries at every iteration; each
+// stack then replays the iterations to compute its own value.
 #include "ir/interpreter/interpreter.h"
 
 #include "ir/graph/random.h"
@@ -9,21 +9,21 @@
 #include <string.h>
 
 typedef struct {
-  double *cells;          // the node's latest value
+  double *elements;       // the node's latest value
   const double **sources; // room for a pointer to each operand
-  NodeList body;          // of a SCAN or SCAN_STACK: what changes from turn to turn
-  double **history;       // of a SCAN, by carry: its value before each turn and after the last
-} Slot;
+  NodeList body;          // of a SCAN or SCAN_STACK: what changes from iteration to iteration
+  double **history;       // of a SCAN, by carry: its value before each iteration and after the last
+} NodeValue;
 
 typedef struct {
   Arena *arena;
-  const Bindings *bindings;
+  const LeafValues *bindings;
   NodeList order;
-  Slot *slots; // by place in the order
+  NodeValue *slots; // by place in the order
   int64_t positions[MAX_SCAN_DEPTH];
 } Machine;
 
-static Slot *slot_of(const Machine *machine, const Node *node) {
+static NodeValue *slot_of(const Machine *machine, const Node *node) {
   return &machine->slots[order_find(&machine->order, node)];
 }
 
@@ -31,40 +31,43 @@ static int64_t rows_of(const Machine *machine, const Node *node) {
   return node->batched ? machine->bindings->rows : 1;
 }
 
-static int64_t cells_of(const Machine *machine, const Node *node) {
+static int64_t elements_of(const Machine *machine, const Node *node) {
   return rows_of(machine, node) * shape_size(node->shape);
 }
 
 static double *row_of(const Machine *machine, const Node *node, int64_t row) {
-  return slot_of(machine, node)->cells + (node->batched ? row * shape_size(node->shape) : 0);
+  return slot_of(machine, node)->elements + (node->batched ? row * shape_size(node->shape) : 0);
 }
 
-static void copy_cells(double *to, const double *from, int64_t count) {
+static void copy_elements(double *to, const double *from, int64_t count) {
   if (count) memcpy(to, from, (size_t)count * sizeof *to);
 }
 
-static double *carry_before(const Machine *machine, const Node *scan, int index, int64_t turn) {
-  return slot_of(machine, scan)->history[index] + turn * cells_of(machine, scan->operands[index]);
+static double *carry_before(const Machine *machine, const Node *scan, int index,
+                            int64_t iteration) {
+  return slot_of(machine, scan)->history[index] +
+         iteration * elements_of(machine, scan->operands[index]);
 }
 
-static void record_carry(Machine *machine, const Node *scan, int index, int64_t turn,
+static void record_carry(Machine *machine, const Node *scan, int index, int64_t iteration,
                          const Node *value) {
   int64_t size = shape_size(value->shape);
   for (int64_t row = 0; row < rows_of(machine, scan->operands[index]); row++) {
-    copy_cells(carry_before(machine, scan, index, turn) + row * size, row_of(machine, value, row),
-               size);
+    copy_elements(carry_before(machine, scan, index, iteration) + row * size,
+                  row_of(machine, value, row), size);
   }
 }
 
 static void compute(Machine *machine, const Node *node);
 
-// Computes a body in one turn of a scan, and returns the position.
-static int64_t play_turn(Machine *machine, const Node *scan, const NodeList *body, int64_t turn) {
+// Computes a body in one iteration of a scan, and returns the position.
+static int64_t play_iteration(Machine *machine, const Node *scan, const NodeList *body,
+                              int64_t iteration) {
   const Loop *loop = scan->scan.loop;
-  int64_t position = loop->reversed ? loop->turns - 1 - turn : turn;
+  int64_t position = loop->reversed ? loop->trip_count - 1 - iteration : iteration;
   machine->positions[loop->depth] = position;
   for (int i = 0; i < scan_carry_count(scan); i++) {
-    slot_of(machine, scan->operands[i])->cells = carry_before(machine, scan, i, turn);
+    slot_of(machine, scan->operands[i])->elements = carry_before(machine, scan, i, iteration);
   }
   for (int i = 0; i < body->count; i++) compute(machine, body->items[i]);
   return position;
@@ -73,19 +76,22 @@ static int64_t play_turn(Machine *machine, const Node *scan, const NodeList *bod
 static void run_scan(Machine *machine, const Node *scan) {
   int count = scan_carry_count(scan);
   for (int i = 0; i < count; i++) record_carry(machine, scan, i, 0, scan_first(scan, i));
-  for (int64_t turn = 0; turn < scan->scan.loop->turns; turn++) {
-    play_turn(machine, scan, &slot_of(machine, scan)->body, turn);
-    for (int i = 0; i < count; i++) record_carry(machine, scan, i, turn + 1, scan_next(scan, i));
+  for (int64_t iteration = 0; iteration < scan->scan.loop->trip_count; iteration++) {
+    play_iteration(machine, scan, &slot_of(machine, scan)->body, iteration);
+    for (int i = 0; i < count; i++)
+      record_carry(machine, scan, i, iteration + 1, scan_next(scan, i));
   }
 }
 
 static void run_stack(Machine *machine, const Node *node) {
   const Node *value = node->operands[1];
   int64_t size = shape_size(value->shape);
-  for (int64_t turn = 0; turn < node->scan.loop->turns; turn++) {
-    int64_t position = play_turn(machine, node->operands[0], &slot_of(machine, node)->body, turn);
+  for (int64_t iteration = 0; iteration < node->scan.loop->trip_count; iteration++) {
+    int64_t position =
+        play_iteration(machine, node->operands[0], &slot_of(machine, node)->body, iteration);
     for (int64_t row = 0; row < rows_of(machine, node); row++) {
-      copy_cells(row_of(machine, node, row) + position * size, row_of(machine, value, row), size);
+      copy_elements(row_of(machine, node, row) + position * size, row_of(machine, value, row),
+                    size);
     }
   }
 }
@@ -105,7 +111,7 @@ static uint32_t bits(double whole) {
 }
 
 static void draw(Machine *machine, const Node *node) {
-  const Bindings *bindings = machine->bindings;
+  const LeafValues *bindings = machine->bindings;
   uint32_t seed = bits(bindings->settings[SETTING_SEED]);
   uint32_t step = bits(bindings->settings[SETTING_STEP]);
   for (int64_t row = 0; row < rows_of(machine, node); row++) {
@@ -140,9 +146,9 @@ static double jittered(double x, double share) {
 }
 
 static void compute(Machine *machine, const Node *node) {
-  const Bindings *bindings = machine->bindings;
-  double *y = slot_of(machine, node)->cells;
-  int64_t count = cells_of(machine, node);
+  const LeafValues *bindings = machine->bindings;
+  double *y = slot_of(machine, node)->elements;
+  int64_t count = elements_of(machine, node);
   switch (node->op) {
   case OP_CONSTANT:
     for (int64_t i = 0; i < count; i++) y[i] = node->number;
@@ -150,18 +156,18 @@ static void compute(Machine *machine, const Node *node) {
   case OP_IOTA:
     for (int64_t i = 0; i < count; i++) y[i] = (double)i;
     break;
-  case OP_LITERAL: copy_cells(y, node->numbers, count); break;
-  case OP_INPUT: copy_cells(y, bindings->inputs[node->index], count); break;
-  case OP_VARIABLE: copy_cells(y, bindings->variables[node->index], count); break;
+  case OP_LITERAL: copy_elements(y, node->numbers, count); break;
+  case OP_INPUT: copy_elements(y, bindings->inputs[node->index], count); break;
+  case OP_VARIABLE: copy_elements(y, bindings->variables[node->index], count); break;
   case OP_SETTING: *y = bindings->settings[node->index]; break;
   case OP_SCAN_INDEX: *y = (double)machine->positions[node->scan.loop->depth]; break;
   case OP_SCAN_CARRY: break;
   case OP_SCAN: run_scan(machine, node); break;
   case OP_SCAN_STACK: run_stack(machine, node); break;
   case OP_SCAN_FINAL:
-    copy_cells(y,
-               carry_before(machine, node->operands[0], node->scan.index, node->scan.loop->turns),
-               count);
+    copy_elements(
+        y, carry_before(machine, node->operands[0], node->scan.index, node->scan.loop->trip_count),
+        count);
     break;
   case OP_RANDOM: draw(machine, node); break;
   case OP_BATCH_SUM: sum_batch(machine, node, y); break;
@@ -181,8 +187,8 @@ static NodeList nodes_inside(Arena *arena, const NodeList *order, const Loop *lo
 
 static void prepare(Machine *machine, Graph *graph, const Node *node) {
   Arena *arena = machine->arena;
-  Slot *slot = slot_of(machine, node);
-  slot->cells = NEW_ARRAY(arena, double, cells_of(machine, node));
+  NodeValue *slot = slot_of(machine, node);
+  slot->elements = NEW_ARRAY(arena, double, elements_of(machine, node));
   slot->sources = NEW_ARRAY(arena, const double *, node->operand_count);
   if (node->op != OP_SCAN && node->op != OP_SCAN_STACK) return;
   NodeList under = node->op == OP_SCAN ? graph_order(graph, node->operands, node->operand_count)
@@ -191,21 +197,21 @@ static void prepare(Machine *machine, Graph *graph, const Node *node) {
   if (node->op != OP_SCAN) return;
   slot->history = NEW_ARRAY(arena, double *, scan_carry_count(node));
   for (int i = 0; i < scan_carry_count(node); i++) {
-    int64_t cells = (node->scan.loop->turns + 1) * cells_of(machine, node->operands[i]);
-    slot->history[i] = NEW_ARRAY(arena, double, cells);
+    int64_t elements = (node->scan.loop->trip_count + 1) * elements_of(machine, node->operands[i]);
+    slot->history[i] = NEW_ARRAY(arena, double, elements);
   }
 }
 
-void interpret(Arena *arena, Graph *graph, const Bindings *bindings, const Node *const *roots,
+void interpret(Arena *arena, Graph *graph, const LeafValues *bindings, const Node *const *roots,
                int count, double **values) {
   Machine machine = {
       .arena = arena, .bindings = bindings, .order = graph_order(graph, roots, count)};
-  machine.slots = NEW_ARRAY(arena, Slot, machine.order.count);
+  machine.slots = NEW_ARRAY(arena, NodeValue, machine.order.count);
   for (int i = 0; i < machine.order.count; i++) prepare(&machine, graph, machine.order.items[i]);
   NodeList outside = nodes_inside(arena, &machine.order, NULL);
   for (int i = 0; i < outside.count; i++) compute(&machine, outside.items[i]);
   for (int i = 0; i < count; i++) {
     INVARIANT(!roots[i]->inside);
-    values[i] = slot_of(&machine, roots[i])->cells;
+    values[i] = slot_of(&machine, roots[i])->elements;
   }
 }

@@ -12,8 +12,8 @@ typedef struct {
   const double *const *variables; // by index
   const double *settings;         // by Setting
   double jitter; // if not 0, results that a float cannot hold are off by up to this share
-} Bindings;
+} LeafValues;
 
 // Sets values[i] to the value of roots[i], allocated in `arena`.
-void interpret(Arena *arena, Graph *graph, const Bindings *bindings, const Node *const *roots,
+void interpret(Arena *arena, Graph *graph, const LeafValues *bindings, const Node *const *roots,
                int count, double **values);

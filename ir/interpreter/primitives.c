@@ -14,26 +14,26 @@ static void clear(const Node *node, double *y) {
 }
 
 static void elementwise(const Node *node, const double *const *x, double *y) {
-  for (int64_t cell = 0, size = shape_size(node->shape); cell < size; cell++) {
+  for (int64_t element = 0, size = shape_size(node->shape); element < size; element++) {
     double operands[3] = {0};
-    for (int i = 0; i < node->operand_count; i++) operands[i] = x[i][cell];
-    y[cell] = op_evaluate(node->op, node->type, operands);
+    for (int i = 0; i < node->operand_count; i++) operands[i] = x[i][element];
+    y[element] = op_evaluate(node->op, node->type, operands);
   }
 }
 
 static void view(const Node *node, const double *x, double *y) {
-  for (int64_t cell = 0, size = shape_size(node->shape); cell < size; cell++) {
-    int64_t from = view_source_cell(node->view, node->shape, node->operands[0]->shape, cell);
-    y[cell] = from < 0 ? node->view->fill : x[from];
+  for (int64_t element = 0, size = shape_size(node->shape); element < size; element++) {
+    int64_t from = view_source_element(node->view, node->shape, node->operands[0]->shape, element);
+    y[element] = from < 0 ? node->view->fill : x[from];
   }
 }
 
 static void fold(const Node *node, const double *x, double *y) {
   const Shape *shape = node->operands[0]->shape;
   clear(node, y);
-  for (int64_t cell = 0, size = shape_size(shape); cell < size; cell++) {
-    int64_t to = view_source_cell(node->view, shape, node->shape, cell);
-    if (to >= 0) y[to] = add(node->type, y[to], x[cell]);
+  for (int64_t element = 0, size = shape_size(shape); element < size; element++) {
+    int64_t to = view_source_element(node->view, shape, node->shape, element);
+    if (to >= 0) y[to] = add(node->type, y[to], x[element]);
   }
 }
 
@@ -53,11 +53,12 @@ static void mix(const Node *node, const double *x, double *y) {
   int64_t columns = node->operands[0]->shape->extents[axis];
   int64_t inner = shape_span(node->shape, axis + 1, node->shape->rank);
   clear(node, y);
-  for (int64_t cell = 0, size = shape_size(node->shape); cell < size; cell++) {
-    int64_t outer = cell / inner / rows;
-    const double *weights = &node->mix.matrix[cell / inner % rows * columns];
+  for (int64_t element = 0, size = shape_size(node->shape); element < size; element++) {
+    int64_t outer = element / inner / rows;
+    const double *weights = &node->mix.matrix[element / inner % rows * columns];
     for (int64_t j = 0; j < columns; j++) {
-      if (weights[j] != 0) y[cell] += weights[j] * x[(outer * columns + j) * inner + cell % inner];
+      if (weights[j] != 0)
+        y[element] += weights[j] * x[(outer * columns + j) * inner + element % inner];
     }
   }
 }
@@ -67,16 +68,16 @@ typedef struct {
   Shape shape;
   int64_t strides[MAX_RANK][2], index[MAX_RANK];
   int64_t at[2];
-} Cursor;
+} Odometer;
 
-static void cursor_add_axis(Cursor *cursor, int64_t extent, int64_t first, int64_t second) {
+static void cursor_add_axis(Odometer *cursor, int64_t extent, int64_t first, int64_t second) {
   shape_append(&cursor->shape, extent);
   cursor->strides[cursor->shape.rank - 1][0] = first;
   cursor->strides[cursor->shape.rank - 1][1] = second;
 }
 
-// False after the last cell, when the cursor is back at the first.
-static inline bool cursor_advance(Cursor *cursor) {
+// False after the last element, when the cursor is back at the first.
+static inline bool cursor_advance(Odometer *cursor) {
   for (int axis = cursor->shape.rank - 1; axis >= 0; axis--) {
     bool wraps = cursor->index[axis] + 1 == cursor->shape.extents[axis];
     int64_t move = wraps ? -cursor->index[axis] : 1;
@@ -88,7 +89,7 @@ static inline bool cursor_advance(Cursor *cursor) {
   return false;
 }
 
-static double reduce_cells(const Node *node, const double *x, Cursor *reduced) {
+static double reduce_elements(const Node *node, const double *x, Odometer *reduced) {
   double result = *x;
   int64_t first_largest = 0;
   for (int64_t place = 1; cursor_advance(reduced); place++) {
@@ -105,19 +106,19 @@ static double reduce_cells(const Node *node, const double *x, Cursor *reduced) {
 
 static void reduce(const Node *node, const double *x, double *y) {
   const Shape *shape = node->operands[0]->shape;
-  Cursor kept = {0};
-  Cursor reduced = {0};
+  Odometer kept = {0};
+  Odometer reduced = {0};
   for (int axis = 0; axis < shape->rank; axis++) {
     cursor_add_axis(axis_in(node->reduce.axes, axis) ? &reduced : &kept, shape->extents[axis],
                     shape_span(shape, axis + 1, shape->rank), 0);
   }
   do {
-    *y++ = reduce_cells(node, x + kept.at[0], &reduced);
+    *y++ = reduce_elements(node, x + kept.at[0], &reduced);
   } while (cursor_advance(&kept));
 }
 
 // The sum over the cursor's axes. Its last, with the given extent and strides, is split off.
-static double sum_products(const double *a, const double *b, Cursor *summed, int64_t extent,
+static double sum_products(const double *a, const double *b, Odometer *summed, int64_t extent,
                            const int64_t strides[2]) {
   double sum = 0;
   do {
@@ -138,13 +139,13 @@ static void contract(const Node *node, const double *const *x, double *y) {
       strides[node->labels->operand[side][axis]][side] = shape_span(shape, axis + 1, shape->rank);
     }
   }
-  Cursor kept = {0};
+  Odometer kept = {0};
   for (int axis = 0; axis < node->shape->rank; axis++) {
     const int64_t *stride = strides[node->labels->result[axis]];
     cursor_add_axis(&kept, node->shape->extents[axis], stride[0], stride[1]);
     extents[node->labels->result[axis]] = 0;
   }
-  Cursor summed = {0};
+  Odometer summed = {0};
   for (int label = 0; label < MAX_LABELS; label++) {
     if (extents[label])
       cursor_add_axis(&summed, extents[label], strides[label][0], strides[label][1]);
@@ -157,27 +158,28 @@ static void contract(const Node *node, const double *const *x, double *y) {
   } while (cursor_advance(&kept));
 }
 
-// The cell of the table, of the given shape, that a cell of the picked values stands for.
-static int64_t picked_cell(const Node *node, const Shape *table, const double *indices,
-                           int64_t cell) {
+// The element of the table, of the given shape, that an element of the picked values stands for.
+static int64_t picked_element(const Node *node, const Shape *table, const double *indices,
+                              int64_t element) {
   int64_t extent = table->extents[node->axis];
   int64_t inner = shape_span(table, node->axis + 1, table->rank);
   int64_t count = shape_size(node->operands[1]->shape);
-  int64_t index = (int64_t)fmax(0, fmin(indices[cell / inner % count], (double)(extent - 1)));
-  return (cell / inner / count * extent + index) * inner + cell % inner;
+  int64_t index = (int64_t)fmax(0, fmin(indices[element / inner % count], (double)(extent - 1)));
+  return (element / inner / count * extent + index) * inner + element % inner;
 }
 
 static void gather(const Node *node, const double *const *x, double *y) {
-  for (int64_t cell = 0, size = shape_size(node->shape); cell < size; cell++) {
-    y[cell] = x[0][picked_cell(node, node->operands[0]->shape, x[1], cell)];
+  for (int64_t element = 0, size = shape_size(node->shape); element < size; element++) {
+    y[element] = x[0][picked_element(node, node->operands[0]->shape, x[1], element)];
   }
 }
 
 static void scatter(const Node *node, const double *const *x, double *y) {
   clear(node, y);
-  for (int64_t cell = 0, size = shape_size(node->operands[0]->shape); cell < size; cell++) {
-    double *to = &y[picked_cell(node, node->shape, x[1], cell)];
-    *to = add(node->type, *to, x[0][cell]);
+  for (int64_t element = 0, size = shape_size(node->operands[0]->shape); element < size;
+       element++) {
+    double *to = &y[picked_element(node, node->shape, x[1], element)];
+    *to = add(node->type, *to, x[0][element]);
   }
 }
 

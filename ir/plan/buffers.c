@@ -90,12 +90,12 @@ static void find_enclosing_loops(Planner *planner) {
 // matter.
 static bool only_splits(const Node *reshape) {
   const Shape *source = reshape->operands[0]->shape;
-  int64_t cells = 1;
-  int64_t source_cells = 1;
+  int64_t elements = 1;
+  int64_t source_elements = 1;
   for (int axis = 0, next = 0; next < source->rank; next++) {
-    source_cells *= source->extents[next];
-    while (cells < source_cells) cells *= reshape->shape->extents[axis++];
-    if (cells != source_cells) return false;
+    source_elements *= source->extents[next];
+    while (elements < source_elements) elements *= reshape->shape->extents[axis++];
+    if (elements != source_elements) return false;
   }
   return true;
 }

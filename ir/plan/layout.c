@@ -30,8 +30,8 @@ int64_t spread_stride(int64_t stride, Type type, int64_t crowding_bytes) {
                                                     : stride + LINE_BYTES / type_bytes(type);
 }
 
-// Loops walk the last axis but one cell by cell, and the outer ones only a few cells at a time, so
-// those can bear more crowding.
+// Loops walk the last axis but one element by element, and the outer ones only a few elements at a
+// time, so those can bear more crowding.
 Layout layout_spread(const Shape *shape, Type type) {
   Layout layout = {.size = 1};
   for (int axis = shape->rank - 1; axis >= 0; axis--) {
@@ -49,12 +49,11 @@ bool layout_is_dense(const Layout *layout, const Shape *shape) {
 
 // Panels pay where a product reads a shared operand down its columns, a few columns at a time.
 static void note_panels(SharedLayouts *layouts, const Node *contraction) {
-  Product product = product_of(contraction);
-  if (product.result.count == 0) return;
+  Einsum einsum = einsum_of(contraction);
+  if (einsum.result.count == 0) return;
   for (int side = 0; side < 2; side++) {
-    const Node *x = product.operands[side].node;
-    int axis =
-        labelled_axis(&product.operands[side], product.result.labels[product.result.count - 1]);
+    const Node *x = einsum.operands[side].node;
+    int axis = labelled_axis(&einsum.operands[side], einsum.result.labels[einsum.result.count - 1]);
     if (x->batched || axis == NO_AXIS || operand_stride(x, axis) != 1) continue;
     if (x->op == OP_VIEW && x->view->offset[x->view->source_axis[axis]] % layouts->panel) continue;
     int64_t columns = x->shape->extents[axis];

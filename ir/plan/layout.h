@@ -1,4 +1,4 @@
-// Where the cells of a tensor lie in its buffer. Graph shapes are logical: only this decides.
+// Where the elements of a tensor lie in its buffer. Graph shapes are logical: only this decides.
 #pragma once
 
 #include "ir/graph/module.h"

@@ -16,14 +16,14 @@ static int64_t round_up(int64_t bytes, int64_t multiple) {
   return (bytes + multiple - 1) / multiple * multiple;
 }
 
-// Buffers that a kernel walks side by side should not lie whole pages apart: their cells would
+// Buffers that a kernel walks side by side should not lie whole pages apart: their elements would
 // meet in the same cache sets, and loads would wait for unrelated stores.
 static int64_t padded_bytes(int64_t bytes) {
   bytes = round_up(bytes, ALIGNMENT);
   return bytes % (PAGE_BYTES / 4) ? bytes : bytes + (int64_t)5 * ALIGNMENT;
 }
 
-void append_buffer(Buffer *buffer, Space space, int64_t *space_bytes) {
+void append_buffer(Buffer *buffer, TfccSpace space, int64_t *space_bytes) {
   buffer->space = space;
   buffer->offset = *space_bytes;
   buffer->bytes = padded_bytes(buffer_row_bytes(buffer));
@@ -37,14 +37,14 @@ static void touch(Life *lives, int first_id, int count, const Buffer *buffer, in
   if (step > life->last) life->last = step;
 }
 
-// The stage of chunks that a step lies in, or -1.
+// The stage of micro-batches that a step lies in, or -1.
 static int stage_of(const EntryPlan *plan, const int *parents, int step) {
-  while (step >= 0 && plan->steps.items[step].kind != STEP_CHUNKS) step = parents[step];
+  while (step >= 0 && plan->steps.items[step].kind != STEP_MICROBATCHES) step = parents[step];
   return step;
 }
 
-// A buffer that a loop shares with the steps around it lives through all its turns. Chunks run in
-// any order, so the same holds for them, except for a thread's own scratch.
+// A buffer that a loop shares with the steps around it lives through all its turns. Micro-batches
+// run in any order, so the same holds for them, except for a thread's own scratch.
 static void widen_life(Life *life, const EntryPlan *plan, const int *parents) {
   Buffer *buffer = life->buffer;
   int first = life->first;
@@ -64,15 +64,17 @@ static void widen_life(Life *life, const EntryPlan *plan, const int *parents) {
   }
   if (is_scratch) {
     buffer->space = SPACE_SCRATCH;
-    buffer->bytes = padded_bytes(plan->steps.items[stage].chunk_rows * buffer_row_bytes(buffer));
+    buffer->bytes =
+        padded_bytes(plan->steps.items[stage].microbatch_rows * buffer_row_bytes(buffer));
     return;
   }
-  if (buffer->is_public || first < plan->lasting_steps) *life = (Life){buffer, -1, INT_MAX};
+  if (buffer->is_public || first < plan->invariant_steps) *life = (Life){buffer, -1, INT_MAX};
   int64_t bytes = buffer_row_bytes(buffer);
   buffer->space = buffer->node->batched ? SPACE_ROWS : SPACE_WORK;
   // The capacity is a multiple of 16, so 4 bytes for each row make a whole cache line.
-  buffer->bytes = buffer->node->batched ? round_up(bytes, 4)
-                                        : padded_bytes(bytes * (buffer->slots ? buffer->slots : 1));
+  buffer->bytes = buffer->node->batched
+                      ? round_up(bytes, 4)
+                      : padded_bytes(bytes * (buffer->partials ? buffer->partials : 1));
 }
 
 static int *find_parents(Arena *arena, const EntryPlan *plan) {
@@ -94,7 +96,7 @@ static int by_birth(const void *left, const void *right) {
 }
 
 // First fit, in order of birth. Returns the bytes that the space needs.
-static int64_t fill_space(Arena *arena, Space space, const Life *lives, int count) {
+static int64_t fill_space(Arena *arena, TfccSpace space, const Life *lives, int count) {
   const Life **alive = NEW_ARRAY(arena, const Life *, count + 1); // by offset
   int alive_count = 0;
   int64_t size = 0;

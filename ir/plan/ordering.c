@@ -1,5 +1,6 @@
 // From jobs to steps. Within each loop, and outside all of them, two kinds of turn alternate: all
-// ready jobs that take the batch whole, then one stage of all ready jobs that take it in chunks.
+// ready jobs that take the batch whole, then one stage of all ready jobs that take it in
+// micro-batches.
 //
 // A job that replaces a variable or a carry also waits for every other reader of the old value.
 // Where that cannot work, it writes elsewhere, and a further job copies the value home.
@@ -14,29 +15,29 @@ struct Task {
   TaskList needs, users;
   LIST(const Buffer *) old_values; // the variables and carries that it reads
   int waiting;
-  bool chunked;
+  bool microbatched;
   bool on_demand; // it makes more bytes than it reads, so it runs just before its first user
-  bool lasting;
+  bool invariant;
   bool done;
 };
 
 typedef struct {
   TaskList tasks, ready;
   int left;
-} Region;
+} LoopBody;
 
 typedef struct {
   Planner *planner;
-  Task *tasks;     // by job position
-  Task **loops;    // by loop id
-  Region *regions; // by loop id + 1
+  Task *tasks;       // by job position
+  Task **loops;      // by loop id
+  LoopBody *regions; // by loop id + 1
   const Loop *enclosing[MAX_SCAN_DEPTH];
   int depth;
-  int64_t chunk_rows; // if not 0, the loop being ordered lies inside a chunk
-  Table readers;      // by buffer: how many tasks have yet to read its old value
+  int64_t microbatch_rows; // if not 0, the loop being ordered lies inside a micro-batch
+  Table readers;           // by buffer: how many tasks have yet to read its old value
 } Orderer;
 
-static Region *region_of(const Orderer *orderer, const Loop *loop) {
+static LoopBody *region_of(const Orderer *orderer, const Loop *loop) {
   return &orderer->regions[loop ? loop->id + 1 : 0];
 }
 
@@ -122,7 +123,7 @@ static void write_elsewhere(Orderer *orderer, Task *task, Access *write) {
   add_follower(orderer, task, copy);
 }
 
-// Writing a cell in place is safe only if the group reads no other cell of that buffer.
+// Writing an element in place is safe only if the group reads no other element of that buffer.
 static void avoid_own_reads(Orderer *orderer, Task *task) {
   Group *group = task->job->group;
   for (int w = 0; w < group->writes.count; w++) {
@@ -136,7 +137,7 @@ static void avoid_own_reads(Orderer *orderer, Task *task) {
   }
 }
 
-static void break_deadlock(Orderer *orderer, const Region *region) {
+static void break_deadlock(Orderer *orderer, const LoopBody *region) {
   for (int i = 0; i < region->ready.count; i++) {
     Task *task = region->ready.items[i];
     Group *group = task->job->group;
@@ -179,11 +180,14 @@ static void mark_done(Orderer *orderer, Task *task) {
     --*readers_of(orderer, task->old_values.items[i]);
 }
 
-static void add_kernel(Orderer *orderer, const Group *group, int64_t chunk_rows, int64_t slots) {
-  add_step(orderer,
-           (Step){.kind = STEP_KERNEL, .group = group, .chunk_rows = chunk_rows, .slots = slots});
-  if (orderer->planner->tuning->across_ranks && group->kind != GROUP_PARTIAL && group->anchor &&
-      group->anchor->op == OP_BATCH_SUM)
+static void add_kernel(Orderer *orderer, const Group *group, int64_t microbatch_rows,
+                       int64_t partials) {
+  add_step(orderer, (Step){.kind = STEP_KERNEL,
+                           .group = group,
+                           .microbatch_rows = microbatch_rows,
+                           .partials = partials});
+  if (orderer->planner->tuning->across_ranks && group->kind != GROUP_PARTIAL && group->root &&
+      group->root->op == OP_BATCH_SUM)
     add_step(orderer, (Step){.kind = STEP_ALL_REDUCE, .buffer = group->writes.items[0].buffer});
 }
 
@@ -200,8 +204,9 @@ static void add_loop(Orderer *orderer, const Loop *loop) {
 static void run_whole(Orderer *orderer, Task *task) {
   const Job *job = task->job;
   if (job->group)
-    add_kernel(orderer, job->group, job->chunk_rows ? job->chunk_rows : orderer->chunk_rows,
-               job->slots);
+    add_kernel(orderer, job->group,
+               job->microbatch_rows ? job->microbatch_rows : orderer->microbatch_rows,
+               job->partials);
   else
     add_loop(orderer, job->loop);
   mark_done(orderer, task);
@@ -209,7 +214,7 @@ static void run_whole(Orderer *orderer, Task *task) {
 }
 
 // Removes and returns the first ready task that `accepts` takes, looking on from `*position`.
-static Task *take_ready(Orderer *orderer, Region *region, int *position,
+static Task *take_ready(Orderer *orderer, LoopBody *region, int *position,
                         bool (*accepts)(const Task *)) {
   for (; *position < region->ready.count; ++*position) {
     Task *task = region->ready.items[*position];
@@ -224,19 +229,19 @@ static Task *take_ready(Orderer *orderer, Region *region, int *position,
   return NULL;
 }
 
-static bool is_lasting(const Task *task) {
-  return task->lasting;
+static bool is_invariant(const Task *task) {
+  return task->invariant;
 }
 
 static bool is_whole(const Task *task) {
-  return !task->chunked;
+  return !task->microbatched;
 }
 
 static bool is_whole_and_needed(const Task *task) {
-  return !task->chunked && task->users.count > 0;
+  return !task->microbatched && task->users.count > 0;
 }
 
-static bool run_all_whole(Orderer *orderer, Region *region, bool (*accepts)(const Task *)) {
+static bool run_all_whole(Orderer *orderer, LoopBody *region, bool (*accepts)(const Task *)) {
   int left = region->left;
   int position = 0;
   for (Task *task; (task = take_ready(orderer, region, &position, accepts));)
@@ -244,7 +249,7 @@ static bool run_all_whole(Orderer *orderer, Region *region, bool (*accepts)(cons
   return region->left != left;
 }
 
-// ---- Stages of chunks ----
+// ---- Stages of micro-batches ----
 
 static void add_to_stage(Orderer *orderer, Task *task, TaskList *stage) {
   for (int i = 0; i < task->needs.count; i++)
@@ -254,60 +259,62 @@ static void add_to_stage(Orderer *orderer, Task *task, TaskList *stage) {
 }
 
 // Splits a sum over the batch in two. The task goes on as the merge, and the rest is returned.
-static const Group *split_off_partial(Orderer *orderer, Task *task, int64_t rows, int64_t slots) {
+static const Group *split_off_partial(Orderer *orderer, Task *task, int64_t rows,
+                                      int64_t partials) {
   Planner *planner = orderer->planner;
   Job *job = task->job;
   Group *merge = job->group;
   Group *partial = NEW(planner->arena, Group);
-  Access sums = {.value = merge->anchor, .buffer = new_buffer(planner, merge->anchor)};
-  sums.buffer->slots = slots;
+  Access sums = {.value = merge->root, .buffer = new_buffer(planner, merge->root)};
+  sums.buffer->partials = partials;
   sums.buffer->stride = spread_stride((sums.buffer->layout.size + 15) / 16 * 16, TYPE_F32, 512);
   *partial = (Group){.kind = GROUP_PARTIAL,
                      .name = merge->name,
-                     .anchor = merge->anchor,
+                     .root = merge->root,
                      .core = merge->core,
                      .shape = merge->shape,
-                     .reads = job->anchor_reads,
+                     .reads = job->root_reads,
                      .flops_per_row = merge->flops_per_row};
   PUSH(planner->arena, partial->writes, sums);
 
   merge->kind = GROUP_MERGE;
   merge->reads = job->other_reads;
   PUSH(planner->arena, merge->reads, sums);
-  merge->flops += (double)(slots * shape_size(merge->shape));
+  merge->flops += (double)(partials * shape_size(merge->shape));
   merge->flops_per_row = 0;
-  job->chunk_rows = rows;
-  job->slots = slots;
+  job->microbatch_rows = rows;
+  job->partials = partials;
   return partial;
 }
 
-static void add_stage(Orderer *orderer, Region *region, const TaskList *stage) {
+static void add_stage(Orderer *orderer, LoopBody *region, const TaskList *stage) {
   Planner *planner = orderer->planner;
   JobList jobs = {0};
   for (int i = 0; i < stage->count; i++) PUSH(planner->arena, jobs, stage->items[i]->job);
-  int64_t rows = choose_chunk_rows(planner, &jobs);
-  int64_t slots = choose_slots(planner, &jobs);
-  if (stage->count == 1 && !slots && jobs.items[0]->group) {
+  int64_t rows = choose_microbatch_rows(planner, &jobs);
+  int64_t partials = choose_partials(planner, &jobs);
+  if (stage->count == 1 && !partials && jobs.items[0]->group) {
     add_kernel(orderer, jobs.items[0]->group, 0, 0);
     return;
   }
-  int step = add_step(orderer, (Step){.kind = STEP_CHUNKS, .chunk_rows = rows, .slots = slots});
+  int step = add_step(
+      orderer, (Step){.kind = STEP_MICROBATCHES, .microbatch_rows = rows, .partials = partials});
   for (int i = 0; i < stage->count; i++) {
     Task *task = stage->items[i];
     const Group *group = task->job->group;
     if (!group) {
-      orderer->chunk_rows = rows;
+      orderer->microbatch_rows = rows;
       add_loop(orderer, task->job->loop);
-      orderer->chunk_rows = 0;
+      orderer->microbatch_rows = 0;
       continue;
     }
     if (!group->batched) {
-      group = split_off_partial(orderer, task, rows, slots);
-      task->chunked = task->done = false;
+      group = split_off_partial(orderer, task, rows, partials);
+      task->microbatched = task->done = false;
       region->left++;
       PUSH(planner->arena, region->ready, task);
     }
-    add_kernel(orderer, group, rows, slots);
+    add_kernel(orderer, group, rows, partials);
   }
   close_step(orderer, step);
 }
@@ -316,13 +323,13 @@ static bool keeps_rows(const Task *task) {
   return !task->job->group || task->job->group->batched;
 }
 
-static bool run_stage(Orderer *orderer, Region *region) {
+static bool run_stage(Orderer *orderer, LoopBody *region) {
   TaskList stage = {0};
   bool took_any = false;
   for (int i = 0; i < region->ready.count; i++) {
     Task *task = region->ready.items[i];
     // A sum over the batch writes nothing until its merge, which waits its turn later.
-    if (!task || !task->chunked || (keeps_rows(task) && is_blocked(orderer, task))) continue;
+    if (!task || !task->microbatched || (keeps_rows(task) && is_blocked(orderer, task))) continue;
     region->ready.items[i] = NULL;
     took_any = true;
     if (!task->on_demand) add_to_stage(orderer, task, &stage);
@@ -340,13 +347,13 @@ static bool run_stage(Orderer *orderer, Region *region) {
 
 static void order_region(Orderer *orderer, const Loop *loop) {
   Planner *planner = orderer->planner;
-  Region *region = region_of(orderer, loop);
+  LoopBody *region = region_of(orderer, loop);
   for (int i = 0; i < region->tasks.count; i++)
     if (!region->tasks.items[i]->waiting)
       PUSH(planner->arena, region->ready, region->tasks.items[i]);
   if (!loop) {
-    run_all_whole(orderer, region, is_lasting);
-    planner->result->lasting_steps = planner->result->steps.count;
+    run_all_whole(orderer, region, is_invariant);
+    planner->result->invariant_steps = planner->result->steps.count;
   }
   // Across ranks, updates come last, which leaves their gradients time to travel.
   bool (*at_once)(const Task *) = planner->tuning->across_ranks ? is_whole_and_needed : is_whole;
@@ -362,10 +369,10 @@ static bool can_last(const Planner *planner, const Task *task, const bool *assig
   const Job *job = task->job;
   const Group *group = job->group;
   if (!group || job->region || job->varies || group->batched || !task->users.count ||
-      (group->anchor && group->anchor->op == OP_BATCH_SUM) || !planner->plan->module->columns.count)
+      (group->root && group->root->op == OP_BATCH_SUM) || !planner->plan->module->columns.count)
     return false;
   for (int i = 0; i < task->needs.count; i++)
-    if (!task->needs.items[i]->lasting) return false;
+    if (!task->needs.items[i]->invariant) return false;
   for (int i = 0; i < task->old_values.count; i++)
     if (assigned[task->old_values.items[i]->node->index]) return false;
   for (int i = 0; i < group->writes.count; i++)
@@ -377,24 +384,25 @@ static bool can_last(const Planner *planner, const Task *task, const bool *assig
 
 static bool runs_on_demand(const Task *task) {
   const Group *group = task->job->group;
-  if (!task->chunked || !group || group->anchor || !task->users.count || task->old_values.count ||
-      bytes_per_row(&group->writes) <= bytes_per_row(&group->reads))
+  if (!task->microbatched || !group || group->root || !task->users.count ||
+      task->old_values.count || bytes_per_row(&group->writes) <= bytes_per_row(&group->reads))
     return false;
   for (int i = 0; i < task->users.count; i++)
-    if (!task->users.items[i]->chunked) return false;
+    if (!task->users.items[i]->microbatched) return false;
   for (int i = 0; i < group->writes.count; i++)
     if (group->writes.items[i].value != group->writes.items[i].buffer->node) return false;
   return true;
 }
 
-// A loop that goes into a chunk whole has no chunks inside it.
-static void consider_chunked_loop(const Orderer *orderer, Task *task) {
+// A loop that goes into a micro-batch whole has no micro-batches inside it.
+static void consider_microbatched_loop(const Orderer *orderer, Task *task) {
   const TaskList *inside = &region_of(orderer, task->job->loop)->tasks;
   JobList body = {0};
   for (int i = 0; i < inside->count; i++)
     PUSH(orderer->planner->arena, body, inside->items[i]->job);
-  task->chunked = loop_fits_chunks(orderer->planner, &body);
-  for (int i = 0; i < inside->count && task->chunked; i++) inside->items[i]->chunked = false;
+  task->microbatched = loop_fits_microbatches(orderer->planner, &body);
+  for (int i = 0; i < inside->count && task->microbatched; i++)
+    inside->items[i]->microbatched = false;
 }
 
 static void make_tasks(Orderer *orderer) {
@@ -402,9 +410,9 @@ static void make_tasks(Orderer *orderer) {
   for (int i = 0; i < planner->jobs.count; i++) {
     Task *task = &orderer->tasks[i];
     task->job = planner->jobs.items[i];
-    task->chunked = job_fits_chunks(planner, task->job);
+    task->microbatched = job_fits_microbatches(planner, task->job);
     if (task->job->loop) orderer->loops[task->job->loop->id] = task;
-    Region *region = region_of(orderer, task->job->region);
+    LoopBody *region = region_of(orderer, task->job->region);
     PUSH(planner->arena, region->tasks, task);
     region->left++;
   }
@@ -412,7 +420,7 @@ static void make_tasks(Orderer *orderer) {
     Task *task = &orderer->tasks[i];
     for (int k = 0; k < task->job->needs.count; k++)
       link_tasks(orderer, task, &orderer->tasks[task->job->needs.items[k]->position]);
-    if (task->job->loop) consider_chunked_loop(orderer, task);
+    if (task->job->loop) consider_microbatched_loop(orderer, task);
     if (!task->job->group) continue;
     note_old_values(orderer, task);
     avoid_own_reads(orderer, task);
@@ -425,14 +433,14 @@ void order_jobs(Planner *planner) {
   Orderer orderer = {.planner = planner,
                      .tasks = NEW_ARRAY(arena, Task, planner->jobs.count),
                      .loops = NEW_ARRAY(arena, Task *, module->graph->loop_count + 1),
-                     .regions = NEW_ARRAY(arena, Region, module->graph->loop_count + 2),
+                     .regions = NEW_ARRAY(arena, LoopBody, module->graph->loop_count + 2),
                      .readers.arena = arena};
   make_tasks(&orderer);
   bool *assigned = NEW_ARRAY(arena, bool, module->variables.count);
   for (int i = 0; i < planner->entry->assignments.count; i++)
     assigned[planner->entry->assignments.items[i].variable] = true;
   for (int i = 0; i < planner->jobs.count; i++) {
-    orderer.tasks[i].lasting = can_last(planner, &orderer.tasks[i], assigned);
+    orderer.tasks[i].invariant = can_last(planner, &orderer.tasks[i], assigned);
     orderer.tasks[i].on_demand = runs_on_demand(&orderer.tasks[i]);
   }
   order_region(&orderer, NULL);

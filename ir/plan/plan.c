@@ -17,7 +17,7 @@ static void plan_entry(Planner *planner) {
   fuse_into_jobs(planner);
   order_jobs(planner);
   place_buffers(planner);
-  choose_repeated(planner);
+  choose_replicated(planner);
 }
 
 const Plan *plan_module(const Module *module, const Tuning *tuning) {
@@ -57,13 +57,13 @@ const void *plan_constants(const Plan *plan, size_t slack) {
     const Buffer *buffer = plan->constants.items[i];
     const Node *node = buffer->node;
     void *values = bytes + buffer->offset;
-    for (int64_t cell = 0; cell < buffer->layout.size; cell++) {
-      double number = node->numbers[cell];
+    for (int64_t element = 0; element < buffer->layout.size; element++) {
+      double number = node->numbers[element];
       switch (node->type) {
-      case TYPE_F32: ((float *)values)[cell] = (float)number; break;
-      case TYPE_I32: ((int32_t *)values)[cell] = (int32_t)number; break;
+      case TYPE_F32: ((float *)values)[element] = (float)number; break;
+      case TYPE_I32: ((int32_t *)values)[element] = (int32_t)number; break;
       case TYPE_U8:
-      case TYPE_BOOL: ((uint8_t *)values)[cell] = (uint8_t)number; break;
+      case TYPE_BOOL: ((uint8_t *)values)[element] = (uint8_t)number; break;
       }
     }
   }

@@ -6,20 +6,17 @@
 
 #include <stdio.h>
 
-// As TfccSpace in the runtime.
-typedef enum { SPACE_VARIABLES, SPACE_CONSTANTS, SPACE_WORK, SPACE_ROWS, SPACE_SCRATCH } Space;
-
 typedef struct {
   int id;
   const Node *node; // gives its type and shape, and whether it has rows
   Layout layout;
-  int64_t slots;    // if not 0, it holds this many partial sums of a shared value
-  int64_t stride;   // elements from one row or slot to the next, or 0
+  int64_t partials; // if not 0, it holds this many partial sums of a shared value
+  int64_t stride;   // elements from one row or partial accumulator to the next, or 0
   bool is_replaced; // a variable or a carry, whose old value is read before its new one is written
   bool is_public;   // a column or an output, which the runtime fills or reads
-  bool is_private;  // a repeated step writes it
+  bool is_private;  // a replicated step writes it
 
-  Space space;
+  TfccSpace space;
   int64_t offset, bytes; // in SPACE_ROWS, both are for each row of the capacity
 } Buffer;
 
@@ -34,43 +31,42 @@ typedef LIST(Access) AccessList;
 
 typedef enum {
   GROUP_PLAIN,
-  GROUP_PARTIAL, // adds a chunk's share of the anchor, a BATCH_SUM, to its slot
-  GROUP_MERGE,   // adds those slots up, and goes on from there as a plain group does
+  GROUP_PARTIAL, // adds a micro-batch's share of the reduction root, a BATCH_SUM, to its partial
+                 // accumulator
+  GROUP_MERGE,   // adds those partial accumulators up, and goes on from there as a plain group does
 } GroupKind;
 
-// Values that one kernel computes, cell by cell over `shape`. Whatever lies between its reads and
-// its writes is computed in registers. At most one of those values, the anchor, needs a loop of its
-// own: a CONTRACT, REDUCE, BATCH_SUM, SCATTER or overlapping FOLD.
+// Values that one kernel computes, element by element over `shape`. Whatever lies between its reads
+// and its writes is computed in registers. At most one of those values, the reduction root, needs a
+// loop of its own: a CONTRACT, REDUCE, BATCH_SUM, SCATTER or overlapping FOLD.
 typedef struct {
   GroupKind kind;
   const char *name; // "dense_1.backward"
-  const Node *anchor;
-  const Node *core; // the anchor, or the sum that a BATCH_SUM has absorbed
+  const Node *root;
+  const Node *core; // the reduction root, or the sum that a BATCH_SUM has absorbed
   const Shape *shape;
   bool batched;
   AccessList reads, writes;
   double flops, flops_per_row;
 } Group;
 
-// As TfccStepKind in the runtime.
-typedef enum { STEP_KERNEL, STEP_CHUNKS, STEP_LOOP, STEP_ALL_REDUCE } StepKind;
-
 // Steps form a tree, listed with each parent before the `inside` steps below it.
 typedef struct Step {
-  StepKind kind;
+  TfccStepKind kind;
   int inside;
-  bool repeated;             // see TfccStep
-  const Group *group;        // KERNEL
-  int64_t chunk_rows, slots; // CHUNKS; a KERNEL inside it, or that merges its slots, has them too
-  const Loop *loop;          // LOOP
-  const Buffer *buffer;      // ALL_REDUCE
+  bool replicated;                   // see TfccStep
+  const Group *group;                // KERNEL
+  int64_t microbatch_rows, partials; // MICROBATCHES; a KERNEL inside it, or that merges its partial
+                                     // accumulators, has them too
+  const Loop *loop;                  // LOOP
+  const Buffer *buffer;              // ALL_REDUCE
   const Loop *enclosing[MAX_SCAN_DEPTH]; // from the outermost
 } Step;
 
 typedef struct {
   LIST(Step) steps;
-  int lasting_steps;      // see TfccPlan
-  int64_t repeat_rows;    // likewise
+  int invariant_steps;    // see TfccPlan
+  int64_t replicate_rows; // likewise
   LIST(Buffer *) buffers; // all but variables and constants
   Buffer **columns;       // NULL for one that is not read
   Buffer **outputs;

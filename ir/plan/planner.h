@@ -6,7 +6,7 @@
 // A value that must end up in a certain buffer: an assignment, an output, a carry or a stack.
 typedef struct {
   Access write;
-  const Loop *region; // the loop whose every turn writes it, or NULL
+  const Loop *region; // the loop whose every iteration writes it, or NULL
   const Node *scan;   // the SCAN that it belongs to, or NULL
 } Sink;
 
@@ -19,9 +19,9 @@ struct Job {
   const Loop *loop;   // NULL for a group
   const Loop *region; // the loop that it stands in, or NULL
   JobList needs;
-  AccessList anchor_reads, other_reads; // the group's reads, by what makes them
-  NodeList scattered_reads;             // values of which it reads other cells than it writes
-  int64_t chunk_rows, slots;            // of the stage whose slots it merges
+  AccessList root_reads, other_reads; // the group's reads, by what makes them
+  NodeList scattered_reads;           // values of which it reads other elements than it writes
+  int64_t microbatch_rows, partials;  // of the stage whose partial accumulators it merges
   int operations;
   bool varies;    // it reads a setting or draws random numbers
   bool has_mixes; // so its axes will be unrolled, and cannot follow a product's tiles
@@ -52,31 +52,33 @@ typedef struct {
   JobList jobs;
 } Planner;
 
-void find_sinks(Planner *planner);      // buffers.c
-void choose_stored(Planner *planner);   // storing.c
-void fuse_into_jobs(Planner *planner);  // fusion.c
-void order_jobs(Planner *planner);      // ordering.c
-void place_buffers(Planner *planner);   // memory.c
-void choose_repeated(Planner *planner); // repeats.c
+void find_sinks(Planner *planner);        // buffers.c
+void choose_stored(Planner *planner);     // storing.c
+void fuse_into_jobs(Planner *planner);    // fusion.c
+void order_jobs(Planner *planner);        // ordering.c
+void place_buffers(Planner *planner);     // memory.c
+void choose_replicated(Planner *planner); // repeats.c
 
-// chunks.c: which jobs go through the batch a few examples at a time, and how many at a time.
-bool job_fits_chunks(const Planner *planner, const Job *job);
-// Whether a few examples can go through all turns of a loop with these jobs, apart from the others.
-bool loop_fits_chunks(const Planner *planner, const JobList *body);
-int64_t choose_chunk_rows(const Planner *planner, const JobList *stage);
-int64_t choose_slots(const Planner *planner, const JobList *stage); // 0 if no job sums the batch
+// micro-batches.c: which jobs go through the batch a few examples at a time, and how many at a
+// time.
+bool job_fits_microbatches(const Planner *planner, const Job *job);
+// Whether a few examples can go through all iterations of a loop with these jobs, apart from the
+// others.
+bool loop_fits_microbatches(const Planner *planner, const JobList *body);
+int64_t choose_microbatch_rows(const Planner *planner, const JobList *stage);
+int64_t choose_partials(const Planner *planner, const JobList *stage); // 0 if no job sums the batch
 int64_t bytes_per_row(const AccessList *accesses);
 
 // The buffer that holds a stored node or a leaf, made at the first call.
 Buffer *buffer_of(Planner *planner, const Node *node);
 // A further buffer for values like this node.
 Buffer *new_buffer(Planner *planner, const Node *node);
-// Bytes of one row or slot, or of all of a buffer that has none.
+// Bytes of one row or partial accumulator, or of all of a buffer that has none.
 int64_t buffer_row_bytes(const Buffer *buffer);
 // Gives the buffer the next free offset of a space in which nothing is reused.
-void append_buffer(Buffer *buffer, Space space, int64_t *space_bytes);
+void append_buffer(Buffer *buffer, TfccSpace space, int64_t *space_bytes);
 
-bool is_anchor(const Node *node);
+bool is_reduction_root(const Node *node);
 bool is_in_memory(const Node *node); // a leaf or a scan's result, which no group computes
-// Whether the view reaches some cell of its source from several of its own.
+// Whether the view reaches some element of its source from several of its own.
 bool view_overlaps(const View *view, const Shape *shape);

@@ -13,7 +13,7 @@ static void print_accesses(FILE *out, Arena *arena, int indent, const char *verb
             op_name(access->value->op), type_name(buffer->node->type),
             shape_text(arena, buffer->node->shape), spaces[buffer->space], buffer->offset);
     if (buffer->layout.panel) fprintf(out, ", in panels of %" PRId64, buffer->layout.panel);
-    if (buffer->slots) fprintf(out, ", in %" PRId64 " slots", buffer->slots);
+    if (buffer->partials) fprintf(out, ", in %" PRId64 " slots", buffer->partials);
     fprintf(out, "%s%s\n", access->stacked ? ", stacked" : "", access->totalled ? ", summed" : "");
   }
 }
@@ -21,7 +21,7 @@ static void print_accesses(FILE *out, Arena *arena, int indent, const char *verb
 static void print_kernel(FILE *out, Arena *arena, int indent, const Group *group) {
   static const char *const kinds[] = {"", "partial ", "merge of "};
   fprintf(out, "kernel %s: %s%s over %s%s, %.3g flops%s\n", group->name, kinds[group->kind],
-          group->anchor ? op_name(group->anchor->op) : "map", group->batched ? "rows x " : "",
+          group->root ? op_name(group->root->op) : "map", group->batched ? "rows x " : "",
           shape_text(arena, group->shape),
           group->flops_per_row > 0 ? group->flops_per_row : group->flops,
           group->flops_per_row > 0 ? " a row" : "");
@@ -31,14 +31,14 @@ static void print_kernel(FILE *out, Arena *arena, int indent, const Group *group
 
 static void print_steps(FILE *out, Arena *arena, int indent, const Step *steps, int count) {
   for (const Step *step = steps; step < steps + count; step += 1 + step->inside) {
-    fprintf(out, "%*s%s", indent, "", step->repeated ? "on every thread, " : "");
+    fprintf(out, "%*s%s", indent, "", step->replicated ? "on every thread, " : "");
     switch (step->kind) {
     case STEP_KERNEL: print_kernel(out, arena, indent, step->group); break;
-    case STEP_CHUNKS:
-      fprintf(out, "chunks of %" PRId64 " rows, %" PRId64 " slots\n", step->chunk_rows,
-              step->slots);
+    case STEP_MICROBATCHES:
+      fprintf(out, "chunks of %" PRId64 " rows, %" PRId64 " slots\n", step->microbatch_rows,
+              step->partials);
       break;
-    case STEP_LOOP: fprintf(out, "loop of %" PRId64 " turns\n", step->loop->turns); break;
+    case STEP_LOOP: fprintf(out, "loop of %" PRId64 " turns\n", step->loop->trip_count); break;
     case STEP_ALL_REDUCE: fprintf(out, "all-reduce %%%d\n", step->buffer->node->id); break;
     }
     print_steps(out, arena, indent + 2, step + 1, step->inside);
@@ -54,7 +54,7 @@ void print_plan(FILE *out, const Plan *plan) {
             "\nentry %s: %" PRId64 " bytes of work, %" PRId64 " a row, %" PRId64
             " a thread; %d lasting steps\n",
             entry_name(i), entry->work_bytes, entry->row_bytes, entry->scratch_bytes,
-            entry->lasting_steps);
+            entry->invariant_steps);
     print_steps(out, plan->module->graph->arena, 2, entry->steps.items, entry->steps.count);
   }
 }

@@ -9,7 +9,7 @@ enum { DEEPEST_INLINING = 48, MOST_RECOMPUTED = 3 };
 // What the users of a value ask of it.
 typedef struct {
   int uses;
-  bool repeated;   // some cell is read several times
+  bool repeated;   // some element is read several times
   bool multiplied; // it is a product's operand
   bool unmixed;    // a MIX lies below it, which a user cannot carry
   bool batch_summed;
@@ -42,7 +42,7 @@ static bool has_windows(const Node *node) {
   return false;
 }
 
-bool is_anchor(const Node *node) {
+bool is_reduction_root(const Node *node) {
   return node->op == OP_CONTRACT || node->op == OP_REDUCE || node->op == OP_BATCH_SUM ||
          node->op == OP_SCATTER ||
          (node->op == OP_FOLD && view_overlaps(node->view, node->operands[0]->shape));
@@ -106,7 +106,7 @@ static bool is_cheap_to_repeat(const Node *node, const Demand *demand) {
 }
 
 static bool must_store(const Node *node, const Demand *demand) {
-  if (is_anchor(node) || node->op == OP_COPY || demand->unmixed) return true;
+  if (is_reduction_root(node) || node->op == OP_COPY || demand->unmixed) return true;
   if (op_is_leaf(node->op)) return false;
   if (demand->depth > DEEPEST_INLINING) return true;
   if (is_addressing(node)) return false;
@@ -138,7 +138,7 @@ static void ask_operands(const Node *node, Demand by, bool stored, const MixBelo
     if (op_is_elementwise(node->op) && i > 0 && operand == node->operands[i - 1]) continue;
     Demand of_operand = by;
     of_operand.unmixed = mixes[operand->id] && !carries_mix(node, mixes[operand->id]);
-    // An index is read for every cell that it moves, and a gather reads cells at will.
+    // An index is read for every element that it moves, and a gather reads elements at will.
     of_operand.repeated |= node->op == OP_GATHER || (node->op == OP_SCATTER && i == 1);
     ask(&demands[operand->id], &of_operand, operand, node->batched || by.batch_summed,
         node->inside);

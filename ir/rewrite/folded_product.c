@@ -3,7 +3,7 @@
 // Along one axis the fold adds a[o] * b[k] into y[offset + s * o + k]. Write that place as
 // offset + s * q + p, with the phase p < s. Then, with J = ceil(K / s) taps a phase,
 //   y[q, p] = sum over j of a[q - (J - 1) + j] * b[p + s * (J - 1 - j)]
-// With s = 1 there is one phase, and the taps may also lie d cells apart.
+// With s = 1 there is one phase, and the taps may also lie d elements apart.
 #include "ir/rewrite/labelled.h"
 #include "ir/rewrite/rewrite.h"
 
@@ -12,49 +12,48 @@ typedef struct {
   int o, k, side;
 } Overlap;
 
-static int only_side_with(const Product *product, int label) {
-  bool in_first = labelled_axis(&product->operands[0], label) != NO_AXIS;
-  bool in_second = labelled_axis(&product->operands[1], label) != NO_AXIS;
+static int only_side_with(const Einsum *einsum, int label) {
+  bool in_first = labelled_axis(&einsum->operands[0], label) != NO_AXIS;
+  bool in_second = labelled_axis(&einsum->operands[1], label) != NO_AXIS;
   return in_first == in_second ? -1 : in_second;
 }
 
-static bool can_be_positions(const Node *fold, const Product *product, Overlap *overlap) {
+static bool can_be_positions(const Node *fold, const Einsum *einsum, Overlap *overlap) {
   int64_t step = fold->view->stride[overlap->o];
   int64_t dilation = fold->view->stride[overlap->k];
-  overlap->side = only_side_with(product, product->result.labels[overlap->o]);
+  overlap->side = only_side_with(einsum, einsum->result.labels[overlap->o]);
   return overlap->side >= 0 &&
-         only_side_with(product, product->result.labels[overlap->k]) == 1 - overlap->side &&
+         only_side_with(einsum, einsum->result.labels[overlap->k]) == 1 - overlap->side &&
          step > 0 && dilation > 0 && (step == 1 || dilation == 1) &&
          fold->operands[0]->shape->extents[overlap->k] > step;
 }
 
-static bool find_overlap(const Node *fold, const Product *product, int target, Overlap *overlap) {
+static bool find_overlap(const Node *fold, const Einsum *einsum, int target, Overlap *overlap) {
   int axes[MAX_RANK];
   int count = 0;
-  for (int axis = 0; axis < product->result.count; axis++)
+  for (int axis = 0; axis < einsum->result.count; axis++)
     if (fold->view->source_axis[axis] == target) axes[count++] = axis;
   if (count != 2) return false;
   // Either axis could be the positions. Take the example's, or else the longer.
   const int64_t *extents = fold->operands[0]->shape->extents;
-  int first_side = only_side_with(product, product->result.labels[axes[0]]);
+  int first_side = only_side_with(einsum, einsum->result.labels[axes[0]]);
   if (first_side < 0) return false;
-  bool first_batched = product->operands[first_side].node->batched;
-  bool first = first_batched != product->operands[1 - first_side].node->batched
+  bool first_batched = einsum->operands[first_side].node->batched;
+  bool first = first_batched != einsum->operands[1 - first_side].node->batched
                    ? first_batched
                    : extents[axes[0]] >= extents[axes[1]];
   *overlap = (Overlap){.o = axes[first ? 0 : 1], .k = axes[first ? 1 : 0]};
-  return can_be_positions(fold, product, overlap);
+  return can_be_positions(fold, einsum, overlap);
 }
 
 // Changes the operands so that label o becomes q and label k becomes p. Returns the offset that is
 // left for the fold.
-static int64_t unfold(Graph *graph, const Node *fold, Product *product, Overlap overlap,
-                      int target) {
-  Labelled *a = &product->operands[overlap.side];
-  Labelled *b = &product->operands[1 - overlap.side];
-  int o = (int)product->result.labels[overlap.o];
-  int k = (int)product->result.labels[overlap.k];
-  int j = product->unused_label++;
+static int64_t unfold(Graph *graph, const Node *fold, Einsum *einsum, Overlap overlap, int target) {
+  Labelled *a = &einsum->operands[overlap.side];
+  Labelled *b = &einsum->operands[1 - overlap.side];
+  int o = (int)einsum->result.labels[overlap.o];
+  int k = (int)einsum->result.labels[overlap.k];
+  int j = einsum->unused_label++;
   int64_t step = fold->view->stride[overlap.o];
   int64_t dilation = fold->view->stride[overlap.k];
   int64_t offset = fold->view->offset[target];
@@ -62,8 +61,8 @@ static int64_t unfold(Graph *graph, const Node *fold, Product *product, Overlap 
 
   int64_t skipped = offset < 0 ? -offset / step : 0; // whole steps that fall before y
   offset += skipped * step;
-  int64_t cells = fold->shape->extents[target] - offset;
-  int64_t positions = cells > step ? (cells + step - 1) / step : 1;
+  int64_t elements = fold->shape->extents[target] - offset;
+  int64_t positions = elements > step ? (elements + step - 1) / step : 1;
   *a = labelled_split(graph, a, o, skipped - dilation * (taps - 1), (Part){o, positions, 1},
                       (Part){j, taps, dilation});
   *b = labelled_split(graph, b, k, step * (taps - 1), (Part){k, step, 1}, (Part){j, taps, -step});
@@ -73,8 +72,8 @@ static int64_t unfold(Graph *graph, const Node *fold, Product *product, Overlap 
 const Node *rewrite_folded_product(Graph *graph, const Node *old, const Node *node, void *context) {
   (void)old, (void)context;
   if (node->op != OP_FOLD || node->operands[0]->op != OP_CONTRACT) return node;
-  Product product = product_of(node->operands[0]);
-  if (product.result.count + node->shape->rank > MAX_RANK) return node;
+  Einsum einsum = einsum_of(node->operands[0]);
+  if (einsum.result.count + node->shape->rank > MAX_RANK) return node;
 
   // The new product's axes come in the order of the fold's result, so that little is left to move.
   LabelList result = {0};
@@ -83,18 +82,18 @@ const Node *rewrite_folded_product(Graph *graph, const Node *old, const Node *no
   int rank = 0;
   for (int target = 0; target < node->shape->rank; target++) {
     Overlap overlap;
-    if (find_overlap(node, &product, target, &overlap)) {
-      rest.offset[target] = unfold(graph, node, &product, overlap, target);
-      labels_add(&phased, product.result.labels[overlap.o]);
-      labels_add(&result, product.result.labels[overlap.o]);
-      labels_add(&result, product.result.labels[overlap.k]);
+    if (find_overlap(node, &einsum, target, &overlap)) {
+      rest.offset[target] = unfold(graph, node, &einsum, overlap, target);
+      labels_add(&phased, einsum.result.labels[overlap.o]);
+      labels_add(&result, einsum.result.labels[overlap.o]);
+      labels_add(&result, einsum.result.labels[overlap.k]);
       rest.source_axis[rank] = target;
       rest.stride[rank++] = 1;
       continue;
     }
-    for (int axis = 0; axis < product.result.count; axis++) {
+    for (int axis = 0; axis < einsum.result.count; axis++) {
       if (node->view->source_axis[axis] != target) continue;
-      labels_add(&result, product.result.labels[axis]);
+      labels_add(&result, einsum.result.labels[axis]);
       rest.source_axis[rank] = target;
       rest.stride[rank++] = node->view->stride[axis];
     }
@@ -105,11 +104,11 @@ const Node *rewrite_folded_product(Graph *graph, const Node *old, const Node *no
   LabelList kept = {0};
   for (int i = 0; i < result.count; i++) {
     int label = (int)result.labels[i];
-    if (labelled_extent(&product.operands[0], label) > 1 ||
-        labelled_extent(&product.operands[1], label) > 1)
+    if (labelled_extent(&einsum.operands[0], label) > 1 ||
+        labelled_extent(&einsum.operands[1], label) > 1)
       labels_add(&kept, label);
   }
-  Labelled y = product_build(graph, &product.operands[0], &product.operands[1], &kept);
+  Labelled y = einsum_build(graph, &einsum.operands[0], &einsum.operands[1], &kept);
   Shape shape = {0};
   for (int i = 0; i < result.count; i++) {
     int64_t extent = labelled_extent(&y, result.labels[i]);

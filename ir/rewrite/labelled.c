@@ -4,34 +4,33 @@
 
 #include <string.h>
 
-Product product_of(const Node *contraction) {
-  Product product = {.result.count = contraction->shape->rank};
-  memcpy(product.result.labels, contraction->labels->result, MAX_RANK);
+Einsum einsum_of(const Node *contraction) {
+  Einsum einsum = {.result.count = contraction->shape->rank};
+  memcpy(einsum.result.labels, contraction->labels->result, MAX_RANK);
   for (int side = 0; side < 2; side++) {
-    Labelled *operand = &product.operands[side];
+    Labelled *operand = &einsum.operands[side];
     operand->node = contraction->operands[side];
     memcpy(operand->labels, contraction->labels->operand[side], MAX_RANK);
     for (int axis = 0; axis < operand->node->shape->rank; axis++)
-      if (operand->labels[axis] >= product.unused_label)
-        product.unused_label = operand->labels[axis] + 1;
+      if (operand->labels[axis] >= einsum.unused_label)
+        einsum.unused_label = operand->labels[axis] + 1;
   }
-  return product;
+  return einsum;
 }
 
-Labelled product_build(Graph *graph, const Labelled *a, const Labelled *b,
-                       const LabelList *result) {
+Labelled einsum_build(Graph *graph, const Labelled *a, const Labelled *b, const LabelList *result) {
   Labels labels = {0};
   memcpy(labels.operand[0], a->labels, (size_t)a->node->shape->rank);
   memcpy(labels.operand[1], b->labels, (size_t)b->node->shape->rank);
   memcpy(labels.result, result->labels, (size_t)result->count);
-  Labelled product = {.node = graph_contract(graph, a->node, b->node, result->count, &labels)};
-  memcpy(product.labels, labels.result, MAX_RANK);
-  return product;
+  Labelled einsum = {.node = graph_contract(graph, a->node, b->node, result->count, &labels)};
+  memcpy(einsum.labels, labels.result, MAX_RANK);
+  return einsum;
 }
 
-double product_size(const Product *product) {
-  const Labelled *a = &product->operands[0];
-  const Labelled *b = &product->operands[1];
+double einsum_multiplies(const Einsum *einsum) {
+  const Labelled *a = &einsum->operands[0];
+  const Labelled *b = &einsum->operands[1];
   double size = (double)shape_size(a->node->shape);
   for (int axis = 0; axis < b->node->shape->rank; axis++)
     if (labelled_axis(a, b->labels[axis]) == NO_AXIS) size *= (double)b->node->shape->extents[axis];

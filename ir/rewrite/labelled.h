@@ -19,7 +19,7 @@ typedef struct {
   Labelled operands[2];
   LabelList result;
   int unused_label; // this one and all above it are free
-} Product;
+} Einsum;
 
 // One of the two axes that replace another.
 typedef struct {
@@ -27,10 +27,10 @@ typedef struct {
   int64_t extent, stride;
 } Part;
 
-Product product_of(const Node *contraction);
-Labelled product_build(Graph *graph, const Labelled *a, const Labelled *b, const LabelList *result);
+Einsum einsum_of(const Node *contraction);
+Labelled einsum_build(Graph *graph, const Labelled *a, const Labelled *b, const LabelList *result);
 // Multiply-adds for one example.
-double product_size(const Product *product);
+double einsum_multiplies(const Einsum *einsum);
 
 void labels_add(LabelList *list, int label);
 int labels_find(const LabelList *list, int label); // NO_AXIS if it is absent

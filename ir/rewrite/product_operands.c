@@ -1,6 +1,6 @@
 // A product's inner loop wants operands without bounds checks, and whole vectors: either along the
 // result's last axis, or in both operands along a summed one. Where it would lack them, a copy is
-// cheap beside the product, which reads each cell many times.
+// cheap beside the product, which reads each element many times.
 #include "ir/rewrite/labelled.h"
 #include "ir/rewrite/rewrite.h"
 
@@ -16,7 +16,7 @@ int64_t operand_stride(const Node *operand, int axis) {
   return stride;
 }
 
-// The same view, of a copy of just the box of cells that it reaches, padding included.
+// The same view, of a copy of just the box of elements that it reaches, padding included.
 static const Node *view_of_padded_copy(Graph *graph, const Node *node) {
   const Node *source = node->operands[0];
   View inner = *node->view;
@@ -42,7 +42,7 @@ static const Node *view_of_padded_copy(Graph *graph, const Node *node) {
   return graph_view(graph, padded, node->shape, &inner);
 }
 
-static bool repeats_cells(const Node *x) {
+static bool repeats_elements(const Node *x) {
   return x->op == OP_VIEW && shape_size(x->shape) > 2 * shape_size(x->operands[0]->shape);
 }
 
@@ -61,32 +61,32 @@ static Labelled copy_with_last(Graph *graph, const Labelled *x, int label) {
 }
 
 // The longest summed label along which this operand is contiguous, or -1.
-static int contiguous_sum(const Product *product, const Labelled *x) {
+static int contiguous_sum(const Einsum *einsum, const Labelled *x) {
   int best = -1;
   for (int axis = 0; axis < x->node->shape->rank; axis++) {
     int label = (int)x->labels[axis];
-    if (labels_find(&product->result, label) == NO_AXIS && runs_along(x, label) &&
+    if (labels_find(&einsum->result, label) == NO_AXIS && runs_along(x, label) &&
         labelled_extent(x, label) > labelled_extent(x, best))
       best = label;
   }
   return best;
 }
 
-static void order_operands(Graph *graph, Product *product, const Rewriting *rewriting) {
-  if (product->result.count == 0) return;
-  int last = (int)product->result.labels[product->result.count - 1];
+static void order_operands(Graph *graph, Einsum *einsum, const Rewriting *rewriting) {
+  if (einsum->result.count == 0) return;
+  int last = (int)einsum->result.labels[einsum->result.count - 1];
   int64_t lanes = rewriting->tuning->lanes;
   for (int side = 0; side < 2; side++) {
-    Labelled *x = &product->operands[side];
-    const Labelled *other = &product->operands[1 - side];
-    if (labelled_axis(x, last) == NO_AXIS || repeats_cells(x->node)) continue;
-    int summed = contiguous_sum(product, other);
+    Labelled *x = &einsum->operands[side];
+    const Labelled *other = &einsum->operands[1 - side];
+    if (labelled_axis(x, last) == NO_AXIS || repeats_elements(x->node)) continue;
+    int summed = contiguous_sum(einsum, other);
     int64_t depth = labelled_extent(other, summed);
-    double reads = product_size(product) / (double)shape_size(x->node->shape);
+    double reads = einsum_multiplies(einsum) / (double)shape_size(x->node->shape);
     if (other->node->batched && !x->node->batched) reads *= (double)rewriting->usual_rows;
     for (const Loop *loop = other->node->inside; loop && !node_varies_in(x->node, loop);
          loop = loop->parent)
-      reads *= (double)loop->turns;
+      reads *= (double)loop->trip_count;
 
     bool narrow = 2 * labelled_extent(x, last) <= lanes && depth >= 2 * lanes;
     bool too_few_reads = reads < 2 || (reads < 128 && depth >= 16 * lanes);
@@ -102,12 +102,12 @@ const Node *rewrite_product_operands(Graph *graph, const Node *old, const Node *
                                      void *context) {
   (void)old;
   if (node->op != OP_CONTRACT) return node;
-  Product product = product_of(node);
-  order_operands(graph, &product, context);
+  Einsum einsum = einsum_of(node);
+  order_operands(graph, &einsum, context);
   for (int side = 0; side < 2; side++) {
-    const Node **x = &product.operands[side].node;
+    const Node **x = &einsum.operands[side].node;
     if ((*x)->op == OP_VIEW && !view_is_inside((*x)->view, (*x)->shape, (*x)->operands[0]->shape))
       *x = view_of_padded_copy(graph, *x);
   }
-  return product_build(graph, &product.operands[0], &product.operands[1], &product.result).node;
+  return einsum_build(graph, &einsum.operands[0], &einsum.operands[1], &einsum.result).node;
 }

@@ -8,7 +8,7 @@
 typedef struct {
   const Tuning *tuning;
   int64_t usual_rows;
-  Table twin_loops;
+  Table clone_loops;
 } Rewriting;
 
 // The module with every rewrite that the tuning allows.

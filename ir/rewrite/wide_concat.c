@@ -1,5 +1,5 @@
-// Each cell of a concatenation tests every part. Joining a few at a time, into stored pieces, keeps
-// both that work and the size of a kernel bounded.
+// Each element of a concatenation tests every part. Joining a few at a time, into stored pieces,
+// keeps both that work and the size of a kernel bounded.
 #include "ir/rewrite/rewrite.h"
 
 enum { MOST_PARTS = 8 };

@@ -80,10 +80,10 @@ static void add_window_axis(Filtering *f, int o_axis, int k_axis) {
   labels_add(&f->k, k);
 }
 
-static bool find_filtering(const Product *product, int side, Filtering *f) {
-  f->windows = product->operands[side];
-  f->other = product->operands[1 - side];
-  f->result = product->result;
+static bool find_filtering(const Einsum *einsum, int side, Filtering *f) {
+  f->windows = einsum->operands[side];
+  f->other = einsum->operands[1 - side];
+  f->result = einsum->result;
   f->o.count = f->k.count = 0;
   const Node *windows = f->windows.node;
   if (windows->op != OP_VIEW || !isfinite(windows->view->fill)) return false;
@@ -103,7 +103,7 @@ static int64_t tile_count(const Filtering *f, const Scheme *scheme, int which) {
 // larger filters counted in multiply-adds.
 static double relative_cost(const Filtering *f, const Scheme *scheme, const Node *node,
                             double direct, double rows) {
-  const double cell_cost = 10;
+  const double element_cost = 10;
   const double cached_bytes = 8 << 20;
   double windows = (double)labelled_extent(&f->windows, f->o.labels[0]) *
                    (double)labelled_extent(&f->windows, f->o.labels[1]);
@@ -115,9 +115,9 @@ static double relative_cost(const Filtering *f, const Scheme *scheme, const Node
   double inputs = (double)shape_size(f->windows.node->shape) / windows / taps * points * tiles;
   double outputs = (double)shape_size(output->shape) / windows * points * tiles;
   double filters = (double)shape_size(filter->shape) / taps * points;
-  double filter_cost = (4 * filters > cached_bytes ? 16 : 4) + 2 * cell_cost / rows;
+  double filter_cost = (4 * filters > cached_bytes ? 16 : 4) + 2 * element_cost / rows;
   return points * tiles / (taps * windows) +
-         (cell_cost * (inputs + outputs) + filter_cost * filters) / direct;
+         (element_cost * (inputs + outputs) + filter_cost * filters) / direct;
 }
 
 // Applies the [rows][columns] matrix, or its transpose, along the first two axes.
@@ -172,7 +172,7 @@ static Labelled multiply(const Filtering *f, const Labelled *other, LabelList le
       labels_add(&leading, label);
   }
   Labelled input = transform_input(f);
-  return product_build(f->graph, &input, other, &leading);
+  return einsum_build(f->graph, &input, other, &leading);
 }
 
 // Undoes store_tiles() by a reshape.
@@ -237,15 +237,15 @@ const Node *rewrite_winograd(Graph *graph, const Node *old, const Node *node, vo
   Filtering f = {.graph = graph, .over_batch = node->op == OP_BATCH_SUM};
   const Node *contraction = f.over_batch ? node->operands[0] : node;
   if (contraction->op != OP_CONTRACT) return node;
-  Product product = product_of(contraction);
-  if (!find_filtering(&product, 0, &f) && !find_filtering(&product, 1, &f)) return node;
+  Einsum einsum = einsum_of(contraction);
+  if (!find_filtering(&einsum, 0, &f) && !find_filtering(&einsum, 1, &f)) return node;
   // A filter's gradient is taken up at its BATCH_SUM, so that the last transform comes after it.
   if (f.sums_windows ? node->batched : f.over_batch) return node;
 
   double rows = contraction->batched ? (double)rewriting->usual_rows : 1;
   double best = 0.8;
   for (int i = 0; i < COUNT_OF(schemes); i++) {
-    double cost = relative_cost(&f, &schemes[i], node, product_size(&product), rows);
+    double cost = relative_cost(&f, &schemes[i], node, einsum_multiplies(&einsum), rows);
     if (cost >= best) continue;
     best = cost;
     f.scheme = &schemes[i];

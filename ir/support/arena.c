@@ -16,13 +16,13 @@ enum { BLOCK_BYTES = 1 << 18, ALIGNMENT = 16 };
 #define ADDRESSES_ARE_CHECKED 0
 #endif
 
-typedef struct Block {
-  struct Block *previous;
+typedef struct ArenaBlock {
+  struct ArenaBlock *previous;
   _Alignas(ALIGNMENT) char bytes[];
-} Block;
+} ArenaBlock;
 
 struct Arena {
-  Block *blocks;
+  ArenaBlock *blocks;
   char *next;
   size_t left, held;
 };
@@ -40,7 +40,7 @@ Arena *arena_create(void) {
 
 void arena_destroy(Arena *arena) {
   while (arena->blocks) {
-    Block *block = arena->blocks;
+    ArenaBlock *block = arena->blocks;
     arena->blocks = block->previous;
     free(block);
   }
@@ -52,7 +52,7 @@ size_t arena_bytes(const Arena *arena) {
 }
 
 static char *add_block(Arena *arena, size_t bytes) {
-  Block *block = calloc(1, sizeof *block + bytes);
+  ArenaBlock *block = calloc(1, sizeof *block + bytes);
   if (!block) out_of_memory();
   block->previous = arena->blocks;
   arena->blocks = block;

@@ -74,8 +74,8 @@ ExitStatus command_bench(Session *session) {
        workload_time(&workload, engine, session->invocation.runs, &timings, &session->error);
   if (ok && strcmp(engine->device->kind, "cpu") == 0) {
     timings.peak = processor_peak(engine->device->threads);
-    timings.with_blas = blas_time_products(timings.profile.kernels, timings.profile.count,
-                                           workload.batch_size, engine->device->threads);
+    timings.with_blas = blas_time_matmuls(timings.profile.kernels, timings.profile.count,
+                                          workload.batch_size, engine->device->threads);
   }
   if (ok) show_timings(session, &workload, &timings);
   profile_free(&timings.profile);

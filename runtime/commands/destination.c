@@ -91,12 +91,12 @@ static bool is_in_a_run(const char *path) {
 }
 
 static bool holds_rows_of(const char *path, const TfccTensor *tensor) {
-  Buffer file;
+  HostBuffer file;
   Array array;
   Error ignored;
   bool fits = file_map(path, &file, &ignored) && is_npy(buffer_bytes(&file)) &&
               npy_parse(path, buffer_bytes(&file), &array, &ignored) &&
-              array.type == number_type_of(tensor->type) && array.rank == tensor->rank + 1 &&
+              array.type == tensor->type && array.rank == tensor->rank + 1 &&
               memcmp(array.shape + 1, tensor->shape, (size_t)tensor->rank * sizeof(int64_t)) == 0;
   buffer_free(&file);
   return fits;

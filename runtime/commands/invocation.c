@@ -12,20 +12,20 @@
 
 enum { MOST_THREADS = 4096, MOST_GPUS = 64 };
 
-static bool read_count(const Argument *argument, int most, int *count, Error *error) {
+static bool read_count(const FlagArgument *argument, int most, int *count, Error *error) {
   int64_t value = 0;
   bool ok = flag_integer(argument, 1, most, &value, error);
   *count = (int)value;
   return ok;
 }
 
-static bool read_share(const Argument *argument, double *share, Error *error) {
+static bool read_share(const FlagArgument *argument, double *share, Error *error) {
   return (flag_number(argument, share, error) && *share >= 0 && *share < 1) ||
          FAIL(error, "--%s takes a share from 0 to below 1, such as 0.2, not '%s'", argument->name,
               argument->value);
 }
 
-static bool read_option(const Argument *argument, float *option, Error *error) {
+static bool read_option(const FlagArgument *argument, float *option, Error *error) {
   double value = 0;
   if (!flag_number(argument, &value, error)) return false;
   if (fabs(value) > FLT_MAX)
@@ -34,7 +34,8 @@ static bool read_option(const Argument *argument, float *option, Error *error) {
   return true;
 }
 
-static bool read_choice(Invocation *invocation, FlagId id, const Argument *argument, Error *error) {
+static bool read_choice(Invocation *invocation, FlagId id, const FlagArgument *argument,
+                        Error *error) {
   int choice = 0;
   if (!flag_choice(argument, program_flags[id].value, &choice, error)) return false;
   if (id == FLAG_HEADER) invocation->header = (HeaderChoice)choice;
@@ -46,7 +47,8 @@ static bool read_choice(Invocation *invocation, FlagId id, const Argument *argum
 }
 
 // Flags that are not named here are text, or are read by `job`.
-static bool read_value(Invocation *invocation, FlagId id, const Argument *argument, Error *error) {
+static bool read_value(Invocation *invocation, FlagId id, const FlagArgument *argument,
+                       Error *error) {
   TfccTraining *training = &invocation->training;
   switch (id) {
   case FLAG_EPOCHS: return flag_integer(argument, 1, INT32_MAX, &training->epochs, error);
@@ -97,7 +99,7 @@ static bool read_word(Invocation *invocation, const char *word, Error *error) {
 // The model's options come first in the table, so that one wins over a flag that was added later.
 static bool read_arguments(Invocation *invocation, FlagReader *reader, int option_count,
                            Error *error) {
-  Argument argument;
+  FlagArgument argument;
   while (flags_next(reader, &argument, error)) {
     if (argument.flag == ARGUMENT_END) return true;
     if (argument.flag == ARGUMENT_WORD) {

@@ -12,14 +12,14 @@
 enum { USUAL_SECONDS = 3600, USUAL_CORES = 4, MOST_NODES = 100000, MOST_ON_A_NODE = 4096 };
 
 // Its value is NULL if the flag was not given.
-static Argument argument_of(const Session *session, FlagId id) {
-  return (Argument){.name = program_flags[id].name,
-                    .value = invocation_value(&session->invocation, (int)id)};
+static FlagArgument argument_of(const Session *session, FlagId id) {
+  return (FlagArgument){.name = program_flags[id].name,
+                        .value = invocation_value(&session->invocation, (int)id)};
 }
 
 // Like the readers below, it leaves the default alone if the flag was not given.
 static bool read_count(Session *session, FlagId id, int most, int *count) {
-  Argument argument = argument_of(session, id);
+  FlagArgument argument = argument_of(session, id);
   int64_t value = *count;
   bool ok = !argument.value || flag_integer(&argument, 1, most, &value, &session->error);
   *count = (int)value;
@@ -27,7 +27,7 @@ static bool read_count(Session *session, FlagId id, int most, int *count) {
 }
 
 static bool read_name(Session *session, FlagId id, const char **name) {
-  Argument argument = argument_of(session, id);
+  FlagArgument argument = argument_of(session, id);
   if (!argument.value) return true;
   for (const char *c = argument.value; *c; c++)
     if (!isalnum((unsigned char)*c) && !strchr(c == argument.value ? "_@" : "_.,:@+=/-", *c))
@@ -40,7 +40,7 @@ static bool read_name(Session *session, FlagId id, const char **name) {
 }
 
 static bool read_time(Session *session, int64_t *whole_seconds) {
-  Argument argument = argument_of(session, FLAG_TIME);
+  FlagArgument argument = argument_of(session, FLAG_TIME);
   double limit = session->invocation.time_limit;
   double seconds = isfinite(limit) ? fmax(limit, 1) : USUAL_SECONDS;
   if (argument.value && !flag_duration(&argument, &seconds, &session->error)) return false;

@@ -30,7 +30,7 @@ static bool add_gzip(FileSizes *sizes, const char *path, size_t offset, size_t s
 }
 
 static bool add_members(FileSizes *sizes, const char *path, Error *error) {
-  Buffer file;
+  HostBuffer file;
   Archive archive = {0};
   bool ok = file_map(path, &file, error) && archive_open(&archive, path, &file, error);
   for (int i = 0; ok && i < archive.count; i++) {

@@ -134,7 +134,7 @@ static bool sets_apart(json_t *runs, const char *name, const json_t *value) {
   return json_object_size(runs) == 1;
 }
 
-static bool has_twin(json_t *runs, const json_t *own) {
+static bool has_reference(json_t *runs, const json_t *own) {
   const char *folder = NULL;
   json_t *traits = NULL;
   json_object_foreach(runs, folder, traits) {
@@ -167,7 +167,7 @@ static void add_list(json_t *runs, Error *error) {
       json_dumpf(value, out, JSON_ENCODE_ANY | JSON_DIGITS);
     }
     if (!has_finished(folder)) fputs(" (not finished)", out);
-    if (has_twin(runs, traits)) write_origin(out, folder);
+    if (has_reference(runs, traits)) write_origin(out, folder);
   }
   if (listed > MOST_LISTED) fprintf(out, "\n  and %zu more", json_object_size(runs) - MOST_LISTED);
   char *list = heap_text_end(&text);

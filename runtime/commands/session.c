@@ -11,8 +11,8 @@ bool session_open_engine(Session *session, Engine *engine, Device *device) {
   if (!engine_open(engine, session->program, device, &session->ranks, &session->error))
     return false;
   for (int i = 0; i < session->program->option_count; i++)
-    engine->settings[TFCC_FIRST_OPTION + i].f32 = session->invocation.options[i];
-  engine->settings[TFCC_SEED].i32 = (int32_t)(uint32_t)session->invocation.training.seed;
+    engine->settings[SETTING_FIRST_OPTION + i].f32 = session->invocation.options[i];
+  engine->settings[SETTING_SEED].i32 = (int32_t)(uint32_t)session->invocation.training.seed;
   const char *failed = NULL;
   if (!engine_check_options(engine, &failed, &session->error)) return false;
   return !failed || MISUSE(session, "the model does not take these options: %s", failed);

@@ -64,7 +64,7 @@ static bool skips_last_layer(const Session *session) {
   const TfccProgram *program = session->program;
   const Invocation *invocation = &session->invocation;
   int last = program->variable_count - 1;
-  while (last >= 0 && program->variables[last].role != TFCC_PARAMETER) last--;
+  while (last >= 0 && program->variables[last].role != ROLE_PARAMETER) last--;
   for (int i = 0; last >= 0 && i < invocation->given_count; i++) {
     const char *pattern = invocation->given[i].value;
     if (invocation->given[i].id == FLAG_SKIP_WEIGHTS &&

@@ -65,7 +65,7 @@ typedef struct {
   Engine *engine;
   int64_t most;   // steps in a pass
   int64_t number; // of the next step
-  Buffer order;
+  HostBuffer order;
 } Stopwatch;
 
 // Goes round the whole batches that the rows hold. A model without inputs gets empty rows.
@@ -87,7 +87,7 @@ static bool time_steps(Stopwatch *watch, int64_t steps, double *seconds, Error *
   Engine *engine = watch->engine;
   Pass pass = watch->order.data ? many_steps(watch, steps)
                                 : workload_step(watch->workload, engine, watch->number);
-  engine->settings[TFCC_STEP].i32 = (int32_t)watch->number;
+  engine->settings[SETTING_STEP].i32 = (int32_t)watch->number;
   watch->number += steps;
   double start = seconds_now();
   if (!engine->device->run(engine->device, &pass, error)) return false;

@@ -29,8 +29,8 @@ struct Dataset {
   int declared_columns;
   char *place;
   Archive archive;
-  const Layout *layout;
-  Table *table;
+  const DataLayout *layout;
+  CsvTable *table;
   char *kept_schema; // of arrays that fine-tune weights from a table
   Loaded splits[2];
 };
@@ -201,7 +201,7 @@ static bool read_split(Dataset *dataset, Split split, bool for_training, Error *
 }
 
 // Reading ahead of shuffled rows would only push out pages that are still needed.
-static void expect_shuffling(const Buffer *buffer) {
+static void expect_shuffling(const HostBuffer *buffer) {
   if (buffer->mapped && buffer->size > memory_allowed() / 2)
     (void)madvise(buffer->data, buffer->size, MADV_RANDOM);
 }

@@ -40,8 +40,7 @@ static bool begin_arrays(Predictions *predictions, const char *path, int64_t row
     const TfccOutput *output = &entry->outputs[i];
     int64_t shape[TFCC_MAX_RANK + 1] = {rows};
     memcpy(shape + 1, output->tensor.shape, sizeof output->tensor.shape);
-    Array array =
-        array_dense(NULL, number_type_of(output->tensor.type), output->tensor.rank + 1, shape);
+    Array array = array_dense(NULL, output->tensor.type, output->tensor.rank + 1, shape);
     npy_write_header(file->stream, &array);
   }
   return true;
@@ -116,9 +115,9 @@ static void write_row(const Predictions *predictions, void *const *outputs, int6
     for (int64_t k = 0; k < tensor_size(tensor); k++) {
       if (i || k || predictions->classes) fputc(predictions->delimiter, table);
       switch (tensor->type) {
-      case TFCC_F32: fprintf(table, "%.9g", ((const float *)values)[k]); break;
-      case TFCC_I32: fprintf(table, "%" PRId32, ((const int32_t *)values)[k]); break;
-      case TFCC_U8: fprintf(table, "%d", ((const uint8_t *)values)[k]); break;
+      case NUMBER_F32: fprintf(table, "%.9g", ((const float *)values)[k]); break;
+      case NUMBER_I32: fprintf(table, "%" PRId32, ((const int32_t *)values)[k]); break;
+      default: fprintf(table, "%d", ((const uint8_t *)values)[k]); break;
       }
     }
   }
@@ -127,7 +126,7 @@ static void write_row(const Predictions *predictions, void *const *outputs, int6
 
 static bool scores_classes(const TfccOutput *output, int64_t classes) {
   int64_t count = tensor_size(&output->tensor);
-  return output->scores != TFCC_NO_SCORES && output->tensor.type == TFCC_F32 &&
+  return output->scores != SCORES_NONE && output->tensor.type == NUMBER_F32 &&
          classes <= (count == 1 ? 2 : count);
 }
 

@@ -138,11 +138,11 @@ static bool refuse_value(const Stored *stored, const TfccColumn *column, int64_t
   if (range.count)
     return FAIL(error, "%s: %.9g is not a whole number, as %s must be", place.text, value,
                 column->is_target ? "a class label" : "an index");
-  const char *hint = tensor->type != TFCC_F32 ? "declare it as f32"
-                     : isinf((float)value)    ? "scale the data down"
-                                              : "if it may be rounded, save the data as floats";
+  const char *hint = tensor->type != NUMBER_F32 ? "declare it as f32"
+                     : isinf((float)value)      ? "scale the data down"
+                                                : "if it may be rounded, save the data as floats";
   return FAIL(error, "%s: %.15g does not fit `%s`, which is %s; %s", place.text, value,
-              tensor->name, number_name(number_type_of(tensor->type)), hint);
+              tensor->name, number_name(tensor->type), hint);
 }
 
 // Or `count` if all are finite. Whole blocks are tested without a branch, which vectorises.
@@ -160,10 +160,10 @@ static int64_t first_not_finite(const uint32_t *floats, int64_t count) {
 
 static bool convert(Stored *stored, const TfccColumn *column, Error *error) {
   Array *array = &stored->array;
-  NumberType type = number_type_of(column->tensor.type);
+  NumberType type = column->tensor.type;
   bool aligned = (uintptr_t)array->data % (uintptr_t)number_size(type) == 0;
   if (array->type == type && array_is_dense(array) && aligned) return true;
-  Buffer converted;
+  HostBuffer converted;
   size_t size = (size_t)(array_size(array) * number_size(type));
   if (!buffer_allocate_or_spill(&converted, size, stored->content.name, error)) return false;
   int64_t good = array_convert(array, column->tensor.type, converted.data);

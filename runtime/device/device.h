@@ -14,7 +14,7 @@ typedef struct {
   const int64_t *order; // NULL for the rows as they stand
   int64_t first, end;
   int64_t batch_size; // the last batch may be short
-  // The device sets TFCC_BATCH_ROWS. In training it adds 1 to TFCC_STEP after each batch, and
+  // The device sets SETTING_BATCH_ROWS. In training it adds 1 to SETTING_STEP after each batch, and
   // random numbers count rows within the batch; otherwise they count from `first`.
   const TfccSetting *settings;
   // By output: room for end - first rows of a batched one, or for one value. May be NULL.
@@ -26,9 +26,9 @@ typedef struct {
   double seconds, flops; // summed over the pass
   // On the CPU, the kernel's product or NULL, and how many rows it has met; a call without
   // counts 1.
-  const TfccProduct *sizes;
+  const TfccMatmul *sizes;
   int64_t rows;
-  double blas_seconds; // see blas_time_products
+  double blas_seconds; // see blas_time_matmuls
 } KernelTime;
 
 typedef struct Device Device;

@@ -13,7 +13,7 @@ static int64_t largest_total_bytes(const TfccProgram *program) {
   int64_t largest = 0;
   for (int i = 0; i < program->variable_count; i++) {
     const TfccVariable *variable = &program->variables[i];
-    if (variable->role == TFCC_TOTAL && tensor_bytes(&variable->tensor) > largest)
+    if (variable->role == ROLE_TOTAL && tensor_bytes(&variable->tensor) > largest)
       largest = tensor_bytes(&variable->tensor);
   }
   return largest;
@@ -29,7 +29,7 @@ static bool clear_variables(Engine *engine, TfccRole role, Error *error) {
 
 bool engine_open(Engine *engine, const TfccProgram *program, Device *device, const Ranks *ranks,
                  Error *error) {
-  size_t settings = (size_t)TFCC_FIRST_OPTION + (size_t)program->option_count;
+  size_t settings = (size_t)SETTING_FIRST_OPTION + (size_t)program->option_count;
   size_t reported = program->training ? (size_t)program->entries[TFCC_REPORT].output_count : 0;
   *engine = (Engine){.program = program,
                      .device = device,
@@ -41,12 +41,12 @@ bool engine_open(Engine *engine, const TfccProgram *program, Device *device, con
   if (!engine->settings || !engine->report || !engine->report_places || !engine->zeros)
     return FAIL(error, "out of memory");
   for (size_t i = 0; i < reported; i++) engine->report_places[i] = &engine->report[i];
-  engine->settings[TFCC_SEED].i32 = program->training ? (int32_t)program->training->seed : 0;
-  engine->settings[TFCC_STEPS_PER_EPOCH].i32 = 1;
-  engine->settings[TFCC_RATE_SCALE].f32 = 1;
+  engine->settings[SETTING_SEED].i32 = program->training ? (int32_t)program->training->seed : 0;
+  engine->settings[SETTING_STEPS_PER_EPOCH].i32 = 1;
+  engine->settings[SETTING_RATE_SCALE].f32 = 1;
   for (int i = 0; i < program->option_count; i++)
-    engine->settings[TFCC_FIRST_OPTION + i].f32 = (float)program->options[i].value;
-  return clear_variables(engine, TFCC_FAULT, error);
+    engine->settings[SETTING_FIRST_OPTION + i].f32 = (float)program->options[i].value;
+  return clear_variables(engine, ROLE_FAULT, error);
 }
 
 void engine_close(Engine *engine) {
@@ -62,10 +62,10 @@ static bool check_faults(Engine *engine, Error *error) {
   for (int i = 0; i < engine->program->variable_count; i++) {
     const TfccVariable *fault = &engine->program->variables[i];
     float count = 0;
-    if (fault->role != TFCC_FAULT) continue;
+    if (fault->role != ROLE_FAULT) continue;
     if (!engine->device->read_variable(engine->device, i, &count, error)) return false;
     if (count > 0)
-      return clear_variables(engine, TFCC_FAULT, error) && FAIL(error, "%s", fault->tensor.name);
+      return clear_variables(engine, ROLE_FAULT, error) && FAIL(error, "%s", fault->tensor.name);
   }
   return true;
 }
@@ -76,7 +76,7 @@ bool engine_pass(Engine *engine, Pass pass, Error *error) {
     return false;
   if (pass.entry != TFCC_TRAIN || !pass.rows) return true;
   int64_t batches = (pass.end - pass.first + pass.batch_size - 1) / pass.batch_size;
-  TfccSetting *step = &engine->settings[TFCC_STEP];
+  TfccSetting *step = &engine->settings[SETTING_STEP];
   step->i32 = (int32_t)((step->i32 + batches) % INT32_MAX);
   return true;
 }
@@ -87,9 +87,9 @@ bool engine_run(Engine *engine, int entry, void *const *outputs, Error *error) {
 
 void engine_set_progress(Engine *engine, int64_t epochs, int64_t steps) {
   bool has_epochs = epochs > 0 && steps >= epochs;
-  engine->settings[TFCC_STEP].i32 = (int32_t)steps;
-  engine->settings[TFCC_EPOCH].i32 = has_epochs ? (int32_t)(epochs - 1) : 0;
-  engine->settings[TFCC_STEPS_PER_EPOCH].i32 = has_epochs ? (int32_t)(steps / epochs) : 1;
+  engine->settings[SETTING_STEP].i32 = (int32_t)steps;
+  engine->settings[SETTING_EPOCH].i32 = has_epochs ? (int32_t)(epochs - 1) : 0;
+  engine->settings[SETTING_STEPS_PER_EPOCH].i32 = has_epochs ? (int32_t)(steps / epochs) : 1;
 }
 
 bool engine_initialize(Engine *engine, const Variables *weights, Error *error) {
@@ -111,7 +111,7 @@ bool engine_check_options(Engine *engine, const char **failed, Error *error) {
 }
 
 bool engine_clear_totals(Engine *engine, Error *error) {
-  return clear_variables(engine, TFCC_TOTAL, error);
+  return clear_variables(engine, ROLE_TOTAL, error);
 }
 
 bool engine_report(Engine *engine, Error *error) {

@@ -56,7 +56,7 @@ bool engine_advance(Engine *engine, Sweep *sweep, int64_t end, Error *error);
 // Host memory for the outputs of an entry.
 typedef struct {
   void **values;
-  Buffer storage;
+  HostBuffer storage;
 } Outputs;
 
 int64_t outputs_row_bytes(const TfccEntry *entry);

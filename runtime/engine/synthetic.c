@@ -7,16 +7,16 @@
 #include <stdlib.h>
 
 static void fill(const TfccColumn *column, void *values, int64_t count, uint64_t *state) {
-  TfccType type = column->tensor.type;
-  int64_t limit = type == TFCC_U8 && !column->is_target ? 256 : 2;
+  NumberType type = column->tensor.type;
+  int64_t limit = type == NUMBER_U8 && !column->is_target ? 256 : 2;
   if (column->index_limit)
-    limit = type == TFCC_U8 && column->index_limit > 256 ? 256 : column->index_limit;
+    limit = type == NUMBER_U8 && column->index_limit > 256 ? 256 : column->index_limit;
   for (int64_t i = 0; i < count; i++) {
     *state = *state * 6364136223846793005U + 1442695040888963407U; // Knuth's MMIX generator
     int64_t bits = (int64_t)(*state >> 40);
-    if (type == TFCC_U8)
+    if (type == NUMBER_U8)
       ((uint8_t *)values)[i] = (uint8_t)(bits % limit);
-    else if (type == TFCC_I32)
+    else if (type == NUMBER_I32)
       ((int32_t *)values)[i] = (int32_t)(bits % limit);
     else
       ((float *)values)[i] = column->index_limit ? (float)(bits % limit) : (float)bits * 0x1p-24F;
@@ -28,7 +28,7 @@ bool synthetic_rows_create(SyntheticRows *synthetic, const TfccProgram *program,
   const void **values = heap_zeroed((size_t)program->column_count, sizeof *values);
   *synthetic =
       (SyntheticRows){.rows = {count, values},
-                      .columns = heap_zeroed((size_t)program->column_count, sizeof(Buffer)),
+                      .columns = heap_zeroed((size_t)program->column_count, sizeof(HostBuffer)),
                       .column_count = program->column_count};
   // The device needs them once more, so this much cannot work, and filling it would only thrash.
   double all_bytes = 0;

@@ -7,7 +7,7 @@
 
 typedef struct {
   Rows rows;
-  Buffer *columns;
+  HostBuffer *columns;
   int column_count;
 } SyntheticRows;
 

@@ -5,15 +5,15 @@
 
 #include <stdlib.h>
 
-static bool is_selected(const TfccVariable *variable, Selection selection) {
-  return selection == ALL_VARIABLES ? variable->role != TFCC_FAULT : is_weight(variable);
+static bool is_selected(const TfccVariable *variable, VariableSet selection) {
+  return selection == ALL_VARIABLES ? variable->role != ROLE_FAULT : is_weight(variable);
 }
 
 static int64_t aligned_bytes(const TfccVariable *variable) {
   return (tensor_bytes(&variable->tensor) + 15) / 16 * 16;
 }
 
-int64_t variables_bytes(const TfccProgram *program, Selection selection) {
+int64_t variables_bytes(const TfccProgram *program, VariableSet selection) {
   int64_t bytes = 0;
   for (int i = 0; i < program->variable_count; i++)
     if (is_selected(&program->variables[i], selection))
@@ -21,8 +21,8 @@ int64_t variables_bytes(const TfccProgram *program, Selection selection) {
   return bytes;
 }
 
-Variables *variables_allocate(const TfccProgram *program, Selection selection, Error *error) {
-  Buffer storage = {0};
+Variables *variables_allocate(const TfccProgram *program, VariableSet selection, Error *error) {
+  HostBuffer storage = {0};
   size_t bytes = (size_t)variables_bytes(program, selection);
   if (!buffer_allocate(&storage, bytes + 1, "a copy of the weights", error)) return NULL;
   Variables *variables =
@@ -44,7 +44,7 @@ Variables *variables_allocate(const TfccProgram *program, Selection selection, E
   return variables;
 }
 
-Variables *variables_fetch(const TfccProgram *program, Selection selection, Device *device,
+Variables *variables_fetch(const TfccProgram *program, VariableSet selection, Device *device,
                            Error *error) {
   Variables *variables = variables_allocate(program, selection, error);
   for (int i = 0; variables && i < program->variable_count; i++) {
@@ -115,7 +115,7 @@ void variables_release(Variables *variables) {
   free(variables);
 }
 
-int variables_list(const Variables *variables, Selection selection, NamedArray *tensors) {
+int variables_list(const Variables *variables, VariableSet selection, NamedArray *tensors) {
   int count = 0;
   for (int i = 0; i < variables->program->variable_count; i++) {
     const TfccVariable *variable = &variables->program->variables[i];
@@ -158,10 +158,11 @@ const char *variables_not_finite(const Variables *variables) {
   enum { INFINITY_BITS = 0x7F800000 };
   for (int i = 0; i < variables->program->variable_count; i++) {
     const TfccVariable *variable = &variables->program->variables[i];
-    if (!variables->values[i] || variable->tensor.type != TFCC_F32 || variable->role == TFCC_TOTAL)
+    if (!variables->values[i] || variable->tensor.type != NUMBER_F32 ||
+        variable->role == ROLE_TOTAL)
       continue;
     // A state such as a running minimum may well be infinite, but never NaN.
-    int32_t limit = INFINITY_BITS + (variable->role != TFCC_PARAMETER);
+    int32_t limit = INFINITY_BITS + (variable->role != ROLE_PARAMETER);
     if (!all_below(variables->values[i], tensor_size(&variable->tensor), limit))
       return variable->tensor.name;
   }

@@ -8,20 +8,20 @@
 
 #include <stdatomic.h>
 
-typedef enum { ONLY_WEIGHTS, ALL_VARIABLES } Selection;
+typedef enum { ONLY_WEIGHTS, ALL_VARIABLES } VariableSet;
 
 typedef struct {
   const TfccProgram *program;
-  Buffer storage;
+  HostBuffer storage;
   atomic_int holders;
   void *values[]; // by variable; NULL for one that is not selected
 } Variables;
 
-int64_t variables_bytes(const TfccProgram *program, Selection selection);
+int64_t variables_bytes(const TfccProgram *program, VariableSet selection);
 
 // Both give NULL on failure. The first leaves the values for the caller to fill.
-Variables *variables_allocate(const TfccProgram *program, Selection selection, Error *error);
-Variables *variables_fetch(const TfccProgram *program, Selection selection, Device *device,
+Variables *variables_allocate(const TfccProgram *program, VariableSet selection, Error *error);
+Variables *variables_fetch(const TfccProgram *program, VariableSet selection, Device *device,
                            Error *error);
 // The weights of a file, which must fit the model, or NULL. Those skipped are not selected, nor are
 // statistics that were never computed.
@@ -37,7 +37,7 @@ Variables *variables_share(Variables *variables);
 void variables_release(Variables *variables);
 
 // Adds a view of each selected variable to `tensors`, and returns how many.
-int variables_list(const Variables *variables, Selection selection, NamedArray *tensors);
+int variables_list(const Variables *variables, VariableSet selection, NamedArray *tensors);
 // Of the values held and of which those are.
 uint64_t variables_digest(const Variables *variables);
 // The name of a variable that training has ruined, or NULL.

@@ -81,13 +81,13 @@ bool archive_view(Archive *archive, const char *path, Bytes file, Error *error) 
   return list(archive, path, error);
 }
 
-bool archive_open(Archive *archive, const char *path, Buffer *file, Error *error) {
+bool archive_open(Archive *archive, const char *path, HostBuffer *file, Error *error) {
   bool done = archive_view(archive, path, buffer_bytes(file), error);
   if (done)
     archive->file = *file;
   else
     buffer_free(file);
-  *file = (Buffer){0};
+  *file = (HostBuffer){0};
   return done;
 }
 
@@ -125,7 +125,7 @@ bool archive_read(const Archive *archive, const Member *member, Content *content
                 content->name);
   if (archive->kind == ARCHIVE_ZIP && !zip_extract(member, content, error)) return false;
   if (!is_gzip(content->bytes)) return true;
-  Buffer packed = content->owned;
+  HostBuffer packed = content->owned;
   bool done = gzip_decompress(content->name, content->bytes, &content->owned, error);
   buffer_free(&packed);
   content->bytes = buffer_bytes(&content->owned);

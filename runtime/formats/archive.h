@@ -27,7 +27,7 @@ typedef struct {
   ArchiveKind kind;
   char *path;
   Bytes bytes;
-  Buffer file;     // holds them, if they were taken over
+  HostBuffer file; // holds them, if they were taken over
   Member *members; // sorted by name, without hidden files
   int count;
 } Archive;
@@ -36,7 +36,7 @@ typedef struct {
 typedef struct {
   char name[1024]; // for messages: "digits.npz:x_train.npy"
   Bytes bytes;
-  Buffer owned;
+  HostBuffer owned;
 } Content;
 
 bool is_zip(Bytes file);
@@ -44,7 +44,7 @@ bool is_tar(Bytes file);
 
 bool archive_open_folder(Archive *archive, const char *path, Error *error);
 // Takes over the file, which is a zip or a tar archive.
-bool archive_open(Archive *archive, const char *path, Buffer *file, Error *error);
+bool archive_open(Archive *archive, const char *path, HostBuffer *file, Error *error);
 // The same for bytes that outlive it.
 bool archive_view(Archive *archive, const char *path, Bytes file, Error *error);
 void archive_close(Archive *archive);

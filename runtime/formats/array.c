@@ -6,31 +6,6 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "dense arrays are used in place");
 
-static const struct {
-  const char *name;
-  int size;
-} NUMBERS[] = {
-    [NUMBER_BOOL] = {"bool", 1}, [NUMBER_U8] = {"u8", 1},
-    [NUMBER_I8] = {"i8", 1},     [NUMBER_U16] = {"u16", 2},
-    [NUMBER_I16] = {"i16", 2},   [NUMBER_U32] = {"u32", 4},
-    [NUMBER_I32] = {"i32", 4},   [NUMBER_U64] = {"u64", 8},
-    [NUMBER_I64] = {"i64", 8},   [NUMBER_F16] = {"f16", 2},
-    [NUMBER_BF16] = {"bf16", 2}, [NUMBER_F32] = {"f32", 4},
-    [NUMBER_F64] = {"f64", 8},   [NUMBER_LONG_DOUBLE] = {"long double", 16},
-};
-
-int number_size(NumberType type) {
-  return NUMBERS[type].size;
-}
-
-const char *number_name(NumberType type) {
-  return NUMBERS[type].name;
-}
-
-NumberType number_type_of(TfccType type) {
-  return type == TFCC_F32 ? NUMBER_F32 : type == TFCC_I32 ? NUMBER_I32 : NUMBER_U8;
-}
-
 // ---- Shapes ----
 
 bool array_check_rank(const char *name, int64_t rank, Error *error) {
@@ -60,7 +35,7 @@ Array array_dense(const void *data, NumberType type, int rank, const int64_t *sh
 }
 
 Array array_of_tensor(const TfccTensor *tensor, const void *values) {
-  return array_dense(values, number_type_of(tensor->type), tensor->rank, tensor->shape);
+  return array_dense(values, tensor->type, tensor->rank, tensor->shape);
 }
 
 int64_t array_size(const Array *array) {
@@ -156,6 +131,7 @@ static void decode(NumberType type, const unsigned char *bytes, int64_t count, d
   case NUMBER_I64: DECODE(int64_t, x);
   case NUMBER_F16: DECODE(uint16_t, from_f16(x));
   case NUMBER_BF16: DECODE(uint16_t, from_bf16(x));
+  case NUMBER_TF32:
   case NUMBER_F32: DECODE(float, x);
   case NUMBER_F64: DECODE(double, x);
   case NUMBER_LONG_DOUBLE: DECODE(long double, x);
@@ -229,10 +205,10 @@ static int64_t store_u8(const double *values, int64_t count, uint8_t *stored) {
   return count;
 }
 
-int64_t array_convert(const Array *array, TfccType type, void *values) {
+int64_t array_convert(const Array *array, NumberType type, void *values) {
   int64_t size = array_size(array);
   if (size == 0) return 0;
-  if (array->type == number_type_of(type)) {
+  if (array->type == type) {
     if (array_is_dense(array))
       memcpy(values, array->data, array_bytes(array));
     else
@@ -243,10 +219,10 @@ int64_t array_convert(const Array *array, TfccType type, void *values) {
   for (int64_t done = 0; done < size; done += BLOCK) {
     int64_t count = size - done < BLOCK ? size - done : BLOCK;
     array_read(array, done, count, block);
-    int64_t stored = type == TFCC_F32
+    int64_t stored = type == NUMBER_F32
                          ? store_f32(block, count, is_float(array->type), (float *)values + done)
-                     : type == TFCC_I32 ? store_i32(block, count, (int32_t *)values + done)
-                                        : store_u8(block, count, (uint8_t *)values + done);
+                     : type == NUMBER_I32 ? store_i32(block, count, (int32_t *)values + done)
+                                          : store_u8(block, count, (uint8_t *)values + done);
     if (stored < count) return done + stored;
   }
   return size;

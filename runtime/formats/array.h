@@ -4,23 +4,6 @@
 #include "runtime/formats/buffer.h"
 #include "runtime/program.h"
 
-typedef enum {
-  NUMBER_BOOL,
-  NUMBER_U8,
-  NUMBER_I8,
-  NUMBER_U16,
-  NUMBER_I16,
-  NUMBER_U32,
-  NUMBER_I32,
-  NUMBER_U64,
-  NUMBER_I64,
-  NUMBER_F16,
-  NUMBER_BF16,
-  NUMBER_F32,
-  NUMBER_F64,
-  NUMBER_LONG_DOUBLE, // this processor's, in 16 bytes
-} NumberType;
-
 enum { ARRAY_MAX_RANK = 32 }; // as in NumPy
 
 typedef struct {
@@ -36,10 +19,6 @@ typedef struct {
   const char *name;
   Array array;
 } NamedArray;
-
-int number_size(NumberType type);
-const char *number_name(NumberType type); // "f32"
-NumberType number_type_of(TfccType type);
 
 // Row-major and little-endian.
 Array array_dense(const void *data, NumberType type, int rank, const int64_t *shape);
@@ -58,7 +37,7 @@ bool array_is_dense(const Array *array);
 void array_read(const Array *array, int64_t first, int64_t count, double *values);
 // All elements, row-major, as `type`. Returns how many came before the first that the type cannot
 // hold, so array_size() if all is well. Floats round to f32, but must not overflow it.
-int64_t array_convert(const Array *array, TfccType type, void *values);
+int64_t array_convert(const Array *array, NumberType type, void *values);
 
 typedef struct {
   char text[ARRAY_MAX_RANK * 22 + 3];

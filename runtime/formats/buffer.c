@@ -12,20 +12,20 @@
 
 enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20 };
 
-bool buffer_allocate(Buffer *buffer, size_t size, const char *purpose, Error *error) {
-  *buffer = (Buffer){0};
+bool buffer_allocate(HostBuffer *buffer, size_t size, const char *purpose, Error *error) {
+  *buffer = (HostBuffer){0};
   bool large = size >= (size_t)2 * HUGE_PAGE;
   void *data = NULL;
   if (posix_memalign(&data, large ? HUGE_PAGE : CACHE_LINE, size ? size : 1) != 0)
     return FAIL(error, "%s: out of memory: %.0f MB are needed", purpose, (double)size / 1e6);
   // Page faults would otherwise take as long as decompression, and shuffled rows miss the TLB.
   if (large) (void)madvise(data, size / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
-  *buffer = (Buffer){.data = data, .size = size};
+  *buffer = (HostBuffer){.data = data, .size = size};
   return true;
 }
 
 // Returns the cause of a failure, or 0.
-static int map_temporary(Buffer *buffer, size_t size, const char *folder) {
+static int map_temporary(HostBuffer *buffer, size_t size, const char *folder) {
   char path[PATH_MAX];
   snprintf(path, sizeof path, "%s/tfcc-XXXXXX", folder);
   int descriptor = mkostemp(path, O_CLOEXEC);
@@ -37,16 +37,16 @@ static int map_temporary(Buffer *buffer, size_t size, const char *folder) {
     if (data == MAP_FAILED)
       cause = errno;
     else
-      *buffer = (Buffer){.data = data, .size = size, .mapped = true};
+      *buffer = (HostBuffer){.data = data, .size = size, .mapped = true};
   }
   close(descriptor);
   return cause;
 }
 
-bool buffer_allocate_or_spill(Buffer *buffer, size_t size, const char *purpose, Error *error) {
+bool buffer_allocate_or_spill(HostBuffer *buffer, size_t size, const char *purpose, Error *error) {
   if (size < HUGE_PAGE || size <= memory_allowed() / 3)
     return buffer_allocate(buffer, size, purpose, error);
-  *buffer = (Buffer){0};
+  *buffer = (HostBuffer){0};
   const char *folder = getenv("TMPDIR");
   if (!folder || !*folder) folder = "/var/tmp"; // /tmp is often memory itself
   int cause = map_temporary(buffer, size, folder);
@@ -57,10 +57,10 @@ bool buffer_allocate_or_spill(Buffer *buffer, size_t size, const char *purpose, 
               purpose, (double)size / 1e6, folder, strerror(cause));
 }
 
-void buffer_free(Buffer *buffer) {
+void buffer_free(HostBuffer *buffer) {
   if (buffer->mapped)
     munmap(buffer->data, buffer->size);
   else
     free(buffer->data);
-  *buffer = (Buffer){0};
+  *buffer = (HostBuffer){0};
 }

@@ -18,15 +18,15 @@ typedef struct {
   unsigned char *data; // read-only where it maps a user's file
   size_t size;
   bool mapped;
-} Buffer;
+} HostBuffer;
 
 // Aligned for any number, and not zeroed. `purpose` names the bytes if there is no room for them.
-bool buffer_allocate(Buffer *buffer, size_t size, const char *purpose, Error *error);
+bool buffer_allocate(HostBuffer *buffer, size_t size, const char *purpose, Error *error);
 // The same, but in a temporary file under $TMPDIR if it would crowd the job's memory.
-bool buffer_allocate_or_spill(Buffer *buffer, size_t size, const char *purpose, Error *error);
-void buffer_free(Buffer *buffer);
+bool buffer_allocate_or_spill(HostBuffer *buffer, size_t size, const char *purpose, Error *error);
+void buffer_free(HostBuffer *buffer);
 
-static inline Bytes buffer_bytes(const Buffer *buffer) {
+static inline Bytes buffer_bytes(const HostBuffer *buffer) {
   return (Bytes){buffer->data, buffer->size};
 }
 

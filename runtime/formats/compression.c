@@ -33,7 +33,7 @@ bool is_gzip(Bytes bytes) {
 
 // A file may be several gzip members in a row, and tape tools pad it with zeros.
 static enum libdeflate_result decompress_members(struct libdeflate_decompressor *decompressor,
-                                                 Bytes packed, Buffer *plain) {
+                                                 Bytes packed, HostBuffer *plain) {
   size_t filled = 0;
   do {
     size_t read = 0, written = 0;
@@ -57,8 +57,8 @@ static uint64_t likely_size(Bytes packed, uint64_t limit) {
   return size < limit ? size : limit;
 }
 
-bool gzip_decompress(const char *name, Bytes packed, Buffer *plain, Error *error) {
-  *plain = (Buffer){0};
+bool gzip_decompress(const char *name, Bytes packed, HostBuffer *plain, Error *error) {
+  *plain = (HostBuffer){0};
   struct libdeflate_decompressor *decompressor = libdeflate_alloc_decompressor();
   if (!decompressor) return FAIL(error, "%s: out of memory", name);
   uint64_t limit = expansion_limit(packed), size = likely_size(packed, limit);
@@ -82,9 +82,9 @@ bool gzip_decompress(const char *name, Bytes packed, Buffer *plain, Error *error
   return done;
 }
 
-bool deflate_decompress(const char *name, Bytes packed, uint64_t size, Buffer *plain,
+bool deflate_decompress(const char *name, Bytes packed, uint64_t size, HostBuffer *plain,
                         Error *error) {
-  *plain = (Buffer){0};
+  *plain = (HostBuffer){0};
   if (size > expansion_limit(packed)) return refuse_size(name, packed, error);
   if (!buffer_allocate(plain, size, name, error)) return false;
   struct libdeflate_decompressor *decompressor = libdeflate_alloc_decompressor();

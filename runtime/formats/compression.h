@@ -4,6 +4,7 @@
 #include "runtime/formats/buffer.h"
 
 bool is_gzip(Bytes bytes);
-bool gzip_decompress(const char *name, Bytes packed, Buffer *plain, Error *error);
+bool gzip_decompress(const char *name, Bytes packed, HostBuffer *plain, Error *error);
 // `size` is what the container says that the result holds.
-bool deflate_decompress(const char *name, Bytes packed, uint64_t size, Buffer *plain, Error *error);
+bool deflate_decompress(const char *name, Bytes packed, uint64_t size, HostBuffer *plain,
+                        Error *error);

@@ -16,12 +16,12 @@
 
 enum { SMALLEST_MAPPED = 1 << 20 };
 
-static bool read_to_end(int descriptor, size_t expected, const char *path, Buffer *file,
+static bool read_to_end(int descriptor, size_t expected, const char *path, HostBuffer *file,
                         Error *error) {
   if (!buffer_allocate(file, expected + 1, path, error)) return false;
   for (size_t filled = 0;;) {
     if (filled == file->size) {
-      Buffer larger;
+      HostBuffer larger;
       if (!buffer_allocate(&larger, 2 * filled + 65536, path, error)) return false;
       memcpy(larger.data, file->data, filled);
       buffer_free(file);
@@ -38,7 +38,7 @@ static bool read_to_end(int descriptor, size_t expected, const char *path, Buffe
   }
 }
 
-static bool map_descriptor(int descriptor, const char *path, bool is_data, Buffer *file,
+static bool map_descriptor(int descriptor, const char *path, bool is_data, HostBuffer *file,
                            Error *error) {
   struct stat status;
   if (fstat(descriptor, &status) != 0)
@@ -56,14 +56,14 @@ static bool map_descriptor(int descriptor, const char *path, bool is_data, Buffe
           "or limit real memory instead",
           (double)size / 1e6, path);
     if (data != MAP_FAILED) // some parallel file systems cannot map
-      *file = (Buffer){.data = data, .size = size, .mapped = true};
+      *file = (HostBuffer){.data = data, .size = size, .mapped = true};
   }
   return inputs_add(path, descriptor, &status, file, is_data, error) &&
          (file->mapped || read_to_end(descriptor, size, path, file, error));
 }
 
-static bool map_path(const char *path, bool is_data, Buffer *file, Error *error) {
-  *file = (Buffer){0};
+static bool map_path(const char *path, bool is_data, HostBuffer *file, Error *error) {
+  *file = (HostBuffer){0};
   int descriptor = open(path, O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) return FAIL(error, "cannot read %s: %s", path, strerror(errno));
   bool done = map_descriptor(descriptor, path, is_data, file, error);
@@ -72,14 +72,14 @@ static bool map_path(const char *path, bool is_data, Buffer *file, Error *error)
   return done;
 }
 
-bool file_map(const char *path, Buffer *file, Error *error) {
+bool file_map(const char *path, HostBuffer *file, Error *error) {
   return map_path(path, false, file, error);
 }
 
-bool file_load(const char *path, Buffer *file, Error *error) {
+bool file_load(const char *path, HostBuffer *file, Error *error) {
   if (!map_path(path, true, file, error)) return false;
   if (!is_gzip(buffer_bytes(file))) return true;
-  Buffer packed = *file;
+  HostBuffer packed = *file;
   bool done = gzip_decompress(path, buffer_bytes(&packed), file, error);
   buffer_free(&packed);
   return done;
@@ -182,8 +182,8 @@ void replacement_abandon(Replacement *replacement) {
   *replacement = (Replacement){0};
 }
 
-static bool has_bytes(const char *path, const Buffer *bytes) {
-  Buffer file;
+static bool has_bytes(const char *path, const HostBuffer *bytes) {
+  HostBuffer file;
   Error ignored;
   bool same = file_map(path, &file, &ignored) && file.size == bytes->size &&
               memcmp(file.data, bytes->data, file.size) == 0;
@@ -195,7 +195,7 @@ bool replacement_loses_bytes(const Replacement *replacement) {
   struct stat status;
   if (!replacement->temporary || stat(replacement->path, &status) != 0 || status.st_size == 0)
     return false;
-  Buffer written;
+  HostBuffer written;
   Error ignored;
   bool same = file_map(replacement->temporary, &written, &ignored) &&
               has_bytes(replacement->path, &written);
@@ -211,7 +211,7 @@ bool file_replace(const char *path, const void *data, size_t size, Error *error)
 }
 
 bool file_back_up(const char *path, Path *backup, Error *error) {
-  Buffer old;
+  HostBuffer old;
   if (!file_map(path, &old, error)) return false;
   struct stat status;
   snprintf(backup->text, sizeof backup->text, "%s~", path);

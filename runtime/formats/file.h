@@ -15,9 +15,9 @@ Path path_in(const char *folder, const char *name);
 Path path_parent(const char *path); // as dirname gives it
 
 // The file as it stands. A large one is mapped, so it may exceed memory; a pipe is read to its end.
-bool file_map(const char *path, Buffer *file, Error *error);
+bool file_map(const char *path, HostBuffer *file, Error *error);
 // The same for data, which is decompressed if it is gzip, and watched as inputs.h says.
-bool file_load(const char *path, Buffer *file, Error *error);
+bool file_load(const char *path, HostBuffer *file, Error *error);
 
 // Creates a folder and those above it, as `mkdir -p` does.
 bool folder_create(const char *path, Error *error);

@@ -19,7 +19,7 @@ typedef struct Input {
   int descriptor; // -1 unless it is data
   struct stat status;
   uint64_t sample;
-  Buffer mapping; // may have been freed since
+  HostBuffer mapping; // may have been freed since
 } Input;
 
 static bool is_watching;
@@ -29,7 +29,7 @@ static _Atomic(const Input *) latest, unreadable;
 static void on_bus_error(int number, siginfo_t *signal_info, void *context) {
   (void)context;
   for (const Input *input = latest; input && signal_info->si_code > 0; input = input->earlier) {
-    const Buffer *mapping = &input->mapping;
+    const HostBuffer *mapping = &input->mapping;
     if ((uintptr_t)signal_info->si_addr - (uintptr_t)mapping->data >= mapping->size) continue;
     unreadable = input;
     if (mmap(mapping->data, mapping->size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
@@ -62,7 +62,7 @@ static bool take_sample(int descriptor, off_t size, uint64_t *sample) {
   return true;
 }
 
-bool inputs_add(const char *path, int descriptor, const struct stat *status, const Buffer *file,
+bool inputs_add(const char *path, int descriptor, const struct stat *status, const HostBuffer *file,
                 bool is_data, Error *error) {
   if (!is_watching || !S_ISREG(status->st_mode) || !(is_data || file->mapped)) return true;
   int kept = is_data ? fcntl(descriptor, F_DUPFD_CLOEXEC, 0) : -1;

@@ -12,7 +12,7 @@ void inputs_watch(void);
 
 // Notes a file that is about to be read through `file`, if that maps it. Data is also checked for
 // changes and protected from this process, until the process ends.
-bool inputs_add(const char *path, int descriptor, const struct stat *status, const Buffer *file,
+bool inputs_add(const char *path, int descriptor, const struct stat *status, const HostBuffer *file,
                 bool is_data, Error *error);
 // The name under which the file at `path` was read as data, or NULL.
 const char *inputs_find(const char *path);

@@ -60,16 +60,16 @@ typedef struct {
   int memo_count;
   int pushes;
   const char *fault; // why the machine stopped, if not for damage
-} Machine;
+} Unpickler;
 
-static bool stop(Machine *machine, const char *fault) {
+static bool stop(Unpickler *machine, const char *fault) {
   machine->fault = fault;
   return false;
 }
 
 // ---- Operands ----
 
-static bool take(Machine *machine, uint64_t size, Bytes *bytes) {
+static bool take(Unpickler *machine, uint64_t size, Bytes *bytes) {
   if (size > machine->rest.size)
     return stop(machine, "is truncated; copy or download the file again");
   *bytes = (Bytes){machine->rest.data, size};
@@ -77,14 +77,14 @@ static bool take(Machine *machine, uint64_t size, Bytes *bytes) {
   return true;
 }
 
-static bool take_number(Machine *machine, int size, uint64_t *number) {
+static bool take_number(Unpickler *machine, int size, uint64_t *number) {
   Bytes bytes;
   if (!take(machine, (uint64_t)size, &bytes)) return false;
   *number = little_endian(bytes.data, size);
   return true;
 }
 
-static bool take_line(Machine *machine, Bytes *line) {
+static bool take_line(Unpickler *machine, Bytes *line) {
   const unsigned char *end = memchr(machine->rest.data, '\n', machine->rest.size);
   if (!take(machine, end ? (uint64_t)(end - machine->rest.data) + 1 : UINT64_MAX, line))
     return false;
@@ -96,14 +96,14 @@ static bool take_line(Machine *machine, Bytes *line) {
 
 static const char TOO_MANY[] = "holds more than the limit of 4 million objects";
 
-static bool push(Machine *machine, PickleValue *value) {
+static bool push(Unpickler *machine, PickleValue *value) {
   if (++machine->pushes > PICKLE_MAX_OBJECTS) return stop(machine, TOO_MANY);
   if (!GROW(machine->stack, machine->depth)) return stop(machine, "does not fit in memory");
   machine->stack[machine->depth++] = value;
   return true;
 }
 
-static PickleValue *create(Machine *machine, PickleValue fields) {
+static PickleValue *create(Unpickler *machine, PickleValue fields) {
   PickleValue *value = malloc(sizeof *value);
   if (!value) {
     stop(machine, "does not fit in memory");
@@ -114,25 +114,25 @@ static PickleValue *create(Machine *machine, PickleValue fields) {
   return machine->pickle->newest = value;
 }
 
-static bool push_new(Machine *machine, PickleValue fields) {
+static bool push_new(Unpickler *machine, PickleValue fields) {
   PickleValue *value = create(machine, fields);
   return value && push(machine, value);
 }
 
-static PickleValue *peek(const Machine *machine, int below) {
+static PickleValue *peek(const Unpickler *machine, int below) {
   return below < machine->depth ? machine->stack[machine->depth - 1 - below] : NULL;
 }
 
 // Stands for a count of items: all those above the last mark, which goes with them.
 enum { MARKED = -1 };
 
-static int items_above_mark(const Machine *machine) {
+static int items_above_mark(const Unpickler *machine) {
   int count = 0;
   while (peek(machine, count)) count++;
   return count;
 }
 
-static bool move_items(Machine *machine, int count, PickleValue *container) {
+static bool move_items(Unpickler *machine, int count, PickleValue *container) {
   int mark = count == MARKED;
   if (mark) count = items_above_mark(machine);
   if (!container || count + mark > machine->depth) return false;
@@ -146,20 +146,20 @@ static bool move_items(Machine *machine, int count, PickleValue *container) {
 }
 
 // Replaces items by a new value that holds them.
-static bool gather(Machine *machine, int count, PickleKind kind) {
+static bool gather(Unpickler *machine, int count, PickleKind kind) {
   PickleValue *value = create(machine, (PickleValue){.kind = kind});
   return move_items(machine, count, value) && push(machine, value);
 }
 
 // Adds items to the value below them.
-static bool extend(Machine *machine, int count) {
+static bool extend(Unpickler *machine, int count) {
   return move_items(machine, count,
                     peek(machine, count == MARKED ? items_above_mark(machine) + 1 : count));
 }
 
 // ---- Instructions ----
 
-static bool push_integer(Machine *machine, uint64_t size, bool is_signed) {
+static bool push_integer(Unpickler *machine, uint64_t size, bool is_signed) {
   Bytes bytes;
   if (!take(machine, size, &bytes)) return false;
   if (size > 8) return push_new(machine, (PickleValue){.kind = PICKLE_OTHER});
@@ -168,7 +168,7 @@ static bool push_integer(Machine *machine, uint64_t size, bool is_signed) {
   return push_new(machine, (PickleValue){.kind = PICKLE_INTEGER, .integer = (int64_t)bits});
 }
 
-static bool push_string(Machine *machine, int length_size) {
+static bool push_string(Unpickler *machine, int length_size) {
   uint64_t length = 0;
   PickleValue string = {.kind = PICKLE_STRING};
   return take_number(machine, length_size, &length) && take(machine, length, &string.text) &&
@@ -176,7 +176,7 @@ static bool push_string(Machine *machine, int length_size) {
 }
 
 // NumPy moves its functions from module to module, so only their own names are kept.
-static bool push_name(Machine *machine, bool from_stack) {
+static bool push_name(Unpickler *machine, bool from_stack) {
   PickleValue name = {.kind = PICKLE_NAME};
   if (from_stack) {
     if (!peek(machine, 0) || !peek(machine, 1)) return false;
@@ -189,7 +189,7 @@ static bool push_name(Machine *machine, bool from_stack) {
   return push_new(machine, name);
 }
 
-static bool remember(Machine *machine, int index_size) {
+static bool remember(Unpickler *machine, int index_size) {
   uint64_t index = (uint64_t)machine->memo_count;
   if (index_size && !take_number(machine, index_size, &index)) return false;
   if (index >= PICKLE_MAX_OBJECTS) return stop(machine, TOO_MANY);
@@ -202,13 +202,13 @@ static bool remember(Machine *machine, int index_size) {
   return true;
 }
 
-static bool recall(Machine *machine, int index_size) {
+static bool recall(Unpickler *machine, int index_size) {
   uint64_t index = 0;
   return take_number(machine, index_size, &index) && index < (uint64_t)machine->memo_count &&
          machine->memo[index] && push(machine, machine->memo[index]);
 }
 
-static bool execute(Machine *machine, uint64_t opcode) {
+static bool execute(Unpickler *machine, uint64_t opcode) {
   uint64_t number = 0;
   Bytes ignored;
   switch (opcode) {
@@ -268,7 +268,7 @@ bool is_pickle(Bytes file) {
 
 bool pickle_parse(const char *name, Bytes file, Pickle *pickle, Error *error) {
   *pickle = (Pickle){0};
-  Machine machine = {.pickle = pickle, .rest = file, .fault = "is damaged"};
+  Unpickler machine = {.pickle = pickle, .rest = file, .fault = "is damaged"};
   for (uint64_t opcode = 0; take_number(&machine, 1, &opcode);) {
     if (opcode == STOP) pickle->root = peek(&machine, 0);
     if (opcode == STOP || !execute(&machine, opcode)) break;

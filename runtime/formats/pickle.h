@@ -41,5 +41,5 @@ void pickle_free(Pickle *pickle);
 const PickleValue *pickle_entry(const PickleValue *dict, const char *key);
 // Reads a NumPy array or a list of integers. The array points into the file, or into `storage`,
 // which the caller frees.
-bool pickle_array(const char *name, const PickleValue *value, Array *array, Buffer *storage,
+bool pickle_array(const char *name, const PickleValue *value, Array *array, HostBuffer *storage,
                   Error *error);

@@ -30,8 +30,8 @@ const PickleValue *pickle_entry(const PickleValue *dict, const char *key) {
   return NULL;
 }
 
-static bool read_bytes(const char *name, const PickleValue *value, Bytes *bytes, Buffer *storage,
-                       Error *error) {
+static bool read_bytes(const char *name, const PickleValue *value, Bytes *bytes,
+                       HostBuffer *storage, Error *error) {
   Bytes text = *bytes = text_of(value);
   if (!is_call(value, "encode")) return true;
   if (!buffer_allocate(storage, text.size, name, error)) return false;
@@ -64,8 +64,8 @@ static bool take_apart(const PickleValue *value, Parts *parts) {
   return is_call(parts->dtype, "dtype");
 }
 
-static bool read_numpy(const char *name, const PickleValue *value, Array *array, Buffer *storage,
-                       Error *error) {
+static bool read_numpy(const char *name, const PickleValue *value, Array *array,
+                       HostBuffer *storage, Error *error) {
   Parts parts;
   if (!take_apart(value, &parts))
     return FAIL(error, "%s is neither a NumPy array nor a list of integers", name);
@@ -88,7 +88,7 @@ static bool read_number(const char *name, const PickleValue *value, double *numb
   *number = (double)value->integer;
   if (value->kind == PICKLE_INTEGER) return true;
   Array scalar;
-  Buffer storage = {0};
+  HostBuffer storage = {0};
   bool done = read_numpy(name, value, &scalar, &storage, error) &&
               (array_size(&scalar) == 1 || FAIL(error, "%s is a list of arrays", name));
   if (done) array_read(&scalar, 0, 1, number);
@@ -96,9 +96,9 @@ static bool read_number(const char *name, const PickleValue *value, double *numb
   return done;
 }
 
-bool pickle_array(const char *name, const PickleValue *value, Array *array, Buffer *storage,
+bool pickle_array(const char *name, const PickleValue *value, Array *array, HostBuffer *storage,
                   Error *error) {
-  *storage = (Buffer){0};
+  *storage = (HostBuffer){0};
   if (value->kind != PICKLE_LIST) return read_numpy(name, value, array, storage, error);
   if (!buffer_allocate(storage, (size_t)value->count * sizeof(double), name, error)) return false;
   *array = array_dense(storage->data, NUMBER_F64, 1, &(int64_t){value->count});

@@ -11,7 +11,7 @@ typedef struct {
   NamedArray *tensors; // sorted by name, pointing into the file
   int count;
   struct json_t *header;
-  Buffer file;
+  HostBuffer file;
 } Safetensors;
 
 typedef struct {

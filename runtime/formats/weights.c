@@ -97,7 +97,7 @@ bool weights_match(const Safetensors *file, const TfccVariable *variables, int c
 
 bool weights_hold_state(const Safetensors *file, const TfccVariable *variable) {
   const Array *array = safetensors_find(file, variable->tensor.name);
-  return variable->role == TFCC_OPTIMIZER && array && same_shape(array, &variable->tensor);
+  return variable->role == ROLE_OPTIMIZER && array && same_shape(array, &variable->tensor);
 }
 
 bool weights_read(const Safetensors *file, const TfccTensor *tensor, void *values, Error *error) {
@@ -106,11 +106,11 @@ bool weights_read(const Safetensors *file, const TfccTensor *tensor, void *value
     return FAIL(error, "%s has no tensor %s of the shape %s", file->name, tensor->name,
                 tuple_text(tensor->rank, tensor->shape).text);
   int64_t good = array_convert(array, tensor->type, values);
-  for (int64_t i = 0; tensor->type == TFCC_F32 && i < good; i++)
+  for (int64_t i = 0; tensor->type == NUMBER_F32 && i < good; i++)
     if (isnan(((const float *)values)[i])) good = i; // infinities are fine: masks hold them
   if (good == tensor_size(tensor)) return true;
   double value = 0;
   array_read(array, good, 1, &value);
   return FAIL(error, "%s: tensor %s holds %g, which is not a usable %s", file->name, tensor->name,
-              value, number_name(number_type_of(tensor->type)));
+              value, number_name(tensor->type));
 }

@@ -39,7 +39,7 @@ struct TfccModel {
 };
 
 static float *option_at(const TfccModel *model, int index) {
-  return &model->engine.settings[TFCC_FIRST_OPTION + index].f32;
+  return &model->engine.settings[SETTING_FIRST_OPTION + index].f32;
 }
 
 static bool check_options(TfccModel *model) {
@@ -121,10 +121,10 @@ static bool write_weights(TfccModel *model, const Variables *weights, const char
   json_t *options = json_object();
   for (int i = 0; i < model->program->option_count; i++)
     json_object_set_new(options, model->program->options[i].name, json_float(*option_at(model, i)));
-  bool has_epochs = settings[TFCC_STEPS_PER_EPOCH].i32 > 1 || settings[TFCC_EPOCH].i32 > 0;
-  TrainingState state = {options, (uint32_t)settings[TFCC_SEED].i32,
-                         has_epochs ? settings[TFCC_EPOCH].i32 + 1 : 0, settings[TFCC_STEP].i32,
-                         model->weights != WEIGHTS_TRAINED};
+  bool has_epochs = settings[SETTING_STEPS_PER_EPOCH].i32 > 1 || settings[SETTING_EPOCH].i32 > 0;
+  TrainingState state = {options, (uint32_t)settings[SETTING_SEED].i32,
+                         has_epochs ? settings[SETTING_EPOCH].i32 + 1 : 0,
+                         settings[SETTING_STEP].i32, model->weights != WEIGHTS_TRAINED};
   bool ok = variables_write(weights, path, model->schema, state, &model->error);
   json_decref(options);
   return ok;
@@ -183,7 +183,7 @@ static bool set_option(TfccModel *model, const char *name, float value) {
       return set_model_option(model, i, value);
   if (strcmp(name, "seed") == 0) {
     if (!check_whole(model, name, value, 0)) return false;
-    model->engine.settings[TFCC_SEED].i32 = (int32_t)value;
+    model->engine.settings[SETTING_SEED].i32 = (int32_t)value;
     model->has_seed = true;
     model->predictions = 0;
     return redraw_initial_weights(model);
@@ -208,7 +208,7 @@ static bool check_column(const TfccColumn *column, const void *values, int64_t r
     return FAIL(error, "%s holds %g in row %" PRId64 ", but must be from %" PRId64 " to %" PRId64,
                 tensor->name, element_at(tensor->type, values, stray.element),
                 stray.element / size + 1, stray.range.low, stray.range.end - 1);
-  if (!column->is_probability && !(training && tensor->type == TFCC_F32)) return true;
+  if (!column->is_probability && !(training && tensor->type == NUMBER_F32)) return true;
   for (int64_t i = 0; i < rows * size; i++) {
     double value = element_at(tensor->type, values, i);
     if (!isfinite(value))
@@ -242,7 +242,7 @@ static Pass pass_over(int entry, const Rows *rows, int64_t most_rows) {
 // Without the caller's seed no two handles, ranks, jobs or forked children may draw alike. With it,
 // the first prediction draws what the model's program does.
 static int32_t seed_of_prediction(TfccModel *model) {
-  uint64_t seed = (uint32_t)model->engine.settings[TFCC_SEED].i32, count = model->predictions++;
+  uint64_t seed = (uint32_t)model->engine.settings[SETTING_SEED].i32, count = model->predictions++;
   if (model->has_seed) return (int32_t)(count ? digest(seed, &count, sizeof count) : seed);
   double now = seconds_on(CLOCK_REALTIME), since_boot = seconds_now();
   uint64_t place[] = {(uint64_t)getpid(), (uintptr_t)model, count, (uint64_t)(since_boot * 1e9)};
@@ -266,7 +266,7 @@ static bool predict(TfccModel *model, const Rows *rows, void *const *outputs) {
   Pass pass = model->program->column_count ? pass_over(TFCC_PREDICT, rows, model->batch_size)
                                            : (Pass){.entry = TFCC_PREDICT};
   pass.outputs = outputs;
-  TfccSetting *seed = &model->engine.settings[TFCC_SEED], of_training = *seed;
+  TfccSetting *seed = &model->engine.settings[SETTING_SEED], of_training = *seed;
   if (model->program->prediction.is_random) seed->i32 = seed_of_prediction(model);
   bool ok = engine_pass(&model->engine, pass, &model->error);
   *seed = of_training;
@@ -319,8 +319,9 @@ static bool train_step(TfccModel *model, const Rows *rows, float *loss) {
   if (!model->has_stepped) engine_set_progress(engine, 0, 0);
   model->has_stepped = true;
   if (model->steps_per_epoch) {
-    engine->settings[TFCC_STEPS_PER_EPOCH].i32 = model->steps_per_epoch;
-    engine->settings[TFCC_EPOCH].i32 = engine->settings[TFCC_STEP].i32 / model->steps_per_epoch;
+    engine->settings[SETTING_STEPS_PER_EPOCH].i32 = model->steps_per_epoch;
+    engine->settings[SETTING_EPOCH].i32 =
+        engine->settings[SETTING_STEP].i32 / model->steps_per_epoch;
   }
   if (!run_from_zero_totals(model, pass_over(TFCC_TRAIN, rows, rows->count)) ||
       !engine_report(engine, &model->error))

@@ -9,8 +9,8 @@ static bool is_inside(TfccAddress address, const TfccStep *sum) {
 
 static bool uses(const TfccStep *outermost, const TfccStep *sum) {
   for (const TfccStep *step = outermost; step <= outermost + outermost->inside; step++) {
-    if (step->kind == TFCC_STEP_ALL_REDUCE && is_inside(step->address, sum)) return true;
-    for (int i = 0; step->kind == TFCC_STEP_KERNEL && i < step->kernel.argument_count; i++)
+    if (step->kind == STEP_ALL_REDUCE && is_inside(step->address, sum)) return true;
+    for (int i = 0; step->kind == STEP_KERNEL && i < step->kernel.argument_count; i++)
       if (is_inside(step->kernel.arguments[i], sum)) return true;
   }
   return false;
@@ -20,11 +20,10 @@ void overlap_find_waits(const TfccPlan *plan, bool *waits) {
   const TfccStep *steps = plan->steps;
   int oldest = 0; // no sum before this step is under way
   for (int i = 0; i < plan->step_count; i += 1 + steps[i].inside) {
-    while (oldest < i && steps[oldest].kind != TFCC_STEP_ALL_REDUCE)
-      oldest += 1 + steps[oldest].inside;
+    while (oldest < i && steps[oldest].kind != STEP_ALL_REDUCE) oldest += 1 + steps[oldest].inside;
     waits[i] = false;
     for (int sum = oldest; sum < i && !waits[i]; sum += 1 + steps[sum].inside)
-      waits[i] = steps[sum].kind == TFCC_STEP_ALL_REDUCE && uses(&steps[i], &steps[sum]);
+      waits[i] = steps[sum].kind == STEP_ALL_REDUCE && uses(&steps[i], &steps[sum]);
     if (waits[i]) oldest = i;
   }
 }

@@ -33,7 +33,7 @@ struct Sums {
 Sums *sums_create(const Ranks *ranks, const TfccPlan *plan) {
   size_t transfers = 1, small_floats = 1, floats = 1;
   for (const TfccStep *step = plan->steps; step < plan->steps + plan->step_count; step++) {
-    if (step->kind != TFCC_STEP_ALL_REDUCE) continue;
+    if (step->kind != STEP_ALL_REDUCE) continue;
     transfers += (size_t)step->floats / LONGEST_TRANSFER + 1;
     floats += (size_t)step->floats;
     if (step->floats <= SMALL) small_floats += (size_t)step->floats;

@@ -22,20 +22,20 @@ typedef struct {
   double low, high; // of the values, or of their logarithms
   bool is_logarithmic, is_whole;
   double from, to; // in the picture
-} Axis;
+} ChartAxis;
 
-static Axis empty_axis(double from, double to) {
-  return (Axis){.low = INFINITY, .high = -INFINITY, .from = from, .to = to};
+static ChartAxis empty_axis(double from, double to) {
+  return (ChartAxis){.low = INFINITY, .high = -INFINITY, .from = from, .to = to};
 }
 
-static void axis_include(Axis *axis, double value) {
+static void axis_include(ChartAxis *axis, double value) {
   if (!isfinite(value)) return;
   axis->low = fmin(axis->low, value);
   axis->high = fmax(axis->high, value);
 }
 
 // A loss that falls through several decades shows its end only on a logarithmic scale.
-static void axis_settle(Axis *axis, bool may_be_logarithmic) {
+static void axis_settle(ChartAxis *axis, bool may_be_logarithmic) {
   if (axis->low > axis->high) axis->low = axis->high = 0;
   axis->is_logarithmic = may_be_logarithmic && axis->low > 0 && axis->high > 100 * axis->low;
   if (axis->is_logarithmic) axis->low = log10(axis->low), axis->high = log10(axis->high);
@@ -45,13 +45,14 @@ static void axis_settle(Axis *axis, bool may_be_logarithmic) {
   axis->high += margin;
 }
 
-static double axis_place(const Axis *axis, double value) {
+static double axis_place(const ChartAxis *axis, double value) {
   if (axis->is_logarithmic) value = log10(value);
   return axis->from + (value - axis->low) / (axis->high - axis->low) * (axis->to - axis->from);
 }
 
 // Ticks stand at multiples of 1, 2 or 5 times a power of ten.
-static void draw_ticks(FILE *out, const Axis *axis, const Axis *across, bool is_vertical) {
+static void draw_ticks(FILE *out, const ChartAxis *axis, const ChartAxis *across,
+                       bool is_vertical) {
   double rough = (axis->high - axis->low) / 6;
   double power = pow(10, floor(log10(rough)));
   double step = power * (rough > 5 * power ? 10 : rough > 2 * power ? 5 : 2);
@@ -68,7 +69,7 @@ static void draw_ticks(FILE *out, const Axis *axis, const Axis *across, bool is_
   }
 }
 
-static void begin_chart(FILE *out, const Axis *x, const Axis *y, const char *x_label) {
+static void begin_chart(FILE *out, const ChartAxis *x, const ChartAxis *y, const char *x_label) {
   fprintf(out, "<svg viewBox='0 0 %d %.0f' role=img>", WIDTH, y->from + BOTTOM);
   draw_ticks(out, x, y, false);
   draw_ticks(out, y, x, true);
@@ -80,7 +81,7 @@ static int64_t sample(int64_t index, int64_t samples, int64_t count) {
   return samples == count ? index : index * (count - 1) / (samples - 1);
 }
 
-static void draw_curve(FILE *out, const Axis *x, const Axis *y, const Series *series,
+static void draw_curve(FILE *out, const ChartAxis *x, const ChartAxis *y, const Series *series,
                        int64_t epochs) {
   int64_t samples = epochs < MOST_POINTS ? epochs : MOST_POINTS;
   fprintf(out, "<g class=%s><polyline points='", series->held_out ? "validation" : "training");
@@ -101,8 +102,9 @@ static void draw_curve(FILE *out, const Axis *x, const Axis *y, const Series *se
 }
 
 void chart_curves(FILE *out, const Series *training, const Series *validation, int64_t epochs) {
-  Axis x = {.low = 1, .high = (double)epochs, .is_whole = true, .from = LEFT, .to = WIDTH - RIGHT};
-  Axis y = empty_axis(210, TOP);
+  ChartAxis x = {
+      .low = 1, .high = (double)epochs, .is_whole = true, .from = LEFT, .to = WIDTH - RIGHT};
+  ChartAxis y = empty_axis(210, TOP);
   for (int64_t epoch = 0; epoch < epochs; epoch++) {
     axis_include(&y, training->values[epoch]);
     if (validation) axis_include(&y, validation->values[epoch]);
@@ -118,13 +120,13 @@ void chart_curves(FILE *out, const Series *training, const Series *validation, i
 void chart_scatter(FILE *out, const Findings *findings) {
   int64_t count = findings->pair_count;
   int64_t samples = count < MOST_POINTS ? count : MOST_POINTS;
-  Axis x = empty_axis(LEFT, WIDTH - RIGHT);
+  ChartAxis x = empty_axis(LEFT, WIDTH - RIGHT);
   for (int64_t i = 0; i < count; i++) {
     axis_include(&x, findings->pairs[i].truth);
     axis_include(&x, findings->pairs[i].predicted);
   }
   axis_settle(&x, false);
-  Axis y = {.low = x.low, .high = x.high, .from = TOP + x.to - x.from, .to = TOP};
+  ChartAxis y = {.low = x.low, .high = x.high, .from = TOP + x.to - x.from, .to = TOP};
   begin_chart(out, &x, &y, "true");
   fprintf(out, "<text transform='translate(12 %.0f) rotate(-90)'>predicted</text>",
           (y.from + y.to) / 2);

@@ -9,7 +9,7 @@
 enum { MOST_ROWS = 10000, MOST_OUTPUT_BYTES = 4 << 20 };
 
 typedef struct {
-  TfccType type;
+  NumberType type;
   const void *values;
   int64_t count;
 } Values;
@@ -40,7 +40,7 @@ static bool is_one_hot(Values values, int64_t width) {
 // `width` is the length of the output's last axis.
 static void make_pairs(Findings *findings, Values targets, Values outputs, const TfccOutput *output,
                        int64_t width) {
-  bool has_scores = output->scores != TFCC_NO_SCORES;
+  bool has_scores = output->scores != SCORES_NONE;
   bool are_indices = targets.count != outputs.count;
   bool are_one_hot = has_scores && !are_indices && is_one_hot(targets, width);
   bool are_binary =

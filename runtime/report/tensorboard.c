@@ -130,9 +130,9 @@ static void write_graph(FILE *out, const TfccProgram *program) {
     const TfccTensor *input = &program->columns[i].tensor;
     put_text(heap_text_begin(&node), NODE_NAME, input->name);
     put_text(node.stream, NODE_OP, "Placeholder");
-    put_attribute(node.stream, "output",
-                  heap_format("%s%s", number_name(number_type_of(input->type)),
-                              tuple_text(input->rank, input->shape).text));
+    put_attribute(
+        node.stream, "output",
+        heap_format("%s%s", number_name(input->type), tuple_text(input->rank, input->shape).text));
     put_message(graph.stream, GRAPH_NODE, &node);
   }
   for (int i = 0; i < program->part_count; i++) {
@@ -201,7 +201,7 @@ static void write_epoch(FILE *out, const History *history, int64_t epoch, bool h
   }
   for (int i = 0; weights && i < weights->program->variable_count; i++) {
     const TfccVariable *variable = &weights->program->variables[i];
-    if (!is_weight(variable) || variable->tensor.type != TFCC_F32) continue;
+    if (!is_weight(variable) || variable->tensor.type != NUMBER_F32) continue;
     put_histogram(value_begin(&value, heap_format("%s/histogram", variable->tensor.name)),
                   weights->values[i], tensor_size(&variable->tensor));
     put_message(summary.stream, SUMMARY_VALUE, &value);
@@ -227,7 +227,7 @@ static bool open_events(EventFile *file, const char *folder, int64_t epochs,
                         const TfccProgram *graph, Error *error) {
   if (!folder_create(folder, error)) return false;
   file->path = find_event_file(folder);
-  Buffer old = {0};
+  HostBuffer old = {0};
   if (access(file->path, F_OK) == 0 && !file_map(file->path, &old, error)) return false;
   size_t kept = scan_records(buffer_bytes(&old), epochs, &file->epochs);
   if (file->epochs == 0) kept = 0;

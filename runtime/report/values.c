@@ -8,7 +8,7 @@ static void print_axes(FILE *out, const TfccTensor *tensor, int axis, const void
                        int64_t *next) {
   if (axis == tensor->rank) {
     double value = element_at(tensor->type, values, (*next)++);
-    fprintf(out, "%.10g", tensor->type == TFCC_F32 ? shortest_decimal((float)value) : value);
+    fprintf(out, "%.10g", tensor->type == NUMBER_F32 ? shortest_decimal((float)value) : value);
     return;
   }
   fputc('[', out);
@@ -23,7 +23,7 @@ static void print_axes(FILE *out, const TfccTensor *tensor, int axis, const void
 static json_t *axes_to_json(const TfccTensor *tensor, int axis, const void *values, int64_t *next) {
   if (axis == tensor->rank) {
     double value = element_at(tensor->type, values, (*next)++);
-    return tensor->type == TFCC_F32 ? json_float((float)value) : json_integer((json_int_t)value);
+    return tensor->type == NUMBER_F32 ? json_float((float)value) : json_integer((json_int_t)value);
   }
   json_t *array = json_array();
   for (int64_t i = 0; i < tensor->shape[axis]; i++)

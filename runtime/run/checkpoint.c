@@ -130,8 +130,7 @@ static const Array *find_tensor(const Safetensors *file, const char *prefix,
                                 const TfccTensor *tensor, Error *error) {
   char *name = heap_format("%s%s", prefix, tensor->name);
   const Array *array = safetensors_find(file, name);
-  bool fits = array && array->type == number_type_of(tensor->type) &&
-              array_size(array) == tensor_size(tensor);
+  bool fits = array && array->type == tensor->type && array_size(array) == tensor_size(tensor);
   if (!fits)
     error_set(error, "%s has no tensor %s of the shape %s", file->name, name,
               tuple_text(tensor->rank, tensor->shape).text);
@@ -157,13 +156,13 @@ static bool take_current(Safetensors *file, const TfccProgram *program, Snapshot
   current->program = program;
   atomic_init(&current->holders, 1);
   for (int i = 0; i < program->variable_count; i++) {
-    if (program->variables[i].role == TFCC_FAULT) continue;
+    if (program->variables[i].role == ROLE_FAULT) continue;
     const Array *array = find_tensor(file, "", &program->variables[i].tensor, error);
     if (!array) return false;
     current->values[i] = (void *)array->data;
   }
   current->storage = file->file;
-  file->file = (Buffer){0};
+  file->file = (HostBuffer){0};
   return true;
 }
 

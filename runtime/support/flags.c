@@ -47,13 +47,13 @@ static bool refuse_unknown(const FlagReader *reader, const char *word, Error *er
   return FAIL(error, "unknown flag %s; --help lists the flags", given);
 }
 
-static bool read_flag(FlagReader *reader, const char *word, Argument *argument, Error *error) {
+static bool read_flag(FlagReader *reader, const char *word, FlagArgument *argument, Error *error) {
   bool by_name = word[1] == '-';
   int index = by_name ? find_by_name(reader, word + 2) : find_by_letter(reader, word + 1);
   if (index < 0) return refuse_unknown(reader, word, error);
   const Flag *flag = &reader->flags[index];
   int length = by_name ? (int)strcspn(word, "=") : 2;
-  *argument = (Argument){.flag = index, .name = flag->name ? flag->name : ""};
+  *argument = (FlagArgument){.flag = index, .name = flag->name ? flag->name : ""};
   if (word[length]) argument->value = word + length + (word[length] == '=');
   if (!flag->value) return !argument->value || FAIL(error, "%.*s takes no value", length, word);
   // A following flag means that the value was forgotten, as when a shell variable is empty.
@@ -63,13 +63,14 @@ static bool read_flag(FlagReader *reader, const char *word, Argument *argument, 
   return FAIL(error, "%.*s needs a value: %.*s %s", length, word, length, word, flag->value);
 }
 
-bool flags_next(FlagReader *reader, Argument *argument, Error *error) {
+bool flags_next(FlagReader *reader, FlagArgument *argument, Error *error) {
   if (!reader->only_words && *reader->words && strcmp(*reader->words, "--") == 0) {
     reader->only_words = true;
     reader->words++;
   }
   const char *word = *reader->words;
-  *argument = (Argument){.flag = word ? ARGUMENT_WORD : ARGUMENT_END, .name = "", .value = word};
+  *argument =
+      (FlagArgument){.flag = word ? ARGUMENT_WORD : ARGUMENT_END, .name = "", .value = word};
   if (!word) return true;
   reader->words++;
   if (reader->only_words || word[0] != '-' || !word[1]) return true;
@@ -101,7 +102,7 @@ void flags_print_help(FILE *out, const Flag *flags, int count) {
   }
 }
 
-bool flag_integer(const Argument *argument, int64_t least, int64_t most, int64_t *value,
+bool flag_integer(const FlagArgument *argument, int64_t least, int64_t most, int64_t *value,
                   Error *error) {
   char *end = NULL;
   errno = 0;
@@ -113,14 +114,14 @@ bool flag_integer(const Argument *argument, int64_t least, int64_t most, int64_t
   return true;
 }
 
-bool flag_number(const Argument *argument, double *value, Error *error) {
+bool flag_number(const FlagArgument *argument, double *value, Error *error) {
   char *end = NULL;
   *value = strtod(argument->value, &end);
   if (end != argument->value && !*end && isfinite(*value)) return true;
   return FAIL(error, "--%s takes a number, not '%s'", argument->name, argument->value);
 }
 
-bool flag_choice(const Argument *argument, const char *choices, int *value, Error *error) {
+bool flag_choice(const FlagArgument *argument, const char *choices, int *value, Error *error) {
   *value = 0;
   for (const char *choice = choices; *choice; ++*value) {
     size_t length = strcspn(choice, "|");
@@ -131,7 +132,7 @@ bool flag_choice(const Argument *argument, const char *choices, int *value, Erro
   return FAIL(error, "--%s takes %s, not '%s'", argument->name, choices, argument->value);
 }
 
-bool flag_boolean(const Argument *argument, bool *value, Error *error) {
+bool flag_boolean(const FlagArgument *argument, bool *value, Error *error) {
   int choice = 0;
   if (!flag_choice(argument, "true|false", &choice, error)) return false;
   *value = choice == 0;
@@ -158,7 +159,7 @@ static double read_clock(const char *text) {
   return ((days * 24 + hours) * 60 + minutes) * 60 + seconds;
 }
 
-bool flag_duration(const Argument *argument, double *seconds, Error *error) {
+bool flag_duration(const FlagArgument *argument, double *seconds, Error *error) {
   if (!flag_number(argument, seconds, error)) *seconds = read_clock(argument->value);
   if (*seconds >= 0) return true;
   return FAIL(error, "--%s takes seconds or [D-]HH:MM:SS, not '%s'", argument->name,

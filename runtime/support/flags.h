@@ -29,17 +29,17 @@ typedef struct {
   int flag;          // its index in the table, ARGUMENT_WORD or ARGUMENT_END
   const char *name;  // the flag's, for messages
   const char *value; // the flag's value or the word; NULL for a flag that takes none
-} Argument;
+} FlagArgument;
 
 // An unknown flag is an error that suggests the nearest.
-bool flags_next(FlagReader *reader, Argument *argument, Error *error);
+bool flags_next(FlagReader *reader, FlagArgument *argument, Error *error);
 void flags_print_help(FILE *out, const Flag *flags, int count);
 
-bool flag_integer(const Argument *argument, int64_t least, int64_t most, int64_t *value,
+bool flag_integer(const FlagArgument *argument, int64_t least, int64_t most, int64_t *value,
                   Error *error);
-bool flag_number(const Argument *argument, double *value, Error *error); // always finite
-bool flag_boolean(const Argument *argument, bool *value, Error *error);
+bool flag_number(const FlagArgument *argument, double *value, Error *error); // always finite
+bool flag_boolean(const FlagArgument *argument, bool *value, Error *error);
 // `choices` is written "auto|cpu|gpu", and counts from 0.
-bool flag_choice(const Argument *argument, const char *choices, int *value, Error *error);
+bool flag_choice(const FlagArgument *argument, const char *choices, int *value, Error *error);
 // Seconds, or [D-]HH:MM:SS.
-bool flag_duration(const Argument *argument, double *seconds, Error *error);
+bool flag_duration(const FlagArgument *argument, double *seconds, Error *error);

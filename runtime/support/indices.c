@@ -27,10 +27,10 @@ bool find_stray_index(const TfccColumn *column, const void *values, int64_t rows
   return false;
 }
 
-TfccIndexRange index_range_of(const TfccColumn *column, int64_t cell) {
+TfccIndexRange index_range_of(const TfccColumn *column, int64_t element) {
   for (int i = 0; i < column->range_count; i++) {
     TfccIndexRange range = column->ranges[i];
-    if (cell >= range.first && cell < range.first + range.count) return range;
+    if (element >= range.first && element < range.first + range.count) return range;
   }
   return range_at(column, column->range_count);
 }

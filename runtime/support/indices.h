@@ -1,4 +1,4 @@
-// Checks the cells of a column that the model uses as indices.
+// Checks the elements of a column that the model uses as indices.
 #pragma once
 
 #include "runtime/program.h"
@@ -12,5 +12,5 @@ typedef struct {
 bool find_stray_index(const TfccColumn *column, const void *values, int64_t rows,
                       StrayIndex *stray);
 
-// The range of that cell in a row, or one with a count of 0 if it is no index.
-TfccIndexRange index_range_of(const TfccColumn *column, int64_t cell);
+// The range of that element in a row, or one with a count of 0 if it is no index.
+TfccIndexRange index_range_of(const TfccColumn *column, int64_t element);

@@ -10,20 +10,20 @@ static inline int64_t tensor_size(const TfccTensor *tensor) {
 }
 
 static inline int64_t tensor_bytes(const TfccTensor *tensor) {
-  return tensor_size(tensor) * (tensor->type == TFCC_U8 ? 1 : 4);
+  return tensor_size(tensor) * number_size(tensor->type);
 }
 
-static inline double element_at(TfccType type, const void *values, int64_t index) {
-  if (type == TFCC_F32) return ((const float *)values)[index];
-  return type == TFCC_I32 ? ((const int32_t *)values)[index] : ((const uint8_t *)values)[index];
+static inline double element_at(NumberType type, const void *values, int64_t index) {
+  if (type == NUMBER_F32) return ((const float *)values)[index];
+  return type == NUMBER_I32 ? ((const int32_t *)values)[index] : ((const uint8_t *)values)[index];
 }
 
 static inline float class_threshold(const TfccOutput *output) {
-  return output->scores == TFCC_LOGITS ? 0 : 0.5F;
+  return output->scores == SCORES_LOGITS ? 0 : 0.5F;
 }
 
 static inline bool is_weight(const TfccVariable *variable) {
-  return variable->role == TFCC_PARAMETER || variable->role == TFCC_STATE;
+  return variable->role == ROLE_PARAMETER || variable->role == ROLE_STATE;
 }
 
 // With room for the rounding of whoever scaled the data.

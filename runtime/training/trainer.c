@@ -13,10 +13,10 @@
 // What the loop keeps from epoch to epoch, and no checkpoint needs.
 typedef struct {
   Sweep sweep;
-  Buffer order;
+  HostBuffer order;
   double next_save;
   char label[64]; // "epoch 2/5"
-} Loop;
+} TrainingLoop;
 
 Measurer trainer_measurer(const Trainer *trainer) {
   return (Measurer){trainer->engine, trainer->console, trainer->stopper,
@@ -29,10 +29,10 @@ static int64_t batches_in(const Trainer *trainer, int64_t rows) {
 
 static void show_progress_to_kernels(const Trainer *trainer) {
   TfccSetting *settings = trainer->engine->settings;
-  settings[TFCC_STEP].i32 = (int32_t)trainer->progress.step;
-  settings[TFCC_EPOCH].i32 = (int32_t)(trainer->progress.epoch - trainer_is_done(trainer));
-  settings[TFCC_STEPS_PER_EPOCH].i32 = (int32_t)batches_in(trainer, trainer->rows.count);
-  settings[TFCC_RATE_SCALE].f32 = trainer->progress.rate_scale;
+  settings[SETTING_STEP].i32 = (int32_t)trainer->progress.step;
+  settings[SETTING_EPOCH].i32 = (int32_t)(trainer->progress.epoch - trainer_is_done(trainer));
+  settings[SETTING_STEPS_PER_EPOCH].i32 = (int32_t)batches_in(trainer, trainer->rows.count);
+  settings[SETTING_RATE_SCALE].f32 = trainer->progress.rate_scale;
 }
 
 bool trainer_initialize(Trainer *trainer, const Variables *weights, Error *error) {
@@ -106,7 +106,7 @@ static bool should_stop(const Trainer *trainer) {
   return stop_is_due(trainer->stopper, trainer->engine->ranks, 2 * trainer->engine->pass_seconds);
 }
 
-static bool train_pass(Trainer *trainer, Loop *loop, Error *error) {
+static bool train_pass(Trainer *trainer, TrainingLoop *loop, Error *error) {
   Engine *engine = trainer->engine;
   const Pass *pass = &loop->sweep.pass;
   if (!engine_advance(engine, &loop->sweep, trainer->rows.count, error) || !inputs_poll(error))
@@ -123,7 +123,7 @@ static bool train_pass(Trainer *trainer, Loop *loop, Error *error) {
 }
 
 // Trains on what is left of the epoch's rows, and leaves the report on all of them.
-static bool train_rows(Trainer *trainer, Loop *loop, Error *error) {
+static bool train_rows(Trainer *trainer, TrainingLoop *loop, Error *error) {
   const Progress *progress = &trainer->progress;
   if (progress->row >= trainer->rows.count) return engine_report(trainer->engine, error);
   if (progress->row == 0 && !engine_clear_totals(trainer->engine, error)) return false;
@@ -164,7 +164,7 @@ static float latest(const Trainer *trainer, const char *name) {
   return series ? series->values[trainer->history.epochs - 1] : NAN;
 }
 
-static void log_epoch(const Trainer *trainer, const Loop *loop, double seconds) {
+static void log_epoch(const Trainer *trainer, const TrainingLoop *loop, double seconds) {
   const History *history = &trainer->history;
   json_t *event = json_pack("{ss sI}", "event", "epoch", "epoch", (json_int_t)history->epochs);
   HeapText line;
@@ -208,7 +208,7 @@ static bool apply_watches(Trainer *trainer, Error *error) {
 }
 
 // `current` was copied before validation overwrote the totals, so it also serves a stop in there.
-static bool end_epoch(Trainer *trainer, Loop *loop, Variables *current, double start,
+static bool end_epoch(Trainer *trainer, TrainingLoop *loop, Variables *current, double start,
                       Error *error) {
   Progress *progress = &trainer->progress;
   history_resize(&trainer->history, progress->epoch + 1);
@@ -229,7 +229,7 @@ static bool end_epoch(Trainer *trainer, Loop *loop, Variables *current, double s
   return true;
 }
 
-static bool train_epoch(Trainer *trainer, Loop *loop, Error *error) {
+static bool train_epoch(Trainer *trainer, TrainingLoop *loop, Error *error) {
   double start = seconds_now();
   snprintf(loop->label, sizeof loop->label, "epoch %" PRId64 "/%" PRId64,
            trainer->progress.epoch + 1, trainer->training->epochs);
@@ -247,9 +247,9 @@ static bool train_epoch(Trainer *trainer, Loop *loop, Error *error) {
 
 bool trainer_run(Trainer *trainer, Error *error) {
   if (trainer->stopper->reason || should_stop(trainer)) return trainer_save(trainer, error);
-  Loop loop = {.sweep = sweep_from(trainer->engine, TFCC_TRAIN, &trainer->rows,
-                                   trainer->training->batch_size, 0),
-               .next_save = seconds_now() + trainer->checkpoint_seconds};
+  TrainingLoop loop = {.sweep = sweep_from(trainer->engine, TFCC_TRAIN, &trainer->rows,
+                                           trainer->training->batch_size, 0),
+                       .next_save = seconds_now() + trainer->checkpoint_seconds};
   if (trainer->training->shuffle &&
       !buffer_allocate(&loop.order, (size_t)trainer->rows.count * sizeof(int64_t),
                        "the order of the rows", error))

@@ -27,12 +27,12 @@ confine() {
   fi
 }
 
-allow ir 'ir/'
-allow codegen 'codegen/|ir/|runtime/(program|support/nvidia)\.h'
-allow compiler 'compiler/|codegen/|ir/|runtime/(program\.h|support/|formats/)'
+allow ir 'ir/|runtime/(program|numbers)\.h'
+allow codegen 'codegen/|ir/|runtime/(program|numbers|support/nvidia)\.h'
+allow compiler 'compiler/|codegen/|ir/|runtime/((program|numbers)\.h|support/|formats/)'
 allow runtime 'runtime/'
-allow runtime/formats 'runtime/(program\.h|support/|formats/)'
-allow runtime/support 'runtime/(program\.h|support/)'
+allow runtime/formats 'runtime/((program|numbers)\.h|support/|formats/)'
+allow runtime/support 'runtime/((program|numbers)\.h|support/)'
 confine 'llvm-c/'
 confine 'nvrtc\.h'
 confine 'cuda\.h'

@@ -213,7 +213,7 @@ void check_functions(Device *device, const char *label) {
                .rows = &(Rows){ROWS, (const void *[]){x, z}},
                .end = ROWS,
                .batch_size = ROWS,
-               .settings = (TfccSetting[TFCC_FIRST_OPTION]){{0}},
+               .settings = (TfccSetting[SETTING_FIRST_OPTION]){{0}},
                .outputs = outputs};
   Error error;
   cr_assert(device->run(device, &pass, &error), "%s", error.message);

@@ -1,7 +1,7 @@
 #include "tests/backend/harness.h"
 
+#include "ir/graph/verify.h"
 #include "ir/interpreter/interpreter.h"
-#include "ir/passes/verify.h"
 #include "tests/support/sandbox.h"
 
 #include <float.h>
@@ -31,17 +31,17 @@ struct Trials {
   Sample *sample;
   SampleData data;
   Rows rows;
-  TfccSetting settings[TFCC_FIRST_OPTION + 1];
+  TfccSetting settings[SETTING_FIRST_OPTION + 1];
   LIST(Trial) list;
   int reports;
 };
 
-static void *pack(Arena *arena, Type type, const double *cells, int64_t count) {
+static void *pack(Arena *arena, Type type, const double *elements, int64_t count) {
   void *packed = arena_allocate(arena, (size_t)count, (size_t)type_bytes(type));
   for (int64_t i = 0; i < count; i++) {
-    if (type == TYPE_F32) ((float *)packed)[i] = (float)cells[i];
-    if (type == TYPE_I32) ((int32_t *)packed)[i] = (int32_t)cells[i];
-    if (type == TYPE_U8) ((uint8_t *)packed)[i] = (uint8_t)cells[i];
+    if (type == TYPE_F32) ((float *)packed)[i] = (float)elements[i];
+    if (type == TYPE_I32) ((int32_t *)packed)[i] = (int32_t)elements[i];
+    if (type == TYPE_U8) ((uint8_t *)packed)[i] = (uint8_t)elements[i];
   }
   return packed;
 }
@@ -79,7 +79,8 @@ static void interpret_batch(const Trials *trials, const Trial *trial, int64_t fi
 
   NodeList roots = entry_roots(arena, entry);
   double **values = NEW_ARRAY(arena, double *, roots.count);
-  Bindings bindings = {rows, trains ? 0 : first, inputs, variables, settings, jitters ? JITTER : 0};
+  LeafValues bindings = {rows,      trains ? 0 : first, inputs,
+                         variables, settings,           jitters ? JITTER : 0};
   interpret(arena, module->graph, &bindings, roots.items, roots.count, values);
   for (int i = 0; i < roots.count; i++) {
     int output = i - entry->assignments.count;
@@ -139,8 +140,8 @@ Trials *trials_create(Sample *sample, int64_t most_rows) {
   trials->rows = (Rows){most_rows, columns};
   for (int i = 0; i < COUNT_OF(trials->settings); i++) {
     double value = trials->data.settings[i];
-    trials->settings[i] = i < TFCC_RATE_SCALE ? (TfccSetting){.i32 = (int32_t)value}
-                                              : (TfccSetting){.f32 = (float)value};
+    trials->settings[i] = i < SETTING_RATE_SCALE ? (TfccSetting){.i32 = (int32_t)value}
+                                                 : (TfccSetting){.f32 = (float)value};
   }
   int64_t prime = most_rows > 31 ? 23 : most_rows > 7 ? 7 : most_rows > 3 ? 3 : 2;
   const EntryKind kinds[] = {ENTRY_PREDICT, ENTRY_TRAIN, ENTRY_EVALUATE};
@@ -152,9 +153,9 @@ Trials *trials_create(Sample *sample, int64_t most_rows) {
   return trials;
 }
 
-static double cell_of(const Result *result, const void *cells, int64_t i) {
-  return result->type == TYPE_F32 ? (double)((const float *)cells)[i]
-                                  : (double)((const int32_t *)cells)[i];
+static double element_of(const Result *result, const void *elements, int64_t i) {
+  return result->type == TYPE_F32 ? (double)((const float *)elements)[i]
+                                  : (double)((const int32_t *)elements)[i];
 }
 
 // The tensor's largest value. Where terms cancel, rounding errors are as large as for the terms,
@@ -170,12 +171,12 @@ static double scale_of(const Result *result) {
   return fmax(largest, fmin(noise / JITTER, 1));
 }
 
-// The first cell that is too far from the interpreter's, or -1. Denormals may be flushed.
-static int64_t first_wrong_cell(const Result *result) {
+// The first element that is too far from the interpreter's, or -1. Denormals may be flushed.
+static int64_t first_wrong_element(const Result *result) {
   double largest = scale_of(result);
   for (int64_t i = 0; i < result->count; i++) {
     double expected = result->expected[0][i];
-    double actual = cell_of(result, result->actual, i);
+    double actual = element_of(result, result->actual, i);
     double rounded = result->type == TYPE_F32 ? (float)expected : expected;
     double allowed = result->tolerance.relative * fabs(expected) +
                      result->tolerance.of_largest * largest + FLT_MIN;
@@ -188,11 +189,11 @@ static int64_t first_wrong_cell(const Result *result) {
 static void judge(Trials *trials, const Trial *trial, const Result *result, Match match,
                   const char *label) {
   size_t bytes = (size_t)result->count * sizeof(int32_t);
-  int64_t cell = first_wrong_cell(result);
+  int64_t element = first_wrong_element(result);
   const char *fault = NULL;
-  if (cell >= 0) {
-    fault = formatted("cell %ld of %ld is %.9g, not %.9g", (long)cell, (long)result->count,
-                      cell_of(result, result->actual, cell), result->expected[0][cell]);
+  if (element >= 0) {
+    fault = formatted("cell %ld of %ld is %.9g, not %.9g", (long)element, (long)result->count,
+                      element_of(result, result->actual, element), result->expected[0][element]);
   } else if (match == MATCH_LAST_RUN_TOO && memcmp(result->actual, result->previous, bytes) != 0) {
     fault = "its bits have changed";
   }
@@ -209,8 +210,8 @@ static void run_trial(Trials *trials, const Trial *trial, Device *device) {
   Error error;
   for (int i = 0; i < module->variables.count; i++) {
     const Result *variable = &trial->variables[i];
-    void *cells = pack(arena, variable->type, trials->data.variables[i], variable->count);
-    cr_assert(device->write_variable(device, i, cells, &error), "%s", error.message);
+    void *elements = pack(arena, variable->type, trials->data.variables[i], variable->count);
+    cr_assert(device->write_variable(device, i, elements, &error), "%s", error.message);
   }
   void **outputs = NEW_ARRAY(arena, void *, output_count);
   for (int i = 0; i < output_count; i++) {

@@ -151,7 +151,7 @@ static void add_values(Sample *s) {
   const Entry *start = &module->entries.items[ENTRY_INITIALIZE];
   NodeList roots = entry_roots(s->arena, start);
   double **values = NEW_ARRAY(s->arena, double *, roots.count);
-  interpret(s->arena, s->graph, &(Bindings){.settings = sample_data(s, 0).settings}, roots.items,
+  interpret(s->arena, s->graph, &(LeafValues){.settings = sample_data(s, 0).settings}, roots.items,
             roots.count, values);
   for (int i = 0; i < start->assignments.count; i++)
     s->variables.items[start->assignments.items[i].variable].given = values[i];

@@ -1,6 +1,6 @@
 #include "tests/compiler/cases.h"
 
-#include "ir/passes/verify.h"
+#include "ir/graph/verify.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -10,13 +10,13 @@
 
 enum { ROWS = 7 };
 static const double tolerance = 2e-4; // of the norm
-static const double rounding = 2e-6;  // what Keras's floats may have lost in each cell
+static const double rounding = 2e-6;  // what Keras's floats may have lost in each element
 
 // From 0 to 1, and exact in a float.
-static double noise(const char *name, int64_t cell) {
+static double noise(const char *name, int64_t element) {
   uint32_t key = 0;
   for (; *name; name++) key = random_mix(key + (unsigned char)*name);
-  return (random_mix(key + (uint32_t)cell) >> 16) / 65536.0;
+  return (random_mix(key + (uint32_t)element) >> 16) / 65536.0;
 }
 
 static void read_numbers(const Case *loaded, const char *text, double *numbers, int count) {
@@ -33,8 +33,8 @@ static const char *recorded(const Case *loaded, const char *what, const char *na
   return next_expectation(loaded, &cursor, arena_format(loaded->arena, "# %s %s: ", what, name));
 }
 
-static void divide_by_sums(double *cells, int64_t count, int64_t width) {
-  for (double *row = cells; row < cells + count; row += width) {
+static void divide_by_sums(double *elements, int64_t count, int64_t width) {
+  for (double *row = elements; row < elements + count; row += width) {
     double sum = 0;
     for (int64_t i = 0; i < width; i++) sum += row[i];
     for (int64_t i = 0; i < width; i++) row[i] /= sum;
@@ -53,9 +53,9 @@ static void fill_columns(const Case *loaded, Machine *machine) {
     if (given) read_numbers(loaded, given, range, 3);
     const Shape *shape = column->node->shape;
     int64_t count = ROWS * shape_size(shape);
-    for (int64_t cell = 0; cell < count; cell++) {
-      double value = range[0] + (range[1] - range[0]) * noise(column->name, cell);
-      machine->columns[i][cell] = range[2] == WHOLE ? floor(value) : value;
+    for (int64_t element = 0; element < count; element++) {
+      double value = range[0] + (range[1] - range[0]) * noise(column->name, element);
+      machine->columns[i][element] = range[2] == WHOLE ? floor(value) : value;
     }
     if (range[2] == SHARES)
       divide_by_sums(machine->columns[i], count, shape->extents[shape->rank - 1]);
@@ -66,12 +66,12 @@ static bool is_weight(const Variable *variable) {
   return variable->role == ROLE_PARAMETER || variable->role == ROLE_STATE;
 }
 
-static double first_weight(const char *name, int64_t cell) {
-  return noise(name, cell) - 0.5 + (strstr(name, "variance") || strstr(name, "gain"));
+static double first_weight(const char *name, int64_t element) {
+  return noise(name, element) - 0.5 + (strstr(name, "variance") || strstr(name, "gain"));
 }
 
 static void expect_tensor(const Case *loaded, const char *what, const char *name,
-                          const Shape *shape, const double *cells, int64_t count) {
+                          const Shape *shape, const double *elements, int64_t count) {
   const char *line = recorded(loaded, what, name);
   const char *lengths = shape_text(loaded->arena, shape);
   bool fits = line && strncmp(line, lengths, strlen(lengths)) == 0;
@@ -81,10 +81,10 @@ static void expect_tensor(const Case *loaded, const char *what, const char *name
   double wanted[3];
   read_numbers(loaded, line + strlen(lengths), wanted, 3);
   double found[3] = {0};
-  for (int64_t cell = 0; cell < count; cell++) {
-    found[0] += cells[cell] * cells[cell];
-    found[1] += cells[cell] * (2 * noise("first", cell) - 1);
-    found[2] += cells[cell] * (2 * noise("second", cell) - 1);
+  for (int64_t element = 0; element < count; element++) {
+    found[0] += elements[element] * elements[element];
+    found[1] += elements[element] * (2 * noise("first", element) - 1);
+    found[2] += elements[element] * (2 * noise("second", element) - 1);
   }
   found[0] = sqrt(found[0]);
   double allowed = tolerance * wanted[0] + rounding * sqrt((double)count);
@@ -126,8 +126,8 @@ static void expect_changes(const Case *loaded, const Machine *machine) {
     if (!is_weight(variable)) continue;
     int64_t size = shape_size(variable->node->shape);
     double *changes = NEW_ARRAY(loaded->arena, double, size);
-    for (int64_t cell = 0; cell < size; cell++)
-      changes[cell] = machine->variables[i][cell] - first_weight(variable->name, cell);
+    for (int64_t element = 0; element < size; element++)
+      changes[element] = machine->variables[i][element] - first_weight(variable->name, element);
     expect_tensor(loaded, "change", variable->name, variable->node->shape, changes, size);
     weights++;
   }
@@ -143,8 +143,9 @@ static void check_against_keras(const Case *loaded) {
   fill_columns(loaded, &machine);
   for (int i = 0; i < module->variables.count; i++) {
     const Variable *variable = &module->variables.items[i];
-    for (int64_t cell = 0; is_weight(variable) && cell < shape_size(variable->node->shape); cell++)
-      machine.variables[i][cell] = first_weight(variable->name, cell);
+    for (int64_t element = 0; is_weight(variable) && element < shape_size(variable->node->shape);
+         element++)
+      machine.variables[i][element] = first_weight(variable->name, element);
   }
   machine_prepare(&machine);
 

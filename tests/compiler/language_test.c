@@ -56,15 +56,15 @@ static void check_refusal(const Case *loaded, const char *message, const char *p
 
 // ---- Results ----
 
-static void add_cells(Text *text, const Shape *shape, int axis, const double **cells) {
+static void add_elements(Text *text, const Shape *shape, int axis, const double **elements) {
   if (axis == shape->rank) {
-    double cell = *(*cells)++;
-    text_add(text, "%.5g", isnan(cell) ? fabs(cell) : fabs(cell) < 1e-12 ? 0 : cell);
+    double element = *(*elements)++;
+    text_add(text, "%.5g", isnan(element) ? fabs(element) : fabs(element) < 1e-12 ? 0 : element);
     return;
   }
   for (int64_t i = 0; i < shape->extents[axis]; i++) {
     text_add(text, "%s", i ? ", " : "[");
-    add_cells(text, shape, axis + 1, cells);
+    add_elements(text, shape, axis + 1, elements);
   }
   text_add(text, "]");
 }
@@ -75,11 +75,11 @@ static const char *outputs_text(Machine *machine, int kind, bool with_names) {
   Text text = {.arena = machine->arena};
   for (int i = 0; i < entry->outputs.count; i++) {
     const Output *output = &entry->outputs.items[i];
-    const double *cells = values[i];
+    const double *elements = values[i];
     text_add(&text, "%s%s%s", i ? "; " : "", with_names ? output->name : "", with_names ? " " : "");
     for (int64_t row = 0; row < (output->value->batched ? machine->rows : 1); row++) {
       text_add(&text, "%s", row ? " " : "");
-      add_cells(&text, output->value->shape, 0, &cells);
+      add_elements(&text, output->value->shape, 0, &elements);
     }
   }
   return text_string(&text);
@@ -95,9 +95,9 @@ static Machine machine_with_rows(const Case *loaded, int64_t *given) {
     char *numbers = formatted("%s", next_expectation(loaded, &cursor, "# row: "));
     for (int i = 0; i < module->columns.count; i++) {
       int64_t size = shape_size(module->columns.items[i].node->shape);
-      for (int64_t cell = 0; cell < size; cell++) {
+      for (int64_t element = 0; element < size; element++) {
         cr_assert(*numbers, "%s: a row is too short", loaded->name);
-        machine.columns[i][row * size + cell] = strtod(numbers, &numbers);
+        machine.columns[i][row * size + element] = strtod(numbers, &numbers);
       }
     }
     cr_assert(!*numbers, "%s: a row is too long", loaded->name);
@@ -119,9 +119,9 @@ static void check_variables(const Case *loaded, const Machine *machine) {
     text_add(&found, "%.*s", (int)strcspn(wanted, " "), wanted);
     int index = machine_variable(machine, text_string(&found));
     cr_assert_geq(index, 0, "%s: there is no %s", loaded->name, text_string(&found));
-    const double *cells = machine->variables[index];
+    const double *elements = machine->variables[index];
     text_add(&found, " ");
-    add_cells(&found, module->variables.items[index].node->shape, 0, &cells);
+    add_elements(&found, module->variables.items[index].node->shape, 0, &elements);
     cr_expect_str_eq(text_string(&found), wanted, "%s: %s", loaded->name, text_string(&found));
   }
 }

@@ -10,10 +10,10 @@ static double **run_on_rows(Machine *machine, int kind, int64_t first, int64_t r
   for (int i = 0; i < module->columns.count; i++)
     inputs[i] = machine->columns[i] + first * shape_size(module->columns.items[i].node->shape);
   machine->settings[SETTING_BATCH_ROWS] = (double)rows;
-  Bindings bindings = {.rows = rows,
-                       .inputs = inputs,
-                       .variables = (const double *const *)machine->variables,
-                       .settings = machine->settings};
+  LeafValues bindings = {.rows = rows,
+                         .inputs = inputs,
+                         .variables = (const double *const *)machine->variables,
+                         .settings = machine->settings};
 
   const Entry *entry = &module->entries.items[kind];
   NodeList roots = entry_roots(machine->arena, entry);

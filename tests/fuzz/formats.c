@@ -19,8 +19,8 @@ const char *fuzz_file(Bytes bytes) {
   return "input";
 }
 
-static Buffer copy_of(Bytes bytes) {
-  Buffer copy = {0};
+static HostBuffer copy_of(Bytes bytes) {
+  HostBuffer copy = {0};
   if (!buffer_allocate(&copy, bytes.size, "the input", &error)) abort();
   memcpy(copy.data, bytes.data, bytes.size);
   return copy;
@@ -28,7 +28,8 @@ static Buffer copy_of(Bytes bytes) {
 
 static bool read_values(const Array *array) {
   void *values = heap_zeroed((size_t)array_size(array) + 1, sizeof(float));
-  for (TfccType type = TFCC_F32; type <= TFCC_U8; type++) array_convert(array, type, values);
+  static const NumberType TYPES[] = {NUMBER_F32, NUMBER_I32, NUMBER_U8};
+  for (int i = 0; i < 3; i++) array_convert(array, TYPES[i], values);
   free(values);
   return true;
 }
@@ -50,7 +51,7 @@ bool fuzz_pickle(Bytes file) {
   for (int i = 0; taken && i < COUNT(keys); i++) {
     const PickleValue *value = pickle_entry(pickle.root, keys[i]);
     Array array;
-    Buffer storage = {0};
+    HostBuffer storage = {0};
     taken = value && pickle_array("input", value, &array, &storage, &error) && read_values(&array);
     buffer_free(&storage);
   }
@@ -69,10 +70,10 @@ bool fuzz_safetensors(Bytes file) {
 // ---- Data sets ----
 
 static const TfccColumn CLASSES[] = {
-    {.tensor = {"x", TFCC_F32, 1, {2}}},
-    {{"y", TFCC_I32, 0, {0}}, .is_target = true, .index_limit = 3}};
-static const TfccColumn NUMBERS[] = {{.tensor = {"x", TFCC_U8, 0, {0}}},
-                                     {{"y", TFCC_F32, 1, {2}}, .is_target = true}};
+    {.tensor = {"x", NUMBER_F32, 1, {2}}},
+    {{"y", NUMBER_I32, 0, {0}}, .is_target = true, .index_limit = 3}};
+static const TfccColumn NUMBERS[] = {{.tensor = {"x", NUMBER_U8, 0, {0}}},
+                                     {{"y", NUMBER_F32, 1, {2}}, .is_target = true}};
 
 // Loads it to train on, and then as a later file that must agree with that one.
 static bool load_dataset(const char *path, DatasetOptions options) {
@@ -101,7 +102,7 @@ bool fuzz_csv(Bytes file) {
   return taken;
 }
 
-static bool read_archive(Buffer file) {
+static bool read_archive(HostBuffer file) {
   load_dataset(fuzz_file(buffer_bytes(&file)), (DatasetOptions){CLASSES, .column_count = 2});
   Archive archive;
   bool taken = archive_open(&archive, "input", &file, &error);
@@ -121,7 +122,7 @@ bool fuzz_zip(Bytes file) {
 // Checksums are put right first, or no change would get past them.
 bool fuzz_tar(Bytes file) {
   enum { BLOCK = 512, CHECKSUM = 148, MAGIC = 257 };
-  Buffer copy = copy_of(file);
+  HostBuffer copy = copy_of(file);
   for (size_t at = 0; at + BLOCK <= copy.size; at += BLOCK) {
     unsigned char *header = copy.data + at;
     if (header[MAGIC] != 'u') continue;
@@ -135,7 +136,7 @@ bool fuzz_tar(Bytes file) {
 
 // ---- Checkpoints ----
 
-static void mend_checksum(const Buffer *file) {
+static void mend_checksum(const HostBuffer *file) {
   Safetensors parsed = {0};
   if (safetensors_parse(&parsed, "input", buffer_bytes(file), &error)) {
     const char *state = safetensors_metadata(&parsed, "tfcc.state");
@@ -149,15 +150,15 @@ static void mend_checksum(const Buffer *file) {
 }
 
 bool fuzz_checkpoint(Bytes file) {
-  static const TfccVariable VARIABLES[] = {{{"w", TFCC_F32, 1, {2}}, TFCC_PARAMETER},
-                                           {{"m", TFCC_F32, 1, {2}}, TFCC_OPTIMIZER}};
+  static const TfccVariable VARIABLES[] = {{{"w", NUMBER_F32, 1, {2}}, ROLE_PARAMETER},
+                                           {{"m", NUMBER_F32, 1, {2}}, ROLE_OPTIMIZER}};
   static const TfccOutput LOSS = {.tensor.name = "loss"};
   static const TfccEntry ENTRIES[] = {[TFCC_REPORT] = {&LOSS, 1}};
   static const TfccProgram PROGRAM = {.variables = VARIABLES,
                                       .variable_count = COUNT(VARIABLES),
                                       .entries = ENTRIES,
                                       .entry_count = COUNT(ENTRIES)};
-  Buffer copy = copy_of(file);
+  HostBuffer copy = copy_of(file);
   mend_checksum(&copy);
   Checkpoint checkpoint;
   Snapshot snapshot = {0};

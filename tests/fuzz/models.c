@@ -2,7 +2,7 @@
 #include "compiler/import/onnx/onnx.h"
 #include "compiler/model.h"
 #include "compiler/syntax/parser.h"
-#include "ir/passes/verify.h"
+#include "ir/graph/verify.h"
 #include "ir/support/invariant.h"
 #include "tests/fuzz/targets.h"
 

@@ -38,7 +38,7 @@ Test(residents, a_mapped_file_is_read_ahead) {
       gpu_device_open(gpu_program(sample, "sum", (CodegenOptions){0}), &(GpuOptions){0}, &error);
   cr_assert_not_null(device, "%s", error.message);
   const void *column = map_cold_file();
-  TfccSetting settings[TFCC_FIRST_OPTION + 1] = {0};
+  TfccSetting settings[SETTING_FIRST_OPTION + 1] = {0};
   Pass pass = {.entry = TFCC_PREDICT,
                .rows = &(Rows){ROWS, &column},
                .rows_last = true,

@@ -28,15 +28,15 @@ static inline const Node *known(const Shape *shape, const double *values) {
   return node;
 }
 
-static inline void assert_cells(int line, const Node *node, const double *expected, int count) {
+static inline void assert_elements(int line, const Node *node, const double *expected, int count) {
   cr_assert_eq(shape_size(node->shape), count, "line %d", line);
-  double *cells = NULL;
-  interpret(s->arena, s->graph, &(Bindings){.variables = known_values}, &node, 1, &cells);
+  double *elements = NULL;
+  interpret(s->arena, s->graph, &(LeafValues){.variables = known_values}, &node, 1, &elements);
   for (int i = 0; i < count; i++) {
-    cr_assert(cells[i] == expected[i] || (isnan(cells[i]) && isnan(expected[i])),
-              "line %d: cell %d is %g, not %g", line, i, cells[i], expected[i]);
+    cr_assert(elements[i] == expected[i] || (isnan(elements[i]) && isnan(expected[i])),
+              "line %d: cell %d is %g, not %g", line, i, elements[i], expected[i]);
   }
 }
 
-#define ASSERT_CELLS(node, ...)                                                                    \
-  assert_cells(__LINE__, node, (double[]){__VA_ARGS__}, COUNT_OF(((double[]){__VA_ARGS__})))
+#define ASSERT_ELEMENTS(node, ...)                                                                 \
+  assert_elements(__LINE__, node, (double[]){__VA_ARGS__}, COUNT_OF(((double[]){__VA_ARGS__})))

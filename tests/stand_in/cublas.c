@@ -59,7 +59,7 @@ cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t mode) {
   return 0;
 }
 
-static float *cell(const Matrix *matrix, long long index, long long row, long long column) {
+static float *element(const Matrix *matrix, long long index, long long row, long long column) {
   return (float *)matrix->start + index * matrix->stride +
          (matrix->transposed ? row * matrix->pitch + column : column * matrix->pitch + row);
 }
@@ -83,8 +83,8 @@ static bool multiply(void *data) {
       for (int row = 0; row < product->c.rows; row++) {
         double sum = 0;
         for (int k = 0; k < product->k; k++)
-          sum += (double)*cell(&product->a, i, row, k) * *cell(&product->b, i, k, column);
-        *cell(&product->c, i, row, column) = (float)sum;
+          sum += (double)*element(&product->a, i, row, k) * *element(&product->b, i, k, column);
+        *element(&product->c, i, row, column) = (float)sum;
       }
     }
   }

@@ -13,7 +13,7 @@ typedef struct {
   LLVMValueRef value;
   int stamp;
   bool changes; // it depends on a register or on memory that the routine writes
-} Known;
+} CachedValue;
 
 typedef struct {
   const Processor *processor;
@@ -27,33 +27,33 @@ typedef struct {
   Table known;  // by expression id
   Table leaves; // by id: a variable's value, or a register's place on the stack
   int block_stamp, statement_stamp;
-} Emitter;
+} LlvmEmitter;
 
 // statements.c
 LLVMValueRef emit_function(const Processor *processor, LLVMModuleRef module, const char *name,
                            const Routine *routine);
 void add_attribute(LLVMValueRef function, const char *name, const char *value); // or NULL
 // An empty function for the emitter's processor.
-LLVMValueRef add_function(const Emitter *emitter, const char *name, LLVMTypeRef type);
-LLVMValueRef register_place(Emitter *emitter, const Expr *expr);
+LLVMValueRef add_function(const LlvmEmitter *emitter, const char *name, LLVMTypeRef type);
+LLVMValueRef register_place(LlvmEmitter *emitter, const Expr *expr);
 
 // values.c
-LLVMValueRef emit_value(Emitter *emitter, const Expr *expr);
+LLVMValueRef emit_value(LlvmEmitter *emitter, const Expr *expr);
 // The value as a vector if `wide`, whether or not it has lanes.
-LLVMValueRef emit_as(Emitter *emitter, const Expr *expr, bool wide);
-LLVMTypeRef type_of(const Emitter *emitter, const Expr *expr);
-LLVMValueRef whole_number(const Emitter *emitter, unsigned bits, int64_t number);
+LLVMValueRef emit_as(LlvmEmitter *emitter, const Expr *expr, bool wide);
+LLVMTypeRef type_of(const LlvmEmitter *emitter, const Expr *expr);
+LLVMValueRef whole_number(const LlvmEmitter *emitter, unsigned bits, int64_t number);
 // A constant vector whose lane i holds i xor `flipped`.
-LLVMValueRef lane_numbers(const Emitter *emitter, int lanes, int flipped);
-LLVMValueRef call_intrinsic(Emitter *emitter, const char *name, LLVMTypeRef *overloads,
+LLVMValueRef lane_numbers(const LlvmEmitter *emitter, int lanes, int flipped);
+LLVMValueRef call_intrinsic(LlvmEmitter *emitter, const char *name, LLVMTypeRef *overloads,
                             int overload_count, LLVMValueRef *arguments, int argument_count);
 
 // fallback.c
-LLVMValueRef emit_fallback(Emitter *emitter, const Expr *fallback);
+LLVMValueRef emit_fallback(LlvmEmitter *emitter, const Expr *fallback);
 
 // memory.c
-LLVMValueRef emit_load(Emitter *emitter, const Expr *load);
-void emit_store(Emitter *emitter, const Expr *place, LLVMValueRef value);
-void emit_prefetch(Emitter *emitter, const Expr *load);
+LLVMValueRef emit_load(LlvmEmitter *emitter, const Expr *load);
+void emit_store(LlvmEmitter *emitter, const Expr *place, LLVMValueRef value);
+void emit_prefetch(LlvmEmitter *emitter, const Expr *load);
 // A member of a structure that nothing changes while the routine runs.
-LLVMValueRef load_member(Emitter *emitter, LLVMValueRef base, size_t offset, LLVMTypeRef type);
+LLVMValueRef load_member(LlvmEmitter *emitter, LLVMValueRef base, size_t offset, LLVMTypeRef type);

@@ -2,7 +2,7 @@
 #include "codegen/cpu/llvm/emitter.h"
 
 // It works in double, so that every C library's result rounds to the same float.
-static LLVMValueRef call_in_double(Emitter *emitter, ExprOp op, LLVMValueRef function) {
+static LLVMValueRef call_in_double(LlvmEmitter *emitter, ExprOp op, LLVMValueRef function) {
   LLVMBuilderRef builder = emitter->builder;
   LLVMTypeRef type = LLVMTypeOf(LLVMGetFirstParam(function));
   LLVMTypeRef wide = LLVMDoubleTypeInContext(emitter->context);
@@ -18,7 +18,7 @@ static LLVMValueRef call_in_double(Emitter *emitter, ExprOp op, LLVMValueRef fun
 }
 
 // A vector takes a call for each lane, so those stand once in a module, in a function of their own.
-static LLVMValueRef wrapper_for(Emitter *emitter, const Expr *call, LLVMTypeRef type) {
+static LLVMValueRef wrapper_for(LlvmEmitter *emitter, const Expr *call, LLVMTypeRef type) {
   const char *name = arena_format(emitter->pool->arena, "%s_of_%s", expr_op_name(call->op),
                                   call->lanes ? "lanes" : "one");
   LLVMValueRef function = LLVMGetNamedFunction(emitter->module, name);
@@ -36,7 +36,7 @@ static LLVMValueRef wrapper_for(Emitter *emitter, const Expr *call, LLVMTypeRef 
   return function;
 }
 
-static LLVMValueRef in_any_lane(Emitter *emitter, const Expr *condition) {
+static LLVMValueRef in_any_lane(LlvmEmitter *emitter, const Expr *condition) {
   Pool *pool = emitter->pool;
   if (!condition->lanes) return emit_value(emitter, condition);
   const Expr *is_used = expr_binary(pool, EXPR_LESS, expr_lane(pool, emitter->routine->lanes),
@@ -47,7 +47,7 @@ static LLVMValueRef in_any_lane(Emitter *emitter, const Expr *condition) {
 }
 
 // All values are emitted before the branch, so that later code may use them again.
-LLVMValueRef emit_fallback(Emitter *emitter, const Expr *fallback) {
+LLVMValueRef emit_fallback(LlvmEmitter *emitter, const Expr *fallback) {
   LLVMBuilderRef builder = emitter->builder;
   const Expr *call = fallback->operands[1];
   LLVMValueRef is_hard = emit_value(emitter, fallback->operands[0]);

@@ -1,5 +1,5 @@
-// Loads and stores. A load of neighbouring cells always takes a whole vector, which the slack after
-// every space allows. A store touches only the lanes that hold a value.
+// Loads and stores. A load of neighbouring elements always takes a whole vector, which the slack
+// after every space allows. A store touches only the lanes that hold a value.
 #include "codegen/cpu/llvm/emitter.h"
 #include "codegen/kernel/index.h"
 #include "codegen/kernel/substitute.h"
@@ -7,16 +7,16 @@
 
 enum { ZERO_BYTES = 64 };
 
-static LLVMTypeRef cell_type(const Emitter *emitter, const Array *array) {
+static LLVMTypeRef element_type(const LlvmEmitter *emitter, const Storage *array) {
   if (array->type == TYPE_F32) return LLVMFloatTypeInContext(emitter->context);
   return LLVMIntTypeInContext(emitter->context, 8 * (unsigned)type_bytes(array->type));
 }
 
-static LLVMTypeRef vector_of_cells(const Emitter *emitter, const Array *array) {
-  return LLVMVectorType(cell_type(emitter, array), (unsigned)emitter->routine->lanes);
+static LLVMTypeRef vector_of_elements(const LlvmEmitter *emitter, const Storage *array) {
+  return LLVMVectorType(element_type(emitter, array), (unsigned)emitter->routine->lanes);
 }
 
-static LLVMValueRef mark_invariant(const Emitter *emitter, LLVMValueRef load) {
+static LLVMValueRef mark_invariant(const LlvmEmitter *emitter, LLVMValueRef load) {
   static const char kind[] = "invariant.load";
   LLVMContextRef context = emitter->context;
   LLVMSetMetadata(load, LLVMGetMDKindIDInContext(context, kind, sizeof kind - 1),
@@ -24,7 +24,7 @@ static LLVMValueRef mark_invariant(const Emitter *emitter, LLVMValueRef load) {
   return load;
 }
 
-LLVMValueRef load_member(Emitter *emitter, LLVMValueRef base, size_t offset, LLVMTypeRef type) {
+LLVMValueRef load_member(LlvmEmitter *emitter, LLVMValueRef base, size_t offset, LLVMTypeRef type) {
   LLVMValueRef bytes = whole_number(emitter, 64, (int64_t)offset);
   LLVMValueRef address =
       LLVMBuildGEP2(emitter->builder, LLVMInt8TypeInContext(emitter->context), base, &bytes, 1, "");
@@ -32,7 +32,7 @@ LLVMValueRef load_member(Emitter *emitter, LLVMValueRef base, size_t offset, LLV
 }
 
 // The constant is added last, so that the accesses of a tile share one register.
-static LLVMValueRef address_of(Emitter *emitter, const Array *array, const Expr *position) {
+static LLVMValueRef address_of(LlvmEmitter *emitter, const Storage *array, const Expr *position) {
   LLVMValueRef address =
       (array->kind == ARRAY_ARGUMENT ? emitter->arguments : emitter->arrays)[array->index];
   int64_t constant = position->op == EXPR_SUM ? position->constant : 0;
@@ -41,7 +41,7 @@ static LLVMValueRef address_of(Emitter *emitter, const Array *array, const Expr 
   for (int i = 0; i < 2; i++)
     if (!LLVMIsNull(steps[i]))
       address =
-          LLVMBuildGEP2(emitter->builder, cell_type(emitter, array), address, &steps[i], 1, "");
+          LLVMBuildGEP2(emitter->builder, element_type(emitter, array), address, &steps[i], 1, "");
   return address;
 }
 
@@ -60,7 +60,7 @@ static const Expr *contiguous_start(Pool *pool, const Expr *position) {
   return start->lanes ? NULL : start;
 }
 
-static LLVMValueRef zeros(const Emitter *emitter) {
+static LLVMValueRef zeros(const LlvmEmitter *emitter) {
   LLVMValueRef global = LLVMGetNamedGlobal(emitter->module, "zeros");
   if (global) return global;
   LLVMTypeRef type = LLVMArrayType(LLVMInt8TypeInContext(emitter->context), ZERO_BYTES);
@@ -73,14 +73,14 @@ static LLVMValueRef zeros(const Emitter *emitter) {
 }
 
 // Where the guard fails, it reads zeros from elsewhere.
-static LLVMValueRef guarded_address(Emitter *emitter, const Array *array, const Expr *start,
+static LLVMValueRef guarded_address(LlvmEmitter *emitter, const Storage *array, const Expr *start,
                                     const Expr *guard) {
   LLVMValueRef address = address_of(emitter, array, start);
   if (expr_is(guard, true)) return address;
   return LLVMBuildSelect(emitter->builder, emit_value(emitter, guard), address, zeros(emitter), "");
 }
 
-static LLVMValueRef load_whole(Emitter *emitter, const Array *array, const Expr *start,
+static LLVMValueRef load_whole(LlvmEmitter *emitter, const Storage *array, const Expr *start,
                                const Expr *guard, LLVMTypeRef type) {
   LLVMValueRef address = guarded_address(emitter, array, start, guard);
   LLVMValueRef value = LLVMBuildLoad2(emitter->builder, type, address, "");
@@ -98,58 +98,59 @@ static const Expr *part_of_guard(Pool *pool, const Expr *guard, bool by_lane) {
 
 // The mask holds only what differs by lane, so it is mostly a constant. LLVM 19 would otherwise
 // read a half whose mask it finds to be empty only after splitting the vector.
-static LLVMValueRef load_masked(Emitter *emitter, const Expr *load, const Expr *start) {
+static LLVMValueRef load_masked(LlvmEmitter *emitter, const Expr *load, const Expr *start) {
   Pool *pool = emitter->pool;
   const Expr *is_used = expr_binary(pool, EXPR_LESS, expr_lane(pool, emitter->routine->lanes),
                                     expr_index(pool, load->lanes));
   const Expr *guard = expr_binary(pool, EXPR_AND, load->operands[1], is_used);
   LLVMValueRef address =
       guarded_address(emitter, load->array, start, part_of_guard(pool, guard, false));
-  LLVMTypeRef types[] = {vector_of_cells(emitter, load->array), LLVMTypeOf(address)};
+  LLVMTypeRef types[] = {vector_of_elements(emitter, load->array), LLVMTypeOf(address)};
   LLVMValueRef mask = emit_value(emitter, part_of_guard(pool, guard, true));
   LLVMValueRef arguments[] = {address, whole_number(emitter, 32, 4), mask, LLVMConstNull(types[0])};
   return call_intrinsic(emitter, "llvm.masked.load", types, 2, arguments, 4);
 }
 
-static LLVMValueRef load_lane_by_lane(Emitter *emitter, const Expr *load) {
+static LLVMValueRef load_lane_by_lane(LlvmEmitter *emitter, const Expr *load) {
   LLVMValueRef vector = LLVMConstNull(type_of(emitter, load));
   for (int lane = 0; lane < load->lanes; lane++) {
-    const Expr *cell = in_lane(emitter->pool, load, lane, emitter->routine->lanes);
-    vector = LLVMBuildInsertElement(emitter->builder, vector, emit_value(emitter, cell),
+    const Expr *element = in_lane(emitter->pool, load, lane, emitter->routine->lanes);
+    vector = LLVMBuildInsertElement(emitter->builder, vector, emit_value(emitter, element),
                                     whole_number(emitter, 32, lane), "");
   }
   return vector;
 }
 
-LLVMValueRef emit_load(Emitter *emitter, const Expr *load) {
-  const Array *array = load->array;
+LLVMValueRef emit_load(LlvmEmitter *emitter, const Expr *load) {
+  const Storage *array = load->array;
   const Expr *guard = load->operands[1];
   const Expr *start =
       load->lanes ? contiguous_start(emitter->pool, load->operands[0]) : load->operands[0];
   bool is_bytes = type_bytes(array->type) == 1;
   if (!start || (guard->lanes && is_bytes)) return load_lane_by_lane(emitter, load);
   if (guard->lanes) return load_masked(emitter, load, start);
-  LLVMValueRef cells =
+  LLVMValueRef elements =
       load_whole(emitter, array, start, guard,
-                 load->lanes ? vector_of_cells(emitter, array) : cell_type(emitter, array));
-  return is_bytes ? LLVMBuildZExt(emitter->builder, cells, type_of(emitter, load), "") : cells;
+                 load->lanes ? vector_of_elements(emitter, array) : element_type(emitter, array));
+  return is_bytes ? LLVMBuildZExt(emitter->builder, elements, type_of(emitter, load), "")
+                  : elements;
 }
 
-static void store_whole(Emitter *emitter, const Array *array, const Expr *start,
+static void store_whole(LlvmEmitter *emitter, const Storage *array, const Expr *start,
                         LLVMValueRef value) {
   LLVMValueRef store = LLVMBuildStore(emitter->builder, value, address_of(emitter, array, start));
   LLVMSetAlignment(store, (unsigned)type_bytes(array->type));
 }
 
-void emit_store(Emitter *emitter, const Expr *place, LLVMValueRef value) {
+void emit_store(LlvmEmitter *emitter, const Expr *place, LLVMValueRef value) {
   LLVMBuilderRef builder = emitter->builder;
-  const Array *array = place->array;
+  const Storage *array = place->array;
   const Expr *position = place->operands[0];
   INVARIANT(expr_is(place->operands[1], true));
   if (type_bytes(array->type) == 1)
     value = LLVMBuildTrunc(
-        builder, value, place->lanes ? vector_of_cells(emitter, array) : cell_type(emitter, array),
-        "");
+        builder, value,
+        place->lanes ? vector_of_elements(emitter, array) : element_type(emitter, array), "");
   const Expr *start = place->lanes ? contiguous_start(emitter->pool, position) : position;
   if (start && place->lanes && place->lanes < emitter->routine->lanes)
     value =
@@ -160,7 +161,7 @@ void emit_store(Emitter *emitter, const Expr *place, LLVMValueRef value) {
                 LLVMBuildExtractElement(builder, value, whole_number(emitter, 32, lane), ""));
 }
 
-void emit_prefetch(Emitter *emitter, const Expr *load) {
+void emit_prefetch(LlvmEmitter *emitter, const Expr *load) {
   enum { TO_READ = 0, SECOND_CACHE = 2, DATA = 1 };
   const Expr *start = in_lane(emitter->pool, load->operands[0], 0, emitter->routine->lanes);
   LLVMValueRef arguments[] = {

@@ -5,9 +5,9 @@
 
 #include <string.h>
 
-static void emit_block(Emitter *emitter, const Block *block);
+static void emit_block(LlvmEmitter *emitter, const Block *block);
 
-static LLVMValueRef allocate(const Emitter *emitter, LLVMTypeRef type) {
+static LLVMValueRef allocate(const LlvmEmitter *emitter, LLVMTypeRef type) {
   LLVMBuilderRef builder = LLVMCreateBuilderInContext(emitter->context);
   LLVMBasicBlockRef entry = LLVMGetEntryBasicBlock(emitter->function);
   LLVMPositionBuilder(builder, entry, LLVMGetFirstInstruction(entry));
@@ -16,28 +16,28 @@ static LLVMValueRef allocate(const Emitter *emitter, LLVMTypeRef type) {
   return place;
 }
 
-LLVMValueRef register_place(Emitter *emitter, const Expr *expr) {
+LLVMValueRef register_place(LlvmEmitter *emitter, const Expr *expr) {
   void **place = table_place(&emitter->leaves, &expr->id, sizeof expr->id);
   if (!*place) *place = allocate(emitter, type_of(emitter, expr));
   return *place;
 }
 
-static void bind(Emitter *emitter, const Expr *variable, LLVMValueRef value) {
+static void bind(LlvmEmitter *emitter, const Expr *variable, LLVMValueRef value) {
   *table_place(&emitter->leaves, &variable->id, sizeof variable->id) = value;
 }
 
-static LLVMBasicBlockRef new_block(const Emitter *emitter, const char *name) {
+static LLVMBasicBlockRef new_block(const LlvmEmitter *emitter, const char *name) {
   return LLVMAppendBasicBlockInContext(emitter->context, emitter->function, name);
 }
 
-static void enter(Emitter *emitter, LLVMBasicBlockRef block) {
+static void enter(LlvmEmitter *emitter, LLVMBasicBlockRef block) {
   LLVMMoveBasicBlockAfter(block, LLVMGetInsertBlock(emitter->builder));
   LLVMPositionBuilderAtEnd(emitter->builder, block);
   emitter->block_stamp++;
   emitter->statement_stamp++;
 }
 
-static void emit_assignment(Emitter *emitter, const WriteList *writes) {
+static void emit_assignment(LlvmEmitter *emitter, const WriteList *writes) {
   LLVMValueRef *values = NEW_ARRAY(emitter->pool->arena, LLVMValueRef, writes->count);
   for (int i = 0; i < writes->count; i++) {
     Write write = writes->items[i];
@@ -53,8 +53,8 @@ static void emit_assignment(Emitter *emitter, const WriteList *writes) {
   }
 }
 
-// The test stands at the end, and before the first turn only if there might be none.
-static void emit_loop(Emitter *emitter, const Statement *loop) {
+// The test stands at the end, and before the first iteration only if there might be none.
+static void emit_loop(LlvmEmitter *emitter, const Statement *loop) {
   LLVMBuilderRef builder = emitter->builder;
   LLVMValueRef begin = emit_value(emitter, loop->begin);
   LLVMValueRef end = emit_value(emitter, loop->end);
@@ -77,7 +77,7 @@ static void emit_loop(Emitter *emitter, const Statement *loop) {
   enter(emitter, after);
 }
 
-static void emit_bit_loop(Emitter *emitter, const Statement *loop) {
+static void emit_bit_loop(LlvmEmitter *emitter, const Statement *loop) {
   LLVMBuilderRef builder = emitter->builder;
   LLVMTypeRef type = LLVMInt64TypeInContext(emitter->context);
   LLVMValueRef low = LLVMBuildZExt(builder, emit_value(emitter, loop->begin), type, "");
@@ -102,7 +102,7 @@ static void emit_bit_loop(Emitter *emitter, const Statement *loop) {
   enter(emitter, after);
 }
 
-static void emit_branch(Emitter *emitter, const Statement *branch) {
+static void emit_branch(LlvmEmitter *emitter, const Statement *branch) {
   LLVMBasicBlockRef body = new_block(emitter, "then");
   LLVMBasicBlockRef after = new_block(emitter, "done");
   LLVMBuildCondBr(emitter->builder, emit_value(emitter, branch->condition), body, after);
@@ -112,7 +112,7 @@ static void emit_branch(Emitter *emitter, const Statement *branch) {
   enter(emitter, after);
 }
 
-static void emit_block(Emitter *emitter, const Block *block) {
+static void emit_block(LlvmEmitter *emitter, const Block *block) {
   for (int i = 0; i < block->count; i++) {
     const Statement *statement = block->items[i];
     emitter->statement_stamp++;
@@ -126,7 +126,7 @@ static void emit_block(Emitter *emitter, const Block *block) {
     case STATEMENT_IF: emit_branch(emitter, statement); break;
     case STATEMENT_PREFETCH: emit_prefetch(emitter, statement->begin); break;
     case STATEMENT_BARRIER:
-    case STATEMENT_WARP_PRODUCT: UNREACHABLE();
+    case STATEMENT_WARP_MATMUL: UNREACHABLE();
     }
   }
 }
@@ -141,7 +141,7 @@ void add_attribute(LLVMValueRef function, const char *name, const char *value) {
   LLVMAddAttributeAtIndex(function, (LLVMAttributeIndex)LLVMAttributeFunctionIndex, attribute);
 }
 
-LLVMValueRef add_function(const Emitter *emitter, const char *name, LLVMTypeRef type) {
+LLVMValueRef add_function(const LlvmEmitter *emitter, const char *name, LLVMTypeRef type) {
   LLVMValueRef function = LLVMAddFunction(emitter->module, name, type);
   add_attribute(function, "nounwind", NULL);
   add_attribute(function, "target-cpu", emitter->processor->llvm_cpu);
@@ -151,7 +151,7 @@ LLVMValueRef add_function(const Emitter *emitter, const char *name, LLVMTypeRef 
   return function;
 }
 
-static void declare_function(Emitter *emitter, const char *name) {
+static void declare_function(LlvmEmitter *emitter, const char *name) {
   LLVMTypeRef pointer = LLVMPointerTypeInContext(emitter->context, 0);
   LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(emitter->context),
                                       (LLVMTypeRef[]){pointer, pointer}, 2, false);
@@ -160,7 +160,7 @@ static void declare_function(Emitter *emitter, const char *name) {
   LLVMSetVisibility(emitter->function, LLVMHiddenVisibility);
 }
 
-static void find_arrays(Emitter *emitter) {
+static void find_arrays(LlvmEmitter *emitter) {
   const Routine *routine = emitter->routine;
   Arena *arena = emitter->pool->arena;
   LLVMTypeRef pointer = LLVMTypeOf(emitter->call);
@@ -171,7 +171,7 @@ static void find_arrays(Emitter *emitter) {
                                         (size_t)i * sizeof(void *), pointer);
   emitter->arrays = NEW_ARRAY(arena, LLVMValueRef, routine->arrays.count);
   for (int i = 0; i < routine->arrays.count; i++) {
-    const Array *array = routine->arrays.items[i];
+    const Storage *array = routine->arrays.items[i];
     unsigned bytes = (unsigned)(array->size * type_bytes(array->type));
     emitter->arrays[i] =
         allocate(emitter, LLVMArrayType(LLVMInt8TypeInContext(emitter->context), bytes));
@@ -181,13 +181,13 @@ static void find_arrays(Emitter *emitter) {
 
 LLVMValueRef emit_function(const Processor *processor, LLVMModuleRef module, const char *name,
                            const Routine *routine) {
-  Emitter emitter = {.processor = processor,
-                     .routine = routine,
-                     .pool = routine->pool,
-                     .context = LLVMGetModuleContext(module),
-                     .module = module,
-                     .known.arena = routine->pool->arena,
-                     .leaves.arena = routine->pool->arena};
+  LlvmEmitter emitter = {.processor = processor,
+                         .routine = routine,
+                         .pool = routine->pool,
+                         .context = LLVMGetModuleContext(module),
+                         .module = module,
+                         .known.arena = routine->pool->arena,
+                         .leaves.arena = routine->pool->arena};
   emitter.builder = LLVMCreateBuilderInContext(emitter.context);
   declare_function(&emitter, name);
   emitter.call = LLVMGetParam(emitter.function, 0);

@@ -7,18 +7,18 @@
 
 enum { MOST_LANES = 16 };
 
-LLVMValueRef whole_number(const Emitter *emitter, unsigned bits, int64_t number) {
+LLVMValueRef whole_number(const LlvmEmitter *emitter, unsigned bits, int64_t number) {
   return LLVMConstInt(LLVMIntTypeInContext(emitter->context, bits), (unsigned long long)number,
                       bits > 1);
 }
 
-LLVMValueRef lane_numbers(const Emitter *emitter, int lanes, int flipped) {
+LLVMValueRef lane_numbers(const LlvmEmitter *emitter, int lanes, int flipped) {
   LLVMValueRef numbers[MOST_LANES];
   for (int i = 0; i < lanes; i++) numbers[i] = whole_number(emitter, 32, i ^ flipped);
   return LLVMConstVector(numbers, (unsigned)lanes);
 }
 
-LLVMValueRef call_intrinsic(Emitter *emitter, const char *name, LLVMTypeRef *overloads,
+LLVMValueRef call_intrinsic(LlvmEmitter *emitter, const char *name, LLVMTypeRef *overloads,
                             int overload_count, LLVMValueRef *arguments, int argument_count) {
   LLVMValueRef function =
       LLVMGetIntrinsicDeclaration(emitter->module, LLVMLookupIntrinsicID(name, strlen(name)),
@@ -28,7 +28,7 @@ LLVMValueRef call_intrinsic(Emitter *emitter, const char *name, LLVMTypeRef *ove
 }
 
 // For an intrinsic whose operands and result have one type.
-static LLVMValueRef call_alike(Emitter *emitter, const char *name, LLVMValueRef *operands,
+static LLVMValueRef call_alike(LlvmEmitter *emitter, const char *name, LLVMValueRef *operands,
                                int count) {
   LLVMTypeRef type = LLVMTypeOf(operands[0]);
   return call_intrinsic(emitter, name, &type, 1, operands, count);
@@ -40,7 +40,7 @@ static bool is_narrow(const Expr *index) {
   return index->lanes && index->min > INT32_MIN / 2 && index->max < INT32_MAX / 2;
 }
 
-LLVMTypeRef type_of(const Emitter *emitter, const Expr *expr) {
+LLVMTypeRef type_of(const LlvmEmitter *emitter, const Expr *expr) {
   unsigned bits = expr->type == SCALAR_BOOL                     ? 1
                   : expr->type == SCALAR_I32 || is_narrow(expr) ? 32
                                                                 : 64;
@@ -53,7 +53,7 @@ static bool is_vector(LLVMTypeRef type) {
   return LLVMGetTypeKind(type) == LLVMVectorTypeKind;
 }
 
-static LLVMValueRef broadcast(Emitter *emitter, LLVMValueRef value) {
+static LLVMValueRef broadcast(LlvmEmitter *emitter, LLVMValueRef value) {
   unsigned lanes = (unsigned)emitter->routine->lanes;
   LLVMValueRef empty = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(value), lanes));
   LLVMValueRef first = whole_number(emitter, 32, 0);
@@ -63,40 +63,40 @@ static LLVMValueRef broadcast(Emitter *emitter, LLVMValueRef value) {
 }
 
 // Changes an integer's width, and repeats a single value over the lanes.
-static LLVMValueRef fitted(Emitter *emitter, LLVMValueRef value, LLVMTypeRef type) {
+static LLVMValueRef fitted(LlvmEmitter *emitter, LLVMValueRef value, LLVMTypeRef type) {
   if (LLVMTypeOf(value) == type) return value;
   if (is_vector(type) && !is_vector(LLVMTypeOf(value)))
     return broadcast(emitter, fitted(emitter, value, LLVMGetElementType(type)));
   return LLVMBuildIntCast2(emitter->builder, value, type, true, "");
 }
 
-static LLVMValueRef integer_like(Emitter *emitter, LLVMValueRef like, int64_t number) {
+static LLVMValueRef integer_like(LlvmEmitter *emitter, LLVMValueRef like, int64_t number) {
   return fitted(emitter, whole_number(emitter, 64, number), LLVMTypeOf(like));
 }
 
-LLVMValueRef emit_as(Emitter *emitter, const Expr *expr, bool wide) {
+LLVMValueRef emit_as(LlvmEmitter *emitter, const Expr *expr, bool wide) {
   LLVMValueRef value = emit_value(emitter, expr);
   return wide && !expr->lanes ? broadcast(emitter, value) : value;
 }
 
 // ---- Leaves and indices ----
 
-static LLVMValueRef emit_constant(Emitter *emitter, const Expr *expr) {
+static LLVMValueRef emit_constant(LlvmEmitter *emitter, const Expr *expr) {
   LLVMTypeRef type = type_of(emitter, expr);
   return expr->type == SCALAR_F32
              ? LLVMConstReal(type, expr->number)
              : whole_number(emitter, LLVMGetIntTypeWidth(type), expr->constant);
 }
 
-static LLVMValueRef emit_call_field(Emitter *emitter, const Expr *expr) {
-  _Static_assert(offsetof(TfccCall, turn) - offsetof(TfccCall, rows) ==
-                     CALL_FIRST_TURN * sizeof(int64_t),
+static LLVMValueRef emit_call_field(LlvmEmitter *emitter, const Expr *expr) {
+  _Static_assert(offsetof(TfccCall, iteration) - offsetof(TfccCall, rows) ==
+                     CALL_FIRST_ITERATION * sizeof(int64_t),
                  "CallField counts the members of TfccCall");
   return load_member(emitter, emitter->call, offsetof(TfccCall, rows) + 8 * (size_t)expr->constant,
                      type_of(emitter, expr));
 }
 
-static LLVMValueRef emit_sum(Emitter *emitter, const Expr *sum) {
+static LLVMValueRef emit_sum(LlvmEmitter *emitter, const Expr *sum) {
   LLVMTypeRef type = type_of(emitter, sum);
   LLVMValueRef parts[2] = {whole_number(emitter, 64, 0),
                            LLVMConstNull(type)}; // without, with lanes
@@ -114,7 +114,7 @@ static LLVMValueRef emit_sum(Emitter *emitter, const Expr *sum) {
   return LLVMBuildAdd(emitter->builder, fitted(emitter, parts[0], type), parts[1], "");
 }
 
-static LLVMValueRef emit_choice(Emitter *emitter, const Expr *choice) {
+static LLVMValueRef emit_choice(LlvmEmitter *emitter, const Expr *choice) {
   LLVMValueRef which = emit_value(emitter, choice->operands[0]);
   LLVMTypeRef type = type_of(emitter, choice);
   LLVMValueRef value = fitted(emitter, emit_value(emitter, choice->operands[1]), type);
@@ -130,7 +130,7 @@ static LLVMValueRef emit_choice(Emitter *emitter, const Expr *choice) {
 
 // ---- Arithmetic ----
 
-static LLVMValueRef emit_cast(Emitter *emitter, const Expr *cast) {
+static LLVMValueRef emit_cast(LlvmEmitter *emitter, const Expr *cast) {
   LLVMBuilderRef builder = emitter->builder;
   Scalar from = cast->operands[0]->type;
   LLVMValueRef x = emit_value(emitter, cast->operands[0]);
@@ -145,7 +145,7 @@ static LLVMValueRef emit_cast(Emitter *emitter, const Expr *cast) {
 }
 
 // One instruction keeps a NaN in `a`. One in `b` needs two more, unless b is a constant.
-static LLVMValueRef float_extreme(Emitter *emitter, LLVMRealPredicate b_wins, LLVMValueRef a,
+static LLVMValueRef float_extreme(LlvmEmitter *emitter, LLVMRealPredicate b_wins, LLVMValueRef a,
                                   LLVMValueRef b) {
   LLVMBuilderRef builder = emitter->builder;
   if (LLVMIsConstant(a) && !LLVMIsConstant(b)) return float_extreme(emitter, b_wins, b, a);
@@ -156,13 +156,13 @@ static LLVMValueRef float_extreme(Emitter *emitter, LLVMRealPredicate b_wins, LL
 
 // LLVM 19 takes a lane of 0 / 0 for zero, and drops the mask that should remove its NaN. The fence
 // hides the lanes from it, and costs no instruction.
-static LLVMValueRef float_quotient(Emitter *emitter, LLVMValueRef a, LLVMValueRef b) {
+static LLVMValueRef float_quotient(LlvmEmitter *emitter, LLVMValueRef a, LLVMValueRef b) {
   LLVMValueRef quotient = LLVMBuildFDiv(emitter->builder, a, b, "");
   if (!is_vector(LLVMTypeOf(quotient))) return quotient;
   return call_alike(emitter, "llvm.arithmetic.fence", &quotient, 1);
 }
 
-static LLVMValueRef float_operation(Emitter *emitter, ExprOp op, LLVMValueRef *x) {
+static LLVMValueRef float_operation(LlvmEmitter *emitter, ExprOp op, LLVMValueRef *x) {
   LLVMBuilderRef builder = emitter->builder;
   switch (op) {
   case EXPR_NEGATE: return LLVMBuildFNeg(builder, x[0], "");
@@ -186,7 +186,7 @@ static LLVMValueRef float_operation(Emitter *emitter, ExprOp op, LLVMValueRef *x
 }
 
 // Rounds down. The processor would trap on 0, and on -1 with the least number.
-static LLVMValueRef integer_quotient(Emitter *emitter, LLVMValueRef a, LLVMValueRef b) {
+static LLVMValueRef integer_quotient(LlvmEmitter *emitter, LLVMValueRef a, LLVMValueRef b) {
   LLVMBuilderRef builder = emitter->builder;
   LLVMValueRef one = integer_like(emitter, b, 1);
   LLVMValueRef is_small =
@@ -203,7 +203,7 @@ static LLVMValueRef integer_quotient(Emitter *emitter, LLVMValueRef a, LLVMValue
   return LLVMBuildSelect(builder, is_small, LLVMBuildMul(builder, a, b, ""), quotient, "");
 }
 
-static LLVMValueRef integer_operation(Emitter *emitter, const Expr *expr, LLVMValueRef *x) {
+static LLVMValueRef integer_operation(LlvmEmitter *emitter, const Expr *expr, LLVMValueRef *x) {
   LLVMBuilderRef builder = emitter->builder;
   bool is_signed = expr->operands[0]->type != SCALAR_BOOL;
   switch (expr->op) {
@@ -239,7 +239,7 @@ static LLVMValueRef integer_operation(Emitter *emitter, const Expr *expr, LLVMVa
 }
 
 // The operands have one type, which for indices is the widest that any of them needs.
-static LLVMValueRef emit_operation(Emitter *emitter, const Expr *expr) {
+static LLVMValueRef emit_operation(LlvmEmitter *emitter, const Expr *expr) {
   Expr common = {.type = expr->operands[0]->type, .lanes = expr->lanes};
   for (int i = 0; i <= expr->operand_count; i++) {
     const Expr *part = i < expr->operand_count ? expr->operands[i] : expr;
@@ -253,7 +253,7 @@ static LLVMValueRef emit_operation(Emitter *emitter, const Expr *expr) {
   return fitted(emitter, integer_operation(emitter, expr, x), type_of(emitter, expr));
 }
 
-static LLVMValueRef emit_select(Emitter *emitter, const Expr *select) {
+static LLVMValueRef emit_select(LlvmEmitter *emitter, const Expr *select) {
   LLVMValueRef x[3];
   for (int i = 0; i < 3; i++) x[i] = emit_value(emitter, select->operands[i]);
   LLVMTypeRef type = type_of(emitter, select);
@@ -263,7 +263,7 @@ static LLVMValueRef emit_select(Emitter *emitter, const Expr *select) {
   return LLVMBuildSelect(emitter->builder, condition, yes, fitted(emitter, x[2], type), "");
 }
 
-static LLVMValueRef compute_value(Emitter *emitter, const Expr *expr) {
+static LLVMValueRef compute_value(LlvmEmitter *emitter, const Expr *expr) {
   LLVMBuilderRef builder = emitter->builder;
   LLVMTypeRef type = type_of(emitter, expr);
   int lanes = emitter->routine->lanes;
@@ -295,18 +295,18 @@ static LLVMValueRef compute_value(Emitter *emitter, const Expr *expr) {
   }
 }
 
-static Known *known_of(Emitter *emitter, const Expr *expr) {
-  Known *known = table_find(&emitter->known, &expr->id, sizeof expr->id);
+static CachedValue *known_of(LlvmEmitter *emitter, const Expr *expr) {
+  CachedValue *known = table_find(&emitter->known, &expr->id, sizeof expr->id);
   if (known) return known;
-  known = NEW(emitter->pool->arena, Known);
+  known = NEW(emitter->pool->arena, CachedValue);
   known->changes = expr->op == EXPR_REGISTER || (expr->op == EXPR_LOAD && expr->array->written);
   for (int i = 0; i < expr->operand_count; i++)
     known->changes |= known_of(emitter, expr->operands[i])->changes;
   return *table_place(&emitter->known, &expr->id, sizeof expr->id) = known;
 }
 
-LLVMValueRef emit_value(Emitter *emitter, const Expr *expr) {
-  Known *known = known_of(emitter, expr);
+LLVMValueRef emit_value(LlvmEmitter *emitter, const Expr *expr) {
+  CachedValue *known = known_of(emitter, expr);
   int stamp = known->changes ? emitter->statement_stamp : emitter->block_stamp;
   if (known->value && known->stamp == stamp) return known->value;
   known->value = compute_value(emitter, expr);

@@ -11,7 +11,7 @@ typedef struct {
   const Schedule *schedule;
   Routine *routine;
   Share *shares; // by output axis
-  Span *spans;
+  TileSpan *spans;
   Lookahead lookahead;
 } Nest;
 
@@ -25,40 +25,41 @@ static const Expr *greatest(Pool *pool, const Expr *a, const Expr *b) {
   return expr_binary(pool, EXPR_MAXIMUM, a, b);
 }
 
-// Tile t of [first, end) starts at origin + t * cells.
+// Tile t of [first, end) starts at origin + t * elements.
 static void write_run(Nest *nest, Block *block, int level, Share tiles, const Expr *origin,
-                      int64_t cells) {
+                      int64_t elements) {
   Pool *pool = nest->routine->pool;
   if (tiles.end->max <= tiles.first->min) return;
   const Expr *tile = NULL;
   Block *body = block_for(pool, block, "tile", tiles.first, tiles.end, &tile);
   nest->spans[nest->schedule->nest[level]] =
-      (Span){index_add_multiple(pool, origin, cells, tile), cells};
+      (TileSpan){index_add_multiple(pool, origin, elements, tile), elements};
   write_level(nest, body, level + 1);
 }
 
 static void write_fixed_runs(Nest *nest, Block *block, int level, const Cut *cut, Share share) {
   Pool *pool = nest->routine->pool;
-  const Run *runs = cut->runs;
+  const TileRun *runs = cut->runs;
   const Expr *border = expr_index(pool, runs[0].count);
   write_run(nest, block, level, (Share){share.first, least(pool, share.end, border)},
-            expr_index(pool, 0), runs[0].cells);
+            expr_index(pool, 0), runs[0].elements);
   if (!runs[1].count) return;
   write_run(nest, block, level, (Share){greatest(pool, share.first, border), share.end},
-            expr_index(pool, runs[0].count * (runs[0].cells - runs[1].cells)), runs[1].cells);
+            expr_index(pool, runs[0].count * (runs[0].elements - runs[1].elements)),
+            runs[1].elements);
 }
 
 static void write_row_runs(Nest *nest, Block *block, int level, const Cut *cut, Share rows) {
   Pool *pool = nest->routine->pool;
   const Expr *zero = expr_index(pool, 0);
-  for (int i = 0; i < 2 && cut->runs[i].count && cut->runs[i].cells > 1; i++) {
-    Run run = cut->runs[i];
+  for (int i = 0; i < 2 && cut->runs[i].count && cut->runs[i].elements > 1; i++) {
+    TileRun run = cut->runs[i];
     const Expr *left = greatest(pool, index_add_multiple(pool, rows.end, -1, rows.first), zero);
-    const Expr *count = index_quotient(pool, left, run.cells);
+    const Expr *count = index_quotient(pool, left, run.elements);
     if (i == 0 && cut->runs[1].count) count = least(pool, count, expr_index(pool, run.count));
     count = block_let(pool, block, "tiles", count);
-    write_run(nest, block, level, (Share){zero, count}, rows.first, run.cells);
-    rows.first = index_add_multiple(pool, rows.first, run.cells, count);
+    write_run(nest, block, level, (Share){zero, count}, rows.first, run.elements);
+    rows.first = index_add_multiple(pool, rows.first, run.elements, count);
   }
   write_run(nest, block, level, rows, zero, 1);
 }
@@ -123,7 +124,7 @@ static void write_tasks(const Schedule *schedule, Routine *routine, Block *body)
   Nest nest = {schedule,
                routine,
                NEW_ARRAY(pool->arena, Share, schedule->outputs),
-               NEW_ARRAY(pool->arena, Span, schedule->outputs),
+               NEW_ARRAY(pool->arena, TileSpan, schedule->outputs),
                {0}};
   Share band = {0};
   if (schedule->band_rows) body = write_bands(schedule, body, &band);
@@ -157,7 +158,7 @@ Routine *write_loops(const Schedule *schedule) {
                        .lanes = schedule->processor->lanes,
                        .argument_count = schedule->kernel->arguments.count};
   Schedule of_pass = *schedule;
-  if (schedule->pass_cells) {
+  if (schedule->pass_elements) {
     const Expr *count = block_let(pool, &routine->body, "passes", early_pass_count(schedule));
     const Expr *pass = NULL;
     Block *body = block_for(pool, &routine->body, "pass", expr_index(pool, 0), count, &pass);

@@ -29,7 +29,7 @@ static bool only_adds(const Kernel *kernel) {
   return kernel->writes.count == 1 && adding_condition(kernel, kernel->writes.items[0]);
 }
 
-static bool is_read(const Kernel *kernel, const Array *array) {
+static bool is_read(const Kernel *kernel, const Storage *array) {
   for (int w = 0; w < kernel->writes.count; w++) {
     ExprList all = expr_order(kernel->pool, &kernel->writes.items[w].value, 1);
     for (int i = 0; i < all.count; i++)
@@ -75,16 +75,16 @@ void choose_passes(Schedule *schedule, const Tuning *tuning) {
   for (int a = 0; a < schedule->outputs; a++)
     if (axis_at(schedule, a)->role == AXIS_ORDERED) return;
   int64_t extent = axis_at(schedule, schedule->outputs)->usual;
-  int64_t cells = quotient_up(extent, (int64_t)ceil(depth / depths.pass));
-  if (cells > 64) cells = quotient_up(cells, 16) * 16; // whole cache lines
-  if (cells < extent) schedule->pass_cells = cells;
+  int64_t elements = quotient_up(extent, (int64_t)ceil(depth / depths.pass));
+  if (elements > 64) elements = quotient_up(elements, 16) * 16; // whole cache lines
+  if (elements < extent) schedule->pass_elements = elements;
 }
 
 const Expr *early_pass_count(const Schedule *schedule) {
   Pool *pool = schedule->kernel->pool;
   const Expr *last = index_offset(pool, axis_at(schedule, schedule->outputs)->extent, -1);
   return index_quotient(pool, expr_binary(pool, EXPR_MAXIMUM, last, expr_index(pool, 0)),
-                        schedule->pass_cells);
+                        schedule->pass_elements);
 }
 
 const Kernel *kernel_of_pass(const Schedule *schedule, const Expr *pass, bool is_last) {
@@ -92,12 +92,12 @@ const Kernel *kernel_of_pass(const Schedule *schedule, const Expr *pass, bool is
   Pool *pool = whole->pool;
   Kernel *kernel = kernel_copy(whole);
   Axis *axis = &kernel->axes.items[schedule->outputs];
-  const Expr *start = index_scale(pool, pass, schedule->pass_cells);
-  const Expr *cells = expr_index(pool, schedule->pass_cells);
+  const Expr *start = index_scale(pool, pass, schedule->pass_elements);
+  const Expr *elements = expr_index(pool, schedule->pass_elements);
   const Expr *left = expr_binary(
       pool, EXPR_MAXIMUM, index_add_multiple(pool, axis->extent, -1, start), expr_index(pool, 0));
   const Expr *whole_variable = axis->variable;
-  axis->extent = is_last ? expr_binary(pool, EXPR_MINIMUM, left, cells) : cells;
+  axis->extent = is_last ? expr_binary(pool, EXPR_MINIMUM, left, elements) : elements;
   axis->usual = axis->extent->max;
   axis->variable = expr_variable(pool, "k", 0, axis->usual - 1);
   kernel->term =

@@ -18,7 +18,7 @@ static const Buffer *buffer_of_load(const Kernel *kernel, const Expr *load) {
 }
 
 // The floats of the panel that these spans read, or 0 if they do not lie together in memory.
-static double panel_floats(const Schedule *schedule, const Span *spans) {
+static double panel_floats(const Schedule *schedule, const TileSpan *spans) {
   const Kernel *kernel = schedule->kernel;
   int vectors = schedule->vector_axis;
   if (vectors == NO_AXIS || vectors >= schedule->outputs || schedule->sides[vectors] != SIDE_PANEL)
@@ -27,7 +27,7 @@ static double panel_floats(const Schedule *schedule, const Span *spans) {
   for (int a = schedule->outputs; a < kernel->axes.count; a++)
     reach += reach_along(schedule, kernel->term->operands[schedule->panel], a,
                          axis_at(schedule, a)->usual);
-  double floats = sum_depth(kernel) * (double)spans[vectors].cells;
+  double floats = sum_depth(kernel) * (double)spans[vectors].elements;
   return reach <= floats ? floats : 0;
 }
 
@@ -39,14 +39,15 @@ static double tiles_for_each_panel(const Schedule *schedule) {
   return tiles;
 }
 
-// Outside chunks, threads keep their own panels of small weights. The next may be another's, which
-// would then have to take it back for its update.
+// Outside micro-batches, threads keep their own panels of small weights. The next may be another's,
+// which would then have to take it back for its update.
 static bool is_worth_fetching(const Schedule *schedule, const Buffer *panels) {
   if (panels->space == SPACE_SCRATCH || schedule->sparse) return false;
-  return schedule->kernel->in_chunk || panels->space == SPACE_ROWS || panels->bytes > OWNED_BYTES;
+  return schedule->kernel->in_microbatch || panels->space == SPACE_ROWS ||
+         panels->bytes > OWNED_BYTES;
 }
 
-Lookahead start_lookahead(const Schedule *schedule, Block *block, const Span *spans) {
+Lookahead start_lookahead(const Schedule *schedule, Block *block, const TileSpan *spans) {
   const Kernel *kernel = schedule->kernel;
   Pool *pool = kernel->pool;
   const Expr *panel = kernel->term->operands[schedule->panel];
@@ -56,17 +57,18 @@ Lookahead start_lookahead(const Schedule *schedule, Block *block, const Span *sp
       !is_worth_fetching(schedule, buffer_of_load(kernel, panel)))
     return (Lookahead){0};
 
-  // Where both operands have an outer axis, what follows in memory is needed at its next turn.
+  // Where both operands have an outer axis, what follows in memory is needed at its next iteration.
   bool follows_memory = schedule->sides[schedule->nest[0]] == SIDE_BOTH;
-  Substitution first_cell = {.pool = pool};
+  Substitution first_element = {.pool = pool};
   for (int a = 0; a < kernel->axes.count; a++) {
     const Expr *at = a < schedule->outputs && schedule->sides[a] != SIDE_BLOCK
                          ? spans[a].start
                          : expr_index(pool, 0);
-    if (a == schedule->vector_axis && !follows_memory) at = index_offset(pool, at, spans[a].cells);
-    substitution_add(&first_cell, axis_at(schedule, a)->variable, at);
+    if (a == schedule->vector_axis && !follows_memory)
+      at = index_offset(pool, at, spans[a].elements);
+    substitution_add(&first_element, axis_at(schedule, a)->variable, at);
   }
-  const Expr *start = substitute(&first_cell, panel->operands[0]);
+  const Expr *start = substitute(&first_element, panel->operands[0]);
   Lookahead lookahead = {expr_register(pool, "ahead", SCALAR_INDEX, 0), panel->array,
                          floats / tiles / sum_depth(kernel)};
   block_assign_one(pool, block, lookahead.position,

@@ -18,11 +18,12 @@ static int panel_operand(const Schedule *schedule) {
   if (vectors != NO_AXIS &&
       operand_uses(schedule, 0, vectors) != operand_uses(schedule, 1, vectors))
     return operand_uses(schedule, 1, vectors);
-  double cells[2] = {1, 1};
+  double elements[2] = {1, 1};
   for (int a = 0; a < schedule->outputs; a++)
     for (int operand = 0; operand < 2; operand++)
-      if (operand_uses(schedule, operand, a)) cells[operand] *= (double)axis_at(schedule, a)->usual;
-  return cells[1] > cells[0];
+      if (operand_uses(schedule, operand, a))
+        elements[operand] *= (double)axis_at(schedule, a)->usual;
+  return elements[1] > elements[0];
 }
 
 void choose_sides(Schedule *schedule) {
@@ -41,12 +42,12 @@ double tiles_on_side(const Schedule *schedule, Side side) {
   return tiles;
 }
 
-double reach_along(const Schedule *schedule, const Expr *load, int axis, int64_t cells) {
+double reach_along(const Schedule *schedule, const Expr *load, int axis, int64_t elements) {
   int64_t stride = 0;
   if (!index_stride(schedule->kernel->pool, load->operands[0], axis_at(schedule, axis)->variable,
                     &stride))
     return INFINITY;
-  return (double)llabs(stride) * (double)(cells - 1);
+  return (double)llabs(stride) * (double)(elements - 1);
 }
 
 double sum_depth(const Kernel *kernel) {

@@ -1,4 +1,4 @@
-// How a CPU runs a kernel: which axis fills the vectors, how many cells are computed together in
+// How a CPU runs a kernel: which axis fills the vectors, how many elements are computed together in
 // registers, and how the rest is cut into tasks. Only shapes decide, never the number of threads.
 #pragma once
 
@@ -6,16 +6,16 @@
 #include "codegen/kernel/long_sum.h"
 #include "ir/support/invariant.h"
 
-// `count` tiles of `cells` cells each, side by side along an axis.
+// `count` tiles of `elements` elements each, side by side along an axis.
 typedef struct {
-  int64_t cells, count;
-} Run;
+  int64_t elements, count;
+} TileRun;
 
 // How an output axis is walked. A fixed axis is its runs, one after the other. A task's rows are
 // the runs as far as they fit, with no end to the last, and then single rows.
 typedef struct {
-  Run runs[2];   // the second may be empty
-  int64_t parts; // tasks share the tiles of a fixed axis in so many parts
+  TileRun runs[2]; // the second may be empty
+  int64_t parts;   // tasks share the tiles of a fixed axis in so many parts
 } Cut;
 
 // Which operands of a product change along an output axis. In other kernels, all axes are BOTH.
@@ -39,7 +39,7 @@ typedef struct {
   Side *sides; // by output axis
 
   // passes.c
-  int64_t pass_cells; // of the first reduced axis, or 0 for one pass
+  int64_t pass_elements; // of the first reduced axis, or 0 for one pass
 
   // tasks.c
   int *nest;             // the output axes from a task's outermost loop in
@@ -58,9 +58,9 @@ Routine *write_loops(const Schedule *schedule);
 
 // ---- tiles.c ----
 
-// How many independent sums of one cell a tile of so many vectors needs to keep the units busy.
+// How many independent sums of one element a tile of so many vectors needs to keep the units busy.
 int64_t chain_count(const Schedule *schedule, int64_t positions);
-// Runs of tiles no longer than `most` that differ by at most one cell.
+// Runs of tiles no longer than `most` that differ by at most one element.
 Cut balanced_cut(int64_t extent, int64_t most);
 // The instructions that the expressions take, roughly.
 double operation_cost(Pool *pool, const Expr *const *roots, int count);
@@ -82,8 +82,8 @@ static inline int64_t tile_count(const Cut *cut) {
 // ---- product.c ----
 
 double tiles_on_side(const Schedule *schedule, Side side);
-// From the first of so many cells along the axis to the last, in floats. Infinite if it varies.
-double reach_along(const Schedule *schedule, const Expr *load, int axis, int64_t cells);
+// From the first of so many elements along the axis to the last, in floats. Infinite if it varies.
+double reach_along(const Schedule *schedule, const Expr *load, int axis, int64_t elements);
 // The terms of one sum.
 double sum_depth(const Kernel *kernel);
 
@@ -97,21 +97,21 @@ const Kernel *kernel_of_pass(const Schedule *schedule, const Expr *pass, bool is
 
 // ---- prefetch.c ----
 
-// The cells of one output axis that a tile holds.
+// The elements of one output axis that a tile holds.
 typedef struct {
   const Expr *start;
-  int64_t cells;
-} Span;
+  int64_t elements;
+} TileSpan;
 
 // How far the next panel has been fetched.
 typedef struct {
   const Expr *position; // a register, or NULL if nothing is fetched
-  const Array *array;
+  const Storage *array;
   double floats_per_step;
 } Lookahead;
 
 // Call it where the spans of all axes but the block's are set.
-Lookahead start_lookahead(const Schedule *schedule, Block *block, const Span *spans);
+Lookahead start_lookahead(const Schedule *schedule, Block *block, const TileSpan *spans);
 void advance_lookahead(Pool *pool, Block *block, const Lookahead *lookahead, int64_t steps);
 void prefetch_writes(const Schedule *schedule, Block *block, const Expr *const *roots, int count);
 
@@ -120,9 +120,9 @@ void prefetch_writes(const Schedule *schedule, Block *block, const Expr *const *
 const Expr *find_sparse_operand(const Schedule *schedule);
 // Returns the body of a loop over the terms that are not zero for all of these rows.
 Block *loop_over_nonzero_terms(const Schedule *schedule, const LongSum *sum, Block *block,
-                               Span rows, const Expr **term);
+                               TileSpan rows, const Expr **term);
 
 // ---- tile.c: the work inside the innermost loop over outputs ----
 
-void write_tile(const Schedule *schedule, Routine *routine, Block *block, const Span *spans,
+void write_tile(const Schedule *schedule, Routine *routine, Block *block, const TileSpan *spans,
                 const Lookahead *lookahead);

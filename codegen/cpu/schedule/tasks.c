@@ -10,14 +10,14 @@ enum {
   LEAST_TASK_CYCLES = 2000,
   MOST_TASKS = 128,
   BLOCK_BYTES = 192 << 10,
-  LEAST_BLOCK_CELLS = 48, // with fewer, a panel is not read often enough to pay for fetching it
+  LEAST_BLOCK_ELEMENTS = 48, // with fewer, a panel is not read often enough to pay for fetching it
 };
 
 static void list_axes(const Schedule *schedule, Side second, int *order) {
-  Side turns[] = {SIDE_BOTH, second, second == SIDE_PANEL ? SIDE_BLOCK : SIDE_PANEL};
-  for (int turn = 0; turn < COUNT_OF(turns); turn++)
+  Side trip_count[] = {SIDE_BOTH, second, second == SIDE_PANEL ? SIDE_BLOCK : SIDE_PANEL};
+  for (int iteration = 0; iteration < COUNT_OF(trip_count); iteration++)
     for (int a = 0; a < schedule->outputs; a++)
-      if (schedule->sides[a] == turns[turn]) *order++ = a;
+      if (schedule->sides[a] == trip_count[iteration]) *order++ = a;
 }
 
 // Cuts the axis into at least so many parts, as far as it has tiles.
@@ -29,7 +29,7 @@ static void divide_axis(Schedule *schedule, int index, int64_t parts) {
     cut->parts = parts < tile_count(cut) ? parts : tile_count(cut);
     return;
   }
-  int64_t tile = cut->runs[0].cells;
+  int64_t tile = cut->runs[0].elements;
   int64_t rows = quotient_up(axis->usual, parts);
   if (index == schedule->vector_axis)
     rows = quotient_up(rows, tile) * tile;
@@ -40,21 +40,22 @@ static void divide_axis(Schedule *schedule, int index, int64_t parts) {
 }
 
 // Returns whether the block had to be cut. Windows overlap, so it may reach less memory than it has
-// cells.
+// elements.
 static bool fit_block_in_cache(Schedule *schedule, const Expr *load) {
-  double cells = 1;
+  double elements = 1;
   double depth = 1;
   double reach = 1;
   bool is_cut = false;
   for (int a = schedule->kernel->axes.count - 1; a >= 0; a--) {
     if (a < schedule->outputs && schedule->sides[a] != SIDE_BLOCK) continue;
-    int64_t along = a == schedule->outputs && schedule->pass_cells ? schedule->pass_cells
-                                                                   : axis_at(schedule, a)->usual;
+    int64_t along = a == schedule->outputs && schedule->pass_elements ? schedule->pass_elements
+                                                                      : axis_at(schedule, a)->usual;
     double extent = (double)along;
     reach += reach_along(schedule, load, a, along);
-    *(a < schedule->outputs ? &cells : &depth) *= extent;
+    *(a < schedule->outputs ? &elements : &depth) *= extent;
     if (a >= schedule->outputs) continue;
-    double parts = fmin(4 * fmin(cells * depth, reach) / BLOCK_BYTES, cells / LEAST_BLOCK_CELLS);
+    double parts =
+        fmin(4 * fmin(elements * depth, reach) / BLOCK_BYTES, elements / LEAST_BLOCK_ELEMENTS);
     if (is_cut || parts >= 2) divide_axis(schedule, a, (int64_t)(is_cut ? extent : parts));
     is_cut |= parts >= 2;
   }
@@ -84,7 +85,7 @@ static void settle_rows(Schedule *schedule, int index) {
   if (index == schedule->vector_axis)
     *cut = (Cut){.runs = {cut->runs[0]}, .parts = 1};
   else
-    *cut = balanced_cut(rows, cut->runs[0].cells);
+    *cut = balanced_cut(rows, cut->runs[0].elements);
 }
 
 // A batch may be far larger than the usual one, and would then leave the cache for each panel.
@@ -95,9 +96,9 @@ static void choose_bands(Schedule *schedule, int index) {
     return;
   const Expr *block = schedule->kernel->term->operands[1 - schedule->panel];
   double row_bytes = 4 * reach_along(schedule, block, index, 2);
-  double wanted = fmax(LEAST_BLOCK_CELLS, BLOCK_BYTES / fmax(row_bytes, 4));
-  const Run *runs = schedule->cuts[index].runs;
-  int64_t tile = runs[runs[1].count != 0].cells;
+  double wanted = fmax(LEAST_BLOCK_ELEMENTS, BLOCK_BYTES / fmax(row_bytes, 4));
+  const TileRun *runs = schedule->cuts[index].runs;
+  int64_t tile = runs[runs[1].count != 0].elements;
   int64_t rows =
       axis->usual + tile * (int64_t)ceil(fmax(0, wanted - (double)axis->usual) / (double)tile);
   if (rows < axis->extent->max) schedule->band_rows = rows;

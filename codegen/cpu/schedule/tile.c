@@ -4,7 +4,7 @@
 #include "codegen/kernel/substitute.h"
 
 enum {
-  LOOP_BODY = 24,       // steps of all positions in one turn of the innermost loop
+  LOOP_BODY = 24,       // steps of all positions in one iteration of the innermost loop
   UNROLLED_BODY = 60,   // or up to so many, if that leaves no loop
   LONGEST_WRITES = 120, // instructions; longer ones loop over the tile, by way of memory
 };
@@ -22,8 +22,8 @@ typedef LIST(Position) PositionList;
 typedef struct {
   const Expr **at; // by reduced axis
   int lanes;       // if not 0, only so many lanes take part
-} Turn;
-typedef LIST(Turn) TurnList;
+} Iteration;
+typedef LIST(Iteration) IterationList;
 
 typedef struct {
   const Schedule *schedule;
@@ -42,13 +42,13 @@ static const Expr **copy_indices(Pool *pool, const Expr **at, int count) {
   return (const Expr **)arena_copy(pool->arena, (const void *)at, (size_t)count * sizeof *at);
 }
 
-// The index of cell `offset` of the span, or of the vector that starts there.
-static const Expr *index_in(const Schedule *schedule, int axis, Span span, int64_t offset) {
+// The index of element `offset` of the span, or of the vector that starts there.
+static const Expr *index_in(const Schedule *schedule, int axis, TileSpan span, int64_t offset) {
   Pool *pool = schedule->kernel->pool;
   const Expr *index = index_offset(pool, span.start, offset);
-  int64_t left = span.cells - offset;
+  int64_t left = span.elements - offset;
   int lanes = schedule->processor->lanes;
-  if (axis != schedule->vector_axis || span.cells == 1) return index;
+  if (axis != schedule->vector_axis || span.elements == 1) return index;
   return index_add(pool, index, expr_lane(pool, left < lanes ? (int)left : lanes));
 }
 
@@ -57,11 +57,11 @@ static int64_t step_along(const Schedule *schedule, int axis) {
 }
 
 static PositionList spread_along(const Schedule *schedule, PositionList outer, int axis,
-                                 Span span) {
+                                 TileSpan span) {
   Pool *pool = schedule->kernel->pool;
   PositionList positions = {0};
   for (int i = 0; i < outer.count; i++) {
-    for (int64_t offset = 0; offset < span.cells; offset += step_along(schedule, axis)) {
+    for (int64_t offset = 0; offset < span.elements; offset += step_along(schedule, axis)) {
       const Expr **at = copy_indices(pool, outer.items[i].at, schedule->outputs);
       at[axis] = index_in(schedule, axis, span, offset);
       PUSH(pool->arena, positions, (Position){.at = at});
@@ -70,7 +70,7 @@ static PositionList spread_along(const Schedule *schedule, PositionList outer, i
   return positions;
 }
 
-static PositionList list_positions(const Schedule *schedule, const Span *spans) {
+static PositionList list_positions(const Schedule *schedule, const TileSpan *spans) {
   Arena *arena = schedule->kernel->pool->arena;
   int lead = schedule->lead_axis;
   PositionList positions = {0};
@@ -120,11 +120,11 @@ static void start_sums(Tile *tile, Block *block) {
   tile->sum = long_sum_begin(kernel, block, accumulators, tile->chains * lanes);
 }
 
-static void write_turn(const Tile *tile, Block *block, Turn turn, int chain) {
+static void write_iteration(const Tile *tile, Block *block, Iteration iteration, int chain) {
   const Kernel *kernel = tile->kernel;
   Pool *pool = tile->pool;
   int outputs = tile->schedule->outputs;
-  Substitution reduced = placing(kernel, outputs, kernel->axes.count - outputs, turn.at);
+  Substitution reduced = placing(kernel, outputs, kernel->axes.count - outputs, iteration.at);
   WriteList writes = {0};
   for (int i = 0; i < tile->positions.count; i++) {
     const Position *position = &tile->positions.items[i];
@@ -138,43 +138,47 @@ static void write_turn(const Tile *tile, Block *block, Turn turn, int chain) {
            (Write){position->sums[1], expr_select(pool, wins, where, position->sums[1])});
       next = expr_select(pool, wins, term, sum);
     }
-    if (turn.lanes) {
+    if (iteration.lanes) {
       const Expr *lane = expr_lane(pool, tile->schedule->processor->lanes);
-      next = expr_select(pool, expr_binary(pool, EXPR_LESS, lane, expr_index(pool, turn.lanes)),
-                         next, sum);
+      next = expr_select(
+          pool, expr_binary(pool, EXPR_LESS, lane, expr_index(pool, iteration.lanes)), next, sum);
     }
     PUSH(pool->arena, writes, (Write){sum, next});
   }
   block_assign(pool, block, writes);
 }
 
-static TurnList unroll_along(const Tile *tile, TurnList outer, int axis, Span span) {
+static IterationList unroll_along(const Tile *tile, IterationList outer, int axis, TileSpan span) {
   const Schedule *schedule = tile->schedule;
   int64_t step = step_along(schedule, axis);
-  TurnList turns = {0};
+  IterationList trip_count = {0};
   for (int i = 0; i < outer.count; i++) {
-    for (int64_t offset = 0; offset < span.cells; offset += step) {
-      Turn turn = outer.items[i];
-      turn.at = copy_indices(tile->pool, turn.at, tile->kernel->axes.count - schedule->outputs);
-      turn.at[axis - schedule->outputs] = index_in(schedule, axis, span, offset);
-      if (span.cells - offset < step) turn.lanes = (int)(span.cells - offset);
-      PUSH(tile->pool->arena, turns, turn);
+    for (int64_t offset = 0; offset < span.elements; offset += step) {
+      Iteration iteration = outer.items[i];
+      iteration.at =
+          copy_indices(tile->pool, iteration.at, tile->kernel->axes.count - schedule->outputs);
+      iteration.at[axis - schedule->outputs] = index_in(schedule, axis, span, offset);
+      if (span.elements - offset < step) iteration.lanes = (int)(span.elements - offset);
+      PUSH(tile->pool->arena, trip_count, iteration);
     }
   }
-  return turns;
+  return trip_count;
 }
 
-// The turns over a span of the innermost loop's axis, if there is one, and all the unrolled axes.
-static void write_turns(const Tile *tile, Block *block, const Expr **at, Span span) {
-  TurnList turns = {0};
-  PUSH(tile->pool->arena, turns, (Turn){.at = at});
-  if (tile->loop_count) turns = unroll_along(tile, turns, tile->order[tile->loop_count - 1], span);
+// The iterations over a span of the innermost loop's axis, if there is one, and all the unrolled
+// axes.
+static void write_trip_count(const Tile *tile, Block *block, const Expr **at, TileSpan span) {
+  IterationList trip_count = {0};
+  PUSH(tile->pool->arena, trip_count, (Iteration){.at = at});
+  if (tile->loop_count)
+    trip_count = unroll_along(tile, trip_count, tile->order[tile->loop_count - 1], span);
   for (int i = tile->loop_count; i < tile->kernel->axes.count - tile->schedule->outputs; i++) {
-    Span whole = {expr_index(tile->pool, 0), tile->kernel->axes.items[tile->order[i]].usual};
-    turns = unroll_along(tile, turns, tile->order[i], whole);
+    TileSpan whole = {expr_index(tile->pool, 0), tile->kernel->axes.items[tile->order[i]].usual};
+    trip_count = unroll_along(tile, trip_count, tile->order[i], whole);
   }
-  advance_lookahead(tile->pool, block, tile->lookahead, turns.count);
-  for (int i = 0; i < turns.count; i++) write_turn(tile, block, turns.items[i], i % tile->chains);
+  advance_lookahead(tile->pool, block, tile->lookahead, trip_count.count);
+  for (int i = 0; i < trip_count.count; i++)
+    write_iteration(tile, block, trip_count.items[i], i % tile->chains);
 }
 
 // The terms that one element of the loop at this level stands for.
@@ -186,32 +190,32 @@ static int64_t terms_below(const Tile *tile, int level) {
 }
 
 static void write_innermost_loop(const Tile *tile, Block *block, const Expr **at,
-                                 int64_t inner_turns) {
+                                 int64_t inner_trip_count) {
   Pool *pool = tile->pool;
   int axis = tile->order[tile->loop_count - 1];
   const Expr *extent = tile->kernel->axes.items[axis].extent;
   int64_t unroll = 1;
-  while (unroll * inner_turns < tile->chains ||
-         (unroll < 4 && 2 * unroll * inner_turns * tile->step_cost <= LOOP_BODY))
+  while (unroll * inner_trip_count < tile->chains ||
+         (unroll < 4 && 2 * unroll * inner_trip_count * tile->step_cost <= LOOP_BODY))
     unroll *= 2;
-  int64_t cells = unroll * step_along(tile->schedule, axis);
-  const Expr *count = index_quotient(pool, extent, cells);
-  const Expr *done = index_scale(pool, count, cells);
+  int64_t elements = unroll * step_along(tile->schedule, axis);
+  const Expr *count = index_quotient(pool, extent, elements);
+  const Expr *done = index_scale(pool, count, elements);
   const Expr *k = NULL;
   if (count->max > 0) {
     Block *body = long_sum_for(&tile->sum, block, count,
-                               cells * terms_below(tile, tile->loop_count - 1), 0, &k);
-    write_turns(tile, body, at, (Span){index_scale(pool, k, cells), cells});
+                               elements * terms_below(tile, tile->loop_count - 1), 0, &k);
+    write_trip_count(tile, body, at, (TileSpan){index_scale(pool, k, elements), elements});
   }
   if (extent->op == EXPR_CONSTANT) {
-    write_turns(tile, block, at, (Span){done, extent->constant % cells});
-  } else if (cells > 1) {
+    write_trip_count(tile, block, at, (TileSpan){done, extent->constant % elements});
+  } else if (elements > 1) {
     Block *body = block_for(pool, block, "k", done, extent, &k);
-    write_turns(tile, body, at, (Span){k, 1});
+    write_trip_count(tile, body, at, (TileSpan){k, 1});
   }
 }
 
-// Sets the order of the reduced axes and how many stay loops. Returns the turns of the others.
+// Sets the order of the reduced axes and how many stay loops. Returns the iterations of the others.
 static int64_t plan_reduction(Tile *tile) {
   const Schedule *schedule = tile->schedule;
   const Axis *axes = tile->kernel->axes.items;
@@ -220,16 +224,16 @@ static int64_t plan_reduction(Tile *tile) {
     if (axis != schedule->vector_axis) tile->order[tile->loop_count++] = axis;
   if (sums_across_lanes(schedule)) tile->order[tile->loop_count++] = schedule->vector_axis;
 
-  int64_t turns = 1;
+  int64_t trip_count = 1;
   for (; tile->loop_count; tile->loop_count--) {
     int axis = tile->order[tile->loop_count - 1];
-    int64_t more = turns * quotient_up(axes[axis].usual, step_along(schedule, axis));
+    int64_t more = trip_count * quotient_up(axes[axis].usual, step_along(schedule, axis));
     if (!axis_is_fixed(&axes[axis]) || more > 16 || more * tile->step_cost > UNROLLED_BODY) break;
-    turns = more;
+    trip_count = more;
   }
   tile->chains = tile->loop_count ? (int)chain_count(schedule, tile->positions.count) : 1;
   if (tile->step_cost > LOOP_BODY) tile->chains = 1;
-  return turns;
+  return trip_count;
 }
 
 static const Expr *finish_sum(const Tile *tile, const Position *position) {
@@ -245,7 +249,7 @@ static const Expr *finish_sum(const Tile *tile, const Position *position) {
   return expr_unary(tile->pool, EXPR_FIRST_LANE, sum);
 }
 
-static void write_loops_of_sum(const Tile *tile, Block *block, int64_t inner_turns) {
+static void write_loops_of_sum(const Tile *tile, Block *block, int64_t inner_trip_count) {
   const Kernel *kernel = tile->kernel;
   Pool *pool = tile->pool;
   const Expr **at = NEW_ARRAY(pool->arena, const Expr *, kernel->axes.count);
@@ -253,29 +257,29 @@ static void write_loops_of_sum(const Tile *tile, Block *block, int64_t inner_tur
     block = long_sum_for(&tile->sum, block, kernel->axes.items[tile->order[i]].extent,
                          terms_below(tile, i), 0, &at[tile->order[i] - tile->schedule->outputs]);
   if (tile->loop_count)
-    write_innermost_loop(tile, block, at, inner_turns);
+    write_innermost_loop(tile, block, at, inner_trip_count);
   else
-    write_turns(tile, block, at, (Span){0});
+    write_trip_count(tile, block, at, (TileSpan){0});
 }
 
-static void write_reduction(Tile *tile, Block *block, const Span *spans) {
+static void write_reduction(Tile *tile, Block *block, const TileSpan *spans) {
   const Kernel *kernel = tile->kernel;
   Pool *pool = tile->pool;
   double cost = kernel_is_contraction(kernel) ? 1 : operation_cost(pool, &kernel->term, 1) + 1;
   tile->step_cost = (int)cost * tile->positions.count;
-  int64_t inner_turns = plan_reduction(tile);
+  int64_t inner_trip_count = plan_reduction(tile);
   const Schedule *schedule = tile->schedule;
   bool skips = schedule->sparse && schedule->vector_axis == 1 &&
-               spans[0].cells <= schedule->processor->lanes;
+               spans[0].elements <= schedule->processor->lanes;
   if (skips) tile->chains = 1;
   start_sums(tile, block);
   if (skips) {
     const Expr *term = NULL;
     Block *body = loop_over_nonzero_terms(schedule, &tile->sum, block, spans[0], &term);
 
-    write_turn(tile, body, (Turn){.at = &term}, 0);
+    write_iteration(tile, body, (Iteration){.at = &term}, 0);
   } else {
-    write_loops_of_sum(tile, block, inner_turns);
+    write_loops_of_sum(tile, block, inner_trip_count);
   }
   long_sum_end(&tile->sum, block);
   for (int i = 0; i < tile->positions.count; i++)
@@ -300,7 +304,7 @@ static void write_positions(const Schedule *schedule, Block *block, PositionList
 }
 
 // Where the result of a position waits: vector `slot` of the array.
-static const Expr *waiting_place(const Routine *routine, const Array *array, const Expr *slot,
+static const Expr *waiting_place(const Routine *routine, const Storage *array, const Expr *slot,
                                  const Expr *result) {
   Pool *pool = routine->pool;
   const Expr *index = index_scale(pool, slot, routine->lanes);
@@ -308,22 +312,23 @@ static const Expr *waiting_place(const Routine *routine, const Array *array, con
   return expr_load(pool, array, index, NULL);
 }
 
-static void write_in_loop(const Tile *tile, Routine *routine, Block *block, const Span *spans) {
+static void write_in_loop(const Tile *tile, Routine *routine, Block *block, const TileSpan *spans) {
   const Schedule *schedule = tile->schedule;
   Pool *pool = tile->pool;
   const PositionList *all = &tile->positions;
-  const Array *array =
+  const Storage *array =
       routine_array(routine, ARRAY_PRIVATE, TYPE_F32, (int64_t)all->count * routine->lanes);
   for (int i = 0; i < all->count; i++)
     block_assign_one(pool, block,
                      waiting_place(routine, array, expr_index(pool, i), all->items[i].result),
                      all->items[i].result);
 
-  Span *line = arena_copy(pool->arena, spans, (size_t)schedule->outputs * sizeof *spans);
-  Span lead = spans[schedule->lead_axis];
+  TileSpan *line = arena_copy(pool->arena, spans, (size_t)schedule->outputs * sizeof *spans);
+  TileSpan lead = spans[schedule->lead_axis];
   const Expr *i = NULL;
-  Block *body = block_for(pool, block, "i", expr_index(pool, 0), expr_index(pool, lead.cells), &i);
-  line[schedule->lead_axis] = (Span){index_add(pool, lead.start, i), 1};
+  Block *body =
+      block_for(pool, block, "i", expr_index(pool, 0), expr_index(pool, lead.elements), &i);
+  line[schedule->lead_axis] = (TileSpan){index_add(pool, lead.start, i), 1};
   PositionList positions = list_positions(schedule, line);
   for (int p = 0; p < positions.count; p++)
     positions.items[p].result = waiting_place(
@@ -344,7 +349,7 @@ static void prefetch_for_writes(const Tile *tile, Block *block) {
   prefetch_writes(tile->schedule, block, placed.items, placed.count);
 }
 
-void write_tile(const Schedule *schedule, Routine *routine, Block *block, const Span *spans,
+void write_tile(const Schedule *schedule, Routine *routine, Block *block, const TileSpan *spans,
                 const Lookahead *lookahead) {
   const Kernel *kernel = schedule->kernel;
   Tile tile = {schedule, kernel, kernel->pool, lookahead,
@@ -354,7 +359,7 @@ void write_tile(const Schedule *schedule, Routine *routine, Block *block, const 
   int lead = schedule->lead_axis;
   ExprList roots = write_roots(kernel);
   if (kernel_is_contraction(kernel) && lead != NO_AXIS && lead != schedule->vector_axis &&
-      spans[lead].cells > 2 &&
+      spans[lead].elements > 2 &&
       operation_cost(tile.pool, roots.items, roots.count) * tile.positions.count > LONGEST_WRITES)
     write_in_loop(&tile, routine, block, spans);
   else

@@ -12,14 +12,14 @@ enum { UNITS = 2, LATENCY = 4, MOST_UNROLLED = 8, LONGEST_ROW_BLOCK = 64, TILE_O
 typedef struct {
   const Expr *load;
   double cost;
-} Factor;
+} OperandCost;
 
 // The kernel as it would be with vectors along one axis.
 typedef struct {
   const Schedule *schedule;
   int axis;
-  int64_t *unrolled; // by output axis: cells that must be in one tile
-  Factor factors[2];
+  int64_t *unrolled; // by output axis: elements that must be in one tile
+  OperandCost factors[2];
   double steps;       // of the reduction, for one position
   double term_cycles; // of one step
   double end_cycles;  // for one position, once it is summed
@@ -30,19 +30,19 @@ typedef struct {
   int axes[2];
   int64_t positions[2];
   double cycles;
-} Tile;
+} RegisterTile;
 
 Cut balanced_cut(int64_t extent, int64_t most) {
   int64_t count = quotient_up(extent, most);
-  int64_t cells = quotient_up(extent, count);
-  int64_t shorter = cells * count - extent;
-  return (Cut){{{cells, count - shorter}, {cells - 1, shorter}}, 1};
+  int64_t elements = quotient_up(extent, count);
+  int64_t shorter = elements * count - extent;
+  return (Cut){{{elements, count - shorter}, {elements - 1, shorter}}, 1};
 }
 
 // Whole tiles, and one for what is left.
-static Cut aligned_cut(int64_t extent, int64_t cells) {
-  if (cells > extent) cells = extent;
-  return (Cut){{{cells, extent / cells}, {extent % cells, extent % cells != 0}}, 1};
+static Cut aligned_cut(int64_t extent, int64_t elements) {
+  if (elements > extent) elements = extent;
+  return (Cut){{{elements, extent / elements}, {extent % elements, extent % elements != 0}}, 1};
 }
 
 int64_t chain_count(const Schedule *schedule, int64_t positions) {
@@ -78,8 +78,8 @@ double operation_cost(Pool *pool, const Expr *const *roots, int count) {
 
 // ---- Axes that are better unrolled ----
 
-// A CHOOSE is free once its selector is a constant, and so is a short division. Returns the cells
-// along the axis after which that pattern repeats, or 1.
+// A CHOOSE is free once its selector is a constant, and so is a short division. Returns the
+// elements along the axis after which that pattern repeats, or 1.
 static int64_t period_along(Pool *pool, const Expr *expr, const Axis *axis) {
   if (expr->op != EXPR_CHOOSE && expr->op != EXPR_REMAINDER && expr->op != EXPR_QUOTIENT) return 1;
   int64_t stride = 0;
@@ -113,13 +113,13 @@ static int64_t *find_unrolled(const Schedule *schedule) {
 
 // ---- Vectors ----
 
-static int64_t cells_per_position(const Vectoring *vectoring, int axis) {
+static int64_t elements_per_position(const Vectoring *vectoring, int axis) {
   return axis == vectoring->axis ? vectoring->schedule->processor->lanes : 1;
 }
 
 static int64_t position_count(const Vectoring *vectoring, int axis) {
   return quotient_up(vectoring->schedule->kernel->axes.items[axis].usual,
-                     cells_per_position(vectoring, axis));
+                     elements_per_position(vectoring, axis));
 }
 
 static Substitution vectorizing(const Schedule *schedule, int vector_axis) {
@@ -155,7 +155,7 @@ static Vectoring try_vectors(const Schedule *schedule, int axis, int64_t *unroll
     const Expr *load = substitute(&substitution, kernel->term->operands[side]);
     // A whole vector may lie across two cache lines, and a single number cannot.
     double cost = operation_cost(pool, &load, 1) + (load->lanes ? 0.01 : 0);
-    vectoring.factors[side] = (Factor){kernel->term->operands[side], cost};
+    vectoring.factors[side] = (OperandCost){kernel->term->operands[side], cost};
   }
   return vectoring;
 }
@@ -179,7 +179,7 @@ static Cut cut_along(const Vectoring *vectoring, int index, int64_t positions) {
   if (index == NO_AXIS) return aligned_cut(1, 1);
   const Axis *axis = &vectoring->schedule->kernel->axes.items[index];
   if (index != vectoring->axis) return balanced_cut(block_extent(axis), positions);
-  return aligned_cut(axis->usual, positions * cells_per_position(vectoring, index));
+  return aligned_cut(axis->usual, positions * elements_per_position(vectoring, index));
 }
 
 // Cycles for one step of the sum in a tile, or infinity if the tile lacks registers.
@@ -204,31 +204,32 @@ static double step_cycles(const Vectoring *vectoring, bool uses[2][2], const int
 }
 
 // For all tiles of the two axes together.
-static double tile_cycles(const Vectoring *vectoring, bool uses[2][2], const Tile *tile) {
+static double tile_cycles(const Vectoring *vectoring, bool uses[2][2], const RegisterTile *tile) {
   Cut cuts[2];
   double cycles = 0;
   double variants = 0;
-  double cells = 0;
+  double elements = 0;
   for (int i = 0; i < 2; i++) cuts[i] = cut_along(vectoring, tile->axes[i], tile->positions[i]);
   for (int variant = 0; variant < 4; variant++) {
-    Run runs[2] = {cuts[0].runs[variant / 2], cuts[1].runs[variant % 2]};
+    TileRun runs[2] = {cuts[0].runs[variant / 2], cuts[1].runs[variant % 2]};
     double count = (double)runs[0].count * (double)runs[1].count;
     if (count == 0) continue;
     int64_t positions[2];
     for (int i = 0; i < 2; i++)
-      positions[i] = tile->axes[i] == NO_AXIS
-                         ? 1
-                         : quotient_up(runs[i].cells, cells_per_position(vectoring, tile->axes[i]));
+      positions[i] =
+          tile->axes[i] == NO_AXIS
+              ? 1
+              : quotient_up(runs[i].elements, elements_per_position(vectoring, tile->axes[i]));
     cycles +=
         count * (vectoring->steps * step_cycles(vectoring, uses, positions) +
                  (double)(positions[0] * positions[1]) * vectoring->end_cycles + TILE_OVERHEAD);
-    cells += count * (double)runs[0].cells * (double)runs[1].cells;
+    elements += count * (double)runs[0].elements * (double)runs[1].elements;
     variants++;
   }
   for (int i = 0; i < 2; i++)
     if (tile->axes[i] != NO_AXIS)
       cycles *= (double)vectoring->schedule->kernel->axes.items[tile->axes[i]].usual;
-  return cycles / cells * (1 + 0.003 * variants); // each variant is more code
+  return cycles / elements * (1 + 0.003 * variants); // each variant is more code
 }
 
 static double positions_beside(const Vectoring *vectoring, int first, int second) {
@@ -242,19 +243,19 @@ static double positions_beside(const Vectoring *vectoring, int first, int second
 static bool follows_panels(const Vectoring *vectoring, int axis, int64_t positions) {
   if (axis != vectoring->axis || axis == NO_AXIS) return true;
   const Kernel *kernel = vectoring->schedule->kernel;
-  int64_t cells = positions * cells_per_position(vectoring, axis);
+  int64_t elements = positions * elements_per_position(vectoring, axis);
   int64_t panel = vectoring->schedule->processor->panel;
   int64_t stride = 0;
   for (int side = 0; side < 2; side++)
     if (!index_stride(kernel->pool, vectoring->factors[side].load->operands[0],
                       kernel->axes.items[axis].variable, &stride))
-      return cells % panel == 0 || cells >= kernel->axes.items[axis].usual;
+      return elements % panel == 0 || elements >= kernel->axes.items[axis].usual;
   return true;
 }
 
-static void search_axes(const Vectoring *vectoring, int first, int second, Tile *best) {
+static void search_axes(const Vectoring *vectoring, int first, int second, RegisterTile *best) {
   const Kernel *kernel = vectoring->schedule->kernel;
-  Tile tile = {.axes = {first, second}};
+  RegisterTile tile = {.axes = {first, second}};
   bool uses[2][2] = {0};
   int64_t most[2] = {1, 1};
   for (int i = 0; i < 2; i++) {
@@ -280,10 +281,10 @@ static void search_axes(const Vectoring *vectoring, int first, int second, Tile 
 }
 
 // Inner axes are tried first, and win ties.
-static Tile product_tile(const Vectoring *vectoring) {
+static RegisterTile matmul_tile(const Vectoring *vectoring) {
   int outputs = vectoring->schedule->outputs;
   bool along_output = vectoring->axis != NO_AXIS && vectoring->axis < outputs;
-  Tile best = {.cycles = INFINITY};
+  RegisterTile best = {.cycles = INFINITY};
   for (int second = outputs - 1; second >= NO_AXIS; second--)
     for (int first = outputs - 1; first >= NO_AXIS; first--)
       if (along_output ? second == vectoring->axis && first != second
@@ -293,17 +294,17 @@ static Tile product_tile(const Vectoring *vectoring) {
 }
 
 // The fewer its rows, the more terms are zero in all of them.
-static Tile sparse_tile(const Vectoring *vectoring, double dense_cycles) {
+static RegisterTile sparse_tile(const Vectoring *vectoring, double dense_cycles) {
   const Processor *processor = vectoring->schedule->processor;
   int64_t vectors = 2 * processor->panel / processor->lanes;
   int64_t rows = (processor->registers - 1 - !processor->has_fma) / (vectors + 1);
-  return (Tile){{0, 1}, {rows < 4 ? rows : 4, vectors}, dense_cycles * 0.6};
+  return (RegisterTile){{0, 1}, {rows < 4 ? rows : 4, vectors}, dense_cycles * 0.6};
 }
 
 // A long sum down columns takes a few vectors side by side, so that it uses whole cache lines.
-static Tile plain_tile(const Vectoring *vectoring) {
+static RegisterTile plain_tile(const Vectoring *vectoring) {
   const Schedule *schedule = vectoring->schedule;
-  Tile tile = {.axes = {NO_AXIS, NO_AXIS}, .positions = {1, 1}};
+  RegisterTile tile = {.axes = {NO_AXIS, NO_AXIS}, .positions = {1, 1}};
   bool along_output = vectoring->axis != NO_AXIS && vectoring->axis < schedule->outputs;
   if (along_output && vectoring->steps >= 16 && vectoring->term_cycles <= 8 &&
       schedule->kernel->reduction != REDUCE_ARGMAX) {
@@ -316,14 +317,14 @@ static Tile plain_tile(const Vectoring *vectoring) {
   return tile;
 }
 
-static void adopt(Schedule *schedule, const Vectoring *vectoring, const Tile *tile) {
+static void adopt(Schedule *schedule, const Vectoring *vectoring, const RegisterTile *tile) {
   schedule->vector_axis = vectoring->axis;
   schedule->cycles = tile->cycles;
   schedule->lead_axis = tile->axes[tile->positions[1] > tile->positions[0]];
   for (int a = 0; a < schedule->outputs; a++) {
-    int64_t cells =
-        a == vectoring->axis ? cells_per_position(vectoring, a) : vectoring->unrolled[a];
-    schedule->cuts[a] = aligned_cut(schedule->kernel->axes.items[a].usual, cells);
+    int64_t elements =
+        a == vectoring->axis ? elements_per_position(vectoring, a) : vectoring->unrolled[a];
+    schedule->cuts[a] = aligned_cut(schedule->kernel->axes.items[a].usual, elements);
   }
   for (int i = 0; i < 2; i++)
     if (tile->axes[i] != NO_AXIS)
@@ -339,8 +340,9 @@ void choose_tiles(Schedule *schedule, const Tuning *tuning) {
     if (axis != NO_AXIS && (!tuning->lanes || !can_be_vectors(schedule, axis))) continue;
     Vectoring vectoring = try_vectors(schedule, axis, unrolled);
     vectoring.end_cycles *= likely_passes(schedule, tuning);
-    Tile tile = kernel_is_contraction(kernel) && tuning->register_tiles ? product_tile(&vectoring)
-                                                                        : plain_tile(&vectoring);
+    RegisterTile tile = kernel_is_contraction(kernel) && tuning->register_tiles
+                            ? matmul_tile(&vectoring)
+                            : plain_tile(&vectoring);
     if (schedule->sparse && axis == 1) tile = sparse_tile(&vectoring, tile.cycles);
     if (tile.cycles < schedule->cycles) adopt(schedule, &vectoring, &tile);
   }

@@ -46,14 +46,14 @@ typedef struct {
   const Schedule *schedule;
   Pool *pool;
   const Expr *load, *lane;
-  Span rows; // of the tile
+  TileSpan rows; // of the tile
 } Marker;
 
 static const Expr *bits_at(const Marker *marker, const Expr *row, const Expr *term) {
-  Substitution cell = {.pool = marker->pool};
-  substitution_add(&cell, axis_at(marker->schedule, 0)->variable, row);
-  substitution_add(&cell, axis_at(marker->schedule, 2)->variable, term);
-  return expr_unary(marker->pool, EXPR_BITCAST, substitute(&cell, marker->load));
+  Substitution element = {.pool = marker->pool};
+  substitution_add(&element, axis_at(marker->schedule, 0)->variable, row);
+  substitution_add(&element, axis_at(marker->schedule, 2)->variable, term);
+  return expr_unary(marker->pool, EXPR_BITCAST, substitute(&element, marker->load));
 }
 
 static const Expr *mark(Pool *pool, const Expr *marks, const Expr *bits, const Expr *bit) {
@@ -77,7 +77,7 @@ static const Expr *mark_along_terms(const Marker *marker, const Expr *first) {
   for (int at = 0; at < WORD_BITS; at += marker->lane->lanes) {
     const Expr *place = index_offset(pool, marker->lane, at);
     const Expr *bits = NULL;
-    for (int64_t row = 0; row < marker->rows.cells; row++) {
+    for (int64_t row = 0; row < marker->rows.elements; row++) {
       const Expr *own = bits_at(marker, index_offset(pool, marker->rows.start, row),
                                 index_add(pool, first, place));
       bits = bits ? expr_binary(pool, EXPR_BIT_OR, bits, own) : own;
@@ -103,7 +103,7 @@ static const Expr *mark_along_rows(const Marker *marker, Block *block, const Exp
   const Expr *marks = expr_register(pool, "marks", SCALAR_I32, marker->lane->lanes);
   const Expr *bit = expr_register(pool, "bit", SCALAR_I32, marker->lane->lanes);
   const Expr *is_row =
-      expr_binary(pool, EXPR_LESS, marker->lane, expr_index(pool, marker->rows.cells));
+      expr_binary(pool, EXPR_LESS, marker->lane, expr_index(pool, marker->rows.elements));
   block_assign_one(pool, block, marks, expr_i32(pool, 0));
   block_assign_one(pool, block, bit, expr_cast(pool, is_row, SCALAR_I32));
   const Expr *end = expr_binary(pool, EXPR_MINIMUM, index_offset(pool, first, WORD_BITS),
@@ -119,7 +119,7 @@ static const Expr *mark_along_rows(const Marker *marker, Block *block, const Exp
 }
 
 Block *loop_over_nonzero_terms(const Schedule *schedule, const LongSum *sum, Block *block,
-                               Span rows, const Expr **term) {
+                               TileSpan rows, const Expr **term) {
   Pool *pool = schedule->kernel->pool;
   Marker marker = {schedule, pool, schedule->kernel->term->operands[1 - schedule->panel],
                    expr_lane(pool, schedule->processor->lanes), rows};

@@ -1,4 +1,4 @@
-// Natives that compute: cell by cell, over axes, and at random.
+// Natives that compute: element by element, over axes, and at random.
 #include "compiler/evaluate/convert.h"
 #include "compiler/evaluate/natives/natives.h"
 #include "compiler/evaluate/operators.h"
@@ -8,7 +8,7 @@
 
 enum { MAX_EINSUM_OPERANDS = 5 };
 
-static Value map_cells(Evaluator *evaluator, Op op, Value x) {
+static Value map_elements(Evaluator *evaluator, Op op, Value x) {
   Type type = common_type(value_type(evaluator, x), TYPE_I32);
   if (!op_accepts(op, type)) type = TYPE_F32;
   if (!is_number(x))
@@ -20,7 +20,7 @@ static Value map_cells(Evaluator *evaluator, Op op, Value x) {
 
 #define UNARY_NATIVE(function, op)                                                                 \
   static Value function(Evaluator *evaluator, const Value *arguments) {                            \
-    return map_cells(evaluator, op, arguments[0]);                                                 \
+    return map_elements(evaluator, op, arguments[0]);                                              \
   }
 UNARY_NATIVE(native_abs, OP_ABS)
 UNARY_NATIVE(native_floor, OP_FLOOR)
@@ -184,7 +184,7 @@ static Value native_random(Evaluator *evaluator, const Value *arguments) {
     const Node *stride = graph_scalar(graph, TYPE_I32, (int32_t)drawn);
     counter = graph_binary(graph, OP_ADD, counter,
                            graph_binary(graph, OP_MULTIPLY, graph_scan_index(graph, loop), stride));
-    drawn *= (uint32_t)loop->turns;
+    drawn *= (uint32_t)loop->trip_count;
   }
   bool batched = !evaluator->initializing && evaluator->purpose != FOR_OPTIMIZER &&
                  evaluator->model->module.columns.count > 0;

@@ -1,4 +1,4 @@
-// Natives that move a tensor's cells without computing.
+// Natives that move a tensor's elements without computing.
 #include "compiler/evaluate/convert.h"
 #include "compiler/evaluate/natives/natives.h"
 #include "compiler/evaluate/operators.h"
@@ -121,7 +121,7 @@ static Value native_scatter_add(Evaluator *evaluator, const Value *arguments) {
 
 // ---- Windows ----
 
-// Axes [first, first + count) of a tensor, each cut into `places` windows of `sizes` cells.
+// Axes [first, first + count) of a tensor, each cut into `places` windows of `sizes` elements.
 typedef struct {
   int first, count;
   Value places, sizes, strides, dilations, starts;

@@ -1,4 +1,4 @@
-// `scan`. Its function is evaluated once, on leaves that stand for any turn of the loop.
+// `scan`. Its function is evaluated once, on leaves that stand for any iteration of the loop.
 #include "compiler/evaluate/convert.h"
 #include "compiler/evaluate/evaluate.h"
 #include "compiler/evaluate/natives/natives.h"
@@ -12,14 +12,14 @@ typedef struct {
   Graph *graph;
   int number; // among all scans
   const Loop *loop;
-  int64_t turns;
+  int64_t trip_count;
   bool expects_batch; // a guess that the carries will differ by example
   NodeList carries, first, next;
   const Node *node;
   int finals;
 } Scan;
 
-typedef const Node *Visit(Scan *scan, const Node *leaf);
+typedef const Node *LeafVisit(Scan *scan, const Node *leaf);
 
 // A list of numbers is one tensor.
 static bool is_group(Evaluator *evaluator, Value value) {
@@ -29,7 +29,7 @@ static bool is_group(Evaluator *evaluator, Value value) {
   return value.count == 0 || holds_tensor(evaluator, value);
 }
 
-static Value map_leaves(Scan *scan, Value tree, Visit *visit) {
+static Value map_leaves(Scan *scan, Value tree, LeafVisit *visit) {
   Evaluator *evaluator = scan->evaluator;
   if (is_none(tree)) return tree;
   if (!is_group(evaluator, tree)) return tensor_value(visit(scan, to_tensor(evaluator, tree)));
@@ -41,10 +41,10 @@ static Value map_leaves(Scan *scan, Value tree, Visit *visit) {
 
 static const Node *measure_sequence(Scan *scan, const Node *xs) {
   if (xs->shape->rank == 0) fail(scan->evaluator, "xs needs an axis to loop over");
-  if (scan->turns && scan->turns != xs->shape->extents[0])
-    fail(scan->evaluator, "the sequences have the lengths %" PRId64 " and %" PRId64, scan->turns,
-         xs->shape->extents[0]);
-  scan->turns = xs->shape->extents[0];
+  if (scan->trip_count && scan->trip_count != xs->shape->extents[0])
+    fail(scan->evaluator, "the sequences have the lengths %" PRId64 " and %" PRId64,
+         scan->trip_count, xs->shape->extents[0]);
+  scan->trip_count = xs->shape->extents[0];
   scan->expects_batch |= xs->batched;
   return xs;
 }
@@ -98,7 +98,7 @@ static const Node *final_carry(Scan *scan, const Node *carry) {
 
 static const Node *stack_output(Scan *scan, const Node *y) {
   Shape shape = *y->shape;
-  grow_shape(scan->evaluator, &shape, scan->turns);
+  grow_shape(scan->evaluator, &shape, scan->trip_count);
   check_shape(scan->evaluator, &shape);
   return graph_scan_stack(scan->graph, scan->node, y);
 }
@@ -106,14 +106,15 @@ static const Node *stack_output(Scan *scan, const Node *y) {
 // (f, carry, xs, length, reverse)
 Value native_scan(Evaluator *evaluator, const Value *arguments) {
   Scan scan = {evaluator, evaluator->graph, .number = ++evaluator->scans};
-  if (!is_none(arguments[3])) scan.turns = shape_size((Shape[]){to_shape(evaluator, arguments[3])});
+  if (!is_none(arguments[3]))
+    scan.trip_count = shape_size((Shape[]){to_shape(evaluator, arguments[3])});
   Value xs = map_leaves(&scan, arguments[2], measure_sequence);
-  if (!scan.turns) fail(evaluator, "give `xs` to loop over, or a `length`");
+  if (!scan.trip_count) fail(evaluator, "give `xs` to loop over, or a `length`");
   const Loop *outer = evaluator->loop;
   if (outer && outer->depth + 1 == MAX_SCAN_DEPTH)
     fail(evaluator, "the nesting of scans is past the limit of %d", MAX_SCAN_DEPTH);
   scan.loop =
-      graph_loop(scan.graph, outer, scan.turns, to_bool(evaluator, arguments[4], "`reverse`"));
+      graph_loop(scan.graph, outer, scan.trip_count, to_bool(evaluator, arguments[4], "`reverse`"));
 
   Value carry = map_leaves(&scan, arguments[1], open_carry);
   evaluator->loop = scan.loop;

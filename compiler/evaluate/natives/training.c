@@ -25,7 +25,7 @@ static Value native_trainable(Evaluator *evaluator, const Value *arguments) {
   return bool_value(frame_outside_const(evaluator, "trainable")->trainable);
 }
 
-static Value read_clock(Evaluator *evaluator, Setting setting, const char *name) {
+static Value read_clock(Evaluator *evaluator, TfccSettingIndex setting, const char *name) {
   if (evaluator->purpose == FOR_CONST || evaluator->purpose == FOR_MODEL)
     fail(evaluator,
          "`%s` is known only in the train block, and in what that calls\n"
@@ -98,7 +98,7 @@ static Value native_first_batch_mean(Evaluator *evaluator, const Value *argument
 static Value native_add_loss(Evaluator *evaluator, const Value *arguments) {
   if (evaluator->purpose != FOR_MODEL && evaluator->purpose != FOR_TRAINING)
     fail(evaluator, "a term can be added only in the model or in the loss");
-  const Node *term = sum_of_cells(evaluator->graph, outside_scan(evaluator, arguments[0]));
+  const Node *term = sum_of_elements(evaluator->graph, outside_scan(evaluator, arguments[0]));
   const char *name = to_string(evaluator, arguments[1], "`name`");
   if (!*name) fail(evaluator, "a term's name cannot be empty");
   // Calls that share their weights add a penalty on those only once.
@@ -113,7 +113,7 @@ static Value native_add_loss(Evaluator *evaluator, const Value *arguments) {
 
 static Value native_add_metric(Evaluator *evaluator, const Value *arguments) {
   if (evaluator->purpose != FOR_MODEL) fail(evaluator, "only the model can call this");
-  const Node *value = mean_of_cells(evaluator->graph, outside_scan(evaluator, arguments[0]));
+  const Node *value = mean_of_elements(evaluator->graph, outside_scan(evaluator, arguments[0]));
   const char *name = to_string(evaluator, arguments[1], "`name`");
   if (!*name) fail(evaluator, "a metric's name cannot be empty");
   PUSH(evaluator->arena, evaluator->added_metrics, (Output){.name = name, .value = value});
@@ -234,7 +234,7 @@ static Value native_logits_of(Evaluator *evaluator, const Value *arguments) {
 }
 
 // Whether training can move the value anywhere: a parameter reaches it through nothing but sums,
-// products and moves of cells.
+// products and moves of elements.
 static bool is_unbounded(const Evaluator *evaluator, const Node *node, int *visits) {
   if (++*visits > MAX_LINEAR_VISITS) return false;
   switch (node->op) {

@@ -73,7 +73,7 @@ static bool copy_values(const Hdf5 *file, Conversion *conversion, FILE *stream, 
   int64_t unit = array->chunk_rows <= MOST_SLAB_VALUES / width ? array->chunk_rows : 1;
   int64_t step = (SLAB_VALUES / width / unit + 1) * unit;
   bool decodes = !stream || conversion->type >= NUMBER_F32;
-  Buffer slab;
+  HostBuffer slab;
   bool done = buffer_allocate(&slab, (size_t)(step * width) * sizeof(double), file->name, error);
   for (int64_t first = 0; done && first < rows; first += step) {
     int64_t part = rows - first < step ? rows - first : step;

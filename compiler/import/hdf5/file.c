@@ -143,10 +143,10 @@ static hid_t links_within; // an access list under which no path leaves the file
 typedef struct {
   Hdf5 *file;
   int links;
-} Visit;
+} GroupVisit;
 
 static herr_t visit_link(hid_t root, const char *path, const H5L_info_t *link, void *context) {
-  Visit *visit = context;
+  GroupVisit *visit = context;
   hid_t object = h5.H5Oopen(root, path, links_within);
   if (object < 0 && link->type == H5L_TYPE_HARD) return -1;
   if (object > 0 && h5.H5Iget_type(object) == H5I_DATASET) add_array(visit->file, path, object);
@@ -187,7 +187,7 @@ bool hdf5_open(Hdf5 *file, Arena *arena, const char *name, Bytes bytes, Error *e
   if (!start_library(error)) return false;
   catch_crashes(arena_format(arena, "tfcc: error: %s is so damaged that libhdf5 crashed\n", name));
   file->id = open_file_or_image(name, bytes);
-  Visit visit = {.file = file};
+  GroupVisit visit = {.file = file};
   herr_t result =
       file->id < 0 ? -1 : h5.H5Lvisit(file->id, H5_INDEX_NAME, H5_ITER_INC, visit_link, &visit);
   if (result == 0) return true;

@@ -80,14 +80,14 @@ static void meet_layer(Keras *keras, KerasLayer *layer, Surroundings around) {
 // Calls that feed only each other, and have not been written yet.
 typedef struct {
   const KerasCall *last;
-  LIST(Step) steps;
+  LIST(KerasStep) steps;
 } Chain;
 
 // Without `is_result`, the chain's value gets its variable.
 static void write_chain(Text *body, Chain *chain, bool is_result) {
   if (!chain->steps.count) return;
   Arena *arena = body->arena;
-  const Step *steps = chain->steps.items;
+  const KerasStep *steps = chain->steps.items;
   const char *start = is_result ? "  " : arena_format(arena, "  %s = ", chain->last->variable);
   bool is_piped = chain->steps.count > 1 && *steps[0].subject != '[';
   if (is_piped || !steps[0].function)
@@ -126,9 +126,9 @@ typedef struct {
   Surroundings around;
   Text text;
   Chain chain;
-} Body;
+} ModelBody;
 
-static void write_term(Body *body, const KerasCall *call) {
+static void write_term(ModelBody *body, const KerasCall *call) {
   const Keras *keras = body->keras;
   const KerasLayer *layer = call->layer;
   KerasTensor term = tensor_of(body->network, json_array_get(call->positional, 0));
@@ -144,7 +144,7 @@ static void write_term(Body *body, const KerasCall *call) {
              quoted(keras->arena, text_at(layer->config, "metric_name")));
 }
 
-static void offer_masks(const Body *body, const KerasCall *call) {
+static void offer_masks(const ModelBody *body, const KerasCall *call) {
   const Network *inner = call->layer->network;
   if (!inner || call->layer->scope || is_class(call->layer, "TimeDistributed")) return;
   KerasTensors given = network_arguments(body->keras, body->network, call);
@@ -152,13 +152,13 @@ static void offer_masks(const Body *body, const KerasCall *call) {
     inner->inputs.items[i].call->first_mask = mask_of(body->keras, given.items[i]);
 }
 
-static void write_call(Body *body, KerasCall *call) {
+static void write_call(ModelBody *body, KerasCall *call) {
   Keras *keras = body->keras;
   bool is_layer = !is_operation(call->layer);
   offer_masks(body, call);
   if (is_layer) meet_layer(keras, call->layer, body->around);
-  Step step = is_layer ? layer_step(keras, body->network, call)
-                       : operation_step(keras, body->network, call);
+  KerasStep step = is_layer ? layer_step(keras, body->network, call)
+                            : operation_step(keras, body->network, call);
   call->variable = fresh_variable(keras, call->layer->name);
   if (!step.function || step.needs_variable || !is_only_use(&body->chain, step.subject))
     write_chain(&body->text, &body->chain, false);
@@ -168,14 +168,14 @@ static void write_call(Body *body, KerasCall *call) {
 
 // The calls that only add_loss or add_metric need. If one is refused, none is written, and
 // `take_back` says what follows from that.
-static bool write_terms(Body *body, int first, int end, bool take_back(const Keras *, int)) {
+static bool write_terms(ModelBody *body, int first, int end, bool take_back(const Keras *, int)) {
   Keras *keras = body->keras;
   if (first == end) return true;
   write_chain(&body->text, &body->chain, false);
   bool *was_met = NEW_ARRAY(keras->arena, bool, keras->layers.count);
   for (int i = 0; i < keras->layers.count; i++) was_met[i] = keras->layers.items[i]->scope;
   int refusals = keras->import->refusals.count;
-  Body terms = {keras, body->network, body->around, .text.arena = keras->arena};
+  ModelBody terms = {keras, body->network, body->around, .text.arena = keras->arena};
   for (int i = first; i < end; i++) {
     KerasCall *call = body->network->calls.items[i];
     if (adds_term(call->layer))
@@ -193,7 +193,7 @@ static bool write_terms(Body *body, int first, int end, bool take_back(const Ker
 }
 
 // The output remembers its mask, for the loss or for the model around it.
-static const char *write_output(Body *body, KerasTensor output) {
+static const char *write_output(ModelBody *body, KerasTensor output) {
   const Keras *keras = body->keras;
   const char *text = tensor_text_of(keras, output), *mask = mask_of(keras, output);
   bool is_wanted = body->network != keras->model || keras->optimizer;
@@ -207,7 +207,7 @@ static const char *write_output(Body *body, KerasTensor output) {
 }
 
 static const char *write_body(Keras *keras, Network *network, Surroundings around) {
-  Body body = {keras, network, around, .text.arena = keras->arena};
+  ModelBody body = {keras, network, around, .text.arena = keras->arena};
   for (int i = 0; i < network->output_calls; i++) write_call(&body, network->calls.items[i]);
   if (write_terms(&body, network->output_calls, network->loss_calls, refuse_only_training))
     write_terms(&body, network->loss_calls, network->calls.count, leave_out_refused);

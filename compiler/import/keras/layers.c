@@ -13,15 +13,15 @@ typedef struct {
   json_t *values;
   KerasTensors inputs; // in the first argument
   bool unrolls;        // a TimeDistributed whose layer updates a state
-} Translation;
+} LayerTranslation;
 
-static void refuse(const Translation *translation, const char *cause) {
+static void refuse(const LayerTranslation *translation, const char *cause) {
   import_refuse(translation->phrase.keras->import, translation->phrase.place, "%s", cause);
 }
 
 // ---- The def and its configuration ----
 
-static void adapt_configuration(const Translation *translation) {
+static void adapt_configuration(const LayerTranslation *translation) {
   json_t *values = translation->values;
   adapt_to_version(translation->phrase.keras, translation->phrase.place, translation->class,
                    values);
@@ -55,7 +55,7 @@ static const char *unsupported_cause(const json_t *serialized) {
                                : "there is no such layer in the library";
 }
 
-static bool look_at(Translation *translation, const json_t *serialized) {
+static bool look_at(LayerTranslation *translation, const json_t *serialized) {
   Keras *keras = translation->phrase.keras;
   const char *class = translation->class = class_of(serialized);
   const LayerKind *kind = layer_kind(class);
@@ -78,10 +78,10 @@ static const char *with_argument(Arena *arena, const char *arguments, const char
 }
 
 // The layer inside a wrapper, waiting for its input.
-static const char *spell_inner(const Translation *outer, const json_t *serialized,
+static const char *spell_inner(const LayerTranslation *outer, const json_t *serialized,
                                const char *more) {
   Arena *arena = outer->phrase.keras->arena;
-  Translation inner = *outer;
+  LayerTranslation inner = *outer;
   inner.phrase.waits = true;
   inner.phrase.axis_shift = -1;
   if (!look_at(&inner, serialized)) return "none";
@@ -95,7 +95,7 @@ static const char *spell_inner(const Translation *outer, const json_t *serialize
                     : inner.phrase.def->name;
 }
 
-static void adapt_bidirectional(Translation *translation) {
+static void adapt_bidirectional(LayerTranslation *translation) {
   Keras *keras = translation->phrase.keras;
   json_t *values = translation->values;
   const json_t *forward = json_object_get(values, "layer");
@@ -116,7 +116,7 @@ static void adapt_bidirectional(Translation *translation) {
 
 // ---- The call's own arguments ----
 
-static bool take_call_arguments(Translation *translation) {
+static bool take_call_arguments(LayerTranslation *translation) {
   const KerasCall *call = translation->call;
   const Phrase *phrase = &translation->phrase;
   json_t *values = translation->values;
@@ -152,7 +152,7 @@ static bool take_call_arguments(Translation *translation) {
 }
 
 // One axis of positions is the default, and by far the most usual.
-static void adapt_attention(const Translation *translation) {
+static void adapt_attention(const LayerTranslation *translation) {
   json_t *values = translation->values;
   const json_t *shape = json_object_get(config_of(json_object_get(values, "query")), "shape");
   if (!shape) shape = json_object_get(values, "query_shape");
@@ -187,7 +187,7 @@ static const char *mask_after(const Keras *keras, const KerasLayer *layer, const
 }
 
 // A step was real if it was so in all inputs, and from Keras 3.4 on if it is so in any.
-static const char *merged_mask(const Translation *translation) {
+static const char *merged_mask(const LayerTranslation *translation) {
   enum { LONGEST = 1000 }; // each merge may double the text
   const Keras *keras = translation->phrase.keras;
   bool needs_all = saved_before(keras, "3.4"), some_lack_one = false;
@@ -219,7 +219,8 @@ static void refuse_unmasked_statistics(const Keras *keras, const KerasLayer *lay
 }
 
 // Keras 3's Functional models spell out the mask that a layer gets; the others leave it implied.
-static const char *offer_mask(const Translation *translation, const char *key, const char *mask) {
+static const char *offer_mask(const LayerTranslation *translation, const char *key,
+                              const char *mask) {
   const json_t *given = json_object_get(translation->values, key);
   const Keras *keras = translation->phrase.keras;
   const KerasLayer *layer = translation->call->layer;
@@ -240,7 +241,7 @@ static const char *offer_mask(const Translation *translation, const char *key, c
 }
 
 // Keras 3's attention strips its inputs of their masks, so a residual sum after it has none.
-static void take_masks_away(const Translation *translation) {
+static void take_masks_away(const LayerTranslation *translation) {
   const char *const keys[] = {"query", "value", "key"};
   for (int i = 0; i < COUNT_OF(keys); i++) {
     KerasTensor tensor =
@@ -250,7 +251,7 @@ static void take_masks_away(const Translation *translation) {
 }
 
 // Returns the mask that the layer may pass on.
-static const char *offer_lone_mask(const Translation *translation, const char *mask) {
+static const char *offer_lone_mask(const LayerTranslation *translation, const char *mask) {
   const Phrase *phrase = &translation->phrase;
   json_t *values = translation->values;
   if (translation->traits & RECURRENT && json_is_array(json_object_get(values, "mask")) &&
@@ -266,7 +267,7 @@ static const char *offer_lone_mask(const Translation *translation, const char *m
 }
 
 // Attention and AdditiveAttention take the masks of the query and the value as a list.
-static void offer_mask_pair(const Translation *translation, const char *mask) {
+static void offer_mask_pair(const LayerTranslation *translation, const char *mask) {
   const Phrase *phrase = &translation->phrase;
   json_t *values = translation->values;
   const char *second = mask_of(translation->phrase.keras, translation->inputs.items[1]);
@@ -278,7 +279,7 @@ static void offer_mask_pair(const Translation *translation, const char *mask) {
                            second ? second : "none"));
 }
 
-static const char *pass_masks(const Translation *translation) {
+static const char *pass_masks(const LayerTranslation *translation) {
   const Phrase *phrase = &translation->phrase;
   json_t *values = translation->values;
   const char *mask = mask_of(translation->phrase.keras, translation->inputs.items[0]);
@@ -310,7 +311,7 @@ static const char *pass_masks(const Translation *translation) {
                                                                                             : mask;
 }
 
-static void start_mask(const Translation *translation, Step *step) {
+static void start_mask(const LayerTranslation *translation, KerasStep *step) {
   Keras *keras = translation->phrase.keras;
   json_t *values = translation->values;
   if (strcmp(translation->class, "Masking") == 0) {
@@ -387,12 +388,12 @@ static void pass_masks_through(Keras *keras, Network *outer, KerasCall *call, bo
   call->uses += call->mask != NULL; // so that it gets its variable
 }
 
-static Step network_step(Keras *keras, Network *outer, KerasCall *call) {
+static KerasStep network_step(Keras *keras, Network *outer, KerasCall *call) {
   Arena *arena = keras->arena;
   const KerasLayer *layer = call->layer;
   const Network *inner = layer->network;
   KerasTensors inputs = network_arguments(keras, outer, call);
-  Step step = {.subject = "none", .function = inner->def, .arguments = ""};
+  KerasStep step = {.subject = "none", .function = inner->def, .arguments = ""};
   bool is_as_first = true;
   for (int i = 0; i < inputs.count && inputs.count == inner->inputs.count; i++) {
     const char *text = tensor_text_of(keras, inputs.items[i]);
@@ -423,7 +424,7 @@ static Step network_step(Keras *keras, Network *outer, KerasCall *call) {
 }
 
 // Keras 3 takes the statistics of each step apart, and Keras 2 of all together.
-static bool normalizes_by_steps(const Translation *translation, const json_t *inner) {
+static bool normalizes_by_steps(const LayerTranslation *translation, const json_t *inner) {
   enum { MOST_UNROLLED = 64 }; // each step is compiled by itself
   const Keras *keras = translation->phrase.keras;
   const KerasLayer *layer = translation->call->layer;
@@ -436,7 +437,7 @@ static bool normalizes_by_steps(const Translation *translation, const json_t *in
 }
 
 // Most layers carry the axis of time along by themselves, which is faster than a loop over it.
-static bool unwrap_time_distributed(Translation *translation) {
+static bool unwrap_time_distributed(LayerTranslation *translation) {
   const json_t *inner = json_object_get(translation->call->layer->config, "layer");
   const LayerKind *kind = layer_kind(class_of(inner));
   bool goes_by_steps = normalizes_by_steps(translation, inner);
@@ -458,12 +459,12 @@ static bool gives_list(const KerasCall *call, const json_t *values) {
          json_is_null(json_object_get(values, "merge_mode"));
 }
 
-Step layer_step(Keras *keras, Network *network, KerasCall *call) {
+KerasStep layer_step(Keras *keras, Network *network, KerasCall *call) {
   const KerasLayer *layer = call->layer;
   if (layer->network) return network_step(keras, network, call);
-  Translation translation = {.phrase = {keras, network, layer->place, .axis_shift = -1},
-                             .call = call};
-  Step step = {.subject = "none"};
+  LayerTranslation translation = {.phrase = {keras, network, layer->place, .axis_shift = -1},
+                                  .call = call};
+  KerasStep step = {.subject = "none"};
   if (!look_at(&translation, layer->serialized) ||
       (is_class(layer, "TimeDistributed") && !unwrap_time_distributed(&translation)))
     return step;
@@ -485,7 +486,7 @@ Step layer_step(Keras *keras, Network *network, KerasCall *call) {
   const char *arguments = spell_arguments(&translation.phrase, translation.values);
   if (translation.unrolls) arguments = with_argument(keras->arena, arguments, "unroll = true");
   if (!step.function)
-    step = (Step){step.subject, translation.phrase.def->name, arguments, step.needs_variable};
+    step = (KerasStep){step.subject, translation.phrase.def->name, arguments, step.needs_variable};
   const LayerKind *kind = layer_kind(translation.class);
   step.arguments = with_argument(keras->arena, step.arguments,
                                  common_arguments(keras, call, !kind || kind->weights[0].name));

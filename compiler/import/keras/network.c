@@ -16,7 +16,7 @@ typedef struct {
   Keras *keras;
   Table with_weights; // layers, by class and name
   Error *error;
-} Reader;
+} NetworkReader;
 
 // Where a network stands.
 typedef struct {
@@ -127,9 +127,9 @@ KerasTensors tensors_in(Arena *arena, const Network *network, const json_t *valu
 
 // ---- Layers and calls ----
 
-static Network *read_network(Reader *reader, const json_t *serialized, Nesting nesting);
+static Network *read_network(NetworkReader *reader, const json_t *serialized, Nesting nesting);
 
-static bool damaged(const Reader *reader, const char *what) {
+static bool damaged(const NetworkReader *reader, const char *what) {
   return FAIL(reader->error, "%s is damaged: %s", reader->keras->import->path, what);
 }
 
@@ -140,7 +140,7 @@ static bool is_network(const json_t *serialized) {
 }
 
 // `counts` numbers the layers of each class, whose weights lie in dense/, dense_1/ and so on.
-static KerasLayer *read_layer(Reader *reader, const json_t *serialized, Nesting nesting,
+static KerasLayer *read_layer(NetworkReader *reader, const json_t *serialized, Nesting nesting,
                               Names *counts) {
   Keras *keras = reader->keras;
   Arena *arena = keras->arena;
@@ -213,7 +213,7 @@ static void find_first_numbers(Arena *arena, Network *network, const json_t *con
         entry_of(network, all.items[i])->first_number = number;
 }
 
-static bool read_functional(Reader *reader, const json_t *config, Nesting nesting,
+static bool read_functional(NetworkReader *reader, const json_t *config, Nesting nesting,
                             Network *network) {
   Arena *arena = reader->keras->arena;
   Names counts = {.taken.arena = arena};
@@ -261,7 +261,7 @@ static KerasLayer *implied_input(const Keras *keras, const json_t *config, const
   return input;
 }
 
-static bool read_sequential(Reader *reader, const json_t *config, Nesting nesting,
+static bool read_sequential(NetworkReader *reader, const json_t *config, Nesting nesting,
                             Network *network) {
   Keras *keras = reader->keras;
   Arena *arena = keras->arena;
@@ -322,7 +322,7 @@ static bool find_reads(Arena *arena, const Network *network, KerasCall *call) {
 }
 
 // Depth first, so that each branch is written in one piece; with a stack, since chains are long.
-static bool order_from(const Reader *reader, Network *network, KerasCall *output) {
+static bool order_from(const NetworkReader *reader, Network *network, KerasCall *output) {
   Arena *arena = reader->keras->arena;
   typedef struct {
     KerasCall *call;
@@ -352,8 +352,8 @@ static bool order_from(const Reader *reader, Network *network, KerasCall *output
 }
 
 // Keras 2 saves model.add_loss() and model.add_metric() as layers that nothing reads.
-static bool order_terms(const Reader *reader, Network *network, KerasCall *const *calls, int count,
-                        const char *class) {
+static bool order_terms(const NetworkReader *reader, Network *network, KerasCall *const *calls,
+                        int count, const char *class) {
   int first = network->calls.count;
   for (int i = 0; i < count; i++)
     if (is_class(calls[i]->layer, class) && !order_from(reader, network, calls[i])) return false;
@@ -361,7 +361,7 @@ static bool order_terms(const Reader *reader, Network *network, KerasCall *const
   return true;
 }
 
-static bool order_calls(const Reader *reader, Network *network) {
+static bool order_calls(const NetworkReader *reader, Network *network) {
   if (!network->inputs.count || !network->outputs.count)
     return damaged(reader, "a model has no input or no output");
   for (int i = 0; i < network->inputs.count; i++) {
@@ -384,7 +384,7 @@ static bool order_calls(const Reader *reader, Network *network) {
   return order_terms(reader, network, all, count, "AddMetric");
 }
 
-static Network *read_network(Reader *reader, const json_t *serialized, Nesting nesting) {
+static Network *read_network(NetworkReader *reader, const json_t *serialized, Nesting nesting) {
   if (nesting.depth > MOST_NESTED) {
     error_set(reader->error, "%s nests models past the limit of %d", reader->keras->import->path,
               MOST_NESTED);
@@ -407,6 +407,6 @@ bool network_read(Keras *keras, Error *error) {
                 "%s holds a model of the class %s, whose call() is Python code that the file "
                 "lacks; only Sequential and Functional models can be imported",
                 keras->import->path, quoted(keras->arena, class_of(model)));
-  Reader reader = {.keras = keras, .with_weights.arena = keras->arena, .error = error};
+  NetworkReader reader = {.keras = keras, .with_weights.arena = keras->arena, .error = error};
   return (keras->model = read_network(&reader, model, (Nesting){"", "", 0})) != NULL;
 }

@@ -66,7 +66,7 @@ static const char *spell_subscript(Arena *arena, const json_t *item) {
   return arena_format(arena, "%s:%s%s%s", parts[0], parts[1], *parts[2] ? ":" : "", parts[2]);
 }
 
-static Step index_step(const Phrase *phrase, const KerasCall *call) {
+static KerasStep index_step(const Phrase *phrase, const KerasCall *call) {
   Arena *arena = phrase->keras->arena;
   const json_t *key = json_array_get(call->positional, 1);
   if (!key) key = json_object_get(call->named, "slice_spec");
@@ -82,7 +82,8 @@ static Step index_step(const Phrase *phrase, const KerasCall *call) {
     if (i || *subscript == '.') text_add(&text, "%s%s", text.length ? ", " : "", subscript);
   }
   const char *base = spell_value(phrase, "x", json_array_get(call->positional, 0));
-  return (Step){.subject = text.length ? arena_format(arena, "%s[%s]", base, text.bytes) : base};
+  return (KerasStep){.subject =
+                         text.length ? arena_format(arena, "%s[%s]", base, text.bytes) : base};
 }
 
 // ---- Functions ----
@@ -154,14 +155,15 @@ static bool reduces_batch(const KerasCall *call, const char *name, const json_t 
          is_nothing(json_object_get(values, "keepdims"));
 }
 
-static Step batch_reduction(Arena *arena, KerasCall *call, const char *name, const char *subject) {
-  if (call->is_scalar) return (Step){.subject = subject};
+static KerasStep batch_reduction(Arena *arena, KerasCall *call, const char *name,
+                                 const char *subject) {
+  if (call->is_scalar) return (KerasStep){.subject = subject};
   call->is_scalar = true;
-  return (Step){.subject = arena_format(arena, "batch_mean(%s(%s))%s", name, subject,
-                                        strcmp(name, "sum") == 0 ? " * batch_rows" : "")};
+  return (KerasStep){.subject = arena_format(arena, "batch_mean(%s(%s))%s", name, subject,
+                                             strcmp(name, "sum") == 0 ? " * batch_rows" : "")};
 }
 
-Step operation_step(Keras *keras, const Network *network, KerasCall *call) {
+KerasStep operation_step(Keras *keras, const Network *network, KerasCall *call) {
   const KerasLayer *layer = call->layer;
   Phrase phrase = {keras, network, layer->place, .axis_shift = -1};
   if (is_among(layer->class, "GetItem SlicingOpLambda")) return index_step(&phrase, call);
@@ -172,7 +174,7 @@ Step operation_step(Keras *keras, const Network *network, KerasCall *call) {
   if (!phrase.def || !(is_among(name, CELLWISE) || is_among(name, ALONG_AN_AXIS) ||
                        is_among(name, "reshape transpose tile pad"))) {
     import_refuse(keras->import, layer->place, "the operation %s cannot be imported", name);
-    return (Step){.subject = "none"};
+    return (KerasStep){.subject = "none"};
   }
   json_t *values = gather_arguments(&phrase, call);
   call->gives_list = is_among(name, "split unstack");
@@ -185,6 +187,7 @@ Step operation_step(Keras *keras, const Network *network, KerasCall *call) {
     import_refuse(keras->import, layer->place, "it works across the batch");
   const char *arguments = spell_arguments(&phrase, values);
   if (squares)
-    return (Step){.subject = arena_format(keras->arena, "square(%s - %s)", subject, arguments)};
-  return (Step){subject, name, arguments, false};
+    return (KerasStep){.subject =
+                           arena_format(keras->arena, "square(%s - %s)", subject, arguments)};
+  return (KerasStep){subject, name, arguments, false};
 }

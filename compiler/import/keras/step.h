@@ -9,15 +9,15 @@ typedef struct {
   const char *function; // NULL if the subject is all there is
   const char *arguments;
   bool needs_variable; // a mask refers to the subject again
-} Step;
+} KerasStep;
 
 // Stands for a mask that cannot be followed, and is refused only if a layer needs it.
 extern const char LOST_MASK[];
 
 // Both also say in the call whether it gives a list, and what its mask is. A layer that is a model
 // has been written as a def.
-Step layer_step(Keras *keras, Network *network, KerasCall *call);
-Step operation_step(Keras *keras, const Network *network, KerasCall *call);
+KerasStep layer_step(Keras *keras, Network *network, KerasCall *call);
+KerasStep operation_step(Keras *keras, const Network *network, KerasCall *call);
 
 // An expression, LOST_MASK or NULL.
 const char *mask_of(const Keras *keras, KerasTensor tensor);

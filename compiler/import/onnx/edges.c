@@ -174,7 +174,7 @@ static bool add_input(const Finder *finder, OnnxDeclaration *declared) {
     }
   }
   for (int axis = 0; axis < input.shape.rank; axis++)
-    if (input.shape.extents[axis] == 0) values = "none"; // without cells it has but one value
+    if (input.shape.extents[axis] == 0) values = "none"; // without elements it has but one value
   if (!fill_named_lengths(finder, &input) || (values && !fix_values(finder, &input, values)))
     return false;
   PUSH(finder->import->arena, finder->edges->inputs, input);
@@ -278,7 +278,7 @@ typedef struct {
 } GraphOutput;
 
 // In a batch of one the batch is not followed. Any axis of length 1 serves, since all give the same
-// cells, but where the inputs have it is the likeliest.
+// elements, but where the inputs have it is the likeliest.
 static int single_batch_axis(const Edges *edges, const Shape *shape) {
   for (int i = 0; i < edges->inputs.count; i++) {
     int axis = edges->inputs.items[i].batch_axis;

@@ -15,11 +15,12 @@ typedef struct {
   const OnnxFunction *function;
   const OnnxNode *caller; // with its own values already renamed
   int number, depth;
-} Call;
+} FunctionCall;
 
-static bool copy_graph(Inliner *inliner, const Call *call, const OnnxGraph *from, OnnxGraph *to);
+static bool copy_graph(Inliner *inliner, const FunctionCall *call, const OnnxGraph *from,
+                       OnnxGraph *to);
 
-static const char *renamed(const Inliner *inliner, const Call *call, const char *name) {
+static const char *renamed(const Inliner *inliner, const FunctionCall *call, const char *name) {
   if (!call->function || !*name) return name;
   const OnnxGraph *body = &call->function->body;
   for (int i = 0; i < body->inputs.count; i++)
@@ -33,7 +34,7 @@ static const char *renamed(const Inliner *inliner, const Call *call, const char 
 
 // False if it refers to one that the caller leaves out. That stays in, to be refused, if the
 // function may have a default for it.
-static bool resolve(const Call *call, OnnxAttribute *attribute) {
+static bool resolve(const FunctionCall *call, OnnxAttribute *attribute) {
   if (!attribute->reference || !call->function) return true;
   for (int i = 0; i < call->caller->attributes.count; i++) {
     OnnxAttribute given = call->caller->attributes.items[i];
@@ -45,13 +46,13 @@ static bool resolve(const Call *call, OnnxAttribute *attribute) {
   return call->function->has_defaults;
 }
 
-static bool copy_attributes(Inliner *inliner, const Call *call, const OnnxNode *from,
+static bool copy_attributes(Inliner *inliner, const FunctionCall *call, const OnnxNode *from,
                             OnnxNode *to) {
   for (int i = 0; i < from->attributes.count; i++) {
     OnnxAttribute attribute = from->attributes.items[i];
     if (attribute.graph) {
       OnnxGraph *copy = NEW(inliner->arena, OnnxGraph);
-      Call inner = *call;
+      FunctionCall inner = *call;
       inner.depth++;
       if (!copy_graph(inliner, &inner, attribute.graph, copy)) return false;
       attribute.graph = copy;
@@ -61,7 +62,8 @@ static bool copy_attributes(Inliner *inliner, const Call *call, const OnnxNode *
   return true;
 }
 
-static bool copy_nodes(Inliner *inliner, const Call *call, const OnnxGraph *from, OnnxGraph *to) {
+static bool copy_nodes(Inliner *inliner, const FunctionCall *call, const OnnxGraph *from,
+                       OnnxGraph *to) {
   Arena *arena = inliner->arena;
   if (call->depth > MOST_DEPTH) return false;
   for (int i = 0; i < from->nodes.count; i++) {
@@ -77,8 +79,8 @@ static bool copy_nodes(Inliner *inliner, const Call *call, const OnnxGraph *from
     if ((call->function && inliner->nodes_left-- == 0) ||
         !copy_attributes(inliner, call, node, &copy))
       return false;
-    Call inner = {table_find(&inliner->functions, node->kind, strlen(node->kind)), &copy,
-                  ++inliner->calls, call->depth + 1};
+    FunctionCall inner = {table_find(&inliner->functions, node->kind, strlen(node->kind)), &copy,
+                          ++inliner->calls, call->depth + 1};
     if (!inner.function)
       PUSH(arena, to->nodes, copy);
     else if (!copy_nodes(inliner, &inner, &inner.function->body, to))
@@ -87,7 +89,8 @@ static bool copy_nodes(Inliner *inliner, const Call *call, const OnnxGraph *from
   return true;
 }
 
-static bool copy_graph(Inliner *inliner, const Call *call, const OnnxGraph *from, OnnxGraph *to) {
+static bool copy_graph(Inliner *inliner, const FunctionCall *call, const OnnxGraph *from,
+                       OnnxGraph *to) {
   *to = (OnnxGraph){.inputs = from->inputs, .others = from->others, .signature = from->signature};
   for (int i = 0; i < from->initializers.count; i++) {
     OnnxConstant constant = from->initializers.items[i];
@@ -110,7 +113,7 @@ bool onnx_inline_functions(Arena *arena, const char *path, OnnxFile *file, Error
     *table_place(&inliner.functions, function->kind, strlen(function->kind)) = function;
   }
   OnnxGraph graph = file->graph;
-  return copy_graph(&inliner, &(Call){0}, &graph, &file->graph) ||
+  return copy_graph(&inliner, &(FunctionCall){0}, &graph, &file->graph) ||
          FAIL(error, "%s has functions that call themselves, or that come to more than %d nodes",
               path, MOST_ADDED_NODES);
 }

@@ -120,12 +120,12 @@ static void add_heading(Import *import, const OnnxFile *file) {
 
 static void add_weight(Import *import, const ScriptWeight *weight) {
   Array array = weight->array;
-  if (array.type != number_type_of(weight->type) || !array_is_dense(&array)) {
+  if (array.type != weight->type || !array_is_dense(&array)) {
     int64_t size = array_size(&array);
-    void *cells = arena_allocate(import->arena, (size_t)size, sizeof(float));
-    if (array_convert(&array, weight->type, cells) < size)
+    void *elements = arena_allocate(import->arena, (size_t)size, sizeof(float));
+    if (array_convert(&array, weight->type, elements) < size)
       import_refuse(import, weight->name, "it holds a number that does not fit in 32 bits");
-    array = array_dense(cells, number_type_of(weight->type), array.rank, array.shape);
+    array = array_dense(elements, weight->type, array.rank, array.shape);
   }
   import_weight(import, weight->name, array);
 }

@@ -40,7 +40,7 @@ const Term *script_add(Script *script, Term term) {
 typedef struct {
   const char *name;
   int needed_until;
-} Slot;
+} ScriptName;
 
 typedef struct {
   int uses;
@@ -137,8 +137,8 @@ static const char *scope_name(Printer *printer, const WeightSet *set) {
 
 static const char *name_if_free(Printer *printer, const char *wanted, const Placing *placing) {
   void **place = table_place(&printer->slots, wanted, strlen(wanted));
-  if (!*place) *place = NEW(printer->arena, Slot);
-  Slot *slot = *place;
+  if (!*place) *place = NEW(printer->arena, ScriptName);
+  ScriptName *slot = *place;
   if (!slot->name) slot->name = fresh_identifier(&printer->identifiers, wanted);
   if (slot->needed_until > placing->statement) return NULL;
   slot->needed_until = placing->needed_until;
@@ -154,7 +154,7 @@ static const char *hinted_name(Printer *printer, const Term *term) {
   bool is_plain =
       *word && strlen(word) <= LONGEST_HINT && !word[strspn(word, "abcdefghijklmnopqrstuvwxyz_")];
   if (!is_plain || own->uses > 1 || own->needed_until <= own->statement + 2) return NULL;
-  const Slot *slot = table_find(&printer->slots, word, strlen(word));
+  const ScriptName *slot = table_find(&printer->slots, word, strlen(word));
   if (!slot && table_find(&printer->identifiers.taken, word, strlen(word))) return NULL;
   return name_if_free(printer, word, own);
 }

@@ -8,13 +8,13 @@
 
 typedef struct Tensor Tensor;
 
-// Where the cells of a known tensor come from: a tensor that the file stores, or a copy that was
+// Where the elements of a known tensor come from: a tensor that the file stores, or a copy that was
 // made of some. A copy has the name and the flags of its first stored part.
 typedef struct Provenance {
   const char *name;
-  const Array *cells; // of which the tensor is a view
-  int64_t width;      // from one of those to the next, in bytes
-  bool is_learned;    // a guess, unless the role is known
+  const Array *elements; // of which the tensor is a view
+  int64_t width;         // from one of those to the next, in bytes
+  bool is_learned;       // a guess, unless the role is known
   StoredAs role;
   bool is_uniform;
   bool may_be_merged; // by the exporter, out of several equal parameters
@@ -22,14 +22,14 @@ typedef struct Provenance {
   const Tensor *const *parts; // of a copy, each of whose rows has a piece of every part
   int64_t rows;
 
-  unsigned char *held; // a bit for each cell; this and the rest belong to ties.c
+  unsigned char *held; // a bit for each element; this and the rest belong to ties.c
   bool is_held_whole, is_tied, is_parted;
 } Provenance;
 
 typedef struct {
   const char *name; // within its layer: "kernel"
   Array array;      // of any layout and type
-  TfccType type;
+  NumberType type;
   Provenance *provenance;
   bool is_trained;
   bool is_shared;        // between nodes

@@ -13,7 +13,7 @@ typedef struct {
   const char *folded_from;
   const ModuleMember *member;
   int readers, unexplained;
-} Stored;
+} StoredTensor;
 
 typedef struct {
   Arena *arena;
@@ -49,7 +49,7 @@ static const ModuleMember *folded_member(const Signature *signature, const char 
   return found;
 }
 
-static Stored *add_stored(Signature *signature, const char *name, Stored stored) {
+static StoredTensor *add_stored(Signature *signature, const char *name, StoredTensor stored) {
   return *table_place(&signature->stored, name, strlen(name)) =
              arena_copy(signature->arena, &stored, sizeof stored);
 }
@@ -58,12 +58,13 @@ static void find_stored(Signature *signature) {
   const OnnxGraph *graph = signature->graph;
   for (int i = 0; i < graph->initializers.count; i++) {
     const char *name = graph->initializers.items[i].name;
-    add_stored(signature, name,
-               (Stored){i, "", .member = table_find(&signature->by_target, name, strlen(name))});
+    add_stored(
+        signature, name,
+        (StoredTensor){i, "", .member = table_find(&signature->by_target, name, strlen(name))});
   }
   for (int i = 0; i < graph->others.count; i++) {
     const OnnxDeclaration *declared = &graph->others.items[i];
-    Stored *stored = table_find(&signature->stored, declared->name, strlen(declared->name));
+    StoredTensor *stored = table_find(&signature->stored, declared->name, strlen(declared->name));
     if (!stored || stored->member) continue;
     stored->folded_from = declared->folded_from;
     stored->member = folded_member(signature, declared->folded_from);
@@ -116,16 +117,17 @@ static const ModuleMember *given_member(const Signature *signature, const OnnxNo
 }
 
 // The initializer for a member that was merged into `merged`.
-static Stored *parted(Signature *signature, const Stored *merged, const ModuleMember *member) {
+static StoredTensor *parted(Signature *signature, const StoredTensor *merged,
+                            const ModuleMember *member) {
   OnnxConstant copy = signature->graph->initializers.items[merged->index];
   copy.name = *merged->folded_from
                   ? arena_format(signature->arena, "%s.%s", member->target, copy.name)
                   : member->target;
-  Stored *found = table_find(&signature->stored, copy.name, strlen(copy.name));
+  StoredTensor *found = table_find(&signature->stored, copy.name, strlen(copy.name));
   if (found) return found->member == member ? found : NULL;
   PUSH(signature->arena, signature->graph->initializers, copy);
   return add_stored(signature, copy.name,
-                    (Stored){signature->graph->initializers.count - 1, "", .member = member});
+                    (StoredTensor){signature->graph->initializers.count - 1, "", .member = member});
 }
 
 // The exporter drops a bias that is all zeros, as in a new layer.
@@ -134,7 +136,7 @@ static void restore_bias(Signature *signature, OnnxNode *node) {
   if (node->inputs.count != 2 || (!is_gemm && strcmp(node->kind, "Conv") != 0)) return;
   const ModuleMember *member = given_member(signature, node, 2);
   const char *name = node->inputs.items[1];
-  const Stored *kernel = table_find(&signature->stored, name, strlen(name));
+  const StoredTensor *kernel = table_find(&signature->stored, name, strlen(name));
   if (!member || !kernel) return;
   OnnxGraph *graph = signature->graph;
   const OnnxConstant *weights = &graph->initializers.items[kernel->index];
@@ -143,20 +145,21 @@ static void restore_bias(Signature *signature, OnnxNode *node) {
     return;
   PUSH(signature->arena, node->inputs, member->target);
   if (table_find(&signature->stored, member->target, strlen(member->target))) return;
-  const Array *cells = &weights->array;
-  void *zeros = arena_allocate(signature->arena, (size_t)cells->shape[0], sizeof(double));
-  OnnxConstant bias = {member->target, .array = array_dense(zeros, cells->type, 1, cells->shape)};
-  add_stored(signature, bias.name, (Stored){graph->initializers.count, "", .member = member});
+  const Array *elements = &weights->array;
+  void *zeros = arena_allocate(signature->arena, (size_t)elements->shape[0], sizeof(double));
+  OnnxConstant bias = {member->target,
+                       .array = array_dense(zeros, elements->type, 1, elements->shape)};
+  add_stored(signature, bias.name, (StoredTensor){graph->initializers.count, "", .member = member});
   PUSH(signature->arena, graph->initializers, bias);
 }
 
 static void explain_input(Signature *signature, OnnxNode *node, int input) {
   const char **name = &node->inputs.items[input];
-  Stored *stored = table_find(&signature->stored, *name, strlen(*name));
+  StoredTensor *stored = table_find(&signature->stored, *name, strlen(*name));
   if (!stored || signature->graph->initializers.items[stored->index].array.type < NUMBER_F16)
     return;
   const ModuleMember *member = given_member(signature, node, input);
-  Stored *own = member && member != stored->member ? parted(signature, stored, member) : NULL;
+  StoredTensor *own = member && member != stored->member ? parted(signature, stored, member) : NULL;
   if (own) stored = own;
   *name = signature->graph->initializers.items[stored->index].name;
   stored->readers++;
@@ -177,7 +180,8 @@ void onnx_apply_signature(Arena *arena, OnnxGraph *graph) {
       explain_input(&signature, &graph->nodes.items[i], k);
   for (int i = 0; i < graph->initializers.count; i++) {
     OnnxConstant *constant = &graph->initializers.items[i];
-    const Stored *stored = table_find(&signature.stored, constant->name, strlen(constant->name));
+    const StoredTensor *stored =
+        table_find(&signature.stored, constant->name, strlen(constant->name));
     if (stored->member) constant->member = stored->member->target;
     if (stored->member && (stored->readers == 1 || !stored->unexplained))
       constant->role = stored->member->role;

@@ -39,7 +39,7 @@ static bool is_read_by(Translator *t, const char *name, const char *kinds) {
 
 // ---- One tensor ----
 
-static bool has_equal_cells(const Tensor *x) {
+static bool has_equal_elements(const Tensor *x) {
   for (int axis = 0; axis < x->shape.rank; axis++)
     if (!constant_is_uniform(x, axis)) return false;
   return true;
@@ -48,7 +48,7 @@ static bool has_equal_cells(const Tensor *x) {
 static const Tensor *with_provenance(Translator *t, const Tensor *x, const char *name,
                                      StoredAs role, bool is_learned) {
   Tensor *y = tensor_copy(t, x);
-  bool is_uniform = has_equal_cells(x);
+  bool is_uniform = has_equal_elements(x);
   int64_t width = INT64_MAX;
   for (int axis = 0; axis < x->shape.rank; axis++)
     if (x->known->strides[axis] > 0 && x->known->strides[axis] < width)
@@ -56,7 +56,7 @@ static const Tensor *with_provenance(Translator *t, const Tensor *x, const char 
   y->provenance = arena_copy(
       t->arena,
       &(Provenance){.name = name,
-                    .cells = x->known,
+                    .elements = x->known,
                     .width = width,
                     .is_learned = is_learned,
                     .role = role,
@@ -75,7 +75,7 @@ static const Tensor *stored_tensor(Translator *t, const Tensor *x, const char *n
                                    " BatchNormalization GroupNormalization InstanceNormalization "
                                    "LayerNormalization RMSNormalization ");
   if (is_normalizing && t->exporter == EXPORTER_DYNAMO && is_exporter_name(name) &&
-      has_equal_cells(x))
+      has_equal_elements(x))
     return x;
   bool is_learned = shape_size(&x->shape) >= SMALLEST_UNNAMED_WEIGHT || is_parameter_name(name) ||
                     is_normalizing || is_read_by(t, name, " Conv ConvTranspose Gemm MatMul PRelu ");
@@ -127,7 +127,7 @@ static Constants *alike_constants(Translator *t, const OnnxConstant *constant) {
 // first, or NULL if x is no such tensor.
 static const Tensor *folded_twin(Translator *t, const Tensor *x, const OnnxConstant *constant) {
   if (!type_is_float(x->type) || !shape_size(&x->shape) || constant->role == STORED_AS_CONSTANT ||
-      (!constant->member && (has_equal_cells(x) || constant_is_mask(x))))
+      (!constant->member && (has_equal_elements(x) || constant_is_mask(x))))
     return NULL;
   const Axes swap = {2, {1, 0}};
   Constants *alike = alike_constants(t, constant);
@@ -155,7 +155,7 @@ static void define_initializer(Translator *t, void *context) {
   if (constant->obstacle) step_refuse(t, "it %s", constant->obstacle);
   const Tensor *x = constant_of_array(t, &constant->array);
   shape_check(t, &x->shape);
-  t->cells_left += 8 * shape_size(&x->shape);
+  t->elements_left += 8 * shape_size(&x->shape);
   const Tensor *twin = folded_twin(t, x, constant);
   translator_define(t, constant->name,
                     twin ? twin : stored_tensor(t, x, constant->name, constant->role));

@@ -3,32 +3,32 @@
 #include "compiler/import/onnx/stored.h"
 #include "compiler/import/onnx/tensor/tensor.h"
 
-// ---- Who holds which cell ----
+// ---- Who holds which element ----
 
-// The stored tensor that a cell of a view comes from, or NULL for a computed constant. `index`
-// becomes the cell's place there.
-static Provenance *cell_source(Provenance *provenance, const Array *view, int64_t *index) {
+// The stored tensor that an element of a view comes from, or NULL for a computed constant. `index`
+// becomes the element's place there.
+static Provenance *element_source(Provenance *provenance, const Array *view, int64_t *index) {
   if (!provenance) return NULL;
-  const Array *cells = provenance->cells;
-  int64_t offset = view->data - cells->data;
+  const Array *elements = provenance->elements;
+  int64_t offset = view->data - elements->data;
   for (int axis = view->rank - 1; axis >= 0; *index /= view->shape[axis--])
     offset += *index % view->shape[axis] * view->strides[axis];
   *index = offset / provenance->width;
   if (!provenance->parts) return provenance;
-  int64_t width = array_size(cells) / provenance->rows, row = *index / width,
+  int64_t width = array_size(elements) / provenance->rows, row = *index / width,
           column = *index % width;
   for (const Tensor *const *part = provenance->parts;; part++) {
     int64_t piece = shape_size(&(*part)->shape) / provenance->rows;
     *index = row * piece + column;
-    if (column < piece) return cell_source((*part)->provenance, (*part)->known, index);
+    if (column < piece) return element_source((*part)->provenance, (*part)->known, index);
     column -= piece;
   }
 }
 
-// Returns whether someone held the cell before.
-static bool hold_cell(Translator *t, Provenance *source, int64_t index) {
+// Returns whether someone held the element before.
+static bool hold_element(Translator *t, Provenance *source, int64_t index) {
   if (!source->held)
-    source->held = arena_allocate(t->arena, (size_t)array_size(source->cells) / 8 + 1, 1);
+    source->held = arena_allocate(t->arena, (size_t)array_size(source->elements) / 8 + 1, 1);
   bool was_held = source->is_held_whole || source->held[index / 8] >> index % 8 & 1;
   source->held[index / 8] |= (unsigned char)(1 << index % 8);
   return was_held;
@@ -43,7 +43,8 @@ static void tie(Translator *t, Provenance *source, const char **found) {
 
 static void hold_again(Translator *t, Provenance *source, const ScriptWeight *weight,
                        const char **found) {
-  if (!source->may_be_merged || array_size(&weight->array) > array_size(weight->provenance->cells))
+  if (!source->may_be_merged ||
+      array_size(&weight->array) > array_size(weight->provenance->elements))
     tie(t, source, found);
   else if (!source->is_parted)
     translator_doubt(t, DOUBT_APART, source->name);
@@ -54,7 +55,8 @@ static bool is_whole_source(const ScriptWeight *weight) {
   const Array *array = &weight->array;
   for (int axis = 0; axis < array->rank; axis++)
     if (array->shape[axis] > 1 && !array->strides[axis]) return false;
-  return !weight->provenance->parts && array_size(array) == array_size(weight->provenance->cells);
+  return !weight->provenance->parts &&
+         array_size(array) == array_size(weight->provenance->elements);
 }
 
 // A weight that also holds computed constants would train those, so its sources are tied too.
@@ -68,10 +70,10 @@ static void hold_weight(Translator *t, const ScriptWeight *weight, const char **
   }
   for (int64_t i = 0, size = array_size(&weight->array); i < size; i++) {
     int64_t index = i;
-    Provenance *source = cell_source(own, &weight->array, &index);
+    Provenance *source = element_source(own, &weight->array, &index);
     if (!source || source->role == STORED_AS_CONSTANT)
       tie(t, own, found);
-    else if (hold_cell(t, source, index))
+    else if (hold_element(t, source, index))
       hold_again(t, source, weight, found);
   }
 }

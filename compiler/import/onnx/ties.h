@@ -1,4 +1,4 @@
-// Each layer holds its own weights, so cells of the file that two hold would be trained apart.
+// Each layer holds its own weights, so elements of the file that two hold would be trained apart.
 // Their tensor is then tied: the next translation declares it once, as a param, and computes with
 // that.
 #pragma once

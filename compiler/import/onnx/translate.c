@@ -5,12 +5,12 @@
 
 #include <inttypes.h>
 
-static const int64_t spare_cells = INT64_C(1) << 27;
+static const int64_t spare_elements = INT64_C(1) << 27;
 
 static const Tensor failed;
 
 const Operator *const onnx_operator_tables[] = {
-    onnx_cell_operators,      onnx_reducing_operators,    onnx_shape_operators,
+    onnx_element_operators,   onnx_reducing_operators,    onnx_shape_operators,
     onnx_indexing_operators,  onnx_product_operators,     onnx_window_operators,
     onnx_resizing_operators,  onnx_normalizing_operators, onnx_recurrent_operators,
     onnx_attention_operators, onnx_control_operators,     NULL};
@@ -50,7 +50,8 @@ static void survey(Translator *t, const OnnxGraph *graph) {
 
 Translator *translator_start(Arena *arena, const OnnxFile *file, int64_t batch, Table *tied) {
   Translator *t = NEW(arena, Translator);
-  *t = (Translator){arena, file->opset, batch, script_start(arena), .cells_left = spare_cells};
+  *t =
+      (Translator){arena, file->opset, batch, script_start(arena), .elements_left = spare_elements};
   t->values = t->readers = t->declarations = t->weight_sets = t->alike = (Table){.arena = arena};
   t->tied = tied;
   t->exporter = exporter_of(file);
@@ -75,7 +76,7 @@ const Tensor *translated_value(Translator *t, const char *name) {
 
 bool translator_attempt(Translator *t, const char *place, void (*action)(Translator *, void *),
                         void *context) {
-  const Step step = t->step;
+  const OnnxStep step = t->step;
   const char *const outer_place = t->place;
   jmp_buf *const outer_escape = t->escape;
   jmp_buf escape;
@@ -163,10 +164,10 @@ void step_give(Translator *t, int index, const Tensor *output) {
 
 static void translate_node(Translator *t, void *context) {
   const OnnxNode *node = context;
-  Step *step = NEW(t->arena, Step);
-  *step =
-      (Step){node, checked_entry(t, node), NEW_ARRAY(t->arena, const Tensor *, node->inputs.count),
-             NEW_ARRAY(t->arena, const Tensor *, node->outputs.count)};
+  OnnxStep *step = NEW(t->arena, OnnxStep);
+  *step = (OnnxStep){node, checked_entry(t, node),
+                     NEW_ARRAY(t->arena, const Tensor *, node->inputs.count),
+                     NEW_ARRAY(t->arena, const Tensor *, node->outputs.count)};
   for (int i = 0; i < node->inputs.count; i++)
     step->inputs[i] = checked_input(t, step->entry, node->inputs.items[i], i);
   t->step = *step;

@@ -13,7 +13,7 @@ typedef struct {
   const OnnxNode *node;
   const Operator *entry;
   const Tensor **inputs, **outputs;
-} Step;
+} OnnxStep;
 
 typedef struct {
   const char *place, *cause;
@@ -46,9 +46,9 @@ typedef struct {
   Exporter exporter;
   bool has_signature;
   bool has_initializers; // if not, the weights are in Constant nodes
-  int64_t cells_left;    // that folding may still compute
+  int64_t elements_left; // that folding may still compute
 
-  Step step;
+  OnnxStep step;
   const char *place; // of the step, for messages
   jmp_buf *escape;
   LIST(Remark) refusals;

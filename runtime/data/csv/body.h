@@ -24,7 +24,7 @@ typedef struct {
 typedef struct {
   const Form *form;
   const Slot *slots; // by cell, the margin included
-  Labels *labels;
+  ClassLabels *labels;
   unsigned char mark; // decimal; 0 to tell it from the cells that are used
   Familiar familiar[MOST_FAMILIAR];
   int familiar_count;

@@ -41,7 +41,7 @@ static uint32_t from_windows_1252(unsigned char byte) {
 
 static bool from_utf16(Content *content, bool big, Error *error) {
   Bytes text = content->bytes;
-  Buffer utf8;
+  HostBuffer utf8;
   if (!buffer_allocate(&utf8, text.size / 2 * 3, content->name, error)) return false;
   utf8.size = 0;
   for (size_t i = 0; i + 1 < text.size; i += 2) {

@@ -6,34 +6,34 @@
 
 enum { MOST_LISTED = 12 };
 
-static const char *name_of(const Labels *labels, size_t number) {
+static const char *name_of(const ClassLabels *labels, size_t number) {
   const char *name = json_string_value(json_array_get(labels->names, number));
   return name ? name : "";
 }
 
-Labels labels_create(const TfccColumn *target, json_t *trained, bool may_differ) {
+ClassLabels labels_create(const TfccColumn *target, json_t *trained, bool may_differ) {
   int64_t size = tensor_size(&target->tensor);
   const json_t *first = may_differ ? trained : NULL;
   if (may_differ) trained = NULL;
-  Labels labels = {.names = trained ? json_incref(trained) : json_array(),
-                   .first = first,
-                   .numbers = json_object(),
-                   .is_fixed = trained != NULL,
-                   .limit = size > 1              ? size
-                            : target->index_limit ? target->index_limit
-                                                  : 2};
-  if (target->tensor.type == TFCC_U8 && size == 1 && labels.limit > 256) labels.limit = 256;
+  ClassLabels labels = {.names = trained ? json_incref(trained) : json_array(),
+                        .first = first,
+                        .numbers = json_object(),
+                        .is_fixed = trained != NULL,
+                        .limit = size > 1              ? size
+                                 : target->index_limit ? target->index_limit
+                                                       : 2};
+  if (target->tensor.type == NUMBER_U8 && size == 1 && labels.limit > 256) labels.limit = 256;
   for (size_t i = 0; i < json_array_size(trained) && (int64_t)i < labels.limit; i++)
     json_object_set_new(labels.numbers, name_of(&labels, i), json_integer((json_int_t)i));
   return labels;
 }
 
-void labels_free(Labels *labels) {
+void labels_free(ClassLabels *labels) {
   json_decref(labels->names);
   json_decref(labels->numbers);
 }
 
-Error labels_text(const Labels *labels) {
+Error labels_text(const ClassLabels *labels) {
   Error text = {""};
   for (size_t i = 0; i < json_array_size(labels->names) && i <= MOST_LISTED; i++)
     error_set(&text, i < MOST_LISTED ? "%s%s \"%.60s\"" : "%s%s ...%.0s", text.message,
@@ -41,7 +41,7 @@ Error labels_text(const Labels *labels) {
   return text;
 }
 
-static bool refuse(const Labels *labels, const char *name, Error *error) {
+static bool refuse(const ClassLabels *labels, const char *name, Error *error) {
   if (labels->is_fixed)
     error_set(error, "\"%.60s\" is not a class of the training data, which has", name);
   else
@@ -53,7 +53,7 @@ static bool refuse(const Labels *labels, const char *name, Error *error) {
                   : "");
 }
 
-static json_t *number_of(Labels *labels, const char *name, Error *error) {
+static json_t *number_of(ClassLabels *labels, const char *name, Error *error) {
   json_t *number = json_object_get(labels->numbers, name);
   if (number) return number;
   size_t count = json_array_size(labels->names);
@@ -66,7 +66,7 @@ static json_t *number_of(Labels *labels, const char *name, Error *error) {
   return json_object_get(labels->numbers, name);
 }
 
-bool labels_intern(Labels *labels, Cell cell, int32_t *number, Error *error) {
+bool labels_intern(ClassLabels *labels, Cell cell, int32_t *number, Error *error) {
   const char *spelling = (const char *)cell.text.data;
   json_t *found = json_object_getn(labels->numbers, spelling, cell.text.size);
   if (!found) {
@@ -86,7 +86,7 @@ static int by_name(const void *left, const void *right, void *labels) {
 }
 
 // Sorts the names. `ranks` gets each old number's new one; it has room for twice their count.
-static void sort_names(Labels *labels, size_t *ranks) {
+static void sort_names(ClassLabels *labels, size_t *ranks) {
   size_t count = json_array_size(labels->names), *order = ranks + count;
   for (size_t i = 0; i < count; i++) order[i] = i;
   if (!labels->is_fixed) qsort_r(order, count, sizeof *order, by_name, labels);
@@ -101,7 +101,7 @@ static void sort_names(Labels *labels, size_t *ranks) {
 
 // Classes that the first weights know keep their outputs. New ones take the free outputs, and then
 // those of classes that are gone. With no class in common it is another task.
-static void keep_numbers(Labels *labels, size_t *ranks) {
+static void keep_numbers(ClassLabels *labels, size_t *ranks) {
   size_t count = json_array_size(labels->names), known = json_array_size(labels->first);
   if ((int64_t)known > labels->limit) return;
   json_t *places = json_object(), *names = json_array(), *gone = json_array();
@@ -134,8 +134,8 @@ static void keep_numbers(Labels *labels, size_t *ranks) {
   json_decref(gone);
 }
 
-bool labels_finish(Labels *labels, const int32_t *numbers, int64_t rows, const TfccColumn *target,
-                   void *values, Error *error) {
+bool labels_finish(ClassLabels *labels, const int32_t *numbers, int64_t rows,
+                   const TfccColumn *target, void *values, Error *error) {
   size_t *ranks = calloc(2 * json_array_size(labels->names) + 1, sizeof *ranks);
   if (!ranks) return FAIL(error, "out of memory");
   sort_names(labels, ranks);
@@ -146,9 +146,9 @@ bool labels_finish(Labels *labels, const int32_t *numbers, int64_t rows, const T
     int32_t class = (int32_t)ranks[numbers[row]], value = size > 1 ? 1 : class;
     int64_t at = size > 1 ? row * size + class : row;
     switch (target->tensor.type) {
-    case TFCC_F32: ((float *)values)[at] = (float)value; break;
-    case TFCC_I32: ((int32_t *)values)[at] = value; break;
-    case TFCC_U8: ((uint8_t *)values)[at] = (uint8_t)value; break;
+    case NUMBER_F32: ((float *)values)[at] = (float)value; break;
+    case NUMBER_I32: ((int32_t *)values)[at] = value; break;
+    default: ((uint8_t *)values)[at] = (uint8_t)value; break;
     }
   }
   free(ranks);

@@ -13,17 +13,17 @@ typedef struct {
   json_t *numbers;     // by name, and by each spelling met in the file
   bool is_fixed;       // by the training data
   int64_t limit;
-} Labels;
+} ClassLabels;
 
 // `trained` is the schema's list of classes, or NULL. If they `may_differ`, those that are met
 // again keep their numbers.
-Labels labels_create(const TfccColumn *target, json_t *trained, bool may_differ);
-void labels_free(Labels *labels);
+ClassLabels labels_create(const TfccColumn *target, json_t *trained, bool may_differ);
+void labels_free(ClassLabels *labels);
 // The first few names, each after a space: ` "cat", "dog"`.
-Error labels_text(const Labels *labels);
+Error labels_text(const ClassLabels *labels);
 
 // The cell's number for now. The message of a failure lacks the cell's place.
-bool labels_intern(Labels *labels, Cell cell, int32_t *number, Error *error);
+bool labels_intern(ClassLabels *labels, Cell cell, int32_t *number, Error *error);
 // Settles the numbers, and writes them as the target takes them: as they are, or one-hot.
-bool labels_finish(Labels *labels, const int32_t *numbers, int64_t rows, const TfccColumn *target,
-                   void *values, Error *error);
+bool labels_finish(ClassLabels *labels, const int32_t *numbers, int64_t rows,
+                   const TfccColumn *target, void *values, Error *error);

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-struct Table {
+struct CsvTable {
   const DatasetOptions *options;
   Content content;
   Form form;
@@ -21,7 +21,7 @@ static bool renames_features(const json_t *first, const json_t *schema) {
   return names && !json_equal(names, json_object_get(json_object_get(schema, "features"), "names"));
 }
 
-static bool prepare(Table *table, int declared, Error *error) {
+static bool prepare(CsvTable *table, int declared, Error *error) {
   const DatasetOptions *options = table->options;
   if (options->schema) {
     table->schema = json_loads(options->schema, 0, NULL);
@@ -44,8 +44,8 @@ static bool prepare(Table *table, int declared, Error *error) {
   return true;
 }
 
-Table *table_open(Content *content, const DatasetOptions *options, int declared, Error *error) {
-  Table *table = calloc(1, sizeof *table);
+CsvTable *table_open(Content *content, const DatasetOptions *options, int declared, Error *error) {
+  CsvTable *table = calloc(1, sizeof *table);
   if (!table) {
     error_set(error, "out of memory");
     return NULL;
@@ -58,7 +58,7 @@ Table *table_open(Content *content, const DatasetOptions *options, int declared,
   return NULL;
 }
 
-void table_close(Table *table) {
+void table_close(CsvTable *table) {
   if (!table) return;
   free(table->schema_text);
   json_decref(table->schema);
@@ -68,11 +68,11 @@ void table_close(Table *table) {
   free(table);
 }
 
-const char *table_schema(const Table *table) {
+const char *table_schema(const CsvTable *table) {
   return table->schema_text;
 }
 
-const char *table_class_name(const Table *table, int64_t index) {
+const char *table_class_name(const CsvTable *table, int64_t index) {
   return json_string_value(
       json_array_get(json_object_get(table->schema, "classes"), (size_t)index));
 }
@@ -84,22 +84,22 @@ typedef struct {
   const Form *form;
   const int *columns;
   int64_t count;
-} Origin;
+} ColumnOrigin;
 
 static Place locate(const Stored *stored, int64_t row, int64_t column) {
-  const Origin *origin = stored->context;
+  const ColumnOrigin *origin = stored->context;
   return body_place(origin->form, row, origin->columns[column % origin->count]);
 }
 
-static bool allocate(const Table *table, const TfccTensor *tensor, Origin origin, int64_t rows,
-                     Stored *stored, Error *error) {
+static bool allocate(const CsvTable *table, const TfccTensor *tensor, ColumnOrigin origin,
+                     int64_t rows, Stored *stored, Error *error) {
   Content *content = &stored->content;
   memcpy(content->name, table->content.name, sizeof content->name);
   if (!buffer_allocate_or_spill(&content->owned, (size_t)(rows * tensor_bytes(tensor)),
                                 content->name, error))
     return false;
-  stored->array = array_dense(content->owned.data, number_type_of(tensor->type), 2,
-                              (int64_t[]){rows, tensor_size(tensor)});
+  stored->array =
+      array_dense(content->owned.data, tensor->type, 2, (int64_t[]){rows, tensor_size(tensor)});
   stored->locate = locate;
   stored->context = malloc(sizeof origin);
   if (!stored->context) return FAIL(error, "out of memory");
@@ -108,19 +108,20 @@ static bool allocate(const Table *table, const TfccTensor *tensor, Origin origin
 }
 
 // The chosen columns fill the inputs in turn, and likewise the targets.
-static bool plan_slots(const Table *table, int64_t rows, Stored *stored, Slot *slots,
+static bool plan_slots(const CsvTable *table, int64_t rows, Stored *stored, Slot *slots,
                        Error *error) {
   const int *next[] = {table->choice.features.columns, table->choice.target.columns};
   for (int i = 0; i < table->options->column_count; i++) {
     const TfccColumn *column = &table->options->columns[i];
     const TfccTensor *tensor = &column->tensor;
     bool is_labels = column->is_target && table->choice.has_labels;
-    Origin origin = {&table->form, next[column->is_target], is_labels ? 1 : tensor_size(tensor)};
+    ColumnOrigin origin = {&table->form, next[column->is_target],
+                           is_labels ? 1 : tensor_size(tensor)};
     if (!allocate(table, tensor, origin, rows, &stored[i], error)) return false;
     next[column->is_target] += origin.count;
-    SlotKind kind = tensor->type == TFCC_F32   ? SLOT_F32
-                    : tensor->type == TFCC_I32 ? SLOT_I32
-                                               : SLOT_U8;
+    SlotKind kind = tensor->type == NUMBER_F32   ? SLOT_F32
+                    : tensor->type == NUMBER_I32 ? SLOT_I32
+                                                 : SLOT_U8;
     for (int64_t k = 0; k < origin.count; k++)
       slots[table->form.margin + origin.columns[k]] =
           (Slot){kind, stored[i].content.owned.data + k * stored[i].array.strides[1],
@@ -130,8 +131,8 @@ static bool plan_slots(const Table *table, int64_t rows, Stored *stored, Slot *s
 }
 
 // A header such as "400,410,species" looks like a row, except that its class never returns.
-static bool check_first_label(const Table *table, const int32_t *numbers, int64_t rows,
-                              const Labels *labels, Error *error) {
+static bool check_first_label(const CsvTable *table, const int32_t *numbers, int64_t rows,
+                              const ClassLabels *labels, Error *error) {
   if (table->form.names || table->options->header != HEADER_AUTO || labels->is_fixed ||
       rows < 10 * (int64_t)json_array_size(labels->names))
     return true;
@@ -144,7 +145,7 @@ static bool check_first_label(const Table *table, const int32_t *numbers, int64_
 }
 
 // Numbering only some of the classes would shift those that follow a missing one.
-static bool check_all_classes(const Table *table, const Labels *labels, Error *error) {
+static bool check_all_classes(const CsvTable *table, const ClassLabels *labels, Error *error) {
   return labels->is_fixed || (int64_t)json_array_size(labels->names) == labels->limit ||
          FAIL(error,
               "%s has only the classes%s of the model's %lld, and training left no names that "
@@ -152,15 +153,15 @@ static bool check_all_classes(const Table *table, const Labels *labels, Error *e
               table->form.name, labels_text(labels).message, (long long)labels->limit);
 }
 
-static bool read_with_labels(Table *table, bool for_training, Body *body, Slot *slot,
+static bool read_with_labels(CsvTable *table, bool for_training, Body *body, Slot *slot,
                              Stored *target, int64_t *rows, Error *error) {
   const TfccColumn *column = &table->options->columns[table->options->column_count - 1];
-  Buffer buffer;
+  HostBuffer buffer;
   if (!buffer_allocate(&buffer, (size_t)*rows * sizeof(int32_t), table->form.name, error))
     return false;
   const int32_t *numbers = (const int32_t *)buffer.data;
-  Labels labels = labels_create(column, json_object_get(table->schema, "classes"),
-                                table->options->is_fine_tuning);
+  ClassLabels labels = labels_create(column, json_object_get(table->schema, "classes"),
+                                     table->options->is_fine_tuning);
   *slot = (Slot){SLOT_LABEL, buffer.data, sizeof *numbers};
   body->labels = &labels;
   bool done = body_read(body, rows, error) &&
@@ -177,7 +178,7 @@ static bool read_with_labels(Table *table, bool for_training, Body *body, Slot *
   return done;
 }
 
-static bool check_target_varies(const Table *table, const Stored *stored, Error *error) {
+static bool check_target_varies(const CsvTable *table, const Stored *stored, Error *error) {
   const DatasetOptions *options = table->options;
   if (table->choice.target.count == 0 || stored->array.shape[0] == 1) return true;
   for (int i = 0; i < options->column_count; i++) {
@@ -193,7 +194,7 @@ static bool check_target_varies(const Table *table, const Stored *stored, Error 
       table->form.name, selection_text(&table->form, &table->choice.target).text);
 }
 
-bool table_read(Table *table, bool for_training, Stored *stored, Error *error) {
+bool table_read(CsvTable *table, bool for_training, Stored *stored, Error *error) {
   const DatasetOptions *options = table->options;
   const Form *form = &table->form;
   Slot *slots = calloc((size_t)form->margin + (size_t)form->width, sizeof *slots);

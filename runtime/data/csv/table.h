@@ -4,15 +4,15 @@
 #include "runtime/data/dataset.h"
 #include "runtime/data/stored.h"
 
-typedef struct Table Table;
+typedef struct CsvTable CsvTable;
 
 // Takes over the content, finds its form and chooses its columns. `declared` counts the program's
 // columns with its targets, which `options` may leave out. NULL on failure.
-Table *table_open(Content *content, const DatasetOptions *options, int declared, Error *error);
-void table_close(Table *table); // takes NULL
+CsvTable *table_open(Content *content, const DatasetOptions *options, int declared, Error *error);
+void table_close(CsvTable *table); // takes NULL
 
 // Fills `stored` by column. The caller frees it, also after a failure.
-bool table_read(Table *table, bool for_training, Stored *stored, Error *error);
+bool table_read(CsvTable *table, bool for_training, Stored *stored, Error *error);
 
-const char *table_schema(const Table *table);
-const char *table_class_name(const Table *table, int64_t index);
+const char *table_schema(const CsvTable *table);
+const char *table_class_name(const CsvTable *table, int64_t index);

@@ -143,4 +143,4 @@ bool arrays_include(const Archive *folder, const DatasetOptions *options, const 
   return false;
 }
 
-const Layout ARRAYS_LAYOUT = {has, read_split, .is_labelled_images = false};
+const DataLayout ARRAYS_LAYOUT = {has, read_split, .is_labelled_images = false};

@@ -14,8 +14,8 @@ enum { TRAINING_BATCHES = 5 };
 typedef struct {
   Content content;
   Array images, labels; // u8[rows, IMAGE], with any stride between rows
-  Buffer image_storage, label_storage;
-} Batch;
+  HostBuffer image_storage, label_storage;
+} CifarBatch;
 
 // Kept with the labels, so that a bad one can be traced to its batch.
 typedef struct {
@@ -51,7 +51,7 @@ static bool has(const Archive *archive, Split split, const DatasetOptions *optio
   return batch_count(archive, split) > 0;
 }
 
-static bool parse_binary(Batch *batch, Error *error) {
+static bool parse_binary(CifarBatch *batch, Error *error) {
   Bytes bytes = batch->content.bytes;
   int64_t rows = (int64_t)(bytes.size / RECORD);
   if (rows == 0 || bytes.size % RECORD) {
@@ -68,8 +68,8 @@ static bool parse_binary(Batch *batch, Error *error) {
   return true;
 }
 
-static bool read_entry(const Batch *batch, const Pickle *pickle, const char *key, Array *array,
-                       Buffer *storage, Error *error) {
+static bool read_entry(const CifarBatch *batch, const Pickle *pickle, const char *key, Array *array,
+                       HostBuffer *storage, Error *error) {
   Place name;
   snprintf(name.text, sizeof name.text, "%s: the entry \"%s\"", batch->content.name, key);
   const PickleValue *value = pickle_entry(pickle->root, key);
@@ -77,7 +77,7 @@ static bool read_entry(const Batch *batch, const Pickle *pickle, const char *key
   return pickle_array(name.text, value, array, storage, error);
 }
 
-static bool parse_pickled(Batch *batch, Error *error) {
+static bool parse_pickled(CifarBatch *batch, Error *error) {
   const char *name = batch->content.name;
   Array *images = &batch->images, *labels = &batch->labels;
   Pickle pickle;
@@ -129,7 +129,7 @@ static bool allocate(Stored *stored, const Origins *origins, const char *part, A
   return true;
 }
 
-static bool join(const Batch *batches, const Origins *origins, Stored *images, Stored *labels,
+static bool join(const CifarBatch *batches, const Origins *origins, Stored *images, Stored *labels,
                  Error *error) {
   int64_t shape[] = {0, SIDE, SIDE, 3};
   for (int i = 0; i < origins->count; i++) shape[0] += origins->rows[i];
@@ -153,9 +153,9 @@ static bool join(const Batch *batches, const Origins *origins, Stored *images, S
   return true;
 }
 
-static bool read_batches(Split split, Origins *origins, Batch *batches, Error *error) {
+static bool read_batches(Split split, Origins *origins, CifarBatch *batches, Error *error) {
   for (int i = 0; i < origins->count; i++) {
-    Batch *batch = &batches[i];
+    CifarBatch *batch = &batches[i];
     origins->members[i] = find_batch(origins->archive, split, i);
     if (!origins->members[i])
       return FAIL(error, "%s lacks data_batch_%d", origins->archive->path, i + 1);
@@ -173,7 +173,7 @@ static bool read_split(const Archive *archive, Split split, const DatasetOptions
   if (options->notes && split == SPLIT_TRAIN && origins.count < TRAINING_BATCHES)
     fprintf(options->notes, "%s has only %d of CIFAR-10's %d training batches\n", archive->path,
             origins.count, TRAINING_BATCHES);
-  Batch batches[TRAINING_BATCHES] = {0};
+  CifarBatch batches[TRAINING_BATCHES] = {0};
   bool done = read_batches(split, &origins, batches, error) &&
               join(batches, &origins, stored, options->column_count > 1 ? stored + 1 : NULL, error);
   for (int i = 0; i < origins.count; i++) {
@@ -184,4 +184,4 @@ static bool read_split(const Archive *archive, Split split, const DatasetOptions
   return done;
 }
 
-const Layout CIFAR_LAYOUT = {has, read_split, .is_labelled_images = true};
+const DataLayout CIFAR_LAYOUT = {has, read_split, .is_labelled_images = true};

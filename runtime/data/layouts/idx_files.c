@@ -50,4 +50,4 @@ static bool read_split(const Archive *archive, Split split, const DatasetOptions
          (options->column_count == 1 || read_part(archive, split, "labels", &stored[1], error));
 }
 
-const Layout IDX_LAYOUT = {has, read_split, .is_labelled_images = true};
+const DataLayout IDX_LAYOUT = {has, read_split, .is_labelled_images = true};

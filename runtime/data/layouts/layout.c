@@ -45,7 +45,7 @@ static bool unwrap(Archive *archive, const Member *member, Error *error) {
   bool is_folder = member->is_folder;
   archive_close(archive);
   if (is_folder) return archive_open_folder(archive, path, error);
-  Buffer file;
+  HostBuffer file;
   if (!file_load(path, &file, error)) return false;
   if (is_zip(buffer_bytes(&file)) || is_tar(buffer_bytes(&file)))
     return archive_open(archive, path, &file, error);
@@ -67,8 +67,8 @@ static void refuse(const Archive *archive, const DatasetOptions *options, Error 
             archive->path, member_list(archive).text, x, x, x);
 }
 
-const Layout *layout_find(Archive *archive, const DatasetOptions *options, Error *error) {
-  static const Layout *const LAYOUTS[] = {&IDX_LAYOUT, &CIFAR_LAYOUT, &ARRAYS_LAYOUT};
+const DataLayout *layout_find(Archive *archive, const DatasetOptions *options, Error *error) {
+  static const DataLayout *const LAYOUTS[] = {&IDX_LAYOUT, &CIFAR_LAYOUT, &ARRAYS_LAYOUT};
   for (int depth = 0;; depth++) {
     for (size_t i = 0; i < sizeof LAYOUTS / sizeof *LAYOUTS; i++)
       if (LAYOUTS[i]->has(archive, SPLIT_TRAIN, options) ||

@@ -11,11 +11,11 @@ typedef struct {
   bool (*read)(const Archive *archive, Split split, const DatasetOptions *options, Stored *stored,
                Error *error);
   bool is_labelled_images; // so it can give one input and one target, no more
-} Layout;
+} DataLayout;
 
-extern const Layout IDX_LAYOUT;    // train-images-idx3-ubyte and its three companions
-extern const Layout CIFAR_LAYOUT;  // data_batch_1, ... and test_batch, binary or pickled
-extern const Layout ARRAYS_LAYOUT; // x_train.npy and so on, as in an npz file
+extern const DataLayout IDX_LAYOUT;    // train-images-idx3-ubyte and its three companions
+extern const DataLayout CIFAR_LAYOUT;  // data_batch_1, ... and test_batch, binary or pickled
+extern const DataLayout ARRAYS_LAYOUT; // x_train.npy and so on, as in an npz file
 
 // Whether `path` is a file that ARRAYS_LAYOUT would read from the folder, for either split.
 bool arrays_include(const Archive *folder, const DatasetOptions *options, const char *path);
@@ -25,4 +25,4 @@ Place member_list(const Archive *archive);
 
 // Finds the archive's layout. A folder that merely wraps another, or one archive, is replaced by
 // it.
-const Layout *layout_find(Archive *archive, const DatasetOptions *options, Error *error);
+const DataLayout *layout_find(Archive *archive, const DatasetOptions *options, Error *error);

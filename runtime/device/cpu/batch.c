@@ -9,12 +9,13 @@
 
 // A thread's least share of the work between two barriers: a few microseconds, in FLOPs.
 static const double SHARE_WORTH_A_BARRIER = 2e5;
-// Slots this long go to whichever thread is free; shorter ones stay where their data is cached.
-static const double SLOT_WORTH_A_TICKET = 4e6;
+// Partial accumulators this long go to whichever thread is free; shorter ones stay where their data
+// is cached.
+static const double PARTIAL_WORTH_A_TICKET = 4e6;
 enum { CACHE_LINE = 64, PREFETCHED_BYTES = 2048 }; // of a row; the processor sees the rest coming
 
-// A slot adds its chunks one by one, so in a very large batch it would drift.
-enum { CHUNKS_IN_STRIP = 256 };
+// A partial accumulator adds its micro-batches one by one, so in a very large batch it would drift.
+enum { MICROBATCHES_IN_STRIP = 256 };
 
 typedef struct {
   int64_t first, end;
@@ -25,11 +26,11 @@ typedef struct {
   const Batch *batch;
   int member;
   int place, sharers; // among those who share each kernel's tasks
-  bool together;      // all are in one chunk, whose kernels were planned for a single thread
+  bool together;      // all are in one micro-batch, whose kernels were planned for a single thread
   int depth;          // of loops
-  bool repeating;
-  char *spaces[2][TFCC_SPACE_SCRATCH + 1]; // by whether an address is private
-  int64_t row, slot;                       // the chunk's
+  bool replicating;
+  char *spaces[2][SPACE_SCRATCH + 1]; // by whether an address is private
+  int64_t row, partial;               // the micro-batch's
   TfccCall call;
   Range *ahead; // its rows of the next batch that are not yet prefetched
 } Walker;
@@ -52,9 +53,9 @@ static double flops_of(const TfccKernel *kernel, int64_t rows) {
   return kernel->flops + kernel->flops_per_row * (double)rows;
 }
 
-static int64_t slot_count(const TfccStep *chunks, int64_t rows) {
-  int64_t count = divide_up(rows, chunks->chunk_rows);
-  return chunks->slots && chunks->slots < count ? chunks->slots : count;
+static int64_t partial_count(const TfccStep *microbatches, int64_t rows) {
+  int64_t count = divide_up(rows, microbatches->microbatch_rows);
+  return microbatches->partials && microbatches->partials < count ? microbatches->partials : count;
 }
 
 // The work of `count` steps on so many rows, and how often threads would meet in them.
@@ -67,10 +68,10 @@ static Effort effort_of(const TfccStep *steps, int count, int64_t rows) {
   Effort total = {0};
   for (const TfccStep *step = steps; step < steps + count; step += 1 + step->inside) {
     Effort inside = effort_of(step + 1, step->inside, rows);
-    double turns = step->kind == TFCC_STEP_LOOP ? (double)step->turns : 1;
-    total.flops += turns * inside.flops;
-    total.barriers += step->barrier + (step->kind == TFCC_STEP_LOOP ? turns * inside.barriers : 0);
-    if (step->kind == TFCC_STEP_KERNEL)
+    double trip_count = step->kind == STEP_LOOP ? (double)step->trip_count : 1;
+    total.flops += trip_count * inside.flops;
+    total.barriers += step->barrier + (step->kind == STEP_LOOP ? trip_count * inside.barriers : 0);
+    if (step->kind == STEP_KERNEL)
       total.flops += fmax(flops_of(&step->kernel, rows),
                           least_task * (double)(task_count(&step->kernel, rows) - 1));
   }
@@ -78,8 +79,8 @@ static Effort effort_of(const TfccStep *steps, int count, int64_t rows) {
 }
 
 int batch_guess_threads(const TfccPlan *plan, int64_t rows, int most) {
-  Effort effort =
-      effort_of(plan->steps + plan->lasting_steps, plan->step_count - plan->lasting_steps, rows);
+  Effort effort = effort_of(plan->steps + plan->invariant_steps,
+                            plan->step_count - plan->invariant_steps, rows);
   return (int)fmax(1, fmin(most, effort.flops / (effort.barriers + 2) / SHARE_WORTH_A_BARRIER));
 }
 
@@ -87,7 +88,7 @@ int batch_guess_threads(const TfccPlan *plan, int64_t rows, int most) {
 
 char *batch_address(const Batch *batch, TfccAddress address) {
   return batch->spaces[address.space] +
-         address.offset * (address.space == TFCC_SPACE_ROWS ? batch->capacity : 1);
+         address.offset * (address.space == SPACE_ROWS ? batch->capacity : 1);
 }
 
 static bool is_gathered(const Batch *batch, int column) {
@@ -100,7 +101,7 @@ static const char *example(const Batch *batch, int column, int64_t place, int64_
 }
 
 static char *start_of(const Walker *walker, const TfccAddress *address) {
-  int64_t scale = address->space == TFCC_SPACE_ROWS ? walker->batch->capacity : 1;
+  int64_t scale = address->space == SPACE_ROWS ? walker->batch->capacity : 1;
   return walker->spaces[address->is_private][address->space] + address->offset * scale;
 }
 
@@ -144,7 +145,7 @@ static void meet(const Walker *walker) {
 }
 
 static void call(const Walker *walker, const TfccKernel *kernel, void *const *arguments) {
-  if (kernel->product)
+  if (kernel->matmul)
     blas_multiply(kernel, &walker->call, arguments);
   else
     kernel->function(&walker->call, arguments);
@@ -178,7 +179,7 @@ static void run_kernel(Walker *walker, const TfccStep *step) {
   for (int i = 0; i < kernel->argument_count; i++) {
     const TfccAddress *address = &kernel->arguments[i];
     arguments[i] = start_of(walker, address) + walker->row * address->row_stride +
-                   walker->slot * address->slot_stride;
+                   walker->partial * address->partial_stride;
   }
   if (batch->times)
     call_timed(walker, step, arguments);
@@ -186,16 +187,17 @@ static void run_kernel(Walker *walker, const TfccStep *step) {
     call(walker, kernel, arguments);
 }
 
-// Moves the slot's sums to totals in double, or at the end back from there.
-static void carry_slot(const Walker *walker, const TfccStep *step, bool is_first, bool is_last) {
+// Moves the partial accumulator's sums to totals in double, or at the end back from there.
+static void carry_partial(const Walker *walker, const TfccStep *step, bool is_first, bool is_last) {
   meet(walker);
-  double *total = (double *)(walker->spaces[0][TFCC_SPACE_SCRATCH] + walker->batch->slot_totals);
+  double *total = (double *)(walker->spaces[0][SPACE_SCRATCH] + walker->batch->partial_totals);
   for (const TfccStep *inner = step + 1; walker->place == 0 && inner <= step + step->inside;
        inner++) {
     for (int i = 0; i < inner->kernel.argument_count; i++) {
       const TfccAddress *address = &inner->kernel.arguments[i];
-      float *sums = (float *)(start_of(walker, address) + walker->slot * address->slot_stride);
-      for (size_t k = 0; k < (size_t)address->slot_stride / sizeof *sums; k++, total++) {
+      float *sums =
+          (float *)(start_of(walker, address) + walker->partial * address->partial_stride);
+      for (size_t k = 0; k < (size_t)address->partial_stride / sizeof *sums; k++, total++) {
         *total = (is_first ? 0 : *total) + sums[k];
         if (is_last) sums[k] = (float)*total;
       }
@@ -203,76 +205,86 @@ static void carry_slot(const Walker *walker, const TfccStep *step, bool is_first
   }
 }
 
-int64_t batch_slot_total_bytes(const TfccPlan *plan, int64_t rows) {
+int64_t batch_partial_total_bytes(const TfccPlan *plan, int64_t rows) {
   int64_t most = 0;
   for (const TfccStep *step = plan->steps; step < plan->steps + plan->step_count; step++) {
-    if (!step->slots || rows <= CHUNKS_IN_STRIP * step->slots * step->chunk_rows) continue;
+    if (!step->partials || rows <= MICROBATCHES_IN_STRIP * step->partials * step->microbatch_rows)
+      continue;
     int64_t bytes = 0;
     for (const TfccStep *inner = step + 1; inner <= step + step->inside; inner++)
       for (int i = 0; i < inner->kernel.argument_count; i++)
-        bytes += inner->kernel.arguments[i].slot_stride / (int64_t)sizeof(float) *
+        bytes += inner->kernel.arguments[i].partial_stride / (int64_t)sizeof(float) *
                  (int64_t)sizeof(double);
     if (bytes > most) most = bytes;
   }
   return most;
 }
 
-static void run_slot(Walker *walker, const TfccStep *step, int64_t slot, int64_t slots) {
+static void run_partial(Walker *walker, const TfccStep *step, int64_t partial, int64_t partials) {
   const Batch *batch = walker->batch;
-  int64_t chunks = divide_up(batch->rows, step->chunk_rows);
-  int64_t first = slot * chunks / slots, end = (slot + 1) * chunks / slots;
-  walker->slot = step->slots ? slot : 0;
-  for (int64_t chunk = first; chunk < end; chunk++) {
-    walker->row = chunk * step->chunk_rows;
+  int64_t microbatches = divide_up(batch->rows, step->microbatch_rows);
+  int64_t first = partial * microbatches / partials, end = (partial + 1) * microbatches / partials;
+  walker->partial = step->partials ? partial : 0;
+  for (int64_t microbatch = first; microbatch < end; microbatch++) {
+    walker->row = microbatch * step->microbatch_rows;
     walker->call.first_row = batch->first_row + walker->row;
-    walker->call.rows = chunk + 1 < chunks ? step->chunk_rows : batch->rows - walker->row;
-    walker->call.accumulate = (chunk - first) % CHUNKS_IN_STRIP != 0;
+    walker->call.rows =
+        microbatch + 1 < microbatches ? step->microbatch_rows : batch->rows - walker->row;
+    walker->call.accumulate = (microbatch - first) % MICROBATCHES_IN_STRIP != 0;
     walk(walker, step + 1, step->inside);
-    int64_t done = chunk + 1 - first;
-    if (end - first > CHUNKS_IN_STRIP && (done % CHUNKS_IN_STRIP == 0 || chunk + 1 == end))
-      carry_slot(walker, step, done == CHUNKS_IN_STRIP, chunk + 1 == end);
+    int64_t done = microbatch + 1 - first;
+    if (end - first > MICROBATCHES_IN_STRIP &&
+        (done % MICROBATCHES_IN_STRIP == 0 || microbatch + 1 == end))
+      carry_partial(walker, step, done == MICROBATCHES_IN_STRIP, microbatch + 1 == end);
   }
 }
 
-static void run_slots_by_ticket(Walker *walker, const TfccStep *step, int64_t slots) {
+static void run_partials_by_ticket(Walker *walker, const TfccStep *step, int64_t partials) {
   const Batch *batch = walker->batch;
   atomic_llong *tickets = &batch->tickets[step - batch->plan->steps];
   int64_t ticket = 0;
-  while ((ticket = atomic_fetch_add(tickets, 1)) < slots) run_slot(walker, step, ticket, slots);
-  if (ticket == slots + batch->threads - 1) atomic_store(tickets, 0); // the last to be turned away
+  while ((ticket = atomic_fetch_add(tickets, 1)) < partials)
+    run_partial(walker, step, ticket, partials);
+  if (ticket == partials + batch->threads - 1)
+    atomic_store(tickets, 0); // the last to be turned away
 }
 
-static void run_chunks(const Walker *outside, const TfccStep *step) {
+static void run_microbatches(const Walker *outside, const TfccStep *step) {
   const Batch *batch = outside->batch;
-  int64_t slots = slot_count(step, batch->rows);
-  if (slots == 0) return;
+  int64_t partials = partial_count(step, batch->rows);
+  if (partials == 0) return;
   double work = outside->sharers > 1 ? effort_of(step + 1, step->inside, batch->rows).flops : 0;
-  double kernel_calls = (double)(divide_up(batch->rows, step->chunk_rows) * step->inside);
+  double kernel_calls = (double)(divide_up(batch->rows, step->microbatch_rows) * step->inside);
 
   Walker walker = *outside;
-  if (2 * slots <= batch->threads && work / kernel_calls / 2 >= SHARE_WORTH_A_BARRIER) {
-    // Too few slots to go round: all take each chunk together, in the first thread's scratch.
+  if (2 * partials <= batch->threads && work / kernel_calls / 2 >= SHARE_WORTH_A_BARRIER) {
+    // Too few partial accumulators to go round: all take each micro-batch together, in the first
+    // thread's scratch.
     walker.together = true;
-    walker.spaces[0][TFCC_SPACE_SCRATCH] = batch->spaces[TFCC_SPACE_SCRATCH];
-    for (int64_t slot = 0; slot < slots; slot++) run_slot(&walker, step, slot, slots);
+    walker.spaces[0][SPACE_SCRATCH] = batch->spaces[SPACE_SCRATCH];
+    for (int64_t partial = 0; partial < partials; partial++)
+      run_partial(&walker, step, partial, partials);
     meet(&walker);
     return;
   }
   walker.place = 0;
   walker.sharers = 1;
   // In a loop a quick thread could come round again before the tickets are reset.
-  if (slots > batch->threads && !walker.depth && work / (double)slots >= SLOT_WORTH_A_TICKET) {
-    run_slots_by_ticket(&walker, step, slots);
+  if (partials > batch->threads && !walker.depth &&
+      work / (double)partials >= PARTIAL_WORTH_A_TICKET) {
+    run_partials_by_ticket(&walker, step, partials);
     return;
   }
-  Range mine = share(slots, outside->place, outside->sharers);
-  for (int64_t slot = mine.first; slot < mine.end; slot++) run_slot(&walker, step, slot, slots);
+  Range mine = share(partials, outside->place, outside->sharers);
+  for (int64_t partial = mine.first; partial < mine.end; partial++)
+    run_partial(&walker, step, partial, partials);
 }
 
 static void run_loop(Walker *walker, const TfccStep *step) {
-  int64_t *turn = &walker->call.turn[walker->depth++];
-  for (*turn = 0; *turn < step->turns; ++*turn) walk(walker, step + 1, step->inside);
-  *turn = 0;
+  int64_t *iteration = &walker->call.iteration[walker->depth++];
+  for (*iteration = 0; *iteration < step->trip_count; ++*iteration)
+    walk(walker, step + 1, step->inside);
+  *iteration = 0;
   walker->depth--;
 }
 
@@ -300,10 +312,10 @@ static void tend_sums(const Walker *walker, const TfccStep *step) {
 
 static void run_step(Walker *walker, const TfccStep *step) {
   switch (step->kind) {
-  case TFCC_STEP_KERNEL: run_kernel(walker, step); break;
-  case TFCC_STEP_CHUNKS: run_chunks(walker, step); break;
-  case TFCC_STEP_LOOP: run_loop(walker, step); break;
-  case TFCC_STEP_ALL_REDUCE: run_all_reduce(walker, step); break;
+  case STEP_KERNEL: run_kernel(walker, step); break;
+  case STEP_MICROBATCHES: run_microbatches(walker, step); break;
+  case STEP_LOOP: run_loop(walker, step); break;
+  case STEP_ALL_REDUCE: run_all_reduce(walker, step); break;
   }
 }
 
@@ -317,9 +329,9 @@ static void run_alone(const Walker *walker, const TfccStep *step) {
 static void walk(Walker *walker, const TfccStep *steps, int count) {
   for (const TfccStep *step = steps; step < steps + count; step += 1 + step->inside) {
     if (walker->batch->sums) tend_sums(walker, step);
-    if ((walker->repeating ? step->barrier_if_repeating : step->barrier) || walker->together)
+    if ((walker->replicating ? step->barrier_if_replicating : step->barrier) || walker->together)
       meet(walker);
-    if (walker->repeating && step->repeated)
+    if (walker->replicating && step->replicated)
       run_alone(walker, step);
     else
       run_step(walker, step);
@@ -328,27 +340,27 @@ static void walk(Walker *walker, const TfccStep *steps, int count) {
 
 static void find_spaces(Walker *walker) {
   const Batch *batch = walker->batch;
-  char *scratch = batch->spaces[TFCC_SPACE_SCRATCH] + walker->member * batch->scratch_stride;
+  char *scratch = batch->spaces[SPACE_SCRATCH] + walker->member * batch->scratch_stride;
   for (int is_private = 0; is_private < 2; is_private++) {
     memcpy(walker->spaces[is_private], batch->spaces, sizeof batch->spaces);
-    walker->spaces[is_private][TFCC_SPACE_SCRATCH] = scratch;
+    walker->spaces[is_private][SPACE_SCRATCH] = scratch;
   }
-  if (!walker->repeating) return;
-  walker->spaces[true][TFCC_SPACE_WORK] = scratch + batch->private_work;
-  walker->spaces[true][TFCC_SPACE_ROWS] = scratch + batch->private_rows;
+  if (!walker->replicating) return;
+  walker->spaces[true][SPACE_WORK] = scratch + batch->private_work;
+  walker->spaces[true][SPACE_ROWS] = scratch + batch->private_rows;
 }
 
 static void run_member(void *context, int member) {
   const Batch *batch = context;
-  bool repeating = batch->private_rows && batch->threads > 1;
-  int gatherers = repeating && has_private_columns(batch) ? 1 : batch->threads;
+  bool replicating = batch->private_rows && batch->threads > 1;
+  int gatherers = replicating && has_private_columns(batch) ? 1 : batch->threads;
   Range ahead = share(batch->next_rows, member, gatherers);
   Walker walker = {
       .batch = batch,
       .member = member,
       .place = member,
       .sharers = batch->threads,
-      .repeating = repeating,
+      .replicating = replicating,
       .call = {.settings = batch->settings, .rows = batch->rows, .first_row = batch->first_row},
       .ahead = &ahead};
   find_spaces(&walker);

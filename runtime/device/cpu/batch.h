@@ -13,15 +13,16 @@ typedef struct {
   Team *team;
   int threads;
 
-  char *spaces[TFCC_SPACE_SCRATCH + 1];
+  char *spaces[SPACE_SCRATCH + 1];
   int64_t capacity, scratch_stride;
   // From a thread's scratch to its own copies of the work and the rows, or 0 if it has none.
   int64_t private_work, private_rows;
-  int64_t slot_totals; // likewise
-  void **arguments;    // room for one call, for each member
+  int64_t partial_totals; // likewise
+  void **arguments;       // room for one call, for each member
   int64_t argument_stride;
-  atomic_llong *tickets; // by step, zero between batches: the next slot for whoever is free
-  KernelTime *times;     // NULL, or by member and step
+  atomic_llong
+      *tickets; // by step, zero between batches: the next partial accumulator for whoever is free
+  KernelTime *times; // NULL, or by member and step
 
   Sums *sums; // NULL unless the batch is shared among ranks
 
@@ -36,8 +37,8 @@ typedef struct {
 
 void batch_run(Batch *batch);
 
-// What each thread needs at `slot_totals` for a batch of so many rows.
-int64_t batch_slot_total_bytes(const TfccPlan *plan, int64_t rows);
+// What each thread needs at `partial_totals` for a batch of so many rows.
+int64_t batch_partial_total_bytes(const TfccPlan *plan, int64_t rows);
 // The address of a column's or an output's first row.
 char *batch_address(const Batch *batch, TfccAddress address);
 

@@ -16,14 +16,14 @@ static const double TIMED_SECONDS = 0.05;
 
 // One for the process, as the library is.
 static struct {
-  void (*multiply)(int order, int turn_a, int turn_b, int m, int n, int k, float alpha,
+  void (*multiply)(int order, int iteration_a, int iteration_b, int m, int n, int k, float alpha,
                    const float *a, int pitch_a, const float *b, int pitch_b, float beta, float *c,
                    int pitch_c);
   void (*set_threads)(int count);
-  bool takes_turns; // a serial build may not be called from two threads at once
+  bool takes_trip_count; // a serial build may not be called from two threads at once
 } blas;
 static pthread_once_t once = PTHREAD_ONCE_INIT;
-static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t iteration = PTHREAD_MUTEX_INITIALIZER;
 
 // OpenBLAS starts its threads as it is loaded, unless the environment says that there is one.
 static void *load_without_threads(const char *name) {
@@ -46,11 +46,11 @@ static void *load_without_threads(const char *name) {
 }
 
 static void take_turn(void) {
-  pthread_mutex_lock(&turn);
+  pthread_mutex_lock(&iteration);
 }
 
 static void end_turn(void) {
-  pthread_mutex_unlock(&turn);
+  pthread_mutex_unlock(&iteration);
 }
 
 static void open_library(void) {
@@ -67,8 +67,9 @@ static void open_library(void) {
   if (!configuration || !parallelism || !blas.set_threads || strstr(configuration(), "USE64BITINT"))
     return;
   *(void **)&blas.multiply = dlsym(library, "cblas_sgemm");
-  blas.takes_turns = parallelism() == SERIAL;
-  pthread_atfork(take_turn, end_turn, end_turn); // or a child could inherit another thread's turn
+  blas.takes_trip_count = parallelism() == SERIAL;
+  pthread_atfork(take_turn, end_turn,
+                 end_turn); // or a child could inherit another thread's turn
 }
 
 static bool is_available(void) {
@@ -79,7 +80,7 @@ static bool is_available(void) {
 bool blas_open_for(const TfccTarget *target, int entry_count, Error *error) {
   for (const TfccPlan *plan = target->plans; plan < target->plans + entry_count; plan++)
     for (int i = 0; i < plan->step_count; i++)
-      if (plan->steps[i].kernel.product && !is_available())
+      if (plan->steps[i].kernel.matmul && !is_available())
         return FAIL(error,
                     "the program was compiled with --blas, but OpenBLAS (libopenblas.so.0, with "
                     "32-bit integers) was not found; load its module, name it in "
@@ -99,29 +100,29 @@ static float *corner(void *const *arguments, TfccMatrix matrix, int64_t index, i
 
 // The tasks share the products if there are many, and else the longer side of the result.
 void blas_multiply(const TfccKernel *kernel, const TfccCall *call, void *const *arguments) {
-  const TfccProduct *product = kernel->product;
+  const TfccMatmul *matmul = kernel->matmul;
   int64_t first[] = {0, 0, 0};
-  int64_t end[] = {size_for(product->count, call->rows), size_for(product->m, call->rows),
-                   size_for(product->n, call->rows)};
+  int64_t end[] = {size_for(matmul->count, call->rows), size_for(matmul->m, call->rows),
+                   size_for(matmul->n, call->rows)};
   int cut = end[COUNT] >= 8 ? COUNT : end[M] >= end[N] ? M : N;
   first[cut] = end[cut] * call->first_task / kernel->tasks;
   end[cut] = end[cut] * call->end_task / kernel->tasks;
   if (first[M] == end[M] || first[N] == end[N]) return;
-  TfccMatrix a = product->a, b = product->b, c = product->c;
-  if (blas.takes_turns) take_turn();
+  TfccMatrix a = matmul->a, b = matmul->b, c = matmul->c;
+  if (blas.takes_trip_count) take_turn();
   for (int64_t i = first[COUNT]; i < end[COUNT]; i++)
     blas.multiply(
         ROW_MAJOR, a.transposed ? TRANSPOSED : AS_IT_IS, b.transposed ? TRANSPOSED : AS_IT_IS,
-        (int)(end[M] - first[M]), (int)(end[N] - first[N]), (int)size_for(product->k, call->rows),
-        1, corner(arguments, a, i, first[M], 0), (int)a.pitch, corner(arguments, b, i, 0, first[N]),
+        (int)(end[M] - first[M]), (int)(end[N] - first[N]), (int)size_for(matmul->k, call->rows), 1,
+        corner(arguments, a, i, first[M], 0), (int)a.pitch, corner(arguments, b, i, 0, first[N]),
         (int)b.pitch, 0, corner(arguments, c, i, first[M], first[N]), (int)c.pitch);
-  if (blas.takes_turns) end_turn();
+  if (blas.takes_trip_count) end_turn();
 }
 
 // ---- Timing ----
 
 // A product too large for the room is timed on a part of its longest side.
-static double time_product(const TfccProduct *sizes, int64_t rows, float *room) {
+static double time_matmul(const TfccMatmul *sizes, int64_t rows, float *room) {
   int64_t sides[] = {size_for(sizes->m, rows), size_for(sizes->n, rows), size_for(sizes->k, rows)};
   double whole =
       (double)size_for(sizes->count, rows) * (double)sides[0] * (double)sides[1] * (double)sides[2];
@@ -139,7 +140,7 @@ static double time_product(const TfccProduct *sizes, int64_t rows, float *room) 
   return best * whole / ((double)m * n * k);
 }
 
-bool blas_time_products(KernelTime *kernels, int count, int64_t rows, int threads) {
+bool blas_time_matmuls(KernelTime *kernels, int count, int64_t rows, int threads) {
   bool any = false;
   for (int i = 0; i < count; i++) any |= kernels[i].sizes != NULL;
   float *room = any && is_available() ? malloc(sizeof(float) * 2 * MOST_TIMED_FLOATS) : NULL;
@@ -149,7 +150,7 @@ bool blas_time_products(KernelTime *kernels, int count, int64_t rows, int thread
   for (KernelTime *kernel = kernels; kernel < kernels + count; kernel++)
     if (kernel->sizes) // a scan repeats it
       kernel->blas_seconds =
-          time_product(kernel->sizes, rows, room) * (double)kernel->rows / fmax(1, (double)rows);
+          time_matmul(kernel->sizes, rows, room) * (double)kernel->rows / fmax(1, (double)rows);
   blas.set_threads(1);
   free(room);
   return true;

@@ -10,4 +10,4 @@ void blas_multiply(const TfccKernel *kernel, const TfccCall *call, void *const *
 
 // For comparison, sets what OpenBLAS takes for each kernel's product on dense matrices, with that
 // many threads of its own. False if it is missing, or there is no product.
-bool blas_time_products(KernelTime *kernels, int count, int64_t rows, int threads);
+bool blas_time_matmuls(KernelTime *kernels, int count, int64_t rows, int threads);

@@ -32,8 +32,8 @@ typedef struct {
   int most_threads;
   bool exact; // always use them all
   Region variables;
-  Region working;    // the work space, then the rows, then each thread's scratch
-  int lasting_entry; // whose lasting steps still hold
+  Region working;      // the work space, then the rows, then each thread's scratch
+  int invariant_entry; // whose loop-invariant steps still hold
   TfccSetting *settings;
   Speed *speeds; // by entry
   Sums **sums;   // by entry, once it has been shared among ranks
@@ -51,7 +51,7 @@ static bool write_variable(Device *device, int index, const void *values, Error 
   TfccPlace place = cpu->target->places[index];
   layout_store(&cpu->batch.program->variables[index].tensor, place.layout, values,
                cpu->variables.start + place.offset);
-  cpu->lasting_entry = NO_ENTRY;
+  cpu->invariant_entry = NO_ENTRY;
   return true;
 }
 
@@ -74,18 +74,18 @@ static bool lay_out_spaces(Cpu *cpu, int64_t rows, Error *error) {
   if (need < 0x1p60) {
     size_t work = padded(plan->work_bytes), row_bytes = padded(plan->row_bytes * batch->capacity);
     size_t scratch = padded(plan->scratch_bytes);
-    batch->slot_totals = (int64_t)scratch;
-    scratch += (size_t)batch_slot_total_bytes(plan, rows);
-    bool repeats = cpu->most_threads > 1 && plan->repeat_rows && rows <= plan->repeat_rows;
-    batch->private_work = repeats ? (int64_t)scratch : 0;
-    batch->private_rows = repeats ? (int64_t)(scratch + work) : 0;
-    if (repeats) scratch += work + row_bytes;
+    batch->partial_totals = (int64_t)scratch;
+    scratch += (size_t)batch_partial_total_bytes(plan, rows);
+    bool replicates = cpu->most_threads > 1 && plan->replicate_rows && rows <= plan->replicate_rows;
+    batch->private_work = replicates ? (int64_t)scratch : 0;
+    batch->private_rows = replicates ? (int64_t)(scratch + work) : 0;
+    if (replicates) scratch += work + row_bytes;
     size_t size = work + row_bytes + scratch * (size_t)cpu->most_threads;
-    if (size > cpu->working.size) cpu->lasting_entry = NO_ENTRY;
+    if (size > cpu->working.size) cpu->invariant_entry = NO_ENTRY;
     if (region_reserve(&cpu->working, size)) {
-      batch->spaces[TFCC_SPACE_WORK] = cpu->working.start;
-      batch->spaces[TFCC_SPACE_ROWS] = cpu->working.start + work;
-      batch->spaces[TFCC_SPACE_SCRATCH] = cpu->working.start + work + row_bytes;
+      batch->spaces[SPACE_WORK] = cpu->working.start;
+      batch->spaces[SPACE_ROWS] = cpu->working.start + work;
+      batch->spaces[SPACE_SCRATCH] = cpu->working.start + work + row_bytes;
       batch->scratch_stride = (int64_t)scratch;
       return true;
     }
@@ -157,18 +157,18 @@ static void run_batches(Cpu *cpu, const Pass *pass, const Ranks *ranks) {
     batch->first_row = pass->entry == TFCC_TRAIN ? mine.first : batch->first;
     batch->next_first = first + rows + next.first;
     batch->next_rows = next.count;
-    batch->first_step = cpu->lasting_entry == pass->entry ? batch->plan->lasting_steps : 0;
-    cpu->settings[TFCC_BATCH_ROWS].i32 = (int32_t)rows;
+    batch->first_step = cpu->invariant_entry == pass->entry ? batch->plan->invariant_steps : 0;
+    cpu->settings[SETTING_BATCH_ROWS].i32 = (int32_t)rows;
     run_paced(cpu, pace, rows == usual_rows);
-    cpu->lasting_entry = pass->entry;
+    cpu->invariant_entry = pass->entry;
     copy_outputs(batch, pass);
-    if (pass->entry == TFCC_TRAIN) cpu->settings[TFCC_STEP].i32++;
+    if (pass->entry == TFCC_TRAIN) cpu->settings[SETTING_STEP].i32++;
     first += rows;
   } while (rows_from(pass, first));
 }
 
 static size_t settings_size(const TfccProgram *program) {
-  return (size_t)(TFCC_FIRST_OPTION + program->option_count) * sizeof(TfccSetting);
+  return (size_t)(SETTING_FIRST_OPTION + program->option_count) * sizeof(TfccSetting);
 }
 
 static bool run(Device *device, const Pass *pass, Error *error) {
@@ -295,7 +295,7 @@ Device *cpu_device_open(const TfccProgram *program, int threads, Error *error) {
                           .close = close_cpu},
                .target = target,
                .exact = exact && strcmp(exact, "1") == 0,
-               .lasting_entry = NO_ENTRY,
+               .invariant_entry = NO_ENTRY,
                .batch = {.program = program}};
   cpu->most_threads = cpu->exact || threads < cores ? threads : cores;
   if (!allocate(cpu, cores)) {
@@ -304,8 +304,8 @@ Device *cpu_device_open(const TfccProgram *program, int threads, Error *error) {
     close_cpu(&cpu->device);
     return NULL;
   }
-  cpu->batch.spaces[TFCC_SPACE_VARIABLES] = cpu->variables.start;
-  cpu->batch.spaces[TFCC_SPACE_CONSTANTS] = (char *)target->constants;
+  cpu->batch.spaces[SPACE_VARIABLES] = cpu->variables.start;
+  cpu->batch.spaces[SPACE_CONSTANTS] = (char *)target->constants;
   describe(cpu);
   return &cpu->device;
 }

@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-enum { TURNS = 1 << 17, TRIES = 30 };
+enum { TRIP_COUNT = 1 << 17, TRIES = 30 };
 
 // Defines a function that keeps SUMS independent sums going, enough to cover the latency of every
 // multiplier, and returns the operations done.
@@ -15,12 +15,12 @@ enum { TURNS = 1 << 17, TRIES = 30 };
     volatile Vector unknown = {0};                                                                 \
     Vector factor = unknown, sums[SUMS];                                                           \
     for (int i = 0; i < (SUMS); i++) sums[i] = unknown;                                            \
-    for (int turn = 0; turn < TURNS; turn++) {                                                     \
+    for (int iteration = 0; iteration < TRIP_COUNT; iteration++) {                                 \
       _Pragma("GCC unroll 24") for (int i = 0; i < (SUMS); i++) sums[i] =                          \
           multiply_add(sums[i], factor, factor);                                                   \
     }                                                                                              \
     for (int i = 0; i < (SUMS); i++) unknown = sums[i];                                            \
-    return 2.0 * (SUMS) * TURNS * sizeof unknown / sizeof(float);                                  \
+    return 2.0 * (SUMS) * TRIP_COUNT * sizeof unknown / sizeof(float);                             \
   }
 
 #if defined(__x86_64__)

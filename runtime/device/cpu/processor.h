@@ -16,7 +16,7 @@ typedef uint64_t FloatMode;
 FloatMode processor_enter_kernel_mode(void); // returns the mode before
 void processor_restore_mode(FloatMode mode);
 
-// One turn of a spin loop.
+// One iteration of a spin loop.
 static inline void processor_relax(void) {
 #if defined(__x86_64__)
   __builtin_ia32_pause();

@@ -35,14 +35,14 @@ typedef struct {
   pthread_t thread;
   unsigned arrived; // what `arrivals` holds, without touching its cache line
   double waiting;
-} Member;
+} TeamMember;
 
 struct Team {
   TeamJob *job; // NULL tells members to end
   void *context;
   int size, started, most, cores;
   pid_t process; // in which the members run
-  Member members[];
+  TeamMember members[];
 };
 
 static void counter_raise(Counter *counter, unsigned value) {
@@ -84,20 +84,20 @@ static bool may_spin(const Team *team) {
   return team->size <= team->cores;
 }
 
-static void arrive(Member *member) {
+static void arrive(TeamMember *member) {
   counter_raise(&member->arrivals, ++member->arrived);
 }
 
 void team_barrier(Team *team, int member) {
   if (team->size == 1) return;
-  Member *self = &team->members[member];
+  TeamMember *self = &team->members[member];
   arrive(self);
   for (int other = 0; other < team->size; other++)
     if (other != member)
       self->waiting += counter_await(&team->members[other].arrivals, self->arrived, may_spin(team));
 }
 
-static void wake(Member *member) {
+static void wake(TeamMember *member) {
   counter_raise(&member->jobs, atomic_load(&member->jobs.value) + 1);
 }
 
@@ -107,7 +107,7 @@ static void wake_followers(Team *team, int member) {
 }
 
 static void *serve(void *argument) {
-  Member *self = argument;
+  TeamMember *self = argument;
   Team *team = self->team;
   int member = (int)(self - team->members);
   processor_enter_kernel_mode();
@@ -134,7 +134,7 @@ void team_run(Team *team, TeamJob *job, void *context) {
 
 // Signals are for the thread that runs the command, so members start with all of them blocked.
 // The exception comes from their own reading of a truncated file.
-static bool start_member(Member *member) {
+static bool start_member(TeamMember *member) {
   sigset_t all, before;
   sigfillset(&all);
   sigdelset(&all, SIGBUS);
@@ -146,7 +146,7 @@ static bool start_member(Member *member) {
 
 static void start_alone(Team *team) {
   team->size = team->started = 1;
-  for (int i = 0; i < team->most; i++) team->members[i] = (Member){.team = team};
+  for (int i = 0; i < team->most; i++) team->members[i] = (TeamMember){.team = team};
 }
 
 void team_recover_from_fork(Team *team) {
@@ -177,7 +177,7 @@ double team_take_waiting(Team *team) {
 }
 
 Team *team_create(int most, int cores) {
-  size_t bytes = sizeof(Team) + (size_t)most * sizeof(Member);
+  size_t bytes = sizeof(Team) + (size_t)most * sizeof(TeamMember);
   Team *team = aligned_alloc(APART, bytes);
   if (!team) return NULL;
   memset(team, 0, bytes);

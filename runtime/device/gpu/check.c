@@ -1,5 +1,6 @@
-// Holds each GPU kernel against its twin on the CPU. The twin works in a copy of the GPU's memory,
-// which is refreshed before each kernel, so an error never passes on to the next.
+// Holds each GPU kernel against its reference kernel on the CPU. The reference kernel works in a
+// copy of the GPU's memory, which is refreshed before each kernel, so an error never passes on to
+// the next.
 #include "runtime/device/cpu/processor.h"
 #include "runtime/device/gpu/memory.h"
 #include "runtime/device/gpu/pass.h"
@@ -12,7 +13,7 @@
 #define INPUT_SHARE 0.1
 
 typedef struct {
-  Buffer mirror, found; // each as large as the GPU's allocation
+  HostBuffer mirror, found; // each as large as the GPU's allocation
   void **arguments;
   KernelError *errors;
   const TfccStage **stages; // of the errors
@@ -23,8 +24,8 @@ static size_t offset_of(const Gpu *gpu, TfccAddress address) {
   return (size_t)(gpu_address(gpu, address) - gpu->memory);
 }
 
-static bool copy_argument(Gpu *gpu, const TfccStage *stage, int index, const Buffer *to) {
-  size_t offset = offset_of(gpu, stage->twin->arguments[index]);
+static bool copy_argument(Gpu *gpu, const TfccStage *stage, int index, const HostBuffer *to) {
+  size_t offset = offset_of(gpu, stage->reference->arguments[index]);
   return gpu_read(gpu, to->data + offset, gpu->memory + offset,
                   (size_t)size_for(stage->extents[index].bytes, gpu->call.rows));
 }
@@ -55,28 +56,30 @@ static double discrete_error(const unsigned char *wanted, const unsigned char *f
   return different > 1 ? (double)(different * size) / (double)bytes : 0;
 }
 
-static bool run_twin(Gpu *gpu, const TfccStage *stage, Check *check, double *largest_input) {
-  const TfccKernel *twin = stage->twin;
+static bool run_reference(Gpu *gpu, const TfccStage *stage, Check *check, double *largest_input) {
+  const TfccKernel *reference = stage->reference;
   int64_t rows = gpu->call.rows;
   unsigned char *header = check->mirror.data + (gpu->header - gpu->memory);
   if (!gpu_read(gpu, header, gpu->header, gpu->header_bytes)) return false;
   *largest_input = 0;
-  for (int i = 0; i < twin->argument_count; i++) {
+  for (int i = 0; i < reference->argument_count; i++) {
     TfccExtent extent = stage->extents[i];
     if (!copy_argument(gpu, stage, i, &check->mirror)) return false;
-    check->arguments[i] = check->mirror.data + offset_of(gpu, twin->arguments[i]);
-    if (extent.type == TFCC_F32 && !extent.written)
+    check->arguments[i] = check->mirror.data + offset_of(gpu, reference->arguments[i]);
+    if (extent.type == NUMBER_F32 && !extent.written)
       *largest_input = fmax(*largest_input,
                             largest_finite(check->arguments[i], size_for(extent.bytes, rows) / 4));
   }
-  int64_t shares = twin->rows_per_task ? (rows + twin->rows_per_task - 1) / twin->rows_per_task : 1;
+  int64_t shares = reference->rows_per_task
+                       ? (rows + reference->rows_per_task - 1) / reference->rows_per_task
+                       : 1;
   TfccCall call = {.settings = (const TfccSetting *)(header + header_settings(gpu->program)),
                    .rows = rows,
                    .first_row = ((const GpuClock *)header)->first_row,
-                   .end_task = twin->tasks * shares};
-  for (int i = 0; i < TFCC_MAX_SCAN_DEPTH; i++) call.turn[i] = gpu->call.turn[i];
+                   .end_task = reference->tasks * shares};
+  for (int i = 0; i < MAX_SCAN_DEPTH; i++) call.iteration[i] = gpu->call.iteration[i];
   FloatMode mode = processor_enter_kernel_mode();
-  twin->function(&call, check->arguments);
+  reference->function(&call, check->arguments);
   processor_restore_mode(mode);
   return true;
 }
@@ -91,29 +94,30 @@ static void note_error(Check *check, const TfccStage *stage, double error) {
 static bool check_stage(Gpu *gpu, const TfccStep *step, int index, Check *check) {
   const TfccStage *stage = &step->launch->stages[index];
   double largest_input;
-  if (!run_twin(gpu, stage, check, &largest_input) || !gpu_launch(gpu, step, index)) return false;
-  for (int i = 0; i < stage->twin->argument_count; i++) {
+  if (!run_reference(gpu, stage, check, &largest_input) || !gpu_launch(gpu, step, index))
+    return false;
+  for (int i = 0; i < stage->reference->argument_count; i++) {
     TfccExtent extent = stage->extents[i];
     if (!extent.written) continue;
     if (!copy_argument(gpu, stage, i, &check->found)) return false;
-    const void *found = check->found.data + offset_of(gpu, stage->twin->arguments[i]);
+    const void *found = check->found.data + offset_of(gpu, stage->reference->arguments[i]);
     int64_t bytes = size_for(extent.bytes, gpu->call.rows);
     note_error(
         check, stage,
-        extent.type == TFCC_F32
+        extent.type == NUMBER_F32
             ? float_error(check->arguments[i], found, bytes / 4, INPUT_SHARE * largest_input)
-            : discrete_error(check->arguments[i], found, bytes, extent.type == TFCC_U8 ? 1 : 4));
+            : discrete_error(check->arguments[i], found, bytes, extent.type == NUMBER_U8 ? 1 : 4));
   }
   return true;
 }
 
-// Of a scan only the first turns are checked: the others run the same code.
+// Of a scan only the first iterations are checked: the others run the same code.
 static bool check_stages(Gpu *gpu, const TfccStep *step, void *context) {
-  for (int depth = 0; depth < TFCC_MAX_SCAN_DEPTH; depth++)
-    if (gpu->call.turn[depth] > 2) return gpu_launch(gpu, step, ALL_STAGES);
+  for (int depth = 0; depth < MAX_SCAN_DEPTH; depth++)
+    if (gpu->call.iteration[depth] > 2) return gpu_launch(gpu, step, ALL_STAGES);
   for (int i = 0; i < step->launch->stage_count; i++)
-    if (!(step->launch->stages[i].twin ? check_stage(gpu, step, i, context)
-                                       : gpu_launch(gpu, step, i)))
+    if (!(step->launch->stages[i].reference ? check_stage(gpu, step, i, context)
+                                            : gpu_launch(gpu, step, i)))
       return false;
   return true;
 }
@@ -122,8 +126,8 @@ static bool allocate_check(Gpu *gpu, const TfccPlan *plan, Check *check) {
   size_t stages = 1, arguments = 1;
   for (const TfccStep *step = plan->steps; step < plan->steps + plan->step_count; step++)
     for (int i = 0; step->launch && i < step->launch->stage_count; i++, stages++) {
-      const TfccKernel *twin = step->launch->stages[i].twin;
-      if (twin) arguments += (size_t)twin->argument_count;
+      const TfccKernel *reference = step->launch->stages[i].reference;
+      if (reference) arguments += (size_t)reference->argument_count;
     }
   check->arguments = calloc(arguments, sizeof *check->arguments);
   check->errors = calloc(stages, sizeof *check->errors);
@@ -131,7 +135,7 @@ static bool allocate_check(Gpu *gpu, const TfccPlan *plan, Check *check) {
   if (!check->arguments || !check->errors || !check->stages)
     return FAIL(gpu->error, "out of memory");
   size_t bytes =
-      (size_t)(gpu->spaces[TFCC_SPACE_WORK] - gpu->memory) + gpu->batch_bytes + TFCC_SLACK_BYTES;
+      (size_t)(gpu->spaces[SPACE_WORK] - gpu->memory) + gpu->batch_bytes + TFCC_SLACK_BYTES;
   return buffer_allocate(&check->mirror, bytes, "a copy of the GPU's memory", gpu->error) &&
          buffer_allocate(&check->found, bytes, "a copy of the GPU's memory", gpu->error);
 }

@@ -26,7 +26,7 @@ void gpu_leave(Gpu *gpu) {
 }
 
 static CUdeviceptr variable_address(const Gpu *gpu, int index) {
-  return gpu->spaces[TFCC_SPACE_VARIABLES] + (CUdeviceptr)gpu->code->target.places[index].offset;
+  return gpu->spaces[SPACE_VARIABLES] + (CUdeviceptr)gpu->code->target.places[index].offset;
 }
 
 static size_t variable_bytes(const Gpu *gpu, int index) {
@@ -142,7 +142,7 @@ static bool load_code(Gpu *gpu, const TfccImage *image) {
   for (int entry = 0; entry < gpu->program->entry_count; entry++) {
     const TfccPlan *plan = &code->target.plans[entry];
     for (const TfccStep *step = plan->steps; step < plan->steps + plan->step_count; step++) {
-      if (!step->launch || step->kernel.product) continue;
+      if (!step->launch || step->kernel.matmul) continue;
       int index = gpu->tf32 ? step->launch->tf32_function : step->launch->function;
       if (!CUDA(gpu, get_function, &gpu->functions[index], gpu->module, code->functions[index]))
         return false;

@@ -15,7 +15,7 @@ typedef struct {
   pthread_t thread;
   bool started, failed_first;
   Error error;
-} Member;
+} GroupMember;
 
 typedef struct {
   Device device;
@@ -23,11 +23,11 @@ typedef struct {
   GpuPeers peers;
   Watchdog *watchdog;
   int count;
-  Member members[];
-} Group;
+  GroupMember members[];
+} GpuGroup;
 
 static bool write_variable(Device *device, int index, const void *values, Error *error) {
-  Group *group = (Group *)device;
+  GpuGroup *group = (GpuGroup *)device;
   for (int i = 0; i < group->count; i++) {
     Device *member = &group->members[i].gpu->device;
     if (!member->write_variable(member, index, values, error)) return false;
@@ -36,12 +36,12 @@ static bool write_variable(Device *device, int index, const void *values, Error 
 }
 
 static bool read_variable(Device *device, int index, void *values, Error *error) {
-  Device *first = &((Group *)device)->members[0].gpu->device;
+  Device *first = &((GpuGroup *)device)->members[0].gpu->device;
   return first->read_variable(first, index, values, error);
 }
 
 static void *run_member(void *argument) {
-  Member *member = argument;
+  GroupMember *member = argument;
   Device *device = &member->gpu->device;
   bool done = member->is_timed ? device->profile(device, member->pass, &member->times,
                                                  &member->time_count, &member->error)
@@ -60,7 +60,7 @@ static bool prepare(Gpu *gpu, const Pass *pass, Error *error) {
 // The times are the first GPU's. The others take theirs too, as NCCL wants all to launch alike.
 static bool profile(Device *device, const Pass *pass, const KernelTime **times, int *count,
                     Error *error) {
-  Group *group = (Group *)device;
+  GpuGroup *group = (GpuGroup *)device;
   if (group->peers.abandoned) return FAIL(error, "one of the GPUs has failed");
   for (int i = 0; i < group->count; i++) {
     group->members[i].pass = pass;
@@ -70,12 +70,12 @@ static bool profile(Device *device, const Pass *pass, const KernelTime **times, 
   device->is_uploading = false;
   error_set(error, "cannot start a thread for each GPU");
   for (int i = 0; i < group->count; i++) {
-    Member *member = &group->members[i];
+    GroupMember *member = &group->members[i];
     member->started = pthread_create(&member->thread, NULL, run_member, member) == 0;
     if (!member->started) group->peers.abandoned = true;
   }
   for (int i = 0; i < group->count; i++) {
-    Member *member = &group->members[i];
+    GroupMember *member = &group->members[i];
     if (member->started) pthread_join(member->thread, NULL);
     if (member->failed_first) *error = member->error;
     device->is_uploading |= member->gpu->device.is_uploading;
@@ -92,14 +92,14 @@ static bool run(Device *device, const Pass *pass, Error *error) {
 }
 
 static void close_group(Device *device) {
-  Group *group = (Group *)device;
+  GpuGroup *group = (GpuGroup *)device;
   for (int i = 0; i < group->count; i++)
     if (group->members[i].gpu) group->members[i].gpu->device.close(&group->members[i].gpu->device);
   watchdog_stop(group->watchdog);
   free(group);
 }
 
-static bool connect_members(Group *group, const Ranks *ranks, Error *error) {
+static bool connect_members(GpuGroup *group, const Ranks *ranks, Error *error) {
   Nccl nccl;
   if (!nccl_open(&nccl, error)) return false;
   if (ranks && !(group->watchdog = watchdog_start(ranks->patience, error))) return false;
@@ -128,7 +128,7 @@ Device *gpu_open_group(const TfccProgram *program, const GpuOptions *options, co
               count, driver->device_count, count);
     return NULL;
   }
-  Group *group = calloc(1, sizeof *group + (size_t)count * sizeof(Member));
+  GpuGroup *group = calloc(1, sizeof *group + (size_t)count * sizeof(GroupMember));
   if (!group) {
     error_set(error, "out of memory");
     return NULL;

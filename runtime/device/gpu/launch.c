@@ -15,11 +15,11 @@ static float *matrix_start(const Gpu *gpu, const TfccKernel *kernel, TfccMatrix 
 
 // cuBLAS is column-major, and so sees c' = b' a'.
 static bool multiply(Gpu *gpu, const TfccKernel *kernel) {
-  const TfccProduct *product = kernel->product;
+  const TfccMatmul *matmul = kernel->matmul;
   int64_t rows = gpu->call.rows;
-  int count = (int)size_for(product->count, rows), m = (int)size_for(product->m, rows);
-  int n = (int)size_for(product->n, rows), k = (int)size_for(product->k, rows);
-  TfccMatrix a = product->a, b = product->b, c = product->c;
+  int count = (int)size_for(matmul->count, rows), m = (int)size_for(matmul->m, rows);
+  int n = (int)size_for(matmul->n, rows), k = (int)size_for(matmul->k, rows);
+  TfccMatrix a = matmul->a, b = matmul->b, c = matmul->c;
   float *result = matrix_start(gpu, kernel, c);
   if (!count || !m || !n) return true;
   if (!k)
@@ -27,15 +27,15 @@ static bool multiply(Gpu *gpu, const TfccKernel *kernel) {
                 (size_t)count * (size_t)m * (size_t)n * sizeof(float), gpu->stream);
   const float one = 1, zero = 0;
   const float *left = matrix_start(gpu, kernel, a), *right = matrix_start(gpu, kernel, b);
-  int turn_a = a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
-  int turn_b = b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+  int iteration_a = a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+  int iteration_b = b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
   cublasStatus_t status =
       count == 1
-          ? gpu->cublas.multiply(gpu->blas, turn_b, turn_a, n, m, k, &one, right, (int)b.pitch,
-                                 left, (int)a.pitch, &zero, result, (int)c.pitch)
-          : gpu->cublas.multiply_many(gpu->blas, turn_b, turn_a, n, m, k, &one, right, (int)b.pitch,
-                                      b.stride, left, (int)a.pitch, a.stride, &zero, result,
-                                      (int)c.pitch, c.stride, count);
+          ? gpu->cublas.multiply(gpu->blas, iteration_b, iteration_a, n, m, k, &one, right,
+                                 (int)b.pitch, left, (int)a.pitch, &zero, result, (int)c.pitch)
+          : gpu->cublas.multiply_many(gpu->blas, iteration_b, iteration_a, n, m, k, &one, right,
+                                      (int)b.pitch, b.stride, left, (int)a.pitch, a.stride, &zero,
+                                      result, (int)c.pitch, c.stride, count);
   return !status || FAIL(gpu->error, "cuBLAS failed in %s with status %d; compile without --blas",
                          kernel->name, status);
 }
@@ -44,9 +44,10 @@ static int64_t count_blocks(const TfccLaunch *launch, int64_t rows) {
   int64_t blocks = 0;
   for (int i = 0; i < launch->stage_count; i++) {
     const TfccStage *stage = &launch->stages[i];
-    int64_t cells = rows * stage->row_cells;
-    blocks += stage->blocks *
-              (stage->row_cells ? (cells + stage->block_cells - 1) / stage->block_cells : 1);
+    int64_t elements = rows * stage->row_elements;
+    blocks +=
+        stage->blocks *
+        (stage->row_elements ? (elements + stage->block_elements - 1) / stage->block_elements : 1);
   }
   return blocks;
 }
@@ -65,7 +66,7 @@ static bool launch_kernel(Gpu *gpu, const TfccStep *step) {
 
 bool gpu_launch(Gpu *gpu, const TfccStep *step, int only) {
   const TfccKernel *kernel = &step->kernel;
-  if (kernel->product) return multiply(gpu, kernel);
+  if (kernel->matmul) return multiply(gpu, kernel);
   int64_t blocks = count_blocks(step->launch, gpu->call.rows);
   if (!blocks) return true;
   if (blocks > INT32_MAX)
@@ -123,22 +124,23 @@ static bool run_steps(Gpu *gpu, const Walk *walk, const TfccStep *step, const Tf
     if (walk->waits && (depth || walk->waits[step - walk->plan->steps]) && !finish_sums(gpu))
       return false;
     switch (step->kind) {
-    case TFCC_STEP_KERNEL:
+    case STEP_KERNEL:
       done =
           visitor ? visitor->visit(gpu, step, visitor->context) : gpu_launch(gpu, step, ALL_STAGES);
       break;
-    case TFCC_STEP_LOOP:
-      for (int32_t turn = 0; done && turn < step->turns; turn++) {
-        gpu->call.turn[depth] = turn;
+    case STEP_LOOP:
+      for (int32_t iteration = 0; done && iteration < step->trip_count; iteration++) {
+        gpu->call.iteration[depth] = iteration;
         done = run_steps(gpu, walk, step + 1, next, depth + 1);
       }
-      gpu->call.turn[depth] = 0;
+      gpu->call.iteration[depth] = 0;
       break;
-    case TFCC_STEP_ALL_REDUCE:
-      while (next < end && next->kind == TFCC_STEP_ALL_REDUCE) next++;
+    case STEP_ALL_REDUCE:
+      while (next < end && next->kind == STEP_ALL_REDUCE) next++;
       done = !walk->waits || begin_sums(gpu, step, next);
       break;
-    case TFCC_STEP_CHUNKS: return FAIL(gpu->error, "the GPU's plan has chunks, a fault in tfcc");
+    case STEP_MICROBATCHES:
+      return FAIL(gpu->error, "the GPU's plan has micro-batches, a fault in tfcc");
     }
   }
   return done && finish_sums(gpu);
@@ -159,9 +161,9 @@ bool gpu_run_plan(Gpu *gpu, int entry, const Visitor *visitor) {
 int64_t gpu_count_launches(const TfccStep *steps, int count) {
   int64_t launches = 0;
   for (const TfccStep *step = steps; step < steps + count; step += 1 + step->inside)
-    launches += step->kind == TFCC_STEP_LOOP
-                    ? step->turns * gpu_count_launches(step + 1, step->inside)
-                    : step->kind == TFCC_STEP_KERNEL;
+    launches += step->kind == STEP_LOOP
+                    ? step->trip_count * gpu_count_launches(step + 1, step->inside)
+                    : step->kind == STEP_KERNEL;
   return launches;
 }
 
@@ -169,7 +171,7 @@ int64_t gpu_count_launches(const TfccStep *steps, int count) {
 static bool move_rows(Gpu *gpu, CUfunction function, int first_move, int move_count,
                       int64_t row_bytes, int32_t step) {
   CUdeviceptr moves = gpu->header + header_move(first_move);
-  CUdeviceptr counter = gpu->call.settings + TFCC_STEP * sizeof(TfccSetting);
+  CUdeviceptr counter = gpu->call.settings + SETTING_STEP * sizeof(TfccSetting);
   void *parameters[] = {&moves, &step, &gpu->call.rows, &gpu->header, &counter};
   int64_t movers = row_bytes / BYTES_PER_MOVER + 1;
   return CUDA(gpu, launch, function, gpu->call.rows ? (unsigned)gpu->call.rows : 1,

@@ -9,7 +9,7 @@ typedef struct {
   void *context;
 } Visitor;
 
-// One stage of the step's launch, or ALL_STAGES, for the rows and turns in the GPU's call.
+// One stage of the step's launch, or ALL_STAGES, for the rows and iterations in the GPU's call.
 bool gpu_launch(Gpu *gpu, const TfccStep *step, int only);
 
 // An entry once, or for each batch of a window. `visitor` may be NULL.

@@ -32,7 +32,7 @@ size_t header_settings(const TfccProgram *program) {
 }
 
 static size_t header_bytes(const TfccProgram *program) {
-  size_t settings = (size_t)(TFCC_FIRST_OPTION + program->option_count) * sizeof(TfccSetting);
+  size_t settings = (size_t)(SETTING_FIRST_OPTION + program->option_count) * sizeof(TfccSetting);
   return gpu_aligned((int64_t)(header_settings(program) + settings));
 }
 
@@ -112,15 +112,15 @@ static bool allocate(Gpu *gpu, size_t slot_bytes, size_t batch_bytes, const void
   void *pinned;
   if (!CUDA(gpu, allocate_pinned, &pinned, SLOT_COUNT * slot_bytes)) return false;
 
-  gpu->spaces[TFCC_SPACE_VARIABLES] = take(&next, variable_bytes);
-  gpu->spaces[TFCC_SPACE_CONSTANTS] = take(&next, constant_bytes);
+  gpu->spaces[SPACE_VARIABLES] = take(&next, variable_bytes);
+  gpu->spaces[SPACE_CONSTANTS] = take(&next, constant_bytes);
   gpu->header = take(&next, gpu->header_bytes);
   for (size_t i = 0; i < SLOT_COUNT; i++) {
     gpu->slots[i].host = (char *)pinned + i * slot_bytes;
     gpu->slots[i].device = take(&next, slot_bytes);
   }
   void *workspace = gpu_pointer(take(&next, blas_bytes));
-  gpu->spaces[TFCC_SPACE_WORK] = next;
+  gpu->spaces[SPACE_WORK] = next;
   gpu->call.first_row = gpu->header + offsetof(GpuClock, first_row);
   gpu->call.settings = gpu->header + header_settings(gpu->program);
   gpu->slot_bytes = slot_bytes;
@@ -130,7 +130,7 @@ static bool allocate(Gpu *gpu, size_t slot_bytes, size_t batch_bytes, const void
     return FAIL(gpu->error, "cuBLAS refused its workspace; compile without --blas");
   if (variable_bytes && !CUDA(gpu, fill, gpu->memory, 0, variable_bytes, gpu->stream)) return false;
   return gpu_write(gpu, gpu->memory, variables, variables ? (size_t)target->variable_bytes : 0) &&
-         gpu_write(gpu, gpu->spaces[TFCC_SPACE_CONSTANTS], target->constants,
+         gpu_write(gpu, gpu->spaces[SPACE_CONSTANTS], target->constants,
                    (size_t)target->constant_bytes);
 }
 
@@ -173,11 +173,11 @@ bool gpu_reserve(Gpu *gpu, int entry, int64_t rows) {
   else if (batch_bytes > gpu->batch_bytes || slot_bytes > gpu->slot_bytes)
     ready =
         grow(gpu, larger(slot_bytes, gpu->slot_bytes), larger(batch_bytes, gpu->batch_bytes), rows);
-  gpu->spaces[TFCC_SPACE_ROWS] = gpu->spaces[TFCC_SPACE_WORK] + work_bytes;
+  gpu->spaces[SPACE_ROWS] = gpu->spaces[SPACE_WORK] + work_bytes;
   return ready;
 }
 
 CUdeviceptr gpu_address(const Gpu *gpu, TfccAddress address) {
-  int64_t scale = address.space == TFCC_SPACE_ROWS ? gpu_capacity(gpu->call.rows) : 1;
+  int64_t scale = address.space == SPACE_ROWS ? gpu_capacity(gpu->call.rows) : 1;
   return gpu->spaces[address.space] + (CUdeviceptr)(address.offset * scale);
 }

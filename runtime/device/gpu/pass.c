@@ -14,8 +14,8 @@ typedef struct {
   int64_t first;         // its place in the order
   int64_t skipped;       // rows of each batch that come before this GPU's
   size_t input_end, end; // in the slot; the outputs lie between the two
-  Slot *slot;            // NULL once the window is over
-} Window;
+  StagingSlot *slot;     // NULL once the window is over
+} StepWindow;
 
 static int64_t smaller(int64_t a, int64_t b) {
   return a < b ? a : b;
@@ -62,8 +62,8 @@ bool gpu_prepare_pass(Gpu *gpu, const Pass *pass) {
 }
 
 // The number of steps is a power of two, so that a few graphs serve passes of any length.
-static Window next_window(const Gpu *gpu, const Pass *pass, int64_t first) {
-  Window window = {.shape = {.entry = pass->entry, .steps = 1}, .first = first};
+static StepWindow next_window(const Gpu *gpu, const Pass *pass, int64_t first) {
+  StepWindow window = {.shape = {.entry = pass->entry, .steps = 1}, .first = first};
   if (!pass->rows) return window;
   const TfccPlan *plan = &gpu->code->target.plans[pass->entry];
   int64_t rows = window.shape.batch_rows = smaller(pass->batch_size, pass->end - first);
@@ -80,25 +80,26 @@ static Window next_window(const Gpu *gpu, const Pass *pass, int64_t first) {
   return window;
 }
 
-static size_t claim(Window *window, size_t bytes_per_row) {
+static size_t claim(StepWindow *window, size_t bytes_per_row) {
   size_t start = window->end;
   window->end += gpu_aligned((int64_t)bytes_per_row * window->shape.rows * window->shape.steps);
   return start;
 }
 
-static GpuMove *move_in(const Slot *slot, int index) {
+static GpuMove *move_in(const StagingSlot *slot, int index) {
   return (GpuMove *)(slot->host + header_move(index));
 }
 
-static void write_header(const Gpu *gpu, const Pass *pass, const Window *window) {
+static void write_header(const Gpu *gpu, const Pass *pass, const StepWindow *window) {
   const TfccProgram *program = gpu->program;
   char *header = window->slot->host;
   memset(header, 0, gpu->header_bytes);
   TfccSetting *settings = (TfccSetting *)(header + header_settings(program));
   memcpy(settings, pass->settings,
-         (size_t)(TFCC_FIRST_OPTION + program->option_count) * sizeof *settings);
-  settings[TFCC_BATCH_ROWS].i32 = (int32_t)window->shape.batch_rows;
-  GpuClock clock = {.start_row = (int32_t)window->skipped, .start_step = settings[TFCC_STEP].i32};
+         (size_t)(SETTING_FIRST_OPTION + program->option_count) * sizeof *settings);
+  settings[SETTING_BATCH_ROWS].i32 = (int32_t)window->shape.batch_rows;
+  GpuClock clock = {.start_row = (int32_t)window->skipped,
+                    .start_step = settings[SETTING_STEP].i32};
   if (pass->entry == TFCC_TRAIN && pass->rows) {
     clock.start_step += (int32_t)((window->first - pass->first) / pass->batch_size);
     clock.step_increment = 1;
@@ -111,9 +112,9 @@ static void write_header(const Gpu *gpu, const Pass *pass, const Window *window)
 }
 
 // The GPU gathers from a column that it holds; the rows of any other travel in the slot.
-static void write_moves(const Gpu *gpu, const Pass *pass, Window *window) {
+static void write_moves(const Gpu *gpu, const Pass *pass, StepWindow *window) {
   const TfccPlan *plan = &gpu->code->target.plans[pass->entry];
-  const Slot *slot = window->slot;
+  const StagingSlot *slot = window->slot;
   size_t order_start = claim(window, sizeof(int64_t));
   int64_t *order = (int64_t *)(slot->host + order_start), count = 0;
   for (int64_t step = 0; step < window->shape.steps; step++)
@@ -151,8 +152,8 @@ static void write_moves(const Gpu *gpu, const Pass *pass, Window *window) {
 }
 
 // The rows go by a stream of their own, so that they travel while the window before still runs.
-static bool start_window(Gpu *gpu, const Pass *pass, Window *window, const Visitor *visitor) {
-  const Slot *slot = window->slot;
+static bool start_window(Gpu *gpu, const Pass *pass, StepWindow *window, const Visitor *visitor) {
+  const StagingSlot *slot = window->slot;
   size_t header = window->end = gpu->header_bytes;
   gpu->call.rows = (int32_t)window->shape.rows;
   write_header(gpu, pass, window);
@@ -187,8 +188,8 @@ static bool wait_for(Gpu *gpu, CUevent event) {
   return driver_check(&gpu->driver, result, "query_event", gpu->error);
 }
 
-static bool finish_window(Gpu *gpu, const Pass *pass, Window *window) {
-  const Slot *slot = window->slot;
+static bool finish_window(Gpu *gpu, const Pass *pass, StepWindow *window) {
+  const StagingSlot *slot = window->slot;
   window->slot = NULL;
   if (!slot) return true;
   if (!wait_for(gpu, slot->done)) return false;
@@ -221,11 +222,11 @@ static bool read_shared_outputs(Gpu *gpu, const Pass *pass) {
 bool gpu_run_pass(Gpu *gpu, const Pass *pass, const Visitor *visitor) {
   if (pass->rows && pass->first >= pass->end) return true;
   if (pass->rows && !gpu_upload_columns(gpu)) return false;
-  Window windows[SLOT_COUNT] = {0};
+  StepWindow windows[SLOT_COUNT] = {0};
   int64_t first = pass->first;
   int next = 0;
   do {
-    Window *window = &windows[next];
+    StepWindow *window = &windows[next];
     if (!finish_window(gpu, pass, window)) return false;
     *window = next_window(gpu, pass, first);
     window->slot = &gpu->slots[next];

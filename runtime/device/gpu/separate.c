@@ -8,23 +8,23 @@ typedef struct {
   int argument;
   CUdeviceptr start, end;
   CUdeviceptr copy; // 0 for one that lies in the copy of an earlier span
-} Span;
+} Allocation;
 
 static int by_start(const void *a, const void *b) {
-  CUdeviceptr first = ((const Span *)a)->start, second = ((const Span *)b)->start;
+  CUdeviceptr first = ((const Allocation *)a)->start, second = ((const Allocation *)b)->start;
   return (first > second) - (first < second);
 }
 
 // Arguments that overlap, as in an update in place, must do so in the copy too.
-static bool copy_out(Gpu *gpu, Span *spans, int count) {
-  for (Span *first = spans, *next = NULL; first < spans + count; first = next) {
+static bool copy_out(Gpu *gpu, Allocation *spans, int count) {
+  for (Allocation *first = spans, *next = NULL; first < spans + count; first = next) {
     for (next = first + 1; next < spans + count && next->start < first->end; next++)
       if (next->end > first->end) first->end = next->end;
     size_t bytes = first->end - first->start;
     if (bytes && !(CUDA(gpu, allocate, &first->copy, bytes) &&
                    CUDA(gpu, copy, first->copy, first->start, bytes, gpu->stream)))
       return false;
-    for (const Span *span = first; span < next; span++)
+    for (const Allocation *span = first; span < next; span++)
       gpu->addresses[span->argument] = first->copy + (span->start - first->start);
   }
   return true;
@@ -33,14 +33,14 @@ static bool copy_out(Gpu *gpu, Span *spans, int count) {
 bool gpu_launch_separately(Gpu *gpu, const TfccStep *step,
                            bool (*launch)(Gpu *gpu, const TfccStep *step)) {
   int count = step->kernel.argument_count;
-  Span *spans = heap_zeroed((size_t)count, sizeof *spans);
+  Allocation *spans = heap_zeroed((size_t)count, sizeof *spans);
   for (int i = 0; i < count; i++) {
     int64_t bytes = size_for(step->launch->argument_bytes[i], gpu->call.rows);
-    spans[i] = (Span){i, gpu->addresses[i], gpu->addresses[i] + (CUdeviceptr)bytes, 0};
+    spans[i] = (Allocation){i, gpu->addresses[i], gpu->addresses[i] + (CUdeviceptr)bytes, 0};
   }
   qsort(spans, (size_t)count, sizeof *spans, by_start);
   bool done = copy_out(gpu, spans, count) && launch(gpu, step);
-  for (const Span *span = spans; done && span < spans + count; span++)
+  for (const Allocation *span = spans; done && span < spans + count; span++)
     done = !span->copy ||
            CUDA(gpu, copy, span->start, span->copy, span->end - span->start, gpu->stream);
   done = done && CUDA(gpu, finish_stream, gpu->stream);

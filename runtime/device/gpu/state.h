@@ -10,7 +10,7 @@
 typedef struct {
   CUdeviceptr settings, first_row;
   int32_t rows, only;
-  int32_t turn[TFCC_MAX_SCAN_DEPTH];
+  int32_t iteration[MAX_SCAN_DEPTH];
 } GpuCall;
 
 typedef struct {
@@ -50,7 +50,7 @@ typedef struct {
   char *host; // pinned
   CUdeviceptr device;
   CUevent filled, done;
-} Slot;
+} StagingSlot;
 
 // What the GPUs of one process know of each other.
 typedef struct {
@@ -94,10 +94,10 @@ typedef struct {
   cublasHandle_t blas;
 
   CUdeviceptr memory; // the one allocation, which holds all that follows
-  CUdeviceptr spaces[TFCC_SPACE_SCRATCH + 1];
+  CUdeviceptr spaces[SPACE_SCRATCH + 1];
   CUdeviceptr header; // a GpuClock, a GpuMove for each column and output, then the settings
   size_t header_bytes, slot_bytes, batch_bytes;
-  Slot slots[SLOT_COUNT];
+  StagingSlot slots[SLOT_COUNT];
 
   Resident residents[RESIDENT_COUNT];
   int resident_count;

@@ -6,11 +6,11 @@
 typedef struct {
   const TfccStep *steps;
   int *first_times; // by step
-} Timing;
+} EventTiming;
 
 // The stages that share a launch run one at a time here, so each pays for a launch of its own.
 static bool time_stages(Gpu *gpu, const TfccStep *step, void *context) {
-  const Timing *timing = context;
+  const EventTiming *timing = context;
   KernelTime *times = gpu->times + timing->first_times[step - timing->steps];
   for (int i = 0; i < step->launch->stage_count; i++) {
     const TfccStage *stage = &step->launch->stages[i];
@@ -30,7 +30,7 @@ bool gpu_profile(Device *device, const Pass *pass, const KernelTime **times, int
                  Error *error) {
   Gpu *gpu = (Gpu *)device;
   const TfccPlan *plan = &gpu->code->target.plans[pass->entry];
-  Timing timing = {plan->steps, calloc((size_t)plan->step_count + 1, sizeof(int))};
+  EventTiming timing = {plan->steps, calloc((size_t)plan->step_count + 1, sizeof(int))};
   if (!timing.first_times) return FAIL(error, "out of memory");
   int stages = 0;
   for (int i = 0; i < plan->step_count; i++) {

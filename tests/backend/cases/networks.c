@@ -1,5 +1,6 @@
-// Random networks of a few layers, large enough for tiles, panels, chunks and Winograd. They have
-// no kinks but in pooling of raw inputs, since among so many cells rounding would decide one.
+// Random networks of a few layers, large enough for tiles, panels, micro-batches and Winograd. They
+// have no kinks but in pooling of raw inputs, since among so many elements rounding would decide
+// one.
 #include "tests/backend/cases/cases.h"
 #include "tests/backend/cases/notation.h"
 
@@ -110,11 +111,11 @@ static const Node *layer_attention(Sample *s, const Node *x) {
 
 static const Node *layer_recurrence(Sample *s, const Node *x) {
   Graph *graph = s->graph;
-  int64_t turns = x->shape->extents[0];
-  if (turns > 20) return x;
+  int64_t trip_count = x->shape->extents[0];
+  if (trip_count > 20) return x;
   int64_t units = affordable_width(s, 8 * shape_size(x->shape), some_width(s));
-  x = graph_reshape(graph, x, SHAPE(turns, shape_size(x->shape) / turns));
-  const Loop *loop = graph_loop(graph, NULL, turns, sample_below(s, 2));
+  x = graph_reshape(graph, x, SHAPE(trip_count, shape_size(x->shape) / trip_count));
+  const Loop *loop = graph_loop(graph, NULL, trip_count, sample_below(s, 2));
   const Node *state = graph_scan_carry(graph, loop, 0, TYPE_F32, SHAPE(units), true);
   const Node *z = graph_gather(graph, affine(s, x, 2 * units), graph_scan_index(graph, loop), 0);
   z = squash(s, add(s, z, affine(s, state, 2 * units)));

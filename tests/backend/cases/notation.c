@@ -87,6 +87,6 @@ const Node *convolve(Sample *s, const Node *x, const Node *filters, const Window
 
 const Node *pool(Sample *s, const Node *x, const Window *window, Reduction kind) {
   int spatial = x->shape->rank - 1;
-  const Node *cells = windows(s, x, window, 1, kind == REDUCE_SUM ? 0 : -INFINITY);
-  return merge_groups(s, graph_reduce(s->graph, cells, kind, ((1U << spatial) - 1) << spatial));
+  const Node *elements = windows(s, x, window, 1, kind == REDUCE_SUM ? 0 : -INFINITY);
+  return merge_groups(s, graph_reduce(s->graph, elements, kind, ((1U << spatial) - 1) << spatial));
 }

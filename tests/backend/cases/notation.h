@@ -91,8 +91,8 @@ typedef struct {
   bool same; // pad so that there is a window at every stride
 } Window;
 
-// x[positions..., channels] as [windows..., cells of a window..., groups, channels of a group].
+// x[positions..., channels] as [windows..., elements of a window..., groups, channels of a group].
 const Node *windows(Sample *s, const Node *x, const Window *window, int64_t groups, double fill);
-// The kernel is [cells of a window..., channels of a group, filters].
+// The kernel is [elements of a window..., channels of a group, filters].
 const Node *convolve(Sample *s, const Node *x, const Node *filters, const Window *window);
 const Node *pool(Sample *s, const Node *x, const Window *window, Reduction kind);

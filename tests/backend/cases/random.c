@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum { MAX_CELLS = 1500, MAX_AXES = 4, RECENT = 4 };
+enum { MAX_ELEMENTS = 1500, MAX_AXES = 4, RECENT = 4 };
 
 typedef struct {
   Sample *s;
@@ -23,7 +23,7 @@ static int64_t some_extent(Maker *m) {
 
 // Appends the extent, or a smaller one if the shape would grow too large.
 static void grow(Shape *shape, int64_t extent) {
-  shape_append(shape, shape_size(shape) * extent > MAX_CELLS ? 1 : extent);
+  shape_append(shape, shape_size(shape) * extent > MAX_ELEMENTS ? 1 : extent);
 }
 
 static Shape some_shape(Maker *m, int rank) {
@@ -145,7 +145,7 @@ static const Node *step_reshape(Maker *m, const Node *x) {
 
 static const Node *step_reduce(Maker *m, const Node *x) {
   AxisSet axes = (AxisSet)below(m, 1 << x->shape->rank);
-  // Cells that are equal only in exact arithmetic must not compete for the maximum.
+  // Elements that are equal only in exact arithmetic must not compete for the maximum.
   Reduction kind = below(m, 2) ? REDUCE_SUM : (Reduction)(REDUCE_MAX + below(m, 2));
   if (kind != REDUCE_SUM) x = add(m->s, x, some_leaf(m, x->shape));
   const Node *y = graph_reduce(m->s->graph, x, kind, axes);
@@ -161,7 +161,7 @@ static const Node *step_contract(Maker *m, const Node *x) {
   for (int8_t label = 0, last = (int8_t)x->shape->rank; label <= last; label++) {
     bool is_new = label == x->shape->rank;
     int64_t extent = is_new ? some_extent(m) : x->shape->extents[label];
-    if (is_new && (shapes[1].rank >= MAX_AXES || extent * shape_size(&shapes[1]) > MAX_CELLS))
+    if (is_new && (shapes[1].rank >= MAX_AXES || extent * shape_size(&shapes[1]) > MAX_ELEMENTS))
       break;
     int role = is_new ? 4 : below(m, 5); // 0 and 1: summed; 2 and 3: x's own; 4: in both others
     extents[label] = extent;
@@ -188,7 +188,7 @@ static const Node *step_contract(Maker *m, const Node *x) {
 
 static const Node *step_windows(Maker *m, const Node *x) {
   int spatial = x->shape->rank - 1;
-  if (spatial < 1 || spatial > 3 || shape_size(x->shape) > MAX_CELLS) return x;
+  if (spatial < 1 || spatial > 3 || shape_size(x->shape) > MAX_ELEMENTS) return x;
   Window window = {.stride = 1 + below(m, 2), .dilation = 1 + below(m, 4) / 3};
   window.same = below(m, 2);
   Shape shape = {0};
@@ -203,23 +203,23 @@ static const Node *step_windows(Maker *m, const Node *x) {
   shape_append(&shape, channels / groups);
   int64_t terms = shape_size(&shape);
   int64_t filters = groups > 1 ? groups : some_extent(m);
-  shape_append(&shape, shape_size(x->shape) / channels * filters > MAX_CELLS ? groups : filters);
+  shape_append(&shape, shape_size(x->shape) / channels * filters > MAX_ELEMENTS ? groups : filters);
   return tamed(m, convolve(m->s, x, weight(m->s, &shape), &window), terms);
 }
 
 static const Node *step_concat(Maker *m, const Node *x) {
-  if (x->shape->rank == 0 || 2 * shape_size(x->shape) > MAX_CELLS) return x;
+  if (x->shape->rank == 0 || 2 * shape_size(x->shape) > MAX_ELEMENTS) return x;
   int axis = below(m, x->shape->rank);
   Shape shape = *x->shape;
   shape.extents[axis] = 1 + below(m, shape.extents[axis]);
   const Node *other = fitted(m, &shape);
   const Node *parts[] = {other, x, fitted(m, &shape), other};
-  int count = 4 * shape_size(x->shape) > MAX_CELLS ? 2 : 2 + below(m, 2);
+  int count = 4 * shape_size(x->shape) > MAX_ELEMENTS ? 2 : 2 + below(m, 2);
   return graph_concat(m->s->graph, parts + below(m, 2), count, axis);
 }
 
 static const Node *step_slice(Maker *m, const Node *x) {
-  if (x->shape->rank == 0 || shape_size(x->shape) > MAX_CELLS) return x;
+  if (x->shape->rank == 0 || shape_size(x->shape) > MAX_ELEMENTS) return x;
   int axis = below(m, x->shape->rank);
   int64_t extent = x->shape->extents[axis];
   int64_t start = below(m, extent + 2) - 2;
@@ -230,7 +230,7 @@ static const Node *step_slice(Maker *m, const Node *x) {
 
 static const Node *step_mix(Maker *m, const Node *x) {
   int axis = below(m, x->shape->rank);
-  if (x->shape->rank == 0 || x->shape->extents[axis] > 5 || shape_size(x->shape) > MAX_CELLS)
+  if (x->shape->rank == 0 || x->shape->extents[axis] > 5 || shape_size(x->shape) > MAX_ELEMENTS)
     return x;
   int rows = 1 + below(m, 4);
   Values factors = {.low = -1, .high = 1, .step = 0.5};
@@ -238,7 +238,7 @@ static const Node *step_mix(Maker *m, const Node *x) {
   return graph_mix(m->s->graph, x, axis, rows, matrix, 0);
 }
 
-// Whole numbers, from the data and from each cell's position.
+// Whole numbers, from the data and from each element's position.
 static const Node *step_integers(Maker *m, const Node *x) {
   static const Op OPS[] = {OP_ADD, OP_MULTIPLY, OP_DIVIDE, OP_MAXIMUM, OP_SUBTRACT};
   Sample *s = m->s;
@@ -297,9 +297,9 @@ static const Node *step_scan(Maker *m, const Node *x) {
   if (m->loop && m->loop->depth == 2) return x;
   Sample *s = m->s;
   bool walks = x->shape->rank > 0 && x->shape->extents[0] <= 9;
-  int64_t turns = walks ? x->shape->extents[0] : 2;
+  int64_t trip_count = walks ? x->shape->extents[0] : 2;
   Maker body = {
-      .s = s, .states = m->states, .loop = graph_loop(s->graph, m->loop, turns, below(m, 2))};
+      .s = s, .states = m->states, .loop = graph_loop(s->graph, m->loop, trip_count, below(m, 2))};
   for (int i = 0; i < m->values.count; i++) PUSH(s->arena, body.values, m->values.items[i]);
   if (walks)
     PUSH(s->arena, body.values,
@@ -325,7 +325,7 @@ static const Node *step_scan(Maker *m, const Node *x) {
   const Node *value = some_value(&body);
   const Node *scan = graph_scan(s->graph, body.loop, count, carries, first, next);
   PUSH(s->arena, m->values, graph_scan_final(s->graph, scan, 0));
-  if (value->shape->rank >= MAX_AXES || turns * shape_size(value->shape) > MAX_CELLS)
+  if (value->shape->rank >= MAX_AXES || trip_count * shape_size(value->shape) > MAX_ELEMENTS)
     return graph_scan_final(s->graph, scan, count - 1);
   return graph_scan_stack(s->graph, scan, value);
 }

@@ -1,6 +1,6 @@
 #include "tests/backend/cases/sample.h"
 
-#include "ir/passes/gradient.h"
+#include "ir/autodiff/gradient.h"
 #include "tests/backend/cases/notation.h"
 
 #include <math.h>
@@ -46,10 +46,10 @@ static double draw_one(Sample *sample, const Values *values) {
 }
 
 double *sample_draw(Sample *sample, Values values, int64_t count) {
-  double *cells = NEW_ARRAY(sample->arena, double, count);
+  double *elements = NEW_ARRAY(sample->arena, double, count);
   for (int64_t i = 0; i < count; i++)
-    cells[i] = values.given ? (float)values.given[i] : draw_one(sample, &values);
-  return cells;
+    elements[i] = values.given ? (float)values.given[i] : draw_one(sample, &values);
+  return elements;
 }
 
 static const char *name_for(Sample *sample, const char *what, int number) {
@@ -71,7 +71,7 @@ const Node *sample_column(Sample *sample, Type type, const Shape *shape, Values 
   return node;
 }
 
-static const Node *add_variable(Sample *sample, const char *what, Role role, const Shape *shape,
+static const Node *add_variable(Sample *sample, const char *what, TfccRole role, const Shape *shape,
                                 Values values) {
   int index = sample->variables.count;
   const Node *node = graph_variable(sample->graph, index, TYPE_F32, shape);

@@ -7,22 +7,22 @@
   (&(Shape){.rank = COUNT_OF(((int64_t[]){__VA_ARGS__})), .extents = {__VA_ARGS__}})
 #define SCALAR (&(Shape){0})
 
-// How the cells of a column or variable are drawn. All are exact as floats.
+// How the elements of a column or variable are drawn. All are exact as floats.
 typedef struct {
   double low, high;
   double step;          // if not 0, values are low + a multiple of this
-  double zeros;         // the share of cells that are 0 instead
+  double zeros;         // the share of elements that are 0 instead
   bool logarithmic;     // even in the exponent
-  const double *listed; // if not NULL, each cell is one of these
+  const double *listed; // if not NULL, each element is one of these
   int listed_count;
-  const double *given; // if not NULL, the cells themselves
+  const double *given; // if not NULL, the elements themselves
 } Values;
 
 #define BETWEEN(from, to) ((Values){.low = (from), .high = (to)})
 #define WHOLE(from, to) ((Values){.low = (from), .high = (to), .step = 1})
 #define AROUND_ZERO BETWEEN(-1, 1)
 
-// An error may reach relative * |the cell| + of_largest * |the tensor's largest cell|.
+// An error may reach relative * |the element| + of_largest * |the tensor's largest element|.
 typedef struct {
   double relative, of_largest;
 } Tolerance;
@@ -65,11 +65,11 @@ void sample_assign(Sample *sample, const Node *variable, const Node *value);
 
 // Prediction gives this value.
 void sample_output(Sample *sample, const Node *value, Tolerance tolerance);
-// Prediction gives y. Training weighs its cells at random, gives that sum's gradient by each
+// Prediction gives y. Training weighs its elements at random, gives that sum's gradient by each
 // input, and keeps the one by each weight in a variable.
 typedef enum { SMOOTH, KINKED } Smoothness;
 void sample_train(Sample *sample, const Node *y, Smoothness smoothness);
-// A shared scalar that depends on every cell of y in every row, each in its own way.
+// A shared scalar that depends on every element of y in every row, each in its own way.
 const Node *sample_weigh(Sample *sample, const Node *y);
 
 // Values for every column, variable and setting, as the interpreter takes them.

@@ -1,5 +1,5 @@
 // Loops, and gradients of gradients.
-#include "ir/passes/gradient.h"
+#include "ir/autodiff/gradient.h"
 #include "tests/backend/cases/cases.h"
 #include "tests/backend/cases/notation.h"
 
@@ -42,9 +42,9 @@ static void gated(Sample *s) {
   const Node *gates[4];
   for (int i = 0; i < 4; i++)
     gates[i] = squash(s, graph_slice(s->graph, z, 0, i * units, units, 1, 0));
-  const Node *cell = add(s, multiply(s, gates[0], states[1]), multiply(s, gates[1], gates[2]));
-  const Node *first[] = {zeros_like(s, cell), zeros_like(s, cell)};
-  const Node *next[] = {multiply(s, gates[3], squash(s, cell)), cell};
+  const Node *element = add(s, multiply(s, gates[0], states[1]), multiply(s, gates[1], gates[2]));
+  const Node *first[] = {zeros_like(s, element), zeros_like(s, element)};
+  const Node *next[] = {multiply(s, gates[3], squash(s, element)), element};
   sample_train(s, final(s, graph_scan(s->graph, loop, 2, states, first, next)), SMOOTH);
 }
 
@@ -147,7 +147,7 @@ void cases_nested_scans(Sample *s) {
   const Node *last = final(s, close_loop(s, d, c, squash(s, affine(s, d, 5))));
   sample_train(s, final(s, close_loop(s, c, input(s, c->shape), last)), SMOOTH);
 
-  // The inner scan is the same in every outer turn, but one of its stacks is not.
+  // The inner scan is the same in every outer iteration, but one of its stacks is not.
   sample_begin(s, "hoisted");
   const Loop *outer = graph_loop(graph, NULL, 3, false);
   const Loop *inner = graph_loop(graph, outer, 4, true);

@@ -35,8 +35,8 @@ Memory *span_element(const Span *span, int64_t position) {
   return span->memory + position * type_bytes(span->buffer->node->type);
 }
 
-static bool is_rival(const Evaluation *e, Clock cell) {
-  return cell > e->start && cell != e->now;
+static bool is_rival(const Evaluation *e, Clock element) {
+  return element > e->start && element != e->now;
 }
 
 static Memory *reach(const Evaluation *e, const Expr *place) {
@@ -73,7 +73,8 @@ static void store(const Evaluation *e, const Expr *place, double value) {
 static int64_t call_field(const TfccCall *call, int64_t field) {
   const int64_t fields[] = {call->rows, call->first_row, call->first_task, call->end_task,
                             call->accumulate};
-  return field < CALL_FIRST_TURN ? fields[field] : call->turn[field - CALL_FIRST_TURN];
+  return field < CALL_FIRST_ITERATION ? fields[field]
+                                      : call->iteration[field - CALL_FIRST_ITERATION];
 }
 
 static double bitwise(const Evaluation *e, const Expr *expr) {
@@ -176,7 +177,7 @@ static void reduce(Evaluation *e, const Axis **axes, double *so_far, bool *is_fi
                         (double[]){*so_far, term});
 }
 
-static void evaluate_cell(Evaluation *e) {
+static void evaluate_element(Evaluation *e) {
   const Kernel *kernel = e->kernel;
   if (kernel->term) {
     double result = kernel->reduction == REDUCE_SUM ? 0 : -(double)INFINITY;
@@ -189,13 +190,13 @@ static void evaluate_cell(Evaluation *e) {
     store(e, kernel->writes.items[i].place, e->values[kernel->writes.items[i].value->id]);
 }
 
-static void evaluate_cells(Evaluation *e, const Axis **axes) {
+static void evaluate_elements(Evaluation *e, const Axis **axes) {
   const Axis *axis = *axes;
-  if (!axis) evaluate_cell(e);
+  if (!axis) evaluate_element(e);
   for (int64_t i = 0; axis && i < (int64_t)e->values[axis->extent->id]; i++) {
     e->values[axis->variable->id] = (double)i;
     e->now += axis->role == AXIS_OUTPUT;
-    evaluate_cells(e, axes + 1);
+    evaluate_elements(e, axes + 1);
   }
 }
 
@@ -232,7 +233,7 @@ void evaluate_kernel(const Kernel *kernel, const TfccCall *call, const Span *spa
     ExprList extent = expr_order(&pool, &kernel->axes.items[i].extent, 1);
     compute_all(&e, &extent);
   }
-  evaluate_cells(&e, e.outputs);
+  evaluate_elements(&e, e.outputs);
   *clock = e.now;
   arena_destroy(pool.arena);
 }

@@ -11,14 +11,14 @@ typedef struct {
   int32_t writer, reader; // by Clock: the last that wrote, and the first of a kernel that read
 } Memory;
 
-// An argument, from the row or slot at which the kernel starts.
+// An argument, from the row or partial accumulator at which the kernel starts.
 typedef struct {
   const Buffer *buffer;
   Memory *memory;
-  int64_t copies; // rows or slots that the kernel may touch
+  int64_t copies; // rows or partial accumulators that the kernel may touch
 } Span;
 
-// Counts the cells of output axes, over all kernels.
+// Counts the elements of output axes, over all kernels.
 typedef int32_t Clock;
 
 Memory *span_element(const Span *span, int64_t position);

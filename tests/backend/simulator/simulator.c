@@ -19,7 +19,7 @@ typedef struct {
 typedef struct {
   int entry;
   TfccCall call;
-  int64_t first, slot; // of a chunk
+  int64_t first, partial; // of a micro-batch
   int depth;
 } Place;
 
@@ -33,40 +33,40 @@ static Span span_of(const Simulator *simulator, const Buffer *buffer, int64_t fi
 
 // ---- Tensors in logical order ----
 
-static Memory *logical_cell(const Span *span, int64_t cell) {
+static Memory *logical_element(const Span *span, int64_t element) {
   const Layout *layout = &span->buffer->layout;
   const Shape *shape = span->buffer->node->shape;
   int64_t position = 0;
   for (int axis = shape->rank - 1; axis >= 0; axis--) {
-    int64_t index = cell % shape->extents[axis];
-    cell /= shape->extents[axis];
+    int64_t index = element % shape->extents[axis];
+    element /= shape->extents[axis];
     if (layout->panel && axis == shape->rank - 1)
       position += index / layout->panel * layout->panel_stride + index % layout->panel;
     else
       position += index * layout->stride[axis];
   }
-  return span_element(span, position + cell * span->buffer->stride);
+  return span_element(span, position + element * span->buffer->stride);
 }
 
-static int64_t row_cells(const Buffer *buffer) {
+static int64_t row_elements(const Buffer *buffer) {
   return shape_size(buffer->node->shape);
 }
 
 static void copy_in(Span span, const void *values, int64_t first_row) {
   Type type = span.buffer->node->type;
-  int64_t cells = row_cells(span.buffer);
-  for (int64_t i = 0, from = first_row * cells; i < span.copies * cells; i++, from++) {
+  int64_t elements = row_elements(span.buffer);
+  for (int64_t i = 0, from = first_row * elements; i < span.copies * elements; i++, from++) {
     double value = type == TYPE_F32   ? (double)((const float *)values)[from]
                    : type == TYPE_I32 ? (double)((const int32_t *)values)[from]
                                       : (double)((const uint8_t *)values)[from];
-    *logical_cell(&span, i) = (Memory){.value = value, .owner = span.buffer};
+    *logical_element(&span, i) = (Memory){.value = value, .owner = span.buffer};
   }
 }
 
 static void copy_out(Span span, void *values, int64_t first_row) {
-  int64_t cells = row_cells(span.buffer);
-  for (int64_t i = 0, to = first_row * cells; i < span.copies * cells; i++, to++) {
-    const Memory *memory = logical_cell(&span, i);
+  int64_t elements = row_elements(span.buffer);
+  for (int64_t i = 0, to = first_row * elements; i < span.copies * elements; i++, to++) {
+    const Memory *memory = logical_element(&span, i);
     INVARIANT(memory->owner == span.buffer);
     if (span.buffer->node->type == TYPE_F32)
       ((float *)values)[to] = (float)memory->value;
@@ -97,29 +97,33 @@ static void run_kernel(Simulator *simulator, const Place *place, int index) {
   Span *spans = NEW_ARRAY(simulator->arena, Span, kernel->arguments.count);
   for (int i = 0; i < kernel->arguments.count; i++) {
     const Buffer *buffer = kernel->arguments.items[i].buffer;
-    spans[i] = !buffer->slots ? span_of(simulator, buffer, place->first, place->call.rows)
-               : step->group->kind == GROUP_PARTIAL ? span_of(simulator, buffer, place->slot, 1)
-                                                    : span_of(simulator, buffer, 0, buffer->slots);
+    spans[i] = !buffer->partials ? span_of(simulator, buffer, place->first, place->call.rows)
+               : step->group->kind == GROUP_PARTIAL
+                   ? span_of(simulator, buffer, place->partial, 1)
+                   : span_of(simulator, buffer, 0, buffer->partials);
   }
   evaluate_kernel(kernel, &place->call, spans, &simulator->clock);
 }
 
 static void run_steps(Simulator *simulator, const Place *place, int first, int end);
 
-// Slots may run in any order, so here the last goes first.
-static void run_chunks(Simulator *simulator, const Place *batch, int index) {
+// Partial accumulators may run in any order, so here the last goes first.
+static void run_microbatches(Simulator *simulator, const Place *batch, int index) {
   const EntryPlan *plan = &simulator->plan->entries[batch->entry];
   const Step *step = &plan->steps.items[index];
-  int64_t chunks = (batch->call.rows + step->chunk_rows - 1) / step->chunk_rows;
-  int64_t slots = step->slots && step->slots < chunks ? step->slots : chunks;
-  for (int64_t slot = slots - 1; slot >= 0; slot--) {
-    for (int64_t chunk = slot * chunks / slots; chunk < (slot + 1) * chunks / slots; chunk++) {
+  int64_t microbatches = (batch->call.rows + step->microbatch_rows - 1) / step->microbatch_rows;
+  int64_t partials =
+      step->partials && step->partials < microbatches ? step->partials : microbatches;
+  for (int64_t partial = partials - 1; partial >= 0; partial--) {
+    for (int64_t microbatch = partial * microbatches / partials;
+         microbatch < (partial + 1) * microbatches / partials; microbatch++) {
       Place place = *batch;
-      place.slot = slot;
-      place.first = chunk * step->chunk_rows;
+      place.partial = partial;
+      place.first = microbatch * step->microbatch_rows;
       place.call.first_row += place.first;
-      place.call.rows = chunk + 1 < chunks ? step->chunk_rows : batch->call.rows - place.first;
-      place.call.accumulate = chunk != slot * chunks / slots;
+      place.call.rows =
+          microbatch + 1 < microbatches ? step->microbatch_rows : batch->call.rows - place.first;
+      place.call.accumulate = microbatch != partial * microbatches / partials;
       memset(simulator->spaces[SPACE_SCRATCH], 0, (size_t)plan->scratch_bytes * sizeof(Memory));
       run_steps(simulator, &place, index + 1, index + 1 + step->inside);
     }
@@ -130,10 +134,11 @@ static void run_steps(Simulator *simulator, const Place *place, int first, int e
   const Step *steps = simulator->plan->entries[place->entry].steps.items;
   for (int i = first; i < end; i += 1 + steps[i].inside) {
     if (steps[i].kind == STEP_KERNEL) run_kernel(simulator, place, i);
-    if (steps[i].kind == STEP_CHUNKS) run_chunks(simulator, place, i);
-    for (int64_t turn = 0; steps[i].kind == STEP_LOOP && turn < steps[i].loop->turns; turn++) {
+    if (steps[i].kind == STEP_MICROBATCHES) run_microbatches(simulator, place, i);
+    for (int64_t iteration = 0; steps[i].kind == STEP_LOOP && iteration < steps[i].loop->trip_count;
+         iteration++) {
       Place inside = *place;
-      inside.call.turn[inside.depth++] = turn;
+      inside.call.iteration[inside.depth++] = iteration;
       run_steps(simulator, &inside, i + 1, i + 1 + steps[i].inside);
     }
   }
@@ -146,7 +151,7 @@ static void run_batch(Simulator *simulator, const Pass *pass, const Place *place
   for (int i = 0; i < module->columns.count; i++)
     if (plan->columns[i])
       copy_in(span_of(simulator, plan->columns[i], 0, rows), pass->rows->columns[i], first);
-  run_steps(simulator, place, first ? plan->lasting_steps : 0, plan->steps.count);
+  run_steps(simulator, place, first ? plan->invariant_steps : 0, plan->steps.count);
   for (int i = 0; i < module->entries.items[pass->entry].outputs.count; i++)
     copy_out(span_of(simulator, plan->outputs[i], 0, rows), pass->outputs[i],
              plan->outputs[i]->node->batched ? first : 0);
@@ -162,16 +167,16 @@ static bool run(Device *device, const Pass *pass, Error *error) {
   simulator->spaces[SPACE_WORK] = NEW_ARRAY(arena, Memory, plan->work_bytes);
   simulator->spaces[SPACE_ROWS] = NEW_ARRAY(arena, Memory, plan->row_bytes * simulator->capacity);
   simulator->spaces[SPACE_SCRATCH] = NEW_ARRAY(arena, Memory, plan->scratch_bytes);
-  size_t setting_count = TFCC_FIRST_OPTION + (size_t)simulator->plan->module->option_count;
+  size_t setting_count = SETTING_FIRST_OPTION + (size_t)simulator->plan->module->option_count;
   TfccSetting *settings = arena_copy(arena, pass->settings, setting_count * sizeof *settings);
   bool trains = pass->entry == ENTRY_TRAIN;
   for (int64_t first = 0; first < pass->end; first += pass->batch_size) {
     int64_t rows = pass->end - first < pass->batch_size ? pass->end - first : pass->batch_size;
-    settings[TFCC_BATCH_ROWS].i32 = (int32_t)rows;
+    settings[SETTING_BATCH_ROWS].i32 = (int32_t)rows;
     Place place = {.entry = pass->entry,
                    .call = {.settings = settings, .rows = rows, .first_row = trains ? 0 : first}};
     run_batch(simulator, pass, &place, first);
-    settings[TFCC_STEP].i32 += trains;
+    settings[SETTING_STEP].i32 += trains;
   }
   arena_destroy(arena);
   return true;

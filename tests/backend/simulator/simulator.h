@@ -1,6 +1,7 @@
-// A device that runs a plan with no back end, by evaluating its kernels cell by cell. It aborts on
-// whatever a back end relies on: an index outside its stated range, an access outside its buffer, a
-// read of memory that another buffer wrote last, and two cells of one kernel that race.
+// A device that runs a plan with no back end, by evaluating its kernels element by element. It
+// aborts on whatever a back end relies on: an index outside its stated range, an access outside its
+// buffer, a read of memory that another buffer wrote last, and two elements of one kernel that
+// race.
 #pragma once
 
 #include "ir/plan/plan.h"

@@ -159,7 +159,8 @@ Test(cpu, sweeps_every_function) {
   sample_destroy(s);
 }
 
-// Tuned for a small batch a sum is one kernel's, and for a large one it goes through slots.
+// Tuned for a small batch a sum is one kernel's, and for a large one it goes through partial
+// accumulators.
 Test(cpu, a_large_batch_does_not_drift) {
   Sample *s = sample_create(1);
   cases_large_batch(s);

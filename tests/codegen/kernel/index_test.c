@@ -98,17 +98,17 @@ Test(index, ranges_remove_divisions_and_checks) {
   Pool *pool = pool_create(arena);
   const Expr *line = expr_variable(pool, "line", 0, 9);
   const Expr *column = expr_variable(pool, "column", 0, 5);
-  const Expr *cell = index_add_multiple(pool, column, 6, line);
-  cr_assert_eq(index_quotient(pool, cell, 6), line);
-  cr_assert_eq(index_remainder(pool, cell, 6), column);
-  cr_assert_eq(index_quotient(pool, cell, 12), index_quotient(pool, line, 2));
-  cr_assert_eq(
-      index_add_multiple(pool, index_remainder(pool, cell, 7), 7, index_quotient(pool, cell, 7)),
-      cell);
-  cr_assert(expr_is(index_within(pool, cell, 60), true));
-  cr_assert_eq(index_within(pool, cell, 59)->op, EXPR_LESS);
+  const Expr *element = index_add_multiple(pool, column, 6, line);
+  cr_assert_eq(index_quotient(pool, element, 6), line);
+  cr_assert_eq(index_remainder(pool, element, 6), column);
+  cr_assert_eq(index_quotient(pool, element, 12), index_quotient(pool, line, 2));
+  cr_assert_eq(index_add_multiple(pool, index_remainder(pool, element, 7), 7,
+                                  index_quotient(pool, element, 7)),
+               element);
+  cr_assert(expr_is(index_within(pool, element, 60), true));
+  cr_assert_eq(index_within(pool, element, 59)->op, EXPR_LESS);
   int64_t stride = 0;
-  cr_assert(index_stride(pool, cell, line, &stride) && stride == 6);
-  cr_assert_not(index_stride(pool, index_quotient(pool, cell, 7), line, &stride));
+  cr_assert(index_stride(pool, element, line, &stride) && stride == 6);
+  cr_assert_not(index_stride(pool, index_quotient(pool, element, 7), line, &stride));
   arena_destroy(arena);
 }

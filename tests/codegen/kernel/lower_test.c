@@ -1,5 +1,5 @@
 // Rewrites, plans and kernels together, with the simulator in place of a back end.
-#include "ir/passes/verify.h"
+#include "ir/graph/verify.h"
 #include "tests/backend/cases/cases.h"
 #include "tests/backend/harness.h"
 #include "tests/backend/simulator/simulator.h"
@@ -13,11 +13,15 @@ static const Tuning TUNINGS[] = {
      .spread_strides = true,
      .winograd = true,
      .fuse_totals = true,
-     .chunk_bytes = 1 << 14,
-     .most_slots = 2},
-    {.bare_products = true, .across_ranks = true},
-    {.lanes = 8, .panel = 16, .chunk_bytes = 1 << 20, .most_slots = 4, .across_ranks = true},
-    {.chunk_bytes = 1, .chunk_flops = 2000, .private_bytes = 64},
+     .microbatch_bytes = 1 << 14,
+     .most_partials = 2},
+    {.bare_matmuls = true, .across_ranks = true},
+    {.lanes = 8,
+     .panel = 16,
+     .microbatch_bytes = 1 << 20,
+     .most_partials = 4,
+     .across_ranks = true},
+    {.microbatch_bytes = 1, .microbatch_flops = 2000, .private_bytes = 64},
     {0},
 };
 
@@ -37,7 +41,7 @@ static void simulate(Sample *s, int64_t rows, int first_tuning, int count) {
 static void simulate_group(void (*add_cases)(Sample *)) {
   Sample *s = sample_create(1);
   add_cases(s);
-  s->module.usual_rows = 20000; // so that sums over the batch go by chunks
+  s->module.usual_rows = 20000; // so that sums over the batch go by micro-batches
   simulate(s, 6, 0, 2);
 }
 

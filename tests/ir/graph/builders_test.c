@@ -67,9 +67,9 @@ Test(builders, merge_moves) {
   cr_assert(node_is_constant(graph_slice(graph, x, 0, 4, 2, 1, 7), 7));
 }
 
-Test(builders, keep_padding_from_reading_cells_that_were_cut_off) {
+Test(builders, keep_padding_from_reading_elements_that_were_cut_off) {
   const Node *middle = graph_slice(s->graph, known(SHAPE(3), (double[]){1, 2, 3}), 0, 1, 1, 1, 0);
-  ASSERT_CELLS(graph_slice(s->graph, middle, 0, -1, 3, 1, 9), 9, 2, 9);
+  ASSERT_ELEMENTS(graph_slice(s->graph, middle, 0, -1, 3, 1, 9), 9, 2, 9);
 }
 
 Test(builders, merge_padding_that_is_alike) {
@@ -77,11 +77,11 @@ Test(builders, merge_padding_that_is_alike) {
   const Node *padded = graph_slice(s->graph, x, 0, -1, 3, 1, 7);
   cr_assert_eq(graph_slice(s->graph, padded, 0, -1, 5, 1, 7),
                graph_slice(s->graph, x, 0, -2, 5, 1, 7));
-  ASSERT_CELLS(graph_slice(s->graph, padded, 0, -1, 5, 1, 8), 8, 7, 1, 2, 8);
+  ASSERT_ELEMENTS(graph_slice(s->graph, padded, 0, -1, 5, 1, 8), 8, 7, 1, 2, 8);
 }
 
 // A copy between two views keeps them from merging.
-Test(builders, merge_views_without_changing_a_cell) {
+Test(builders, merge_views_without_changing_a_element) {
   const Node *source = known(SHAPE(2, 3), (double[]){1, 2, 3, 4, 5, 6});
   for (int round = 0; round < 3000; round++) {
     const Node *merged = source;
@@ -98,7 +98,7 @@ Test(builders, merge_views_without_changing_a_cell) {
       merged = graph_view(s->graph, merged, &shape, &view);
       apart = graph_view(s->graph, unary(s, OP_COPY, apart), &shape, &view);
     }
-    ASSERT_CELLS(sum_all(s, unary(s, OP_ABS, subtract(s, merged, apart))), 0);
+    ASSERT_ELEMENTS(sum_all(s, unary(s, OP_ABS, subtract(s, merged, apart))), 0);
   }
 }
 
@@ -107,7 +107,7 @@ Test(builders, make_plain_folds_views_and_sums) {
   const Node *y = graph_fold(s->graph, x, SHAPE(2, 3),
                              &(View){.source_axis = {1}, .stride = {-1}, .offset = {1, 2}});
   cr_assert_eq(y->op, OP_VIEW);
-  ASSERT_CELLS(y, 0, 0, 0, 0, 2, 1);
+  ASSERT_ELEMENTS(y, 0, 0, 0, 0, 2, 1);
   cr_assert_eq(graph_fold(s->graph, x, SCALAR, &(View){.source_axis = {NO_AXIS}}), sum_all(s, x));
   cr_assert_eq(graph_fold(s->graph, x, SHAPE(4), &(View){.stride = {2}})->op, OP_FOLD);
 }

@@ -1,6 +1,6 @@
 #include "ir/rewrite/rewrite.h"
 
-#include "ir/passes/verify.h"
+#include "ir/graph/verify.h"
 #include "tests/backend/cases/cases.h"
 #include "tests/ir/fixture.h"
 
@@ -19,10 +19,10 @@ static NodeList rewritten(void) {
   const char *fault = verify_module(module);
   cr_assert_null(fault, "%s: %s", s->name, fault);
   SampleData data = sample_data(s, ROWS);
-  Bindings bindings = {.rows = ROWS,
-                       .inputs = (const double *const *)data.columns,
-                       .variables = (const double *const *)data.variables,
-                       .settings = data.settings};
+  LeafValues bindings = {.rows = ROWS,
+                         .inputs = (const double *const *)data.columns,
+                         .variables = (const double *const *)data.variables,
+                         .settings = data.settings};
   NodeList roots[] = {training_roots(&s->module), training_roots(module)};
   double **values[2];
   for (int i = 0; i < 2; i++) {

@@ -3,12 +3,12 @@
 
 TestSuite(csv_doubts, IN_SANDBOX);
 
-#define ONE COLUMNS(INPUT("x", TFCC_F32, 1, 1))
-#define TWO_FEATURES INPUT("x", TFCC_F32, 1, 2)
+#define ONE COLUMNS(INPUT("x", NUMBER_F32, 1, 1))
+#define TWO_FEATURES INPUT("x", NUMBER_F32, 1, 2)
 #define PAIR COLUMNS(TWO_FEATURES)
-#define REGRESSION COLUMNS(TWO_FEATURES, TARGET(TFCC_F32, 1, 1))
+#define REGRESSION COLUMNS(TWO_FEATURES, TARGET(NUMBER_F32, 1, 1))
 #define CLASSES(count) COLUMNS(TWO_FEATURES, LABEL(count))
-#define A_AND_B INPUT("a", TFCC_F32, 0, 0), INPUT("b", TFCC_F32, 0, 0)
+#define A_AND_B INPUT("a", NUMBER_F32, 0, 0), INPUT("b", NUMBER_F32, 0, 0)
 
 static LoadResult load_table(const char *text, DatasetOptions options) {
   write_text("t.csv", text);
@@ -70,7 +70,7 @@ Test(csv_doubts, a_header_of_numbers_is_never_taken_for_a_row) {
   CHECK("0,1,2\n0.5,1,3\n1,2,4\n", "pass --header true", REGRESSION);
   CHECK("id,400,410\n1,500,300\n2,200,600\n", "\"id\" above a column", PAIR, .features = "2-3");
   CHECK("400,410,420,430,440,450\n5,900,3,800,7,600\n900,4,700,2,500,1\n", "pass --header true",
-        COLUMNS(INPUT("x", TFCC_F32, 1, 6)));
+        COLUMNS(INPUT("x", NUMBER_F32, 1, 6)));
   CHECK("# 400 410\n1 2\n3 4\n", "could both name", PAIR, .header = HEADER_PRESENT);
 
   CHECK("1,2\n3,4\n5,6\n", "1 2 3 4 5 6", PAIR);
@@ -98,14 +98,14 @@ Test(csv_doubts, the_decimal_flag_decides_before_the_delimiter) {
 
 Test(csv_doubts, several_inputs_take_the_columns_of_their_names) {
   CHECK("b,a\n100,1\n", "1 | 100", COLUMNS(A_AND_B));
-  CHECK("y,b,a\n5,100,1\n", "1 | 100 | 5", COLUMNS(A_AND_B, TARGET(TFCC_F32, 1, 1)));
+  CHECK("y,b,a\n5,100,1\n", "1 | 100 | 5", COLUMNS(A_AND_B, TARGET(NUMBER_F32, 1, 1)));
   CHECK("b,a\n100,1\n", "1 | 100", COLUMNS(A_AND_B), .features = "1-2");
   CHECK("b,a\n100,1\n", "100 | 1", COLUMNS(A_AND_B), .features = "b,a");
   CHECK("p,q\n100,1\n", "100 | 1", COLUMNS(A_AND_B));
   CHECK("b,c\n100,1\n", "column 1 (b) would take place 1", COLUMNS(A_AND_B));
   CHECK("B,A\n100,1\n", "column 1 (B) would take place 1", COLUMNS(A_AND_B));
   CHECK("age,p,q\n1,2,3\n", "(age) would take place 1",
-        COLUMNS(TWO_FEATURES, INPUT("age", TFCC_F32, 0, 0)));
+        COLUMNS(TWO_FEATURES, INPUT("age", NUMBER_F32, 0, 0)));
   const char *schema = load_table("b,a\n1,2\n", (DatasetOptions){PAIR}).schema;
   CHECK("a,b\n1,100\n", "100 | 1", COLUMNS(A_AND_B), .schema = schema);
 }

@@ -6,8 +6,8 @@
 
 TestSuite(csv, IN_SANDBOX);
 
-#define TWO_FEATURES INPUT("x", TFCC_F32, 1, 2)
-#define REGRESSION COLUMNS(TWO_FEATURES, TARGET(TFCC_F32, 1, 1))
+#define TWO_FEATURES INPUT("x", NUMBER_F32, 1, 2)
+#define REGRESSION COLUMNS(TWO_FEATURES, TARGET(NUMBER_F32, 1, 1))
 #define CLASSES COLUMNS(TWO_FEATURES, LABEL(3))
 
 static const char CLEAN[] = "1.5 -2 1000 0.25 | 3 4";
@@ -153,7 +153,7 @@ Test(csv, classes_take_the_form_that_the_loss_wants) {
   const char *table = "a,b,y\n1,2,yes\n3,4,no\n";
   assert_contains(load_table(table, (DatasetOptions){REGRESSION}).text, "| 1 0");
   assert_contains(
-      load_table(table, (DatasetOptions){COLUMNS(TWO_FEATURES, TARGET(TFCC_F32, 1, 2))}).text,
+      load_table(table, (DatasetOptions){COLUMNS(TWO_FEATURES, TARGET(NUMBER_F32, 1, 2))}).text,
       "| 0 1 1 0");
   assert_contains(load_table("y,a,b\nab,1,2\na,1,2\n\"a\",1,2\nab,1,2\na,1,2\n",
                              (DatasetOptions){CLASSES, .target = "y"})
@@ -168,7 +168,7 @@ Test(csv, classes_take_the_form_that_the_loss_wants) {
 }
 
 Test(csv, pixels_stay_bytes) {
-  DatasetOptions options = {COLUMNS(INPUT("image", TFCC_U8, 2, 2, 3), LABEL(10)), .target = "1"};
+  DatasetOptions options = {COLUMNS(INPUT("image", NUMBER_U8, 2, 2, 3), LABEL(10)), .target = "1"};
   cr_assert_str_eq(load_table("7,0,255,12,0,0,3\n2,1,2,3,4,5.0,006\n", options).text,
                    "0 255 12 0 0 3 1 2 3 4 5 6 | 7 2");
   assert_contains(load_table("7,0,255,12,0,0,3\n2,1,256,3,4,5,6\n", options).text,

@@ -7,9 +7,9 @@
 
 TestSuite(dataset, IN_SANDBOX);
 
-#define PAIRS ((DatasetOptions){COLUMNS(INPUT("x", TFCC_F32, 1, 2), LABEL(3))})
-#define DIGITS ((DatasetOptions){COLUMNS(INPUT("image", TFCC_U8, 2, 2, 2), LABEL(10))})
-#define PHOTOS ((DatasetOptions){COLUMNS(INPUT("image", TFCC_U8, 3, 32, 32, 3), LABEL(10))})
+#define PAIRS ((DatasetOptions){COLUMNS(INPUT("x", NUMBER_F32, 1, 2), LABEL(3))})
+#define DIGITS ((DatasetOptions){COLUMNS(INPUT("image", NUMBER_U8, 2, 2, 2), LABEL(10))})
+#define PHOTOS ((DatasetOptions){COLUMNS(INPUT("image", NUMBER_U8, 3, 32, 32, 3), LABEL(10))})
 
 // ---- Arrays ----
 
@@ -63,8 +63,8 @@ Test(dataset, several_inputs_go_by_their_names) {
   const ZipEntry entries[] = {{"b_train.npy", one}, {"a_train.npy", two}, {"y_train.npy", one},
                               {"a_test.npy", one},  {"b_test.npy", two},  {0}};
   save("f.npz", zip_file(entries, true));
-  DatasetOptions options = {
-      COLUMNS(INPUT("a", TFCC_F32, 0, 0), INPUT("b", TFCC_I32, 1, 1), TARGET(TFCC_F32, 1, 1))};
+  DatasetOptions options = {COLUMNS(INPUT("a", NUMBER_F32, 0, 0), INPUT("b", NUMBER_I32, 1, 1),
+                                    TARGET(NUMBER_F32, 1, 1))};
   cr_assert_str_eq(load_text("f.npz", options), "2 | 1 | 1");
   assert_contains(load_split("f.npz", options, SPLIT_TEST).text, "f.npz has no array y_test");
   options.without_targets = true;
@@ -77,8 +77,8 @@ Test(dataset, an_input_called_y_is_not_the_target) {
                               {"target.npy", npy_file("|u1", "1,", BYTES("\3"))},
                               {0}};
   save("f.npz", zip_file(entries, false));
-  DatasetOptions options = {COLUMNS(INPUT("x", TFCC_F32, 0, 0), INPUT("y", TFCC_F32, 0, 0),
-                                    {{"target", TFCC_F32, 0, {0}}, true, .index_limit = 0})};
+  DatasetOptions options = {COLUMNS(INPUT("x", NUMBER_F32, 0, 0), INPUT("y", NUMBER_F32, 0, 0),
+                                    {{"target", NUMBER_F32, 0, {0}}, true, .index_limit = 0})};
   cr_assert_str_eq(load_text("f.npz", options), "1 | 2 | 3");
 }
 
@@ -115,7 +115,7 @@ Test(dataset, bad_arrays_name_file_row_and_cause) {
 }
 
 Test(dataset, axes_are_never_silently_reordered) {
-  DatasetOptions options = {COLUMNS(INPUT("x", TFCC_U8, 3, 2, 2, 3))};
+  DatasetOptions options = {COLUMNS(INPUT("x", NUMBER_U8, 3, 2, 2, 3))};
   save("x.npy", npy_file("|u1", "1, 3, 2, 2", zero_bytes(12)));
   assert_contains(load_text("x.npy", options), "channels come last");
   save("x.npy", npy_file("|u1", "1, 12", BYTES("\1\2\3\4\5\6\7\0\0\0\0\1")));
@@ -129,7 +129,7 @@ Test(dataset, a_bad_value_is_found_wherever_it_lies) {
     float *values = scratch_memory(ROWS * sizeof *values);
     values[places[i]] = -INFINITY;
     save("x.npy", npy_file("<f4", "700,", (Bytes){(void *)values, ROWS * sizeof *values}));
-    assert_contains(load_text("x.npy", (DatasetOptions){COLUMNS(INPUT("x", TFCC_F32, 1, 1))}),
+    assert_contains(load_text("x.npy", (DatasetOptions){COLUMNS(INPUT("x", NUMBER_F32, 1, 1))}),
                     formatted("row %d, column 1", places[i] + 1));
   }
 }
@@ -142,7 +142,7 @@ static void limit_memory(rlim_t bytes) {
 
 Test(dataset, arrays_may_exceed_the_memory_allowed) {
   const char *const types[] = {"<f4", "<i4"}; // mapped in place, and converted into a file
-  DatasetOptions options = {COLUMNS(INPUT("x", TFCC_F32, 1, 1000))};
+  DatasetOptions options = {COLUMNS(INPUT("x", NUMBER_F32, 1, 1000))};
   limit_memory(48 << 20);
   for (size_t i = 0; i < LENGTH(types); i++) {
     save("x.npy", npy_file(types[i], "16000, 1000", BYTES("")));
@@ -164,7 +164,7 @@ Test(dataset, a_decompression_bomb_is_refused) {
 
 Test(dataset, two_arrays_for_one_input_are_refused) {
   Bytes rows = npy_file("<f4", "1,", VALUES(float, 1));
-  DatasetOptions options = {COLUMNS(INPUT("u", TFCC_F32, 1, 1))};
+  DatasetOptions options = {COLUMNS(INPUT("u", NUMBER_F32, 1, 1))};
   save("split.zip",
        zip_file((ZipEntry[]){{"train/x.npy", rows}, {"test/x.npy", rows}, {0}}, false));
   assert_contains(load_text("split.zip", options), "holds both test/x.npy and train/x.npy");

@@ -11,7 +11,7 @@ static const char *rows_text(const Rows *rows, const DatasetOptions *options) {
     const TfccTensor *tensor = &options->columns[i].tensor;
     int64_t count = rows->count * tensor_size(tensor);
     if (count > 24) count = 24;
-    Array array = array_dense(rows->columns[i], number_type_of(tensor->type), 1, &count);
+    Array array = array_dense(rows->columns[i], tensor->type, 1, &count);
     text = formatted("%s%s%s", text, i ? " | " : "", array_text(&array));
   }
   return text;

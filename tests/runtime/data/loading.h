@@ -6,7 +6,7 @@
 
 #define INPUT(name, type, rank, ...) {{name, type, rank, {__VA_ARGS__}}, .is_target = false}
 #define TARGET(type, rank, ...) {{"y", type, rank, {__VA_ARGS__}}, .is_target = true}
-#define LABEL(classes) {{"y", TFCC_I32, 0, {0}}, true, .index_limit = (classes)}
+#define LABEL(classes) {{"y", NUMBER_I32, 0, {0}}, true, .index_limit = (classes)}
 #define COLUMNS(...)                                                                               \
   .columns = (const TfccColumn[]){__VA_ARGS__},                                                    \
   .column_count = sizeof((const TfccColumn[]){__VA_ARGS__}) / sizeof(TfccColumn)

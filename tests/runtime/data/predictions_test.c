@@ -14,7 +14,7 @@ static const char *written(const char *path, TfccOutput output, const float *val
   return read_whole(path, NULL);
 }
 
-static const TfccOutput PAIR = {{"y", TFCC_F32, 1, {2}}, true, TFCC_LOGITS};
+static const TfccOutput PAIR = {{"y", NUMBER_F32, 1, {2}}, true, SCORES_LOGITS};
 static const float SCORES[] = {0.25F, -1, 3, 1e10F};
 
 Test(predictions, tables_take_the_names_of_the_targets) {
@@ -30,20 +30,20 @@ Test(predictions, classes_are_text_that_no_spreadsheet_runs) {
 }
 
 Test(predictions, one_score_parts_two_classes) {
-  TfccOutput score = {{"y", TFCC_F32, 1, {1}}, true, TFCC_PROBABILITIES};
+  TfccOutput score = {{"y", NUMBER_F32, 1, {1}}, true, SCORES_PROBABILITIES};
   const char *schema = "{\"classes\":[\"no\",\"yes\"]}";
   const float values[] = {0.25F, 0.75F};
   cr_assert_str_eq(written("p.csv", score, values, schema), "class,output\nno,0.25\nyes,0.75\n");
-  score.scores = TFCC_LOGITS;
+  score.scores = SCORES_LOGITS;
   cr_assert_str_eq(written("p.csv", score, values, schema), "class,output\nyes,0.25\nyes,0.75\n");
   cr_assert_str_eq(written("p.csv", score, values, "{\"classes\":[\"a\",\"b\",\"c\"]}"),
                    "output\n0.25\n0.75\n");
-  score.scores = TFCC_NO_SCORES;
+  score.scores = SCORES_NONE;
   cr_assert_str_eq(written("p.csv", score, values, schema), "output\n0.25\n0.75\n");
 }
 
 Test(predictions, several_outputs_in_pieces) {
-  const TfccOutput outputs[] = {PAIR, {{"n", TFCC_I32, 0, {0}}, .batched = false}};
+  const TfccOutput outputs[] = {PAIR, {{"n", NUMBER_I32, 0, {0}}, .batched = false}};
   TfccEntry entry = {outputs, 2};
   Error error;
   Predictions *predictions = predictions_open("p.npy", &entry, 2, NULL, &error);

@@ -8,7 +8,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { WIDTH = 5, CHUNK = 3, SLOTS = 4, TURNS = 3, COUNT = 53, ROW = WIDTH * sizeof(float) };
+enum {
+  WIDTH = 5,
+  MICROBATCH = 3,
+  PARTIALS = 4,
+  TRIP_COUNT = 3,
+  COUNT = 53,
+  ROW = WIDTH * sizeof(float)
+};
 enum { WEIGHTS, PACKINGS };
 
 #define KERNEL(name) static void name(const TfccCall *call, void *const *arguments)
@@ -20,7 +27,7 @@ KERNEL(scale) {
   EACH_TASK(i) for (int64_t row = 0; row < call->rows; row++) {
     AT(2)
     [row * WIDTH + i] = AT(0)[row * WIDTH + i] * AT(1)[i] + (float)(call->first_row + row) +
-                        (float)call->settings[TFCC_STEP].i32;
+                        (float)call->settings[SETTING_STEP].i32;
   }
 }
 
@@ -33,16 +40,17 @@ KERNEL(add_up) {
 }
 
 KERNEL(merge) {
-  int64_t chunks = (call->rows + CHUNK - 1) / CHUNK;
+  int64_t microbatches = (call->rows + MICROBATCH - 1) / MICROBATCH;
   EACH_TASK(i) {
     float sum = 0;
-    for (int64_t slot = 0; slot < chunks && slot < SLOTS; slot++) sum += AT(0)[slot * WIDTH + i];
-    AT(1)[i] = sum / (float)call->settings[TFCC_BATCH_ROWS].i32 / 64;
+    for (int64_t partial = 0; partial < microbatches && partial < PARTIALS; partial++)
+      sum += AT(0)[partial * WIDTH + i];
+    AT(1)[i] = sum / (float)call->settings[SETTING_BATCH_ROWS].i32 / 64;
   }
 }
 
 KERNEL(stir) {
-  AT(0)[call->turn[0]] += AT(0)[call->turn[0] + 1];
+  AT(0)[call->iteration[0]] += AT(0)[call->iteration[0] + 1];
 }
 
 KERNEL(pack) {
@@ -57,12 +65,12 @@ KERNEL(apply) {
   }
 }
 
-#define X {TFCC_SPACE_ROWS, 0, ROW, 0}
-#define Y {TFCC_SPACE_ROWS, ROW, ROW, 0}
-#define W {TFCC_SPACE_VARIABLES, 0, 0, 0}
-#define COUNTER {TFCC_SPACE_VARIABLES, 256, 0, 0}
-#define SCALED {TFCC_SPACE_SCRATCH, 0, 0, 0}
-#define SUMS {TFCC_SPACE_WORK, 0, 0, ROW}
+#define X {SPACE_ROWS, 0, ROW, 0}
+#define Y {SPACE_ROWS, ROW, ROW, 0}
+#define W {SPACE_VARIABLES, 0, 0, 0}
+#define COUNTER {SPACE_VARIABLES, 256, 0, 0}
+#define SCALED {SPACE_SCRATCH, 0, 0, 0}
+#define SUMS {SPACE_WORK, 0, 0, ROW}
 #define CALL(function, tasks, ...)                                                                 \
   {#function, function, (const TfccAddress[]){__VA_ARGS__},                                        \
    sizeof(TfccAddress[]){__VA_ARGS__} / sizeof(TfccAddress), tasks}
@@ -76,31 +84,32 @@ typedef struct {
   int64_t order[COUNT];
   const void *columns[1];
   Rows rows;
-  TfccSetting settings[TFCC_FIRST_OPTION];
+  TfccSetting settings[SETTING_FIRST_OPTION];
 } Example;
 
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 static const TfccStep train[] = {
-    {TFCC_STEP_CHUNKS, .inside = 2, .chunk_rows = CHUNK, .slots = SLOTS},
-    {TFCC_STEP_KERNEL, .kernel = CALL(scale, WIDTH, X, W, SCALED)},
-    {TFCC_STEP_KERNEL, .kernel = CALL(add_up, WIDTH, SCALED, SUMS)},
-    {TFCC_STEP_KERNEL, true, .kernel = CALL(merge, WIDTH, SUMS, W)},
-    {TFCC_STEP_LOOP, true, .inside = 1, .turns = TURNS},
-    {TFCC_STEP_KERNEL, .kernel = CALL(stir, 1, W)},
+    {STEP_MICROBATCHES, .inside = 2, .microbatch_rows = MICROBATCH, .partials = PARTIALS},
+    {STEP_KERNEL, .kernel = CALL(scale, WIDTH, X, W, SCALED)},
+    {STEP_KERNEL, .kernel = CALL(add_up, WIDTH, SCALED, SUMS)},
+    {STEP_KERNEL, true, .kernel = CALL(merge, WIDTH, SUMS, W)},
+    {STEP_LOOP, true, .inside = 1, .trip_count = TRIP_COUNT},
+    {STEP_KERNEL, .kernel = CALL(stir, 1, W)},
 };
 static const TfccStep predict[] = {
-    {TFCC_STEP_KERNEL, .kernel = CALL(pack, 1, W, SUMS, COUNTER)},
-    {TFCC_STEP_KERNEL, true, .kernel = CALL(apply, 1, X, SUMS, Y)},
+    {STEP_KERNEL, .kernel = CALL(pack, 1, W, SUMS, COUNTER)},
+    {STEP_KERNEL, true, .kernel = CALL(apply, 1, X, SUMS, Y)},
 };
 static const TfccAddress column_addresses[] = {X}, output_addresses[] = {Y};
-static const TfccColumn columns[] = {{{"x", TFCC_F32, 1, {WIDTH}}}};
-static const TfccVariable variables[] = {{{"w", TFCC_F32, 1, {WIDTH}}}, {{"packings", TFCC_F32}}};
+static const TfccColumn columns[] = {{{"x", NUMBER_F32, 1, {WIDTH}}}};
+static const TfccVariable variables[] = {{{"w", NUMBER_F32, 1, {WIDTH}}},
+                                         {{"packings", NUMBER_F32}}};
 static const TfccPlace places[] = {{0, {WIDTH}}, {256, {1}}};
-static const TfccOutput outputs[] = {{{"y", TFCC_F32, 1, {WIDTH}}, .batched = true}};
+static const TfccOutput outputs[] = {{{"y", NUMBER_F32, 1, {WIDTH}}, .batched = true}};
 static const TfccEntry entries[TFCC_TRAIN + 1] = {[TFCC_PREDICT] = {outputs, 1}};
 static const float first_weights[WIDTH] = {0.1F, -0.2F, 0.3F, 0.7F, 1.1F};
 
-// The device shares out chunks in three ways, by how many FLOPs their kernels claim.
+// The device shares out micro-batches in three ways, by how many FLOPs their kernels claim.
 static void build_example(Example *e, double claimed_flops) {
   *e = (Example){.columns = {e->x}, .rows = {COUNT, e->columns}};
   memcpy(e->train, train, sizeof train);
@@ -110,12 +119,12 @@ static void build_example(Example *e, double claimed_flops) {
   e->plans[TFCC_TRAIN] = (TfccPlan){.steps = e->train,
                                     .step_count = 6,
                                     .columns = column_addresses,
-                                    .work_bytes = (int64_t)SLOTS * ROW,
+                                    .work_bytes = (int64_t)PARTIALS * ROW,
                                     .row_bytes = ROW,
-                                    .scratch_bytes = (int64_t)CHUNK * ROW};
+                                    .scratch_bytes = (int64_t)MICROBATCH * ROW};
   e->plans[TFCC_PREDICT] = (TfccPlan){.steps = e->predict,
                                       .step_count = 2,
-                                      .lasting_steps = 1,
+                                      .invariant_steps = 1,
                                       .columns = column_addresses,
                                       .outputs = output_addresses,
                                       .work_bytes = ROW,
@@ -133,7 +142,7 @@ static void build_example(Example *e, double claimed_flops) {
     e->order[row] = row * 17 % COUNT;
     for (int i = 0; i < WIDTH; i++) e->x[row][i] = 1 / (float)(1 + row + i * i);
   }
-  e->settings[TFCC_STEP].i32 = 10;
+  e->settings[SETTING_STEP].i32 = 10;
 }
 
 static Device *open_example(const Example *e, int threads) {
@@ -149,18 +158,19 @@ static void train_by_hand(const Example *e, int batch_size, float *w) {
   memcpy(w, first_weights, ROW);
   for (int first = 0, step = 10; first < COUNT; first += batch_size, step++) {
     int rows = COUNT - first < batch_size ? COUNT - first : batch_size;
-    int chunks = (rows + CHUNK - 1) / CHUNK, slots = chunks < SLOTS ? chunks : SLOTS;
+    int microbatches = (rows + MICROBATCH - 1) / MICROBATCH,
+        partials = microbatches < PARTIALS ? microbatches : PARTIALS;
     float next[WIDTH] = {0};
     for (int i = 0, j = WIDTH - 1; i < WIDTH; i++, j--)
-      for (int slot = 0; slot < slots; slot++) {
+      for (int partial = 0; partial < partials; partial++) {
         float sum = 0;
-        for (int row = slot * chunks / slots * CHUNK;
-             row < rows && row < (slot + 1) * chunks / slots * CHUNK; row++)
+        for (int row = partial * microbatches / partials * MICROBATCH;
+             row < rows && row < (partial + 1) * microbatches / partials * MICROBATCH; row++)
           sum += e->x[e->order[first + row]][j] * w[j] + (float)row + (float)step;
         next[i] += sum;
       }
     for (int i = 0; i < WIDTH; i++) w[i] = next[i] / (float)rows / 64;
-    for (int turn = 0; turn < TURNS; turn++) w[turn] += w[turn + 1];
+    for (int iteration = 0; iteration < TRIP_COUNT; iteration++) w[iteration] += w[iteration + 1];
   }
 }
 
@@ -209,7 +219,7 @@ static float predict_and_count_packings(Device *device, const Example *e) {
   return packings;
 }
 
-Test(cpu, repeats_lasting_steps_only_after_a_change) {
+Test(cpu, replicates_invariant_steps_only_after_a_change) {
   Example e;
   build_example(&e, 1);
   Device *device = open_example(&e, 3);

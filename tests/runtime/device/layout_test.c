@@ -2,7 +2,7 @@
 
 #include <criterion/criterion.h>
 
-static const TfccTensor matrix = {"m", TFCC_F32, 3, {2, 1, 5}};
+static const TfccTensor matrix = {"m", NUMBER_F32, 3, {2, 1, 5}};
 static const float logical[10] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10};
 
 static void assert_stored_as(TfccLayout layout, const float *expected, size_t bytes) {
@@ -25,7 +25,7 @@ Test(layout, cuts_columns_into_panels) {
 }
 
 Test(layout, holds_a_scalar) {
-  const TfccTensor scalar = {"s", TFCC_I32, 0, {0}};
+  const TfccTensor scalar = {"s", NUMBER_I32, 0, {0}};
   int32_t value = 7, stored = 0;
   layout_store(&scalar, (TfccLayout){0}, &value, &stored);
   cr_assert_eq(stored, 7);

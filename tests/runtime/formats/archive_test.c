@@ -7,7 +7,7 @@ TestSuite(archive, IN_SANDBOX);
 // "name=content name=content ", or the message of the first failure.
 static const char *unpacked(const char *path) {
   Error error;
-  Buffer file;
+  HostBuffer file;
   Archive archive = {0};
   bool done = file_load(path, &file, &error) && archive_open(&archive, path, &file, &error);
   const char *text = "";
@@ -26,7 +26,7 @@ static const char *unpacked(const char *path) {
 static const char *loaded(Bytes bytes) {
   save("f", bytes);
   Error error;
-  Buffer file;
+  HostBuffer file;
   if (!file_load("f", &file, &error)) return formatted("%s", error.message);
   const char *text = formatted("%.*s", (int)file.size, file.data);
   buffer_free(&file);

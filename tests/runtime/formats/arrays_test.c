@@ -109,16 +109,16 @@ Test(arrays, conversion_stops_at_the_first_value_that_would_change) {
   const struct {
     Bytes values;
     NumberType from;
-    TfccType to;
+    NumberType to;
     int64_t good;
   } cases[] = {
-      {VALUES(double, 0.1, 1e-60, 1e39), NUMBER_F64, TFCC_F32, 2},
-      {VALUES(int64_t, 1 << 24, (1 << 24) + 1), NUMBER_I64, TFCC_F32, 1},
-      {VALUES(float, 255, 256), NUMBER_F32, TFCC_U8, 1},
-      {VALUES(float, 3, 0, 0.5F), NUMBER_F32, TFCC_I32, 2},
-      {VALUES(double, NAN), NUMBER_F64, TFCC_I32, 0},
-      {VALUES(int8_t, 1, -1), NUMBER_I8, TFCC_U8, 1},
-      {VALUES(uint32_t, INT32_MAX, 1U << 31), NUMBER_U32, TFCC_I32, 1},
+      {VALUES(double, 0.1, 1e-60, 1e39), NUMBER_F64, NUMBER_F32, 2},
+      {VALUES(int64_t, 1 << 24, (1 << 24) + 1), NUMBER_I64, NUMBER_F32, 1},
+      {VALUES(float, 255, 256), NUMBER_F32, NUMBER_U8, 1},
+      {VALUES(float, 3, 0, 0.5F), NUMBER_F32, NUMBER_I32, 2},
+      {VALUES(double, NAN), NUMBER_F64, NUMBER_I32, 0},
+      {VALUES(int8_t, 1, -1), NUMBER_I8, NUMBER_U8, 1},
+      {VALUES(uint32_t, INT32_MAX, 1U << 31), NUMBER_U32, NUMBER_I32, 1},
   };
   for (size_t i = 0; i < LENGTH(cases); i++) {
     int64_t count = (int64_t)cases[i].values.size / number_size(cases[i].from);
@@ -131,7 +131,7 @@ static const char *unpickled(Bytes file, const char *key) {
   Pickle pickle;
   Error error = {"no such entry"};
   Array array;
-  Buffer storage = {0};
+  HostBuffer storage = {0};
   const PickleValue *value =
       pickle_parse("f", file, &pickle, &error) ? pickle_entry(pickle.root, key) : NULL;
   bool found = value && pickle_array("f", value, &array, &storage, &error);

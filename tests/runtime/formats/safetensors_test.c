@@ -70,9 +70,9 @@ Test(safetensors, every_misfit_is_listed_unless_skipped) {
   Safetensors file;
   Error error;
   cr_assert(safetensors_open(&file, FORMAT_FIXTURE("two.safetensors"), &error));
-  const TfccVariable variables[] = {{{"a/kernel", TFCC_F32, 2, {2, 3}}, TFCC_PARAMETER},
-                                    {{"c", TFCC_F32, 0, {0}}, TFCC_STATE},
-                                    {{"moment", TFCC_F32, 0, {0}}, TFCC_OPTIMIZER}};
+  const TfccVariable variables[] = {{{"a/kernel", NUMBER_F32, 2, {2, 3}}, ROLE_PARAMETER},
+                                    {{"c", NUMBER_F32, 0, {0}}, ROLE_STATE},
+                                    {{"moment", NUMBER_F32, 0, {0}}, ROLE_OPTIMIZER}};
   cr_assert(!weights_match(&file, variables, 3, (SkipList){0}, &error));
   assert_contains(error.message, "misshapen: a/kernel, [3, 2] in the file, [2, 3] in the model\n"
                                  "  missing: c, [] in the model\n  extra: b, [3] in the file\n-");
@@ -90,9 +90,9 @@ Test(safetensors, weights_are_widened_and_never_nan) {
   cr_assert(safetensors_parse(
       &file, "f", with_header(header, VALUES(uint16_t, 0x3fc0, 0xff80, 0x7e00)), &error));
   float values[2];
-  cr_assert(weights_read(&file, &(TfccTensor){"a", TFCC_F32, 1, {2}}, values, &error));
+  cr_assert(weights_read(&file, &(TfccTensor){"a", NUMBER_F32, 1, {2}}, values, &error));
   cr_assert(values[0] == 1.5F && values[1] == -INFINITY);
-  cr_assert(!weights_read(&file, &(TfccTensor){"b", TFCC_F32, 0, {0}}, values, &error));
+  cr_assert(!weights_read(&file, &(TfccTensor){"b", NUMBER_F32, 0, {0}}, values, &error));
   assert_contains(error.message, "tensor b holds nan");
   safetensors_close(&file);
 }

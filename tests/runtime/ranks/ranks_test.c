@@ -35,8 +35,8 @@ static bool finish_doubling(Transfer *transfer) {
 static const TfccTransport twin = {.begin_sum = begin_doubling, .is_done = finish_doubling};
 
 static TfccStep sum_of(int64_t offset, int64_t floats) {
-  return (TfccStep){.kind = TFCC_STEP_ALL_REDUCE,
-                    .address = {.space = TFCC_SPACE_WORK, .offset = offset},
+  return (TfccStep){.kind = STEP_ALL_REDUCE,
+                    .address = {.space = SPACE_WORK, .offset = offset},
                     .floats = floats};
 }
 
@@ -45,14 +45,14 @@ static TfccStep kernel_on(const TfccAddress *address) {
 }
 
 Test(ranks, only_a_step_that_uses_a_sum_waits_for_it) {
-  const TfccAddress first = {.space = TFCC_SPACE_WORK, .offset = 36};
-  const TfccAddress second = {.space = TFCC_SPACE_WORK, .offset = 40};
-  const TfccAddress elsewhere = {.space = TFCC_SPACE_VARIABLES, .offset = 0};
+  const TfccAddress first = {.space = SPACE_WORK, .offset = 36};
+  const TfccAddress second = {.space = SPACE_WORK, .offset = 40};
+  const TfccAddress elsewhere = {.space = SPACE_VARIABLES, .offset = 0};
   const TfccStep steps[] = {sum_of(0, 10),
                             kernel_on(&second),
                             kernel_on(&elsewhere),
                             sum_of(40, 1),
-                            {.kind = TFCC_STEP_LOOP, .inside = 1},
+                            {.kind = STEP_LOOP, .inside = 1},
                             kernel_on(&first),
                             kernel_on(&second)};
   Ranks ranks = {.count = 2, .transport = &twin};

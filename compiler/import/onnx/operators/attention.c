@@ -77,7 +77,7 @@ static const Tensor *rotary_embedding(Translator *t) {
   const Tensor *rest = tensor_part(t, x, 3, turned, size - turned);
   Shape whole = tensor_file_shape(t, x), paired = whole;
   whole.extents[3] = turned;
-  int axis = step_integer(t, "interleaved", 0) ? 4 : 3; // along which a pair's two cells lie
+  int axis = step_integer(t, "interleaved", 0) ? 4 : 3; // along which a pair's two elements lie
   paired.extents[3] = turned / 2;
   shape_append(&paired, turned / 2);
   paired.extents[axis] = 2;

@@ -21,14 +21,14 @@ static bool is_about(Translator *t, const Tensor *x, double value) {
 
 typedef struct {
   const Tensor *varying, *known;
-} Pair;
+} OperandPair;
 
 // Of two operands in either order. Both are NULL unless exactly one is known.
-static Pair sort_pair(const Tensor *const *operands) {
+static OperandPair sort_pair(const Tensor *const *operands) {
   if (!operands || !operands[0] || !operands[1] || !operands[0]->known == !operands[1]->known)
-    return (Pair){0};
+    return (OperandPair){0};
   int known = operands[1]->known != NULL;
-  return (Pair){operands[!known], operands[known]};
+  return (OperandPair){operands[!known], operands[known]};
 }
 
 static bool keeps_shape(const Tensor *x, const Tensor *other) {
@@ -40,12 +40,12 @@ static bool keeps_shape(const Tensor *x, const Tensor *other) {
 
 // The x of 1 + erf(x / sqrt(2)), or NULL.
 static const Tensor *gelu_gate_input(Translator *t, const Tensor *gate) {
-  Pair sum = sort_pair(made_by(gate, "Add"));
+  OperandPair sum = sort_pair(made_by(gate, "Add"));
   const Tensor *const *erf = made_by(sum.varying, "Erf");
   if (!erf || !is_about(t, sum.known, 1)) return NULL;
   const Tensor *const *quotient = made_by(erf[0], "Div");
   if (quotient) return is_about(t, quotient[1], M_SQRT2) ? quotient[0] : NULL;
-  Pair product = sort_pair(made_by(erf[0], "Mul"));
+  OperandPair product = sort_pair(made_by(erf[0], "Mul"));
   return product.known && is_about(t, product.known, M_SQRT1_2) ? product.varying : NULL;
 }
 
@@ -55,7 +55,8 @@ static const Tensor *gelu_input(Translator *t, const Tensor *product, const Tens
   for (int gate = 0; inner && gate < 3; gate++) {
     const Tensor *factors[] = {inner[0], inner[1], other};
     const Tensor *x = gelu_gate_input(t, factors[gate]);
-    Pair rest = sort_pair((const Tensor *[]){factors[(gate + 1) % 3], factors[(gate + 2) % 3]});
+    OperandPair rest =
+        sort_pair((const Tensor *[]){factors[(gate + 1) % 3], factors[(gate + 2) % 3]});
     if (x && rest.varying == x && is_about(t, rest.known, 0.5)) return x;
   }
   return NULL;
@@ -95,11 +96,12 @@ static int mean_axis(const Tensor *mean, const Tensor **x) {
 }
 
 // (x - mean(x)) / sqrt(mean((x - mean(x)) ** 2) + epsilon)
-static const Tensor *layer_normalization_idiom(Translator *t, Pair scaled, const Tensor *offset) {
+static const Tensor *layer_normalization_idiom(Translator *t, OperandPair scaled,
+                                               const Tensor *offset) {
   const Tensor *const *quotient = made_by(scaled.varying, "Div");
   const Tensor *const *centred = quotient ? made_by(quotient[0], "Sub") : NULL;
   const Tensor *const *root = centred ? made_by(quotient[1], "Sqrt") : NULL;
-  Pair guarded = sort_pair(root ? made_by(root[0], "Add") : NULL);
+  OperandPair guarded = sort_pair(root ? made_by(root[0], "Add") : NULL);
   if (!guarded.known || guarded.known->shape.rank) return NULL;
   const Tensor *x = NULL, *squares = NULL;
   int axis = mean_axis(centred[1], &x);
@@ -112,7 +114,8 @@ static const Tensor *layer_normalization_idiom(Translator *t, Pair scaled, const
 }
 
 // Instance normalization of [batch, groups, -1], between two reshapes.
-static const Tensor *group_normalization_idiom(Translator *t, Pair scaled, const Tensor *offset) {
+static const Tensor *group_normalization_idiom(Translator *t, OperandPair scaled,
+                                               const Tensor *offset) {
   const Tensor *const *back = made_by(scaled.varying, "Reshape");
   const Tensor *const *instance = back ? made_by(back[0], "InstanceNormalization") : NULL;
   const Tensor *const *there = instance ? made_by(instance[0], "Reshape") : NULL;
@@ -122,7 +125,7 @@ static const Tensor *group_normalization_idiom(Translator *t, Pair scaled, const
   if (!shape_equal(&x->shape, &scaled.varying->shape) || x->shape.rank < 3 ||
       x->shape.extents[0] != instance[0]->shape.extents[0] || x->shape.extents[1] % groups != 0)
     return NULL;
-  Step adding = t->step;
+  OnnxStep adding = t->step;
   t->step = *back[0]->maker;
   double epsilon = step_number(t, "epsilon", 1e-5);
   t->step = adding;
@@ -131,7 +134,7 @@ static const Tensor *group_normalization_idiom(Translator *t, Pair scaled, const
 
 // What ends with adding a constant.
 static const Tensor *biased_idiom(Translator *t) {
-  Pair sum = sort_pair(t->step.inputs);
+  OperandPair sum = sort_pair(t->step.inputs);
   if (!sum.known || !type_is_float(sum.known->type) || !has_one_reader(t, sum.varying) ||
       !keeps_shape(sum.varying, sum.known))
     return NULL;
@@ -141,7 +144,7 @@ static const Tensor *biased_idiom(Translator *t) {
       shape_size(bias) == factors[1]->shape.extents[1] &&
       shape_size(bias) == bias->extents[bias->rank - 1])
     return dense_layer(t, factors[0], factors[1], sum.known);
-  Pair scaled = sort_pair(made_by(sum.varying, "Mul"));
+  OperandPair scaled = sort_pair(made_by(sum.varying, "Mul"));
   if (!scaled.known || !keeps_shape(scaled.varying, scaled.known)) return NULL;
   const Tensor *y = layer_normalization_idiom(t, scaled, sum.known);
   return y ? y : group_normalization_idiom(t, scaled, sum.known);

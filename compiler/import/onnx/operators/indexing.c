@@ -157,9 +157,9 @@ static const Tensor *gather(Translator *t) {
 
 const Tensor *positions_along(Translator *t, int64_t count, int axis, int rank) {
   Shape shape = {1, {count}};
-  double *cells = constant_cells(t, &shape);
-  for (int64_t i = 0; i < count; i++) cells[i] = (double)i;
-  return tensor_along(t, constant_of(t, NUMBER_I64, &shape, cells), axis, rank);
+  double *elements = constant_elements(t, &shape);
+  for (int64_t i = 0; i < count; i++) elements[i] = (double)i;
+  return tensor_along(t, constant_of(t, NUMBER_I64, &shape, elements), axis, rank);
 }
 
 static double next_position(const double *x) {
@@ -243,7 +243,7 @@ static const Tensor *scatter_rows(Translator *t) {
   Integers targets = constant_integers(t, position_of_rows(t, &shape, rows, 0, &count));
   Shape leading = shape_without(&shape, axes_between(count, shape.rank));
   int64_t size = shape_size(&leading);
-  double *sources = constant_cells(t, &leading), *is_new = constant_cells(t, &leading);
+  double *sources = constant_elements(t, &leading), *is_new = constant_elements(t, &leading);
   for (int i = 0; i < targets.count; i++) {
     if (targets.items[i] < 0 || targets.items[i] >= size)
       step_refuse(t, "an index is out of range");
@@ -254,7 +254,7 @@ static const Tensor *scatter_rows(Translator *t) {
   if (updates->shape.rank != rows->shape.rank - 1 + shape.rank - count)
     step_refuse(t, "its updates, %s, do not fit", tensor_describe(t, updates));
   updates = with_axes_merged(t, updates, rows->shape.rank - 1);
-  // A cell that is kept may read any update, but only one of its own example.
+  // An element that is kept may read any update, but only one of its own example.
   int64_t each = size / t->batch;
   for (int64_t i = 0; tensor_has_batch_on(updates, 0) && each && i < size; i++) {
     int64_t first = i / each * updates->batch.stride;
@@ -265,7 +265,7 @@ static const Tensor *scatter_rows(Translator *t) {
   const Tensor *operands[] = {
       constant_of(t, NUMBER_BOOL, &mask, is_new),
       tensor_take(t, updates, constant_of(t, NUMBER_I64, &leading, sources), 0), x};
-  return tensor_map(t, "where($0, $1, $2)", cells_choose, x->type, operands, 3);
+  return tensor_map(t, "where($0, $1, $2)", elements_choose, x->type, operands, 3);
 }
 
 // ---- Masks ----
@@ -283,7 +283,7 @@ static double is_on(const double *x) {
 }
 
 // Compares column - row with a diagonal's number.
-static const Tensor *beside_diagonal(Translator *t, const char *comparison, CellFunction *fold,
+static const Tensor *beside_diagonal(Translator *t, const char *comparison, ElementFunction *fold,
                                      const Tensor *diagonal) {
   Shape shape = tensor_file_shape(t, step_input(t, 0));
   if (shape.rank < 2) step_refuse(t, "it needs two axes");
@@ -299,7 +299,7 @@ static const Tensor *triangle(Translator *t) {
   const Tensor *kept = step_integer(t, "upper", 1) ? beside_diagonal(t, ">=", is_at_least, k)
                                                    : beside_diagonal(t, "<=", is_at_most, k);
   const Tensor *operands[] = {kept, x, constant_scalar(t, x->type, 0)};
-  return tensor_map(t, "where($0, $1, $2)", cells_choose, x->type, operands, 3);
+  return tensor_map(t, "where($0, $1, $2)", elements_choose, x->type, operands, 3);
 }
 
 static const Tensor *eye_like(Translator *t) {

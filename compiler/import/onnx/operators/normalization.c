@@ -11,7 +11,7 @@ static double given_epsilon(Translator *t) {
   return step_number(t, "epsilon", 1e-5);
 }
 
-// The cells of a known tensor that has one for each place along that axis of x, or NULL.
+// The elements of a known tensor that has one for each place along that axis of x, or NULL.
 static const Tensor *vector_along(Translator *t, const Tensor *weight, const Tensor *x, int axis) {
   int own = axis - (x->shape.rank - weight->shape.rank);
   if (!weight->known || own < 0 || own > axis ||
@@ -91,7 +91,7 @@ static const Tensor *rms_normalization(Translator *t) {
              constant_scalar(t, NUMBER_F32, given_epsilon(t)), step_input(t, 1));
 }
 
-// An input with a cell for each channel, so that it broadcasts to x.
+// An input with an element for each channel, so that it broadcasts to x.
 static const Tensor *channel_input(Translator *t, int index) {
   const Tensor *x = step_input(t, 0), *given = step_input(t, index);
   channels_last(t, x);

@@ -25,7 +25,7 @@ struct Operator {
   Translation *translate;
   unsigned traits;
   const char *pattern; // for translations that serve several operators
-  CellFunction *fold;
+  ElementFunction *fold;
 };
 
 #define OPERATOR(name, since, least, most, attributes, translate)                                  \
@@ -34,7 +34,7 @@ struct Operator {
   {name, since, least, most, attributes, translate, TAKES_FLOATS, NULL, NULL}
 
 // Each ends with a zeroed entry.
-extern const Operator onnx_cell_operators[], onnx_reducing_operators[], onnx_shape_operators[],
+extern const Operator onnx_element_operators[], onnx_reducing_operators[], onnx_shape_operators[],
     onnx_indexing_operators[], onnx_product_operators[], onnx_window_operators[],
     onnx_resizing_operators[], onnx_normalizing_operators[], onnx_recurrent_operators[],
     onnx_attention_operators[], onnx_control_operators[];
@@ -49,7 +49,7 @@ void step_give(Translator *t, int index, const Tensor *output);
 
 // idioms.c: the library call for which the present node is the last of several, or NULL.
 const Tensor *translate_idiom(Translator *t);
-// `kernel` is known and [inputs, units]; `bias` is known with a cell for each unit, or NULL.
+// `kernel` is known and [inputs, units]; `bias` is known with an element for each unit, or NULL.
 const Tensor *dense_layer(Translator *t, const Tensor *x, const Tensor *kernel, const Tensor *bias);
 // These take scales and offsets that broadcast to x; the offset may be NULL.
 const Tensor *layer_normalization_of(Translator *t, const Tensor *x, AxisSet axes, double epsilon,
@@ -61,4 +61,5 @@ Axes channels_last(Translator *t, const Tensor *x);
 const Tensor *integer_list(Translator *t, const int64_t *items, int count);
 // 0, 1, ... along one axis of a tensor of that rank.
 const Tensor *positions_along(Translator *t, int64_t count, int axis, int rank);
-CellFunction cells_add, cells_multiply, cells_maximum, cells_minimum, cells_choose;
+ElementFunction elements_add, elements_multiply, elements_maximum, elements_minimum,
+    elements_choose;

@@ -4,7 +4,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-// The kernel's rows in the order in which the cells of a flattened tensor already stand.
+// The kernel's rows in the order in which the elements of a flattened tensor already stand.
 static const Tensor *rows_in_order(Translator *t, const Tensor *kernel, const Tensor *source) {
   Shape split = source->shape;
   shape_append(&split, kernel->shape.extents[1]);
@@ -117,8 +117,8 @@ static const Tensor *einsum(Translator *t) {
     if (!strchr(equation, letter)) text_add(&spare, "%c", letter);
 
   int count = t->step.node->inputs.count, most_dots = 0;
-  const Tensor *operands[MOST_CELL_OPERANDS];
-  const char *letters[MOST_CELL_OPERANDS + 1], *all = "";
+  const Tensor *operands[MOST_ELEMENT_OPERANDS];
+  const char *letters[MOST_ELEMENT_OPERANDS + 1], *all = "";
   for (int i = 0; i < count; i++) {
     operands[i] = step_input(t, i);
     if (!operands[i]) step_refuse(t, "an input is missing");
@@ -142,6 +142,6 @@ static const Tensor *einsum(Translator *t) {
 const Operator onnx_product_operators[] = {
     {"MatMul", 1, 2, 2, "", matmul, MAY_WRAP, NULL, NULL},
     FLOAT_OPERATOR("Gemm", 6, 2, 3, "alpha beta transA transB broadcast", gemm),
-    {"Einsum", 12, 1, MOST_CELL_OPERANDS, "equation", einsum, MAY_WRAP, NULL, NULL},
+    {"Einsum", 12, 1, MOST_ELEMENT_OPERANDS, "equation", einsum, MAY_WRAP, NULL, NULL},
     {0},
 };

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <strings.h>
 
-typedef enum { CELL_SIMPLE, CELL_GRU, CELL_LSTM } CellKind;
+typedef enum { CELL_SIMPLE, CELL_GRU, CELL_LSTM } RecurrentKind;
 
 static const struct {
   const char *layer, *activations;
@@ -28,14 +28,14 @@ enum {
 
 // One direction, with everything in Keras's shapes.
 typedef struct {
-  CellKind kind;
+  RecurrentKind kind;
   int64_t units;
   bool is_reversed, uses_relu, resets_after;
   const Tensor *x; // [time, batch, features]
   const Tensor *kernel, *recurrent_kernel, *bias, *recurrent_bias, *peepholes;
   const Tensor *states[2]; // [batch, units], or NULL for zeros
   const char *ending;
-} Pass;
+} Direction;
 
 // [time, batch, units], and an LSTM's last cell as [batch, units].
 typedef struct {
@@ -62,7 +62,7 @@ static const Tensor *fitting_input(Translator *t, int index, Shape shape) {
 }
 
 // Along axis 0, from `start` on.
-static const Tensor *gates_in_order(Translator *t, const Pass *pass, const Tensor *x,
+static const Tensor *gates_in_order(Translator *t, const Direction *pass, const Tensor *x,
                                     int64_t start) {
   if (x->batch.stride) step_refuse_mixing(t);
   int count = cells[pass->kind].gates;
@@ -74,13 +74,13 @@ static const Tensor *gates_in_order(Translator *t, const Pass *pass, const Tenso
   return tensor_join(t, parts, count, 0);
 }
 
-static const Tensor *read_kernel(Translator *t, const Pass *pass, int index, Shape shape,
+static const Tensor *read_kernel(Translator *t, const Direction *pass, int index, Shape shape,
                                  int direction) {
   const Tensor *rows = tensor_item(t, fitting_input(t, index, shape), 0, direction);
   return tensor_permute(t, gates_in_order(t, pass, rows, 0), (Axes){2, {1, 0}});
 }
 
-static void read_weights(Translator *t, Pass *pass, int direction, int directions) {
+static void read_weights(Translator *t, Direction *pass, int direction, int directions) {
   Shape x = tensor_file_shape(t, pass->x);
   int64_t units = pass->units, width = cells[pass->kind].gates * units;
   pass->kernel =
@@ -108,7 +108,7 @@ static void read_weights(Translator *t, Pass *pass, int direction, int direction
 }
 
 // Whether they are relu.
-static bool read_activations(Translator *t, CellKind kind, int directions) {
+static bool read_activations(Translator *t, RecurrentKind kind, int directions) {
   const char *given = step_text(t, "activations", NULL);
   const char *choices[] = {cells[kind].activations, "Relu"};
   for (int i = 0; given && i <= (kind == CELL_SIMPLE); i++)
@@ -122,7 +122,7 @@ static bool read_activations(Translator *t, CellKind kind, int directions) {
 // ---- One direction ----
 
 // A state as a term, with an axis for the file's batch if one example holds several rows of it.
-static const Term *state_term(Translator *t, const Pass *pass, int index, const Axes *order) {
+static const Term *state_term(Translator *t, const Direction *pass, int index, const Axes *order) {
   const Tensor *state = pass->states[index];
   Shape shape = {2, {pass->x->shape.extents[1], pass->units}};
   if (!state) return term_of(t, FORMAT(t, "zeros(%s)", axes_lengths(t, order, &shape)), NULL, 0);
@@ -131,7 +131,8 @@ static const Term *state_term(Translator *t, const Pass *pass, int index, const 
                          order);
 }
 
-static Outcome outcome_of(Translator *t, const Pass *pass, const Term *sequence, const Term *cell) {
+static Outcome outcome_of(Translator *t, const Direction *pass, const Term *sequence,
+                          const Term *cell) {
   Shape shape = pass->x->shape;
   shape.extents[2] = pass->units;
   AxisSet rows = shape.extents[1] > 1;
@@ -147,7 +148,7 @@ static Outcome outcome_of(Translator *t, const Pass *pass, const Term *sequence,
 // ONNX has a bias for the input and one for the state. The library's layers have two only in a GRU
 // that resets after; elsewhere both become rows of the kernel, since their sum would learn at half
 // the pace. Exporters other than PyTorch fill the second with zeros.
-static const Term *place_biases(Translator *t, Pass *pass, const Term *x) {
+static const Term *place_biases(Translator *t, Direction *pass, const Term *x) {
   if (!pass->bias) return x;
   const Tensor *rows[] = {pass->kernel, tensor_with_rank(t, pass->bias, 2),
                           tensor_with_rank(t, pass->recurrent_bias, 2)};
@@ -161,7 +162,7 @@ static const Term *place_biases(Translator *t, Pass *pass, const Term *x) {
   return x;
 }
 
-static Outcome run_layer(Translator *t, Pass *pass) {
+static Outcome run_layer(Translator *t, Direction *pass) {
   const Term *operands[3] = {
       place_biases(t, pass, tensor_arranged(t, pass->x, &(Axes){2, {0, 2}}))};
   bool gives_cell = pass->kind == CELL_LSTM && step_output_is_read(t, 2);
@@ -190,7 +191,7 @@ static Outcome run_layer(Translator *t, Pass *pass) {
   return outcome_of(t, pass, sequence, gives_cell ? TERM(t, "$0[2]", all) : NULL);
 }
 
-static const Term *turn_function(Translator *t, const Pass *pass) {
+static const Term *turn_function(Translator *t, const Direction *pass) {
   const Term *kernel = tensor_in_file_order(t, pass->recurrent_kernel);
   if (pass->kind == CELL_SIMPLE)
     return TERM(t,
@@ -211,7 +212,7 @@ static const Term *turn_function(Translator *t, const Pass *pass) {
               kernel, bias);
 }
 
-static Outcome run_scan(Translator *t, const Pass *pass) {
+static Outcome run_scan(Translator *t, const Direction *pass) {
   AxisSet rows = pass->x->shape.extents[1] > 1;
   Axes order = axes_of_set(1U | rows << 1 | 4U), state_order = axes_of_set(rows | 2U);
   const Term *gates = TERM(t, "$0 @ $1", tensor_arranged(t, pass->x, &order),
@@ -237,7 +238,7 @@ static const Tensor *stacked(Translator *t, const Tensor **parts, int count, int
   return tensor_join(t, parts, count, axis);
 }
 
-static const Tensor *recur(Translator *t, CellKind kind) {
+static const Tensor *recur(Translator *t, RecurrentKind kind) {
   const Tensor *x = step_input(t, 0), *recurrent = step_input(t, IN_RECURRENT);
   if (x->shape.rank != 3 || recurrent->shape.rank != 3)
     step_refuse(t, "its input and weights need three axes");
@@ -250,13 +251,13 @@ static const Tensor *recur(Translator *t, CellKind kind) {
   int directions = step_text_is(t, "direction", "bidirectional") ? 2 : 1;
   const Tensor *sequences[2], *last[2], *last_cells[2];
   for (int i = 0; i < directions; i++) {
-    Pass pass = {kind,
-                 recurrent->shape.extents[2],
-                 .is_reversed = i == 1 || step_text_is(t, "direction", "reverse"),
-                 .uses_relu = read_activations(t, kind, directions),
-                 .resets_after = step_integer(t, "linear_before_reset", 0),
-                 .x = x,
-                 .ending = i ? ".reverse" : ""};
+    Direction pass = {kind,
+                      recurrent->shape.extents[2],
+                      .is_reversed = i == 1 || step_text_is(t, "direction", "reverse"),
+                      .uses_relu = read_activations(t, kind, directions),
+                      .resets_after = step_integer(t, "linear_before_reset", 0),
+                      .x = x,
+                      .ending = i ? ".reverse" : ""};
     read_weights(t, &pass, i, directions);
     bool is_plain = pass.kernel->known && pass.recurrent_kernel->known &&
                     (!pass.bias || pass.bias->known) && !pass.peepholes && x->shape.extents[1] == 1;

@@ -16,7 +16,7 @@ static const Tensor *finish(Translator *t, const Tensor *y, AxisSet axes) {
 }
 
 // Exporters multiply and compare the lengths of a shape this way.
-static const Tensor *fold_list(Translator *t, const Tensor *x, CellFunction *fold) {
+static const Tensor *fold_list(Translator *t, const Tensor *x, ElementFunction *fold) {
   const double *values = constant_values(t, x);
   double pair[] = {values[0], 0};
   for (int64_t i = 1; i < x->shape.extents[0]; i++) {
@@ -28,7 +28,7 @@ static const Tensor *fold_list(Translator *t, const Tensor *x, CellFunction *fol
 
 static const Tensor *reduce(Translator *t, const char *function, const Tensor *x, AxisSet axes) {
   if (!axes) return x;
-  CellFunction *fold = t->step.entry->fold;
+  ElementFunction *fold = t->step.entry->fold;
   if (fold && x->known && !tensor_is_learned(x) && x->shape.rank == 1 && x->shape.extents[0])
     return fold_list(t, x, fold);
   const Tensor *y = tensor_reduce(t, function, x, axes);
@@ -128,10 +128,10 @@ static const Tensor *running_sum(Translator *t) {
   {name, 1, 1, 2, "axes keepdims noop_with_empty_axes", translate, traits, pattern, fold}
 
 const Operator onnx_reducing_operators[] = {
-    REDUCTION("ReduceSum", plain, MAY_WRAP, "sum", cells_add),
-    REDUCTION("ReduceProd", plain, MAY_WRAP, "prod", cells_multiply),
-    REDUCTION("ReduceMax", plain, 0, "max", cells_maximum),
-    REDUCTION("ReduceMin", plain, 0, "min", cells_minimum),
+    REDUCTION("ReduceSum", plain, MAY_WRAP, "sum", elements_add),
+    REDUCTION("ReduceProd", plain, MAY_WRAP, "prod", elements_multiply),
+    REDUCTION("ReduceMax", plain, 0, "max", elements_maximum),
+    REDUCTION("ReduceMin", plain, 0, "min", elements_minimum),
     REDUCTION("ReduceMean", plain, TAKES_FLOATS, "mean", NULL),
     REDUCTION("ReduceLogSumExp", plain, TAKES_FLOATS, "logsumexp", NULL),
     REDUCTION("ReduceL1", sum_of_map, TAKES_FLOATS, "abs($0)", NULL),

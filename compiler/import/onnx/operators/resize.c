@@ -1,5 +1,5 @@
-// Resizing, one axis after another. Which cells each new one reads, and how much of each, is worked
-// out here, so that the model only takes, multiplies and sums.
+// Resizing, one axis after another. Which elements each new one reads, and how much of each, is
+// worked out here, so that the model only takes, multiplies and sums.
 #include "compiler/import/onnx/operators/operators.h"
 
 #include "compiler/import/spelling.h"
@@ -25,7 +25,7 @@ static bool is_measured(Translator *t, const char *way) {
   return strcmp(step_text(t, "coordinate_transformation_mode", usual), way) == 0;
 }
 
-// Where cell i of the result lies in the input.
+// Where element i of the result lies in the input.
 static double source_of(Translator *t, Stretch stretch, double i) {
   double from = (double)stretch.from, to = (double)stretch.to;
   if (is_measured(t, "asymmetric")) return i / stretch.scale;
@@ -37,7 +37,7 @@ static double source_of(Translator *t, Stretch stretch, double i) {
 }
 
 // In f32, like the runtimes, so that a position meant to be whole is.
-static double nearest_cell(Translator *t, double position) {
+static double nearest_element(Translator *t, double position) {
   position = (float)position;
   if (is_upsample(t) || step_text_is(t, "nearest_mode", "floor")) return floor(position);
   if (step_text_is(t, "nearest_mode", "ceil")) return ceil(position);
@@ -52,43 +52,43 @@ static double weight_at(Translator *t, double d) {
   return d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : a * (((d - 5) * d + 8) * d - 4);
 }
 
-static double inside(double cell, Stretch stretch) {
-  return fmin(fmax(cell, 0), (double)stretch.from - 1);
+static double inside(double element, Stretch stretch) {
+  return fmin(fmax(element, 0), (double)stretch.from - 1);
 }
 
-static const Tensor *nearest_cells(Translator *t, Stretch stretch) {
+static const Tensor *nearest_elements(Translator *t, Stretch stretch) {
   Shape shape = {1, {stretch.to}};
-  double *cells = constant_cells(t, &shape);
+  double *elements = constant_elements(t, &shape);
   for (int64_t i = 0; i < stretch.to; i++)
-    cells[i] = inside(nearest_cell(t, source_of(t, stretch, (double)i)), stretch);
-  return constant_of(t, NUMBER_I64, &shape, cells);
+    elements[i] = inside(nearest_element(t, source_of(t, stretch, (double)i)), stretch);
+  return constant_of(t, NUMBER_I64, &shape, elements);
 }
 
 static const Tensor *interpolate(Translator *t, const Tensor *x, int axis, Stretch stretch) {
   int taps = is_mode(t, "cubic") ? 4 : 2, reach = taps / 2;
   bool excludes_outside = step_integer(t, "exclude_outside", 0);
   Shape shape = {2, {stretch.to, taps}};
-  double *cells = constant_cells(t, &shape), *weights = constant_cells(t, &shape);
+  double *elements = constant_elements(t, &shape), *weights = constant_elements(t, &shape);
   for (int64_t i = 0; i < stretch.to; i++) {
     double position = source_of(t, stretch, (double)i), total = 0;
     for (int tap = 0; tap < taps; tap++) {
-      double cell = floor(position) + tap + 1 - reach;
-      cells[i * taps + tap] = inside(cell, stretch);
-      if (!excludes_outside || cell == inside(cell, stretch))
-        total += weights[i * taps + tap] = weight_at(t, fabs(position - cell));
+      double element = floor(position) + tap + 1 - reach;
+      elements[i * taps + tap] = inside(element, stretch);
+      if (!excludes_outside || element == inside(element, stretch))
+        total += weights[i * taps + tap] = weight_at(t, fabs(position - element));
     }
     for (int tap = 0; tap < taps; tap++) weights[i * taps + tap] /= total;
   }
-  const Tensor *taken = tensor_take(t, x, constant_of(t, NUMBER_I64, &shape, cells), axis);
+  const Tensor *taken = tensor_take(t, x, constant_of(t, NUMBER_I64, &shape, elements), axis);
   while (shape.rank < taken->shape.rank - axis) shape_append(&shape, 1);
   const Tensor *y = MAP(t, "$0 * $1", taken, constant_of(t, NUMBER_F32, &shape, weights));
   return tensor_item(t, tensor_reduce(t, "sum", y, 1U << (axis + 1)), axis + 1, 0);
 }
 
 static bool only_repeats(Translator *t, Stretch stretch) {
-  const double *cells = constant_values(t, nearest_cells(t, stretch));
+  const double *elements = constant_values(t, nearest_elements(t, stretch));
   for (int64_t i = 0; i < stretch.to; i++)
-    if ((int64_t)cells[i] != i / (stretch.to / stretch.from)) return false;
+    if ((int64_t)elements[i] != i / (stretch.to / stretch.from)) return false;
   return true;
 }
 
@@ -153,7 +153,7 @@ static const Tensor *resize(Translator *t) {
   for (int axis = 0; axis < shape.rank; axis++) {
     if (stretches[axis].scale == 1) continue;
     if (tensor_has_batch_on(x, axis)) step_refuse_mixing(t);
-    x = is_mode(t, "nearest") ? tensor_take(t, x, nearest_cells(t, stretches[axis]), axis)
+    x = is_mode(t, "nearest") ? tensor_take(t, x, nearest_elements(t, stretches[axis]), axis)
                               : interpolate(t, x, axis, stretches[axis]);
   }
   return x;

@@ -41,9 +41,9 @@ static const Tensor *range(Translator *t) {
   double count = ceil((limit - start) / delta);
   if (!(count <= INT32_MAX)) step_refuse(t, "the range is endless or too long");
   Shape shape = {1, {count > 0 ? (int64_t)count : 0}};
-  double *cells = constant_cells(t, &shape);
-  for (int64_t i = 0; i < shape.extents[0]; i++) cells[i] = start + (double)i * delta;
-  return constant_of(t, step_input(t, 0)->type, &shape, cells);
+  double *elements = constant_elements(t, &shape);
+  for (int64_t i = 0; i < shape.extents[0]; i++) elements[i] = start + (double)i * delta;
+  return constant_of(t, step_input(t, 0)->type, &shape, elements);
 }
 
 static const Tensor *identity(Translator *t) {
@@ -137,7 +137,7 @@ static const Tensor *expand(Translator *t) {
   return tensor_expand(t, step_input(t, 0), shape);
 }
 
-// An axis of n cells becomes [repeats, n], by broadcasting, and then one axis again.
+// An axis of n elements becomes [repeats, n], by broadcasting, and then one axis again.
 static const Tensor *tile(Translator *t) {
   const Tensor *x = step_input(t, 0);
   Shape shape = tensor_file_shape(t, x), repeats;

@@ -264,7 +264,7 @@ static int64_t overlap(const Window *window, int i) {
   return window->sizes[i] > window->strides[i] ? window->sizes[i] - window->strides[i] : 0;
 }
 
-// The library's layer, if what it gives with "same" or "valid" holds the cells wanted, or NULL.
+// The library's layer, if what it gives with "same" or "valid" holds the elements wanted, or NULL.
 static const Tensor *transposed_layer(Translator *t, Window window, int64_t filters) {
   bool pads_same = true;
   for (int i = 0; i < window.count; i++)

@@ -1,9 +1,9 @@
-// Steps that compute: cell by cell, along axes, and products.
+// Steps that compute: element by element, along axes, and products.
 #include "compiler/import/onnx/tensor/tensor.h"
 
 #include "ir/support/invariant.h"
 
-// ---- Cell by cell ----
+// ---- Element by element ----
 
 static Shape common_shape(Translator *t, const Tensor *const *operands, int count) {
   Shape shape = {0};
@@ -18,10 +18,10 @@ static Shape common_shape(Translator *t, const Tensor *const *operands, int coun
 }
 
 // Axes along which all operands are broadcast stay so, and are computed once.
-const Tensor *constant_map(Translator *t, CellFunction *function, NumberType type,
+const Tensor *constant_map(Translator *t, ElementFunction *function, NumberType type,
                            const Tensor *const *operands, int count) {
   Shape shape = common_shape(t, operands, count), distinct = shape;
-  const Tensor *spread[MOST_CELL_OPERANDS];
+  const Tensor *spread[MOST_ELEMENT_OPERANDS];
   for (int i = 0; i < count; i++) spread[i] = tensor_expand(t, operands[i], shape);
   AxisRange ranges[MAX_RANK] = {0};
   for (int axis = 0; axis < shape.rank; axis++) {
@@ -29,16 +29,16 @@ const Tensor *constant_map(Translator *t, CellFunction *function, NumberType typ
     for (int i = 0; i < count; i++) varies |= spread[i]->known->strides[axis] != 0;
     if (!varies) ranges[axis] = (AxisRange){0, distinct.extents[axis] = 1, 1};
   }
-  const double *values[MOST_CELL_OPERANDS];
+  const double *values[MOST_ELEMENT_OPERANDS];
   for (int i = 0; i < count; i++)
     values[i] = constant_values(t, tensor_slice(t, spread[i], ranges));
-  double *cells = constant_cells(t, &distinct);
-  for (int64_t cell = 0, size = shape_size(&distinct); cell < size; cell++) {
-    double arguments[MOST_CELL_OPERANDS];
-    for (int i = 0; i < count; i++) arguments[i] = values[i][cell];
-    cells[cell] = function(arguments);
+  double *elements = constant_elements(t, &distinct);
+  for (int64_t element = 0, size = shape_size(&distinct); element < size; element++) {
+    double arguments[MOST_ELEMENT_OPERANDS];
+    for (int i = 0; i < count; i++) arguments[i] = values[i][element];
+    elements[element] = function(arguments);
   }
-  return tensor_expand(t, constant_of(t, type, &distinct, cells), shape);
+  return tensor_expand(t, constant_of(t, type, &distinct, elements), shape);
 }
 
 // The order of the largest run-time operand. Among equals one that has been rearranged wins, since
@@ -72,15 +72,15 @@ static const Recipe *recipe_of(Translator *t, const char *pattern, const Tensor 
   return recipe.depth < MOST_DEPTH ? arena_copy(t->arena, &recipe, sizeof recipe) : NULL;
 }
 
-const Tensor *tensor_map(Translator *t, const char *pattern, CellFunction *function,
+const Tensor *tensor_map(Translator *t, const char *pattern, ElementFunction *function,
                          NumberType type, const Tensor *const *operands, int count) {
-  INVARIANT(count > 0 && count <= MOST_CELL_OPERANDS);
+  INVARIANT(count > 0 && count <= MOST_ELEMENT_OPERANDS);
   bool folds = function;
   for (int i = 0; i < count; i++) folds &= operands[i]->known && !tensor_is_learned(operands[i]);
   if (folds) return constant_map(t, function, type, operands, count);
 
   Shape shape = common_shape(t, operands, count);
-  const Tensor *ranked[MOST_CELL_OPERANDS];
+  const Tensor *ranked[MOST_ELEMENT_OPERANDS];
   for (int i = 0; i < count; i++) ranked[i] = tensor_with_rank(t, operands[i], shape.rank);
   BatchPlace batch = tensors_share_batch(t, ranked, count);
   if (batch.stride) shape.extents[batch.axis] /= t->batch;
@@ -91,7 +91,7 @@ const Tensor *tensor_map(Translator *t, const char *pattern, CellFunction *funct
   }
   Axes order = leading_order(ranked, count);
   order = axes_with(axes_without(order, ~varying & ~shape_unit_axes(&shape)), varying);
-  const Term *terms[MOST_CELL_OPERANDS];
+  const Term *terms[MOST_ELEMENT_OPERANDS];
   for (int i = 0; i < count; i++) terms[i] = tensor_aligned(t, ranked[i], &order);
   Tensor *y = tensor_like(t, &(Tensor){.type = type, .batch = batch}, &shape,
                           term_of(t, pattern, terms, count), order);
@@ -174,10 +174,10 @@ static void add_letters(Text *equation, const char *start, const char *letters, 
 
 const Tensor *tensor_contract(Translator *t, const Tensor **operands, const char *const *letters,
                               int count) {
-  INVARIANT(count > 0 && count <= MOST_CELL_OPERANDS);
+  INVARIANT(count > 0 && count <= MOST_ELEMENT_OPERANDS);
   BatchPlace batch = share_batch_by_letter(t, operands, letters, count);
   int64_t lengths[LETTERS] = {0};
-  const Term *terms[MOST_CELL_OPERANDS];
+  const Term *terms[MOST_ELEMENT_OPERANDS];
   Text equation = {.arena = t->arena}, arguments = {.arena = t->arena};
   for (int i = 0; i < count; i++) {
     const Tensor *x = operands[i];

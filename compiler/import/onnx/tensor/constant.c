@@ -18,24 +18,24 @@ const Tensor *constant_view(Translator *t, const Tensor *x, const Array *array) 
   return view;
 }
 
-static void *take_cells(Translator *t, const Shape *shape, size_t width) {
+static void *take_elements(Translator *t, const Shape *shape, size_t width) {
   int64_t size = shape_size(shape);
-  if (size > t->cells_left)
+  if (size > t->elements_left)
     step_refuse(t, "a constant of the shape %s is too large to compute",
                 shape_text(t->arena, shape));
-  t->cells_left -= size;
+  t->elements_left -= size;
   return arena_allocate(t->arena, (size_t)size + 1, width);
 }
 
-double *constant_cells(Translator *t, const Shape *shape) {
+double *constant_elements(Translator *t, const Shape *shape) {
   shape_check(t, shape);
-  return take_cells(t, shape, sizeof(double));
+  return take_elements(t, shape, sizeof(double));
 }
 
 Tensor *constant_of(Translator *t, NumberType type, const Shape *shape, const double *values) {
   Array array = array_dense(values, NUMBER_F64, shape->rank, shape->extents);
   if (type_is_float(type) && type != NUMBER_F64) {
-    float *rounded = take_cells(t, shape, sizeof(float));
+    float *rounded = take_elements(t, shape, sizeof(float));
     for (int64_t i = 0, size = shape_size(shape); i < size; i++) rounded[i] = (float)values[i];
     array = array_dense(rounded, NUMBER_F32, shape->rank, shape->extents);
   }
@@ -49,7 +49,7 @@ const Tensor *constant_scalar(Translator *t, NumberType type, double value) {
 }
 
 const double *constant_values(Translator *t, const Tensor *x) {
-  double *values = take_cells(t, &x->shape, sizeof(double));
+  double *values = take_elements(t, &x->shape, sizeof(double));
   if (shape_size(&x->shape)) array_read(x->known, 0, shape_size(&x->shape), values);
   return values;
 }
@@ -61,7 +61,7 @@ void constant_trace(Translator *t, Tensor *copy, const Tensor *const *parts, int
     if (!first || (!first->is_learned && tensor_is_learned(parts[i]))) first = parts[i]->provenance;
   if (!first) return;
   Provenance *own = copy->provenance = arena_copy(t->arena, first, sizeof *first);
-  own->cells = copy->known;
+  own->elements = copy->known;
   own->parts = arena_copy(t->arena, parts, (size_t)count * sizeof *parts);
   own->width = number_size(copy->known->type);
   own->rows = rows;
@@ -76,7 +76,7 @@ const Tensor *constant_densely(Translator *t, const Tensor *x) {
 
 Integers constant_integers(Translator *t, const Tensor *x) {
   const double *values = constant_values(t, x);
-  int64_t *items = take_cells(t, &x->shape, sizeof(int64_t));
+  int64_t *items = take_elements(t, &x->shape, sizeof(int64_t));
   if (shape_size(&x->shape) > INT32_MAX) step_refuse(t, "a list of integers is too long");
   Integers list = {(int)shape_size(&x->shape), items};
   for (int i = 0; i < list.count; i++) items[i] = (int64_t)fmax(fmin(values[i], 0x1p61), -0x1p61);
@@ -107,8 +107,8 @@ bool arrays_are_equal(const Array *a, const Array *b) {
   return true;
 }
 
-// Cuts every broadcast axis down to one cell, so that looking at all cells is cheap.
-static Array distinct_cells(const Tensor *x) {
+// Cuts every broadcast axis down to one element, so that looking at all elements is cheap.
+static Array distinct_elements(const Tensor *x) {
   Array array = *x->known;
   for (int axis = 0; axis < array.rank; axis++)
     if (array.strides[axis] == 0 && array.shape[axis] > 1) array.shape[axis] = 1;
@@ -116,7 +116,7 @@ static Array distinct_cells(const Tensor *x) {
 }
 
 bool constant_is_uniform(const Tensor *x, int axis) {
-  Array all = distinct_cells(x);
+  Array all = distinct_elements(x);
   Array first = all;
   first.strides[axis] = 0;
   return all.shape[axis] <= 1 || arrays_are_equal(&all, &first);
@@ -124,7 +124,7 @@ bool constant_is_uniform(const Tensor *x, int axis) {
 
 bool constant_is_all(const Tensor *x, double value) {
   if (!x->known) return false;
-  Array all = distinct_cells(x);
+  Array all = distinct_elements(x);
   Array same = {.data = (const unsigned char *)&value, .type = NUMBER_F64, .rank = all.rank};
   memcpy(same.shape, all.shape, sizeof same.shape);
   return arrays_are_equal(&all, &same);

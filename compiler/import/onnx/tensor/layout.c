@@ -99,7 +99,7 @@ const char *tensor_describe(Translator *t, const Tensor *x) {
   return FORMAT(t, "%s%s", number_name(x->type), shape_text(t->arena, &shape));
 }
 
-// A learned constant keeps all its cells even if they happen to be equal.
+// A learned constant keeps all its elements even if they happen to be equal.
 Axes tensor_order(const Tensor *x) {
   if (!x->known) return x->order;
   AxisSet varying = 0;

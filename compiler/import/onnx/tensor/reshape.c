@@ -1,4 +1,4 @@
-// Steps that give a tensor's cells other axes. They make a term only when they must.
+// Steps that give a tensor's elements other axes. They make a term only when they must.
 #include "compiler/import/onnx/tensor/tensor.h"
 
 const Tensor *tensor_permute(Translator *t, const Tensor *x, Axes source_axes) {
@@ -69,7 +69,7 @@ const Tensor *tensor_expand(Translator *t, const Tensor *x, Shape shape) {
 
 // ---- Reshaping ----
 
-// The fewest old axes and new axes, in a row, that hold the same cells. Length 1 is left out.
+// The fewest old axes and new axes, in a row, that hold the same elements. Length 1 is left out.
 typedef struct {
   Axes from, to;
 } Regrouping;

@@ -1,4 +1,4 @@
-// Steps that pick cells out of tensors, and that join them.
+// Steps that pick elements out of tensors, and that join them.
 #include "compiler/import/onnx/tensor/tensor.h"
 
 #include <inttypes.h>
@@ -46,7 +46,7 @@ const Tensor *tensor_slice(Translator *t, const Tensor *x, const AxisRange range
     shape = whole;
     for (int axis = 0; axis < shape.rank; axis++)
       if (axis_in(cut, axis)) shape.extents[axis] = ranges[axis].count;
-    return constant_of(t, x->type, &shape, constant_cells(t, &shape));
+    return constant_of(t, x->type, &shape, constant_elements(t, &shape));
   }
   Text text = {.arena = t->arena};
   size_t needed = 0;
@@ -81,15 +81,15 @@ const Tensor *tensor_item(Translator *t, const Tensor *x, int axis, int64_t inde
 
 static const Tensor *join_constants(Translator *t, const Tensor *const *parts, int count, int axis,
                                     const Shape *shape) {
-  double *cells = constant_cells(t, shape);
+  double *elements = constant_elements(t, shape);
   int64_t rows = shape_span(shape, 0, axis), row = shape_span(shape, axis, shape->rank), done = 0;
   for (int i = 0; i < count; i++) {
     int64_t piece = shape_span(&parts[i]->shape, axis, shape->rank);
     for (int64_t r = 0; piece && r < rows; r++)
-      array_read(parts[i]->known, r * piece, piece, cells + r * row + done);
+      array_read(parts[i]->known, r * piece, piece, elements + r * row + done);
     done += piece;
   }
-  Tensor *y = constant_of(t, parts[0]->type, shape, cells);
+  Tensor *y = constant_of(t, parts[0]->type, shape, elements);
   constant_trace(t, y, parts, count, rows);
   return y;
 }
@@ -160,7 +160,7 @@ static Shape taken_shape(Translator *t, const Shape *x, const Shape *indices, in
 // Counted from the start.
 static double *checked_positions(Translator *t, const Tensor *indices, int64_t length) {
   Integers given = constant_integers(t, indices);
-  double *positions = constant_cells(t, &indices->shape);
+  double *positions = constant_elements(t, &indices->shape);
   for (int i = 0; i < given.count; i++) {
     if (given.items[i] < -length || given.items[i] >= length)
       step_refuse(t, "index %" PRId64 " is out of range for a length of %" PRId64, given.items[i],
@@ -176,15 +176,15 @@ static const Tensor *take_constant(Translator *t, const Tensor *x, const Tensor 
   int64_t length = x->shape.extents[axis], count = shape_size(&indices->shape);
   int64_t run = shape_span(&x->shape, axis + 1, x->shape.rank);
   const double *positions = checked_positions(t, indices, length);
-  double *cells = constant_cells(t, &shape);
+  double *elements = constant_elements(t, &shape);
   for (int64_t i = 0, size = shape_size(&shape); i * run < size; i++)
     array_read(x->known, (i / count * length + (int64_t)positions[i % count]) * run, run,
-               cells + i * run);
-  return constant_of(t, x->type, &shape, cells);
+               elements + i * run);
+  return constant_of(t, x->type, &shape, elements);
 }
 
 // x[arange(batch), ...] is exported as positions in an axis that holds the batch. It is taken if
-// the indices' first axis is the batch, and each example names the same cells of its own.
+// the indices' first axis is the batch, and each example names the same elements of its own.
 static const Tensor *own_positions(Translator *t, const Tensor *x, const Tensor *indices) {
   if (!indices->known || !indices->shape.rank || indices->shape.extents[0] != t->batch)
     step_refuse_mixing(t);

@@ -1,7 +1,7 @@
 // A value of the ONNX graph: either known at import, or a term of the language for one example.
 //
 // Axes are always numbered as in the file, but the term may hold them in any order. A Transpose
-// thus costs nothing, a convolution leaves its channels last, and cells are moved only where an
+// thus costs nothing, a convolution leaves its channels last, and elements are moved only where an
 // operator needs another order. An axis that the term lacks is one along which nothing changes:
 // one of length 1, a broadcast one, or the batch.
 //
@@ -17,19 +17,19 @@ typedef struct {
 } Axes;
 
 // The batch may be merged with other axes, as in [batch * heads, ...]: an axis then runs through
-// the examples every `stride` cells.
+// the examples every `stride` elements.
 typedef struct {
   int axis;
   int64_t stride; // 0 for a tensor without the batch
 } BatchPlace;
 
-enum { MOST_CELL_OPERANDS = 5 };
+enum { MOST_ELEMENT_OPERANDS = 5 };
 
-// How a tensor without the batch was made cell by cell. If it meets the batch, it is made again
-// from one example's share of each operand.
+// How a tensor without the batch was made element by element. If it meets the batch, it is made
+// again from one example's share of each operand.
 typedef struct {
   const char *pattern;
-  const Tensor *operands[MOST_CELL_OPERANDS];
+  const Tensor *operands[MOST_ELEMENT_OPERANDS];
   int count, depth;
 } Recipe;
 
@@ -48,7 +48,7 @@ struct Tensor {
   const Tensor *unflattened; // what this is with its axes merged, if that took a transpose
 
   LIST(const Tensor *) parts; // instead of all the above, of a sequence
-  const Step *maker;          // NULL for an input or an initializer
+  const OnnxStep *maker;      // NULL for an input or an initializer
 };
 
 static inline bool type_is_float(NumberType type) {
@@ -79,14 +79,14 @@ Tensor *constant_of_array(Translator *t, const Array *array);
 // Floats are rounded to the type.
 Tensor *constant_of(Translator *t, NumberType type, const Shape *shape, const double *values);
 const Tensor *constant_scalar(Translator *t, NumberType type, double value);
-// The same constant, as far as its name goes, with other cells.
+// The same constant, as far as its name goes, with other elements.
 const Tensor *constant_view(Translator *t, const Tensor *x, const Array *array);
 const Tensor *constant_densely(Translator *t, const Tensor *x);
 // Records that each of the copy's rows was filled with a piece of every part.
 void constant_trace(Translator *t, Tensor *copy, const Tensor *const *parts, int count,
                     int64_t rows);
 
-double *constant_cells(Translator *t, const Shape *shape); // room for values
+double *constant_elements(Translator *t, const Shape *shape); // room for values
 const double *constant_values(Translator *t, const Tensor *x);
 Integers constant_integers(Translator *t, const Tensor *x); // within +-2^61
 double constant_number(Translator *t, const Tensor *x);
@@ -174,15 +174,16 @@ const Tensor *tensor_take(Translator *t, const Tensor *x, const Tensor *indices,
 
 // ---- compute.c ----
 
-typedef double CellFunction(const double *operands);
+typedef double ElementFunction(const double *operands);
 
-// Cell by cell, with broadcasting. With a function, constants that are not learned are folded.
-const Tensor *tensor_map(Translator *t, const char *pattern, CellFunction *function,
+// Element by element, with broadcasting. With a function, constants that are not learned are
+// folded.
+const Tensor *tensor_map(Translator *t, const char *pattern, ElementFunction *function,
                          NumberType type, const Tensor *const *operands, int count);
 #define MAP(t, pattern, ...)                                                                       \
   tensor_map(t, pattern, NULL, NUMBER_F32, (const Tensor *[]){__VA_ARGS__},                        \
              COUNT_OF(((const Tensor *[]){__VA_ARGS__})))
-const Tensor *constant_map(Translator *t, CellFunction *function, NumberType type,
+const Tensor *constant_map(Translator *t, ElementFunction *function, NumberType type,
                            const Tensor *const *operands, int count);
 
 // `function(x, axis = ...)`, which keeps the shape. `more` is "" or further arguments, after ", ".

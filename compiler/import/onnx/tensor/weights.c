@@ -85,7 +85,7 @@ static const WeightSet *weight_set(Translator *t, const char *name, const LayerW
     const Tensor *value = weights[i].value;
     if (!value) continue;
     Provenance *source = value->provenance;
-    TfccType type = type_is_float(value->type) ? TFCC_F32 : TFCC_I32;
+    NumberType type = type_is_float(value->type) ? NUMBER_F32 : NUMBER_I32;
     PUSH(t->arena, set->weights,
          (ScriptWeight){weights[i].name, *value->known, type, source,
                         is_trained && !is_statistic(&weights[i]) && !is_fixed(&weights[i]),

@@ -24,14 +24,14 @@ static int occurrences(const char *text, const char *part) {
   return count;
 }
 
-static double saved_cell(const char *name, int cell) {
+static double saved_element(const char *name, int element) {
   Safetensors file;
   Error error;
   cr_assert(safetensors_open(&file, "net.safetensors", &error), "%s", error.message);
   const Array *array = safetensors_find(&file, name);
   cr_assert_not_null(array, "no tensor is called %s", name);
   double value = 0;
-  array_read(array, cell, 1, &value);
+  array_read(array, element, 1, &value);
   safetensors_close(&file);
   return value;
 }
@@ -156,8 +156,8 @@ Test(onnx_command, moves_the_channels_only_at_the_edges) {
                "node Flatten e f\nnode Gemm f,fc y transB=1\noutput y",
                "");
   cr_assert_eq(occurrences(model, "transpose("), 1, "%s", model);
-  // The second of the flattened cells is now channel 1, which was cell 9.
-  cr_assert_eq(saved_cell("Gemm/kernel", 3), sketch_weight(9));
+  // The second of the flattened elements is now channel 1, which was element 9.
+  cr_assert_eq(saved_element("Gemm/kernel", 3), sketch_weight(9));
 }
 
 Test(onnx_command, flattens_a_broadcast_tensor_whole) {
@@ -187,7 +187,7 @@ Test(onnx_command, keeps_names_as_text) {
                                "");
   cr_assert_null(strstr(model, "\nimport"), "%s", model);
   assert_contains(model, "name = \"\\\")?import\\\"$0%s\\\\\"");
-  cr_assert_eq(saved_cell("\")?import\"$0%s\\/kernel", 1), sketch_weight(1));
+  cr_assert_eq(saved_element("\")?import\"$0%s\\/kernel", 1), sketch_weight(1));
   assert_failure(
       import_sketch("input x f32 n,3\nnode Einsum x y equation=bi->b\")+(\"\noutput y", ""), 1,
       "its equation does not fit");
@@ -221,7 +221,7 @@ static Outcome import_external(const char *location, int offset) {
 Test(onnx_command, reads_external_data_beside_the_model) {
   write_bytes("in/data/w.bin", (float[]){1, 2, 3}, 3 * sizeof(float));
   cr_assert_eq(import_external("data/w.bin", 4).status, 0);
-  cr_assert_eq(saved_cell("fc/kernel", 1), 3);
+  cr_assert_eq(saved_element("fc/kernel", 1), 3);
   assert_failure(import_external("data/w.bin", 8), 1, "in/data/w.bin is shorter");
   assert_failure(import_external("data/w.bin", -4), 1, "in/data/w.bin is shorter");
   assert_failure(import_external("lost.bin", 0), 1, "keeps its weights in in/lost.bin");

@@ -149,10 +149,10 @@ static const char *check_set(const Import *import, const Module *module, const c
   int output_count = 0, column = 0;
   Declarations inputs = recorded_inputs(arena, folder, &output_count);
   const double **columns = NEW_ARRAY(arena, const double *, inputs.count + 1);
-  Bindings bindings = {.rows = 1,
-                       .inputs = columns,
-                       .variables = variable_values(import, module),
-                       .settings = (double[SETTING_FIRST_OPTION]){0}};
+  LeafValues bindings = {.rows = 1,
+                         .inputs = columns,
+                         .variables = variable_values(import, module),
+                         .settings = (double[SETTING_FIRST_OPTION]){0}};
   for (int i = 0; i < inputs.count; i++) {
     Array array = recorded_tensor(arena, folder, set, "input", i);
     if (is_fixed(import, inputs.items[i].name) || !array_size(&array)) continue;

@@ -2,7 +2,7 @@
 //
 //   opset 17
 //   input x f32 batch,3          a length that is no number is an open one of that name
-//   weight w 3,2                 floats that differ from cell to cell
+//   weight w 3,2                 floats that differ from element to element
 //   external v 2 v.bin 8         the same, said to be at byte 8 of that file
 //   integers axes 1,-1           a list; `integer` is one without an axis
 //   node Gemm x,w y transB=0     attributes are integers, lists of them, or else strings
@@ -14,5 +14,5 @@
 #pragma once
 
 void write_sketch(const char *path, const char *lines);
-// Cell i of every weight.
+// Element i of every weight.
 float sketch_weight(int i);

@@ -41,7 +41,7 @@ static Outcome import_lines(const char *lines) {
   return run_command("tfcc import net.onnx -o net.model");
 }
 
-Test(onnx_training, holds_each_stored_cell_once) {
+Test(onnx_training, holds_each_stored_element_once) {
   const char *const uses[] = {
       "node Transpose w v\nnode MatMul h,v y",
       "node Gemm h,w y transB=1",

@@ -1,4 +1,4 @@
-#include "codegen/kernel/cells.h"
+#include "codegen/kernel/elements.h"
 
 #include "codegen/kernel/index.h"
 #include "ir/support/invariant.h"
@@ -9,14 +9,14 @@ Scalar scalar_of(Type type) {
   return type == TYPE_F32 ? SCALAR_F32 : type == TYPE_BOOL ? SCALAR_BOOL : SCALAR_I32;
 }
 
-Cell cell_anywhere(Pool *pool) {
-  return (Cell){.guard = expr_bool(pool, true)};
+Element element_anywhere(Pool *pool) {
+  return (Element){.guard = expr_bool(pool, true)};
 }
 
-const Expr *cell_position(Pool *pool, const Cell *cell, const Shape *shape) {
-  if (cell->flat) return cell->flat;
+const Expr *element_position(Pool *pool, const Element *element, const Shape *shape) {
+  if (element->flat) return element->flat;
   Layout dense = layout_dense(shape);
-  return index_sum(pool, 0, shape->rank, dense.stride, cell->at);
+  return index_sum(pool, 0, shape->rank, dense.stride, element->at);
 }
 
 static const Expr *both(Pool *pool, const Expr *a, const Expr *b) {
@@ -25,48 +25,49 @@ static const Expr *both(Pool *pool, const Expr *a, const Expr *b) {
 
 // ---- Memory ----
 
-static const Array *array_of(Lowering *lowering, const Buffer *buffer) {
+static const Storage *array_of(KernelBuilder *lowering, const Buffer *buffer) {
   Kernel *kernel = lowering->kernel;
   for (int i = 0; i < kernel->arguments.count; i++)
     if (kernel->arguments.items[i].buffer == buffer) return kernel->arguments.items[i].array;
-  Array *array = NEW(lowering->pool->arena, Array);
-  *array =
-      (Array){.kind = ARRAY_ARGUMENT, .index = kernel->arguments.count, .type = buffer->node->type};
+  Storage *array = NEW(lowering->pool->arena, Storage);
+  *array = (Storage){
+      .kind = ARRAY_ARGUMENT, .index = kernel->arguments.count, .type = buffer->node->type};
   const AccessList *writes = &lowering->step->group->writes;
   for (int i = 0; i < writes->count; i++) array->written |= writes->items[i].buffer == buffer;
-  PUSH(lowering->pool->arena, kernel->arguments, (Argument){array, buffer});
+  PUSH(lowering->pool->arena, kernel->arguments, (KernelArgument){array, buffer});
   return array;
 }
 
-static const Expr *position_in(Pool *pool, const Buffer *buffer, const Cell *cell) {
+static const Expr *position_in(Pool *pool, const Buffer *buffer, const Element *element) {
   const Layout *layout = &buffer->layout;
   const Shape *shape = buffer->node->shape;
-  if (layout_is_dense(layout, shape)) return cell_position(pool, cell, shape);
-  if (!layout->panel) return index_sum(pool, 0, shape->rank, layout->stride, cell->at);
-  const Expr *column = cell->at[shape->rank - 1];
-  const Expr *line = index_sum(pool, 0, shape->rank - 1, layout->stride, cell->at);
+  if (layout_is_dense(layout, shape)) return element_position(pool, element, shape);
+  if (!layout->panel) return index_sum(pool, 0, shape->rank, layout->stride, element->at);
+  const Expr *column = element->at[shape->rank - 1];
+  const Expr *line = index_sum(pool, 0, shape->rank - 1, layout->stride, element->at);
   return index_add_multiple(pool,
                             index_add(pool, line, index_remainder(pool, column, layout->panel)),
                             layout->panel_stride, index_quotient(pool, column, layout->panel));
 }
 
-const Expr *load_cell(Lowering *lowering, const Buffer *buffer, const Cell *cell,
-                      const Expr *copy) {
+const Expr *load_element(KernelBuilder *lowering, const Buffer *buffer, const Element *element,
+                         const Expr *copy) {
   Pool *pool = lowering->pool;
-  const Expr *position = position_in(pool, buffer, cell);
+  const Expr *position = position_in(pool, buffer, element);
   if (copy) position = index_add_multiple(pool, position, buffer->stride, copy);
-  return expr_load(pool, array_of(lowering, buffer), position, cell->guard);
+  return expr_load(pool, array_of(lowering, buffer), position, element->guard);
 }
 
 // ---- Indices ----
 
-const Expr *loop_position(const Lowering *lowering, const Loop *loop) {
+const Expr *loop_position(const KernelBuilder *lowering, const Loop *loop) {
   Pool *pool = lowering->pool;
   int depth = 0;
   while (lowering->step->enclosing[depth] != loop) INVARIANT(++depth < MAX_SCAN_DEPTH);
-  const Expr *turn = expr_call(pool, CALL_FIRST_TURN + depth, 0, loop->turns - 1);
-  return loop->reversed ? index_add_multiple(pool, expr_index(pool, loop->turns - 1), -1, turn)
-                        : turn;
+  const Expr *iteration = expr_call(pool, CALL_FIRST_ITERATION + depth, 0, loop->trip_count - 1);
+  return loop->reversed
+             ? index_add_multiple(pool, expr_index(pool, loop->trip_count - 1), -1, iteration)
+             : iteration;
 }
 
 const Expr *clamped_index(Pool *pool, const Expr *index, int64_t extent) {
@@ -79,20 +80,21 @@ const Expr *clamped_index(Pool *pool, const Expr *index, int64_t extent) {
 }
 
 // Axes are matched in the smallest groups of equal size, so divisions appear only within a group.
-static Cell reshaped_cell(Pool *pool, const Cell *cell, const Shape *shape, const Shape *source) {
-  Cell result = {.flat = cell_position(pool, cell, shape), .guard = cell->guard};
+static Element reshaped_element(Pool *pool, const Element *element, const Shape *shape,
+                                const Shape *source) {
+  Element result = {.flat = element_position(pool, element, shape), .guard = element->guard};
   for (int from = 0, to = 0; to < source->rank;) {
     const Expr *position = expr_index(pool, 0);
     int first = to;
-    int64_t cells = 1;
-    int64_t source_cells = source->extents[to++];
-    while (cells != source_cells) {
-      if (cells > source_cells) {
-        source_cells *= source->extents[to++];
+    int64_t elements = 1;
+    int64_t source_elements = source->extents[to++];
+    while (elements != source_elements) {
+      if (elements > source_elements) {
+        source_elements *= source->extents[to++];
         continue;
       }
-      cells *= shape->extents[from];
-      position = index_add_multiple(pool, cell->at[from], shape->extents[from], position);
+      elements *= shape->extents[from];
+      position = index_add_multiple(pool, element->at[from], shape->extents[from], position);
       from++;
     }
     for (int axis = to - 1; axis > first; axis--) {
@@ -104,33 +106,33 @@ static Cell reshaped_cell(Pool *pool, const Cell *cell, const Shape *shape, cons
   return result;
 }
 
-static const Expr *lower_view(Lowering *lowering, const Node *node, const Cell *cell) {
+static const Expr *lower_view(KernelBuilder *lowering, const Node *node, const Element *element) {
   Pool *pool = lowering->pool;
   const View *view = node->view;
   const Shape *source = node->operands[0]->shape;
-  Cell inner = {0};
+  Element inner = {0};
   for (int axis = 0; axis < source->rank; axis++)
     inner.at[axis] = expr_index(pool, view->offset[axis]);
   for (int axis = 0; axis < node->shape->rank; axis++) {
     int along = view->source_axis[axis];
     if (along != NO_AXIS)
       inner.at[along] =
-          index_add_multiple(pool, inner.at[along], view->stride[axis], cell->at[axis]);
+          index_add_multiple(pool, inner.at[along], view->stride[axis], element->at[axis]);
   }
   const Expr *inside = expr_bool(pool, true);
   if (!view_is_inside(view, node->shape, source))
     for (int axis = 0; axis < source->rank; axis++)
       inside = both(pool, inside, index_within(pool, inner.at[axis], source->extents[axis]));
-  inner.guard = both(pool, cell->guard, inside);
+  inner.guard = both(pool, element->guard, inside);
   const Expr *fill = expr_number(pool, scalar_of(node->type), view->fill);
-  return expr_select(pool, inside, lower_cell(lowering, node->operands[0], &inner), fill);
+  return expr_select(pool, inside, lower_element(lowering, node->operands[0], &inner), fill);
 }
 
 // Solves place = sum of stride[i] * at[i] over the axes that fold onto one, from the coarsest down.
 // If the finer axes together reach less than one stride of an axis, its index is a quotient.
 // Otherwise that many earlier indices may reach the place too, and a reduced axis counts them.
-static void unfold_axis(Lowering *lowering, const Node *fold, int target, const Expr *place,
-                        const Expr *(*add_axis)(Lowering *, int64_t), Cell *inner) {
+static void unfold_axis(KernelBuilder *lowering, const Node *fold, int target, const Expr *place,
+                        const Expr *(*add_axis)(KernelBuilder *, int64_t), Element *inner) {
   Pool *pool = lowering->pool;
   const View *view = fold->view;
   const Shape *shape = fold->operands[0]->shape;
@@ -172,39 +174,40 @@ static void unfold_axis(Lowering *lowering, const Node *fold, int target, const 
       both(pool, inner->guard, expr_binary(pool, EXPR_EQUAL, place, expr_index(pool, 0)));
 }
 
-Cell unfold_cell(Lowering *lowering, const Node *fold, const Cell *cell,
-                 const Expr *(*add_axis)(Lowering *, int64_t)) {
+Element unfold_element(KernelBuilder *lowering, const Node *fold, const Element *element,
+                       const Expr *(*add_axis)(KernelBuilder *, int64_t)) {
   Pool *pool = lowering->pool;
-  Cell inner = {.guard = cell->guard};
+  Element inner = {.guard = element->guard};
   for (int axis = 0; axis < fold->operands[0]->shape->rank; axis++)
     inner.at[axis] = expr_index(pool, 0);
   for (int target = 0; target < fold->shape->rank; target++)
     unfold_axis(lowering, fold, target,
-                index_offset(pool, cell->at[target], -fold->view->offset[target]), add_axis,
+                index_offset(pool, element->at[target], -fold->view->offset[target]), add_axis,
                 &inner);
   return inner;
 }
 
 // ---- Values ----
 
-static const Expr *lower_fold(Lowering *lowering, const Node *node, const Cell *cell) {
-  Cell inner = unfold_cell(lowering, node, cell, NULL);
-  return expr_select(lowering->pool, inner.guard, lower_cell(lowering, node->operands[0], &inner),
+static const Expr *lower_fold(KernelBuilder *lowering, const Node *node, const Element *element) {
+  Element inner = unfold_element(lowering, node, element, NULL);
+  return expr_select(lowering->pool, inner.guard,
+                     lower_element(lowering, node->operands[0], &inner),
                      expr_number(lowering->pool, scalar_of(node->type), 0));
 }
 
-static const Expr *lower_along(Lowering *lowering, const Node *node, const Cell *cell, int axis,
-                               const Expr *at) {
-  Cell moved = *cell;
+static const Expr *lower_along(KernelBuilder *lowering, const Node *node, const Element *element,
+                               int axis, const Expr *at) {
+  Element moved = *element;
   moved.at[axis] = at;
   moved.flat = NULL;
-  return lower_cell(lowering, node, &moved);
+  return lower_element(lowering, node, &moved);
 }
 
-static const Expr *lower_concat(Lowering *lowering, const Node *node, const Cell *cell) {
+static const Expr *lower_concat(KernelBuilder *lowering, const Node *node, const Element *element) {
   enum { MOST_UNROLLED = 8 };
   Pool *pool = lowering->pool;
-  const Expr *at = cell->at[node->axis];
+  const Expr *at = element->at[node->axis];
   int count = node->operand_count;
   bool equal_parts = count <= MOST_UNROLLED;
   for (int i = 1; i < count; i++)
@@ -213,7 +216,7 @@ static const Expr *lower_concat(Lowering *lowering, const Node *node, const Cell
     int64_t extent = node->operands[0]->shape->extents[node->axis];
     const Expr *parts[MOST_UNROLLED];
     for (int i = 0; i < count; i++)
-      parts[i] = lower_along(lowering, node->operands[i], cell, node->axis,
+      parts[i] = lower_along(lowering, node->operands[i], element, node->axis,
                              index_remainder(pool, at, extent));
     return expr_choose(pool, index_quotient(pool, at, extent), parts, count);
   }
@@ -221,8 +224,8 @@ static const Expr *lower_concat(Lowering *lowering, const Node *node, const Cell
   for (int i = 0; i < count; i++) {
     int64_t extent = node->operands[i]->shape->extents[node->axis];
     const Expr *inside = index_within(pool, at, extent);
-    Cell guarded = *cell;
-    guarded.guard = both(pool, cell->guard, inside);
+    Element guarded = *element;
+    guarded.guard = both(pool, element->guard, inside);
     const Expr *part = lower_along(lowering, node->operands[i], &guarded, node->axis, at);
     value = value ? expr_select(pool, inside, part, value) : part;
     at = index_offset(pool, at, -extent);
@@ -230,7 +233,7 @@ static const Expr *lower_concat(Lowering *lowering, const Node *node, const Cell
   return value;
 }
 
-static const Expr *lower_mix(Lowering *lowering, const Node *node, const Cell *cell) {
+static const Expr *lower_mix(KernelBuilder *lowering, const Node *node, const Element *element) {
   Pool *pool = lowering->pool;
   int axis = node->mix.axis;
   int rows = (int)node->shape->extents[axis];
@@ -238,32 +241,33 @@ static const Expr *lower_mix(Lowering *lowering, const Node *node, const Cell *c
   const Expr **values = NEW_ARRAY(pool->arena, const Expr *, columns);
   const Expr **results = NEW_ARRAY(pool->arena, const Expr *, rows);
   for (int j = 0; j < columns; j++)
-    values[j] = lower_along(lowering, node->operands[0], cell, axis, expr_index(pool, j));
+    values[j] = lower_along(lowering, node->operands[0], element, axis, expr_index(pool, j));
   for (int i = 0; i < rows; i++)
     results[i] = mix_row(pool, node->mix.matrix, rows, columns, i, values);
-  return expr_choose(pool, cell->at[axis], results, rows);
+  return expr_choose(pool, element->at[axis], results, rows);
 }
 
-static const Expr *lower_gather(Lowering *lowering, const Node *node, const Cell *cell) {
+static const Expr *lower_gather(KernelBuilder *lowering, const Node *node, const Element *element) {
   const Node *source = node->operands[0];
   int index_rank = node->operands[1]->shape->rank;
-  Cell of_index = {.guard = cell->guard};
-  Cell of_source = {.guard = cell->guard};
-  for (int axis = 0; axis < index_rank; axis++) of_index.at[axis] = cell->at[node->axis + axis];
+  Element of_index = {.guard = element->guard};
+  Element of_source = {.guard = element->guard};
+  for (int axis = 0; axis < index_rank; axis++) of_index.at[axis] = element->at[node->axis + axis];
   for (int axis = 0; axis < source->shape->rank; axis++)
     if (axis != node->axis)
-      of_source.at[axis] = cell->at[axis < node->axis ? axis : axis + index_rank - 1];
+      of_source.at[axis] = element->at[axis < node->axis ? axis : axis + index_rank - 1];
   of_source.at[node->axis] =
-      clamped_index(lowering->pool, lower_cell(lowering, node->operands[1], &of_index),
+      clamped_index(lowering->pool, lower_element(lowering, node->operands[1], &of_index),
                     source->shape->extents[node->axis]);
-  return lower_cell(lowering, source, &of_source);
+  return lower_element(lowering, source, &of_source);
 }
 
-static const Expr *lower_elementwise(Lowering *lowering, const Node *node, const Cell *cell) {
+static const Expr *lower_elementwise(KernelBuilder *lowering, const Node *node,
+                                     const Element *element) {
   Pool *pool = lowering->pool;
   const Expr *operands[3] = {0};
   for (int i = 0; i < node->operand_count; i++)
-    operands[i] = lower_cell(lowering, node->operands[i], cell);
+    operands[i] = lower_element(lowering, node->operands[i], element);
   switch (node->op) {
   case OP_COPY:
   case OP_WITH_DERIVATIVE:
@@ -283,25 +287,25 @@ static const Expr *lower_elementwise(Lowering *lowering, const Node *node, const
   }
 }
 
-static const Expr *compute(Lowering *lowering, const Node *node, const Cell *cell) {
+static const Expr *compute(KernelBuilder *lowering, const Node *node, const Element *element) {
   Pool *pool = lowering->pool;
   switch (node->op) {
   case OP_CONSTANT: return expr_number(pool, scalar_of(node->type), node->number);
-  case OP_IOTA: return expr_cast(pool, cell_position(pool, cell, node->shape), SCALAR_I32);
+  case OP_IOTA: return expr_cast(pool, element_position(pool, element, node->shape), SCALAR_I32);
   case OP_SETTING: return expr_setting(pool, node->index);
   case OP_SCAN_INDEX:
     return expr_cast(pool, loop_position(lowering, node->scan.loop), SCALAR_I32);
-    CASE_ELEMENTWISE return lower_elementwise(lowering, node, cell);
+    CASE_ELEMENTWISE return lower_elementwise(lowering, node, element);
   case OP_RESHAPE: {
-    Cell source = reshaped_cell(pool, cell, node->shape, node->operands[0]->shape);
-    return lower_cell(lowering, node->operands[0], &source);
+    Element source = reshaped_element(pool, element, node->shape, node->operands[0]->shape);
+    return lower_element(lowering, node->operands[0], &source);
   }
-  case OP_VIEW: return lower_view(lowering, node, cell);
-  case OP_FOLD: return lower_fold(lowering, node, cell);
-  case OP_CONCAT: return lower_concat(lowering, node, cell);
-  case OP_MIX: return lower_mix(lowering, node, cell);
-  case OP_GATHER: return lower_gather(lowering, node, cell);
-  case OP_LITERAL: // these are always read from memory, or are the kernel's anchor
+  case OP_VIEW: return lower_view(lowering, node, element);
+  case OP_FOLD: return lower_fold(lowering, node, element);
+  case OP_CONCAT: return lower_concat(lowering, node, element);
+  case OP_MIX: return lower_mix(lowering, node, element);
+  case OP_GATHER: return lower_gather(lowering, node, element);
+  case OP_LITERAL: // these are always read from memory, or are the kernel's reduction root
   case OP_INPUT:
   case OP_VARIABLE:
   case OP_SCAN_CARRY:
@@ -316,27 +320,27 @@ static const Expr *compute(Lowering *lowering, const Node *node, const Cell *cel
   UNREACHABLE();
 }
 
-const Expr *lower_cell(Lowering *lowering, const Node *node, const Cell *cell) {
+const Expr *lower_element(KernelBuilder *lowering, const Node *node, const Element *element) {
   Pool *pool = lowering->pool;
   const Group *group = lowering->step->group;
-  if (node == group->anchor)
-    return expr_cast(pool, lowering->kernel->reduced, scalar_of(node->type));
-  if (expr_is(cell->guard, false)) return expr_number(pool, scalar_of(node->type), 0);
+  if (node == group->root) return expr_cast(pool, lowering->kernel->reduced, scalar_of(node->type));
+  if (expr_is(element->guard, false)) return expr_number(pool, scalar_of(node->type), 0);
   for (int i = 0; i < group->reads.count; i++) {
     const Access *read = &group->reads.items[i];
     if (read->value != node) continue;
     const Expr *row = read->buffer->node->batched ? lowering->row : NULL;
-    return expr_cast(pool, load_cell(lowering, read->buffer, cell, row), scalar_of(node->type));
+    return expr_cast(pool, load_element(lowering, read->buffer, element, row),
+                     scalar_of(node->type));
   }
-  int key[MAX_RANK + 2] = {node->id, cell->guard->id};
+  int key[MAX_RANK + 2] = {node->id, element->guard->id};
   for (int axis = 0; axis < node->shape->rank; axis++) {
-    INVARIANT(cell->at[axis]);
-    key[2 + axis] = cell->at[axis]->id;
+    INVARIANT(element->at[axis]);
+    key[2 + axis] = element->at[axis]->id;
   }
   size_t size = (size_t)(2 + node->shape->rank) * sizeof *key;
   const Expr *value = table_find(&lowering->done, key, size);
   if (value) return value;
-  value = compute(lowering, node, cell);
+  value = compute(lowering, node, element);
   *table_place(&lowering->done, key, size) = (void *)value;
   return value;
 }

@@ -1,16 +1,16 @@
 // The gradient of a scan is a scan over the same positions the other way. It carries the
 // cotangents of the carries, and reads the forward values from stacks.
-#include "ir/passes/gradient/sweep.h"
+#include "ir/autodiff/sweep.h"
 
-static const Node *at_position(const Sweep *sweep, const Node *stack) {
+static const Node *at_position(const ReverseSweep *sweep, const Node *stack) {
   Graph *graph = sweep->all->graph;
   return graph_gather(graph, stack, graph_scan_index(graph, sweep->backward), 0);
 }
 
 enum { LONGEST_RECOMPUTED = 12 };
 
-// True for elementwise work on just one value that changes from turn to turn.
-static bool follows_one_value(const Sweep *own, const Node *node) {
+// True for elementwise work on just one value that changes from iteration to iteration.
+static bool follows_one_value(const ReverseSweep *own, const Node *node) {
   int varying = 0;
   for (int i = 0; i < node->operand_count; i++) varying += sweep_covers(own, node->operands[i]);
   return op_is_elementwise(node->op) && varying == 1;
@@ -24,8 +24,8 @@ static bool is_squashing(const Node *node) {
 // A move is made again rather than stacked: windows are many times the size of what they show. So
 // is a function of one value, since that is quicker than a trip through memory for each of its
 // steps.
-static const Node *recall(const Sweep *sweep, const Node *node, int depth) {
-  const Sweep *own = sweep;
+static const Node *recall(const ReverseSweep *sweep, const Node *node, int depth) {
+  const ReverseSweep *own = sweep;
   while (!sweep_covers(own, node)) own = own->outer;
   if (!own->scan) return node;
   Graph *graph = sweep->all->graph;
@@ -45,7 +45,7 @@ static const Node *recall(const Sweep *sweep, const Node *node, int depth) {
   return at_position(own, forward_value(own->outer, stack));
 }
 
-const Node *forward_value(const Sweep *sweep, const Node *node) {
+const Node *forward_value(const ReverseSweep *sweep, const Node *node) {
   return recall(sweep, node, 0);
 }
 
@@ -72,18 +72,18 @@ static const Node *stack_beneath_moves(Graph *graph, const Node *scan, const Nod
   return move_stack(graph, value, stack_beneath_moves(graph, scan, value->operands[0], moves - 1));
 }
 
-static void pass_debt_on(Sweep *outer, const Node *backward, Debt debt) {
+static void defer_further(ReverseSweep *outer, const Node *backward, DeferredCotangent deferred) {
   Graph *graph = outer->all->graph;
-  sweep_take_origin(outer, debt.consumer);
-  debt.g = stack_beneath_moves(graph, backward, debt.g, MAX_MOVES_SEEN_THROUGH);
-  if (debt.kind == DEBT_TURN) {
-    sweep_contribute(outer, debt.consumer, debt.target, debt.g);
+  sweep_take_origin(outer, deferred.consumer);
+  deferred.g = stack_beneath_moves(graph, backward, deferred.g, MAX_MOVES_SEEN_THROUGH);
+  if (deferred.kind == DEFERRED_ITERATION) {
+    sweep_contribute(outer, deferred.consumer, deferred.target, deferred.g);
     return;
   }
-  if (debt.other)
-    debt.other = stack_beneath_moves(graph, backward, debt.other, MAX_MOVES_SEEN_THROUGH);
-  debt.stacked++;
-  settle_debt(outer, debt);
+  if (deferred.other)
+    deferred.other = stack_beneath_moves(graph, backward, deferred.other, MAX_MOVES_SEEN_THROUGH);
+  deferred.stacked++;
+  settle_deferred(outer, deferred);
 }
 
 // The backward scan's carries, beside the forward ones whose cotangents they are.
@@ -95,7 +95,8 @@ static const Node *or_zeros(Graph *graph, const Node *g, const Node *like) {
   return g ? g : graph_constant(graph, TYPE_F32, like->shape, 0);
 }
 
-static void open_carry(Sweep *body, Carries *carries, const Node *carry, const SeedList *seeds) {
+static void open_carry(ReverseSweep *body, Carries *carries, const Node *carry,
+                       const SeedList *seeds) {
   Graph *graph = body->all->graph;
   const Node *first = NULL;
   for (int i = 0; i < seeds->count; i++) {
@@ -113,11 +114,11 @@ static void open_carry(Sweep *body, Carries *carries, const Node *carry, const S
   if (wants_gradient(body, next)) sweep_contribute(body, carry, next, leaf);
 }
 
-static void reverse_scan(Sweep *outer, const Node *scan, const SeedList *seeds) {
+static void reverse_scan(ReverseSweep *outer, const Node *scan, const SeedList *seeds) {
   Graph *graph = outer->all->graph;
   const Loop *loop = scan->scan.loop;
-  Sweep body = {.all = outer->all, .outer = outer, .scan = scan};
-  body.backward = graph_loop(graph, outer->backward, loop->turns, !loop->reversed);
+  ReverseSweep body = {.all = outer->all, .outer = outer, .scan = scan};
+  body.backward = graph_loop(graph, outer->backward, loop->trip_count, !loop->reversed);
   Carries carries = {0};
   for (int i = 0; i < scan_carry_count(scan); i++) {
     if (wants_gradient(outer, scan->operands[i]))
@@ -144,12 +145,13 @@ static void reverse_scan(Sweep *outer, const Node *scan, const SeedList *seeds) 
     if (wants_gradient(outer, first))
       sweep_contribute(outer, carry, first, graph_scan_final(graph, backward, i));
   }
-  for (int i = 0; i < body.debts.count; i++) pass_debt_on(outer, backward, body.debts.items[i]);
+  for (int i = 0; i < body.deferrals.count; i++)
+    defer_further(outer, backward, body.deferrals.items[i]);
 }
 
 // All results of a scan share one backward scan, made when the sweep reaches the SCAN node. That
 // would be too late for what a value newer than the SCAN reads, so such a value gets its own.
-void seed_scan(Sweep *sweep, const Node *node, const Node *g) {
+void seed_scan(ReverseSweep *sweep, const Node *node, const Node *g) {
   const Node *scan = node->operands[0];
   bool stacks = node->op == OP_SCAN_STACK;
   if (!wants_gradient(sweep, stacks ? node->operands[1] : scan->operands[node->scan.index])) return;
@@ -162,7 +164,7 @@ void seed_scan(Sweep *sweep, const Node *node, const Node *g) {
   }
 }
 
-void reverse_seeded_scan(Sweep *sweep, const Node *scan) {
+void reverse_seeded_scan(ReverseSweep *sweep, const Node *scan) {
   SeedList own = {0};
   int kept = 0;
   for (int i = 0; i < sweep->seeds.count; i++) {

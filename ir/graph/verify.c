@@ -1,4 +1,4 @@
-#include "ir/passes/verify.h"
+#include "ir/graph/verify.h"
 
 #define REQUIRE(condition, fault)                                                                  \
   do {                                                                                             \
@@ -121,7 +121,7 @@ static const char *check_scan_result(const Node *node) {
   REQUIRE(value->type == node->type && value->batched == node->batched &&
               shape_equal(&each, value->shape),
           "it differs from its value");
-  REQUIRE(!stacks || node->shape->extents[0] == node->scan.loop->turns,
+  REQUIRE(!stacks || node->shape->extents[0] == node->scan.loop->trip_count,
           "it lacks a row for each turn");
   return NULL;
 }

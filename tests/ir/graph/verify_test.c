@@ -1,4 +1,4 @@
-#include "ir/passes/verify.h"
+#include "ir/graph/verify.h"
 
 #include "tests/ir/fixture.h"
 #include "tests/support/sandbox.h"

@@ -4,14 +4,14 @@
 
 #include "ir/graph/graph.h"
 
-// One term of a cotangent: the whole, or the cells from `start` on along `axis`.
+// One term of a cotangent: the whole, or the elements from `start` on along `axis`.
 typedef struct {
   const Node *value;
   int axis; // or NO_AXIS
   int64_t start;
-} Term;
+} CotangentTerm;
 
-typedef LIST(Term) TermList;
+typedef LIST(CotangentTerm) TermList;
 
 // What is known of one node under y.
 typedef struct {
@@ -30,16 +30,16 @@ typedef struct {
 } Differentiation;
 
 // What a loop's body owes to a value outside it. Nothing is summed inside the loop: the parts are
-// stacked, and one operation sums over all turns afterwards.
-typedef enum { DEBT_SUM, DEBT_TURN, DEBT_CONTRACT, DEBT_SCATTER } DebtKind;
+// stacked, and one operation sums over all iterations afterwards.
+typedef enum { DEFERRED_SUM, DEFERRED_ITERATION, DEFERRED_CONTRACT, DEFERRED_SCATTER } DeferredKind;
 typedef struct {
-  DebtKind kind;
+  DeferredKind kind;
   const Node *consumer, *target;
   const Node *g;     // the term itself, or the cotangent of a CONTRACT or GATHER
   const Node *other; // the other operand of those two
   int side;          // which operand of a CONTRACT the target is
   int stacked;       // leading axes of `g` and `other`, one for each loop left so far
-} Debt;
+} DeferredCotangent;
 
 typedef struct {
   const Node *node, *g; // a SCAN_FINAL or SCAN_STACK, and its cotangent
@@ -48,15 +48,15 @@ typedef struct {
 typedef LIST(Seed) SeedList;
 
 // One backward walk: over a scan's body, or over everything outside the scans.
-typedef struct Sweep {
+typedef struct ReverseSweep {
   Differentiation *all;
-  struct Sweep *outer;
+  struct ReverseSweep *outer;
   const Node *scan;     // NULL for the outermost sweep
   const Loop *backward; // where its cotangents are computed
   NodeList pending;     // a heap, the highest id first
   SeedList seeds;       // waiting for the sweep to reach their scan
-  LIST(Debt) debts;
-} Sweep;
+  LIST(DeferredCotangent) deferrals;
+} ReverseSweep;
 
 static inline Facts *facts_of(const Differentiation *all, const Node *node) {
   return &all->facts[order_find(&all->order, node)];
@@ -67,32 +67,32 @@ static inline bool passes_gradient(const Differentiation *all, const Node *node)
   return node->type == TYPE_F32 && node->op != OP_STOP_GRADIENT && node->op != OP_FLOOR;
 }
 
-static inline bool wants_gradient(const Sweep *sweep, const Node *node) {
+static inline bool wants_gradient(const ReverseSweep *sweep, const Node *node) {
   const Facts *facts = facts_of(sweep->all, node);
   return facts->feeds_y && facts->reads_x;
 }
 
-static inline bool sweep_covers(const Sweep *sweep, const Node *node) {
+static inline bool sweep_covers(const ReverseSweep *sweep, const Node *node) {
   return !sweep->scan || node->inside == sweep->scan->scan.loop;
 }
 
 // sweep.c
-void sweep_run(Sweep *sweep);
-void sweep_visit_later(Sweep *sweep, const Node *node);
-void sweep_add_term(Sweep *sweep, const Node *target, Term term);
+void sweep_run(ReverseSweep *sweep);
+void sweep_visit_later(ReverseSweep *sweep, const Node *node);
+void sweep_add_term(ReverseSweep *sweep, const Node *target, CotangentTerm term);
 // Adds what `consumer` gives to the cotangent of `target`, wherever the target stands.
-void sweep_contribute(Sweep *sweep, const Node *consumer, const Node *target, const Node *g);
+void sweep_contribute(ReverseSweep *sweep, const Node *consumer, const Node *target, const Node *g);
 // The sum of the node's terms, which it then no longer has. NULL if it had none.
-const Node *sweep_collect(Sweep *sweep, const Node *node);
-void sweep_take_origin(Sweep *sweep, const Node *node);
+const Node *sweep_collect(ReverseSweep *sweep, const Node *node);
+void sweep_take_origin(ReverseSweep *sweep, const Node *node);
 
 // rules.c
-void apply_rule(Sweep *sweep, const Node *node, const Node *g);
-// Contributes a debt whose target the sweep covers, and keeps any other for later.
-void settle_debt(Sweep *sweep, Debt debt);
+void apply_rule(ReverseSweep *sweep, const Node *node, const Node *g);
+// Contributes a deferred cotangent whose target the sweep covers, and keeps any other for later.
+void settle_deferred(ReverseSweep *sweep, DeferredCotangent deferred);
 
 // loops.c
 // The value that a forward node had at the positions that the backward loops have reached.
-const Node *forward_value(const Sweep *sweep, const Node *node);
-void seed_scan(Sweep *sweep, const Node *node, const Node *g);
-void reverse_seeded_scan(Sweep *sweep, const Node *scan);
+const Node *forward_value(const ReverseSweep *sweep, const Node *node);
+void seed_scan(ReverseSweep *sweep, const Node *node, const Node *g);
+void reverse_seeded_scan(ReverseSweep *sweep, const Node *scan);

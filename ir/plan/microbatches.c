@@ -5,12 +5,14 @@
 
 enum {
   SMALL_WEIGHT_BYTES = 48 << 10,
-  LARGEST_SLOT_BYTES = 4 << 20,
+  LARGEST_PARTIAL_BYTES = 4 << 20,
   ENOUGH_REUSE = 12, // multiply-adds with each weight, for one example
-  SOME_REUSE = 3,    // enough if a chunk has a whole tile of examples
+  SOME_REUSE = 3,    // enough if a micro-batch has a whole tile of examples
   CACHED_WEIGHT_BYTES = 1 << 20,
-  SMALL_SUM_FLOPS = 400000,   // for a batch; such a sum is done before slots could be merged
-  FLOPS_PER_SLOT_BYTE = 1000, // keeps the clearing and merging of slots near 1% of the time
+  SMALL_SUM_FLOPS =
+      400000, // for a batch; such a sum is done before partial accumulators could be merged
+  FLOPS_PER_PARTIAL_BYTE =
+      1000, // keeps the clearing and merging of partial accumulators near 1% of the time
 };
 
 int64_t bytes_per_row(const AccessList *accesses) {
@@ -22,16 +24,16 @@ int64_t bytes_per_row(const AccessList *accesses) {
 }
 
 static bool sums_batch(const Group *group) {
-  return group->anchor && group->anchor->op == OP_BATCH_SUM;
+  return group->root && group->root->op == OP_BATCH_SUM;
 }
 
-// Cells of the shared tensor that a product reads or sums into.
+// Elements of the shared tensor that a product reads or sums into.
 static double weights_of(const Group *group) {
   if (sums_batch(group)) return (double)shape_size(group->shape);
-  if (!group->anchor || group->anchor->op != OP_CONTRACT) return 0;
+  if (!group->root || group->root->op != OP_CONTRACT) return 0;
   for (int side = 0; side < 2; side++)
-    if (!group->anchor->operands[side]->batched)
-      return (double)shape_size(group->anchor->operands[side]->shape);
+    if (!group->root->operands[side]->batched)
+      return (double)shape_size(group->root->operands[side]->shape);
   return 0;
 }
 
@@ -39,17 +41,17 @@ static bool reuses_weights(const Group *group, int times) {
   return group->flops_per_row >= 2 * times * weights_of(group);
 }
 
-bool job_fits_chunks(const Planner *planner, const Job *job) {
+bool job_fits_microbatches(const Planner *planner, const Job *job) {
   const Tuning *tuning = planner->tuning;
   const Group *group = job->group;
-  if (!group || !tuning->chunk_bytes || !(group->batched || sums_batch(group))) return false;
-  if (tuning->chunk_flops > 0 && group->flops_per_row > tuning->chunk_flops) return false;
+  if (!group || !tuning->microbatch_bytes || !(group->batched || sums_batch(group))) return false;
+  if (tuning->microbatch_flops > 0 && group->flops_per_row > tuning->microbatch_flops) return false;
   const Node *core = group->core;
-  if (tuning->bare_products && core && core->op == OP_CONTRACT) return false;
+  if (tuning->bare_matmuls && core && core->op == OP_CONTRACT) return false;
   INVARIANT(core || !sums_batch(group));
   double weight_bytes = 4 * weights_of(group);
   if (sums_batch(group) &&
-      (!tuning->most_slots || core->op == OP_SCATTER || weight_bytes > LARGEST_SLOT_BYTES ||
+      (!tuning->most_partials || core->op == OP_SCATTER || weight_bytes > LARGEST_PARTIAL_BYTES ||
        (group->flops_per_row * (double)planner->plan->module->usual_rows < SMALL_SUM_FLOPS &&
         bytes_per_row(&group->reads) < SMALL_WEIGHT_BYTES / 4)))
     return false;
@@ -58,7 +60,7 @@ bool job_fits_chunks(const Planner *planner, const Job *job) {
           planner->plan->module->usual_rows >= 48);
 }
 
-bool loop_fits_chunks(const Planner *planner, const JobList *body) {
+bool loop_fits_microbatches(const Planner *planner, const JobList *body) {
   double weight_bytes = 0;
   for (int i = 0; i < body->count; i++) {
     const Group *group = body->items[i]->group;
@@ -66,16 +68,16 @@ bool loop_fits_chunks(const Planner *planner, const JobList *body) {
     weight_bytes += 4 * weights_of(group);
   }
   const Tuning *tuning = planner->tuning;
-  return tuning->chunk_bytes && !tuning->bare_products && weight_bytes <= CACHED_WEIGHT_BYTES &&
+  return tuning->microbatch_bytes && !tuning->bare_matmuls && weight_bytes <= CACHED_WEIGHT_BYTES &&
          (planner->plan->module->usual_rows >= 8 || weight_bytes <= SMALL_WEIGHT_BYTES);
 }
 
-// Each turn reads all weights again, which takes a few tiles of examples to pay for.
+// Each iteration reads all weights again, which takes a few tiles of examples to pay for.
 static int64_t rows_for_loops(int64_t usual_rows) {
   return usual_rows >= 64 ? 16 : usual_rows >= 16 ? 8 : 4;
 }
 
-int64_t choose_chunk_rows(const Planner *planner, const JobList *stage) {
+int64_t choose_microbatch_rows(const Planner *planner, const JobList *stage) {
   const int64_t tile_rows = 4;
   int64_t usual_rows = planner->plan->module->usual_rows;
   int64_t bytes = 1;
@@ -87,28 +89,28 @@ int64_t choose_chunk_rows(const Planner *planner, const JobList *stage) {
     if (own > bytes) bytes = own;
     wants_tiles |= !reuses_weights(group, ENOUGH_REUSE);
   }
-  int64_t budget = planner->tuning->chunk_bytes;
+  int64_t budget = planner->tuning->microbatch_bytes;
   int64_t rows = wants_tiles && bytes <= 4 * budget ? tile_rows : 1;
-  // Leave many chunks for many threads.
+  // Leave many micro-batches for many threads.
   while (2 * rows * bytes <= budget &&
          (rows < tile_rows || (2 * rows <= usual_rows / 64 && rows < 16)))
     rows *= 2;
   return rows;
 }
 
-int64_t choose_slots(const Planner *planner, const JobList *stage) {
+int64_t choose_partials(const Planner *planner, const JobList *stage) {
   double flops = 0;
-  double slot_bytes = 0;
+  double partial_bytes = 0;
   for (int i = 0; i < stage->count; i++) {
     const Group *group = stage->items[i]->group;
     if (!group) continue;
     flops += group->flops_per_row * (double)planner->plan->module->usual_rows;
-    if (sums_batch(group)) slot_bytes += 4 * weights_of(group);
+    if (sums_batch(group)) partial_bytes += 4 * weights_of(group);
   }
-  if (slot_bytes == 0) return 0;
-  int64_t slots = 4;
-  while (2 * slots <= planner->tuning->most_slots &&
-         (double)(2 * slots) * slot_bytes * FLOPS_PER_SLOT_BYTE <= flops)
-    slots *= 2;
-  return slots < planner->tuning->most_slots ? slots : planner->tuning->most_slots;
+  if (partial_bytes == 0) return 0;
+  int64_t partials = 4;
+  while (2 * partials <= planner->tuning->most_partials &&
+         (double)(2 * partials) * partial_bytes * FLOPS_PER_PARTIAL_BYTE <= flops)
+    partials *= 2;
+  return partials < planner->tuning->most_partials ? partials : planner->tuning->most_partials;
 }

@@ -1,6 +1,6 @@
 // What each primitive gives to its operands' cotangents. g is the cotangent of its result y, and
 // a and b are its operands.
-#include "ir/passes/gradient/sweep.h"
+#include "ir/autodiff/sweep.h"
 #include "ir/support/invariant.h"
 
 #include <math.h>
@@ -42,7 +42,8 @@ static const Node *power_rule(Graph *graph, const Node *y, const Node *a, const 
   return where(graph, graph_binary(graph, OP_EQUAL, b, zero), false, times(graph, b, lowered));
 }
 
-static const Node *elementwise_rule(const Sweep *sweep, const Node *node, int side, const Node *g) {
+static const Node *elementwise_rule(const ReverseSweep *sweep, const Node *node, int side,
+                                    const Node *g) {
   Graph *graph = sweep->all->graph;
   const Node *y = forward_value(sweep, node);
   const Node *a = forward_value(sweep, node->operands[0]);
@@ -95,7 +96,7 @@ static const Node *repeat(Graph *graph, const Node *x, const Shape *shape, AxisS
   return graph_view(graph, x, shape, &view);
 }
 
-static const Node *reduce_rule(const Sweep *sweep, const Node *node, const Node *g) {
+static const Node *reduce_rule(const ReverseSweep *sweep, const Node *node, const Node *g) {
   Graph *graph = sweep->all->graph;
   const Node *x = node->operands[0];
   const Shape *shape = x->shape;
@@ -131,7 +132,7 @@ static const Node *mix_rule(Graph *graph, const Node *node, const Node *g) {
   return graph_mix(graph, g, axis, (int)columns, transposed, node->mix.copy);
 }
 
-// The one axis along which a view picks a run of neighbouring cells, or NO_AXIS if it does more.
+// The one axis along which a view picks a run of neighbouring elements, or NO_AXIS if it does more.
 // Sets `run` to its shape, with any axes of extent 1 that the view drops.
 static int sliced_axis(const Node *node, Shape *run) {
   const Shape *source = node->operands[0]->shape;
@@ -152,7 +153,7 @@ static int sliced_axis(const Node *node, Shape *run) {
   return view_is_inside(node->view, node->shape, source) ? sliced : NO_AXIS;
 }
 
-static void view_rule(Sweep *sweep, const Node *node, const Node *g) {
+static void view_rule(ReverseSweep *sweep, const Node *node, const Node *g) {
   Graph *graph = sweep->all->graph;
   const Node *x = node->operands[0];
   Shape run;
@@ -160,11 +161,12 @@ static void view_rule(Sweep *sweep, const Node *node, const Node *g) {
   if (axis == NO_AXIS) {
     sweep_contribute(sweep, node, x, graph_fold(graph, g, x->shape, node->view));
   } else {
-    sweep_add_term(sweep, x, (Term){graph_reshape(graph, g, &run), axis, node->view->offset[axis]});
+    sweep_add_term(sweep, x,
+                   (CotangentTerm){graph_reshape(graph, g, &run), axis, node->view->offset[axis]});
   }
 }
 
-static void concat_rule(Sweep *sweep, const Node *node, const Node *g) {
+static void concat_rule(ReverseSweep *sweep, const Node *node, const Node *g) {
   int64_t start = 0;
   for (int i = 0; i < node->operand_count; i++) {
     const Node *part = node->operands[i];
@@ -178,77 +180,80 @@ static void concat_rule(Sweep *sweep, const Node *node, const Node *g) {
 }
 
 // The target and the result change places, and the stacked axes are summed.
-static const Node *contract_rule(Graph *graph, const Debt *debt) {
-  const Labels *forward = debt->consumer->labels;
+static const Node *contract_rule(Graph *graph, const DeferredCotangent *deferred) {
+  const Labels *forward = deferred->consumer->labels;
   const Node *operands[2];
-  operands[debt->side] = debt->g;
-  operands[1 - debt->side] = debt->other;
+  operands[deferred->side] = deferred->g;
+  operands[1 - deferred->side] = deferred->other;
   Labels labels = {0};
   for (int side = 0; side < 2; side++) {
-    const int8_t *own = side == debt->side ? forward->result : forward->operand[side];
+    const int8_t *own = side == deferred->side ? forward->result : forward->operand[side];
     for (int axis = 0; axis < operands[side]->shape->rank; axis++) {
-      int label = axis < debt->stacked ? MAX_LABELS - 1 - axis : own[axis - debt->stacked];
+      int label = axis < deferred->stacked ? MAX_LABELS - 1 - axis : own[axis - deferred->stacked];
       labels.operand[side][axis] = (int8_t)label;
     }
   }
   for (int axis = 0; axis < MAX_RANK; axis++)
-    labels.result[axis] = forward->operand[debt->side][axis];
-  return graph_contract(graph, operands[0], operands[1], debt->target->shape->rank, &labels);
+    labels.result[axis] = forward->operand[deferred->side][axis];
+  return graph_contract(graph, operands[0], operands[1], deferred->target->shape->rank, &labels);
 }
 
 // The stacked axes of g move to where the indices' axes are.
-static const Node *gather_rule(Graph *graph, const Debt *debt) {
-  int axis = debt->consumer->axis;
+static const Node *gather_rule(Graph *graph, const DeferredCotangent *deferred) {
+  int axis = deferred->consumer->axis;
   int order[MAX_RANK];
   for (int i = 0; i < MAX_RANK; i++) {
-    order[i] = i < axis ? i + debt->stacked : i < axis + debt->stacked ? i - axis : i;
+    order[i] = i < axis ? i + deferred->stacked : i < axis + deferred->stacked ? i - axis : i;
   }
-  const Node *values = graph_transpose(graph, debt->g, order);
-  return graph_scatter(graph, values, debt->other, axis, debt->target->shape->extents[axis]);
+  const Node *values = graph_transpose(graph, deferred->g, order);
+  return graph_scatter(graph, values, deferred->other, axis,
+                       deferred->target->shape->extents[axis]);
 }
 
-void settle_debt(Sweep *sweep, Debt debt) {
+void settle_deferred(ReverseSweep *sweep, DeferredCotangent deferred) {
   Graph *graph = sweep->all->graph;
-  if (!sweep_covers(sweep, debt.target)) {
-    PUSH(graph->arena, sweep->debts, debt);
+  if (!sweep_covers(sweep, deferred.target)) {
+    PUSH(graph->arena, sweep->deferrals, deferred);
     return;
   }
-  const Node *g = debt.kind == DEBT_CONTRACT ? contract_rule(graph, &debt)
-                  : debt.kind == DEBT_SCATTER
-                      ? gather_rule(graph, &debt)
-                      : graph_reduce(graph, debt.g, REDUCE_SUM, (1U << debt.stacked) - 1);
-  sweep_contribute(sweep, debt.consumer, debt.target, g);
+  const Node *g = deferred.kind == DEFERRED_CONTRACT ? contract_rule(graph, &deferred)
+                  : deferred.kind == DEFERRED_SCATTER
+                      ? gather_rule(graph, &deferred)
+                      : graph_reduce(graph, deferred.g, REDUCE_SUM, (1U << deferred.stacked) - 1);
+  sweep_contribute(sweep, deferred.consumer, deferred.target, g);
 }
 
-static void operand_rule(Sweep *sweep, const Node *node, int side, const Node *g) {
+static void operand_rule(ReverseSweep *sweep, const Node *node, int side, const Node *g) {
   Graph *graph = sweep->all->graph;
   const Node *x = node->operands[side];
-  Debt debt = {.kind = DEBT_SUM, .consumer = node, .target = x, .g = g, .side = side};
+  DeferredCotangent deferred = {
+      .kind = DEFERRED_SUM, .consumer = node, .target = x, .g = g, .side = side};
   switch (node->op) {
-    CASE_ELEMENTWISE debt.g = elementwise_rule(sweep, node, side, g);
+    CASE_ELEMENTWISE deferred.g = elementwise_rule(sweep, node, side, g);
     break;
-  case OP_RESHAPE: debt.g = graph_reshape(graph, g, x->shape); break;
-  case OP_FOLD: debt.g = graph_view(graph, g, x->shape, node->view); break;
-  case OP_MIX: debt.g = mix_rule(graph, node, g); break;
-  case OP_REDUCE: debt.g = reduce_rule(sweep, node, g); break;
+  case OP_RESHAPE: deferred.g = graph_reshape(graph, g, x->shape); break;
+  case OP_FOLD: deferred.g = graph_view(graph, g, x->shape, node->view); break;
+  case OP_MIX: deferred.g = mix_rule(graph, node, g); break;
+  case OP_REDUCE: deferred.g = reduce_rule(sweep, node, g); break;
   case OP_SCATTER:
-    debt.g = graph_gather(graph, g, forward_value(sweep, node->operands[1]), node->axis);
+    deferred.g = graph_gather(graph, g, forward_value(sweep, node->operands[1]), node->axis);
     break;
   case OP_BATCH_SUM: break;
   case OP_CONTRACT:
-    debt.kind = DEBT_CONTRACT;
-    debt.other = forward_value(sweep, node->operands[1 - side]);
+    deferred.kind = DEFERRED_CONTRACT;
+    deferred.other = forward_value(sweep, node->operands[1 - side]);
     break;
   case OP_GATHER:
-    debt.kind = sweep->scan && node_is_turn_of(node, node->inside) ? DEBT_TURN : DEBT_SCATTER;
-    debt.other = forward_value(sweep, node->operands[1]);
+    deferred.kind = sweep->scan && node_is_iteration_of(node, node->inside) ? DEFERRED_ITERATION
+                                                                            : DEFERRED_SCATTER;
+    deferred.other = forward_value(sweep, node->operands[1]);
     break;
   default: UNREACHABLE();
   }
-  settle_debt(sweep, debt);
+  settle_deferred(sweep, deferred);
 }
 
-void apply_rule(Sweep *sweep, const Node *node, const Node *g) {
+void apply_rule(ReverseSweep *sweep, const Node *node, const Node *g) {
   if (!passes_gradient(sweep->all, node)) return;
   if (node->op == OP_SCAN_FINAL || node->op == OP_SCAN_STACK) {
     seed_scan(sweep, node, g);

@@ -1,16 +1,16 @@
 // Visits nodes from the last to the first, and adds up the terms of their cotangents.
-#include "ir/passes/gradient/sweep.h"
+#include "ir/autodiff/sweep.h"
 
 #include "ir/support/invariant.h"
 
 #include <stdlib.h>
 
-void sweep_take_origin(Sweep *sweep, const Node *node) {
+void sweep_take_origin(ReverseSweep *sweep, const Node *node) {
   sweep->all->graph->origin = node->origin;
   sweep->all->graph->origin.phase = PHASE_BACKWARD;
 }
 
-void sweep_visit_later(Sweep *sweep, const Node *node) {
+void sweep_visit_later(ReverseSweep *sweep, const Node *node) {
   PUSH(sweep->all->graph->arena, sweep->pending, node);
   const Node **heap = sweep->pending.items;
   int at = sweep->pending.count - 1;
@@ -19,7 +19,7 @@ void sweep_visit_later(Sweep *sweep, const Node *node) {
   heap[at] = node;
 }
 
-static const Node *take_latest(Sweep *sweep) {
+static const Node *take_latest(ReverseSweep *sweep) {
   const Node **heap = sweep->pending.items;
   const Node *latest = heap[0];
   int count = --sweep->pending.count;
@@ -33,23 +33,26 @@ static const Node *take_latest(Sweep *sweep) {
   return latest;
 }
 
-void sweep_add_term(Sweep *sweep, const Node *target, Term term) {
+void sweep_add_term(ReverseSweep *sweep, const Node *target, CotangentTerm term) {
   TermList *terms = &facts_of(sweep->all, target)->terms;
   if (!terms->count) sweep_visit_later(sweep, target);
   PUSH(sweep->all->graph->arena, *terms, term);
 }
 
 // A broadcast or a set of windows, whose cotangent is better never stored.
-static bool is_spread(const Sweep *sweep, const Node *node) {
+static bool is_spread(const ReverseSweep *sweep, const Node *node) {
   return node->op == OP_VIEW && shape_size(node->shape) > shape_size(node->operands[0]->shape) &&
          !facts_of(sweep->all, node)->is_goal;
 }
 
-void sweep_contribute(Sweep *sweep, const Node *consumer, const Node *target, const Node *g) {
+void sweep_contribute(ReverseSweep *sweep, const Node *consumer, const Node *target,
+                      const Node *g) {
   Graph *graph = sweep->all->graph;
   INVARIANT(g->shape == target->shape);
   if (!sweep_covers(sweep, target)) {
-    settle_debt(sweep, (Debt){.kind = DEBT_SUM, .consumer = consumer, .target = target, .g = g});
+    settle_deferred(
+        sweep,
+        (DeferredCotangent){.kind = DEFERRED_SUM, .consumer = consumer, .target = target, .g = g});
     return;
   }
   bool sums_batch = consumer->batched && !target->batched && !sweep->all->per_example;
@@ -61,18 +64,18 @@ void sweep_contribute(Sweep *sweep, const Node *consumer, const Node *target, co
     target = target->operands[0];
   }
   if (sums_batch) g = graph_batch_sum(graph, g);
-  sweep_add_term(sweep, target, (Term){.value = g, .axis = NO_AXIS});
+  sweep_add_term(sweep, target, (CotangentTerm){.value = g, .axis = NO_AXIS});
 }
 
 static int compare_terms(const void *first, const void *second) {
-  const Term *a = first;
-  const Term *b = second;
+  const CotangentTerm *a = first;
+  const CotangentTerm *b = second;
   if (a->axis != b->axis) return a->axis - b->axis;
   if (a->start != b->start) return a->start < b->start ? -1 : 1;
   return a->value->id - b->value->id;
 }
 
-static int64_t term_end(const Term *term) {
+static int64_t term_end(const CotangentTerm *term) {
   return term->start + term->value->shape->extents[term->axis];
 }
 
@@ -82,7 +85,8 @@ static void push_zeros(Graph *graph, NodeList *parts, Shape shape, int axis, int
 }
 
 // Slices that lie one after the other are joined, which costs far less than adding padded copies.
-static const Node *join_slices(Graph *graph, const Shape *shape, const Term *terms, int count) {
+static const Node *join_slices(Graph *graph, const Shape *shape, const CotangentTerm *terms,
+                               int count) {
   int axis = terms->axis;
   if (count == 1)
     return graph_slice(graph, terms->value, axis, -terms->start, shape->extents[axis], 1, 0);
@@ -97,14 +101,14 @@ static const Node *join_slices(Graph *graph, const Shape *shape, const Term *ter
   return graph_concat(graph, parts.items, parts.count, axis);
 }
 
-static bool comes_after(const Term *term, const Term *previous) {
+static bool comes_after(const CotangentTerm *term, const CotangentTerm *previous) {
   return term->axis != NO_AXIS && term->axis == previous->axis && term->start >= term_end(previous);
 }
 
-const Node *sweep_collect(Sweep *sweep, const Node *node) {
+const Node *sweep_collect(ReverseSweep *sweep, const Node *node) {
   Graph *graph = sweep->all->graph;
   TermList *list = &facts_of(sweep->all, node)->terms;
-  Term *terms = list->items;
+  CotangentTerm *terms = list->items;
   if (list->count > 1) qsort(terms, (size_t)list->count, sizeof *terms, compare_terms);
   const Node *sum = NULL;
   for (int first = 0, end = 1; first < list->count; first = end++) {
@@ -118,7 +122,7 @@ const Node *sweep_collect(Sweep *sweep, const Node *node) {
   return sum;
 }
 
-void sweep_run(Sweep *sweep) {
+void sweep_run(ReverseSweep *sweep) {
   while (sweep->pending.count) {
     const Node *node = take_latest(sweep);
     sweep_take_origin(sweep, node);

@@ -1,26 +1,26 @@
-#include "ir/passes/gradient.h"
+#include "ir/autodiff/gradient.h"
 
+#include "ir/graph/verify.h"
 #include "ir/interpreter/interpreter.h"
-#include "ir/passes/verify.h"
 #include "tests/backend/cases/cases.h"
 #include "tests/backend/cases/notation.h"
 #include "tests/ir/fixture.h"
 
-// Interprets in an arena of its own, and returns the sum of each cell times its weight.
+// Interprets in an arena of its own, and returns the sum of each element times its weight.
 static double weighed(const SampleData *data, const Node *node, const double *weights) {
   int64_t rows = (int64_t)data->settings[SETTING_BATCH_ROWS];
-  Bindings bindings = {.rows = rows,
-                       .inputs = (const double *const *)data->columns,
-                       .variables = (const double *const *)data->variables,
-                       .settings = data->settings};
+  LeafValues bindings = {.rows = rows,
+                         .inputs = (const double *const *)data->columns,
+                         .variables = (const double *const *)data->variables,
+                         .settings = data->settings};
   Arena *arena = arena_create();
-  double *cells = NULL;
-  interpret(arena, s->graph, &bindings, &node, 1, &cells);
+  double *elements = NULL;
+  interpret(arena, s->graph, &bindings, &node, 1, &elements);
   int64_t size = shape_size(node->shape);
   double sum = 0;
   for (int64_t i = 0; weights && i < size * (node->batched ? rows : 1); i++)
-    sum += cells[i] * weights[i];
-  sum = weights ? sum : cells[0];
+    sum += elements[i] * weights[i];
+  sum = weights ? sum : elements[0];
   arena_destroy(arena);
   return sum;
 }
@@ -33,7 +33,7 @@ static void check_slopes(const Objective *objective, const SampleData *data) {
     const Node *gradient = objective->gradients.items[i];
     int64_t count =
         shape_size(leaf->shape) * (leaf->batched ? (int64_t)data->settings[SETTING_BATCH_ROWS] : 1);
-    double *cells = (leaf->batched ? data->columns : data->variables)[leaf->index];
+    double *elements = (leaf->batched ? data->columns : data->variables)[leaf->index];
     const double *direction = sample_draw(s, AROUND_ZERO, count);
     double slope = 0;
     if (gradient) {
@@ -44,10 +44,10 @@ static void check_slopes(const Objective *objective, const SampleData *data) {
     }
     double losses[2];
     for (int side = 0; side < 2; side++) {
-      for (int64_t k = 0; k < count; k++) cells[k] += (side ? -2 : 1) * step * direction[k];
+      for (int64_t k = 0; k < count; k++) elements[k] += (side ? -2 : 1) * step * direction[k];
       losses[side] = weighed(data, objective->loss, NULL);
     }
-    for (int64_t k = 0; k < count; k++) cells[k] += step * direction[k];
+    for (int64_t k = 0; k < count; k++) elements[k] += step * direction[k];
     double difference = (losses[0] - losses[1]) / (2 * step);
     cr_assert(fabs(slope - difference) <= 1e-6 * (1 + fabs(slope) + fabs(losses[0])),
               "%s, leaf %d: %.12g by the rules, %.12g by differences", objective->name, i, slope,
@@ -107,14 +107,14 @@ static const Node *gradient_by(const Node *y, const Node *x) {
 
 Test(gradient, settles_ties) {
   const Node *x = known(SHAPE(4), (double[]){2, 0, 2, -1});
-  ASSERT_CELLS(gradient_by(graph_reduce(s->graph, x, REDUCE_MAX, 1), x), 0.5, 0, 0.5, 0);
-  ASSERT_CELLS(gradient_by(graph_reduce(s->graph, x, REDUCE_FIRST_MAX, 1), x), 1, 0, 0, 0);
-  ASSERT_CELLS(gradient_by(sum_all(s, rectify(s, x)), x), 1, 0, 1, 0);
-  ASSERT_CELLS(gradient_by(sum_all(s, binary(s, OP_MAXIMUM, x, real(s, 0))), x), 1, 1, 1, 0);
-  ASSERT_CELLS(gradient_by(sum_all(s, binary(s, OP_MINIMUM, real(s, 0), x)), x), 0, 0, 0, 1);
-  ASSERT_CELLS(gradient_by(sum_all(s, unary(s, OP_ABS, x)), x), 1, 0, 1, -1);
-  ASSERT_CELLS(gradient_by(sum_all(s, binary(s, OP_POWER, x, known(SCALAR, (double[]){0}))), x), 0,
-               0, 0, 0);
+  ASSERT_ELEMENTS(gradient_by(graph_reduce(s->graph, x, REDUCE_MAX, 1), x), 0.5, 0, 0.5, 0);
+  ASSERT_ELEMENTS(gradient_by(graph_reduce(s->graph, x, REDUCE_FIRST_MAX, 1), x), 1, 0, 0, 0);
+  ASSERT_ELEMENTS(gradient_by(sum_all(s, rectify(s, x)), x), 1, 0, 1, 0);
+  ASSERT_ELEMENTS(gradient_by(sum_all(s, binary(s, OP_MAXIMUM, x, real(s, 0))), x), 1, 1, 1, 0);
+  ASSERT_ELEMENTS(gradient_by(sum_all(s, binary(s, OP_MINIMUM, real(s, 0), x)), x), 0, 0, 0, 1);
+  ASSERT_ELEMENTS(gradient_by(sum_all(s, unary(s, OP_ABS, x)), x), 1, 0, 1, -1);
+  ASSERT_ELEMENTS(gradient_by(sum_all(s, binary(s, OP_POWER, x, known(SCALAR, (double[]){0}))), x),
+                  0, 0, 0, 0);
 }
 
 Test(gradient, is_null_without_a_way_back) {
@@ -134,7 +134,7 @@ Test(gradient, of_each_example_takes_batch_sums_for_constants) {
 
 Test(gradient, by_a_slice_sees_views_that_were_merged_with_it) {
   const Node *x = graph_gather(s->graph, known(SHAPE(3), (double[]){1, 2, 3}), whole(s, 1), 0);
-  ASSERT_CELLS(gradient_by(sum_all(s, multiply(s, x, known(SHAPE(2), (double[]){3, 4}))), x), 7);
+  ASSERT_ELEMENTS(gradient_by(sum_all(s, multiply(s, x, known(SHAPE(2), (double[]){3, 4}))), x), 7);
 }
 
 Test(gradient, sums_the_batch_right_around_products_and_reductions) {
@@ -153,7 +153,7 @@ Test(gradient, sums_the_batch_right_around_products_and_reductions) {
   }
 }
 
-Test(gradient, sums_over_turns_after_the_loop) {
+Test(gradient, sums_over_trip_count_after_the_loop) {
   const Node *xs = input(s, SHAPE(1000, 4));
   const Loop *loop = graph_loop(s->graph, NULL, 1000, false);
   const Node *h = graph_scan_carry(s->graph, loop, 0, TYPE_F32, SHAPE(4), true);
@@ -176,5 +176,5 @@ Test(gradient, of_a_very_deep_graph) {
   const Node *x = known(SCALAR, (double[]){1});
   const Node *y = x;
   for (int i = 0; i < 100000; i++) y = add(s, y, x);
-  ASSERT_CELLS(gradient_by(y, x), 100001);
+  ASSERT_ELEMENTS(gradient_by(y, x), 100001);
 }

@@ -1,7 +1,7 @@
 // Finds the nodes that lie between the xs and y, and sweeps back over them.
-#include "ir/passes/gradient.h"
+#include "ir/autodiff/gradient.h"
 
-#include "ir/passes/gradient/sweep.h"
+#include "ir/autodiff/sweep.h"
 #include "ir/support/invariant.h"
 
 // The nodes that a gradient flows to from this one. They may be of any type.
@@ -62,8 +62,8 @@ static void mark_what_reads_goals(Differentiation *all) {
   }
 }
 
-// Builders merge moves, so y may read x's cells without passing through x. Lists the moves from x
-// down, and returns the node beneath them.
+// Builders merge moves, so y may read x's elements without passing through x. Lists the moves from
+// x down, and returns the node beneath them.
 static const Node *beneath_moves(Graph *graph, const Node *x, NodeList *moves) {
   for (; node_is_move(x); x = x->operands[0]) {
     const Shape *source = x->operands[0]->shape;
@@ -91,7 +91,7 @@ void differentiate(Graph *graph, const Node *y, const Node *const *xs, int count
   mark_what_feeds(&all, y);
   mark_what_reads_goals(&all);
 
-  Sweep sweep = {.all = &all, .backward = y->inside};
+  ReverseSweep sweep = {.all = &all, .backward = y->inside};
   sweep_take_origin(&sweep, y);
   if (wants_gradient(&sweep, y))
     sweep_contribute(&sweep, y, y, graph_constant(graph, TYPE_F32, y->shape, 1));

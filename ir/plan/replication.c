@@ -9,13 +9,13 @@ enum {
   LARGEST_COPY_BYTES = 2 << 20,
   LARGEST_COLUMN_BYTES = 64 << 10,
 };
-static const double MOST_REPEATED_SHARE = 0.08; // of the whole entry's work
+static const double MOST_REPLICATED_SHARE = 0.08; // of the whole entry's work
 
 static double step_cycles(const Step *step, double rows) {
   double cycles = 0;
   for (const Step *inner = step + 1; inner <= step + step->inside; inner += 1 + inner->inside)
     cycles += step_cycles(inner, rows);
-  if (step->kind == STEP_LOOP) return cycles * (double)step->loop->turns;
+  if (step->kind == STEP_LOOP) return cycles * (double)step->loop->trip_count;
   if (step->kind != STEP_KERNEL) return cycles;
   const Node *core = step->group->core;
   return (step->group->flops + step->group->flops_per_row * rows) /
@@ -34,8 +34,8 @@ static Use *use_of(Table *uses, const Buffer *buffer) {
   return *use;
 }
 
-static bool is_worth_repeating(const Step *step, Table *uses) {
-  if (step->kind == STEP_LOOP || (step->kind == STEP_CHUNKS && step->slots)) return false;
+static bool is_worth_replicating(const Step *step, Table *uses) {
+  if (step->kind == STEP_LOOP || (step->kind == STEP_MICROBATCHES && step->partials)) return false;
   bool read_by_all = false;
   for (const Step *inner = step; inner <= step + step->inside; inner++) {
     for (int i = 0; inner->group && i < inner->group->writes.count; i++) {
@@ -54,12 +54,12 @@ static void note_step(const Step *step, Table *uses, bool by_all) {
       use_of(uses, inner->group->reads.items[i].buffer)->read_by_all |= by_all;
     for (int i = 0; inner->group && i < inner->group->writes.count; i++)
       inner->group->writes.items[i].buffer->is_private =
-          step->repeated && inner->group->writes.items[i].buffer->space != SPACE_SCRATCH;
+          step->replicated && inner->group->writes.items[i].buffer->space != SPACE_SCRATCH;
   }
 }
 
 // Each thread then gathers the batch for itself, from data that nobody writes.
-static void repeat_columns(const Planner *planner) {
+static void replicate_columns(const Planner *planner) {
   const Module *module = planner->plan->module;
   Buffer **columns = planner->result->columns;
   int64_t bytes = 0;
@@ -69,18 +69,18 @@ static void repeat_columns(const Planner *planner) {
     if (columns[i]) columns[i]->is_private = bytes <= LARGEST_COLUMN_BYTES;
 }
 
-void choose_repeated(Planner *planner) {
+void choose_replicated(Planner *planner) {
   EntryPlan *plan = planner->result;
   int64_t rows = planner->plan->module->usual_rows;
-  if (!planner->tuning->repeat_short_steps || planner->tuning->across_ranks ||
+  if (!planner->tuning->replicate_short_steps || planner->tuning->across_ranks ||
       (double)plan->work_bytes + (double)plan->row_bytes * (double)rows > LARGEST_COPY_BYTES)
     return;
   Table uses = {.arena = planner->arena};
   LIST(Step *) outermost = {0};
   double budget = 0;
-  for (int i = plan->lasting_steps; i < plan->steps.count; i += 1 + plan->steps.items[i].inside) {
+  for (int i = plan->invariant_steps; i < plan->steps.count; i += 1 + plan->steps.items[i].inside) {
     PUSH(planner->arena, outermost, &plan->steps.items[i]);
-    budget += MOST_REPEATED_SHARE * step_cycles(&plan->steps.items[i], (double)rows);
+    budget += MOST_REPLICATED_SHARE * step_cycles(&plan->steps.items[i], (double)rows);
   }
   for (int i = 0; i < plan->steps.count; i++) {
     const Group *group = plan->steps.items[i].group;
@@ -91,12 +91,12 @@ void choose_repeated(Planner *planner) {
   for (int i = outermost.count - 1; i >= 0; i--) {
     Step *step = outermost.items[i];
     double cycles = step_cycles(step, (double)rows);
-    step->repeated =
-        cycles <= LONGEST_STEP_CYCLES && cycles <= budget && is_worth_repeating(step, &uses);
-    if (step->repeated) budget -= cycles;
-    if (step->repeated) plan->repeat_rows = 2 * rows;
+    step->replicated =
+        cycles <= LONGEST_STEP_CYCLES && cycles <= budget && is_worth_replicating(step, &uses);
+    if (step->replicated) budget -= cycles;
+    if (step->replicated) plan->replicate_rows = 2 * rows;
     note_step(step, &uses,
-              step->repeated || step->kind == STEP_CHUNKS || cycles > SHARED_STEP_CYCLES);
+              step->replicated || step->kind == STEP_MICROBATCHES || cycles > SHARED_STEP_CYCLES);
   }
-  if (plan->repeat_rows) repeat_columns(planner);
+  if (plan->replicate_rows) replicate_columns(planner);
 }

@@ -1,4 +1,4 @@
-#include "ir/passes/print.h"
+#include "ir/graph/print.h"
 
 #include "tests/ir/fixture.h"
 

@@ -1,4 +1,4 @@
-// Operators that work cell by cell.
+// Operators that work element by element.
 #include "compiler/import/onnx/operators/operators.h"
 
 #include "compiler/import/spelling.h"
@@ -10,11 +10,11 @@
     return (double)(value);                                                                        \
   }
 #define OWN_FOLD(name, value) static FOLD(name, value)
-FOLD(cells_add, x[0] + x[1])
-FOLD(cells_multiply, x[0] * x[1])
-FOLD(cells_maximum, isnan(x[0]) || x[0] > x[1] ? x[0] : x[1])
-FOLD(cells_minimum, isnan(x[0]) || x[0] < x[1] ? x[0] : x[1])
-FOLD(cells_choose, x[0] != 0 ? x[1] : x[2])
+FOLD(elements_add, x[0] + x[1])
+FOLD(elements_multiply, x[0] * x[1])
+FOLD(elements_maximum, isnan(x[0]) || x[0] > x[1] ? x[0] : x[1])
+FOLD(elements_minimum, isnan(x[0]) || x[0] < x[1] ? x[0] : x[1])
+FOLD(elements_choose, x[0] != 0 ? x[1] : x[2])
 OWN_FOLD(same, x[0])
 OWN_FOLD(negated, -x[0])
 OWN_FOLD(absolute, fabs(x[0]))
@@ -45,7 +45,7 @@ static const Tensor *map_one(Translator *t, const char *pattern, const Tensor *x
   return tensor_map(t, pattern, NULL, x->type, &x, 1);
 }
 
-static const Tensor *map_two(Translator *t, const char *pattern, CellFunction *fold,
+static const Tensor *map_two(Translator *t, const char *pattern, ElementFunction *fold,
                              const Tensor *a, const Tensor *b) {
   return tensor_map(t, pattern, fold, a->type, (const Tensor *[]){a, b}, 2);
 }
@@ -60,7 +60,7 @@ static const Tensor *plain(Translator *t) {
 // Everything is computed in 32 bits. A large offset of doubles, as for times, or a large factor of
 // long integers, as in a hash, shows that the file needs its 64.
 static void check_width(Translator *t) {
-  bool is_product = t->step.entry->fold == cells_multiply;
+  bool is_product = t->step.entry->fold == elements_multiply;
   for (int side = 0; side < 2; side++) {
     const Tensor *x = step_input(t, side);
     if (!x->known || step_input(t, !side)->known || number_size(x->type) < 8 ||
@@ -110,7 +110,7 @@ static const Tensor *where(Translator *t) {
   const Tensor *idiom = translate_idiom(t);
   if (idiom) return idiom;
   if (!shape_size(&condition->shape) || !condition->known || (yes->known && no->known))
-    return tensor_map(t, "where($0, $1, $2)", cells_choose, yes->type, t->step.inputs, 3);
+    return tensor_map(t, "where($0, $1, $2)", elements_choose, yes->type, t->step.inputs, 3);
   bool is_never = constant_is_all(condition, 0);
   if (!is_never && !constant_is_all(condition, 1))
     return tensor_map(t, "where($0, $1, $2)", NULL, yes->type, t->step.inputs, 3);
@@ -137,7 +137,7 @@ static const Tensor *modulo(Translator *t) {
 
 // Exporters write deviations and distances as roots, and PyTorch gives those the slope 0 at 0.
 static const Tensor *root(Translator *t) {
-  const Step *maker = step_input(t, 0)->maker;
+  const OnnxStep *maker = step_input(t, 0)->maker;
   bool is_guarded = maker && strcmp(maker->node->kind, "Add") == 0 &&
                     (maker->inputs[0]->known || maker->inputs[1]->known);
   return tensor_map(t, is_guarded ? "sqrt($0)" : "root($0)", rooted, step_input(t, 0)->type,
@@ -148,7 +148,7 @@ static const Tensor *root(Translator *t) {
 static const Tensor *raise_to_power(Translator *t) {
   const Tensor *x = step_input(t, 0), *exponent = step_input(t, 1);
   if (exponent->known && shape_size(&exponent->shape) == 1 && !tensor_is_learned(exponent)) {
-    double *value = constant_cells(t, &exponent->shape);
+    double *value = constant_elements(t, &exponent->shape);
     *value = constant_number(t, exponent);
     if (*value == floor(*value) && *value >= 0 && *value <= 64)
       return map_two(t, "$0 ** $1", power, x, constant_of(t, NUMBER_I64, &exponent->shape, value));
@@ -265,11 +265,11 @@ static const Tensor *clip(Translator *t) {
       step_attribute(t, "max") ? step_attribute_tensor(t, "max") : step_input(t, 2);
   if (low && high && !x->known)
     return tensor_map(t, "clip($0, $1, $2)", NULL, x->type, (const Tensor *[]){x, low, high}, 3);
-  if (low) x = map_two(t, "maximum($0, $1)", cells_maximum, x, low);
-  return high ? map_two(t, "minimum($0, $1)", cells_minimum, x, high) : x;
+  if (low) x = map_two(t, "maximum($0, $1)", elements_maximum, x, low);
+  return high ? map_two(t, "minimum($0, $1)", elements_minimum, x, high) : x;
 }
 
-// A draw for each cell, also along the axes that x was broadcast to, and for each node.
+// A draw for each element, also along the axes that x was broadcast to, and for each node.
 static const Tensor *dropped_out(Translator *t, const Tensor *x, const char *call) {
   Axes order =
       axes_with(tensor_order(x), axes_between(0, x->shape.rank) & ~shape_unit_axes(&x->shape));
@@ -302,7 +302,7 @@ static const Tensor *dropout(Translator *t) {
 #define UNARY(name, since, function)                                                               \
   {name, since, 1, 1, "", plain, TAKES_FLOATS, function "($0)", NULL}
 
-const Operator onnx_cell_operators[] = {
+const Operator onnx_element_operators[] = {
     UNARY("Acos", 7, "arccos"),
     UNARY("Acosh", 9, "arccosh"),
     UNARY("Asin", 7, "arcsin"),
@@ -335,16 +335,16 @@ const Operator onnx_cell_operators[] = {
     {"IsNaN", 9, 1, 1, "", plain, GIVES_BOOL, "isnan($0)", NULL},
     OPERATOR("IsInf", 10, 1, 1, "detect_negative detect_positive", is_infinite),
 
-    {"Add", 6, 2, 2, "", idiom_or_plain, MAY_WRAP, "$0 + $1", cells_add},
+    {"Add", 6, 2, 2, "", idiom_or_plain, MAY_WRAP, "$0 + $1", elements_add},
     {"Sub", 6, 2, 2, "", subtract, MAY_WRAP, "$0 - $1", difference},
-    {"Mul", 6, 2, 2, "", idiom_or_plain, MAY_WRAP, "$0 * $1", cells_multiply},
+    {"Mul", 6, 2, 2, "", idiom_or_plain, MAY_WRAP, "$0 * $1", elements_multiply},
     {"Div", 6, 2, 2, "", divide, 0, "$0 / $1", quotient},
     {"Mod", 10, 2, 2, "fmod", modulo, 0, "$0 % $1", floored_rest},
     {"Pow", 1, 2, 2, "", raise_to_power, MAY_WRAP, "$0 ** $1", power},
-    {"Max", 6, 1, ANY_NUMBER, "", chained, 0, "maximum($0, $1)", cells_maximum},
-    {"Min", 6, 1, ANY_NUMBER, "", chained, 0, "minimum($0, $1)", cells_minimum},
-    {"Sum", 6, 1, ANY_NUMBER, "", chained, TAKES_FLOATS, "$0 + $1", cells_add},
-    {"Mean", 6, 1, ANY_NUMBER, "", mean, TAKES_FLOATS, "$0 + $1", cells_add},
+    {"Max", 6, 1, ANY_NUMBER, "", chained, 0, "maximum($0, $1)", elements_maximum},
+    {"Min", 6, 1, ANY_NUMBER, "", chained, 0, "minimum($0, $1)", elements_minimum},
+    {"Sum", 6, 1, ANY_NUMBER, "", chained, TAKES_FLOATS, "$0 + $1", elements_add},
+    {"Mean", 6, 1, ANY_NUMBER, "", mean, TAKES_FLOATS, "$0 + $1", elements_add},
     FLOAT_OPERATOR("PRelu", 6, 2, 2, "", prelu),
 
     {"Equal", 7, 2, 2, "", plain, GIVES_BOOL, "$0 == $1", equal},

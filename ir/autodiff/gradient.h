@@ -7,6 +7,6 @@
 // or to NULL where `y` does not depend on it. If `y` is shared, the gradient by a shared value is
 // summed over the batch. If `y` is batched, each example gets the gradient of its own `y`, and
 // BATCH_SUM nodes count as constants. An x that is a reshape, slice or transpose stands for those
-// cells of its operand, by whichever way `y` reads them.
+// elements of its operand, by whichever way `y` reads them.
 void differentiate(Graph *graph, const Node *y, const Node *const *xs, int count,
                    const Node **gradients);

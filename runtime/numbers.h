@@ -1,0 +1,55 @@
+// The number types of files, of buffers and of matrix instructions' operands.
+#pragma once
+
+#include <float.h>
+#include <stddef.h>
+
+typedef enum { KIND_UNSIGNED, KIND_SIGNED, KIND_FLOAT } NumberKind;
+
+// X(NAME, name, kind, bytes, bits of the significand, its type in CUDA or NULL)
+#define NUMBER_TYPES(X)                                                                            \
+  X(BOOL, "bool", UNSIGNED, 1, 1, "unsigned char")                                                 \
+  X(U8, "u8", UNSIGNED, 1, 8, "unsigned char")                                                     \
+  X(I8, "i8", SIGNED, 1, 7, NULL)                                                                  \
+  X(U16, "u16", UNSIGNED, 2, 16, NULL)                                                             \
+  X(I16, "i16", SIGNED, 2, 15, NULL)                                                               \
+  X(U32, "u32", UNSIGNED, 4, 32, NULL)                                                             \
+  X(I32, "i32", SIGNED, 4, 31, "int")                                                              \
+  X(U64, "u64", UNSIGNED, 8, 64, NULL)                                                             \
+  X(I64, "i64", SIGNED, 8, 63, NULL)                                                               \
+  X(F16, "f16", FLOAT, 2, 11, NULL)                                                                \
+  X(BF16, "bf16", FLOAT, 2, 8, NULL)                                                               \
+  X(F32, "f32", FLOAT, 4, 24, "float")                                                             \
+  X(F64, "f64", FLOAT, 8, 53, "double")                                                            \
+  X(LONG_DOUBLE, "long double", FLOAT, 16, LDBL_MANT_DIG, NULL) /* this processor's */             \
+  X(TF32, "tf32", FLOAT, 4, 11, NULL) /* only an operand: in memory it is an f32 */
+
+typedef enum {
+#define X(NAME, ...) NUMBER_##NAME,
+  NUMBER_TYPES(X)
+#undef X
+} NumberType;
+
+typedef struct {
+  const char *name;
+  NumberKind kind;
+  int bytes, significand_bits;
+  const char *cuda_name;
+} NumberTraits;
+
+static inline const NumberTraits *number_traits(NumberType type) {
+  static const NumberTraits traits[] = {
+#define X(NAME, name, kind, ...) {name, KIND_##kind, __VA_ARGS__},
+      NUMBER_TYPES(X)
+#undef X
+  };
+  return &traits[type];
+}
+
+static inline int number_size(NumberType type) {
+  return number_traits(type)->bytes;
+}
+
+static inline const char *number_name(NumberType type) {
+  return number_traits(type)->name;
+}
