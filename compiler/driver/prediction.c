@@ -24,15 +24,19 @@ static uint64_t digest_view(uint64_t seed, const Node *node) {
   return DIGEST_OF(seed, view->fill);
 }
 
-static uint64_t digest_attributes(uint64_t seed, const Module *module, const Node *node) {
+static const char *option_name(const Model *model, const Node *node) {
+  bool is_option = node->op == OP_SETTING && node->index >= SETTING_FIRST_OPTION;
+  return is_option ? model->options.items[node->index - SETTING_FIRST_OPTION].name : NULL;
+}
+
+static uint64_t digest_attributes(uint64_t seed, const Model *model, const Node *node) {
+  const char *name = node->op == OP_VARIABLE ? model->module.variables.items[node->index].name
+                                             : option_name(model, node);
+  if (name) return digest(seed, name, strlen(name));
   switch (node->op) {
   case OP_CONSTANT: return DIGEST_OF(seed, node->number);
   case OP_LITERAL:
     return digest(seed, node->numbers, (size_t)shape_size(node->shape) * sizeof(double));
-  case OP_VARIABLE: {
-    const char *name = module->variables.items[node->index].name;
-    return digest(seed, name, strlen(name));
-  }
   case OP_INPUT:
   case OP_SETTING: return DIGEST_OF(seed, node->index);
   case OP_CONCAT:
@@ -56,14 +60,14 @@ static uint64_t digest_attributes(uint64_t seed, const Module *module, const Nod
 }
 
 // Ids play no part, since they also count the nodes that only training needs.
-static uint64_t digest_graph(Arena *arena, const Module *module, NodeList roots) {
-  NodeList order = graph_order(module->graph, roots.items, roots.count);
-  uint64_t *by_id = NEW_ARRAY(arena, uint64_t, module->graph->node_count), whole = 0;
+static uint64_t digest_graph(Arena *arena, const Model *model, NodeList roots) {
+  NodeList order = graph_order(model->module.graph, roots.items, roots.count);
+  uint64_t *by_id = NEW_ARRAY(arena, uint64_t, model->module.graph->node_count), whole = 0;
   for (int i = 0; i < order.count; i++) {
     const Node *node = order.items[i];
     uint64_t kind[] = {digest(0, op_name(node->op), strlen(op_name(node->op))), node->type,
                        node->batched};
-    uint64_t sum = digest_attributes(digest_shape(DIGEST_OF(0, kind), node->shape), module, node);
+    uint64_t sum = digest_attributes(digest_shape(DIGEST_OF(0, kind), node->shape), model, node);
     for (int k = 0; k < node->operand_count; k++)
       sum = DIGEST_OF(sum, by_id[node->operands[k]->id]);
     by_id[node->id] = sum;
@@ -100,7 +104,7 @@ TfccPrediction prediction_of(Arena *arena, const Model *model) {
   const Module *module = &model->module;
   NodeList roots = entry_roots(arena, &module->entries.items[ENTRY_PREDICT]);
   TfccPrediction prediction = {
-      .digest = arena_format(arena, "%016" PRIx64, digest_graph(arena, module, roots)),
+      .digest = arena_format(arena, "%016" PRIx64, digest_graph(arena, model, roots)),
       .inputs_digest = arena_format(arena, "%016" PRIx64, digest_inputs(module))};
   prediction.statistics = find_statistics(arena, module, &roots);
   NodeList order = graph_order(module->graph, roots.items, roots.count);
@@ -108,8 +112,7 @@ TfccPrediction prediction_of(Arena *arena, const Model *model) {
   for (int i = 0; i < order.count; i++) {
     const Node *node = order.items[i];
     prediction.is_random |= node->op == OP_RANDOM;
-    if (node->op == OP_SETTING && node->index >= SETTING_FIRST_OPTION)
-      PUSH(arena, options, model->options.items[node->index - SETTING_FIRST_OPTION].name);
+    if (option_name(model, node)) PUSH(arena, options, option_name(model, node));
   }
   PUSH(arena, options, NULL);
   prediction.options = options.items;

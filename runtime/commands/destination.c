@@ -31,8 +31,9 @@ static char *source_in(const char *directory, const char *source) {
   return heap_text_end(&text);
 }
 
-static bool is_data_of_record(Session *session, const char *path, const json_t *record) {
+static bool is_data_of_run(Session *session, const char *path, const char *folder) {
   static const char *const KEYS[] = {"data", "validation_data", "test_data"};
+  json_t *record = folder ? record_read(folder) : NULL;
   const json_t *settings = json_object_get(record, "settings");
   const char *directory = json_string_value(json_object_get(record, "directory"));
   bool found = false;
@@ -42,12 +43,6 @@ static bool is_data_of_record(Session *session, const char *path, const json_t *
     found = is_part_of(session, path, source) || is_part_of(session, path, there);
     free(there);
   }
-  return found;
-}
-
-static bool is_data_of_run(Session *session, const char *path, const char *folder) {
-  json_t *record = folder ? record_read(folder) : NULL;
-  bool found = is_data_of_record(session, path, record);
   json_decref(record);
   return found;
 }
@@ -64,7 +59,7 @@ static bool is_data_of_any_run(Session *session, const char *path) {
   return found;
 }
 
-static bool is_data(Session *session, const char *path, const char *source, const json_t *record) {
+static bool is_data(Session *session, const char *path, const char *source) {
   const Invocation *invocation = &session->invocation;
   const TfccTraining *training = session->program->training;
   const char *sources[] = {source, training ? training->data : NULL,
@@ -74,20 +69,17 @@ static bool is_data(Session *session, const char *path, const char *source, cons
   for (size_t i = 0; i < sizeof sources / sizeof *sources; i++)
     if (is_part_of(session, path, sources[i])) return true;
   const char *weights = invocation_value(invocation, FLAG_WEIGHTS);
-  return is_same_file(path, weights) || is_data_of_record(session, path, record) ||
-         is_data_of_run(session, path, weights) ||
+  return is_same_file(path, weights) || is_data_of_run(session, path, weights) ||
          (weights && is_data_of_run(session, path, path_parent(weights).text)) ||
          is_data_of_run(session, path, invocation_value(invocation, FLAG_OUT)) ||
          is_data_of_any_run(session, path);
 }
 
 static bool is_in_a_run(const char *path) {
-  static const char *const NAMES[] = {HISTORY_FILE, WEIGHTS_FILE, CHECKPOINT_FILE};
+  static const char *const NAMES[] = {HISTORY_FILE, WEIGHTS_FILE, CHECKPOINT_FILE, NULL};
   char real[PATH_MAX];
-  if (!realpath(path, real) || !folder_holds(path_parent(real).text, CHECKPOINT_FILE)) return false;
-  for (size_t i = 0; i < sizeof NAMES / sizeof *NAMES; i++)
-    if (strcmp(basename(real), NAMES[i]) == 0) return true;
-  return false;
+  return realpath(path, real) && names_include(NAMES, basename(real)) &&
+         folder_holds(path_parent(real).text, CHECKPOINT_FILE);
 }
 
 static bool holds_rows_of(const char *path, const TfccTensor *tensor) {
@@ -109,15 +101,15 @@ static bool holds_earlier_predictions(const char *to, const TfccEntry *entry) {
   return true;
 }
 
-bool destination_check(Session *session, const char *source, const json_t *record) {
+bool destination_check(Session *session, const char *source) {
   const char *to = invocation_value(&session->invocation, FLAG_TO);
   const TfccEntry *entry = &session->program->entries[TFCC_PREDICT];
   for (int i = 0; to && i < entry->output_count; i++) {
     Path path = predictions_path(to, entry, i);
     if (access(path.text, F_OK) != 0) continue;
     bool is_named = strcmp(path.text, to) == 0;
-    const char *loss = is_data(session, path.text, source, record) ? "data that the model reads"
-                       : is_in_a_run(path.text)                    ? "part of a run"
+    const char *loss = is_data(session, path.text, source) ? "data that the model reads"
+                       : is_in_a_run(path.text)            ? "part of a run"
                        : !is_named && !holds_earlier_predictions(to, entry)
                            ? "not one of a whole set of this model's predictions"
                            : NULL;

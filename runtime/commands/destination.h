@@ -4,5 +4,5 @@
 #include "runtime/commands/session.h"
 
 // Fails if --to would replace a run's own files, any data that the model or a run is known to read,
-// or a numbered file that is no earlier prediction. `source` and the run's `record` may be NULL.
-bool destination_check(Session *session, const char *source, const json_t *record);
+// or a numbered file that is no earlier prediction. `source` may be NULL.
+bool destination_check(Session *session, const char *source);

@@ -22,7 +22,7 @@ static bool load_rows(Inference *inference, Session *session, int entry) {
   const Invocation *invocation = &session->invocation;
   const char *source = choose_source(invocation, inference->weights.record);
   if (!source) return MISUSE(session, "the model needs rows; give --data SOURCE");
-  if (!destination_check(session, source, inference->weights.record)) return false;
+  if (!destination_check(session, source)) return false;
   DatasetOptions options = session_data_options(session, inference->weights.schema);
   options.without_targets = entry == TFCC_PREDICT;
   inference->dataset = dataset_open(source, &options, &session->error);

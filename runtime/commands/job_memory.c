@@ -50,7 +50,7 @@ static bool measure_data(DataSize *size, Session *task) {
   size->rows = in_files > LARGEST_READ ? in_files / row_bytes : 0;
   if (!ok || in_files > LARGEST_READ) return ok;
   TrainingData data = {0};
-  ok = training_data_load(&data, task, NULL);
+  ok = training_data_load(&data, task, &(ChosenWeights){0});
   if (ok) {
     size->rows = (double)data.train.count;
     // Rows may be held twice while they are converted.

@@ -78,8 +78,7 @@ static bool predict(Predictor *predictor, const Inference *inference) {
   Session *session = predictor->session;
   int64_t rows = inference->dataset ? inference->rows.count : 1;
   bool to_table = inference->dataset && !session->console.json;
-  if (!inference->dataset && !destination_check(session, NULL, inference->weights.record))
-    return false;
+  if (!inference->dataset && !destination_check(session, NULL)) return false;
   if (predictor->path) stop_catch_signals(); // so that no half-written file stays behind
   if ((predictor->path || to_table) && !session->console.silent) {
     predictor->file = predictions_open(predictor->path, predictor->entry, rows,

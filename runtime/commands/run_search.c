@@ -80,7 +80,7 @@ static json_t *runs_of_program(const TfccProgram *program, const Variables *buil
   for (size_t i = 0; i < folders.gl_pathc; i++) {
     json_t *record = record_read(folders.gl_pathv[i]);
     const json_t *definition = json_object_get(record, "definition");
-    if (strcmp(json_text_at(definition, "model"), program->meaning) == 0 &&
+    if (record_is_of(record, program) &&
         (!built_in || json_equal(json_object_get(record, "built_in"), of_file) ||
          json_equal(json_object_get(definition, "weights"), of_values)))
       json_object_set_new_nocheck(runs, folders.gl_pathv[i], traits_of(record));

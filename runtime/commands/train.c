@@ -72,7 +72,7 @@ static bool get_ready(Training *training) {
       (session->ranks.rank == 0 && !folder_try_writing(out ? out : RUNS_FOLDER, &session->error)) ||
       !weights_choose_first(session, &training->first) ||
       !session_start_engine(session, TFCC_TRAIN) ||
-      !training_data_load(&training->data, session, training->first.schema))
+      !training_data_load(&training->data, session, &training->first))
     return false;
   training->trainer.rows = training->data.train;
   training->trainer.validation = training->data.validation;

@@ -1,6 +1,5 @@
 #include "runtime/commands/training_data.h"
 
-#include "runtime/formats/weights.h"
 #include "runtime/support/heap.h"
 #include "runtime/training/classes.h"
 
@@ -43,8 +42,7 @@ static void warn_of_unseen_classes(const TrainingData *data, Session *session) {
     FILE *out = heap_text_begin(&text);
     for (int k = 0; k < unseen.count && k < UNSEEN_CLASSES_NAMED; k++) {
       const char *name = dataset_class_name(data->main, unseen.first[k]);
-      fputs(k ? ", " : "", out);
-      if (name) fputs(name, out);
+      fprintf(out, "%s%s", k ? ", " : "", name ? name : "");
       if (!name) fprintf(out, "%" PRId64, unseen.first[k]);
     }
     if (unseen.count > UNSEEN_CLASSES_NAMED) fputs(", ...", out);
@@ -60,32 +58,20 @@ static void warn_of_unseen_classes(const TrainingData *data, Session *session) {
   }
 }
 
-static bool skips_last_layer(const Session *session) {
-  const TfccProgram *program = session->program;
-  const Invocation *invocation = &session->invocation;
-  int last = program->variable_count - 1;
-  while (last >= 0 && program->variables[last].role != ROLE_PARAMETER) last--;
-  for (int i = 0; last >= 0 && i < invocation->given_count; i++) {
-    const char *pattern = invocation->given[i].value;
-    if (invocation->given[i].id == FLAG_SKIP_WEIGHTS &&
-        weights_skip((SkipList){&pattern, 1}, program->variables[last].tensor.name))
-      return true;
-  }
+static bool lacks_last_layer(const Variables *weights) {
+  for (int i = weights ? weights->program->variable_count - 1 : -1; i >= 0; i--)
+    if (weights->program->variables[i].role == ROLE_PARAMETER) return !weights->values[i];
   return false;
 }
 
-static bool load_main(TrainingData *data, Session *session, const char *schema) {
-  DatasetOptions options = session_data_options(session, schema);
-  options.is_fine_tuning = schema != NULL;
-  options.has_new_outputs = skips_last_layer(session);
-  data->main = dataset_open(session->invocation.training.data, &options, &session->error);
-  return data->main && dataset_load(data->main, SPLIT_TRAIN, &data->all, &session->error);
-}
-
-bool training_data_load(TrainingData *data, Session *session, const char *schema) {
+bool training_data_load(TrainingData *data, Session *session, const ChosenWeights *first) {
   const TfccTraining *training = &session->invocation.training;
   Error *error = &session->error;
-  if (!load_main(data, session, schema)) return false;
+  DatasetOptions options = session_data_options(session, first->schema);
+  options.is_fine_tuning = first->schema != NULL;
+  options.has_new_outputs = lacks_last_layer(first->values);
+  data->main = dataset_open(training->data, &options, error);
+  if (!data->main || !dataset_load(data->main, SPLIT_TRAIN, &data->all, error)) return false;
   data->train = data->all;
   if (training->validation_split > 0 && !hold_out(data, session, training->validation_split))
     return false;

@@ -1,7 +1,7 @@
 // The rows of a training run, all read and checked before the first step.
 #pragma once
 
-#include "runtime/commands/session.h"
+#include "runtime/commands/weights_choice.h"
 
 // Zeroed, it may be closed.
 typedef struct {
@@ -11,6 +11,6 @@ typedef struct {
   const void **held_out;                     // the columns of a validation split
 } TrainingData;
 
-// `schema` is that of the first weights, or NULL.
-bool training_data_load(TrainingData *data, Session *session, const char *schema);
+// A table keeps the columns and classes of the `first` weights.
+bool training_data_load(TrainingData *data, Session *session, const ChosenWeights *first);
 void training_data_close(TrainingData *data);

@@ -14,11 +14,6 @@ typedef struct {
   bool is_own_run; // they are whole, so --skip-weights can only be left over from their training
 } WeightsRequest;
 
-static bool is_of_this_model(const json_t *record, const TfccProgram *program) {
-  return strcmp(json_text_at(json_object_get(record, "definition"), "model"), program->meaning) ==
-         0;
-}
-
 static bool check_nothing_is_left_out(Session *session, const Variables *values) {
   const TfccProgram *program = session->program;
   for (int i = 0; i < program->variable_count; i++)
@@ -38,14 +33,14 @@ static bool check_meaning(Session *session, const WeightsFile *file, WeightsRequ
   bool is_reshaped = !weights_match(&file->tensors, program->variables, program->variable_count,
                                     (SkipList){0}, &misfit);
   if (is_reshaped && request.use == USE_TO_TRAIN) return true;
-  WeightsUse use = is_reshaped ? USE_TO_BUILD_IN : request.use;
-  return weights_file_check(file, program, use, &session->error);
+  return weights_file_check(file, program, is_reshaped ? USE_IN_PART : request.use,
+                            &session->error);
 }
 
 static bool read_values(Session *session, const WeightsFile *file, WeightsRequest request,
                         ChosenWeights *weights) {
   const Invocation *invocation = &session->invocation;
-  if (request.is_own_run && file->record && !is_of_this_model(file->record, session->program))
+  if (request.is_own_run && file->record && !record_is_of(file->record, session->program))
     return check_meaning(session, file, request) &&
            FAIL(&session->error,
                 "%s holds a different run (the model is another); if its weights fit this model, "
@@ -63,21 +58,27 @@ static bool read_values(Session *session, const WeightsFile *file, WeightsReques
 }
 
 // Further training has its own learning rate and the like, but must not change what inputs mean.
+// A run in --out that began with an option at its default goes on with that.
 static void adopt_settings(Session *session, const json_t *provenance, WeightsUse use, FILE *told) {
   const TfccProgram *program = session->program;
   Invocation *invocation = &session->invocation;
   if (provenance && use != USE_TO_TRAIN && !invocation_has(invocation, FLAG_SEED))
     invocation->training.seed = provenance_state(provenance).seed;
+  const char *out = invocation_value(invocation, FLAG_OUT);
+  bool may_resume = use == USE_TO_TRAIN && out && !invocation_has(invocation, FLAG_RESTART);
+  json_t *begun = may_resume ? record_read(out) : NULL;
   for (int i = 0; i < program->option_count; i++) {
     const char *name = program->options[i].name;
     bool in_prediction = names_include(program->prediction.options, name);
-    float *value = &invocation->options[i], before = *value;
-    if (invocation_has(invocation, FLAG_COUNT + i) || (use == USE_TO_TRAIN && !in_prediction))
+    float *value = &invocation->options[i], before = *value, own = 0;
+    if (invocation_has(invocation, FLAG_COUNT + i) || (use == USE_TO_TRAIN && !in_prediction) ||
+        (provenance_option(json_object_get(begun, "definition"), name, &own) && own == before))
       continue;
     if (provenance_option(provenance, name, value) && in_prediction && *value != before)
       fprintf(told, "%s --%s %.9g", ftell(told) ? "" : ", with their", name,
               shortest_decimal(*value));
   }
+  json_decref(begun);
 }
 
 static void take_meaning(Session *session, const WeightsFile *file, WeightsRequest request,
@@ -85,7 +86,7 @@ static void take_meaning(Session *session, const WeightsFile *file, WeightsReque
   const char *schema = safetensors_metadata(&file->tensors, SCHEMA_METADATA_KEY);
   if (schema) weights->schema = heap_format("%s", schema);
   weights->provenance = json_incref(file->provenance);
-  if (file->names_folder && is_of_this_model(file->record, session->program))
+  if (file->names_folder && record_is_of(file->record, session->program))
     weights->record = json_incref(file->record);
   HeapText text;
   adopt_settings(session, file->provenance, request.use, heap_text_begin(&text));

@@ -63,7 +63,7 @@ Variables *variables_read(const TfccProgram *program, const WeightsFile *file, S
     provenance_mention_defines(file->provenance, error);
     return NULL;
   }
-  bool lacks_statistics = provenance_is_untrained(file->provenance);
+  bool lacks_statistics = provenance_state(file->provenance).is_untrained;
   bool has_state = false; // of the optimizer, which is of no use once weights are left out
   for (int i = 0; !skip.count && i < program->variable_count; i++)
     has_state |= weights_hold_state(tensors, &program->variables[i]);

@@ -15,6 +15,10 @@ bool record_is_finished(const json_t *record) {
   return strcmp(json_text_at(record, "status"), RUN_FINISHED) == 0;
 }
 
+bool record_is_of(const json_t *record, const TfccProgram *program) {
+  return !strcmp(json_text_at(json_object_get(record, "definition"), "model"), program->meaning);
+}
+
 bool names_include(const char *const *names, const char *name) {
   for (; names && *names; names++)
     if (strcmp(*names, name) == 0) return true;
@@ -106,14 +110,11 @@ void weights_file_close(WeightsFile *file) {
   file->provenance = file->record = NULL;
 }
 
-bool provenance_is_untrained(const json_t *provenance) {
-  return json_is_true(json_object_get(provenance, "untrained"));
-}
-
 TrainingState provenance_state(const json_t *provenance) {
   return (TrainingState){json_object_get(provenance, "options"),
                          json_integer_at(provenance, "seed"), json_integer_at(provenance, "epochs"),
-                         json_integer_at(provenance, "steps"), provenance_is_untrained(provenance)};
+                         json_integer_at(provenance, "steps"),
+                         json_is_true(json_object_get(provenance, "untrained"))};
 }
 
 // A number if the text spells one, so that 4 equals 4.0.
@@ -154,7 +155,7 @@ void provenance_mention_defines(const json_t *provenance, Error *error) {
 static bool check_progress(const WeightsFile *file, WeightsUse use, Error *error) {
   const char *name = file->tensors.name, *status = json_text_at(file->record, "status");
   if (use == USE_TO_TRAIN) return true;
-  if (provenance_is_untrained(file->provenance))
+  if (provenance_state(file->provenance).is_untrained)
     return FAIL(error, "the weights in %s were saved before the first step; train them first",
                 name);
   if (!file->names_folder || !file->record || record_is_finished(file->record)) return true;
@@ -178,18 +179,16 @@ static bool change_is_meant(const json_t *provenance, const TfccProgram *program
   if (use == USE_TO_TRAIN &&
       !json_object_get(json_object_get(provenance, "defines"), constant->name))
     return true;
-  return constant->define && (use == USE_TO_TRAIN || use == USE_TO_BUILD_IN);
+  return constant->define && use >= USE_TO_TRAIN;
 }
 
 static bool check_const(const WeightsFile *file, const TfccConst *constant, WeightsUse use,
                         Error *error) {
   const char *name = constant->name, *path = file->tensors.name;
   json_t *trained = trained_value(file->provenance, name), *own = const_value(constant->value);
-  Error before = {0};
-  if (json_is_number(trained))
-    error_set(&before, "%.15g", json_number_value(trained));
-  else if (trained)
-    error_set(&before, "%s", json_string_value(trained));
+  Error before;
+  error_set(&before, "%.15g", json_number_value(trained));
+  if (json_is_string(trained)) error_set(&before, "%s", json_string_value(trained));
   bool agrees = !trained || json_equal(trained, own);
   json_decref(trained);
   json_decref(own);
@@ -209,9 +208,8 @@ static bool check_source(const WeightsFile *file, const TfccProgram *program, We
   bool has_defines = false;
   for (int i = 0; i < program->const_count; i++) has_defines |= program->consts[i].define != NULL;
   if (!file->record || program->const_count == 0 ||
-      differs(file->record, "source", program->source) ||
-      !differs(json_object_get(file->record, "definition"), "model", program->meaning) ||
-      (has_defines && (use == USE_TO_TRAIN || use == USE_TO_BUILD_IN)))
+      differs(file->record, "source", program->source) || record_is_of(file->record, program) ||
+      (has_defines && use >= USE_TO_TRAIN))
     return true;
   return FAIL(error,
               "%s was trained with other -D values, which its run did not record; compile with "
@@ -231,5 +229,10 @@ bool weights_file_check(const WeightsFile *file, const TfccProgram *program, Wei
         !check_const(file, constant, use, error))
       return false;
   }
-  return true;
+  // A folder asks for the result of its run, and a file for nothing but its tensors.
+  return use == USE_TO_TRAIN || use == USE_IN_PART || !file->names_folder || !file->record ||
+         !differs(file->record, "source", program->source) ||
+         differs(provenance, "inputs", program->prediction.inputs_digest) ||
+         FAIL(error, "that run's model predicts otherwise; if that is meant, give --weights %s",
+              file->path.text);
 }

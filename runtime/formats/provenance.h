@@ -16,7 +16,8 @@
 
 // The run.json of a folder, or NULL if it has none of ours.
 json_t *record_read(const char *folder);
-bool record_is_finished(const json_t *record); // takes NULL
+bool record_is_finished(const json_t *record);                       // takes NULL
+bool record_is_of(const json_t *record, const TfccProgram *program); // likewise
 
 // ---- Writing ----
 
@@ -47,11 +48,13 @@ bool weights_file_open(WeightsFile *file, const char *path, Error *error);
 bool weights_file_open_built_in(WeightsFile *file, const TfccProgram *program, Error *error);
 void weights_file_close(WeightsFile *file);
 
+// From USE_TO_TRAIN on, the -D values of the program count as meant.
 typedef enum {
   USE_TO_PREDICT,
   USE_TO_EVALUATE, // a run that has not finished will do
   USE_TO_TRAIN,    // a const may differ too, unless a -D seems to be forgotten
   USE_TO_BUILD_IN, // as to predict, but the -D values on the same command line are meant
+  USE_IN_PART,     // the same, with tensors left out, so the model is meant to be another
 } WeightsUse;
 
 // Fails where the user cannot have meant these weights for this program, although they fit it.
@@ -59,7 +62,6 @@ bool weights_file_check(const WeightsFile *file, const TfccProgram *program, Wei
                         Error *error);
 
 // These take a NULL provenance.
-bool provenance_is_untrained(const json_t *provenance);
 TrainingState provenance_state(const json_t *provenance);
 // Sets `value` to what the program's option was in training, if that is known.
 bool provenance_option(const json_t *provenance, const char *name, float *value);

@@ -102,7 +102,7 @@ static bool load_weights(TfccModel *model, const char *path) {
   bool ok = path ? weights_file_open(&file, path, error)
                  : weights_file_open_built_in(&file, program, error);
   Variables *values = ok ? variables_read(program, &file, (SkipList){0}, error) : NULL;
-  WeightsUse use = provenance_is_untrained(file.provenance) ? USE_TO_TRAIN : USE_TO_PREDICT;
+  WeightsUse use = provenance_state(file.provenance).is_untrained ? USE_TO_TRAIN : USE_TO_PREDICT;
   ok = values && (!path || weights_file_check(&file, program, use, error)) &&
        take_options(model, file.provenance) && install(model, values, &file);
   variables_release(values);

@@ -66,11 +66,14 @@ bool trainer_is_done(const Trainer *trainer) {
   return progress_is_done(&trainer->progress, trainer->training->epochs);
 }
 
-static bool diverged(const Trainer *trainer, const char *what, Error *error) {
-  return FAIL(error,
-              "%s is not finite in epoch %" PRId64 ", by step %" PRId64
-              "; a lower learning rate or scaled inputs may help",
-              what, trainer->progress.epoch + 1, trainer->progress.step);
+// The rate is to blame only once a step has moved the weights.
+static bool diverged(const Trainer *trainer, const char *what, int64_t updates, Error *error) {
+  int rate = report_find(trainer->engine->program, LEARNING_RATE);
+  bool has_moved = updates > 0 && (rate < 0 || trainer->engine->report[rate] != 0);
+  return FAIL(error, "%s is not finite in epoch %" PRId64 ", by step %" PRId64 "; %s", what,
+              trainer->progress.epoch + 1, trainer->progress.step,
+              has_moved ? "a lower learning rate or scaled inputs may help"
+                        : "look for huge data, or a log or a division that fails on it");
 }
 
 // Leaves `current` NULL on a rank that does not save. A step can ruin the weights after it has
@@ -84,9 +87,8 @@ static bool copy_variables(const Trainer *trainer, Variables **current, Error *e
   *current = variables_fetch(engine->program, ALL_VARIABLES, engine->device, error);
   if (!*current) return false;
   const char *ruined = variables_not_finite(*current);
-  if (!ruined) return true;
-  diverged(trainer, ruined, error);
-  return FAIL(error, "the loss diverges: %s", error->message);
+  return !ruined || diverged(trainer, ruined, trainer->progress.step, error) ||
+         FAIL(error, "the loss diverges: %s", error->message);
 }
 
 static void submit(const Trainer *trainer, Variables *current, bool urgent) {
@@ -117,7 +119,8 @@ static bool train_pass(Trainer *trainer, TrainingLoop *loop, Error *error) {
   trainer->step_seconds = engine->pass_seconds / (double)steps;
   trainer->stopper->has_progressed = true;
   if (!engine_report(engine, error)) return false;
-  if (!isfinite(engine->report[0])) return diverged(trainer, "the loss", error);
+  if (!isfinite(engine->report[0]))
+    return diverged(trainer, "the loss", trainer->progress.step - 1, error);
   console_progress(trainer->console, loop->label, pass->end, trainer->rows.count, engine->report);
   return !trainer->saver || saver_check(trainer->saver, error);
 }
@@ -156,7 +159,8 @@ static bool validate(Trainer *trainer, Error *error) {
   if (!measure_metrics(&measurer, &trainer->validation, "validating", error)) return false;
   if (trainer->stopper->reason) return true;
   record_report(trainer, true);
-  return isfinite(trainer->engine->report[0]) || diverged(trainer, "the validation loss", error);
+  return isfinite(trainer->engine->report[0]) ||
+         diverged(trainer, "the validation loss", trainer->progress.step, error);
 }
 
 static float latest(const Trainer *trainer, const char *name) {

@@ -142,6 +142,14 @@ static bool default_target(const Chooser *chooser, Selection *target) {
   return take(chooser, target);
 }
 
+// Rows such as "21,5", whose second cell would be left unread. If the training table had no header
+// either, the data has this form.
+static bool could_be_one_column(const Form *form, const json_t *schema, const json_t *names) {
+  return form->width == 2 && !form->names && !form->is_text[1] && form->body.delimiter == ',' &&
+         (names || !schema) &&
+         !memchr(form->body.at, '.', (size_t)(form->body.end - form->body.at));
+}
+
 static bool choose(const Chooser *chooser, Choice *choice) {
   const DatasetOptions *options = chooser->options;
   const Form *form = chooser->form;
@@ -167,6 +175,9 @@ static bool choose(const Chooser *chooser, Choice *choice) {
   if (targets_matter &&
       !select_part(chooser, "--target", options->target, target_columns, &choice->target))
     return false;
+  if (options->without_targets && chooser->feature_values == 1 && !options->decimal &&
+      !options->features && could_be_one_column(form, chooser->schema, known))
+    return FAIL(error, "%s may have one column or two; pass --decimal comma or point", form->name);
   if (!choice->features.count && !check_default_order(chooser, choice)) return false;
   if (!take(chooser, &choice->features) || !take(chooser, &choice->target)) return false;
   if (targets_matter && !choice->target.count && !default_target(chooser, &choice->target))
@@ -268,13 +279,10 @@ static json_t *describe(const Form *form, const Selection *selection, const char
 
 json_t *choice_schema(const Form *form, const Choice *choice, const DatasetOptions *options,
                       const json_t *first) {
-  json_t *classes =
-      choice->has_labels && !options->has_new_outputs ? json_object_get(first, "classes") : NULL;
   json_t *schema = json_pack(
-      "{s:i, s:i, s:o, s:o, s:O*}", "version", 1, "width", form->width, "features",
+      "{s:i, s:i, s:o, s:o}", "version", 1, "width", form->width, "features",
       describe(form, &choice->features, options->features, json_object_get(first, "features")),
-      "target", describe(form, &choice->target, options->target, json_object_get(first, "target")),
-      "classes", classes);
+      "target", describe(form, &choice->target, options->target, json_object_get(first, "target")));
   const json_t *before = json_object_get(first, "features"),
                *now = json_object_get(schema, "features");
   if (json_equal(json_object_get(before, "names"), json_object_get(now, "names")) &&

@@ -27,8 +27,8 @@ bool refuse_misfit(const Survey *survey, const Form *form, const Record *header,
 bool check_title(const Survey *survey, const Form *form, HeaderChoice choice, const Record *title,
                  Error *error) {
   const Record *next = title + 1;
-  if (title->is_comment)
-    return choice != HEADER_PRESENT || next->is_comment || title->filled != survey->cells ||
+  if (title->is_comment && choice == HEADER_PRESENT)
+    return next->is_comment || title->filled != survey->cells ||
            refuse_two_headers(form, title, next, error);
   int words = 0, numbers = 0;
   for (const unsigned char *at = title->start, *word = at; at <= title->end; at++) {
@@ -37,6 +37,10 @@ bool check_title(const Survey *survey, const Form *form, HeaderChoice choice, co
     numbers += cell_kind((Cell){.text = {word, (size_t)(at - word)}}) == CELL_NUMBER;
     word = at + 1;
   }
+  if (title->is_comment) // NumPy's savetxt writes a header with spaces above rows with commas
+    return choice == HEADER_ABSENT || next->is_comment || survey->cells < 3 ||
+           title->filled == survey->cells || words - 1 != survey->cells ||
+           refuse_misfit(survey, form, title, error);
   if (numbers > 1 && numbers == words)
     return FAIL(error,
                 "%s: line %" PRId64

@@ -11,12 +11,12 @@ static const char *name_of(const ClassLabels *labels, size_t number) {
   return name ? name : "";
 }
 
-ClassLabels labels_create(const TfccColumn *target, json_t *trained, bool may_differ) {
+ClassLabels labels_create(const TfccColumn *target, json_t *known, const DatasetOptions *options) {
   int64_t size = tensor_size(&target->tensor);
-  const json_t *first = may_differ ? trained : NULL;
-  if (may_differ) trained = NULL;
+  json_t *trained = options->is_fine_tuning ? NULL : known;
   ClassLabels labels = {.names = trained ? json_incref(trained) : json_array(),
-                        .first = first,
+                        .first = trained ? NULL : known,
+                        .has_new_outputs = options->has_new_outputs,
                         .numbers = json_object(),
                         .is_fixed = trained != NULL,
                         .limit = size > 1              ? size
@@ -100,36 +100,33 @@ static void sort_names(ClassLabels *labels, size_t *ranks) {
 }
 
 // Classes that the first weights know keep their outputs. New ones take the free outputs, and then
-// those of classes that are gone. With no class in common it is another task.
+// those of classes that are gone, unless the order of the bytes costs no class its trained output.
 static void keep_numbers(ClassLabels *labels, size_t *ranks) {
   size_t count = json_array_size(labels->names), known = json_array_size(labels->first);
-  if ((int64_t)known > labels->limit) return;
-  json_t *places = json_object(), *names = json_array(), *gone = json_array();
+  size_t *places = memset(ranks + count, 0xff, count * sizeof *ranks); // by rank
+  bool moves = false;
+  json_t *names = json_deep_copy(labels->first), *gone = json_array();
   for (size_t i = 0; i < known; i++) {
-    const char *name = json_string_value(json_array_get(labels->first, i));
-    json_array_append_new(names, json_string(name ? name : ""));
-    if (json_object_get(labels->numbers, name))
-      json_object_set_new(places, name, json_integer((json_int_t)i));
-    else
-      json_array_append_new(gone, json_integer((json_int_t)i));
+    json_t *number = json_object_get(labels->numbers, json_string_value(json_array_get(names, i)));
+    size_t rank = ranks[json_integer_value(number)];
+    if (number) places[rank] = i;
+    if (!number) json_array_append_new(gone, json_integer((json_int_t)i));
+    moves |= number && rank != i && !labels->has_new_outputs;
   }
-  if (json_object_size(places)) {
+  if ((int64_t)known <= labels->limit && (moves || known - json_array_size(gone) == count)) {
     for (size_t i = 0, reused = 0; i < count; i++) {
-      if (json_object_get(places, name_of(labels, i))) continue;
-      size_t place = json_array_size(names);
-      if ((int64_t)place < labels->limit)
+      if (places[i] != SIZE_MAX) continue;
+      places[i] = json_array_size(names);
+      if ((int64_t)places[i] < labels->limit)
         json_array_append_new(names, json_null());
       else
-        place = (size_t)json_integer_value(json_array_get(gone, reused++));
-      json_array_set(names, place, json_array_get(labels->names, i));
-      json_object_set_new(places, name_of(labels, i), json_integer((json_int_t)place));
+        places[i] = (size_t)json_integer_value(json_array_get(gone, reused++));
+      json_array_set(names, places[i], json_array_get(labels->names, i));
     }
-    for (size_t i = 0; i < count; i++)
-      ranks[i] = (size_t)json_integer_value(json_object_get(places, name_of(labels, ranks[i])));
+    for (size_t i = 0; i < count; i++) ranks[i] = places[ranks[i]];
     json_array_clear(labels->names);
     json_array_extend(labels->names, names);
   }
-  json_decref(places);
   json_decref(names);
   json_decref(gone);
 }

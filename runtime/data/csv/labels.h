@@ -3,7 +3,7 @@
 #pragma once
 
 #include "runtime/data/csv/cells.h"
-#include "runtime/program.h"
+#include "runtime/data/dataset.h"
 
 #include <jansson.h>
 
@@ -12,12 +12,12 @@ typedef struct {
   const json_t *first; // the classes of the first weights, or NULL
   json_t *numbers;     // by name, and by each spelling met in the file
   bool is_fixed;       // by the training data
+  bool has_new_outputs;
   int64_t limit;
 } ClassLabels;
 
-// `trained` is the schema's list of classes, or NULL. If they `may_differ`, those that are met
-// again keep their numbers.
-ClassLabels labels_create(const TfccColumn *target, json_t *trained, bool may_differ);
+// `known` is the schema's list of classes, or NULL. Only fine-tuning may bring others.
+ClassLabels labels_create(const TfccColumn *target, json_t *known, const DatasetOptions *options);
 void labels_free(ClassLabels *labels);
 // The first few names, each after a space: ` "cat", "dog"`.
 Error labels_text(const ClassLabels *labels);

@@ -16,9 +16,9 @@ struct CsvTable {
   char *schema_text;
 };
 
-static bool renames_features(const json_t *first, const json_t *schema) {
-  const json_t *names = json_object_get(json_object_get(first, "features"), "names");
-  return names && !json_equal(names, json_object_get(json_object_get(schema, "features"), "names"));
+static bool renames(const json_t *first, const json_t *schema, const char *part) {
+  const json_t *names = json_object_get(json_object_get(first, part), "names");
+  return names && !json_equal(names, json_object_get(json_object_get(schema, part), "names"));
 }
 
 static bool prepare(CsvTable *table, int declared, Error *error) {
@@ -37,7 +37,13 @@ static bool prepare(CsvTable *table, int declared, Error *error) {
   if (table->schema && !options->is_fine_tuning) return true;
   json_t *first = table->schema;
   table->schema = choice_schema(&table->form, &table->choice, options, first);
-  if (options->notes && renames_features(first, table->schema))
+  // A new last layer for columns that are chosen anew is another task, with classes of its own.
+  bool is_chosen_anew = options->target || options->features ||
+                        renames(first, table->schema, "features") ||
+                        renames(first, table->schema, "target");
+  if (table->choice.has_labels && !(options->has_new_outputs && is_chosen_anew))
+    json_object_set(table->schema, "classes", json_object_get(first, "classes"));
+  if (options->notes && renames(first, table->schema, "features"))
     fputs("note: the weights were trained on columns of other names, which these replace in turn\n",
           options->notes);
   json_decref(first);
@@ -160,8 +166,8 @@ static bool read_with_labels(CsvTable *table, bool for_training, Body *body, Slo
   if (!buffer_allocate(&buffer, (size_t)*rows * sizeof(int32_t), table->form.name, error))
     return false;
   const int32_t *numbers = (const int32_t *)buffer.data;
-  ClassLabels labels = labels_create(column, json_object_get(table->schema, "classes"),
-                                     table->options->is_fine_tuning);
+  ClassLabels labels =
+      labels_create(column, json_object_get(table->schema, "classes"), table->options);
   *slot = (Slot){SLOT_LABEL, buffer.data, sizeof *numbers};
   body->labels = &labels;
   bool done = body_read(body, rows, error) &&

@@ -81,6 +81,17 @@ Test(faults, a_diverging_loss_keeps_the_last_good_epoch) {
   assert_failure(run_command("./wild --out run --epochs 2"), 0, "finished");
 }
 
+Test(faults, only_a_rate_that_has_moved_the_weights_is_blamed) {
+  write_text("first.csv", "x,y\n1e30,2\n1,3\n");
+  write_text("second.csv", "x,y\n1,2\n1e30,3\n");
+  compile_model("line", "option lr = 0.1\nmodel line(x: f32[1]) { dense(x, 1) }\n"
+                        "train {\n loss = mse\n batch_size = 1\n shuffle = false\n"
+                        " optimizer = sgd(learning_rate = lr)\n}\n");
+  assert_failure(run_command("./line --data first.csv"), 1, "look for huge data");
+  assert_failure(run_command("./line --data second.csv --lr 0"), 1, "look for huge data");
+  assert_failure(run_command("./line --data second.csv"), 1, "a lower learning rate");
+}
+
 // A mock of the system's limit would prove less, but a sanitizer cannot start under a real one.
 #ifndef __SANITIZE_ADDRESS__
 Test(faults, too_large_a_batch_is_refused_with_one_that_fits) {

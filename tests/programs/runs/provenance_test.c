@@ -59,6 +59,23 @@ Test(provenance, options_go_wherever_the_weights_go) {
   assert_predicts("./built predict", 4);
 }
 
+// tfcc 0.1.0 began it so without the flag.
+Test(provenance, a_fine_tuning_that_began_with_a_default_goes_on_with_it) {
+  must_run("./net --gain 4 --out run && ./net --weights run --gain 1 --epochs 1 --out tuned");
+  assert_failure(run_command("./net --weights run --epochs 2 --out tuned"), 0, "resuming");
+  assert_failure(run_command("./net --weights run --out tuned --restart"), 0, "their --gain 4");
+}
+
+Test(provenance, a_folder_is_refused_once_the_model_predicts_otherwise) {
+  must_run("./net --gain 4 --out run && sed -i '1i option unused = 2' net.model");
+  assert_predicts(TFCC "&& ./net predict --weights run", 4);
+  must_run("sed -i s/gain/factor/ net.model && " TFCC);
+  assert_failure(run_command("./net predict --weights run"), 1, "predicts otherwise");
+  assert_failure(run_command(TFCC "--weights run"), 1, "predicts otherwise");
+  assert_predicts("./net predict --weights run/weights.safetensors --factor 4", 4);
+  must_run("./net --weights run");
+}
+
 Test(provenance, consts_are_recorded_and_must_agree) {
   must_run(TFCC "-D scale=4 -o scaled && ./scaled --out run");
   assert_contains(read_whole("run/run.json", NULL), "\"scale\": \"4\"");

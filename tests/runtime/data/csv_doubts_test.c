@@ -31,6 +31,9 @@ Test(csv_doubts, a_header_is_never_dropped_as_a_title) {
   CHECK("b a\n20\t1\n", "20 1", PAIR, .header = HEADER_ABSENT);
   CHECK("Results,\n,\n20,1\n", "20 1", PAIR);
   CHECK("# Source: here\n# a test\n20,1\n", "20 1", PAIR);
+  CHECK("# b a y\n20,1,3\n", "line 1 could be the header", REGRESSION);
+  CHECK("# b a y\n20,1,3\n", "20 1 | 3", REGRESSION, .header = HEADER_ABSENT);
+  CHECK("# measured by hand in May\n20,1,3\n", "20 1 | 3", REGRESSION);
   CHECK("a,b\n# by hand, twice\n20,1\n", "20 1", PAIR, .features = "a,b");
 
   const char *schema = load_table("a,b\n1,20\n", (DatasetOptions){PAIR}).schema;
@@ -150,8 +153,31 @@ Test(csv_doubts, trained_classes_keep_their_numbers) {
   CHECK(other, "1 2 3 4 5 6 | 2 3 0", CLASSES(4), .schema = schema, .is_fine_tuning = true);
   tuning.has_new_outputs = true;
   check(other, tuning, "1 2 3 4 5 6 | 2 0 1");
+  check(fewer, tuning, "1 2 3 4 | 1 0");
+
+  // The runs of 0.1.0 have these numbers in their hashes.
+  tuning.target = NULL;
+  check("a,b,k\n1,2,wasp\n3,4,fly\n", tuning, "1 2 3 4 | 2 1");
+  check(other, tuning, "1 2 3 4 5 6 | 2 0 1");
+  CHECK("a,b,k\n1,2,bee\n3,4,moth\n", "1 2 3 4 | 0 1", CLASSES(4), .schema = schema,
+        .is_fine_tuning = true);
 
   write_text("t.csv", fewer);
   assert_contains(load_split("t.csv", (DatasetOptions){CLASSES(3)}, SPLIT_TEST).text,
                   "has only the classes");
+}
+
+Test(csv_doubts, half_of_a_number_is_never_left_unread) {
+  DatasetOptions options = {COLUMNS(INPUT("x", NUMBER_F32, 1, 1), TARGET(NUMBER_F32, 1, 1))};
+  const char *named = load_table("x,y\n1,2\n", options).schema;
+  const char *bare = load_table("3,2\n", options).schema;
+  options.without_targets = true;
+  check("21,5\n22,25\n", options, "one column or two");
+  options.schema = bare;
+  check("21,5\n22,25\n", options, "21 22");
+  options.schema = named;
+  check("21,5\n22,25\n", options, "one column or two");
+  check("21,5\n22,2.5\n", options, "21 22");
+  options.decimal = ',';
+  check("21,5\n22,25\n", options, "21.5 22.25");
 }
