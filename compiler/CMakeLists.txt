@@ -1,4 +1,4 @@
-tfcc_library(tfcc_compiler . EXCEPT "^(\\./)?main\\.c$")
+tfcc_library(tfcc_compiler . EXCEPT "driver/main\\.c$")
 target_link_libraries(tfcc_compiler PUBLIC tfcc_codegen tfcc_formats)
 
 file(GLOB_RECURSE library_files CONFIGURE_DEPENDS library/*.model)
@@ -20,12 +20,12 @@ tfcc_on_demand(tfcc_compiler CURL curl/curl.h curl)
 tfcc_on_demand(tfcc_compiler CRYPTO openssl/sha.h crypto)
 tfcc_on_demand(tfcc_compiler HDF5 hdf5.h hdf5_serial hdf5)
 include(${PROJECT_SOURCE_DIR}/scripts/cmake/protobuf.cmake)
-tfcc_embed(tfcc_compiler onnx_defs import/onnx/defs.model)
+tfcc_embed(tfcc_compiler onnx_defs interop/onnx/defs.model)
 
-configure_file(driver/configuration.h.in ${CMAKE_BINARY_DIR}/include/compiler/driver/configuration.h)
+configure_file(support/configuration.h.in ${CMAKE_BINARY_DIR}/include/compiler/support/configuration.h)
 target_include_directories(tfcc_compiler PUBLIC ${CMAKE_BINARY_DIR}/include)
 
-add_executable(tfcc main.c)
+add_executable(tfcc driver/main.c)
 target_link_libraries(tfcc PRIVATE tfcc_compiler)
 set_target_properties(tfcc PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
 tfcc_embed(tfcc runtime_archives tfcc_runtime tfcc_formats tfcc_support ${carried})

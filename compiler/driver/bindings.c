@@ -1,6 +1,6 @@
 #include "compiler/driver/bindings.h"
 
-#include "compiler/driver/configuration.h"
+#include "compiler/support/configuration.h"
 #include "ir/support/invariant.h"
 #include "ir/support/table.h"
 #include "ir/support/text.h"

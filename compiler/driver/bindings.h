@@ -1,7 +1,7 @@
 // The source files of `tfcc --library`, filled in from templates/.
 #pragma once
 
-#include "compiler/model.h"
+#include "compiler/evaluate/model.h"
 
 typedef struct {
   const char *header, *fortran;

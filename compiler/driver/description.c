@@ -1,7 +1,7 @@
 #include "compiler/driver/description.h"
 
-#include "compiler/driver/configuration.h"
 #include "compiler/driver/prediction.h"
+#include "compiler/support/configuration.h"
 #include "ir/support/text.h"
 #include "runtime/formats/provenance.h"
 

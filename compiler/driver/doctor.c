@@ -1,9 +1,9 @@
 // `tfcc doctor`: what tfcc finds on this machine, and how to get what it does not.
 #include "codegen/cuda/nvrtc.h"
 #include "compiler/driver/commands.h"
-#include "compiler/driver/configuration.h"
+#include "compiler/driver/temporary_folder.h"
 #include "compiler/driver/tools.h"
-#include "compiler/driver/workshop.h"
+#include "compiler/support/configuration.h"
 #include "ir/support/text.h"
 #include "runtime/formats/dataset_names.h"
 #include "runtime/support/flags.h"
@@ -19,15 +19,15 @@ static bool report(const char *topic, const char *found, const Error *remedy) {
 // A compiler on the PATH may still lack its headers or libraries, so it has to build something.
 static const char *if_working(Arena *arena, const char *compiler, const char *header,
                               const char *call, Error *error) {
-  Workshop workshop;
-  if (!compiler || !workshop_open(&workshop, arena, error)) return NULL;
+  TemporaryFolder folder;
+  if (!compiler || !temporary_folder_open(&folder, arena, error)) return NULL;
   const char *source = arena_format(arena, "#include <%s>\nint main(void) { %s; }\n", header, call);
   Words command = {0};
   PUSH(arena, command, compiler);
   PUSH(arena, command, "probe.c");
-  bool works = workshop_write(&workshop, "probe.c", source, strlen(source), error) &&
-               workshop_run(&workshop, command, error);
-  workshop_close(&workshop);
+  bool works = temporary_folder_write(&folder, "probe.c", source, strlen(source), error) &&
+               temporary_folder_run(&folder, command, error);
+  temporary_folder_close(&folder);
   return works ? compiler : NULL;
 }
 

@@ -1,10 +1,10 @@
 #include "compiler/driver/link.h"
 
 #include "compiler/driver/bindings.h"
-#include "compiler/driver/configuration.h"
 #include "compiler/driver/outputs.h"
+#include "compiler/driver/temporary_folder.h"
 #include "compiler/driver/tools.h"
-#include "compiler/driver/workshop.h"
+#include "compiler/support/configuration.h"
 #include "runtime/formats/file.h"
 #include "runtime/support/embedded.h"
 
@@ -20,7 +20,7 @@ static const char *const exports[] = {"create",       "destroy",      "error",
                                       "predict",      "train_step",   "adapt"};
 
 typedef struct {
-  Workshop workshop;
+  TemporaryFolder folder;
   const Request *request;
   const Compiled *compiled;
   const EmbeddedFile *archives;
@@ -37,36 +37,37 @@ static Words command_of(Arena *arena, const char *tool, const char *words) {
 }
 
 static bool run(Linker *linker, Words command) {
-  return command.items[0] && workshop_run(&linker->workshop, command, linker->error);
+  return command.items[0] && temporary_folder_run(&linker->folder, command, linker->error);
 }
 
 static bool write_source(Linker *linker, const char *name, const char *text) {
-  return workshop_write(&linker->workshop, name, text, strlen(text), linker->error);
+  return temporary_folder_write(&linker->folder, name, text, strlen(text), linker->error);
 }
 
 static bool write_embedded(Linker *linker, const EmbeddedFile *files) {
   for (const EmbeddedFile *file = files; file->name; file++)
-    if (!workshop_write(&linker->workshop, file->name, file->bytes,
-                        (size_t)(file->end - file->bytes), linker->error))
+    if (!temporary_folder_write(&linker->folder, file->name, file->bytes,
+                                (size_t)(file->end - file->bytes), linker->error))
       return false;
   return true;
 }
 
 // program.c is the description, followed by `ending`.
 static bool write_inputs(Linker *linker, const char *ending) {
-  const Workshop *workshop = &linker->workshop;
+  const TemporaryFolder *folder = &linker->folder;
   const Compiled *compiled = linker->compiled;
   for (int i = 0; i < compiled->generated.files.count; i++) {
     const GeneratedFile *file = &compiled->generated.files.items[i];
-    if (!workshop_write(workshop, file->name, file->bytes, file->size, linker->error)) return false;
+    if (!temporary_folder_write(folder, file->name, file->bytes, file->size, linker->error))
+      return false;
   }
   return write_embedded(linker, runtime_sources) && write_embedded(linker, linker->archives) &&
          write_source(linker, "program.c",
-                      arena_format(workshop->arena, "%s\n%s", compiled->description, ending));
+                      arena_format(folder->arena, "%s\n%s", compiled->description, ending));
 }
 
 static void add_objects(const Linker *linker, Words *command) {
-  Arena *arena = linker->workshop.arena;
+  Arena *arena = linker->folder.arena;
   const Generated *generated = &linker->compiled->generated;
   for (int i = 0; i < generated->files.count; i++)
     if (ends_with(generated->files.items[i].name, ".o"))
@@ -76,7 +77,7 @@ static void add_objects(const Linker *linker, Words *command) {
 }
 
 static void add_system_libraries(const Linker *linker, Words *command) {
-  Arena *arena = linker->workshop.arena;
+  Arena *arena = linker->folder.arena;
   bool is_native = linker->archives == runtime_archives;
   static const char *const uncarried[] = TFCC_LINK_WORDS;
   static const char *const usual[] = {"-Wl,--gc-sections,--as-needed,-z,noexecstack", "-pthread",
@@ -88,7 +89,7 @@ static void add_system_libraries(const Linker *linker, Words *command) {
 }
 
 static bool build_program(Linker *linker) {
-  Arena *arena = linker->workshop.arena;
+  Arena *arena = linker->folder.arena;
   const Request *request = linker->request;
   bool mpi = request->codegen.across_ranks;
   const char *compiler = request_is_foreign(request) ? find_cross_compiler(arena, linker->error)
@@ -102,13 +103,13 @@ static bool build_program(Linker *linker) {
   const char *ending =
       "int main(int argc, char **argv) { return tfcc_main(&program, argc, argv); }\n";
   return write_inputs(linker, ending) && run(linker, command) &&
-         workshop_deliver(&linker->workshop, "program", request->output, linker->error);
+         temporary_folder_deliver(&linker->folder, "program", request->output, linker->error);
 }
 
 // One object in which only the model's own functions are global, so that two models, and a host's
 // own copy of any library that we use, link into one program.
 static bool build_sealed_object(Linker *linker) {
-  Arena *arena = linker->workshop.arena;
+  Arena *arena = linker->folder.arena;
   const char *objcopy = find_binary_tool(arena, "objcopy", linker->error);
   Words join = command_of(arena, find_c_compiler(arena, linker->error),
                           COMPILE_FLAGS " -r -nostdlib -Wl,--gc-sections -o model.o program.c");
@@ -143,7 +144,7 @@ bool library_name_check(Arena *arena, const Model *model, Error *error) {
 }
 
 static bool build_library(Linker *linker) {
-  Arena *arena = linker->workshop.arena;
+  Arena *arena = linker->folder.arena;
   const char *folder = linker->request->output, *files[LIBRARY_FILE_COUNT];
   for (int i = 0; i < LIBRARY_FILE_COUNT; i++)
     files[i] = library_file_name(arena, linker->compiled->model, i);
@@ -161,8 +162,8 @@ static bool build_library(Linker *linker) {
       !folder_create(folder, linker->error))
     return false;
   for (int i = 0; i < COUNT_OF(files); i++)
-    if (!workshop_deliver(&linker->workshop, files[i],
-                          arena_format(arena, "%s/%s", folder, files[i]), linker->error))
+    if (!temporary_folder_deliver(&linker->folder, files[i],
+                                  arena_format(arena, "%s/%s", folder, files[i]), linker->error))
       return false;
   return true;
 }
@@ -172,8 +173,8 @@ bool link_product(Arena *arena, const Request *request, const Compiled *compiled
                    .compiled = compiled,
                    .archives = request_is_foreign(request) ? cross_archives : runtime_archives,
                    .error = error};
-  if (!workshop_open(&linker.workshop, arena, error)) return false;
+  if (!temporary_folder_open(&linker.folder, arena, error)) return false;
   bool done = request->is_library ? build_library(&linker) : build_program(&linker);
-  workshop_close(&linker.workshop);
+  temporary_folder_close(&linker.folder);
   return done;
 }

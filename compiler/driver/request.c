@@ -1,6 +1,6 @@
 #include "compiler/driver/request.h"
 
-#include "compiler/driver/configuration.h"
+#include "compiler/support/configuration.h"
 #include "runtime/support/flags.h"
 
 #include <string.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "codegen/codegen.h"
-#include "compiler/model.h"
+#include "compiler/lower/load.h"
 #include "runtime/support/error.h"
 
 typedef struct {

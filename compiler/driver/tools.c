@@ -1,6 +1,6 @@
 #include "compiler/driver/tools.h"
 
-#include "compiler/driver/configuration.h"
+#include "compiler/support/configuration.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,6 @@
 // Calls: finding the function, binding its arguments, and running it in a frame of its own.
 #include "compiler/evaluate/convert.h"
 #include "compiler/evaluate/evaluate.h"
-#include "compiler/evaluate/natives/natives.h"
 #include "compiler/evaluate/scope.h"
 #include "compiler/evaluate/sites.h"
 #include "compiler/syntax/habits.h"

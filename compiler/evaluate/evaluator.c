@@ -86,3 +86,9 @@ int count_up(Table *table, const char *key) {
   if (!*place) *place = NEW(table->arena, int);
   return (*(int *)*place)++;
 }
+
+Native *native_of(Evaluator *evaluator, const Declaration *declaration) {
+  Global *global = &evaluator->globals[declaration->id];
+  if (!global->native) global->native = evaluator->find_native(declaration->name);
+  return global->native;
+}

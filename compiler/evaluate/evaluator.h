@@ -2,8 +2,8 @@
 // each operation on a tensor adds nodes to the graph.
 #pragma once
 
+#include "compiler/evaluate/model.h"
 #include "compiler/evaluate/value.h"
-#include "compiler/model.h"
 
 enum {
   MAX_CALL_DEPTH = 1000,
@@ -108,6 +108,7 @@ struct Evaluator {
   Arena *arena;
   Diagnostics *diagnostics;
   const Program *program;
+  Native *(*find_native)(const char *name);
   Model *model;
   Graph *graph;
 
@@ -162,6 +163,8 @@ void *spend_memory(Evaluator *evaluator, int64_t count, size_t size);
 bool has_learnt(const Evaluator *evaluator, Lesson lesson, int subject, int detail);
 void learn(Evaluator *evaluator, Lesson lesson, int subject, int detail);
 _Noreturn void start_again(Evaluator *evaluator);
+
+Native *native_of(Evaluator *evaluator, const Declaration *declaration);
 
 // How often the key has been counted before in this table.
 int count_up(Table *table, const char *key);

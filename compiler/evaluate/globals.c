@@ -1,7 +1,6 @@
 // The values of defs, consts and options.
 #include "compiler/evaluate/convert.h"
 #include "compiler/evaluate/evaluate.h"
-#include "compiler/evaluate/natives/natives.h"
 
 #include <float.h>
 #include <math.h>

@@ -1,7 +1,7 @@
 #include "compiler/fetch/download.h"
 
-#include "compiler/driver/configuration.h"
-#include "compiler/driver/on_demand.h"
+#include "compiler/support/configuration.h"
+#include "compiler/support/on_demand.h"
 #include "runtime/support/clock.h"
 
 #define CURL_DISABLE_TYPECHECK

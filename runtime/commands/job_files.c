@@ -1,6 +1,6 @@
 #include "runtime/commands/job_files.h"
 
-#include "runtime/data/layouts/layout.h"
+#include "runtime/data/sources/layout.h"
 #include "runtime/formats/compression.h"
 #include "runtime/formats/dataset_names.h"
 #include "runtime/formats/file.h"

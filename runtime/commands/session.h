@@ -3,7 +3,7 @@
 
 #include "runtime/commands/invocation.h"
 #include "runtime/engine/engine.h"
-#include "runtime/report/console.h"
+#include "runtime/support/console.h"
 
 // The exit status. With the two failures, the session's error says why.
 typedef enum { EXIT_DONE = 0, EXIT_FAULT = 1, EXIT_USAGE = 2, EXIT_STOPPED = 75 } ExitStatus;

@@ -1,7 +1,7 @@
 #include "runtime/data/dataset.h"
 
 #include "runtime/data/csv/table.h"
-#include "runtime/data/layouts/layout.h"
+#include "runtime/data/sources/layout.h"
 #include "runtime/formats/dataset_names.h"
 #include "runtime/formats/digest.h"
 #include "runtime/formats/idx.h"

@@ -1,7 +1,7 @@
 #include "runtime/engine/footprint.h"
 
 #include "runtime/device/cpu/processor.h"
-#include "runtime/report/console.h"
+#include "runtime/support/console.h"
 #include "runtime/support/memory.h"
 
 #include <inttypes.h>

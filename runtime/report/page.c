@@ -2,7 +2,7 @@
 
 #include "runtime/formats/file.h"
 #include "runtime/report/charts.h"
-#include "runtime/report/console.h"
+#include "runtime/support/console.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,10 +1,10 @@
 // A run in its folder, as its one writer keeps it.
 #pragma once
 
-#include "runtime/report/tensorboard.h"
 #include "runtime/run/folder.h"
 #include "runtime/run/history.h"
 #include "runtime/run/snapshot.h"
+#include "runtime/run/tensorboard.h"
 #include "runtime/support/json.h"
 
 typedef struct {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/engine/engine.h"
-#include "runtime/report/console.h"
+#include "runtime/support/console.h"
 #include "runtime/training/stop.h"
 
 typedef struct {

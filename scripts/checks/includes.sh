@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Fails if an include goes against the folders' one-way order, or an outside system's headers are
-# seen in more than their one place.
+# Fails if folders include each other, if an include goes against the layers' order, or if an
+# outside system's headers are seen in more than their one place.
 set -euo pipefail
 cd "${1:-$(dirname "${BASH_SOURCE[0]}")/../..}"
 status=0
@@ -27,6 +27,13 @@ confine() {
   fi
 }
 
+# One line for each include between two folders: the including one, then the included one.
+folder_edges() {
+  grep -rHoP --include='*.[ch]' '^\s*#\s*include\s*"\K[^"]+/' compiler codegen ir runtime |
+    sed -E 's|/[^/:]+:| |; s|/$||' | sort -u
+}
+
+complain "these folders include each other" "$(folder_edges | tsort 2>&1 >/dev/null || true)"
 allow ir 'ir/|runtime/(program|numbers)\.h'
 allow codegen 'codegen/|ir/|runtime/(program|numbers|support/nvidia)\.h'
 allow compiler 'compiler/|codegen/|ir/|runtime/((program|numbers)\.h|support/|formats/)'

@@ -1,5 +1,5 @@
 # tfcc_on_demand(TARGET NAME HEADER LIBRARY...): finds a library that is opened only when it is used
-# (see compiler/driver/on_demand.h), and sets NAME_ON_DEMAND to its folder and soname.
+# (see compiler/support/on_demand.h), and sets NAME_ON_DEMAND to its folder and soname.
 function(tfcc_on_demand target name header)
   find_path(${name}_INCLUDE ${header} PATH_SUFFIXES hdf5/serial REQUIRED)
   find_library(${name}_LIBRARY NAMES ${ARGN} REQUIRED)

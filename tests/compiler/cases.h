@@ -1,7 +1,7 @@
 // Files of small programs that hold their own expectations. A line `#### name` starts each.
 #pragma once
 
-#include "compiler/model.h"
+#include "compiler/lower/load.h"
 #include "tests/support/sandbox.h"
 
 typedef struct {

@@ -1,7 +1,7 @@
 // Runs a model's entries in the interpreter, in the order that a generated program does.
 #pragma once
 
-#include "compiler/model.h"
+#include "compiler/lower/load.h"
 
 typedef struct {
   Arena *arena;

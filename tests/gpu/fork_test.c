@@ -1,5 +1,5 @@
 // CUDA does not survive a fork, so a library's handle has to say so.
-#include "compiler/driver/configuration.h"
+#include "compiler/support/configuration.h"
 #include "tests/gpu/setting.h"
 
 TestSuite(gpu_fork, ON_GPU);

@@ -1,5 +1,5 @@
 // Generated programs on the stand-in, as users run them.
-#include "compiler/driver/configuration.h"
+#include "compiler/support/configuration.h"
 #include "tests/gpu/setting.h"
 #include "tests/support/results.h"
 #include "tests/support/samples.h"

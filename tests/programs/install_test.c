@@ -1,5 +1,5 @@
 // What `cmake --install` leaves, used after the tree has been moved.
-#include "compiler/driver/configuration.h"
+#include "compiler/support/configuration.h"
 #include "tests/support/sandbox.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 // One program for a mixed cluster, on processors that qemu imitates.
-#include "compiler/driver/configuration.h"
+#include "compiler/support/configuration.h"
 #include "tests/programs/small_network.h"
 #include "tests/support/results.h"
 #include "tests/support/samples.h"

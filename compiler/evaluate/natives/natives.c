@@ -4,17 +4,11 @@
 
 #include <string.h>
 
-static Native *find_native(const char *name) {
+Native *find_native(const char *name) {
   const NativeEntry *const tables[] = {value_natives, arithmetic_natives, arranging_natives,
                                        training_natives};
   for (int i = 0; i < COUNT_OF(tables); i++)
     for (const NativeEntry *entry = tables[i]; entry->name; entry++)
       if (strcmp(entry->name, name) == 0) return entry->native;
   UNREACHABLE();
-}
-
-Native *native_of(Evaluator *evaluator, const Declaration *declaration) {
-  Global *global = &evaluator->globals[declaration->id];
-  if (!global->native) global->native = find_native(declaration->name);
-  return global->native;
 }

@@ -12,7 +12,7 @@ typedef struct {
 extern const NativeEntry value_natives[], arithmetic_natives[], arranging_natives[],
     training_natives[];
 
-Native *native_of(Evaluator *evaluator, const Declaration *declaration);
+Native *find_native(const char *name);
 
 Value native_scan(Evaluator *evaluator, const Value *arguments);
 

@@ -3,7 +3,7 @@
 
 #include "runtime/data/csv/form.h"
 #include "runtime/data/csv/labels.h"
-#include "runtime/data/stored.h"
+#include "runtime/data/sources/stored.h"
 
 typedef enum { SLOT_UNUSED, SLOT_F32, SLOT_I32, SLOT_U8, SLOT_LABEL } SlotKind;
 

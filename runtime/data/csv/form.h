@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/data/csv/cells.h"
-#include "runtime/data/dataset.h"
+#include "runtime/data/sources/options.h"
 
 typedef struct {
   const char *name; // of the file

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "runtime/data/csv/cells.h"
-#include "runtime/data/dataset.h"
+#include "runtime/data/sources/options.h"
 
 #include <jansson.h>
 

@@ -1,8 +1,8 @@
 // CSV and TSV files, as R, pandas, NumPy, Excel and Fortran write them.
 #pragma once
 
-#include "runtime/data/dataset.h"
-#include "runtime/data/stored.h"
+#include "runtime/data/sources/options.h"
+#include "runtime/data/sources/stored.h"
 
 typedef struct CsvTable CsvTable;
 

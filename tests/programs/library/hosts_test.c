@@ -1,5 +1,5 @@
 // A library fits its host: a process that forks, and the rules for names in C and Fortran.
-#include "compiler/driver/configuration.h"
+#include "compiler/support/configuration.h"
 #include "tests/support/sandbox.h"
 
 #include <string.h>

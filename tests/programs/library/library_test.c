@@ -1,5 +1,5 @@
 // `tfcc --library`, called from each language.
-#include "compiler/driver/configuration.h"
+#include "compiler/support/configuration.h"
 #include "tests/support/samples.h"
 #include "tests/support/sandbox.h"
 

@@ -1,5 +1,5 @@
 // A library predicts only from weights that were meant, with their options and statistics.
-#include "compiler/driver/configuration.h"
+#include "compiler/support/configuration.h"
 #include "tests/support/sandbox.h"
 
 TestSuite(library_meaning, IN_SANDBOX);

@@ -1,0 +1,8 @@
+// Turning a finished import into X.model and X.safetensors.
+#pragma once
+
+#include "compiler/interop/import.h"
+
+// Writes both files or neither, and only after the front end has taken the one and found that the
+// other fits it. Other contents that either file had are kept in a backup.
+bool import_deliver(Import *import, const char *model_path, const char *weights_path, Error *error);

@@ -1,0 +1,13 @@
+// The arrays of an HDF5 or NetCDF-4 file as npy files, so that programs need no libhdf5.
+#pragma once
+
+#include "compiler/interop/hdf5/file.h"
+
+// Prints a line for each array.
+void arrays_list(const Hdf5 *file);
+
+// Each of the `names` is "ARRAY" or "FILE=ARRAY"; none stands for all arrays of numbers. `output`
+// is a folder, or X.npy for one array. As NetCDF's conventions ask, packed values are unpacked and
+// missing ones become NaN.
+bool arrays_convert(Hdf5 *file, const char *const *names, int count, const char *output,
+                    Error *error);

@@ -1,0 +1,494 @@
+#include "compiler/interop/keras/classes.h"
+#include "compiler/interop/keras/step.h"
+#include "compiler/interop/keras/versions.h"
+
+const char LOST_MASK[] = "none";
+
+// A layer's call while it is translated. Wrappers are looked through, so it may be the inner layer.
+typedef struct {
+  Phrase phrase;
+  KerasCall *call;
+  const char *class;
+  int traits;
+  json_t *values;
+  KerasTensors inputs; // in the first argument
+  bool unrolls;        // a TimeDistributed whose layer updates a state
+} LayerTranslation;
+
+static void refuse(const LayerTranslation *translation, const char *cause) {
+  import_refuse(translation->phrase.keras->import, translation->phrase.place, "%s", cause);
+}
+
+// ---- The def and its configuration ----
+
+static void adapt_configuration(const LayerTranslation *translation) {
+  json_t *values = translation->values;
+  adapt_to_version(translation->phrase.keras, translation->phrase.place, translation->class,
+                   values);
+  if (strcmp(translation->class, "Normalization") == 0) set_spelt(values, "epsilon", "1e-7");
+  rename_key(values, "theta", "threshold");
+  if (strcmp(translation->class, "LeakyReLU") == 0) rename_key(values, "alpha", "negative_slope");
+  if (strcmp(translation->class, "GRU") == 0 && !json_object_get(values, "reset_after"))
+    json_object_set_new(values, "reset_after", json_false()); // from before there was a choice
+  if (json_equal(json_object_get(values, "strides"), json_object_get(values, "pool_size")))
+    json_object_del(values, "strides");
+  if (strstr(translation->class, "Depthwise") || strstr(translation->class, "Separable")) {
+    const char *const inherited[] = {"kernel_initializer", "kernel_regularizer",
+                                     "kernel_constraint"};
+    for (int i = 0; i < COUNT_OF(inherited); i++) json_object_del(values, inherited[i]);
+  }
+  if (json_integer_value(json_object_get(values, "groups")) == 1 &&
+      strstr(translation->class, "Conv"))
+    json_object_del(values, "groups");
+  json_t *noise = json_object_get(values, "noise_shape");
+  if (json_array_size(noise)) {
+    json_object_set_new(values, "noise_shape", noise = json_copy(noise));
+    json_array_remove(noise, 0);
+  }
+  json_object_del(values, "dtype");
+}
+
+static const char *unsupported_cause(const json_t *serialized) {
+  if (strcmp(class_of(serialized), "Lambda") == 0)
+    return "it holds Python code, which is never run; use keras.ops in its place";
+  return is_custom(serialized) ? "it is a custom layer, whose Python code is not in the file"
+                               : "there is no such layer in the library";
+}
+
+static bool look_at(LayerTranslation *translation, const json_t *serialized) {
+  Keras *keras = translation->phrase.keras;
+  const char *class = translation->class = class_of(serialized);
+  const LayerKind *kind = layer_kind(class);
+  bool is_wrapper = is_among(class, "Bidirectional TimeDistributed");
+  translation->phrase.def = signature_of(keras, def_name(class));
+  if (!(kind || is_wrapper) || is_custom(serialized) || !translation->phrase.def) {
+    bool is_inner = serialized != translation->call->layer->serialized;
+    refuse(translation, arena_format(keras->arena, "%s%s%s", is_inner ? class : "",
+                                     is_inner ? ": " : "", unsupported_cause(serialized)));
+    return false;
+  }
+  translation->traits = kind ? kind->traits : 0;
+  translation->values = editable(keras, config_of(serialized));
+  adapt_configuration(translation);
+  return true;
+}
+
+static const char *with_argument(Arena *arena, const char *arguments, const char *more) {
+  return !*more ? arguments : *arguments ? arena_format(arena, "%s, %s", arguments, more) : more;
+}
+
+// The layer inside a wrapper, waiting for its input.
+static const char *spell_inner(const LayerTranslation *outer, const json_t *serialized,
+                               const char *more) {
+  Arena *arena = outer->phrase.keras->arena;
+  LayerTranslation inner = *outer;
+  inner.phrase.waits = true;
+  inner.phrase.axis_shift = -1;
+  if (!look_at(&inner, serialized)) return "none";
+  if (strcmp(outer->class, "Bidirectional") == 0
+          ? !(inner.traits & RECURRENT)
+          : is_among(inner.class, "Bidirectional TimeDistributed Masking"))
+    refuse(outer, arena_format(arena, "it cannot hold a %s", inner.class));
+  json_object_del(inner.values, "zero_output_for_mask");
+  const char *arguments = with_argument(arena, spell_arguments(&inner.phrase, inner.values), more);
+  return *arguments ? arena_format(arena, "%s(%s)", inner.phrase.def->name, arguments)
+                    : inner.phrase.def->name;
+}
+
+static void adapt_bidirectional(LayerTranslation *translation) {
+  Keras *keras = translation->phrase.keras;
+  json_t *values = translation->values;
+  const json_t *forward = json_object_get(values, "layer");
+  const json_t *backward = json_object_get(values, "backward_layer");
+  if (!is_nothing(json_object_get(config_of(forward), "go_backwards")))
+    refuse(translation, "its first layer goes backwards");
+  const char *first = spell_inner(translation, forward, "");
+  json_t *turned = editable(keras, backward), *config = editable(keras, config_of(backward));
+  json_object_del(config, "go_backwards");
+  json_object_set(turned, "config", config);
+  if (*class_of(backward) && strcmp(spell_inner(translation, turned, ""), first) != 0)
+    set_spelt(values, "backward_layer", spell_inner(translation, backward, ""));
+  else
+    json_object_del(values, "backward_layer");
+  set_spelt(values, "layer", first);
+  translation->traits = RECURRENT;
+}
+
+// ---- The call's own arguments ----
+
+static bool take_call_arguments(LayerTranslation *translation) {
+  const KerasCall *call = translation->call;
+  const Phrase *phrase = &translation->phrase;
+  json_t *values = translation->values;
+  const char *first = phrase->def->bindings.items[0].name;
+  const char *const later[] = {translation->traits & RECURRENT ? "initial_state" : "value", "key"};
+  for (void *at = json_object_iter((json_t *)call->named); at;
+       at = json_object_iter_next((json_t *)call->named, at)) {
+    const char *key = json_object_iter_key(at);
+    if (is_among(key, "inputs sequences x")) key = first;
+    if (strcmp(key, "training") != 0 && !is_idle_mask(call, key))
+      json_object_set(values, key, json_object_iter_value(at));
+  }
+  for (size_t i = 0; i < json_array_size(call->positional); i++) {
+    const char *key = i == 0 ? first : i <= 2 ? later[i - 1] : "a further argument";
+    if (i == 1 && strcmp(translation->class, "Softmax") == 0) key = "mask";
+    json_object_set(values, key, json_array_get(call->positional, i));
+  }
+  json_t *subject = json_object_get(values, first);
+  translation->inputs = tensors_in(phrase->keras->arena, phrase->network, subject);
+  bool is_list = json_is_array(subject) && !tensor_of(phrase->network, subject).call;
+  if (is_list && translation->traits & RECURRENT && translation->inputs.count > 1) {
+    json_t *states = json_copy(subject); // Keras 2 lists them after the sequence
+    json_array_remove(states, 0);
+    json_object_set_new(values, "initial_state", states);
+    translation->inputs.count = 1;
+  }
+  if (is_list && translation->inputs.count == 1 && !(translation->traits & MERGES))
+    json_object_set(values, first, json_array_get(subject, 0));
+  for (int i = 0; i < translation->inputs.count; i++)
+    if (!translation->inputs.items[i].call) translation->inputs.count = 0;
+  if (!translation->inputs.count) refuse(translation, "it is called on no tensor");
+  return translation->inputs.count > 0;
+}
+
+// One axis of positions is the default, and by far the most usual.
+static void adapt_attention(const LayerTranslation *translation) {
+  json_t *values = translation->values;
+  const json_t *shape = json_object_get(config_of(json_object_get(values, "query")), "shape");
+  if (!shape) shape = json_object_get(values, "query_shape");
+  if (json_array_size(shape) == json_array_size(json_object_get(values, "attention_axes")) + 2)
+    json_object_del(values, "attention_axes");
+  if (json_equal(json_object_get(values, "value_dim"), json_object_get(values, "key_dim")))
+    json_object_del(values, "value_dim");
+  rename_key(values, "causal", "use_causal_mask");
+}
+
+// ---- Masks ----
+
+static bool is_nested_model(const KerasLayer *layer) {
+  return layer->network && !is_class(layer, "TimeDistributed");
+}
+
+const char *mask_of(const Keras *keras, KerasTensor tensor) {
+  const char *mask = tensor.call ? tensor.call->mask : NULL;
+  if (!mask) return NULL;
+  const KerasLayer *layer = tensor.call->layer;
+  if (!is_nested_model(layer)) return tensor.index == 0 ? mask : NULL; // the others are states
+  if (mask == LOST_MASK || tensor.index >= layer->network->outputs.count) return LOST_MASK;
+  mask = mask_of(keras, layer->network->outputs.items[tensor.index]);
+  if (!mask || mask == LOST_MASK) return mask;
+  return arena_format(keras->arena, "mask_of(%s)", tensor_text_of(keras, tensor));
+}
+
+// From Keras 3.16 on, these layers do not pass their masks on.
+static const char *mask_after(const Keras *keras, const KerasLayer *layer, const char *mask) {
+  bool ends = is_among(layer->class, "SimpleRNN LSTM GRU Bidirectional TimeDistributed");
+  return ends && *keras->saved.version && !saved_before(keras, "3.16") ? NULL : mask;
+}
+
+// A step was real if it was so in all inputs, and from Keras 3.4 on if it is so in any.
+static const char *merged_mask(const LayerTranslation *translation) {
+  enum { LONGEST = 1000 }; // each merge may double the text
+  const Keras *keras = translation->phrase.keras;
+  bool needs_all = saved_before(keras, "3.4"), some_lack_one = false;
+  const char *merged = NULL;
+  for (int i = 0; i < translation->inputs.count; i++) {
+    const char *mask = mask_of(keras, translation->inputs.items[i]);
+    some_lack_one |= !mask;
+    if (!mask || merged == LOST_MASK || (merged && strcmp(merged, mask) == 0)) continue;
+    if (mask == LOST_MASK || strlen(mask) > LONGEST)
+      merged = LOST_MASK;
+    else
+      merged =
+          merged ? arena_format(keras->arena, "(%s %s %s)", merged, needs_all ? "and" : "or", mask)
+                 : mask;
+  }
+  const json_t *axis = json_object_get(translation->values, "axis");
+  if (merged && axis && json_integer_value(axis) != -1) return LOST_MASK;
+  if (merged && !needs_all && strcmp(translation->class, "Multiply") == 0)
+    refuse(translation, "it multiplies masked sequences");
+  return some_lack_one && !needs_all ? NULL : merged;
+}
+
+static bool masks_only_in_training(const KerasLayer *layer) {
+  return is_class(layer, "BatchNormalization");
+}
+
+static void refuse_unmasked_statistics(const Keras *keras, const KerasLayer *layer) {
+  refuse_training(keras, layer->place, "its mask cannot reach batch normalization");
+}
+
+// Keras 3's Functional models spell out the mask that a layer gets; the others leave it implied.
+static const char *offer_mask(const LayerTranslation *translation, const char *key,
+                              const char *mask) {
+  const json_t *given = json_object_get(translation->values, key);
+  const Keras *keras = translation->phrase.keras;
+  const KerasLayer *layer = translation->call->layer;
+  if (masks_only_in_training(layer) && !normalization_reads_mask(keras, layer->config)) {
+    json_object_del(translation->values, key);
+    return mask;
+  }
+  if (tensor_of(translation->phrase.network, given).call)
+    return spell_value(&translation->phrase, key, given);
+  if (mask == LOST_MASK && masks_only_in_training(layer)) {
+    refuse_unmasked_statistics(keras, layer);
+    return mask;
+  }
+  if (mask == LOST_MASK)
+    refuse(translation, "its mask cannot be followed through the layers before it");
+  if (mask) set_spelt(translation->values, key, mask);
+  return mask;
+}
+
+// Keras 3's attention strips its inputs of their masks, so a residual sum after it has none.
+static void take_masks_away(const LayerTranslation *translation) {
+  const char *const keys[] = {"query", "value", "key"};
+  for (int i = 0; i < COUNT_OF(keys); i++) {
+    KerasTensor tensor =
+        tensor_of(translation->phrase.network, json_object_get(translation->values, keys[i]));
+    if (mask_of(translation->phrase.keras, tensor)) tensor.call->mask = NULL;
+  }
+}
+
+// Returns the mask that the layer may pass on.
+static const char *offer_lone_mask(const LayerTranslation *translation, const char *mask) {
+  const Phrase *phrase = &translation->phrase;
+  json_t *values = translation->values;
+  if (translation->traits & RECURRENT && json_is_array(json_object_get(values, "mask")) &&
+      !tensor_of(phrase->network, json_object_get(values, "mask")).call) // one for each state too
+    json_object_set(values, "mask", json_array_get(json_object_get(values, "mask"), 0));
+  // Keras 3 hands a mask only to a call that takes one tensor.
+  bool is_withheld =
+      !phrase->keras->is_version2 &&
+      tensors_in(phrase->keras->arena, phrase->network, json_object_get(values, "initial_state"))
+          .count;
+  const char *taken = offer_mask(translation, "mask", is_withheld ? NULL : mask);
+  return taken ? taken : mask;
+}
+
+// Attention and AdditiveAttention take the masks of the query and the value as a list.
+static void offer_mask_pair(const LayerTranslation *translation, const char *mask) {
+  const Phrase *phrase = &translation->phrase;
+  json_t *values = translation->values;
+  const char *second = mask_of(translation->phrase.keras, translation->inputs.items[1]);
+  if (mask == LOST_MASK || second == LOST_MASK) offer_mask(translation, "mask", LOST_MASK);
+  if ((mask || second) &&
+      !tensors_in(phrase->keras->arena, phrase->network, json_object_get(values, "mask")).count)
+    set_spelt(values, "mask",
+              arena_format(phrase->keras->arena, "[%s, %s]", mask ? mask : "none",
+                           second ? second : "none"));
+}
+
+static const char *pass_masks(const LayerTranslation *translation) {
+  const Phrase *phrase = &translation->phrase;
+  json_t *values = translation->values;
+  const char *mask = mask_of(translation->phrase.keras, translation->inputs.items[0]);
+  if (dropped_masks(phrase->keras, translation->class)) return NULL;
+  if (translation->traits & MERGES) return merged_mask(translation);
+  if (mask && is_class(translation->call->layer, "GroupNormalization") &&
+      phrase->keras->is_version2 && !saved_before(phrase->keras, "2.13"))
+    refuse(translation, "it leaves padded steps out of its statistics");
+  if (strcmp(translation->class, "Softmax") == 0 && saved_before(phrase->keras, "2.4")) return mask;
+  if (has_parameter(phrase->def, "query_mask")) {
+    offer_mask(translation, "query_mask", mask);
+    offer_mask(
+        translation, "value_mask",
+        mask_of(phrase->keras, tensor_of(phrase->network, json_object_get(values, "value"))));
+    offer_mask(translation, "key_mask",
+               mask_of(phrase->keras, tensor_of(phrase->network, json_object_get(values, "key"))));
+    if (!phrase->keras->is_version2 && strcmp(translation->class, "MultiHeadAttention") == 0)
+      take_masks_away(translation);
+  } else if (strstr(translation->class, "Attention") && translation->inputs.count > 1) {
+    offer_mask_pair(translation, mask);
+  } else if (reads_masks(translation->call->layer)) {
+    mask = offer_lone_mask(translation, mask);
+  }
+  if (!mask) json_object_del(values, "zero_output_for_mask");
+  if (!(translation->traits & RECURRENT)) return translation->traits & KEEPS_MASK ? mask : NULL;
+  const json_t *config = translation->call->layer->config,
+               *inner = json_object_get(config, "layer");
+  return is_nothing(json_object_get(inner ? config_of(inner) : config, "return_sequences")) ? NULL
+                                                                                            : mask;
+}
+
+static void start_mask(const LayerTranslation *translation, KerasStep *step) {
+  Keras *keras = translation->phrase.keras;
+  json_t *values = translation->values;
+  if (strcmp(translation->class, "Masking") == 0) {
+    step->function = helper_def(keras, HELPER_MASKING);
+    step->arguments =
+        spell_value(&translation->phrase, "mask_value", json_object_get(values, "mask_value"));
+    translation->call->mask =
+        arena_format(keras->arena, "any(%s != %s, -1)", step->subject, step->arguments);
+  } else if (!is_nothing(json_object_get(values, "mask_zero"))) {
+    translation->call->mask = arena_format(keras->arena, "%s != 0", step->subject);
+  } else {
+    return;
+  }
+  step->needs_variable = true;
+  json_object_del(values, "mask_zero");
+  json_object_del(values, "mask_value");
+}
+
+// ---- Steps ----
+
+// Keras numbers the names that it makes up.
+static bool is_made_up(Arena *arena, const KerasLayer *layer) {
+  const char *stem = snake_case(arena, layer->class), *rest = layer->name + strlen(stem);
+  if (strncmp(layer->name, stem, strlen(stem)) != 0) return false;
+  return !*rest || (*rest == '_' && !rest[1 + strspn(rest + 1, "0123456789")]);
+}
+
+// `name`, `trainable` and `training`, which every call takes.
+static const char *common_arguments(const Keras *keras, const KerasCall *call, bool has_weights) {
+  Arena *arena = keras->arena;
+  const KerasLayer *layer = call->layer;
+  const char *text = "";
+  // A layer that is called twice goes on with its draws, where two layers of one seed share theirs.
+  bool is_seeded = json_is_integer(json_object_get(layer->config, "seed"));
+  if (has_weights || is_seeded || !is_made_up(arena, layer))
+    text = arena_format(arena, "name = %s", quoted(arena, layer->scope));
+  if (has_weights && layer->is_frozen) text = with_argument(arena, text, "trainable = false");
+  // Keras 3 long saved a layer's default of false, which fit() then overrode.
+  const json_t *training = json_object_get(call->named, "training");
+  if (json_is_true(training) || (json_is_false(training) && (keras->is_version2 || layer->network)))
+    text =
+        with_argument(arena, text, json_is_true(training) ? "training = true" : "training = false");
+  return text;
+}
+
+static bool is_trained_normalization(const json_t *serialized) {
+  return strcmp(class_of(serialized), "BatchNormalization") == 0 &&
+         !json_is_false(json_object_get(config_of(serialized), "trainable"));
+}
+
+static bool updates_state(const KerasLayer *layer) {
+  for (int i = 0; layer->network && i < layer->network->layers.count; i++)
+    if (updates_state(layer->network->layers.items[i])) return true;
+  return is_trained_normalization(layer->serialized);
+}
+
+KerasTensors network_arguments(const Keras *keras, const Network *outer, const KerasCall *call) {
+  const json_t *first = json_array_get(call->positional, 0);
+  return tensors_in(keras->arena, outer, first ? first : json_object_get(call->named, "inputs"));
+}
+
+// The def was written for the masks of the model's first call.
+static void pass_masks_through(Keras *keras, Network *outer, KerasCall *call, bool is_as_first) {
+  const Network *inner = call->layer->network;
+  if (!is_as_first && inner->uses_masks)
+    import_refuse(keras->import, call->layer->place, "only some of its calls have a mask");
+  else if (!is_as_first && updates_state(call->layer))
+    refuse_unmasked_statistics(keras, call->layer);
+  outer->uses_masks |= inner->uses_masks;
+  call->gives_list = inner->outputs.count > 1;
+  for (int i = 0; i < inner->outputs.count; i++)
+    if (mask_of(keras, inner->outputs.items[i])) call->mask = ""; // mask_of has that of each output
+  if (!is_as_first) call->mask = LOST_MASK;
+  call->uses += call->mask != NULL; // so that it gets its variable
+}
+
+static KerasStep network_step(Keras *keras, Network *outer, KerasCall *call) {
+  Arena *arena = keras->arena;
+  const KerasLayer *layer = call->layer;
+  const Network *inner = layer->network;
+  KerasTensors inputs = network_arguments(keras, outer, call);
+  KerasStep step = {.subject = "none", .function = inner->def, .arguments = ""};
+  bool is_as_first = true;
+  for (int i = 0; i < inputs.count && inputs.count == inner->inputs.count; i++) {
+    const char *text = tensor_text_of(keras, inputs.items[i]);
+    const char *mask = mask_of(keras, inputs.items[i]);
+    const char *first_mask = inner->inputs.items[i].call->first_mask;
+    is_as_first &= !mask == !first_mask && (mask == LOST_MASK) == (first_mask == LOST_MASK);
+    if (first_mask) text = arena_format(arena, "with_mask(%s, %s)", text, mask ? mask : "none");
+    if (i)
+      step.arguments = with_argument(arena, step.arguments, text);
+    else
+      step.subject = text;
+  }
+  if (inputs.count != inner->inputs.count)
+    import_refuse(keras->import, layer->place, "it takes %d tensors, but gets %d",
+                  inner->inputs.count, inputs.count);
+  if (is_nested_model(layer)) {
+    pass_masks_through(keras, outer, call, is_as_first);
+  } else {
+    if (!is_as_first && updates_state(layer) && normalization_reads_mask(keras, NULL))
+      refuse_unmasked_statistics(keras, layer);
+    step.function = "time_distributed";
+    step.arguments = arena_format(arena, "%s(name = \"\")%s", inner->def,
+                                  updates_state(layer) ? ", unroll = true" : "");
+    call->mask = inputs.count ? mask_after(keras, layer, mask_of(keras, inputs.items[0])) : NULL;
+  }
+  step.arguments = with_argument(arena, step.arguments, common_arguments(keras, call, true));
+  return step;
+}
+
+// Keras 3 takes the statistics of each step apart, and Keras 2 of all together.
+static bool normalizes_by_steps(const LayerTranslation *translation, const json_t *inner) {
+  enum { MOST_UNROLLED = 64 }; // each step is compiled by itself
+  const Keras *keras = translation->phrase.keras;
+  const KerasLayer *layer = translation->call->layer;
+  if (!is_trained_normalization(inner) || keras->is_version2) return false;
+  const json_t *shape =
+      json_object_get(json_object_get(layer->serialized, "build_config"), "input_shape");
+  if (json_integer_value(json_array_get(shape, 1)) <= MOST_UNROLLED) return true;
+  refuse_training(keras, layer->place, "Keras takes the statistics of each of over 64 steps apart");
+  return false;
+}
+
+// Most layers carry the axis of time along by themselves, which is faster than a loop over it.
+static bool unwrap_time_distributed(LayerTranslation *translation) {
+  const json_t *inner = json_object_get(translation->call->layer->config, "layer");
+  const LayerKind *kind = layer_kind(class_of(inner));
+  bool goes_by_steps = normalizes_by_steps(translation, inner);
+  if (!kind || !(kind->traits & CARRIES_AXES) || goes_by_steps) {
+    set_spelt(translation->values, "layer", spell_inner(translation, inner, "name = \"\""));
+    translation->unrolls = goes_by_steps;
+  } else {
+    translation->phrase.axis_shift = 0;
+    if (!look_at(translation, inner)) return false;
+  }
+  translation->traits |= KEEPS_MASK;
+  return true;
+}
+
+static bool gives_list(const KerasCall *call, const json_t *values) {
+  const json_t *inner = config_of(json_object_get(call->layer->config, "layer"));
+  return !is_nothing(json_object_get(inner ? inner : values, "return_state")) ||
+         !is_nothing(json_object_get(values, "return_attention_scores")) ||
+         json_is_null(json_object_get(values, "merge_mode"));
+}
+
+KerasStep layer_step(Keras *keras, Network *network, KerasCall *call) {
+  const KerasLayer *layer = call->layer;
+  if (layer->network) return network_step(keras, network, call);
+  LayerTranslation translation = {.phrase = {keras, network, layer->place, .axis_shift = -1},
+                                  .call = call};
+  KerasStep step = {.subject = "none"};
+  if (!look_at(&translation, layer->serialized) ||
+      (is_class(layer, "TimeDistributed") && !unwrap_time_distributed(&translation)))
+    return step;
+  if (is_class(layer, "Bidirectional")) adapt_bidirectional(&translation);
+  if (!take_call_arguments(&translation)) return step;
+  if (strstr(translation.class, "Attention")) adapt_attention(&translation);
+  if (is_trained_normalization(json_object_get(layer->config, "layer")) &&
+      mask_of(keras, translation.inputs.items[0]) && normalization_reads_mask(keras, NULL))
+    refuse_unmasked_statistics(keras, layer);
+  network->uses_masks |= reads_masks(layer) && !masks_only_in_training(layer);
+  call->gives_list = gives_list(call, translation.values);
+  call->mask = mask_after(keras, layer, pass_masks(&translation));
+
+  const char *first = translation.phrase.def->bindings.items[0].name;
+  step.subject =
+      spell_value(&translation.phrase, first, json_object_get(translation.values, first));
+  start_mask(&translation, &step);
+  if (strcmp(translation.class, "Reshape") == 0) translation.phrase.positional = 2;
+  const char *arguments = spell_arguments(&translation.phrase, translation.values);
+  if (translation.unrolls) arguments = with_argument(keras->arena, arguments, "unroll = true");
+  if (!step.function)
+    step = (KerasStep){step.subject, translation.phrase.def->name, arguments, step.needs_variable};
+  const LayerKind *kind = layer_kind(translation.class);
+  step.arguments = with_argument(keras->arena, step.arguments,
+                                 common_arguments(keras, call, !kind || kind->weights[0].name));
+  return step;
+}

@@ -1,0 +1,110 @@
+// A Keras model as a graph of calls, the same for Sequential and Functional, Keras 2 and 3.
+#pragma once
+
+#include "compiler/interop/keras/saved.h"
+#include "compiler/interop/spelling.h"
+
+typedef struct Network Network;
+
+// One object, however often and in whichever of the nested models it is called.
+typedef struct {
+  const json_t *serialized, *config;
+  const char *class, *name;
+  const char *place; // for messages: "layer base/conv1 (Conv2D)"
+  const char *group; // of its weights in a .keras file
+  Network *network;  // if it is a model itself
+
+  // Filled in as it is written.
+  bool is_frozen;
+  const char *scope; // its name in the language
+  const char *path;  // of its weights there, up to the last slash
+} KerasLayer;
+
+typedef struct KerasCall KerasCall;
+struct KerasCall {
+  KerasLayer *layer;
+  const json_t *positional, *named; // the arguments; both NULL for an input
+  LIST(KerasCall *) reads;
+  int uses; // as an argument or an output
+  enum { CALL_UNSEEN, CALL_ENTERED, CALL_ORDERED } progress;
+  bool is_for_terms; // it leads only to add_loss or add_metric
+
+  // Filled in as it is written.
+  const char *variable;
+  bool gives_list;
+  bool is_scalar;         // one number for the whole batch
+  const char *mask;       // an expression that marks the real steps of a padded sequence, or NULL
+  const char *first_mask; // of a nested model's input: what the model's first call gave it
+};
+
+typedef struct {
+  KerasCall *call; // NULL for a value that is no tensor
+  int index;       // among the call's results
+} KerasTensor;
+
+typedef LIST(KerasTensor) KerasTensors;
+
+struct Network {
+  LIST(KerasLayer *) layers;    // in the file's order
+  LIST(KerasCall *) calls;      // each after those that it reads, and without the inputs
+  int output_calls, loss_calls; // the first so many lead to outputs, and to those or add_loss
+  KerasTensors inputs, outputs;
+  Table entries; // by the name that tensors refer to
+
+  // Filled in as it is written.
+  const char *def;
+  bool uses_masks;
+};
+
+// The defs that a model file may need beside the library's.
+typedef enum {
+  HELPER_MASKING,
+  HELPER_HARD_SIGMOID,
+  HELPER_SUMMED_PENALTY,
+  HELPER_CLIPPED_LOSS,
+  HELPER_COUNT
+} Helper;
+
+// One import from Keras.
+typedef struct {
+  Import *import;
+  Arena *arena;
+  Saved saved;
+  json_t *kept; // owns the JSON that is made along the way
+  Network *model;
+  LIST(KerasLayer *) layers; // of all networks, each once
+  bool shares_across;        // some layer belongs to two networks
+  bool is_version2;
+  const json_t *optimizer; // NULL unless the model was compiled
+  bool resumes;            // the file has the optimizer's state
+  int32_t saved_steps;
+  Names identifiers;
+  const char *helpers[HELPER_COUNT]; // their names, once they are written
+  Table signatures;                  // of the library's defs, by name
+} Keras;
+
+// Reads the model's graph. False if the configuration makes no sense.
+bool network_read(Keras *keras, Error *error);
+
+KerasTensor tensor_of(const Network *network, const json_t *value);
+// The tensors in a value, with lists flattened and dicts in the order of their keys.
+KerasTensors tensors_in(Arena *arena, const Network *network, const json_t *value);
+
+// Takes over a new value, which then lasts until the import ends.
+json_t *keep(const Keras *keras, json_t *value);
+
+// For what changes no prediction but cannot be trained as in Keras.
+void refuse_training(const Keras *keras, const char *place, const char *cause);
+// Takes back the refusals since the `first`, and says whether there were any. Each then refuses
+// only training, or else says that something is left out.
+bool refuse_only_training(const Keras *keras, int first);
+bool leave_out_refused(const Keras *keras, int first);
+
+// Whether a mask changes the layer's result.
+bool reads_masks(const KerasLayer *layer);
+// Keras 3 hands masks to many layers that only pass them on, as the writer does by itself.
+bool is_idle_mask(const KerasCall *call, const char *key);
+
+static inline bool is_class(const KerasLayer *layer, const char *class) {
+  return strcmp(layer->class, class) == 0;
+}

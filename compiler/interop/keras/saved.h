@@ -1,0 +1,51 @@
+// What model.save() writes: a .keras archive, the same as a folder, or a legacy .h5 file.
+#pragma once
+
+#include "compiler/interop/hdf5/file.h"
+#include "compiler/interop/import.h"
+#include "runtime/formats/archive.h"
+
+#include <jansson.h>
+
+typedef struct {
+  const char *path; // "layers/dense/vars/0", whichever version saved it
+  const Hdf5Array *array;
+  bool is_claimed;
+} StoredWeight;
+
+// Zeroed, or after a failure to open, it may still be closed.
+typedef struct {
+  json_t *model;                 // tuples are plain arrays in both
+  json_t *training;              // what compile() was given, or NULL
+  const char *version, *backend; // "" if the file does not say
+  bool is_legacy;
+  Hdf5 weights;
+  LIST(StoredWeight *) all_stored; // the layers' weights in a .keras file
+  Table stored;
+  LIST(const Hdf5Array *) optimizer; // its variables, in their order
+  Archive archive;
+  Content weights_file;
+} Saved;
+
+bool saved_open(Saved *saved, const Import *import, Error *error);
+void saved_close(Saved *saved);
+// A path that ends in a slash finds any weight below it. NULL if there is none.
+StoredWeight *saved_weight(const Saved *saved, const char *path);
+// The names of the arrays in a group of a legacy file, in their order.
+Hdf5Texts saved_weight_names(const Saved *saved, const char *group);
+
+// ---- Looking into a configuration. All take NULL, and anything of the wrong kind. ----
+
+// "" for what is no string.
+const char *text_at(const json_t *object, const char *key);
+// Absent, null, false, zero or empty.
+bool is_nothing(const json_t *value);
+// Of an object that Keras serialized, without the package that it may be registered under.
+const char *class_of(const json_t *object);
+const json_t *config_of(const json_t *object);
+// Whether it was defined outside Keras. Legacy files do not tell.
+bool is_custom(const json_t *object);
+// Whether the name is in a list of names with spaces between.
+bool is_among(const char *name, const char *names);
+// As Keras does it: "Conv2DTranspose" gives "conv2d_transpose".
+const char *snake_case(Arena *arena, const char *name);

@@ -1,0 +1,361 @@
+// Printing takes three passes: which terms need a statement of their own, how long each such value
+// is needed, so that its name can be used again as a person would, and the text.
+#include "compiler/interop/onnx/tensor/script.h"
+
+#include "compiler/interop/onnx/tensor/pattern.h"
+#include "compiler/interop/spelling.h"
+#include "runtime/support/embedded.h"
+
+extern const EmbeddedFile onnx_defs[];
+
+enum {
+  LINE_WIDTH = 100,
+  WIDEST_INNER_TERMS = 56,
+  SHORT_TERM = 16,
+  USUAL_NAME_WIDTH = 3,
+  LONGEST_HINT = 12
+};
+
+Script script_start(Arena *arena) {
+  return (Script){arena, .expressions.arena = arena};
+}
+
+const Term *script_add(Script *script, Term term) {
+  Text key = {.arena = script->arena};
+  text_add(&key, "%s\n%d %p %p", term.pattern, term.kind, (const void *)term.weights,
+           (const void *)term.name);
+  for (int i = 0; i < term.operand_count; i++) text_add(&key, " %d", term.operands[i]->id);
+  void **place = table_place(&script->expressions, key.bytes, key.length);
+  if (*place) return *place;
+  term.id = script->terms.count;
+  if (term.operand_count)
+    term.operands = arena_copy(script->arena, term.operands,
+                               (size_t)term.operand_count * sizeof *term.operands);
+  Term *added = *place = arena_copy(script->arena, &term, sizeof term);
+  PUSH(script->arena, script->terms, added);
+  return added;
+}
+
+// A name, and the id of the last statement that reads the value that it holds.
+typedef struct {
+  const char *name;
+  int needed_until;
+} ScriptName;
+
+typedef struct {
+  int uses;
+  bool is_statement;
+  bool has_layer;   // in the text that stands for it
+  size_t width;     // of that text, roughly
+  int statement;    // the one whose text holds it
+  int needed_until; // of a statement
+  const char *name;
+} Placing;
+
+typedef struct {
+  Arena *arena;
+  const Term *const *terms; // the last is the result
+  int count;
+  Placing *placings; // by id
+  Names identifiers, scopes;
+  Table scope_names, slots;
+  WeightSet *weights;
+} Printer;
+
+static Placing *placing_of(const Printer *printer, const Term *term) {
+  return &printer->placings[term->id];
+}
+
+// ---- Statements ----
+
+static void count_uses(const Printer *printer) {
+  printer->placings[printer->count - 1].uses = 1;
+  for (int id = printer->count - 1; id >= 0; id--) {
+    const Term *term = printer->terms[id];
+    for (const char *at = term->pattern; printer->placings[id].uses && (at = strchr(at, '$'));)
+      placing_of(printer, term->operands[pattern_operand(&at)])->uses++;
+  }
+}
+
+// A pipeline may be of any length; any other term is left in place only if it is short and plain.
+static void choose_statements(const Printer *printer) {
+  for (int id = 0; id < printer->count; id++) {
+    const Term *term = printer->terms[id];
+    Placing *own = &printer->placings[id];
+    if (!own->uses) continue;
+    own->width = strlen(term->pattern);
+    own->has_layer = term->kind == TERM_EXPRESSION && term->weights;
+    bool is_literal = !term->operand_count && own->width <= SHORT_TERM;
+    own->is_statement = term->kind != TERM_EXPRESSION || (own->uses > 1 && !is_literal);
+    int first_inner = pattern_takes_pipe(term->pattern);
+    size_t inner_width = 0;
+    for (int i = first_inner; i < term->operand_count; i++) {
+      const Placing *operand = placing_of(printer, term->operands[i]);
+      inner_width += operand->is_statement ? 0 : operand->width;
+    }
+    for (int i = 0; i < term->operand_count; i++) {
+      Placing *operand = placing_of(printer, term->operands[i]);
+      bool is_crowded = inner_width > WIDEST_INNER_TERMS && operand->width > SHORT_TERM;
+      if (i >= first_inner && (operand->has_layer || is_crowded)) operand->is_statement = true;
+      own->width += operand->is_statement ? USUAL_NAME_WIDTH : operand->width;
+      own->has_layer |= !operand->is_statement && operand->has_layer;
+    }
+  }
+  printer->placings[printer->count - 1].is_statement = true;
+}
+
+static void find_lifetimes(const Printer *printer) {
+  for (int id = printer->count - 1; id >= 0; id--) {
+    const Term *term = printer->terms[id];
+    Placing *own = &printer->placings[id];
+    if (own->is_statement) own->statement = id;
+    for (int i = 0; own->uses && i < term->operand_count; i++) {
+      Placing *operand = placing_of(printer, term->operands[i]);
+      operand->statement = own->statement;
+      if (own->statement > operand->needed_until) operand->needed_until = own->statement;
+    }
+  }
+}
+
+// ---- Names ----
+
+static void list_weights(const Printer *printer, const WeightSet *set, const char *name) {
+  for (int i = 0; i < set->weights.count; i++) {
+    ScriptWeight weight = set->weights.items[i];
+    weight.name = weight.name ? arena_format(printer->arena, "%s/%s", name, weight.name) : name;
+    PUSH(printer->arena, printer->weights->weights, weight);
+  }
+}
+
+static const char *scope_name(Printer *printer, const WeightSet *set) {
+  void **place = table_place(&printer->scope_names, &set, sizeof set);
+  if (*place) return *place;
+  const char *name = fresh_scope_name(&printer->scopes, set->name);
+  list_weights(printer, set, name);
+  return *place = (void *)quoted(printer->arena, name);
+}
+
+static const char *name_if_free(Printer *printer, const char *wanted, const Placing *placing) {
+  void **place = table_place(&printer->slots, wanted, strlen(wanted));
+  if (!*place) *place = NEW(printer->arena, ScriptName);
+  ScriptName *slot = *place;
+  if (!slot->name) slot->name = fresh_identifier(&printer->identifiers, wanted);
+  if (slot->needed_until > placing->statement) return NULL;
+  slot->needed_until = placing->needed_until;
+  return slot->name;
+}
+
+// "query" for what the layer "attention.query" gives, where several such values are at hand.
+static const char *hinted_name(Printer *printer, const Term *term) {
+  const Placing *own = placing_of(printer, term);
+  while (!term->weights && own->has_layer) term = term->operands[0];
+  const char *dot = term->weights ? strrchr(term->weights->name, '.') : NULL;
+  const char *word = dot ? dot + 1 : "";
+  bool is_plain =
+      *word && strlen(word) <= LONGEST_HINT && !word[strspn(word, "abcdefghijklmnopqrstuvwxyz_")];
+  if (!is_plain || own->uses > 1 || own->needed_until <= own->statement + 2) return NULL;
+  const ScriptName *slot = table_find(&printer->slots, word, strlen(word));
+  if (!slot && table_find(&printer->identifiers.taken, word, strlen(word))) return NULL;
+  return name_if_free(printer, word, own);
+}
+
+static const char *variable_name(Printer *printer, const Term *term) {
+  static const char letters[] = "xyzuvw";
+  const char *name = hinted_name(printer, term);
+  for (int i = 0; !name; i++)
+    name = name_if_free(printer,
+                        i < (int)strlen(letters) ? arena_format(printer->arena, "%c", letters[i])
+                                                 : arena_format(printer->arena, "x%d", i),
+                        placing_of(printer, term));
+  return name;
+}
+
+// ---- Text ----
+
+static void print_operand(Printer *printer, const Term *term, Tightness needed, Text *text);
+
+// After a pipe, the first operand is left out.
+static void print_term(Printer *printer, const Term *term, bool is_piped, Text *text) {
+  const char *at = term->pattern;
+  for (const char *place = NULL; (place = strchr(at, '$'));) {
+    text_add(text, "%.*s", (int)(place - at), at);
+    at = place;
+    int operand = pattern_operand(&at);
+    if (is_piped && operand == 0)
+      at += strspn(at, ", ");
+    else
+      print_operand(printer, term->operands[operand], pattern_needs(term->pattern, place), text);
+  }
+  if (term->kind != TERM_EXPRESSION || !term->weights) {
+    text_add(text, "%s", at);
+    return;
+  }
+  text_add(text, "%.*s", (int)strlen(at) - 1, at);
+  text_add(text, "%sname = %s)", text->bytes[text->length - 1] == '(' ? "" : ", ",
+           scope_name(printer, term->weights));
+}
+
+static void print_operand(Printer *printer, const Term *term, Tightness needed, Text *text) {
+  if (placing_of(printer, term)->is_statement) {
+    text_add(text, "%s", placing_of(printer, term)->name);
+    return;
+  }
+  bool is_loose = pattern_tightness(term->pattern) < needed;
+  text_add(text, is_loose ? "(" : "");
+  print_term(printer, term, false, text);
+  text_add(text, is_loose ? ")" : "");
+}
+
+// The last of the outermost commas that fit in the room, or the first beyond it. Commas stand only
+// inside brackets, where a line may end.
+static const char *best_break(const char *line, size_t room) {
+  const char *comma = NULL;
+  bool in_string = false;
+  for (int i = 0, depth = 0, least = 0; line[i] && (!comma || (size_t)i < room); i++) {
+    if (line[i] == '\\')
+      i++;
+    else if (line[i] == '"')
+      in_string = !in_string;
+    if (in_string) continue;
+    depth += (line[i] == '(' || line[i] == '[') - (line[i] == ')' || line[i] == ']');
+    if (line[i] != ',' || (comma && depth > least)) continue;
+    comma = line + i;
+    least = depth;
+  }
+  return comma;
+}
+
+static void add_wrapped(Text *out, const char *line, int indent) {
+  for (const char *comma = NULL; strnlen(line, LINE_WIDTH + 1) > (size_t)(LINE_WIDTH - indent) &&
+                                 (comma = best_break(line, (size_t)(LINE_WIDTH - indent)));
+       indent = 8) {
+    text_add(out, "%*s%.*s\n", indent, "", (int)(comma + 1 - line), line);
+    line = comma + 2;
+  }
+  text_add(out, "%*s%s\n", indent, "", line);
+}
+
+// One call is written plainly, and several in a row as a pipeline.
+static void print_statement(Printer *printer, const Term *term, const char *start, Text *out) {
+  LIST(const Term *) calls = {0};
+  const Term *head = term;
+  for (; pattern_takes_pipe(head->pattern) &&
+         (head == term || !placing_of(printer, head)->is_statement);
+       head = head->operands[0])
+    PUSH(printer->arena, calls, head);
+  bool starts_with_call =
+      calls.count == 1 || (calls.count && !placing_of(printer, head)->is_statement);
+  if (starts_with_call) head = calls.items[--calls.count];
+  Text line = {.arena = printer->arena};
+  text_add(&line, "%s", start);
+  if (starts_with_call || head == term)
+    print_term(printer, head, false, &line);
+  else
+    print_operand(printer, head, BINDS_WHOLE, &line);
+  add_wrapped(out, line.bytes, 2);
+  while (calls.count) {
+    line = (Text){.arena = printer->arena};
+    text_add(&line, "|> ");
+    print_term(printer, calls.items[--calls.count], true, &line);
+    add_wrapped(out, line.bytes, 4);
+  }
+}
+
+static void print_body(Printer *printer, Text *out) {
+  bool saw_layer = false;
+  for (int id = 0; id < printer->count; id++) {
+    const Term *term = printer->terms[id];
+    Placing *own = &printer->placings[id];
+    if (!own->is_statement || term->kind == TERM_INPUT) continue;
+    const char *start = "";
+    if (term->kind != TERM_EXPRESSION) {
+      own->name = fresh_identifier(&printer->identifiers, term->weights->name);
+      list_weights(printer, term->weights, own->name);
+      start = arena_format(printer->arena, "%s %s = ", term->kind == TERM_PARAM ? "param" : "state",
+                           own->name);
+    } else if (id + 1 < printer->count) {
+      own->name = variable_name(printer, term);
+      start = arena_format(printer->arena, "%s = ", own->name);
+    }
+    print_statement(printer, term, start, out);
+    // Where a value forks after some layers, a block of the network has ended.
+    bool ends_block = saw_layer && own->uses > 1 && term->kind == TERM_EXPRESSION;
+    saw_layer = !ends_block && (saw_layer || own->has_layer);
+    if (ends_block) text_add(out, "\n");
+  }
+}
+
+static void print_heading(Printer *printer, const char *model_name, Text *out) {
+  Text line = {.arena = printer->arena};
+  Names names = names_for_identifiers(printer->arena);
+  text_add(&line, "model %s(", fresh_identifier(&names, model_name));
+  for (int id = 0, count = 0; id < printer->count; id++) {
+    const Term *term = printer->terms[id];
+    if (term->kind != TERM_INPUT) continue;
+    Placing *own = &printer->placings[id];
+    own->is_statement = true;
+    own->name = name_if_free(printer, term->name, own);
+    if (!own->name) own->name = fresh_identifier(&printer->identifiers, term->name);
+    text_add(&line, "%s%s: %s", count++ ? ", " : "", own->name, term->pattern);
+  }
+  text_add(&line, ") {");
+  add_wrapped(out, line.bytes, 0);
+}
+
+// ---- Defs ----
+
+static bool is_called(const Printer *printer, const char *function) {
+  for (int id = 0; id < printer->count; id++)
+    if (printer->placings[id].uses && pattern_calls(printer->terms[id]->pattern, function))
+      return true;
+  return false;
+}
+
+// The file's paragraphs are one def each, and call only those below them.
+static const char *needed_defs(Printer *printer) {
+  Text defs = {.arena = printer->arena};
+  for (const char *at = strstr(onnx_defs->bytes, "\n\n"); at;) {
+    const char *name = strstr(at, "\ndef ") + strlen("\ndef ");
+    name = arena_format(printer->arena, "%.*s", (int)strcspn(name, "("), name);
+    const char *end = strstr(at + 2, "\n\n");
+    if (is_called(printer, name) || pattern_calls(text_string(&defs), name)) {
+      names_reserve(&printer->identifiers, name);
+      text_add(&defs, "%.*s", end ? (int)(end - at) : (int)strlen(at + 1) + 1, at + 1);
+    }
+    at = end;
+  }
+  return text_string(&defs);
+}
+
+void script_print(Script *script, const char *model_name, const Term *const *outputs,
+                  int output_count, Text *source, WeightSet *weights) {
+  Arena *arena = script->arena;
+  Text list = {.arena = arena};
+  for (int i = 0; i < output_count; i++) text_add(&list, "%s$%d", i ? ", " : "", i);
+  const Term *result = outputs[0];
+  bool precedes_input = false;
+  for (int id = result->id; id < script->terms.count; id++)
+    precedes_input |= script->terms.items[id]->kind == TERM_INPUT;
+  if (output_count > 1 || result->kind != TERM_EXPRESSION || precedes_input)
+    result = script_add(
+        script,
+        (Term){.pattern = output_count > 1 ? arena_format(arena, "[%s]", list.bytes) : list.bytes,
+               .operands = outputs,
+               .operand_count = output_count});
+  Printer printer = {arena,
+                     script->terms.items,
+                     result->id + 1,
+                     NEW_ARRAY(arena, Placing, result->id + 1),
+                     names_for_identifiers(arena),
+                     .scopes.taken.arena = arena,
+                     .scope_names.arena = arena,
+                     .slots.arena = arena,
+                     .weights = weights};
+  count_uses(&printer);
+  choose_statements(&printer);
+  find_lifetimes(&printer);
+  const char *defs = needed_defs(&printer);
+  print_heading(&printer, model_name, source);
+  print_body(&printer, source);
+  text_add(source, "}\n%s", defs);
+}

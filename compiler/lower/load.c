@@ -1,0 +1,85 @@
+#include "compiler/lower/load.h"
+
+#include "compiler/evaluate/natives/natives.h"
+#include "compiler/lower/lowering.h"
+
+#include <inttypes.h>
+#include <sys/resource.h>
+
+enum { MAX_STACK_BYTES = 64 << 20 };
+
+// Calls and nesting have their own limits, but one inside the other could still fill the stack.
+static uintptr_t stack_floor(void) {
+  struct rlimit limit = {MAX_STACK_BYTES, 0};
+  getrlimit(RLIMIT_STACK, &limit);
+  rlim_t bytes = limit.rlim_cur < MAX_STACK_BYTES ? limit.rlim_cur : MAX_STACK_BYTES;
+  return (uintptr_t)__builtin_frame_address(0) - bytes / 8 * 7;
+}
+
+// Gradients add many nodes in one call.
+static void check_limits(void *evaluator) {
+  spend(evaluator, 0);
+}
+
+// False if the evaluation learnt a lesson, and has to start again.
+static bool try_lowering(Evaluator *evaluator) {
+  jmp_buf again;
+  evaluator->again = &again;
+  if (setjmp(again)) return false;
+  evaluator->graph->watch = check_limits;
+  evaluator->graph->watcher = evaluator;
+  lower_program(evaluator);
+  evaluator->graph->watch = NULL;
+  return true;
+}
+
+static Model *lower_model(Diagnostics *diagnostics, const Program *program) {
+  Arena *arena = diagnostics->arena;
+  Table lessons = {.arena = arena};
+  size_t memory_ceiling = arena_bytes(arena) + (size_t)MAX_MEGABYTES * 1000000;
+  Evaluator *evaluator = NEW(arena, Evaluator);
+  do {
+    Model *model = NEW(arena, Model);
+    model->module.graph = graph_create(arena);
+    *evaluator = (Evaluator){
+        .arena = arena,
+        .diagnostics = diagnostics,
+        .program = program,
+        .find_native = find_native,
+        .model = model,
+        .graph = model->module.graph,
+        .at = program->main->model->span,
+        .purpose = FOR_MODEL,
+        .steps = evaluator->steps,
+        .memory_ceiling = memory_ceiling,
+        .stack_floor = stack_floor(),
+        .lessons = &lessons,
+        .weight_names = {.arena = arena},
+        .logits = {.arena = arena},
+        .are_logits = {.arena = arena},
+        .intervals = {.arena = arena},
+        .masks = {.arena = arena},
+        .makers = {.arena = arena},
+        .counters = {.arena = arena},
+    };
+  } while (!try_lowering(evaluator));
+  return evaluator->model;
+}
+
+static Model *load(Diagnostics *diagnostics, const char *path, const Define *defines, int count) {
+  Program program = program_load(diagnostics, path, defines, count);
+  Model *model = lower_model(diagnostics, &program);
+  model->name = program.main->model->name;
+  model->source = program.main->source->text;
+  model->meaning = arena_format(diagnostics->arena, "%016" PRIx64,
+                                program_meaning(diagnostics->arena, &program));
+  model->consts = program_consts(diagnostics->arena, &program, defines, count);
+  return model;
+}
+
+Model *model_load(Arena *arena, const char *path, const Define *defines, int define_count,
+                  FILE *diagnostics) {
+  Diagnostics sink = {.arena = arena, .out = diagnostics};
+  if (setjmp(sink.failed)) return NULL;
+  return load(&sink, path, defines, define_count);
+}
