@@ -2,6 +2,7 @@
 
 #include "compiler/interop/onnx/graph/file.h"
 #include "compiler/interop/onnx/onnx.h"
+#include "compiler/lower/load.h"
 #include "ir/interpreter/interpreter.h"
 #include "tests/support/sandbox.h"
 
