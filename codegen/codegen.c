@@ -104,14 +104,13 @@ const char *codegen_print(const Module *module, const CodegenOptions *options, S
   return NULL;
 }
 
-MemoryNeed codegen_memory_need(const Module *module, EntryKind entry) {
+MemoryNeed codegen_memory_need(const Module *module) {
   ProcessorList native = {0};
   choose_processors(module->graph->arena, "native", &native);
   Tuning tuning = processor_tuning(native.items[0]);
   const Plan *plan = plan_module(module, &tuning);
   MemoryNeed most = {0};
   for (int i = 0; i < module->entries.count; i++) {
-    if (i != (int)entry && i != ENTRY_INITIALIZE && entry != ENTRY_TRAIN) continue;
     const EntryPlan *steps = &plan->entries[i];
     if (steps->work_bytes > most.fixed) most.fixed = steps->work_bytes;
     if (steps->row_bytes > most.per_row) most.per_row = steps->row_bytes;

@@ -46,8 +46,8 @@ const char *codegen_generate(const Module *module, const CodegenOptions *options
 const char *codegen_print(const Module *module, const CodegenOptions *options, Stage stage,
                           FILE *out);
 
-// The bytes that running the model needs beside its data. Training runs every other entry too.
+// The bytes that running the model needs beside its data.
 typedef struct {
   int64_t fixed, per_row, per_thread;
 } MemoryNeed;
-MemoryNeed codegen_memory_need(const Module *module, EntryKind entry);
+MemoryNeed codegen_memory_need(const Module *module);

@@ -4,10 +4,6 @@
 
 #include <inttypes.h>
 
-// The tables pass these on as numbers.
-#define SAME(ours, theirs) _Static_assert((int)(ours) == (int)(theirs), #ours " is not " #theirs)
-SAME(ENTRY_FIRST_PREPARATION, TFCC_FIRST_PREPARATION);
-
 // C has no empty arrays, so an empty one gets a zeroed item.
 static void open_array(Text *text, const char *member, const char *type, int count) {
   text_add(text, " .%s = (const %s[]){%s", member, type, count ? "" : "{0}");
@@ -38,7 +34,8 @@ static void add_column(Text *text, const Column *column) {
 }
 
 static void add_entry(Text *text, const Entry *entry) {
-  text_add(text, "\n {.output_count = %d,", entry->outputs.count);
+  text_add(text, "\n {.name = \"%s\", .flags = %u, .output_count = %d,", entry->name, entry->flags,
+           entry->outputs.count);
   open_array(text, "outputs", "TfccOutput", entry->outputs.count);
   for (int i = 0; i < entry->outputs.count; i++) {
     const Output *output = &entry->outputs.items[i];

@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 enum { TFCC_MAX_RANK = 16, MAX_SCAN_DEPTH = 4 };
 
@@ -57,17 +58,27 @@ typedef struct {
   TfccScores scores;
 } TfccOutput;
 
+// An entry is a function of the model. A program has only those that it needs, and commands find
+// them by name. Devices, ranks and the back end go by the flags alone.
+#define ENTRY_INITIALIZE "initialize" // gives every variable but the totals its first value
+#define ENTRY_CHECK "check"       // an i32 for each check on options, named by its message; 0 fails
+#define ENTRY_PREDICT "predict"   // the model's outputs
+#define ENTRY_TRAIN "train"       // one step, which also adds to the totals
+#define ENTRY_EVALUATE "evaluate" // adds a batch to the totals
+#define ENTRY_REPORT "report"     // real scalars from the totals: "loss" first, then the metrics
+#define ENTRY_PREPARE "prepare"   // one for each pass that statistics of the data need
+
 typedef enum {
-  TFCC_INITIALIZE, // no rows: gives every variable but the totals its first value
-  TFCC_CHECK,      // no rows: an i32 for each check on options, 0 if it fails, named by its message
-  TFCC_PREDICT,    // the model's outputs
-  TFCC_TRAIN,      // one step, which also adds to the totals
-  TFCC_EVALUATE,   // adds a batch to the totals
-  TFCC_REPORT,     // no rows: f32 scalars from the totals, "loss" first, then the metrics
-  TFCC_FIRST_PREPARATION, // each from here on runs over all training rows before the first step
-} TfccEntryKind;
+  ENTRY_TAKES_ROWS = 1,
+  ENTRY_ADVANCES_STEP = 2, // each batch adds 1 to SETTING_STEP
+  ENTRY_IS_COLLECTIVE = 4, // all ranks run it together, and share out its rows
+  ENTRY_IS_PREPARATION =
+      8, // runs over all training rows before the first step, in the order listed
+} TfccEntryFlag;
 
 typedef struct {
+  const char *name;
+  unsigned flags;
   const TfccOutput *outputs;
   int output_count;
 } TfccEntry;
@@ -335,8 +346,8 @@ typedef struct {
   const TfccConst *consts;
   int const_count;
   TfccPrediction prediction;
-  bool counts_epochs;       // a training step reads the epoch or its length
-  const TfccEntry *entries; // by TfccEntryKind
+  bool counts_epochs; // a training step reads the epoch or its length
+  const TfccEntry *entries;
   int entry_count;
   const TfccTraining *training; // NULL without a train block
   const unsigned char *weights; // a safetensors file that was built in, or NULL
@@ -346,6 +357,24 @@ typedef struct {
   const TfccGpu *gpu;                    // or NULL
   const struct TfccTransport *transport; // NULL without --mpi
 } TfccProgram;
+
+// -1 if the program has no such entry.
+static inline int entry_index(const TfccProgram *program, const char *name) {
+  int index = program->entry_count - 1;
+  while (index >= 0 && strcmp(program->entries[index].name, name) != 0) index--;
+  return index;
+}
+
+// One that the program lacks has no outputs.
+static inline const TfccEntry *entry_named(const TfccProgram *program, const char *name) {
+  static const TfccEntry NONE = {0};
+  int index = entry_index(program, name);
+  return index < 0 ? &NONE : &program->entries[index];
+}
+
+static inline bool entry_has(const TfccProgram *program, int entry, TfccEntryFlag flag) {
+  return program->entries[entry].flags & flag;
+}
 
 // A generated program's main() is this call.
 int tfcc_main(const TfccProgram *program, int argc, char **argv);

@@ -108,7 +108,7 @@ void cpu_print_kernels(FILE *out, const CpuTarget *target) {
       if (entry->steps.items[i].kind != STEP_KERNEL) continue;
       Arena *arena = arena_create();
       const Kernel *kernel = lower_kernel(arena, NULL, &entry->steps.items[i], module->usual_rows);
-      fprintf(out, "kernel %s, step %d of %s\n%s", kernel->name, i, entry_name(e),
+      fprintf(out, "kernel %s, step %d of %s\n%s", kernel->name, i, module->entries.items[e].name,
               kernel_text(kernel));
       Scheduled scheduled = schedule_for_cpu(kernel, target->processor, &target->tuning);
       fprintf(out, "scheduled for %s\n%s\n", target->processor->name,

@@ -94,11 +94,15 @@ const char *cuda_start(CudaTarget *target, const Module *module) {
 }
 
 void cuda_add_references(CudaTarget *target, CpuCode *code, const Processor *processor) {
-  const GpuEntry *entry = &target->plan.entries[ENTRY_TRAIN];
-  if (!entry->steps.count || !target->plan.plan->module->columns.count)
-    entry = &target->plan.entries[ENTRY_PREDICT];
+  const Module *module = target->plan.plan->module;
+  const GpuEntry *entry = NULL; // the one that `compare` runs
+  for (int i = 0; i < module->entries.count; i++) {
+    unsigned flags = module->entries.items[i].flags;
+    if (entry ? flags & ENTRY_ADVANCES_STEP && module->columns.count : flags & ENTRY_TAKES_ROWS)
+      entry = &target->plan.entries[i];
+  }
   Tuning plain = {.lanes = processor->lanes}; // quick to compile
-  for (int i = 0; i < entry->steps.count; i++) {
+  for (int i = 0; entry && i < entry->steps.count; i++) {
     for (int k = 0; k < entry->steps.items[i]->stages.count; k++) {
       const Kernel *kernel = entry->steps.items[i]->stages.items[k].whole;
       if (!kernel) continue;

@@ -90,7 +90,7 @@ static void add_parameters(Table *blanks, const Module *module) {
     add_parameter(
         blanks, (Parameter){column->is_target ? "TARGETS" : "INPUTS", c_name, name, column->node});
   }
-  const Entry *predict = &module->entries.items[ENTRY_PREDICT];
+  const Entry *predict = module_entry(module, ENTRY_PREDICT);
   for (int i = 0; i < predict->outputs.count; i++) {
     const char *name = arena_format(arena, "output%d", i + 1);
     add_parameter(blanks, (Parameter){"OUTPUTS", name, name, predict->outputs.items[i].value});

@@ -24,8 +24,7 @@ static bool check_product(Arena *arena, const Request *request, const Model *mod
 }
 
 static const char *summarize(Arena *arena, const Model *model) {
-  EntryKind entry = model->training ? ENTRY_TRAIN : ENTRY_PREDICT;
-  return model_summary(arena, model, codegen_memory_need(&model->module, entry));
+  return model_summary(arena, model, codegen_memory_need(&model->module));
 }
 
 static Status refuse_options(const char *problem, Error *error) {

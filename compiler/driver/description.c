@@ -99,7 +99,7 @@ static void add_prediction(Text *text, TfccPrediction prediction) {
 }
 
 static bool counts_epochs(Arena *arena, const Module *module) {
-  NodeList roots = entry_roots(arena, &module->entries.items[ENTRY_TRAIN]);
+  NodeList roots = entry_roots(arena, module_entry(module, ENTRY_TRAIN));
   NodeList order = graph_order(module->graph, roots.items, roots.count);
   for (int i = 0; i < order.count; i++) {
     const Node *node = order.items[i];

@@ -87,8 +87,9 @@ static uint64_t digest_inputs(const Module *module) {
 // Also adds their values to `roots`.
 static const char *const *find_statistics(Arena *arena, const Module *module, NodeList *roots) {
   NameList names = {0};
-  for (int kind = ENTRY_FIRST_PREPARATION; kind < module->entries.count; kind++) {
-    const Entry *entry = &module->entries.items[kind];
+  for (int e = 0; e < module->entries.count; e++) {
+    const Entry *entry = &module->entries.items[e];
+    if (!(entry->flags & ENTRY_IS_PREPARATION)) continue;
     for (int i = 0; i < entry->assignments.count; i++) {
       const Variable *variable = &module->variables.items[entry->assignments.items[i].variable];
       if (variable->role != ROLE_PARAMETER && variable->role != ROLE_STATE) continue;
@@ -102,7 +103,7 @@ static const char *const *find_statistics(Arena *arena, const Module *module, No
 
 TfccPrediction prediction_of(Arena *arena, const Model *model) {
   const Module *module = &model->module;
-  NodeList roots = entry_roots(arena, &module->entries.items[ENTRY_PREDICT]);
+  NodeList roots = entry_roots(arena, module_entry(module, ENTRY_PREDICT));
   TfccPrediction prediction = {
       .digest = arena_format(arena, "%016" PRIx64, digest_graph(arena, model, roots)),
       .inputs_digest = arena_format(arena, "%016" PRIx64, digest_inputs(module))};

@@ -102,22 +102,26 @@ void lower_program(Evaluator *evaluator) {
   Module *module = &evaluator->model->module;
   Lowering lowering = {evaluator, module, .site = {0}};
   module->usual_rows = USUAL_ROWS;
-  for (int i = 0; i < ENTRY_FIRST_PREPARATION; i++) PUSH(evaluator->arena, module->entries, {0});
-  Entry *entries = module->entries.items;
 
   evaluate_globals(evaluator);
   check_train_keys(evaluator);
   declare_inputs(&lowering);
-  entries[ENTRY_EVALUATE] = evaluate_pass(&lowering, false);
-  entries[ENTRY_PREDICT] = predictions(&lowering);
-  entries[ENTRY_TRAIN] = evaluate_pass(&lowering, true);
+  Entry evaluate = evaluate_pass(&lowering, false);
+  Entry predict = predictions(&lowering);
+  Entry train = evaluate_pass(&lowering, true);
   if (evaluator->has_learnt) start_again(evaluator);
   check_both_passes_agree(evaluator);
 
-  entries[ENTRY_REPORT] = lowering.report;
+  Entry check = {0};
   for (int i = 0; i < evaluator->checks.count; i++)
-    PUSH(evaluator->arena, entries[ENTRY_CHECK].outputs, evaluator->checks.items[i]);
+    PUSH(evaluator->arena, check.outputs, evaluator->checks.items[i]);
+  unsigned over_batches = ENTRY_TAKES_ROWS | ENTRY_IS_COLLECTIVE;
   lower_initialization(&lowering);
+  module_add_entry(module, ENTRY_CHECK, ENTRY_IS_COLLECTIVE, check);
+  module_add_entry(module, ENTRY_PREDICT, ENTRY_TAKES_ROWS, predict);
+  module_add_entry(module, ENTRY_TRAIN, over_batches | ENTRY_ADVANCES_STEP, train);
+  module_add_entry(module, ENTRY_EVALUATE, over_batches, evaluate);
+  module_add_entry(module, ENTRY_REPORT, ENTRY_IS_COLLECTIVE, lowering.report);
   if (evaluator->model->training) lower_preparations(&lowering);
   if (evaluator->has_probes) remove_probes(module);
   describe_parts(&lowering);

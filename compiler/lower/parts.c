@@ -37,7 +37,7 @@ void describe_parts(Lowering *lowering) {
     Site *site = &evaluator->sites.items[i];
     *table_place(&by_label, (const void *)&site->label, sizeof site->label) = &site->part;
   }
-  NodeList roots = entry_roots(evaluator->arena, &lowering->module->entries.items[ENTRY_PREDICT]);
+  NodeList roots = entry_roots(evaluator->arena, module_entry(lowering->module, ENTRY_PREDICT));
   graph_rewrite(evaluator->graph, roots.items, roots.count, without_derivatives, NULL);
   NodeList order = graph_order(evaluator->graph, roots.items, roots.count);
   for (int i = 0; i < order.count; i++) {

@@ -22,7 +22,8 @@ void lower_initialization(Lowering *lowering) {
   for (int i = 0; i < evaluator->weights.count; i++)
     if (lowering->module->variables.items[i].role < ROLE_TOTAL)
       start_from_initial(evaluator, evaluator->weights.items[i]);
-  lowering->module->entries.items[ENTRY_INITIALIZE] = take_updates(lowering, false);
+  module_add_entry(lowering->module, ENTRY_INITIALIZE, ENTRY_IS_COLLECTIVE,
+                   take_updates(lowering, false));
 }
 
 // For each weight, how many passes over the data its first value needs: a variance needs two.
@@ -75,6 +76,7 @@ void lower_preparations(Lowering *lowering) {
       if (passes[i] == pass) prepare_weight(lowering, evaluator->weights.items[i]);
     Entry entry = take_updates(lowering, false);
     if (!entry.assignments.count) return;
-    PUSH(evaluator->arena, lowering->module->entries, entry);
+    module_add_entry(lowering->module, ENTRY_PREPARE,
+                     ENTRY_TAKES_ROWS | ENTRY_IS_COLLECTIVE | ENTRY_IS_PREPARATION, entry);
   }
 }

@@ -53,7 +53,7 @@ static void add_tensors(Text *text, const Module *module) {
     if (column->index_limit) text_add(text, ", from 0 to %lld", (long long)column->index_limit - 1);
     text_add(text, "\n");
   }
-  const Entry *predict = &module->entries.items[ENTRY_PREDICT];
+  const Entry *predict = module_entry(module, ENTRY_PREDICT);
   for (int i = 0; i < predict->outputs.count; i++)
     text_add(text, "Output  %s: %s\n", predict->outputs.items[i].name,
              tensor_text(text->arena, predict->outputs.items[i].value));

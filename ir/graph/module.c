@@ -1,5 +1,7 @@
 #include "ir/graph/module.h"
 
+#include <string.h>
+
 NodeList entry_roots(Arena *arena, const Entry *entry) {
   NodeList roots = {0};
   for (int i = 0; i < entry->assignments.count; i++) {
@@ -10,7 +12,7 @@ NodeList entry_roots(Arena *arena, const Entry *entry) {
 }
 
 Entry entry_with_roots(Arena *arena, const Entry *entry, const Node *const *roots) {
-  Entry copy = {0};
+  Entry copy = {.name = entry->name, .flags = entry->flags};
   for (int i = 0; i < entry->assignments.count; i++) {
     PUSH(arena, copy.assignments, (Assignment){entry->assignments.items[i].variable, *roots++});
   }
@@ -21,8 +23,16 @@ Entry entry_with_roots(Arena *arena, const Entry *entry, const Node *const *root
   return copy;
 }
 
-const char *entry_name(int kind) {
-  static const char *const NAMES[] = {"initialize", "check",    "predict",
-                                      "train",      "evaluate", "report"};
-  return kind < ENTRY_FIRST_PREPARATION ? NAMES[kind] : "prepare";
+void module_add_entry(Module *module, const char *name, unsigned flags, Entry entry) {
+  entry.name = name;
+  entry.flags = flags;
+  if (entry.assignments.count || entry.outputs.count)
+    PUSH(module->graph->arena, module->entries, entry);
+}
+
+const Entry *module_entry(const Module *module, const char *name) {
+  static const Entry NONE = {0};
+  for (int i = 0; i < module->entries.count; i++)
+    if (strcmp(module->entries.items[i].name, name) == 0) return &module->entries.items[i];
+  return &NONE;
 }

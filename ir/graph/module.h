@@ -32,26 +32,17 @@ typedef struct {
 
 // Computes from one batch and the variables as they were, then makes all assignments at once.
 typedef struct {
+  const char *name;
+  unsigned flags; // of TfccEntryFlag
   LIST(Assignment) assignments;
   LIST(Output) outputs;
 } Entry;
-
-typedef enum {
-  ENTRY_INITIALIZE, // no rows: gives every variable but the totals its first value
-  ENTRY_CHECK,      // no rows: an i32 scalar for each check on options, 0 if it fails, named by
-                    // its message
-  ENTRY_PREDICT,    // the model's outputs; they are shared in a model without inputs
-  ENTRY_TRAIN,      // one step, which also adds to the totals
-  ENTRY_EVALUATE,   // adds a batch to the totals
-  ENTRY_REPORT,     // no rows: f32 scalars from the totals, "loss" first, then the metrics
-  ENTRY_FIRST_PREPARATION, // each from here on runs over all training rows before the first step
-} EntryKind;
 
 typedef struct {
   Graph *graph;
   LIST(Column) columns; // inputs first
   LIST(Variable) variables;
-  LIST(Entry) entries; // by EntryKind; one that the model lacks is empty
+  LIST(Entry) entries;
   int option_count;
   int64_t usual_rows; // the batch size to tune for; any other works too
 } Module;
@@ -60,4 +51,7 @@ typedef struct {
 NodeList entry_roots(Arena *arena, const Entry *entry);
 // A copy of the entry with those values replaced.
 Entry entry_with_roots(Arena *arena, const Entry *entry, const Node *const *roots);
-const char *entry_name(int kind);
+// Adds the entry under that name, unless it is empty.
+void module_add_entry(Module *module, const char *name, unsigned flags, Entry entry);
+// One that the module lacks is empty.
+const Entry *module_entry(const Module *module, const char *name);

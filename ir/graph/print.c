@@ -156,11 +156,9 @@ void print_node(FILE *out, const Node *node) {
   fprintf(out, "%s\n", PHASES[origin->phase]);
 }
 
-static void print_entry(FILE *out, const Module *module, int kind) {
-  const Entry *entry = &module->entries.items[kind];
+static void print_entry(FILE *out, const Module *module, const Entry *entry) {
   NodeList roots = entry_roots(module->graph->arena, entry);
-  if (!roots.count) return;
-  fprintf(out, "\n%s {\n", entry_name(kind));
+  fprintf(out, "\n%s {\n", entry->name);
   NodeList order = graph_order(module->graph, roots.items, roots.count);
   for (int i = 0; i < order.count; i++) {
     const Node *node = order.items[i];
@@ -198,5 +196,6 @@ void print_module(FILE *out, const Module *module) {
     const Variable *variable = &module->variables.items[i];
     print_leaf(out, variable->node, ROLES[variable->role], variable->name);
   }
-  for (int kind = 0; kind < module->entries.count; kind++) print_entry(out, module, kind);
+  for (int i = 0; i < module->entries.count; i++)
+    print_entry(out, module, &module->entries.items[i]);
 }

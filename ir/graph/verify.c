@@ -254,12 +254,11 @@ static const char *check_results(const Module *module, const Entry *entry) {
   return NULL;
 }
 
-static const char *check_entry(const Module *module, int kind) {
+static const char *check_entry(const Module *module, const Entry *entry) {
   Graph *graph = module->graph;
-  const Entry *entry = &module->entries.items[kind];
   NodeList roots = entry_roots(graph->arena, entry);
   NodeList order = graph_order(graph, roots.items, roots.count);
-  bool takes_rows = kind != ENTRY_INITIALIZE && kind != ENTRY_CHECK && kind != ENTRY_REPORT;
+  bool takes_rows = entry->flags & ENTRY_TAKES_ROWS;
   for (int i = 0; i < order.count; i++) {
     const Node *node = order.items[i];
     const char *fault =
@@ -279,9 +278,10 @@ const char *verify_module(const Module *module) {
     const Node *node = module->variables.items[i].node;
     REQUIRE(node->op == OP_VARIABLE && node->index == i, "a variable has another's leaf");
   }
-  for (int kind = 0; kind < module->entries.count; kind++) {
-    const char *fault = check_entry(module, kind);
-    REQUIRE(!fault, arena_format(module->graph->arena, "%s: %s", entry_name(kind), fault));
+  for (int i = 0; i < module->entries.count; i++) {
+    const Entry *entry = &module->entries.items[i];
+    const char *fault = check_entry(module, entry);
+    REQUIRE(!fault, arena_format(module->graph->arena, "%s: %s", entry->name, fault));
   }
   return NULL;
 }

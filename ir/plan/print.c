@@ -53,8 +53,8 @@ void print_plan(FILE *out, const Plan *plan) {
     fprintf(out,
             "\nentry %s: %" PRId64 " bytes of work, %" PRId64 " a row, %" PRId64
             " a thread; %d lasting steps\n",
-            entry_name(i), entry->work_bytes, entry->row_bytes, entry->scratch_bytes,
-            entry->invariant_steps);
+            plan->module->entries.items[i].name, entry->work_bytes, entry->row_bytes,
+            entry->scratch_bytes, entry->invariant_steps);
     print_steps(out, plan->module->graph->arena, 2, entry->steps.items, entry->steps.count);
   }
 }

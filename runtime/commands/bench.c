@@ -57,7 +57,7 @@ static void show_timings(Session *session, const Workload *workload, const Timin
              plural(workload->batch_size));
   if (timings->peak > 0) snprintf(peak, sizeof peak, "; the peak is %.0f GFLOP/s", timings->peak);
   console_result(&session->console, "%" PRId64 " step%s of %s%s took %s, or %s each%s", runs,
-                 plural(runs), workload->entry == TFCC_TRAIN ? "training" : "prediction", rows,
+                 plural(runs), session->program->training ? "training" : "prediction", rows,
                  figure_of_seconds(timings->seconds).text,
                  figure_of_seconds(timings->seconds / (double)runs).text, peak);
 }

@@ -103,7 +103,7 @@ static bool holds_earlier_predictions(const char *to, const TfccEntry *entry) {
 
 bool destination_check(Session *session, const char *source) {
   const char *to = invocation_value(&session->invocation, FLAG_TO);
-  const TfccEntry *entry = &session->program->entries[TFCC_PREDICT];
+  const TfccEntry *entry = entry_named(session->program, ENTRY_PREDICT);
   for (int i = 0; to && i < entry->output_count; i++) {
     Path path = predictions_path(to, entry, i);
     if (access(path.text, F_OK) != 0) continue;

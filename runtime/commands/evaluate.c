@@ -15,7 +15,7 @@ static bool evaluate(Session *session, const Inference *inference) {
 
 ExitStatus command_evaluate(Session *session) {
   Inference inference;
-  bool ok = inference_open(&inference, session, TFCC_EVALUATE) && evaluate(session, &inference);
+  bool ok = inference_open(&inference, session, ENTRY_EVALUATE) && evaluate(session, &inference);
   inference_close(&inference);
   return session_status(session, ok);
 }

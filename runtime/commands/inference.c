@@ -18,13 +18,13 @@ static const char *choose_source(const Invocation *invocation, const json_t *rec
   return invocation->training.data;
 }
 
-static bool load_rows(Inference *inference, Session *session, int entry) {
+static bool load_rows(Inference *inference, Session *session, bool only_predicts) {
   const Invocation *invocation = &session->invocation;
   const char *source = choose_source(invocation, inference->weights.record);
   if (!source) return MISUSE(session, "the model needs rows; give --data SOURCE");
   if (!destination_check(session, source)) return false;
   DatasetOptions options = session_data_options(session, inference->weights.schema);
-  options.without_targets = entry == TFCC_PREDICT;
+  options.without_targets = only_predicts;
   inference->dataset = dataset_open(source, &options, &session->error);
   if (!inference->dataset ||
       !dataset_load(inference->dataset, invocation->split, &inference->rows, &session->error))
@@ -36,13 +36,16 @@ static bool load_rows(Inference *inference, Session *session, int entry) {
   return true;
 }
 
-bool inference_open(Inference *inference, Session *session, int entry) {
+bool inference_open(Inference *inference, Session *session, const char *name) {
   *inference = (Inference){0};
+  int entry = entry_index(session->program, name);
+  bool only_predicts = strcmp(name, ENTRY_PREDICT) == 0;
   bool takes_rows =
       session->program->column_count > 0 || invocation_has(&session->invocation, FLAG_DATA);
-  if (!weights_choose_trained(session, entry, &inference->weights) ||
+  if (!weights_choose_trained(session, only_predicts ? USE_TO_PREDICT : USE_TO_EVALUATE,
+                              &inference->weights) ||
       !session_start_engine(session, entry) ||
-      (takes_rows && !load_rows(inference, session, entry)) ||
+      (takes_rows && !load_rows(inference, session, only_predicts)) ||
       !footprint_check(&session->engine, entry, session->invocation.training.batch_size,
                        inference->rows.count, 0, &session->error) ||
       !weights_install(session, &inference->weights))

@@ -10,6 +10,6 @@ typedef struct {
   const char *split; // what to call them
 } Inference;
 
-// `entry` is TFCC_EVALUATE or TFCC_PREDICT. Close it either way.
-bool inference_open(Inference *inference, Session *session, int entry);
+// `name` is ENTRY_EVALUATE or ENTRY_PREDICT. Close it either way.
+bool inference_open(Inference *inference, Session *session, const char *name);
 void inference_close(Inference *inference);

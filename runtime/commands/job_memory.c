@@ -74,7 +74,7 @@ static double bytes_for_model(const Session *task, const JobScript *job, double 
   double most = 0; // since the job may get any kind of processor
   for (int i = 0; i < program->cpu_count; i++) {
     Footprint need =
-        footprint_on_cpu(&program->cpus[i], program->entry_count, TFCC_TRAIN, job->cores);
+        footprint_on_cpu(program, &program->cpus[i], entry_index(program, ENTRY_TRAIN), job->cores);
     most = fmax(most, need.fixed + need.per_row * batch);
   }
   return own + most;

@@ -32,7 +32,8 @@ static void deliver_rows(const Predictor *predictor, int64_t first, int64_t coun
 static bool predict_rows(Predictor *predictor, const Rows *rows) {
   Session *session = predictor->session;
   Engine *engine = &session->engine;
-  Sweep sweep = sweep_from(engine, TFCC_PREDICT, rows, session->invocation.training.batch_size, 0);
+  Sweep sweep = sweep_from(engine, entry_index(engine->program, ENTRY_PREDICT), rows,
+                           session->invocation.training.batch_size, 0);
   Pass *pass = &sweep.pass;
   int64_t batches =
       OUTPUT_BYTES_IN_A_PASS / (outputs_row_bytes(predictor->entry) + 1) / pass->batch_size;
@@ -61,7 +62,7 @@ static bool compute_result(Predictor *predictor) {
   Session *session = predictor->session;
   const TfccEntry *entry = predictor->entry;
   if (!outputs_allocate(&predictor->outputs, entry, 1, &session->error) ||
-      !engine_run(&session->engine, TFCC_PREDICT, predictor->outputs.values, &session->error))
+      !engine_run(&session->engine, ENTRY_PREDICT, predictor->outputs.values, &session->error))
     return false;
   void *const *values = predictor->outputs.values;
   if (predictor->file)
@@ -108,10 +109,10 @@ static bool predict(Predictor *predictor, const Inference *inference) {
 
 ExitStatus command_predict(Session *session) {
   Predictor predictor = {.session = session,
-                         .entry = &session->program->entries[TFCC_PREDICT],
+                         .entry = entry_named(session->program, ENTRY_PREDICT),
                          .path = invocation_value(&session->invocation, FLAG_TO)};
   Inference inference;
-  bool ok = inference_open(&inference, session, TFCC_PREDICT) && predict(&predictor, &inference);
+  bool ok = inference_open(&inference, session, ENTRY_PREDICT) && predict(&predictor, &inference);
   outputs_free(&predictor.outputs);
   inference_close(&inference);
   return session_status(session, ok);

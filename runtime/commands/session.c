@@ -44,7 +44,7 @@ DatasetOptions session_data_options(const Session *session, const char *schema) 
 }
 
 json_t *session_show_evaluation(Session *session, const char *split, int64_t rows, double seconds) {
-  const TfccEntry *report = &session->program->entries[TFCC_REPORT];
+  const TfccEntry *report = entry_named(session->program, ENTRY_REPORT);
   json_t *event = json_pack("{ss}", "event", "evaluate");
   HeapText line;
   fputs(split, heap_text_begin(&line));

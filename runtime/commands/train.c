@@ -71,7 +71,7 @@ static bool get_ready(Training *training) {
       !check_watch(training, "reduce_lr_on_plateau", &settings->plateau) ||
       (session->ranks.rank == 0 && !folder_try_writing(out ? out : RUNS_FOLDER, &session->error)) ||
       !weights_choose_first(session, &training->first) ||
-      !session_start_engine(session, TFCC_TRAIN) ||
+      !session_start_engine(session, entry_index(session->program, ENTRY_TRAIN)) ||
       !training_data_load(&training->data, session, &training->first))
     return false;
   training->trainer.rows = training->data.train;
@@ -80,8 +80,8 @@ static bool get_ready(Training *training) {
   double own = trainer_own_bytes(session->program, settings, training->data.train.count);
   // The first weights are freed before the first checkpoint is copied.
   if (training->first.values) own -= (double)training->first.values->storage.size;
-  return footprint_check(&session->engine, TFCC_TRAIN, settings->batch_size,
-                         training->data.all.count, own, &session->error);
+  return footprint_check(&session->engine, entry_index(session->program, ENTRY_TRAIN),
+                         settings->batch_size, training->data.all.count, own, &session->error);
 }
 
 static void announce(Training *training) {
@@ -172,7 +172,9 @@ static bool gather_findings(Training *training) {
                         fmin(deadline, training->stopper.deadline), &session->error) ||
       !inputs_check(&session->error))
     return false;
-  Pass step = sweep_from(engine, TFCC_TRAIN, &data->train, batch_size, 0).pass;
+  Pass step =
+      sweep_from(engine, entry_index(engine->program, ENTRY_TRAIN), &data->train, batch_size, 0)
+          .pass;
   step.end = step.batch_size;
   double affordable = PROFILE_SECONDS / training->trainer.step_seconds;
   int64_t runs = (int64_t)fmax(1, fmin(affordable, MOST_PROFILED_STEPS));

@@ -150,9 +150,8 @@ static bool find_run(Session *session, char **folder) {
   return ok;
 }
 
-bool weights_choose_trained(Session *session, int entry, ChosenWeights *weights) {
+bool weights_choose_trained(Session *session, WeightsUse use, ChosenWeights *weights) {
   const TfccProgram *program = session->program;
-  WeightsUse use = entry == TFCC_EVALUATE ? USE_TO_EVALUATE : USE_TO_PREDICT;
   const char *named = invocation_value(&session->invocation, FLAG_WEIGHTS);
   const char *out = invocation_value(&session->invocation, FLAG_OUT);
   if (named) return check_one_source(session, named, out) && load_named(session, use, weights);

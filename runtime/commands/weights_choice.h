@@ -14,9 +14,9 @@ typedef struct {
 // For training: --weights, else the built-in ones, else the initial ones. They give the invocation
 // the options that the prediction reads, where no flag does.
 bool weights_choose_first(Session *session, ChosenWeights *weights);
-// For TFCC_EVALUATE and TFCC_PREDICT: --weights or those in --out, else those of the only finished
+// For `evaluate` and `predict`: --weights or those in --out, else those of the only finished
 // run that fits the flags, else the built-in ones. They give all their options, and their seed.
-bool weights_choose_trained(Session *session, int entry, ChosenWeights *weights);
+bool weights_choose_trained(Session *session, WeightsUse use, ChosenWeights *weights);
 
 // Gives all variables their first values, and then these.
 bool weights_install(Session *session, const ChosenWeights *weights);

@@ -10,7 +10,7 @@ enum { MOST_PROFILED = 1000, MOST_GPU_STEPS = 256, MOST_GPU_ROWS = 1 << 22 };
 
 static bool load_rows(Workload *workload, Session *session, const char *source) {
   DatasetOptions options = session_data_options(session, NULL);
-  options.without_targets = workload->entry == TFCC_PREDICT;
+  options.without_targets = !session->program->training;
   workload->dataset = dataset_open(source, &options, &session->error);
   if (!workload->dataset ||
       !dataset_load(workload->dataset, SPLIT_TRAIN, &workload->rows, &session->error))
@@ -43,8 +43,7 @@ bool workload_prepare(const Workload *workload, Engine *engine, Error *error) {
   if (!engine_initialize(engine, workload->weights.values, error)) return false;
   Console quiet = {.silent = true};
   Measurer measurer = {engine, &quiet, NULL, workload->batch_size};
-  return workload->entry != TFCC_TRAIN ||
-         measure_preparations(&measurer, &workload->rows, workload->weights.values, error);
+  return measure_preparations(&measurer, &workload->rows, workload->weights.values, error);
 }
 
 Pass workload_step(const Workload *workload, const Engine *engine, int64_t number) {

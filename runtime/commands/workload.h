@@ -16,7 +16,7 @@ typedef struct {
 } Workload;
 
 static inline int workload_entry(const TfccProgram *program) {
-  return program->training ? TFCC_TRAIN : TFCC_PREDICT;
+  return entry_index(program, program->training ? ENTRY_TRAIN : ENTRY_PREDICT);
 }
 
 // Close it either way.

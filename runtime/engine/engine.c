@@ -30,7 +30,7 @@ static bool clear_variables(Engine *engine, TfccRole role, Error *error) {
 bool engine_open(Engine *engine, const TfccProgram *program, Device *device, const Ranks *ranks,
                  Error *error) {
   size_t settings = (size_t)SETTING_FIRST_OPTION + (size_t)program->option_count;
-  size_t reported = program->training ? (size_t)program->entries[TFCC_REPORT].output_count : 0;
+  size_t reported = (size_t)entry_named(program, ENTRY_REPORT)->output_count;
   *engine = (Engine){.program = program,
                      .device = device,
                      .ranks = ranks,
@@ -74,15 +74,16 @@ bool engine_pass(Engine *engine, Pass pass, Error *error) {
   pass.settings = engine->settings;
   if (!engine->device->run(engine->device, &pass, error) || !check_faults(engine, error))
     return false;
-  if (pass.entry != TFCC_TRAIN || !pass.rows) return true;
+  if (!entry_has(engine->program, pass.entry, ENTRY_ADVANCES_STEP) || !pass.rows) return true;
   int64_t batches = (pass.end - pass.first + pass.batch_size - 1) / pass.batch_size;
   TfccSetting *step = &engine->settings[SETTING_STEP];
   step->i32 = (int32_t)((step->i32 + batches) % INT32_MAX);
   return true;
 }
 
-bool engine_run(Engine *engine, int entry, void *const *outputs, Error *error) {
-  return engine_pass(engine, (Pass){.entry = entry, .outputs = outputs}, error);
+bool engine_run(Engine *engine, const char *name, void *const *outputs, Error *error) {
+  int entry = entry_index(engine->program, name);
+  return entry < 0 || engine_pass(engine, (Pass){.entry = entry, .outputs = outputs}, error);
 }
 
 void engine_set_progress(Engine *engine, int64_t epochs, int64_t steps) {
@@ -93,17 +94,17 @@ void engine_set_progress(Engine *engine, int64_t epochs, int64_t steps) {
 }
 
 bool engine_initialize(Engine *engine, const Variables *weights, Error *error) {
-  return engine_run(engine, TFCC_INITIALIZE, NULL, error) &&
+  return engine_run(engine, ENTRY_INITIALIZE, NULL, error) &&
          (!weights || variables_store(weights, engine->device, error));
 }
 
 bool engine_check_options(Engine *engine, const char **failed, Error *error) {
-  const TfccEntry *checks = &engine->program->entries[TFCC_CHECK];
+  const TfccEntry *checks = entry_named(engine->program, ENTRY_CHECK);
   *failed = NULL;
   if (checks->output_count == 0) return true;
   Outputs holds = {0};
   bool ok = outputs_allocate(&holds, checks, 1, error) &&
-            engine_run(engine, TFCC_CHECK, holds.values, error);
+            engine_run(engine, ENTRY_CHECK, holds.values, error);
   for (int i = 0; ok && !*failed && i < checks->output_count; i++)
     if (*(const int32_t *)holds.values[i] == 0) *failed = checks->outputs[i].tensor.name;
   outputs_free(&holds);
@@ -115,11 +116,11 @@ bool engine_clear_totals(Engine *engine, Error *error) {
 }
 
 bool engine_report(Engine *engine, Error *error) {
-  return engine_run(engine, TFCC_REPORT, engine->report_places, error);
+  return engine_run(engine, ENTRY_REPORT, engine->report_places, error);
 }
 
 int report_find(const TfccProgram *program, const char *name) {
-  const TfccEntry *report = &program->entries[TFCC_REPORT];
+  const TfccEntry *report = entry_named(program, ENTRY_REPORT);
   for (int i = 0; i < report->output_count; i++)
     if (strcmp(report->outputs[i].tensor.name, name) == 0) return i;
   return -1;

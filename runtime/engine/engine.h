@@ -30,8 +30,8 @@ void engine_set_progress(Engine *engine, int64_t epochs, int64_t steps);
 // Every entry runs through this call, which supplies the settings and counts the training steps.
 // It fails if an index was out of range.
 bool engine_pass(Engine *engine, Pass pass, Error *error);
-// Runs an entry that takes no rows.
-bool engine_run(Engine *engine, int entry, void *const *outputs, Error *error);
+// Runs an entry that takes no rows, if the program has it.
+bool engine_run(Engine *engine, const char *name, void *const *outputs, Error *error);
 // Gives every variable its first value, from `weights` where they have one. They may be NULL.
 bool engine_initialize(Engine *engine, const Variables *weights, Error *error);
 // Sets `failed` to the message of a check on the options that does not hold, or to NULL.

@@ -13,10 +13,13 @@
 // A suggested batch leaves room for stacks, mapped files and the rounding of large allocations.
 static const double SUGGESTED_SHARE = 0.8, SPARE_BYTES = 32 << 20;
 
-Footprint footprint_on_cpu(const TfccTarget *target, int entry_count, int entry, int threads) {
+Footprint footprint_on_cpu(const TfccProgram *program, const TfccTarget *target, int entry,
+                           int threads) {
   Footprint most = {0};
-  for (int i = 0; i < entry_count; i++) {
-    if (i != entry && i != TFCC_INITIALIZE && entry != TFCC_TRAIN) continue;
+  for (int i = 0; i < program->entry_count; i++) {
+    if (i != entry && entry_has(program, i, ENTRY_TAKES_ROWS) &&
+        !entry_has(program, entry, ENTRY_ADVANCES_STEP))
+      continue;
     const TfccPlan *plan = &target->plans[i];
     most.fixed = fmax(most.fixed, (double)plan->work_bytes + (double)plan->scratch_bytes * threads);
     most.per_row = fmax(most.per_row, (double)plan->row_bytes);
@@ -59,10 +62,10 @@ bool footprint_check(const Engine *engine, int entry, int64_t batch_size, int64_
   Footprint footprint = {0}; // a GPU took its own memory when it was opened
   const TfccTarget *cpu =
       strcmp(engine->device->kind, "cpu") == 0 ? processor_choose_target(program, error) : NULL;
-  if (cpu) footprint = footprint_on_cpu(cpu, program->entry_count, entry, engine->device->threads);
+  if (cpu) footprint = footprint_on_cpu(program, cpu, entry, engine->device->threads);
   footprint.fixed += extra;
   if (rows < batch_size) batch_size = rows;
-  int sharers = entry == TFCC_PREDICT ? 1 : engine->ranks->count;
+  int sharers = entry_has(program, entry, ENTRY_IS_COLLECTIVE) ? engine->ranks->count : 1;
   double for_rows = footprint.per_row * whole_capacities((double)batch_size / sharers, ceil);
   if (footprint.fixed + for_rows < 1 << 20) return true; // not worth asking the system
 

@@ -51,7 +51,7 @@ static bool check_options(TfccModel *model) {
 // ---- Weights ----
 
 static bool needs_statistics(const TfccProgram *program) {
-  return program->entry_count > TFCC_FIRST_PREPARATION;
+  return entry_index(program, ENTRY_PREPARE) >= 0;
 }
 
 // Options that only training reads, such as a learning rate, stay as they are.
@@ -263,8 +263,9 @@ static bool check_weights_are_meant(TfccModel *model) {
 
 static bool predict(TfccModel *model, const Rows *rows, void *const *outputs) {
   if (!check_rows(model, rows, false) || !check_weights_are_meant(model)) return false;
-  Pass pass = model->program->column_count ? pass_over(TFCC_PREDICT, rows, model->batch_size)
-                                           : (Pass){.entry = TFCC_PREDICT};
+  int entry = entry_index(model->program, ENTRY_PREDICT);
+  Pass pass = model->program->column_count ? pass_over(entry, rows, model->batch_size)
+                                           : (Pass){.entry = entry};
   pass.outputs = outputs;
   TfccSetting *seed = &model->engine.settings[SETTING_SEED], of_training = *seed;
   if (model->program->prediction.is_random) seed->i32 = seed_of_prediction(model);
@@ -291,8 +292,9 @@ static bool adapt(TfccModel *model, const Rows *rows) {
   if (needs_statistics(program) && model->weights == WEIGHTS_TRAINED)
     return FAIL(&model->error, "the weights were trained under their own statistics of the data, "
                                "and others would spoil them; adapt only untrained weights");
-  for (int entry = TFCC_FIRST_PREPARATION; entry < program->entry_count; entry++)
-    if (!run_from_zero_totals(model, pass_over(entry, rows, program->training->batch_size)))
+  for (int entry = 0; entry < program->entry_count; entry++)
+    if (entry_has(program, entry, ENTRY_IS_PREPARATION) &&
+        !run_from_zero_totals(model, pass_over(entry, rows, program->training->batch_size)))
       return false;
   model->has_statistics = true;
   return true;
@@ -323,7 +325,8 @@ static bool train_step(TfccModel *model, const Rows *rows, float *loss) {
     engine->settings[SETTING_EPOCH].i32 =
         engine->settings[SETTING_STEP].i32 / model->steps_per_epoch;
   }
-  if (!run_from_zero_totals(model, pass_over(TFCC_TRAIN, rows, rows->count)) ||
+  if (!run_from_zero_totals(
+          model, pass_over(entry_index(model->program, ENTRY_TRAIN), rows, rows->count)) ||
       !engine_report(engine, &model->error))
     return false;
   if (loss) *loss = engine->report[0];
@@ -333,8 +336,8 @@ static bool train_step(TfccModel *model, const Rows *rows, float *loss) {
 
 // ---- Handles ----
 
-static int64_t batch_size_for(const TfccTarget *target) {
-  int64_t rows = BATCH_BYTES / (target->plans[TFCC_PREDICT].row_bytes + 1);
+static int64_t batch_size_for(const TfccPlan *plan) {
+  int64_t rows = BATCH_BYTES / (plan->row_bytes + 1);
   return rows > LARGEST_BATCH ? LARGEST_BATCH : rows < 1 ? 1 : rows;
 }
 
@@ -344,10 +347,11 @@ static bool open_engine(TfccModel *model, const char *name, int threads) {
   if (!is_cpu && !is_gpu && strcmp(name, "auto") != 0)
     return FAIL(&model->error, "the device is cpu, gpu or auto, not '%s'", name);
   if (threads < 0) return FAIL(&model->error, "%d is no number of threads", threads);
-  GpuOptions options = {.batch_size = 1, .entry = TFCC_PREDICT};
+  GpuOptions options = {.batch_size = 1, .entry = entry_index(program, ENTRY_PREDICT)};
   Device *device = is_cpu ? NULL : gpu_device_open(program, &options, &model->error);
   if (device) model->gpu_process = getpid();
-  model->batch_size = batch_size_for(device ? &program->gpu->target : program->cpus);
+  model->batch_size =
+      batch_size_for(&(device ? &program->gpu->target : program->cpus)->plans[options.entry]);
   if (!device && !is_gpu) device = cpu_device_open(program, threads ? threads : 1, &model->error);
   return device && engine_open(&model->engine, program, device, NULL, &model->error);
 }

@@ -23,8 +23,8 @@ typedef struct {
 } RankShare;
 
 // The ranks that share a pass over so many rows, or NULL if this process runs it whole.
-static inline const Ranks *ranks_sharing(const Ranks *ranks, int entry, int64_t rows) {
-  return ranks && ranks->count > 1 && entry != TFCC_PREDICT && rows ? ranks : NULL;
+static inline const Ranks *ranks_sharing(const Ranks *ranks, const TfccEntry *entry, int64_t rows) {
+  return ranks && ranks->count > 1 && entry->flags & ENTRY_IS_COLLECTIVE && rows ? ranks : NULL;
 }
 
 // Which rows of a batch a rank takes. `ranks` may be NULL, for all of them.

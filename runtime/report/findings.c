@@ -61,7 +61,7 @@ static void make_pairs(Findings *findings, Values targets, Values outputs, const
 // Lowers `count` to the rows that there was time for.
 static bool predict_until(double deadline, Engine *engine, Sweep sweep, const Outputs *outputs,
                           int64_t *count, Error *error) {
-  const TfccEntry *entry = &engine->program->entries[TFCC_PREDICT];
+  const TfccEntry *entry = entry_named(engine->program, ENTRY_PREDICT);
   void **places = heap_zeroed((size_t)entry->output_count, sizeof *places);
   sweep.pass.outputs = places;
   Stopper stopper = {.deadline = deadline, .has_progressed = true};
@@ -82,7 +82,7 @@ static bool predict_until(double deadline, Engine *engine, Sweep sweep, const Ou
 bool findings_compare(Findings *findings, Engine *engine, const Rows *rows, int64_t batch_size,
                       double deadline, Error *error) {
   const TfccProgram *program = engine->program;
-  const TfccEntry *entry = &program->entries[TFCC_PREDICT];
+  const TfccEntry *entry = entry_named(program, ENTRY_PREDICT);
   int column = 0;
   while (column < program->column_count && !program->columns[column].is_target) column++;
   if (column == program->column_count || !entry->outputs[0].batched) return true;
@@ -97,8 +97,10 @@ bool findings_compare(Findings *findings, Engine *engine, const Rows *rows, int6
   count = (int64_t)fmin((double)count, fmin(MOST_ROWS, (double)rows->count));
   Outputs outputs;
   if (!outputs_allocate(&outputs, entry, count, error)) return false;
-  bool ok = predict_until(deadline, engine, sweep_from(engine, TFCC_PREDICT, rows, batch_size, 0),
-                          &outputs, &count, error);
+  bool ok = predict_until(
+      deadline, engine,
+      sweep_from(engine, entry_index(engine->program, ENTRY_PREDICT), rows, batch_size, 0),
+      &outputs, &count, error);
   findings->rows = count;
   if (ok)
     make_pairs(findings, (Values){target->type, rows->columns[column], count * tensor_size(target)},

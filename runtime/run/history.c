@@ -16,7 +16,7 @@ static void add_series(History *history, const TfccEntry *report, int output, bo
 }
 
 History history_create(const TfccProgram *program, bool validated) {
-  const TfccEntry *report = &program->entries[TFCC_REPORT];
+  const TfccEntry *report = entry_named(program, ENTRY_REPORT);
   History history = {.series = heap_zeroed(2 * (size_t)report->output_count, sizeof(Series))};
   int rate = report_find(program, LEARNING_RATE);
   for (int held_out = 0; held_out <= validated; held_out++)

@@ -26,7 +26,8 @@ bool measure_preparations(const Measurer *measurer, const Rows *rows, const Vari
                           Error *error) {
   Engine *engine = measurer->engine;
   if (weights && has_all_weights(weights)) return true;
-  for (int entry = TFCC_FIRST_PREPARATION; entry < engine->program->entry_count; entry++) {
+  for (int entry = 0; entry < engine->program->entry_count; entry++) {
+    if (!entry_has(engine->program, entry, ENTRY_IS_PREPARATION)) continue;
     if (!measure_totals(measurer, entry, rows, "preparing", error) ||
         (weights && !variables_store(weights, engine->device, error)))
       return false;
@@ -36,7 +37,8 @@ bool measure_preparations(const Measurer *measurer, const Rows *rows, const Vari
 }
 
 bool measure_metrics(const Measurer *measurer, const Rows *rows, const char *label, Error *error) {
-  return measure_totals(measurer, TFCC_EVALUATE, rows, label, error) &&
+  return measure_totals(measurer, entry_index(measurer->engine->program, ENTRY_EVALUATE), rows,
+                        label, error) &&
          engine_report(measurer->engine, error);
 }
 

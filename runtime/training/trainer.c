@@ -251,8 +251,9 @@ static bool train_epoch(Trainer *trainer, TrainingLoop *loop, Error *error) {
 
 bool trainer_run(Trainer *trainer, Error *error) {
   if (trainer->stopper->reason || should_stop(trainer)) return trainer_save(trainer, error);
-  TrainingLoop loop = {.sweep = sweep_from(trainer->engine, TFCC_TRAIN, &trainer->rows,
-                                           trainer->training->batch_size, 0),
+  TrainingLoop loop = {.sweep = sweep_from(trainer->engine,
+                                           entry_index(trainer->engine->program, ENTRY_TRAIN),
+                                           &trainer->rows, trainer->training->batch_size, 0),
                        .next_save = seconds_now() + trainer->checkpoint_seconds};
   if (trainer->training->shuffle &&
       !buffer_allocate(&loop.order, (size_t)trainer->rows.count * sizeof(int64_t),

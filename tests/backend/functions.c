@@ -203,13 +203,13 @@ static void judge(int function, bool derives, const float *x, const float *z, co
   }
 }
 
-void check_functions(Device *device, const char *label) {
+void check_functions(const TfccProgram *program, Device *device, const char *label) {
   enum { OUTPUTS = 2 * COUNT_OF(SWEPT) };
   static float x[POINTS], z[POINTS], results[OUTPUTS][POINTS];
   choose_points(x, z);
   void *outputs[OUTPUTS];
   for (int i = 0; i < OUTPUTS; i++) outputs[i] = results[i];
-  Pass pass = {.entry = TFCC_PREDICT,
+  Pass pass = {.entry = entry_index(program, ENTRY_PREDICT),
                .rows = &(Rows){ROWS, (const void *[]){x, z}},
                .end = ROWS,
                .batch_size = ROWS,

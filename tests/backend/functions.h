@@ -7,4 +7,4 @@
 // A model that computes them all.
 const char *functions_source(void);
 // Fails the test for each function that the device, which runs that model, gets wrong.
-void check_functions(Device *device, const char *label);
+void check_functions(const TfccProgram *program, Device *device, const char *label);

@@ -22,7 +22,7 @@ typedef struct {
 } Result;
 
 typedef struct {
-  EntryKind entry;
+  int entry;
   int64_t rows, batch_size;
   Result *outputs, *variables;
 } Trial;
@@ -72,7 +72,7 @@ static void interpret_batch(const Trials *trials, const Trial *trial, int64_t fi
     variables[i] = trial->variables[i].expected[jitters];
   double settings[COUNT_OF(trials->settings)];
   memcpy(settings, trials->data.settings, sizeof settings);
-  bool trains = trial->entry == ENTRY_TRAIN;
+  bool trains = entry->flags & ENTRY_ADVANCES_STEP;
   int64_t steps_taken = trains ? first / trial->batch_size : 0;
   settings[SETTING_STEP] += (double)steps_taken;
   settings[SETTING_BATCH_ROWS] = (double)rows;
@@ -95,24 +95,26 @@ static void interpret_batch(const Trials *trials, const Trial *trial, int64_t fi
   arena_destroy(arena);
 }
 
-static void add_trial(Trials *trials, EntryKind kind, int64_t rows, int64_t batch_size) {
+static void add_trial(Trials *trials, const char *name, int64_t rows, int64_t batch_size) {
   Sample *sample = trials->sample;
   Arena *arena = sample->arena;
   const Module *module = &sample->module;
-  const Entry *entry = &module->entries.items[kind];
+  const Entry *entry = module_entry(module, name);
   if (entry->outputs.count + entry->assignments.count == 0) return;
-  Trial trial = {kind, rows, batch_size, NEW_ARRAY(arena, Result, entry->outputs.count),
+  bool predicts = strcmp(name, ENTRY_PREDICT) == 0;
+  Trial trial = {(int)(entry - module->entries.items), rows, batch_size,
+                 NEW_ARRAY(arena, Result, entry->outputs.count),
                  NEW_ARRAY(arena, Result, module->variables.count)};
   for (int i = 0; i < entry->outputs.count; i++) {
     const Output *output = &entry->outputs.items[i];
-    Tolerance tolerance = kind == ENTRY_PREDICT ? sample->tolerances.items[i] : ROUNDED;
+    Tolerance tolerance = predicts ? sample->tolerances.items[i] : ROUNDED;
     trial.outputs[i] = make_result(arena, output->name, output->value, rows, tolerance);
   }
   for (int i = 0; i < module->variables.count; i++) {
     const Variable *variable = &module->variables.items[i];
     Result *result = &trial.variables[i];
-    *result = make_result(arena, variable->name, variable->node, rows,
-                          kind == ENTRY_PREDICT ? EXACTLY : ROUNDED);
+    *result =
+        make_result(arena, variable->name, variable->node, rows, predicts ? EXACTLY : ROUNDED);
     for (int jitters = 0; jitters < 2; jitters++)
       memcpy(result->expected[jitters], trials->data.variables[i],
              (size_t)result->count * sizeof(double));
@@ -144,11 +146,11 @@ Trials *trials_create(Sample *sample, int64_t most_rows) {
                                                  : (TfccSetting){.f32 = (float)value};
   }
   int64_t prime = most_rows > 31 ? 23 : most_rows > 7 ? 7 : most_rows > 3 ? 3 : 2;
-  const EntryKind kinds[] = {ENTRY_PREDICT, ENTRY_TRAIN, ENTRY_EVALUATE};
-  for (int i = 0; i < COUNT_OF(kinds); i++) {
-    add_trial(trials, kinds[i], most_rows, most_rows - 1);
-    add_trial(trials, kinds[i], 1, 1);
-    add_trial(trials, kinds[i], prime, prime);
+  const char *const names[] = {ENTRY_PREDICT, ENTRY_TRAIN, ENTRY_EVALUATE};
+  for (int i = 0; i < COUNT_OF(names); i++) {
+    add_trial(trials, names[i], most_rows, most_rows - 1);
+    add_trial(trials, names[i], 1, 1);
+    add_trial(trials, names[i], prime, prime);
   }
   return trials;
 }
@@ -199,8 +201,9 @@ static void judge(Trials *trials, const Trial *trial, const Result *result, Matc
   }
   memcpy(result->previous, result->actual, bytes);
   if (!fault || trials->reports++ >= MAX_REPORTS) return;
-  cr_expect_fail("%s, %s over %ld rows, %s: %s", label, entry_name((int)trial->entry),
-                 (long)trial->rows, result->name, fault);
+  cr_expect_fail("%s, %s over %ld rows, %s: %s", label,
+                 trials->sample->module.entries.items[trial->entry].name, (long)trial->rows,
+                 result->name, fault);
 }
 
 static void run_trial(Trials *trials, const Trial *trial, Device *device) {
@@ -218,7 +221,7 @@ static void run_trial(Trials *trials, const Trial *trial, Device *device) {
     outputs[i] =
         memset(trial->outputs[i].actual, 0x7E, (size_t)trial->outputs[i].count * sizeof(int32_t));
   }
-  Pass pass = {.entry = (int)trial->entry,
+  Pass pass = {.entry = trial->entry,
                .rows = &trials->rows,
                .end = trial->rows,
                .batch_size = trial->batch_size,

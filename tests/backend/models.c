@@ -133,7 +133,8 @@ static const Model *load(Arena *arena, const char *head, const char *tail) {
 static bool is_usable(const Scale *scale, const char *head, const char *tail) {
   Arena *arena = arena_create();
   const Model *model = load(arena, head, tail);
-  const Node *y = model ? model->module.entries.items[ENTRY_PREDICT].outputs.items[0].value : NULL;
+  const Node *y =
+      model ? module_entry(&model->module, ENTRY_PREDICT)->outputs.items[0].value : NULL;
   bool usable = y && (double)shape_size(y->shape) <= scale->most_elements &&
                 model->flops <= scale->most_flops;
   arena_destroy(arena);
@@ -148,7 +149,7 @@ static void add_values(Sample *s) {
          module->columns.items[i].node->type == TYPE_F32 ? AROUND_ZERO : WHOLE(0, 6));
   for (int i = 0; i < module->variables.count; i++) PUSH(s->arena, s->variables, BETWEEN(0, 0));
   PUSH(s->arena, s->tolerances, ROUNDED);
-  const Entry *start = &module->entries.items[ENTRY_INITIALIZE];
+  const Entry *start = module_entry(module, ENTRY_INITIALIZE);
   NodeList roots = entry_roots(s->arena, start);
   double **values = NEW_ARRAY(s->arena, double *, roots.count);
   interpret(s->arena, s->graph, &(LeafValues){.settings = sample_data(s, 0).settings}, roots.items,

@@ -57,7 +57,7 @@ static void *run_rank(void *context) {
 static bool run(Device *device, const Pass *pass, Error *error) {
   Job *job = (Job *)device;
   job->pass = pass;
-  int count = pass->entry == TFCC_PREDICT ? 1 : job->count;
+  int count = entry_has(job->program, pass->entry, ENTRY_IS_COLLECTIVE) ? job->count : 1;
   pthread_t threads[MOST_RANKS];
   for (int i = 0; i < count; i++)
     INVARIANT(!pthread_create(&threads[i], NULL, run_rank, &job->ranks[i]));

@@ -101,7 +101,7 @@ static int count_lines(const Case *loaded, const char *marker) {
 }
 
 static void expect_report(const Case *loaded, Machine *machine, const char *what) {
-  const Entry *report = &loaded->model->module.entries.items[ENTRY_REPORT];
+  const Entry *report = module_entry(&loaded->model->module, ENTRY_REPORT);
   double **values = machine_run(machine, ENTRY_REPORT);
   int compared = 0;
   for (int i = 0; i < report->outputs.count; i++) {
@@ -150,7 +150,7 @@ static void check_against_keras(const Case *loaded) {
   machine_prepare(&machine);
 
   double **outputs = machine_run(&machine, ENTRY_PREDICT);
-  const Entry *predict = &module->entries.items[ENTRY_PREDICT];
+  const Entry *predict = module_entry(module, ENTRY_PREDICT);
   for (int i = 0; i < predict->outputs.count; i++) {
     const Shape *shape = predict->outputs.items[i].value->shape;
     expect_tensor(loaded, "predicted", predict->outputs.items[i].name, shape, outputs[i],

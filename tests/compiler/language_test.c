@@ -69,9 +69,9 @@ static void add_elements(Text *text, const Shape *shape, int axis, const double 
   text_add(text, "]");
 }
 
-static const char *outputs_text(Machine *machine, int kind, bool with_names) {
-  const Entry *entry = &machine->model->module.entries.items[kind];
-  double **values = machine_run(machine, kind);
+static const char *outputs_text(Machine *machine, const char *name, bool with_names) {
+  const Entry *entry = module_entry(&machine->model->module, name);
+  double **values = machine_run(machine, name);
   Text text = {.arena = machine->arena};
   for (int i = 0; i < entry->outputs.count; i++) {
     const Output *output = &entry->outputs.items[i];
@@ -127,7 +127,7 @@ static void check_variables(const Case *loaded, const Machine *machine) {
 }
 
 static void check_start_up(const Case *loaded, Machine *machine) {
-  const Entry *checks = &loaded->model->module.entries.items[ENTRY_CHECK];
+  const Entry *checks = module_entry(&loaded->model->module, ENTRY_CHECK);
   double **holds = machine_run(machine, ENTRY_CHECK);
   const char *refusal = "";
   for (int i = 0; i < checks->outputs.count; i++)

@@ -119,7 +119,7 @@ Test(loading, settings_reach_the_runtime) {
   cr_expect(training->early_stopping.min_delta == 0.5 && training->early_stopping.patience == 3);
   cr_expect_str_eq(training->plateau.mode, "min");
   cr_expect(training->plateau.factor == 0.1 && training->plateau.patience == 10);
-  cr_expect(loaded.model->module.entries.items[ENTRY_PREDICT].outputs.items[0].scores ==
+  cr_expect(module_entry(&loaded.model->module, ENTRY_PREDICT)->outputs.items[0].scores ==
             SCORES_LOGITS);
 
   Machine machine = machine_start(loaded.arena, loaded.model, 1);

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-static double **run_on_rows(Machine *machine, int kind, int64_t first, int64_t rows) {
+static double **run_on_rows(Machine *machine, const Entry *entry, int64_t first, int64_t rows) {
   const Module *module = &machine->model->module;
   const double **inputs = NEW_ARRAY(machine->arena, const double *, module->columns.count);
   for (int i = 0; i < module->columns.count; i++)
@@ -15,7 +15,6 @@ static double **run_on_rows(Machine *machine, int kind, int64_t first, int64_t r
                          .variables = (const double *const *)machine->variables,
                          .settings = machine->settings};
 
-  const Entry *entry = &module->entries.items[kind];
   NodeList roots = entry_roots(machine->arena, entry);
   double **values = NEW_ARRAY(machine->arena, double *, roots.count);
   interpret(machine->arena, module->graph, &bindings, roots.items, roots.count, values);
@@ -28,8 +27,8 @@ static double **run_on_rows(Machine *machine, int kind, int64_t first, int64_t r
   return values + entry->assignments.count;
 }
 
-double **machine_run(Machine *machine, int entry) {
-  return run_on_rows(machine, entry, 0, machine->rows);
+double **machine_run(Machine *machine, const char *name) {
+  return run_on_rows(machine, module_entry(&machine->model->module, name), 0, machine->rows);
 }
 
 static void zero_totals(Machine *machine) {
@@ -64,19 +63,25 @@ Machine machine_start(Arena *arena, const Model *model, int64_t rows) {
   return machine;
 }
 
-void machine_pass(Machine *machine, int entry) {
+static void run_batches(Machine *machine, const Entry *entry) {
   int64_t batch = machine->model->module.usual_rows;
   zero_totals(machine);
   for (int64_t first = 0; first < machine->rows; first += batch) {
     run_on_rows(machine, entry, first,
                 machine->rows - first < batch ? machine->rows - first : batch);
-    machine->settings[SETTING_STEP] += entry == ENTRY_TRAIN;
+    machine->settings[SETTING_STEP] += (entry->flags & ENTRY_ADVANCES_STEP) != 0;
   }
 }
 
+void machine_pass(Machine *machine, const char *name) {
+  run_batches(machine, module_entry(&machine->model->module, name));
+}
+
 void machine_prepare(Machine *machine) {
-  for (int i = ENTRY_FIRST_PREPARATION; i < machine->model->module.entries.count; i++)
-    machine_pass(machine, i);
+  const Module *module = &machine->model->module;
+  for (int i = 0; i < module->entries.count; i++)
+    if (module->entries.items[i].flags & ENTRY_IS_PREPARATION)
+      run_batches(machine, &module->entries.items[i]);
 }
 
 void machine_train(Machine *machine) {

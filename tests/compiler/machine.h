@@ -16,9 +16,9 @@ typedef struct {
 Machine machine_start(Arena *arena, const Model *model, int64_t rows);
 
 // Runs the entry on all rows at once, and returns its outputs.
-double **machine_run(Machine *machine, int entry);
+double **machine_run(Machine *machine, const char *name);
 // Zeroes the totals, and runs the entry on each batch in order.
-void machine_pass(Machine *machine, int entry);
+void machine_pass(Machine *machine, const char *name);
 // All passes of `data_mean`.
 void machine_prepare(Machine *machine);
 // All epochs.

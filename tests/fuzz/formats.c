@@ -153,7 +153,7 @@ bool fuzz_checkpoint(Bytes file) {
   static const TfccVariable VARIABLES[] = {{{"w", NUMBER_F32, 1, {2}}, ROLE_PARAMETER},
                                            {{"m", NUMBER_F32, 1, {2}}, ROLE_OPTIMIZER}};
   static const TfccOutput LOSS = {.tensor.name = "loss"};
-  static const TfccEntry ENTRIES[] = {[TFCC_REPORT] = {&LOSS, 1}};
+  static const TfccEntry ENTRIES[] = {{ENTRY_REPORT, 0, &LOSS, 1}};
   static const TfccProgram PROGRAM = {.variables = VARIABLES,
                                       .variable_count = COUNT(VARIABLES),
                                       .entries = ENTRIES,

@@ -41,9 +41,7 @@ bool fuzz_language(Bytes file) {
   INVARIANT(model || size > 0);
   if (model) {
     INVARIANT(!verify_module(&model->module));
-    model_summary(
-        arena, model,
-        codegen_memory_need(&model->module, model->training ? ENTRY_TRAIN : ENTRY_PREDICT));
+    model_summary(arena, model, codegen_memory_need(&model->module));
   }
   free(message);
   arena_destroy(arena);

@@ -124,9 +124,9 @@ Test(backend, batches_shared_among_gpus) {
 
 Test(backend, sweeps_every_function) {
   Error error;
-  Device *device =
-      gpu_device_open(gpu_program_of(functions_source(), "functions"), &(GpuOptions){0}, &error);
+  const TfccProgram *program = gpu_program_of(functions_source(), "functions");
+  Device *device = gpu_device_open(program, &(GpuOptions){0}, &error);
   cr_assert_not_null(device, "%s", error.message);
-  check_functions(device, "GPU");
+  check_functions(program, device, "GPU");
   device->close(device);
 }

@@ -39,7 +39,7 @@ Test(residents, a_mapped_file_is_read_ahead) {
   cr_assert_not_null(device, "%s", error.message);
   const void *column = map_cold_file();
   TfccSetting settings[SETTING_FIRST_OPTION + 1] = {0};
-  Pass pass = {.entry = TFCC_PREDICT,
+  Pass pass = {.entry = SAMPLE_PREDICT,
                .rows = &(Rows){ROWS, &column},
                .rows_last = true,
                .end = 1,

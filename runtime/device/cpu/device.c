@@ -154,7 +154,8 @@ static void run_batches(Cpu *cpu, const Pass *pass, const Ranks *ranks) {
     RankShare next = ranks_share(ranks, pass->order ? rows_from(pass, first + rows) : 0);
     batch->first = first + mine.first;
     batch->rows = mine.count;
-    batch->first_row = pass->entry == TFCC_TRAIN ? mine.first : batch->first;
+    batch->first_row =
+        entry_has(batch->program, pass->entry, ENTRY_ADVANCES_STEP) ? mine.first : batch->first;
     batch->next_first = first + rows + next.first;
     batch->next_rows = next.count;
     batch->first_step = cpu->invariant_entry == pass->entry ? batch->plan->invariant_steps : 0;
@@ -162,7 +163,8 @@ static void run_batches(Cpu *cpu, const Pass *pass, const Ranks *ranks) {
     run_paced(cpu, pace, rows == usual_rows);
     cpu->invariant_entry = pass->entry;
     copy_outputs(batch, pass);
-    if (pass->entry == TFCC_TRAIN) cpu->settings[SETTING_STEP].i32++;
+    if (entry_has(batch->program, pass->entry, ENTRY_ADVANCES_STEP))
+      cpu->settings[SETTING_STEP].i32++;
     first += rows;
   } while (rows_from(pass, first));
 }
@@ -180,7 +182,7 @@ static bool run(Device *device, const Pass *pass, Error *error) {
   batch->plan = &cpu->target->plans[pass->entry];
   batch->data = pass->rows;
   batch->order = pass->order;
-  const Ranks *ranks = ranks_sharing(device->ranks, pass->entry, rows);
+  const Ranks *ranks = ranks_sharing(device->ranks, &batch->program->entries[pass->entry], rows);
   if (ranks && !cpu->sums[pass->entry]) cpu->sums[pass->entry] = sums_create(ranks, batch->plan);
   batch->sums = ranks ? cpu->sums[pass->entry] : NULL;
   if (!lay_out_spaces(cpu, ranks ? (rows + ranks->count - 1) / ranks->count : rows, error))

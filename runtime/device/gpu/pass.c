@@ -100,7 +100,7 @@ static void write_header(const Gpu *gpu, const Pass *pass, const StepWindow *win
   settings[SETTING_BATCH_ROWS].i32 = (int32_t)window->shape.batch_rows;
   GpuClock clock = {.start_row = (int32_t)window->skipped,
                     .start_step = settings[SETTING_STEP].i32};
-  if (pass->entry == TFCC_TRAIN && pass->rows) {
+  if (entry_has(gpu->program, pass->entry, ENTRY_ADVANCES_STEP) && pass->rows) {
     clock.start_step += (int32_t)((window->first - pass->first) / pass->batch_size);
     clock.step_increment = 1;
   } else {

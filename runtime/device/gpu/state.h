@@ -120,9 +120,11 @@ static inline void *gpu_pointer(CUdeviceptr address) {
   return (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)
 }
 
-// How many GPUs share this entry's batches. Ranks do not share predictions.
+// How many GPUs share this entry's batches.
 static inline int gpu_sharers(const Gpu *gpu, int entry) {
-  return gpu->share.ranks && entry == TFCC_PREDICT ? 1 : gpu->share.count;
+  return gpu->share.ranks && !entry_has(gpu->program, entry, ENTRY_IS_COLLECTIVE)
+             ? 1
+             : gpu->share.count;
 }
 
 // Whether this entry's sums go through NCCL.

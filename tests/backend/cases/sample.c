@@ -10,8 +10,10 @@ Sample *sample_create(uint64_t seed) {
   Sample *sample = NEW(arena, Sample);
   *sample = (Sample){.arena = arena, .graph = graph_create(arena), .random = seed, .name = "case"};
   sample->module = (Module){.graph = sample->graph, .option_count = 1, .usual_rows = 32};
-  for (int kind = 0; kind < ENTRY_FIRST_PREPARATION; kind++)
-    PUSH(arena, sample->module.entries, (Entry){0});
+  PUSH(arena, sample->module.entries, (Entry){.name = ENTRY_PREDICT, .flags = ENTRY_TAKES_ROWS});
+  PUSH(arena, sample->module.entries,
+       (Entry){.name = ENTRY_TRAIN,
+               .flags = ENTRY_TAKES_ROWS | ENTRY_IS_COLLECTIVE | ENTRY_ADVANCES_STEP});
   return sample;
 }
 
@@ -92,19 +94,19 @@ const Node *sample_state(Sample *sample, const Shape *shape, Values values) {
 }
 
 void sample_assign(Sample *sample, const Node *variable, const Node *value) {
-  PUSH(sample->arena, sample->module.entries.items[ENTRY_TRAIN].assignments,
+  PUSH(sample->arena, sample->module.entries.items[SAMPLE_TRAIN].assignments,
        (Assignment){variable->index, value});
 }
 
-static void add_output(Sample *sample, EntryKind kind, const char *what, const Node *value) {
+static void add_output(Sample *sample, int entry, const char *what, const Node *value) {
   const char *name = name_for(sample, what, value->id);
-  PUSH(sample->arena, sample->module.entries.items[kind].outputs,
+  PUSH(sample->arena, sample->module.entries.items[entry].outputs,
        (Output){.name = name, .value = value});
 }
 
 void sample_output(Sample *sample, const Node *value, Tolerance tolerance) {
   if (type_bytes(value->type) == 1) value = graph_cast(sample->graph, value, TYPE_I32);
-  add_output(sample, ENTRY_PREDICT, "node", value);
+  add_output(sample, SAMPLE_PREDICT, "node", value);
   PUSH(sample->arena, sample->tolerances, tolerance);
 }
 
@@ -134,7 +136,7 @@ void sample_train(Sample *sample, const Node *y, Smoothness smoothness) {
     const Node *leaf = leaves.items[i];
     PUSH(sample->arena, objective.leaves, leaf);
     PUSH(sample->arena, objective.gradients, gradients[i]);
-    if (gradients[i] && leaf->batched) add_output(sample, ENTRY_TRAIN, "gradient", gradients[i]);
+    if (gradients[i] && leaf->batched) add_output(sample, SAMPLE_TRAIN, "gradient", gradients[i]);
     if (gradients[i] && !leaf->batched) descend(sample, leaf, gradients[i]);
   }
   if (smoothness == SMOOTH) PUSH(sample->arena, sample->smooth, objective);

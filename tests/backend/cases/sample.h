@@ -49,6 +49,9 @@ typedef struct {
   NodeList leaves;            // its f32 inputs and weights
 } Sample;
 
+// The places of the entries in a new sample.
+enum { SAMPLE_PREDICT, SAMPLE_TRAIN };
+
 Sample *sample_create(uint64_t seed);
 void sample_destroy(Sample *sample);
 void sample_begin(Sample *sample, const char *name);

@@ -169,7 +169,7 @@ static bool run(Device *device, const Pass *pass, Error *error) {
   simulator->spaces[SPACE_SCRATCH] = NEW_ARRAY(arena, Memory, plan->scratch_bytes);
   size_t setting_count = SETTING_FIRST_OPTION + (size_t)simulator->plan->module->option_count;
   TfccSetting *settings = arena_copy(arena, pass->settings, setting_count * sizeof *settings);
-  bool trains = pass->entry == ENTRY_TRAIN;
+  bool trains = simulator->plan->module->entries.items[pass->entry].flags & ENTRY_ADVANCES_STEP;
   for (int64_t first = 0; first < pass->end; first += pass->batch_size) {
     int64_t rows = pass->end - first < pass->batch_size ? pass->end - first : pass->batch_size;
     settings[SETTING_BATCH_ROWS].i32 = (int32_t)rows;

@@ -152,8 +152,9 @@ Test(cpu, sweeps_every_function) {
   Sample *s = model_sample(functions_source());
   for (int i = 0; i < COUNT_OF(CPUS); i++) {
     if (!can_run(CPUS[i])) continue;
-    Device *device = open_cpu(load_program(s, &(CodegenOptions){.cpus = CPUS[i]}), 2);
-    check_functions(device, CPUS[i]);
+    const TfccProgram *program = load_program(s, &(CodegenOptions){.cpus = CPUS[i]});
+    Device *device = open_cpu(program, 2);
+    check_functions(program, device, CPUS[i]);
     device->close(device);
   }
   sample_destroy(s);

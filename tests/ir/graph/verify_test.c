@@ -56,7 +56,7 @@ Test(verify, rejects_faulty_modules) {
   const Node *w = weight(s, SHAPE(2));
   sample_assign(s, w, squash(s, w));
   cr_assert_null(verify_module(&s->module));
-  Entry *train = &s->module.entries.items[ENTRY_TRAIN];
+  Entry *train = &s->module.entries.items[SAMPLE_TRAIN];
   const struct {
     const Node *value;
     const char *fault;
@@ -74,7 +74,8 @@ Test(verify, rejects_faulty_modules) {
   train->assignments.items[0].value = w;
   sample_assign(s, w, w);
   assert_fault(verify_module(&s->module), "assigned twice");
-  PUSH(s->arena, s->module.entries.items[ENTRY_INITIALIZE].outputs,
+  s->module.entries.items[SAMPLE_PREDICT].flags &= ~(unsigned)ENTRY_TAKES_ROWS;
+  PUSH(s->arena, s->module.entries.items[SAMPLE_PREDICT].outputs,
        (Output){.name = "x", .value = x});
   assert_fault(verify_module(&s->module), "there are no rows");
 }

@@ -9,7 +9,7 @@ static const Tuning EVERYTHING = {.lanes = 8, .winograd = true};
 TestSuite(rewrite, WITH_SAMPLE);
 
 static NodeList training_roots(const Module *module) {
-  return entry_roots(s->arena, &module->entries.items[ENTRY_TRAIN]);
+  return entry_roots(s->arena, module_entry(module, ENTRY_TRAIN));
 }
 
 // Checks the rewritten training step against the first one, and returns all its nodes.

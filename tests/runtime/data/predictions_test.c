@@ -6,7 +6,7 @@ TestSuite(predictions, IN_SANDBOX);
 static const char *written(const char *path, TfccOutput output, const float *values,
                            const char *schema) {
   Error error;
-  TfccEntry entry = {&output, 1};
+  TfccEntry entry = {.outputs = &output, .output_count = 1};
   Predictions *predictions = predictions_open(path, &entry, 2, schema, &error);
   if (!predictions) return formatted("%s", error.message);
   predictions_add(predictions, (void *[]){(void *)values}, 2);
@@ -44,7 +44,7 @@ Test(predictions, one_score_parts_two_classes) {
 
 Test(predictions, several_outputs_in_pieces) {
   const TfccOutput outputs[] = {PAIR, {{"n", NUMBER_I32, 0, {0}}, .batched = false}};
-  TfccEntry entry = {outputs, 2};
+  TfccEntry entry = {.outputs = outputs, .output_count = 2};
   Error error;
   Predictions *predictions = predictions_open("p.npy", &entry, 2, NULL, &error);
   for (size_t row = 0; row < 2; row++)
@@ -57,6 +57,7 @@ Test(predictions, several_outputs_in_pieces) {
 
 Test(predictions, abandoned_they_leave_nothing) {
   Error error;
-  predictions_abandon(predictions_open("p.csv", &(TfccEntry){&PAIR, 1}, 2, NULL, &error));
+  predictions_abandon(predictions_open("p.csv", &(TfccEntry){.outputs = &PAIR, .output_count = 1},
+                                       2, NULL, &error));
   cr_assert_str_eq(must_run("ls"), "");
 }

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { PREDICT, TRAIN, ENTRY_COUNT };
 enum {
   WIDTH = 5,
   MICROBATCH = 3,
@@ -77,7 +78,7 @@ KERNEL(apply) {
 
 typedef struct {
   TfccStep train[6], predict[2];
-  TfccPlan plans[TFCC_TRAIN + 1];
+  TfccPlan plans[ENTRY_COUNT];
   TfccTarget target;
   TfccProgram program;
   float x[COUNT][WIDTH];
@@ -106,7 +107,9 @@ static const TfccVariable variables[] = {{{"w", NUMBER_F32, 1, {WIDTH}}},
                                          {{"packings", NUMBER_F32}}};
 static const TfccPlace places[] = {{0, {WIDTH}}, {256, {1}}};
 static const TfccOutput outputs[] = {{{"y", NUMBER_F32, 1, {WIDTH}}, .batched = true}};
-static const TfccEntry entries[TFCC_TRAIN + 1] = {[TFCC_PREDICT] = {outputs, 1}};
+static const TfccEntry entries[ENTRY_COUNT] = {
+    {ENTRY_PREDICT, ENTRY_TAKES_ROWS, outputs, 1},
+    {.name = ENTRY_TRAIN, .flags = ENTRY_TAKES_ROWS | ENTRY_ADVANCES_STEP}};
 static const float first_weights[WIDTH] = {0.1F, -0.2F, 0.3F, 0.7F, 1.1F};
 
 // The device shares out micro-batches in three ways, by how many FLOPs their kernels claim.
@@ -116,26 +119,26 @@ static void build_example(Example *e, double claimed_flops) {
   memcpy(e->predict, predict, sizeof predict);
   e->train[1].kernel.flops_per_row = claimed_flops;
   e->predict[1].kernel.rows_per_task = 1;
-  e->plans[TFCC_TRAIN] = (TfccPlan){.steps = e->train,
-                                    .step_count = 6,
-                                    .columns = column_addresses,
-                                    .work_bytes = (int64_t)PARTIALS * ROW,
-                                    .row_bytes = ROW,
-                                    .scratch_bytes = (int64_t)MICROBATCH * ROW};
-  e->plans[TFCC_PREDICT] = (TfccPlan){.steps = e->predict,
-                                      .step_count = 2,
-                                      .invariant_steps = 1,
-                                      .columns = column_addresses,
-                                      .outputs = output_addresses,
-                                      .work_bytes = ROW,
-                                      .row_bytes = (int64_t)2 * ROW};
+  e->plans[TRAIN] = (TfccPlan){.steps = e->train,
+                               .step_count = 6,
+                               .columns = column_addresses,
+                               .work_bytes = (int64_t)PARTIALS * ROW,
+                               .row_bytes = ROW,
+                               .scratch_bytes = (int64_t)MICROBATCH * ROW};
+  e->plans[PREDICT] = (TfccPlan){.steps = e->predict,
+                                 .step_count = 2,
+                                 .invariant_steps = 1,
+                                 .columns = column_addresses,
+                                 .outputs = output_addresses,
+                                 .work_bytes = ROW,
+                                 .row_bytes = (int64_t)2 * ROW};
   e->target = (TfccTarget){"plain", "", places, 512, .plans = e->plans};
   e->program = (TfccProgram){.columns = columns,
                              .column_count = 1,
                              .variables = variables,
                              .variable_count = 2,
                              .entries = entries,
-                             .entry_count = TFCC_TRAIN + 1,
+                             .entry_count = ENTRY_COUNT,
                              .cpus = &e->target,
                              .cpu_count = 1};
   for (int row = 0; row < COUNT; row++) {
@@ -178,7 +181,7 @@ static void assert_trains(double claimed_flops, int threads, int batch_size) {
   Example e;
   build_example(&e, claimed_flops);
   Device *device = open_example(&e, threads);
-  Pass pass = {.entry = TFCC_TRAIN,
+  Pass pass = {.entry = TRAIN,
                .rows = &e.rows,
                .order = e.order,
                .end = COUNT,
@@ -205,7 +208,7 @@ Test(cpu, gives_the_same_bits_however_it_shares_the_work) {
 static float predict_and_count_packings(Device *device, const Example *e) {
   float y[COUNT - 2][WIDTH], packings = 0;
   void *results[] = {y};
-  Pass pass = {.entry = TFCC_PREDICT,
+  Pass pass = {.entry = PREDICT,
                .rows = &e->rows,
                .first = 2,
                .end = COUNT,
@@ -238,7 +241,7 @@ Test(cpu, flushes_denormals_and_restores_the_callers_mode) {
   Device *device = open_example(&e, 2);
   float y[COUNT][WIDTH];
   void *results[] = {y};
-  Pass pass = {.entry = TFCC_PREDICT,
+  Pass pass = {.entry = PREDICT,
                .rows = &e.rows,
                .end = COUNT,
                .batch_size = COUNT,
@@ -258,7 +261,7 @@ Test(cpu, profiles_each_kernel) {
   build_example(&e, 7);
   Device *device = open_example(&e, 2);
   Pass pass = {
-      .entry = TFCC_TRAIN, .rows = &e.rows, .end = COUNT, .batch_size = 20, .settings = e.settings};
+      .entry = TRAIN, .rows = &e.rows, .end = COUNT, .batch_size = 20, .settings = e.settings};
   const KernelTime *times = NULL;
   int count = 0;
   Error error;
@@ -272,10 +275,10 @@ Test(cpu, profiles_each_kernel) {
 Test(cpu, says_what_a_batch_too_large_needs) {
   Example e;
   build_example(&e, 1);
-  e.plans[TFCC_TRAIN].row_bytes = INT64_MAX / 4;
+  e.plans[TRAIN].row_bytes = INT64_MAX / 4;
   Device *device = open_example(&e, 1);
   Pass pass = {
-      .entry = TFCC_TRAIN, .rows = &e.rows, .end = COUNT, .batch_size = 32, .settings = e.settings};
+      .entry = TRAIN, .rows = &e.rows, .end = COUNT, .batch_size = 32, .settings = e.settings};
   Error error;
   cr_assert_not(device->run(device, &pass, &error));
   cr_assert(strstr(error.message, "smaller --batch-size"));

@@ -167,7 +167,7 @@ static const char *check_set(const Import *import, const Module *module, const c
         return "a program would refuse an index";
     column++;
   }
-  const Entry *entry = &module->entries.items[ENTRY_PREDICT];
+  const Entry *entry = module_entry(module, ENTRY_PREDICT);
   if (entry->outputs.count != output_count) return formatted("%d outputs", entry->outputs.count);
   NodeList roots = entry_roots(arena, &(Entry){.outputs = entry->outputs});
   double **values = NEW_ARRAY(arena, double *, roots.count);
