@@ -92,7 +92,7 @@ typedef struct {
 typedef struct {
   const char *message;
   const Node *misses;
-  bool is_in_model; // and not in the train block
+  enum { IN_MODEL, IN_TRAINING, IN_FIRST_VALUE } place;
 } IndexCheck;
 
 // A def or a const of the library that is written in C. It gets a value for each parameter.

@@ -25,14 +25,16 @@ static void check_when_known(Evaluator *evaluator, const Node *indices, int64_t 
   if (is_number(known) && number_of(known) > 0)
     fail(evaluator, "an index is out of range: it must be from %" PRId64 " to %" PRId64, low,
          end - 1);
-  if (is_number(known) || evaluator->initializing ||
+  if (is_number(known) ||
       (evaluator->purpose == FOR_METRIC && needs_of(evaluator, misses).running_sums))
     return;
   const char *message = arena_format(
       evaluator->arena, "an index at %s is out of range: it must be from %" PRId64 " to %" PRId64,
       span_text(evaluator->arena, evaluator->at), low, end - 1);
-  PUSH(evaluator->arena, evaluator->index_checks,
-       (IndexCheck){message, misses, evaluator->purpose == FOR_MODEL});
+  IndexCheck check = {message, misses, evaluator->purpose == FOR_MODEL ? IN_MODEL : IN_TRAINING};
+  // The rows of a `data_mean` come by again in training.
+  if (evaluator->initializing) check.place = misses->batched ? IN_TRAINING : IN_FIRST_VALUE;
+  PUSH(evaluator->arena, evaluator->index_checks, check);
 }
 
 const Node *require_in_range(Evaluator *evaluator, const Node *x, int64_t low, int64_t end) {
@@ -57,23 +59,16 @@ void close_index_checks(Evaluator *evaluator, const Node *scan) {
   }
 }
 
-void add_index_checks(Evaluator *evaluator, Entry *entry, bool only_of_model) {
+void add_index_checks(Evaluator *evaluator, bool only_of_model) {
   Graph *graph = evaluator->graph;
-  Table places = {.arena = evaluator->arena}; // by variable: its assignment
   for (int i = 0; i < evaluator->index_checks.count; i++) {
     IndexCheck check = evaluator->index_checks.items[i];
-    if (only_of_model && !check.is_in_model) continue;
+    if (only_of_model && check.place == IN_TRAINING) continue;
     Weight *fault = find_weight(evaluator, check.message);
     if (!fault)
       fault = add_weight(evaluator, check.message, ROLE_FAULT, graph_scalar(graph, TYPE_F32, 0));
-    int **place = (int **)table_place(&places, &fault->index, sizeof fault->index);
-    if (!*place) {
-      *place = arena_copy(evaluator->arena, &entry->assignments.count, sizeof(int));
-      PUSH(evaluator->arena, entry->assignments, (Assignment){fault->index, fault->current});
-    }
-    const Node **count = &entry->assignments.items[**place].value;
-    *count =
-        graph_binary(graph, OP_ADD, *count,
-                     check.misses->batched ? graph_batch_sum(graph, check.misses) : check.misses);
+    const Node **count = check.place == IN_FIRST_VALUE ? &fault->initial : &fault->current;
+    if (check.misses->batched) check.misses = graph_batch_sum(graph, check.misses);
+    *count = graph_binary(graph, OP_ADD, *count, check.misses);
   }
 }

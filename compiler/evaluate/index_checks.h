@@ -8,8 +8,8 @@
 const Node *require_in_range(Evaluator *evaluator, const Node *x, int64_t low, int64_t end);
 // Sums the counts of a scan's body over its iterations.
 void close_index_checks(Evaluator *evaluator, const Node *scan);
-// Has the entry count the misses of the current pass, or only those of the model itself.
-void add_index_checks(Evaluator *evaluator, Entry *entry, bool only_of_model);
+// Adds the misses of the current pass, or only those of the model itself, to their variables.
+void add_index_checks(Evaluator *evaluator, bool only_of_model);
 
 // intervals.c: interval arithmetic, which spares most of those counts.
 typedef struct {

@@ -70,6 +70,8 @@ static Interval compute(Evaluator *evaluator, const Node *node, int depth) {
   const Node *first = node->operands[node->op == OP_SELECT];
   Interval a = interval_within(evaluator, first, depth + 1);
   Interval b = interval_within(evaluator, node->operands[node->operand_count - 1], depth + 1);
+  // What may be NaN stays so, however it is clipped.
+  if (node->type == TYPE_F32 && isinf(fmin(a.low, b.low))) return ANYTHING;
   switch (node->op) {
   case OP_VIEW:
     return view_is_inside(node->view, node->shape, first->shape) ? a

@@ -16,7 +16,7 @@ Entry take_updates(Lowering *lowering, bool only_totals) {
   for (int i = 0; i < evaluator->weights.count; i++) {
     Weight *weight = evaluator->weights.items[i];
     const Variable *variable = variable_of(evaluator, weight);
-    if (weight->current != variable->node && (!only_totals || variable->role == ROLE_TOTAL))
+    if (weight->current != variable->node && (!only_totals || variable->role >= ROLE_TOTAL))
       PUSH(evaluator->arena, entry.assignments, (Assignment){i, weight->current});
     weight->current = variable->node;
   }
@@ -42,6 +42,7 @@ static void evaluate_train_block(Lowering *lowering, bool training) {
     evaluator->model->training = read_training(lowering);
     lowering->module->usual_rows = evaluator->model->training->batch_size;
   }
+  add_index_checks(evaluator, false);
   leave_frame(evaluator);
 }
 
@@ -55,21 +56,19 @@ static Entry evaluate_pass(Lowering *lowering, bool training) {
   evaluate_model(lowering, training);
   if (evaluator->program->main->train) evaluate_train_block(lowering, training);
   Entry updates = take_updates(lowering, !training);
-  if (!evaluator->program->main->train) return (Entry){0};
-  add_index_checks(evaluator, &updates, false);
-  return updates;
+  return evaluator->program->main->train ? updates : (Entry){0};
 }
 
-static Entry predictions(const Lowering *lowering) {
+static Entry predictions(Lowering *lowering) {
   Evaluator *evaluator = lowering->evaluator;
-  Entry entry = {0};
+  add_index_checks(evaluator, true);
+  Entry entry = take_updates(lowering, true);
   for (int i = 0; i < lowering->outputs.count; i++) {
     Output output = lowering->outputs.items[i];
     if (output.value->type == TYPE_BOOL)
       output.value = graph_cast(evaluator->graph, output.value, TYPE_I32);
     PUSH(evaluator->arena, entry.outputs, output);
   }
-  add_index_checks(evaluator, &entry, true);
   return entry;
 }
 

@@ -117,16 +117,16 @@ static Value standardize(Lowering *lowering, int index, Value target) {
 
 // ---- Losses ----
 
-// Should the target hold classes: whether the output has a score for each. One score for two
-// classes is of use only if it is known where they part.
+// Should the target hold classes: whether the output has a score for each. A loss of the user's
+// own may as well want the right class to score lowest.
 static TfccScores class_scores(const Lowering *lowering, const Head *head, const Function *loss) {
   const Column *target = &lowering->module->columns.items[head->column];
   const Node *output = head->output.node;
   int64_t size = shape_size(output->shape), targets = shape_size(target->node->shape);
   if (size != targets && size != targets * target->index_limit) return SCORES_NONE;
   if (are_logits(lowering->evaluator, output)) return SCORES_LOGITS;
-  bool is_known = size > 1 || has_logits(lowering->evaluator, output) ||
-                  loss->declaration->span.source->is_library;
+  bool is_known =
+      has_logits(lowering->evaluator, output) || loss->declaration->span.source->is_library;
   return is_known ? SCORES_PROBABILITIES : SCORES_NONE;
 }
 

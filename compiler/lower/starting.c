@@ -20,7 +20,7 @@ static void start_from_initial(Evaluator *evaluator, Weight *weight) {
 void lower_initialization(Lowering *lowering) {
   Evaluator *evaluator = lowering->evaluator;
   for (int i = 0; i < evaluator->weights.count; i++)
-    if (lowering->module->variables.items[i].role < ROLE_TOTAL)
+    if (lowering->module->variables.items[i].role != ROLE_TOTAL)
       start_from_initial(evaluator, evaluator->weights.items[i]);
   module_add_entry(lowering->module, ENTRY_INITIALIZE, ENTRY_IS_COLLECTIVE,
                    take_updates(lowering, false));

@@ -44,3 +44,20 @@ Test(indices, those_that_cannot_miss_cost_nothing) {
   must_run("! tfcc m.model --emit ir | grep 'out of range'");
   must_run("sed -i 's/80/81/' m.model && tfcc m.model --emit ir | grep 'out of range'");
 }
+
+Test(indices, none_slips_through_a_slice_a_clip_or_a_first_value) {
+  const char *const bodies[] = {"slice(x, [int(x[0]) * 2], [2])", "x[int(clip(log(x[0]), 0, 2))]",
+                                "state s = iota([3])[randint([], 2, 4) + 1]\n  x + s"};
+  write_text("x.csv", "a,b,c\n-1,2,3\n");
+  for (size_t i = 0; i < sizeof bodies / sizeof *bodies; i++) {
+    compile_model("m", formatted("model m(x: f32[3]) {\n  %s\n}\n", bodies[i]));
+    assert_failure(run_command("./m predict --weights initial --data x.csv"), 1, "out of range");
+  }
+}
+
+Test(indices, an_ignored_label_needs_no_class_weight) {
+  compile_model("m", "model m(x: f32[1]) { dense(x, 2, activation = softmax) }\n"
+                     "train {\n  loss = sparse_categorical_crossentropy(ignore_class = 255)\n"
+                     "  optimizer = sgd()\n  class_weight = [1, 2]\n}\n");
+  must_run("printf 'x,y\\n1,1\\n2,255\\n' >rows.csv && ./m --data rows.csv");
+}

@@ -56,3 +56,24 @@ Test(training_extremes, a_variance_beyond_f32_stops_the_run) {
       "printf 'mass,y\\n1e30,1\\n3e30,2\\n' >rows.csv && tfcc net.model --cpu native --gpu none");
   cr_assert_neq(run_command("./net --data rows.csv").status, 0);
 }
+
+Test(training_extremes, a_long_running_sum_does_not_drift) {
+  compile_model("m", "model m(x: f32[2]) {\n"
+                     "  sums = cumsum(broadcast_to(x[:, none], [2, 300001]), 1)\n"
+                     "  int(max(abs(sums / x[:, none] / (iota([300001]) + 1) - 1)) < 1e-5)\n}\n");
+  write_text("x.csv", "a,b\n297.13,0.1\n");
+  cr_assert_str_eq(must_run("./m predict --data x.csv"), "output\n1\n");
+}
+
+Test(training_extremes, the_highest_distance_is_not_called_the_class) {
+  const char *const scores[] = {"-y_pred", "y_pred"};
+  write_text("rows.csv", "x,y\n1,ant\n2,bee\n");
+  for (int i = 0; i < 2; i++) {
+    compile_model("m", formatted("def own(y_true, y_pred) { -log_softmax(%s)[y_true] }\n"
+                                 "model m(x: f32[1]) { square(dense(x, 2)) }\n"
+                                 "train {\n  loss = own\n  optimizer = sgd()\n}\n",
+                                 scores[i]));
+    must_run("./m --data rows.csv --out run%d", i);
+    cr_assert_eq(run_command("./m predict --out run%d | grep -E '^(ant|bee),'", i).status, !i);
+  }
+}

@@ -4,6 +4,7 @@
 #include "compiler/evaluate/operators.h"
 #include "ir/graph/random.h"
 
+#include <math.h>
 #include <string.h>
 
 enum { MAX_EINSUM_OPERANDS = 5 };
@@ -48,7 +49,8 @@ static Value pick_extreme(Evaluator *evaluator, Op op, const Value *pair) {
   Type type = common_type(pair_type(evaluator, pair), TYPE_I32);
   if (is_number(pair[0]) && is_number(pair[1])) {
     bool is_less = apply_binary(evaluator, TOKEN_LESS, pair[0], pair[1]).integer;
-    return number_as(pair[is_less == (op == OP_MAXIMUM)], type);
+    bool takes_second = is_less == (op == OP_MAXIMUM) || isnan(number_of(pair[1]));
+    return number_as(pair[takes_second && !isnan(number_of(pair[0]))], type);
   }
   const Node *a = to_type(evaluator, pair[0], type);
   const Node *b = to_type(evaluator, pair[1], type);

@@ -204,7 +204,9 @@ bool are_logits(Evaluator *evaluator, const Node *x) {
 }
 
 static Value native_as_logits(Evaluator *evaluator, const Value *arguments) {
-  *logits_mark(evaluator, to_tensor(evaluator, arguments[0])) = evaluator;
+  const Node *x = to_tensor(evaluator, arguments[0]);
+  if (evaluator->purpose != FOR_METRIC && !has_logits(evaluator, x))
+    *logits_mark(evaluator, x) = evaluator;
   return arguments[0];
 }
 

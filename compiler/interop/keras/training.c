@@ -126,15 +126,13 @@ static const char *with_threshold(const Keras *keras, const char *metric, const 
   const json_t *loss = loss_of(keras, output);
   const char *name =
       snake_case(keras->arena, json_is_string(loss) ? json_string_value(loss) : class_of(loss));
-  bool takes_logits =
-      is_among(name, "hinge squared_hinge") ||
-      (strstr(name, "binary") && json_is_true(json_object_get(config_of(loss), "from_logits")));
+  bool takes_logits = is_among(name, "hinge squared_hinge") ||
+                      json_is_true(json_object_get(config_of(loss), "from_logits"));
   if (!takes_logits || strstr(metric, "threshold") || strstr(metric, "top_k")) return metric;
   if (is_among(stem, "precision recall"))
     return with_named(keras->arena, metric, "thresholds", "0.5");
-  return is_among(stem, "accuracy binary_accuracy")
-             ? with_named(keras->arena, metric, "threshold", "0.5")
-             : metric;
+  const char *binary = strstr(name, "categorical") ? "binary_accuracy" : "accuracy binary_accuracy";
+  return is_among(stem, binary) ? with_named(keras->arena, metric, "threshold", "0.5") : metric;
 }
 
 static const char *spell_metric(const Phrase *around, const json_t *metric, int output) {
