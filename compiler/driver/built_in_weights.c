@@ -18,11 +18,9 @@ static TfccVariable weight_of(const Variable *variable) {
 }
 
 static bool check_values(const Safetensors *file, const TfccTensor *tensor, Error *error) {
-  HostBuffer values = {0};
-  bool good = buffer_allocate(&values, (size_t)tensor_bytes(tensor), tensor->name, error) &&
-              weights_read(file, tensor, values.data, error);
-  buffer_free(&values);
-  return good;
+  AUTO(buffer_free) HostBuffer values = {0};
+  return buffer_allocate(&values, (size_t)tensor_bytes(tensor), tensor->name, error) &&
+         weights_read(file, tensor, values.data, error);
 }
 
 static bool check_fit(Arena *arena, const Safetensors *file, const Module *module, Error *error) {
@@ -39,10 +37,8 @@ static bool check_fit(Arena *arena, const Safetensors *file, const Module *modul
 }
 
 bool weights_fit_module(Arena *arena, const char *path, const Module *module, Error *error) {
-  Safetensors file;
-  bool good = safetensors_open(&file, path, error) && check_fit(arena, &file, module, error);
-  safetensors_close(&file);
-  return good;
+  AUTO(safetensors_close) Safetensors file = {0};
+  return safetensors_open(&file, path, error) && check_fit(arena, &file, module, error);
 }
 
 // A -D value can bring other consts into the model, so the weights say which ones count.
@@ -79,30 +75,27 @@ static bool check_meaning(Arena *arena, const WeightsFile *weights, const Model 
 static bool copy_with_provenance(Arena *arena, const WeightsFile *weights, GeneratedFile *file,
                                  Error *error) {
   const Safetensors *source = &weights->tensors;
-  char *provenance = json_dumps(weights->provenance, JSON_COMPACT | JSON_DIGITS);
+  AUTO_FREE char *provenance = json_dumps(weights->provenance, JSON_COMPACT | JSON_DIGITS);
   Metadata metadata[] = {{SCHEMA_METADATA_KEY, safetensors_metadata(source, SCHEMA_METADATA_KEY)},
                          {PROVENANCE_METADATA_KEY, provenance}};
   SafetensorsContents contents = {source->tensors, source->count, metadata, COUNT_OF(metadata)};
   HeapText copy;
   bool good = safetensors_print(heap_text_begin(&copy), source->name, &contents, error);
-  char *bytes = heap_text_end(&copy);
+  AUTO_FREE char *bytes = heap_text_end(&copy);
   *file = (GeneratedFile){WEIGHTS_FILE, arena_copy(arena, bytes, copy.size), copy.size};
-  free(bytes);
-  free(provenance);
   return good;
 }
 
 Model *model_load_with_weights(Arena *arena, const Request *request, GeneratedFile *file,
                                Error *error) {
-  WeightsFile weights = {0};
+  AUTO(weights_file_close) WeightsFile weights = {0};
   error->message[0] = '\0'; // a fault in the model is printed as a diagnostic
-  bool good = !request->weights || weights_file_open(&weights, request->weights, error);
-  Model *model = good ? load_as_trained(arena, request, weights.provenance) : NULL;
+  if (request->weights && !weights_file_open(&weights, request->weights, error)) return NULL;
+  Model *model = load_as_trained(arena, request, weights.provenance);
   *file = (GeneratedFile){0};
-  if (model && request->weights)
-    good = check_fit(arena, &weights.tensors, &model->module, error) &&
-           check_meaning(arena, &weights, model, error) &&
-           copy_with_provenance(arena, &weights, file, error);
-  weights_file_close(&weights);
+  if (!model || !request->weights) return model;
+  bool good = check_fit(arena, &weights.tensors, &model->module, error) &&
+              check_meaning(arena, &weights, model, error) &&
+              copy_with_provenance(arena, &weights, file, error);
   return good ? model : NULL;
 }

@@ -40,11 +40,10 @@ static const Model *try_source(const Import *import, const char *source, const R
   HeapText diagnostics;
   const Model *model =
       model_load(import->arena, file->temporary, NULL, 0, heap_text_begin(&diagnostics));
-  char *diagnostic = heap_text_end(&diagnostics);
+  AUTO_FREE char *diagnostic = heap_text_end(&diagnostics);
   if (!model)
     error_set(error, "%s cannot be imported, since its translation does not compile:\n%s",
               import->path, renamed(import->arena, diagnostic, file->temporary, path));
-  free(diagnostic);
   return model;
 }
 

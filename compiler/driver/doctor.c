@@ -7,6 +7,7 @@
 #include "ir/support/text.h"
 #include "runtime/formats/dataset_names.h"
 #include "runtime/support/flags.h"
+#include "runtime/support/heap.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -47,10 +48,9 @@ static const char *describe_nvrtc(Arena *arena, Error *error) {
 
 static void report_data(const char *name) {
   Error error;
-  char *path = find_named_dataset(name, &error);
+  AUTO_FREE char *path = find_data_source(name, &error);
   error_set(&error, "run `tfcc fetch %s`, or add its folder to TFCC_DATA", name);
   report(name, path, &error);
-  free(path);
 }
 
 Status command_doctor(Arena *arena, char *const *words, Error *error) {

@@ -9,7 +9,6 @@
 #include "runtime/formats/content.h"
 #include "runtime/formats/dataset_names.h"
 #include "runtime/formats/file.h"
-#include "runtime/support/data_folder.h"
 #include "runtime/support/flags.h"
 
 #include <errno.h>
@@ -93,20 +92,18 @@ static bool has_sha256(Bytes bytes, const char *wanted) {
 static bool verify(const PublishedFile *file, Bytes bytes, Error *error) {
   bool good = has_sha256(bytes, file->sha256);
   if (!good && is_gzip(bytes)) {
-    HostBuffer plain;
+    AUTO(buffer_free) HostBuffer plain = {0};
     good = gzip_decompress(file->name, bytes, &plain, error) &&
            has_sha256(buffer_bytes(&plain), file->sha256);
-    buffer_free(&plain);
   }
   return good || FAIL(error, "its checksum is wrong%s", is_gzip(bytes) ? "" : content_hint(bytes));
 }
 
 // Lines are "SUM  PATH". One for NAME/FILE wins over one for FILE alone.
 static bool take_checksums(const Fetch *fetch, PublishedSet *set, Error *error) {
-  HostBuffer list;
+  AUTO(buffer_free) HostBuffer list = {0};
   if (!file_map(fetch->given[FETCH_CHECKSUMS], &list, error)) return false;
   char *text = arena_format(fetch->arena, "%.*s", (int)(list.size & INT32_MAX), list.data);
-  buffer_free(&list);
   int fit[COUNT_OF(set->files)] = {0};
   for (char *line = NULL; (line = strsep(&text, "\r\n"));) {
     if (strspn(line, "0123456789abcdefABCDEF") != SHA256_DIGITS || !line[SHA256_DIGITS]) continue;
@@ -151,10 +148,8 @@ static bool fetch_file(const Fetch *fetch, const PublishedSet *set, const Publis
 
 static bool is_in_place(const PublishedFile *file, const char *path) {
   Error ignored;
-  HostBuffer bytes;
-  bool good = file_map(path, &bytes, &ignored) && verify(file, buffer_bytes(&bytes), &ignored);
-  buffer_free(&bytes);
-  return good;
+  AUTO(buffer_free) HostBuffer bytes = {0};
+  return file_map(path, &bytes, &ignored) && verify(file, buffer_bytes(&bytes), &ignored);
 }
 
 // A file that fails its checksum may be damaged, or may be the user's own variant of the set.
@@ -220,13 +215,12 @@ Status command_fetch(Arena *arena, char *const *words, Error *error) {
   Fetch fetch = {.arena = arena};
   if (!read_words(words, &fetch, error)) return STATUS_USAGE;
   if (fetch.wants_help) return print_help();
-  char *usual = fetched_data_folder();
+  AUTO_FREE char *usual = fetched_data_folder();
   const char *parent = fetch.given[FETCH_OUTPUT] ? fetch.given[FETCH_OUTPUT] : usual;
   bool done =
       (parent || FAIL(error, "HOME is not set; name a folder with -o")) &&
       download_prepare(error) &&
       open_on_demand(TFCC_CRYPTO_LIBRARY, (const char *[]){"SHA256", NULL}, &crypto, error) &&
       fetch_sets(&fetch, parent, error);
-  free(usual);
   return done ? STATUS_DONE : STATUS_FAULT;
 }

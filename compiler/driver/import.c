@@ -103,15 +103,10 @@ static bool read_request(char *const *words, ImportRequest *request, Error *erro
 
 // ---- Models ----
 
-static const char *base_name(const char *path) {
-  const char *slash = strrchr(path, '/');
-  return slash ? slash + 1 : path;
-}
-
 // The output's path without ".model".
 static const char *output_stem(const ImportRequest *request) {
-  const char *path = request->output ? request->output : base_name(request->import.path);
-  const char *dot = strrchr(base_name(path), '.');
+  const char *path = request->output ? request->output : basename(request->import.path);
+  const char *dot = strrchr(basename(path), '.');
   bool cuts = dot && dot != path && (!request->output || strcmp(dot, ".model") == 0);
   return cuts ? arena_format(request->import.arena, "%.*s", (int)(dot - path), path) : path;
 }
@@ -149,7 +144,7 @@ static bool import_model(ImportRequest *request, Importer *importer, Error *erro
   const char *stem = output_stem(request);
   const char *model = arena_format(import->arena, "%s.model", stem);
   const char *weights = arena_format(import->arena, "%s.safetensors", stem);
-  import->name = base_name(stem);
+  import->name = basename(stem);
   if (request->arrays.count)
     return FAIL(error, "%s is a model, so '%s' names no array; the output follows -o", import->path,
                 request->arrays.items[0]);
@@ -210,10 +205,8 @@ Status command_import(Arena *arena, char *const *words, Error *error) {
   struct stat status;
   if (stat(request.import.path, &status) == 0 && S_ISDIR(status.st_mode))
     return import_model(&request, import_keras, error) ? STATUS_DONE : STATUS_FAULT;
-  HostBuffer file = {0};
-  bool done = file_load(request.import.path, &file, error);
+  AUTO(buffer_free) HostBuffer file = {0};
+  if (!file_load(request.import.path, &file, error)) return STATUS_FAULT;
   request.import.file = buffer_bytes(&file);
-  done = done && import_file(&request, error);
-  buffer_free(&file);
-  return done ? STATUS_DONE : STATUS_FAULT;
+  return import_file(&request, error) ? STATUS_DONE : STATUS_FAULT;
 }

@@ -23,12 +23,9 @@ static const char *const SOURCE_PATTERNS[] = {
 static bool holds_other_work(const char *path, const char *mark) {
   struct stat status;
   if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0) return false;
-  HostBuffer file;
+  AUTO(buffer_free) HostBuffer file = {0};
   Error ignored;
-  bool is_ours =
-      file_map(path, &file, &ignored) && memmem(file.data, file.size, mark, strlen(mark));
-  buffer_free(&file);
-  return !is_ours;
+  return !file_map(path, &file, &ignored) || !memmem(file.data, file.size, mark, strlen(mark));
 }
 
 static bool has_name_of_source(const char *path) {

@@ -50,8 +50,7 @@ void temporary_folder_close(TemporaryFolder *folder) {
 bool temporary_folder_write(const TemporaryFolder *folder, const char *name, const void *bytes,
                             size_t size, Error *error) {
   const char *path = inside(folder, name);
-  int folder_length = (int)(strrchr(path, '/') - path);
-  if (!folder_create(arena_format(folder->arena, "%.*s", folder_length, path), error)) return false;
+  if (!folder_create(path_parent(path).text, error)) return false;
   FILE *file = fopen(path, "wbe");
   bool written = file && (size == 0 || fwrite(bytes, 1, size, file) == size);
   if (file && fclose(file) != 0) written = false;
@@ -70,13 +69,12 @@ static _Noreturn void become_tool(const TemporaryFolder *folder, char *const *co
 }
 
 static bool report_failure(const TemporaryFolder *folder, const char *tool, Error *error) {
-  HostBuffer log = {0};
+  AUTO(buffer_free) HostBuffer log = {0};
   if (!file_map(inside(folder, LOG_FILE), &log, error)) return FAIL(error, "%s failed", tool);
   size_t shown = log.size < LOG_SHOWN ? log.size : LOG_SHOWN;
   while (shown && log.data[shown - 1] == '\n') shown--;
   error_set(error, "%s could not build the program%s%.*s", tool, shown ? ":\n" : "", (int)shown,
             shown ? (const char *)log.data : "");
-  buffer_free(&log);
   return false;
 }
 
@@ -94,17 +92,13 @@ bool temporary_folder_run(const TemporaryFolder *folder, Words command, Error *e
 bool temporary_folder_deliver(const TemporaryFolder *folder, const char *name,
                               const char *destination, Error *error) {
   const char *path = inside(folder, name);
-  HostBuffer product = {0};
-  Replacement replacement;
-  bool done =
-      file_map(path, &product, error) && replacement_begin(&replacement, destination, error);
-  if (done) {
-    struct stat status;
-    if (replacement.temporary && stat(path, &status) == 0)
-      fchmod(fileno(replacement.stream), status.st_mode & 0777);
-    fwrite(product.data, 1, product.size, replacement.stream);
-    done = replacement_commit(&replacement, error);
-  }
-  buffer_free(&product);
-  return done;
+  AUTO(buffer_free) HostBuffer product = {0};
+  Replacement copy;
+  if (!file_map(path, &product, error) || !replacement_begin(&copy, destination, error))
+    return false;
+  struct stat status;
+  if (copy.temporary && stat(path, &status) == 0)
+    fchmod(fileno(copy.stream), status.st_mode & 0777);
+  fwrite(product.data, 1, product.size, copy.stream);
+  return replacement_commit(&copy, error);
 }

@@ -1,6 +1,7 @@
 #include "compiler/driver/tools.h"
 
 #include "compiler/support/configuration.h"
+#include "runtime/support/heap.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -8,10 +9,8 @@
 #include <unistd.h>
 
 const char *absolute_path(Arena *arena, const char *path) {
-  char *here = path[0] == '/' ? NULL : getcwd(NULL, 0);
-  if (here) path = arena_format(arena, "%s/%s", here, path);
-  free(here);
-  return path;
+  AUTO_FREE char *here = path[0] == '/' ? NULL : getcwd(NULL, 0);
+  return here ? arena_format(arena, "%s/%s", here, path) : path;
 }
 
 static bool is_program(const char *path) {

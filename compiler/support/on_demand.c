@@ -4,7 +4,7 @@
 #include <string.h>
 
 bool open_on_demand(const char *path, const char *const *names, void *table, Error *error) {
-  const char *slash = strrchr(path, '/'), *soname = slash ? slash + 1 : path;
+  const char *soname = basename(path);
   void *library = dlopen(path, RTLD_LAZY);
   if (!library) library = dlopen(soname, RTLD_LAZY);
   if (!library)

@@ -63,7 +63,7 @@ static void show_timings(Session *session, const Workload *workload, const Timin
 }
 
 ExitStatus command_bench(Session *session) {
-  Workload workload;
+  AUTO(workload_close) Workload workload = {0};
   Timings timings = {0};
   Engine *engine = &session->engine;
   bool ok = workload_open(&workload, session) && session_start_engine(session, workload.entry) &&
@@ -79,6 +79,5 @@ ExitStatus command_bench(Session *session) {
   }
   if (ok) show_timings(session, &workload, &timings);
   profile_free(&timings.profile);
-  workload_close(&workload);
   return session_status(session, ok);
 }

@@ -116,10 +116,8 @@ static size_t label_length(const Line *line) {
 }
 
 static void show_line(Session *session, const Line *line, int width) {
-  HeapText text;
-  fprintf(heap_text_begin(&text), "%s%s%s", line->name, line->also ? "+" : "",
-          line->also ? line->also : "");
-  char *label = heap_text_end(&text);
+  AUTO_FREE char *label =
+      heap_format("%s%s%s", line->name, line->also ? "+" : "", line->also ? line->also : "");
   json_t *event = json_pack("{ss so}", "event", "comparison", "name", json_text(label));
   Figure times[2] = {{"-"}, {"-"}}, speedup = {"-"}, error = {"-"};
   for (int side = CPU; side <= GPU; side++) {
@@ -140,7 +138,6 @@ static void show_line(Session *session, const Line *line, int width) {
   console_event(&session->console, event);
   console_result(&session->console, "%-*s %10s %10s %9s %14s", width, label, times[CPU].text,
                  times[GPU].text, speedup.text, error.text);
-  free(label);
 }
 
 static bool show(Session *session, const Comparison *comparison) {
@@ -183,7 +180,7 @@ static bool show(Session *session, const Comparison *comparison) {
 }
 
 ExitStatus command_compare(Session *session) {
-  Workload workload;
+  AUTO(workload_close) Workload workload = {0};
   Comparison comparison = {0};
   bool ok = workload_open(&workload, session) && start_engines(session, &workload, &comparison) &&
             measure(session, &workload, &comparison);
@@ -195,6 +192,5 @@ ExitStatus command_compare(Session *session) {
   }
   free(comparison.errors);
   free(comparison.lines);
-  workload_close(&workload);
   return session_status(session, ok);
 }

@@ -33,29 +33,26 @@ static char *source_in(const char *directory, const char *source) {
 
 static bool is_data_of_run(Session *session, const char *path, const char *folder) {
   static const char *const KEYS[] = {"data", "validation_data", "test_data"};
-  json_t *record = folder ? record_read(folder) : NULL;
+  json_auto_t *record = folder ? record_read(folder) : NULL;
   const json_t *settings = json_object_get(record, "settings");
   const char *directory = json_string_value(json_object_get(record, "directory"));
   bool found = false;
   for (size_t i = 0; !found && i < sizeof KEYS / sizeof *KEYS; i++) {
     const char *source = json_string_value(json_object_get(settings, KEYS[i]));
-    char *there = source && directory ? source_in(directory, source) : NULL;
+    AUTO_FREE char *there = source && directory ? source_in(directory, source) : NULL;
     found = is_part_of(session, path, source) || is_part_of(session, path, there);
-    free(there);
   }
-  json_decref(record);
   return found;
 }
 
 // Built-in or copied weights do not say which run they are from, so all that are near count.
 static bool is_data_of_any_run(Session *session, const char *path) {
-  glob_t folders = {0};
+  AUTO(globfree) glob_t folders = {0};
   glob("*/" RECORD_FILE, GLOB_NOSORT, NULL, &folders);
   glob(RUNS_FOLDER "/*/" RECORD_FILE, GLOB_NOSORT | GLOB_APPEND, NULL, &folders);
   bool found = false;
   for (size_t i = 0; !found && i < folders.gl_pathc; i++)
     found = is_data_of_run(session, path, path_parent(folders.gl_pathv[i]).text);
-  globfree(&folders);
   return found;
 }
 
@@ -83,15 +80,13 @@ static bool is_in_a_run(const char *path) {
 }
 
 static bool holds_rows_of(const char *path, const TfccTensor *tensor) {
-  HostBuffer file;
+  AUTO(buffer_free) HostBuffer file = {0};
   Array array;
   Error ignored;
-  bool fits = file_map(path, &file, &ignored) && is_npy(buffer_bytes(&file)) &&
-              npy_parse(path, buffer_bytes(&file), &array, &ignored) &&
-              array.type == tensor->type && array.rank == tensor->rank + 1 &&
-              memcmp(array.shape + 1, tensor->shape, (size_t)tensor->rank * sizeof(int64_t)) == 0;
-  buffer_free(&file);
-  return fits;
+  return file_map(path, &file, &ignored) && is_npy(buffer_bytes(&file)) &&
+         npy_parse(path, buffer_bytes(&file), &array, &ignored) && array.type == tensor->type &&
+         array.rank == tensor->rank + 1 &&
+         memcmp(array.shape + 1, tensor->shape, (size_t)tensor->rank * sizeof(int64_t)) == 0;
 }
 
 static bool holds_earlier_predictions(const char *to, const TfccEntry *entry) {

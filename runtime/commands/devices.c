@@ -50,7 +50,7 @@ static void show_gpu(Session *session, const GpuFacts *gpu, int index, int drive
 
 ExitStatus command_devices(Session *session) {
   show_cpu(session);
-  GpuFacts *gpus = NULL;
+  AUTO_FREE GpuFacts *gpus = NULL;
   int count = 0, driver = 0;
   Error why;
   if (!gpu_survey(&gpus, &count, &driver, &why)) {
@@ -58,6 +58,5 @@ ExitStatus command_devices(Session *session) {
     return EXIT_DONE;
   }
   for (int i = 0; i < count; i++) show_gpu(session, &gpus[i], i, driver);
-  free(gpus);
   return EXIT_DONE;
 }

@@ -14,8 +14,7 @@ static bool evaluate(Session *session, const Inference *inference) {
 }
 
 ExitStatus command_evaluate(Session *session) {
-  Inference inference;
+  AUTO(inference_close) Inference inference = {0};
   bool ok = inference_open(&inference, session, ENTRY_EVALUATE) && evaluate(session, &inference);
-  inference_close(&inference);
   return session_status(session, ok);
 }

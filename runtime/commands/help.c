@@ -27,12 +27,11 @@ static char *default_of(const TfccTraining *training, FlagId id) {
 }
 
 static void print_flag(Flag flag, char *owned_default) {
-  char *help = NULL;
+  AUTO_FREE char *help = NULL;
   if (owned_default)
     flag.help = help =
         heap_format("%s%sdefault: %s", flag.help, *flag.help ? "; " : "", owned_default);
   flags_print_help(stdout, &flag, 1);
-  free(help);
   free(owned_default);
 }
 

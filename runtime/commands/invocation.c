@@ -160,7 +160,7 @@ bool invocation_read(Invocation *invocation, const TfccProgram *program, char *c
                              .runs = 10,
                              .checkpoint_seconds = 600,
                              .time_limit = INFINITY};
-  Flag *flags = heap_zeroed(option_count + FLAG_COUNT, sizeof *flags);
+  AUTO_FREE Flag *flags = heap_zeroed(option_count + FLAG_COUNT, sizeof *flags);
   memcpy(flags + option_count, program_flags, sizeof program_flags);
   for (size_t i = 0; i < option_count; i++) {
     flags[i] = (Flag){.name = program->options[i].name, .value = "NUMBER"};
@@ -168,7 +168,6 @@ bool invocation_read(Invocation *invocation, const TfccProgram *program, char *c
   }
   FlagReader reader = {flags, program->option_count + FLAG_COUNT, argv + (words > 0), false};
   bool ok = read_arguments(invocation, &reader, program->option_count, error);
-  free(flags);
   apply_defaults(invocation, program);
   return ok &&
          (invocation_has(invocation, FLAG_HELP) || check_agreement(invocation, program, error));

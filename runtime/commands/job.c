@@ -66,16 +66,15 @@ static bool read_memory(Session *session, int64_t *megabytes) {
 
 // Of a list such as "gpu:a100:2,tmp:10G". Without a count it means one.
 static int gpus_in_gres(const char *gres) {
-  char *list = heap_format("%s", gres), *rest = list;
+  AUTO_FREE char *list = heap_format("%s", gres);
   long gpus = 0;
-  while (rest) {
+  for (char *rest = list; rest;) {
     const char *item = strsep(&rest, ","), *colon = strrchr(item, ':');
     if (strcmp(item, "gpu") != 0 && strncmp(item, "gpu:", 4) != 0) continue;
     char *end = NULL;
     long count = colon ? strtol(colon + 1, &end, 10) : 1;
     gpus += colon && (*end || count < 0 || count > MOST_ON_A_NODE) ? 1 : count;
   }
-  free(list);
   return (int)gpus;
 }
 
@@ -133,9 +132,9 @@ static char *command_of(const Session *session, const JobScript *job, bool is_pb
   HeapText text;
   FILE *out = heap_text_begin(&text);
   // The job may have another PATH.
-  char *path = strchr(invocation->program_path, '/') ? NULL : realpath("/proc/self/exe", NULL);
+  AUTO_FREE char *path =
+      strchr(invocation->program_path, '/') ? NULL : realpath("/proc/self/exe", NULL);
   shell_write_word(out, path ? path : invocation->program_path);
-  free(path);
   fputs(" train", out);
   for (int i = 0; i < invocation->given_count; i++) {
     int id = invocation->given[i].id;
@@ -163,10 +162,8 @@ static char *name_of(const TfccProgram *program) {
 }
 
 static bool names_data(const Session *session, const JobSweep *sweep) {
-  SweptTask task;
-  bool named = swept_task_open(&task, sweep, 0, session) && task.session.invocation.training.data;
-  swept_task_close(&task);
-  return named;
+  AUTO(swept_task_close) SweptTask task = {0};
+  return swept_task_open(&task, sweep, 0, session) && task.session.invocation.training.data;
 }
 
 static bool write_script(Session *session, JobScript *job, JobSweep *sweep) {
@@ -191,18 +188,16 @@ static bool write_script(Session *session, JobScript *job, JobSweep *sweep) {
 }
 
 ExitStatus command_job(Session *session) {
-  char *name = name_of(session->program);
+  AUTO_FREE char *name = name_of(session->program);
   JobScript job = {.name = name,
                    .nodes = 1,
                    .modules = heap_zeroed((size_t)session->invocation.given_count, sizeof(char *)),
                    .data_path = getenv("TFCC_DATA")};
-  JobSweep sweep = {0};
+  AUTO(job_sweep_free) JobSweep sweep = {0};
   bool ok = write_script(session, &job, &sweep);
-  job_sweep_free(&sweep);
   for (int i = 0; i < job.variant_count; i++) free(job.variants[i]);
   free((void *)job.variants);
   free(job.command);
   free((void *)job.modules);
-  free(name);
   return ok ? EXIT_DONE : EXIT_USAGE;
 }

@@ -20,9 +20,9 @@ static bool add_gzip(FileSizes *sizes, const char *path, size_t offset, size_t s
   fprintf(out, "tail -c +%zu <", offset + 1);
   shell_write_word(out, path);
   fprintf(out, " | head -c %zu | gzip -dc 2>/dev/null | wc -c", size);
-  char *command = heap_text_end(&text), count[32] = "";
+  AUTO_FREE char *command = heap_text_end(&text);
+  char count[32] = "";
   FILE *answer = popen(command, "re"); // NOLINT(cert-env33-c): the path is quoted
-  free(command);
   double bytes = answer && fgets(count, sizeof count, answer) ? strtod(count, NULL) : 0;
   if (answer) pclose(answer);
   sizes->unpacked += bytes;
@@ -31,7 +31,7 @@ static bool add_gzip(FileSizes *sizes, const char *path, size_t offset, size_t s
 
 static bool add_members(FileSizes *sizes, const char *path, Error *error) {
   HostBuffer file;
-  Archive archive = {0};
+  AUTO(archive_close) Archive archive = {0};
   bool ok = file_map(path, &file, error) && archive_open(&archive, path, &file, error);
   for (int i = 0; ok && i < archive.count; i++) {
     const Member *member = &archive.members[i];
@@ -43,7 +43,6 @@ static bool add_members(FileSizes *sizes, const char *path, Error *error) {
     else
       sizes->mapped += (double)stored.size;
   }
-  archive_close(&archive);
   return ok;
 }
 
@@ -67,7 +66,7 @@ static bool add_path(FileSizes *sizes, const char *path, const DatasetOptions *o
   if (stat(path, &status) != 0) return true;
   if (S_ISREG(status.st_mode)) return add_file(sizes, path, (size_t)status.st_size, error);
   if (!S_ISDIR(status.st_mode) || depth > MOST_NESTED_FOLDERS) return true;
-  Archive folder;
+  AUTO(archive_close) Archive folder = {0};
   bool ok = archive_open_folder(&folder, path, error);
   bool has_arrays = ARRAYS_LAYOUT.has(&folder, SPLIT_TRAIN, options);
   int subfolders = 0;
@@ -78,20 +77,17 @@ static bool add_path(FileSizes *sizes, const char *path, const DatasetOptions *o
                    : !folder.members[i].is_folder || subfolders == 1)
       ok = add_path(sizes, inner.text, options, depth + 1, error);
   }
-  archive_close(&folder);
   return ok;
 }
 
 bool job_files_add(FileSizes *sizes, const char *source, const DatasetOptions *options,
                    Error *error) {
-  char *place =
-      is_dataset_name(source) ? find_named_dataset(source, error) : heap_format("%s", source);
+  AUTO_FREE char *place = find_data_source(source, error);
   if (!place) return false;
   struct stat status;
   const char *separators = stat(place, &status) == 0 ? "" : ",";
   bool ok = true;
   for (char *rest = place; ok && rest;)
     ok = add_path(sizes, strsep(&rest, separators), options, 0, error);
-  free(place);
   return ok;
 }

@@ -49,7 +49,7 @@ static bool measure_data(DataSize *size, Session *task) {
   size->shared = fmin(files.mapped, MOST_FOR_MAPPED);
   size->rows = in_files > LARGEST_READ ? in_files / row_bytes : 0;
   if (!ok || in_files > LARGEST_READ) return ok;
-  TrainingData data = {0};
+  AUTO(training_data_close) TrainingData data = {0};
   ok = training_data_load(&data, task, &(ChosenWeights){0});
   if (ok) {
     size->rows = (double)data.train.count;
@@ -57,7 +57,6 @@ static bool measure_data(DataSize *size, Session *task) {
     double rows = (double)(data.train.count + data.validation.count + data.test.count);
     size->own = files.unpacked + 2 * rows * row_bytes;
   }
-  training_data_close(&data);
   return ok;
 }
 
@@ -84,19 +83,17 @@ int64_t job_megabytes(Session *session, const JobSweep *sweep, const JobScript *
   DataSize data = {.sources = heap_format("%s", "")};
   double most = 0;
   for (int i = 0; i < sweep->task_count; i++) {
-    SweptTask task;
+    AUTO(swept_task_close) SweptTask task = {0};
     swept_task_open(&task, sweep, i, session); // the sweep has been checked
-    char *before = data.sources;
+    AUTO_FREE char *before = data.sources;
     data.sources = sources_of(&task.session.invocation);
     if (strcmp(before, data.sources) != 0 && !measure_data(&data, &task.session))
       console_note(&session->console,
                    "warning: %s\nThe job will fail unless it can read the data, and the memory "
                    "that it asks for leaves the data out; --memory sets it.",
                    task.session.error.message);
-    free(before);
     double for_a_rank = data.own + bytes_for_model(&task.session, job, data.rows);
     most = fmax(most, data.shared + for_a_rank * job->ranks_per_node);
-    swept_task_close(&task);
   }
   free(data.sources);
   double bytes = most * MARGIN + FOR_THE_PROCESS * job->ranks_per_node + FOR_A_GPU * job->gpus;

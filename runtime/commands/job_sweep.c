@@ -49,7 +49,7 @@ static bool read_flag(SweptFlag *flag, const char *text, Session *session) {
 }
 
 static bool check_task(const JobSweep *sweep, int task, Session *session) {
-  SweptTask swept;
+  AUTO(swept_task_close) SweptTask swept = {0};
   bool ok = swept_task_open(&swept, sweep, task, session) ||
             FAIL(&session->error, "in --sweep: %s", swept.session.error.message);
   const Invocation *invocation = &swept.session.invocation;
@@ -62,7 +62,6 @@ static bool check_task(const JobSweep *sweep, int task, Session *session) {
     else if (flag->id != FLAG_SKIP_WEIGHTS && invocation_value(invocation, flag->id) != flag->value)
       ok = FAIL(&session->error, "--%s is swept twice", flag->name);
   }
-  swept_task_close(&swept);
   return ok;
 }
 
@@ -111,9 +110,8 @@ char *job_sweep_flags(const JobSweep *sweep, int task, const char *out) {
   for (int i = 0; i < sweep->flag_count; i++)
     given_flag_write(text.stream, &(GivenFlag){.name = sweep->flags[i].text,
                                                .value = value_in_task(sweep, i, task)});
-  char *folder = out ? folder_of_task(sweep, task, out) : NULL;
+  AUTO_FREE char *folder = out ? folder_of_task(sweep, task, out) : NULL;
   if (folder) given_flag_write(text.stream, &(GivenFlag){.name = "out", .value = folder});
-  free(folder);
   char *flags = heap_text_end(&text);
   return memmove(flags, flags + 1, strlen(flags)); // without the first space
 }

@@ -111,9 +111,8 @@ ExitStatus command_predict(Session *session) {
   Predictor predictor = {.session = session,
                          .entry = entry_named(session->program, ENTRY_PREDICT),
                          .path = invocation_value(&session->invocation, FLAG_TO)};
-  Inference inference;
+  AUTO(inference_close) Inference inference = {0};
   bool ok = inference_open(&inference, session, ENTRY_PREDICT) && predict(&predictor, &inference);
   outputs_free(&predictor.outputs);
-  inference_close(&inference);
   return session_status(session, ok);
 }

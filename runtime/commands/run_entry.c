@@ -82,11 +82,9 @@ static void follow_weights(RunEntry *entry, Invocation *invocation, const char *
 
 // A job that is requeued has restarted the run already.
 static bool has_restarted(const char *folder) {
-  json_t *record = record_read(folder);
-  bool is_requeued = scheduler_has_requeued(record ? json_text_at(record, "job") : NULL,
-                                            record_is_finished(record));
-  json_decref(record);
-  return is_requeued;
+  json_auto_t *record = record_read(folder);
+  return scheduler_has_requeued(record ? json_text_at(record, "job") : NULL,
+                                record_is_finished(record));
 }
 
 void run_find_first_weights(RunEntry *entry, Invocation *invocation) {
@@ -133,9 +131,8 @@ static bool check_epochs(const RunEntry *entry, Session *session) {
 // Every rank reads the data and the checkpoint for itself.
 static bool check_ranks_agree(const RunEntry *entry, Session *session) {
   if (session->ranks.count == 1) return true;
-  char *definition = json_dumps(entry->run.definition, JSON_COMPACT);
+  AUTO_FREE char *definition = json_dumps(entry->run.definition, JSON_COMPACT);
   uint64_t mine = digest((uint64_t)entry->snapshot.progress.step, definition, strlen(definition));
-  free(definition);
   uint64_t first = mine;
   ranks_broadcast(&session->ranks, &first, sizeof first);
   return ranks_maximum(&session->ranks, first != mine) == 0 ||
@@ -189,14 +186,13 @@ static json_t *describe_run(const RunEntry *entry, const Session *session) {
 static void take_over_record(RunEntry *entry, const Session *session, const History *history) {
   Run *run = &entry->run;
   const Progress *progress = &entry->snapshot.progress;
-  json_t *before = entry->snapshot.current ? record_read(run->folder) : NULL;
+  json_auto_t *before = entry->snapshot.current ? record_read(run->folder) : NULL;
   run->seconds_before = json_number_value(json_object_get(before, "seconds"));
   entry->was_finished =
       record_is_finished(before) && json_integer_at(before, "steps_done") == progress->step &&
       progress_is_done(progress, session->invocation.training.epochs) &&
       folder_holds(run->folder, WEIGHTS_FILE) && folder_holds(run->folder, HISTORY_FILE);
   run->record = entry->was_finished ? json_incref(before) : describe_run(entry, session);
-  json_decref(before);
   run_note_progress(run, progress, history);
 }
 

@@ -72,31 +72,25 @@ json_t *built_in_digest(const TfccProgram *program) {
 // With built-in weights, only those that came after them count: any other may be their source.
 static json_t *runs_of_program(const TfccProgram *program, const Variables *built_in) {
   json_t *runs = json_object();
-  glob_t folders = {0};
+  AUTO(globfree) glob_t folders = {0};
   glob(RUNS_FOLDER "/*", 0, NULL, &folders);
   bool compares = built_in && folders.gl_pathc > 0;
-  json_t *of_file = compares ? built_in_digest(program) : NULL;
-  json_t *of_values = compares ? json_digest(variables_digest(built_in)) : NULL;
+  json_auto_t *of_file = compares ? built_in_digest(program) : NULL;
+  json_auto_t *of_values = compares ? json_digest(variables_digest(built_in)) : NULL;
   for (size_t i = 0; i < folders.gl_pathc; i++) {
-    json_t *record = record_read(folders.gl_pathv[i]);
+    json_auto_t *record = record_read(folders.gl_pathv[i]);
     const json_t *definition = json_object_get(record, "definition");
     if (record_is_of(record, program) &&
         (!built_in || json_equal(json_object_get(record, "built_in"), of_file) ||
          json_equal(json_object_get(definition, "weights"), of_values)))
       json_object_set_new_nocheck(runs, folders.gl_pathv[i], traits_of(record));
-    json_decref(record);
   }
-  json_decref(of_file);
-  json_decref(of_values);
-  globfree(&folders);
   return runs;
 }
 
 static bool has_finished(const char *folder) {
-  json_t *record = record_read(folder);
-  bool is_finished = record_is_finished(record);
-  json_decref(record);
-  return is_finished;
+  json_auto_t *record = record_read(folder);
+  return record_is_finished(record);
 }
 
 static double time_of_record(const char *folder) {
@@ -145,11 +139,10 @@ static bool has_reference(json_t *runs, const json_t *own) {
 
 // Runs can also differ in their first weights, in what a file held, or in the number of ranks.
 static void write_origin(FILE *out, const char *folder) {
-  json_t *record = record_read(folder);
+  json_auto_t *record = record_read(folder);
   int64_t ranks = json_integer_at(record, "ranks");
   fprintf(out, " (%s, %" PRId64 " rank%s: %.100s)", json_text_at(record, "job_started"), ranks,
           plural(ranks), json_text_at(record, "command"));
-  json_decref(record);
 }
 
 static void add_list(json_t *runs, Error *error) {
@@ -170,29 +163,24 @@ static void add_list(json_t *runs, Error *error) {
     if (has_reference(runs, traits)) write_origin(out, folder);
   }
   if (listed > MOST_LISTED) fprintf(out, "\n  and %zu more", json_object_size(runs) - MOST_LISTED);
-  char *list = heap_text_end(&text);
+  AUTO_FREE char *list = heap_text_end(&text);
   error_set(error, "%s%s", error->message, list);
-  free(list);
 }
 
 bool run_search(Session *session, const Variables *built_in, char **folder) {
   Error *error = &session->error;
-  json_t *all = runs_of_program(session->program, built_in);
-  json_t *fitting =
+  json_auto_t *all = runs_of_program(session->program, built_in);
+  json_auto_t *fitting =
       narrow(narrow(json_copy(all), &session->invocation, true), &session->invocation, false);
   size_t finished = drop_abandoned(fitting), count = json_object_size(fitting);
   const char *first = json_object_iter_key(json_object_iter(fitting));
   *folder = count == 1 && finished ? heap_format("%s", first) : NULL;
-  bool ok = *folder || json_object_size(all) == 0;
-  if (!ok) {
-    error_set(error, "%s; choose one with --out%s:",
-              finished > 1 ? "several finished runs fit"
-              : finished   ? "a later run that fits has not finished"
-                           : "no finished run fits these flags",
-              built_in ? ", or give --weights " BUILT_IN_WEIGHTS : "");
-    add_list(count ? fitting : all, error);
-  }
-  json_decref(fitting);
-  json_decref(all);
-  return ok;
+  if (*folder || json_object_size(all) == 0) return true;
+  error_set(error, "%s; choose one with --out%s:",
+            finished > 1 ? "several finished runs fit"
+            : finished   ? "a later run that fits has not finished"
+                         : "no finished run fits these flags",
+            built_in ? ", or give --weights " BUILT_IN_WEIGHTS : "");
+  add_list(count ? fitting : all, error);
+  return false;
 }

@@ -58,8 +58,7 @@ json_t *session_show_evaluation(Session *session, const char *split, int64_t row
   json_object_set_new(event, "rows", json_integer(rows));
   json_object_set_new(event, "seconds", json_float((float)seconds));
   console_event(&session->console, json_incref(event));
-  char *text = heap_text_end(&line);
+  AUTO_FREE char *text = heap_text_end(&line);
   console_result(&session->console, "%s  %" PRId64 " row%s", text, rows, plural(rows));
-  free(text);
   return event;
 }

@@ -46,7 +46,7 @@ static void warn_of_unseen_classes(const TrainingData *data, Session *session) {
       if (!name) fprintf(out, "%" PRId64, unseen.first[k]);
     }
     if (unseen.count > UNSEEN_CLASSES_NAMED) fputs(", ...", out);
-    char *names = heap_text_end(&text);
+    AUTO_FREE char *names = heap_text_end(&text);
     console_note(&session->console,
                  "warning: the validation rows hold %" PRId64
                  " class%s that training never sees (%s)%s",
@@ -54,7 +54,6 @@ static void warn_of_unseen_classes(const TrainingData *data, Session *session) {
                  data->held_out ? "; a validation split takes the last rows, so shuffle a file "
                                   "that is sorted by class"
                                 : "");
-    free(names);
   }
 }
 

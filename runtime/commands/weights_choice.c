@@ -46,13 +46,12 @@ static bool read_values(Session *session, const WeightsFile *file, WeightsReques
                 "%s holds a different run (the model is another); if its weights fit this model, "
                 "give --weights %s",
                 request.path, file->path.text);
-  const char **patterns = heap_zeroed((size_t)invocation->given_count, sizeof *patterns);
+  AUTO_FREE const char **patterns = heap_zeroed((size_t)invocation->given_count, sizeof *patterns);
   SkipList skip = {patterns, 0};
   for (int i = 0; !request.is_own_run && i < invocation->given_count; i++)
     if (invocation->given[i].id == FLAG_SKIP_WEIGHTS)
       patterns[skip.count++] = invocation->given[i].value;
   weights->values = variables_read(session->program, file, skip, &session->error);
-  free((void *)patterns);
   return weights->values && check_meaning(session, file, request) &&
          (request.use == USE_TO_TRAIN || check_nothing_is_left_out(session, weights->values));
 }
@@ -66,7 +65,7 @@ static void adopt_settings(Session *session, const json_t *provenance, WeightsUs
     invocation->training.seed = provenance_state(provenance).seed;
   const char *out = invocation_value(invocation, FLAG_OUT);
   bool may_resume = use == USE_TO_TRAIN && out && !invocation_has(invocation, FLAG_RESTART);
-  json_t *begun = may_resume ? record_read(out) : NULL;
+  json_auto_t *begun = may_resume ? record_read(out) : NULL;
   for (int i = 0; i < program->option_count; i++) {
     const char *name = program->options[i].name;
     bool in_prediction = names_include(program->prediction.options, name);
@@ -78,7 +77,6 @@ static void adopt_settings(Session *session, const json_t *provenance, WeightsUs
       fprintf(told, "%s --%s %.9g", ftell(told) ? "" : ", with their", name,
               shortest_decimal(*value));
   }
-  json_decref(begun);
 }
 
 static void take_meaning(Session *session, const WeightsFile *file, WeightsRequest request,
@@ -90,20 +88,18 @@ static void take_meaning(Session *session, const WeightsFile *file, WeightsReque
     weights->record = json_incref(file->record);
   HeapText text;
   adopt_settings(session, file->provenance, request.use, heap_text_begin(&text));
-  char *options = heap_text_end(&text);
+  AUTO_FREE char *options = heap_text_end(&text);
   console_note(
       &session->console, "weights: %s%s%s", request.path ? file->path.text : "built in", options,
       file->record && !record_is_finished(file->record) ? "; that run has not finished" : "");
-  free(options);
 }
 
 static bool load(Session *session, WeightsRequest request, ChosenWeights *weights) {
-  WeightsFile file;
+  AUTO(weights_file_close) WeightsFile file = {0};
   bool ok = request.path ? weights_file_open(&file, request.path, &session->error)
                          : weights_file_open_built_in(&file, session->program, &session->error);
   ok = ok && read_values(session, &file, request, weights);
   if (ok) take_meaning(session, &file, request, weights);
-  weights_file_close(&file);
   return ok;
 }
 
@@ -140,13 +136,12 @@ static bool find_run(Session *session, char **folder) {
   const TfccProgram *program = session->program;
   if (!program->training) return true;
   if (!program->weights) return run_search(session, NULL, folder);
-  WeightsFile file;
+  AUTO(weights_file_close) WeightsFile file = {0};
   Variables *built_in = weights_file_open_built_in(&file, program, &session->error)
                             ? variables_read(program, &file, (SkipList){0}, &session->error)
                             : NULL;
   bool ok = built_in && run_search(session, built_in, folder);
   variables_release(built_in);
-  weights_file_close(&file);
   return ok;
 }
 
@@ -160,7 +155,7 @@ bool weights_choose_trained(Session *session, WeightsUse use, ChosenWeights *wei
   if (out) return load(session, (WeightsRequest){out, use, true}, weights);
   if (program->column_count == 0 || variables_bytes(program, ONLY_WEIGHTS) == 0)
     return load_named(session, use, weights);
-  char *folder = NULL;
+  AUTO_FREE char *folder = NULL;
   if (!find_run(session, &folder)) return false;
   if (!folder && program->weights) return load_named(session, use, weights);
   if (!folder)
@@ -169,9 +164,7 @@ bool weights_choose_trained(Session *session, WeightsUse use, ChosenWeights *wei
                 program->training ? "there is no finished run of this model under " RUNS_FOLDER
                                     "/; train first, or give --out DIR, or "
                                   : "");
-  bool ok = load(session, (WeightsRequest){folder, use, true}, weights);
-  free(folder);
-  return ok;
+  return load(session, (WeightsRequest){folder, use, true}, weights);
 }
 
 bool weights_install(Session *session, const ChosenWeights *weights) {

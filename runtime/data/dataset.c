@@ -64,12 +64,12 @@ static bool open_list(Dataset *dataset, Error *error) {
   int count = 1;
   for (const char *at = dataset->place; *at; at++) count += *at == ',';
   if (!check_file_count(dataset, count, error)) return false;
-  char *list = strdup(dataset->place), *rest = list;
-  bool done = list || FAIL(error, "out of memory");
-  for (int i = 0; done && i < dataset->options.column_count; i++)
-    done = open_listed(strsep(&rest, ","), &dataset->splits[SPLIT_TRAIN].stored[i], error);
-  free(list);
-  return done;
+  AUTO_FREE char *list = heap_format("%s", dataset->place);
+  char *rest = list;
+  for (int i = 0; i < dataset->options.column_count; i++)
+    if (!open_listed(strsep(&rest, ","), &dataset->splits[SPLIT_TRAIN].stored[i], error))
+      return false;
+  return true;
 }
 
 static bool find_layout(Dataset *dataset, Error *error) {
@@ -112,11 +112,9 @@ static bool open_place(Dataset *dataset, Error *error) {
 
 // Arrays have no names, so the weights keep those of their columns. The labels may mean anything.
 static char *without_classes(const char *text) {
-  json_t *schema = json_loads(text, 0, NULL);
+  json_auto_t *schema = json_loads(text, 0, NULL);
   json_object_del(schema, "classes");
-  char *kept = json_dumps(schema, JSON_COMPACT);
-  json_decref(schema);
-  return kept;
+  return json_dumps(schema, JSON_COMPACT);
 }
 
 static bool open_source(Dataset *dataset, const char *source, Error *error) {
@@ -124,12 +122,10 @@ static bool open_source(Dataset *dataset, const char *source, Error *error) {
     return FAIL(error, "the model has no input for %s", source);
   for (int split = 0; split < 2; split++) {
     Loaded *loaded = &dataset->splits[split];
-    loaded->stored = calloc((size_t)dataset->declared_columns, sizeof *loaded->stored);
-    loaded->columns = calloc((size_t)dataset->declared_columns, sizeof *loaded->columns);
-    if (!loaded->stored || !loaded->columns) return FAIL(error, "out of memory");
+    loaded->stored = heap_zeroed((size_t)dataset->declared_columns, sizeof *loaded->stored);
+    loaded->columns = heap_zeroed((size_t)dataset->declared_columns, sizeof *loaded->columns);
   }
-  error_set(error, "out of memory");
-  dataset->place = is_dataset_name(source) ? find_named_dataset(source, error) : strdup(source);
+  dataset->place = find_data_source(source, error);
   if (!dataset->place || !open_place(dataset, error)) return false;
   // With a schema the flags were meant for the training table, beside which arrays are fine.
   const DatasetOptions *options = &dataset->options;
@@ -142,11 +138,7 @@ static bool open_source(Dataset *dataset, const char *source, Error *error) {
 }
 
 Dataset *dataset_open(const char *source, const DatasetOptions *options, Error *error) {
-  Dataset *dataset = calloc(1, sizeof *dataset);
-  if (!dataset) {
-    error_set(error, "out of memory");
-    return NULL;
-  }
+  Dataset *dataset = heap_zeroed(1, sizeof *dataset);
   dataset->options = *options;
   dataset->declared_columns = options->column_count;
   if (options->without_targets) dataset->options.column_count = input_count(options);

@@ -148,8 +148,8 @@ static bool begin_table(Predictions *predictions, const char *path, const char *
 
 static bool begin(Predictions *predictions, const char *path, int64_t rows, const char *schema,
                   Error *error) {
-  predictions->files = calloc((size_t)predictions->entry->output_count + 1, sizeof(Replacement));
-  if (!predictions->files) return FAIL(error, "out of memory");
+  predictions->files =
+      heap_zeroed((size_t)predictions->entry->output_count + 1, sizeof(Replacement));
   if (!path || ends_with(path, ".csv") || ends_with(path, ".tsv"))
     return begin_table(predictions, path, schema, error);
   if (ends_with(path, ".npy")) return begin_arrays(predictions, path, rows, error);
@@ -158,11 +158,7 @@ static bool begin(Predictions *predictions, const char *path, int64_t rows, cons
 
 Predictions *predictions_open(const char *path, const TfccEntry *entry, int64_t rows,
                               const char *schema, Error *error) {
-  Predictions *predictions = calloc(1, sizeof *predictions);
-  if (!predictions) {
-    error_set(error, "out of memory");
-    return NULL;
-  }
+  Predictions *predictions = heap_zeroed(1, sizeof *predictions);
   predictions->entry = entry;
   if (begin(predictions, path, rows, schema, error)) return predictions;
   predictions_abandon(predictions);

@@ -10,11 +10,6 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-const char *member_base_name(const Member *member) {
-  const char *slash = strrchr(member->name, '/');
-  return slash ? slash + 1 : member->name;
-}
-
 bool archive_add(Archive *archive, Bytes folder, Bytes name, Member member, Error *error) {
   if (archive->count == ARCHIVE_MAX_MEMBERS)
     return FAIL(error, "%s holds more than the limit of %d files", archive->path,
@@ -27,7 +22,7 @@ bool archive_add(Archive *archive, Bytes folder, Bytes name, Member member, Erro
                folder.size ? (const char *)folder.data : "", folder.size ? "/" : "", (int)name.size,
                (const char *)name.data) < 0)
     return FAIL(error, "%s: out of memory", archive->path);
-  char first = *member_base_name(&member); // macOS adds a "._" twin of every file
+  char first = *basename(member.name); // macOS adds a "._" twin of every file
   if (first == '.' || first == '\0')
     free(member.name);
   else
@@ -61,11 +56,10 @@ static int by_name(const void *left, const void *right) {
 static bool list(Archive *archive, const char *path, Error *error) {
   size_t length = strlen(path);
   while (length > 1 && path[length - 1] == '/') length--;
-  archive->path = strndup(path, length);
-  bool done = !archive->path                    ? FAIL(error, "%s: out of memory", path)
-              : archive->kind == ARCHIVE_FOLDER ? folder_list(archive, error)
-              : archive->kind == ARCHIVE_ZIP    ? zip_list(archive, error)
-                                                : tar_list(archive, error);
+  archive->path = heap_format("%.*s", (int)length, path);
+  bool done = archive->kind == ARCHIVE_FOLDER ? folder_list(archive, error)
+              : archive->kind == ARCHIVE_ZIP  ? zip_list(archive, error)
+                                              : tar_list(archive, error);
   if (!done) archive_close(archive);
   if (archive->count) qsort(archive->members, (size_t)archive->count, sizeof(Member), by_name);
   return done;
@@ -102,7 +96,7 @@ void archive_close(Archive *archive) {
 const Member *archive_find(const Archive *archive, const char *base_name) {
   for (int i = 0; i < archive->count; i++) {
     const Member *member = &archive->members[i];
-    if (!member->is_folder && strcmp(member_base_name(member), base_name) == 0) return member;
+    if (!member->is_folder && strcmp(basename(member->name), base_name) == 0) return member;
   }
   return NULL;
 }
@@ -125,9 +119,8 @@ bool archive_read(const Archive *archive, const Member *member, Content *content
                 content->name);
   if (archive->kind == ARCHIVE_ZIP && !zip_extract(member, content, error)) return false;
   if (!is_gzip(content->bytes)) return true;
-  HostBuffer packed = content->owned;
+  AUTO(buffer_free) HostBuffer packed = content->owned;
   bool done = gzip_decompress(content->name, content->bytes, &content->owned, error);
-  buffer_free(&packed);
   content->bytes = buffer_bytes(&content->owned);
   return done;
 }

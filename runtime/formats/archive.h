@@ -49,8 +49,6 @@ bool archive_open(Archive *archive, const char *path, HostBuffer *file, Error *e
 bool archive_view(Archive *archive, const char *path, Bytes file, Error *error);
 void archive_close(Archive *archive);
 
-// The last part of the member's path.
-const char *member_base_name(const Member *member);
 // By the last part of its path. NULL if there is none.
 const Member *archive_find(const Archive *archive, const char *base_name);
 // Also undoes gzip.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/support/error.h"
+#include "runtime/support/heap.h"
 
 #include <stddef.h>
 #include <stdint.h>

@@ -1,7 +1,6 @@
 #include "runtime/formats/dataset_names.h"
 
 #include "runtime/formats/archive.h"
-#include "runtime/support/data_folder.h"
 #include "runtime/support/nearest.h"
 
 #include <stdio.h>
@@ -34,10 +33,6 @@ static const Known *known(const char *name) {
   return NULL;
 }
 
-bool is_dataset_name(const char *source) {
-  return known(source) != NULL;
-}
-
 const char *nearest_dataset_name(const char *source) {
   Nearest nearest = {.word = source};
   for (int i = 0; i < KNOWN_COUNT; i++) nearest_offer(&nearest, KNOWN[i].name);
@@ -47,18 +42,15 @@ const char *nearest_dataset_name(const char *source) {
 // An interrupted download leaves an empty folder, which must not hide a later place.
 static bool holds_something(const char *path) {
   if (!ends_with(path, "/")) return access(path, F_OK) == 0;
-  Archive folder;
+  AUTO(archive_close) Archive folder = {0};
   Error ignored;
-  bool filled = archive_open_folder(&folder, path, &ignored) && folder.count > 0;
-  archive_close(&folder);
-  return filled;
+  return archive_open_folder(&folder, path, &ignored) && folder.count > 0;
 }
 
 static char *search_folder(const Known *set, const char *folder, Error *tried) {
   error_set(tried, "%s\n  %s", tried->message, folder);
   for (const char *const *place = set->places; *place; place++) {
-    char *path = NULL;
-    if (asprintf(&path, "%s/%s", folder, *place) < 0) return NULL;
+    char *path = heap_format("%s/%s", folder, *place);
     if (holds_something(path)) return path;
     free(path);
   }
@@ -70,7 +62,7 @@ static char *search_entry(const Known *set, char *entry, Error *tried) {
   for (size_t length = strlen(entry); length > 1 && entry[length - 1] == '/';)
     entry[--length] = '\0';
   char *found = search_folder(set, entry, tried);
-  const char *slash = strrchr(entry, '/'), *last = slash ? slash + 1 : entry;
+  const char *last = basename(entry);
   size_t length = strlen(last);
   for (const char *const *place = set->places; !found && *place; place++)
     if (strncmp(*place, last, length) == 0 && strcmp(*place + length, "/") == 0 &&
@@ -79,17 +71,20 @@ static char *search_entry(const Known *set, char *entry, Error *tried) {
   return found;
 }
 
-static char *keras_folder(void) {
-  const char *keras = getenv("KERAS_HOME"), *home = getenv("HOME");
-  char *folder = NULL;
-  int length = keras && *keras ? asprintf(&folder, "%s/datasets", keras)
-               : home && *home ? asprintf(&folder, "%s/.keras/datasets", home)
-                               : -1;
-  return length < 0 ? NULL : folder;
+// $VARIABLE/BELOW, or else $HOME/IN_HOME/BELOW. NULL if neither variable is set.
+static char *user_folder(const char *variable, const char *below, const char *in_home) {
+  const char *chosen = getenv(variable), *home = getenv("HOME");
+  if (chosen && *chosen) return heap_format("%s/%s", chosen, below);
+  return home && *home ? heap_format("%s/%s/%s", home, in_home, below) : NULL;
 }
 
-char *find_named_dataset(const char *name, Error *error) {
+char *fetched_data_folder(void) {
+  return user_folder("XDG_DATA_HOME", "tfcc", ".local/share");
+}
+
+char *find_data_source(const char *name, Error *error) {
   const Known *set = known(name);
+  if (!set) return heap_format("%s", name);
   Error tried = {""};
   const char *variable = getenv("TFCC_DATA");
   char *found = NULL, *list = strdup(variable ? variable : "");
@@ -97,7 +92,8 @@ char *find_named_dataset(const char *name, Error *error) {
     if (*entry) found = search_entry(set, entry, &tried);
   free(list);
 
-  char *folders[] = {fetched_data_folder(), keras_folder(), strdup("/usr/share/datasets")};
+  char *folders[] = {fetched_data_folder(), user_folder("KERAS_HOME", "datasets", ".keras"),
+                     strdup("/usr/share/datasets")};
   for (size_t i = 0; i < sizeof folders / sizeof *folders; i++) {
     if (!found && folders[i]) found = search_folder(set, folders[i], &tried);
     free(folders[i]);

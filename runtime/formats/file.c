@@ -79,16 +79,14 @@ bool file_map(const char *path, HostBuffer *file, Error *error) {
 bool file_load(const char *path, HostBuffer *file, Error *error) {
   if (!map_path(path, true, file, error)) return false;
   if (!is_gzip(buffer_bytes(file))) return true;
-  HostBuffer packed = *file;
-  bool done = gzip_decompress(path, buffer_bytes(&packed), file, error);
-  buffer_free(&packed);
-  return done;
+  AUTO(buffer_free) HostBuffer packed = *file;
+  return gzip_decompress(path, buffer_bytes(&packed), file, error);
 }
 
 // ---- Writing ----
 
 bool folder_create(const char *path, Error *error) {
-  char *prefix = strdup(path);
+  AUTO_FREE char *prefix = strdup(path);
   if (!prefix) return FAIL(error, "out of memory");
   int cause = 0;
   for (char *slash = strchr(prefix, '/'); slash; slash = strchr(slash + 1, '/')) {
@@ -96,7 +94,6 @@ bool folder_create(const char *path, Error *error) {
     if (*prefix && mkdir(prefix, 0777) != 0 && errno != EEXIST && !cause) cause = errno;
     *slash = '/';
   }
-  free(prefix);
   if (mkdir(path, 0777) == 0) return true;
   if (!cause) cause = errno == EEXIST ? ENOTDIR : errno;
   struct stat status;
@@ -183,24 +180,20 @@ void replacement_abandon(Replacement *replacement) {
 }
 
 static bool has_bytes(const char *path, const HostBuffer *bytes) {
-  HostBuffer file;
+  AUTO(buffer_free) HostBuffer file = {0};
   Error ignored;
-  bool same = file_map(path, &file, &ignored) && file.size == bytes->size &&
-              memcmp(file.data, bytes->data, file.size) == 0;
-  buffer_free(&file);
-  return same;
+  return file_map(path, &file, &ignored) && file.size == bytes->size &&
+         memcmp(file.data, bytes->data, file.size) == 0;
 }
 
 bool replacement_loses_bytes(const Replacement *replacement) {
   struct stat status;
   if (!replacement->temporary || stat(replacement->path, &status) != 0 || status.st_size == 0)
     return false;
-  HostBuffer written;
+  AUTO(buffer_free) HostBuffer written = {0};
   Error ignored;
-  bool same = file_map(replacement->temporary, &written, &ignored) &&
-              has_bytes(replacement->path, &written);
-  buffer_free(&written);
-  return !same;
+  return !file_map(replacement->temporary, &written, &ignored) ||
+         !has_bytes(replacement->path, &written);
 }
 
 bool file_replace(const char *path, const void *data, size_t size, Error *error) {
@@ -211,17 +204,14 @@ bool file_replace(const char *path, const void *data, size_t size, Error *error)
 }
 
 bool file_back_up(const char *path, Path *backup, Error *error) {
-  HostBuffer old;
+  AUTO(buffer_free) HostBuffer old = {0};
   if (!file_map(path, &old, error)) return false;
   struct stat status;
   snprintf(backup->text, sizeof backup->text, "%s~", path);
   for (int number = 2; lstat(backup->text, &status) == 0 && !has_bytes(backup->text, &old);
        number++)
     snprintf(backup->text, sizeof backup->text, "%s.~%d~", path, number);
-  bool done =
-      lstat(backup->text, &status) == 0 || file_replace(backup->text, old.data, old.size, error);
-  buffer_free(&old);
-  return done;
+  return lstat(backup->text, &status) == 0 || file_replace(backup->text, old.data, old.size, error);
 }
 
 bool file_refuse_link(const char *path, Error *error) {

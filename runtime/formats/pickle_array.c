@@ -88,12 +88,11 @@ static bool read_number(const char *name, const PickleValue *value, double *numb
   *number = (double)value->integer;
   if (value->kind == PICKLE_INTEGER) return true;
   Array scalar;
-  HostBuffer storage = {0};
-  bool done = read_numpy(name, value, &scalar, &storage, error) &&
-              (array_size(&scalar) == 1 || FAIL(error, "%s is a list of arrays", name));
-  if (done) array_read(&scalar, 0, 1, number);
-  buffer_free(&storage);
-  return done;
+  AUTO(buffer_free) HostBuffer storage = {0};
+  if (!read_numpy(name, value, &scalar, &storage, error)) return false;
+  if (array_size(&scalar) != 1) return FAIL(error, "%s is a list of arrays", name);
+  array_read(&scalar, 0, 1, number);
+  return true;
 }
 
 bool pickle_array(const char *name, const PickleValue *value, Array *array, HostBuffer *storage,

@@ -46,16 +46,12 @@ char *provenance_text(const TfccProgram *program, TrainingState state) {
   for (int i = 0; i < program->const_count; i++)
     if (program->consts[i].in_model)
       json_object_set_new(consts, program->consts[i].name, json_string(program->consts[i].value));
-  json_t *provenance = state_to_json(state);
-  json_t *model = json_pack("{so so ss* ss*}", "consts", consts, "defines",
-                            provenance_defines(program), "prediction", program->prediction.digest,
-                            "inputs", program->prediction.inputs_digest);
+  json_auto_t *provenance = state_to_json(state);
+  json_auto_t *model = json_pack(
+      "{so so ss* ss*}", "consts", consts, "defines", provenance_defines(program), "prediction",
+      program->prediction.digest, "inputs", program->prediction.inputs_digest);
   bool is_whole = json_object_update(provenance, model) == 0;
-  char *text =
-      is_whole ? json_dumps(provenance, JSON_COMPACT | JSON_SORT_KEYS | JSON_DIGITS) : NULL;
-  json_decref(model);
-  json_decref(provenance);
-  return text;
+  return is_whole ? json_dumps(provenance, JSON_COMPACT | JSON_SORT_KEYS | JSON_DIGITS) : NULL;
 }
 
 // ---- Reading ----
@@ -134,10 +130,9 @@ static json_t *trained_value(const json_t *provenance, const char *name) {
 }
 
 bool provenance_option(const json_t *provenance, const char *name, float *value) {
-  json_t *trained = trained_value(provenance, name);
+  json_auto_t *trained = trained_value(provenance, name);
   bool is_known = json_is_number(trained);
   if (is_known) *value = json_float_value(trained);
-  json_decref(trained);
   return is_known;
 }
 

@@ -183,22 +183,17 @@ static void write_contents(FILE *stream, const char *header, const SafetensorsCo
 
 bool safetensors_print(FILE *stream, const char *name, const SafetensorsContents *contents,
                        Error *error) {
-  json_t *header = json_object();
+  json_auto_t *header = json_object();
   const char *refused = fill_header(header, contents);
-  char *text = refused ? NULL : json_dumps(header, JSON_COMPACT);
-  json_decref(header);
+  AUTO_FREE char *text = refused ? NULL : json_dumps(header, JSON_COMPACT);
   if (refused) return FAIL(error, "cannot write %s: %s is repeated or not UTF-8", name, refused);
   if (!text) return FAIL(error, "cannot write %s: out of memory", name);
   write_contents(stream, text, contents);
-  free(text);
   return true;
 }
 
 bool safetensors_write(const char *path, const SafetensorsContents *contents, Error *error) {
-  Replacement file;
-  bool done = replacement_begin(&file, path, error) &&
-              safetensors_print(file.stream, path, contents, error) &&
-              replacement_commit(&file, error);
-  replacement_abandon(&file);
-  return done;
+  AUTO(replacement_abandon) Replacement file = {0};
+  return replacement_begin(&file, path, error) &&
+         safetensors_print(file.stream, path, contents, error) && replacement_commit(&file, error);
 }

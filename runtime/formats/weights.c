@@ -68,7 +68,7 @@ static bool check_patterns(const Safetensors *file, const TfccVariable *variable
 bool weights_match(const Safetensors *file, const TfccVariable *variables, int count, SkipList skip,
                    Error *error) {
   if (!check_patterns(file, variables, count, skip, error)) return false;
-  bool *claimed = calloc((size_t)file->count + 1, sizeof *claimed);
+  AUTO_FREE bool *claimed = calloc((size_t)file->count + 1, sizeof *claimed);
   if (!claimed) return FAIL(error, "%s: out of memory", file->name);
   Faults missing = {0}, misshapen = {0}, extra = {0};
   for (int i = 0; i < count; i++) {
@@ -87,7 +87,6 @@ bool weights_match(const Safetensors *file, const TfccVariable *variables, int c
     if (!claimed[i] && !weights_skip(skip, file->tensors[i].name) &&
         !matches("optimizer/", file->tensors[i].name))
       add_fault(&extra, "extra", file->tensors[i].name, &file->tensors[i].array, NULL);
-  free(claimed);
   if (missing.count + misshapen.count + extra.count == 0) return true;
   return FAIL(error,
               "%s does not fit the model:%s%s%s\n"

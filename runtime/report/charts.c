@@ -149,8 +149,8 @@ typedef struct {
 
 // Of too many classes, the most frequent are shown.
 static void count_confusion(const Findings *findings, Confusion *confusion) {
-  int64_t *frequency = heap_zeroed((size_t)findings->classes, sizeof *frequency);
-  int *place = heap_zeroed((size_t)findings->classes, sizeof *place); // from 1
+  AUTO_FREE int64_t *frequency = heap_zeroed((size_t)findings->classes, sizeof *frequency);
+  AUTO_FREE int *place = heap_zeroed((size_t)findings->classes, sizeof *place); // from 1
   for (int64_t i = 0; i < findings->pair_count; i++) frequency[(int64_t)findings->pairs[i].truth]++;
   for (int chosen = 0; chosen < MOST_CLASSES && chosen < findings->classes; chosen++) {
     int64_t best = 0;
@@ -170,8 +170,6 @@ static void count_confusion(const Findings *findings, Confusion *confusion) {
     int column = place[(int64_t)findings->pairs[i].predicted];
     if (row && column) confusion->cells[row - 1][column - 1]++;
   }
-  free(place);
-  free(frequency);
 }
 
 static void write_class(FILE *out, const Findings *findings, int64_t index) {

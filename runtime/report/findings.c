@@ -62,7 +62,7 @@ static void make_pairs(Findings *findings, Values targets, Values outputs, const
 static bool predict_until(double deadline, Engine *engine, Sweep sweep, const Outputs *outputs,
                           int64_t *count, Error *error) {
   const TfccEntry *entry = entry_named(engine->program, ENTRY_PREDICT);
-  void **places = heap_zeroed((size_t)entry->output_count, sizeof *places);
+  AUTO_FREE void **places = heap_zeroed((size_t)entry->output_count, sizeof *places);
   sweep.pass.outputs = places;
   Stopper stopper = {.deadline = deadline, .has_progressed = true};
   bool ok = true;
@@ -75,7 +75,6 @@ static bool predict_until(double deadline, Engine *engine, Sweep sweep, const Ou
     ok = engine_advance(engine, &sweep, *count, error);
   } while (ok && sweep.pass.end < *count && !stop_is_due(&stopper, engine->ranks, 0));
   *count = sweep.pass.end;
-  free((void *)places);
   return ok;
 }
 
@@ -95,7 +94,7 @@ bool findings_compare(Findings *findings, Engine *engine, const Rows *rows, int6
 
   int64_t count = MOST_OUTPUT_BYTES / outputs_row_bytes(entry) + 1;
   count = (int64_t)fmin((double)count, fmin(MOST_ROWS, (double)rows->count));
-  Outputs outputs;
+  AUTO(outputs_free) Outputs outputs = {0};
   if (!outputs_allocate(&outputs, entry, count, error)) return false;
   bool ok = predict_until(
       deadline, engine,
@@ -106,7 +105,6 @@ bool findings_compare(Findings *findings, Engine *engine, const Rows *rows, int6
     make_pairs(findings, (Values){target->type, rows->columns[column], count * tensor_size(target)},
                (Values){output->type, outputs.values[0], count * tensor_size(output)},
                entry->outputs, width);
-  outputs_free(&outputs);
   return ok;
 }
 

@@ -141,9 +141,9 @@ static void write_kernels(FILE *out, const Profile *profile) {
 }
 
 static void write_value(FILE *out, const json_t *value) {
-  char *text = json_is_string(value) ? NULL : json_dumps(value, JSON_ENCODE_ANY | JSON_DIGITS);
+  AUTO_FREE char *text =
+      json_is_string(value) ? NULL : json_dumps(value, JSON_ENCODE_ANY | JSON_DIGITS);
   html_write_text(out, text ? text : json_string_value(value));
-  free(text);
 }
 
 static void write_assignments(FILE *out, const char *prefix, const json_t *values) {

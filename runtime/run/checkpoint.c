@@ -17,10 +17,9 @@ Checksum checkpoint_checksum(const char *state, const NamedArray *tensors, int c
   uint64_t sum = digest(0, state, strlen(state));
   for (int i = 0; i < count; i++) {
     const Array *array = &tensors[i].array;
-    char *label = heap_format("%s %s%s", tensors[i].name, number_name(array->type),
-                              tuple_text(array->rank, array->shape).text);
+    AUTO_FREE char *label = heap_format("%s %s%s", tensors[i].name, number_name(array->type),
+                                        tuple_text(array->rank, array->shape).text);
     sum += digest(digest(0, label, strlen(label)), array->data, array_bytes(array));
-    free(label);
   }
   Checksum checksum;
   snprintf(checksum.text, sizeof checksum.text, "%016" PRIx64, sum);
@@ -42,7 +41,7 @@ static WatchState watch_from_json(const json_t *json) {
 
 static char *state_text(const json_t *definition, const Snapshot *snapshot) {
   const Progress *progress = &snapshot->progress;
-  json_t *state = json_object();
+  json_auto_t *state = json_object();
   json_object_set_new(state, "definition", json_deep_copy(definition));
   json_object_set_new(state, "epoch", json_integer(progress->epoch));
   json_object_set_new(state, "row", json_integer(progress->row));
@@ -54,7 +53,6 @@ static char *state_text(const json_t *definition, const Snapshot *snapshot) {
   json_object_set_new(state, "has_best", json_boolean(snapshot->best));
   HeapText text;
   json_dumpf(state, heap_text_begin(&text), JSON_COMPACT | JSON_DIGITS);
-  json_decref(state);
   return heap_text_end(&text);
 }
 
@@ -71,7 +69,7 @@ static Progress progress_from_json(const json_t *state) {
 bool checkpoint_write(const char *path, const json_t *definition, const Snapshot *snapshot,
                       const History *history, Error *error) {
   size_t most = 2 * (size_t)snapshot->current->program->variable_count + (size_t)history->count;
-  NamedArray *tensors = heap_zeroed(most, sizeof *tensors);
+  AUTO_FREE NamedArray *tensors = heap_zeroed(most, sizeof *tensors);
   int variable_count = variables_list(snapshot->current, ALL_VARIABLES, tensors);
   int count = variable_count;
   if (snapshot->best) count += variables_list(snapshot->best, ONLY_WEIGHTS, tensors + count);
@@ -82,13 +80,11 @@ bool checkpoint_write(const char *path, const json_t *definition, const Snapshot
         (NamedArray){heap_format(HISTORY_PREFIX "%s", history->series[i].name),
                      array_dense(history->series[i].values, NUMBER_F32, 1, &history->epochs)};
 
-  char *state = state_text(definition, snapshot);
+  AUTO_FREE char *state = state_text(definition, snapshot);
   Checksum checksum = checkpoint_checksum(state, tensors, count);
   Metadata metadata[] = {{VERSION_KEY, VERSION}, {STATE_KEY, state}, {CHECKSUM_KEY, checksum.text}};
   bool ok = safetensors_write(path, &(SafetensorsContents){tensors, count, metadata, 3}, error);
-  free(state);
   for (int i = variable_count; i < count; i++) free((char *)tensors[i].name);
-  free(tensors);
   return ok;
 }
 
@@ -128,13 +124,12 @@ const json_t *checkpoint_definition(const Checkpoint *checkpoint) {
 // NULL on failure.
 static const Array *find_tensor(const Safetensors *file, const char *prefix,
                                 const TfccTensor *tensor, Error *error) {
-  char *name = heap_format("%s%s", prefix, tensor->name);
+  AUTO_FREE char *name = heap_format("%s%s", prefix, tensor->name);
   const Array *array = safetensors_find(file, name);
   bool fits = array && array->type == tensor->type && array_size(array) == tensor_size(tensor);
   if (!fits)
     error_set(error, "%s has no tensor %s of the shape %s", file->name, name,
               tuple_text(tensor->rank, tensor->shape).text);
-  free(name);
   return fits ? array : NULL;
 }
 
@@ -170,11 +165,10 @@ static bool take_current(Safetensors *file, const TfccProgram *program, Snapshot
 static void read_history(const Safetensors *file, int64_t epochs, History *history) {
   history_resize(history, epochs);
   for (int i = 0; i < history->count; i++) {
-    char *name = heap_format(HISTORY_PREFIX "%s", history->series[i].name);
+    AUTO_FREE char *name = heap_format(HISTORY_PREFIX "%s", history->series[i].name);
     const Array *array = safetensors_find(file, name);
     if (array && array->type == NUMBER_F32 && epochs > 0 && array_size(array) == epochs)
       memcpy(history->series[i].values, array->data, array_bytes(array));
-    free(name);
   }
 }
 

@@ -98,6 +98,10 @@ static Sighting look_at(const char *path) {
   return sighting;
 }
 
+static void sighting_free(Sighting *sighting) {
+  json_decref(sighting->writer);
+}
+
 static bool same_writer(const Sighting *a, const Sighting *b) {
   return a->exists == b->exists && (a->writer == b->writer || json_equal(a->writer, b->writer));
 }
@@ -115,10 +119,8 @@ static Verdict watch_heartbeat(const Lock *lock, const char *path, const Sightin
       return WRITER_UNKNOWN;
     struct timespec pause = timespec_of(POLL_SECONDS);
     nanosleep(&pause, NULL);
-    Sighting latest = look_at(path);
-    bool changed = !same_writer(first, &latest);
-    json_decref(latest.writer);
-    if (changed) return WRITER_CHANGED;
+    AUTO(sighting_free) Sighting latest = look_at(path);
+    if (!same_writer(first, &latest)) return WRITER_CHANGED;
     if (latest.touched != first->touched) return WRITER_ALIVE;
   }
   return WRITER_DEAD;
@@ -150,10 +152,8 @@ static int write_self(const Lock *lock, const char *path, int flags) {
 }
 
 static bool is_ours(const Lock *lock, const char *path) {
-  Sighting sighting = look_at(path);
-  bool ours = json_equal(sighting.writer, lock->self);
-  json_decref(sighting.writer);
-  return ours;
+  AUTO(sighting_free) Sighting sighting = look_at(path);
+  return json_equal(sighting.writer, lock->self);
 }
 
 // NFS may report a failure for a link that it made, and some file systems have no links.
@@ -166,19 +166,16 @@ static int create_exclusively(const Lock *lock, const char *path) {
 
 static bool claim(const Lock *lock, const char *path, Error *error);
 
-// Several may find one writer dead. Removing its file takes a second lock, so only one does, and
-// nobody removes the file of the writer that follows.
-static bool bury(const Lock *lock, const char *path, const Sighting *dead, Error *error) {
-  char *turn = heap_format("%s.next", path);
-  bool ok = claim(lock, turn, error);
-  if (ok) {
-    Sighting latest = look_at(path);
-    if (same_writer(dead, &latest) && unlink(path) != 0 && errno != ENOENT)
-      ok = FAIL(error, "cannot remove %s: %s", path, strerror(errno));
-    json_decref(latest.writer);
-    unlink(turn);
-  }
-  free(turn);
+// Several processes may find one writer dead. A second lock guards the removal of its file, so
+// that nobody removes the file of the writer that follows.
+static bool break_stale_lock(const Lock *lock, const char *path, const Sighting *dead,
+                             Error *error) {
+  AUTO_FREE char *guard = heap_format("%s.next", path);
+  if (!claim(lock, guard, error)) return false;
+  AUTO(sighting_free) Sighting latest = look_at(path);
+  bool ok = !same_writer(dead, &latest) || unlink(path) == 0 || errno == ENOENT ||
+            FAIL(error, "cannot remove %s: %s", path, strerror(errno));
+  unlink(guard);
   return ok;
 }
 
@@ -188,17 +185,13 @@ static bool claim(const Lock *lock, const char *path, Error *error) {
     if (!failure) return true;
     if (failure != EEXIST)
       return FAIL(error, "cannot write in %s: %s", lock->folder, strerror(failure));
-    Sighting other = look_at(path);
+    AUTO(sighting_free) Sighting other = look_at(path);
     Verdict verdict = judge(lock, path, &other);
-    bool try_again = verdict == WRITER_CHANGED;
-    if (verdict == WRITER_DEAD)
-      try_again = bury(lock, path, &other, error);
-    else if (!try_again)
-      error_set(error, "%s is in use by process %d on %s; let that end, or give another --out",
-                lock->folder, (int)json_integer_at(other.writer, "pid"),
-                json_text_at(other.writer, "host"));
-    json_decref(other.writer);
-    if (!try_again) return false;
+    if (verdict == WRITER_ALIVE || verdict == WRITER_UNKNOWN)
+      return FAIL(error, "%s is in use by process %d on %s; let that end, or give another --out",
+                  lock->folder, (int)json_integer_at(other.writer, "pid"),
+                  json_text_at(other.writer, "host"));
+    if (verdict == WRITER_DEAD && !break_stale_lock(lock, path, &other, error)) return false;
   }
 }
 
@@ -240,14 +233,11 @@ Lock *lock_acquire(const char *folder, LockPatience *keep_waiting, void *context
 }
 
 bool lock_check(const Lock *lock, Error *error) {
-  Sighting sighting = look_at(lock->path);
-  bool taken = sighting.writer && !json_equal(sighting.writer, lock->self);
-  if (taken)
-    error_set(error, "process %d on %s has taken over %s, so this one saves nothing more",
+  AUTO(sighting_free) Sighting sighting = look_at(lock->path);
+  return !sighting.writer || json_equal(sighting.writer, lock->self) ||
+         FAIL(error, "process %d on %s has taken over %s, so this one saves nothing more",
               (int)json_integer_at(sighting.writer, "pid"), json_text_at(sighting.writer, "host"),
               lock->folder);
-  json_decref(sighting.writer);
-  return !taken;
 }
 
 void lock_release(Lock *lock) {

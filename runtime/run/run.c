@@ -11,36 +11,32 @@
 #define REMEDY "give another --out, or add --restart to move its files aside"
 
 static bool is_same_run(const Run *run, const json_t *saved, Error *error) {
-  char *difference = definition_difference(saved, run->definition);
-  if (!difference) return true;
-  error_set(error, "%s holds a different run (%s); " REMEDY, run->folder, difference);
-  free(difference);
-  return false;
+  AUTO_FREE char *difference = definition_difference(saved, run->definition);
+  return !difference ||
+         FAIL(error, "%s holds a different run (%s); " REMEDY, run->folder, difference);
 }
 
 // A run that ended before its first checkpoint leaves only run.json, and has nothing to lose.
 static bool is_free(const Run *run, Error *error) {
-  json_t *record = record_read(run->folder);
+  json_auto_t *record = record_read(run->folder);
   const char *const results[] = {WEIGHTS_FILE, HISTORY_FILE, REPORT_FILE,
                                  record ? NULL : RECORD_FILE, NULL};
-  bool ok = true;
-  for (const char *const *name = results; ok && *name; name++) {
-    if (!folder_holds(run->folder, *name)) continue;
-    ok = false;
-    if (!record || is_same_run(run, json_object_get(record, "definition"), error))
-      error_set(error, "%s holds %s but no checkpoint to go on from; " REMEDY, run->folder, *name);
-  }
-  json_decref(record);
-  return ok && (!folder_holds_events(run->folder) ||
-                FAIL(error, "%s holds the " LOGS_FOLDER " of another run; " REMEDY, run->folder));
+  for (const char *const *name = results; *name; name++)
+    if (folder_holds(run->folder, *name))
+      return (!record || is_same_run(run, json_object_get(record, "definition"), error)) &&
+             FAIL(error, "%s holds %s but no checkpoint to go on from; " REMEDY, run->folder,
+                  *name);
+  return !folder_holds_events(run->folder) ||
+         FAIL(error, "%s holds the " LOGS_FOLDER " of another run; " REMEDY, run->folder);
 }
 
-static void advise_on_damage(const Run *run, Error *error) {
+static bool advise_on_damage(const Run *run, Error *error) {
   error_set(error, "%s; put back a copy of the checkpoint, or add --restart to start again",
             error->message);
   if (folder_holds(run->folder, WEIGHTS_FILE))
     error_set(error, "%s (from the last weights with --weights %s)", error->message,
               path_in(run->folder, WEIGHTS_FILE).text);
+  return false;
 }
 
 bool run_resume(const Run *run, Snapshot *snapshot, History *history, Error *error) {
@@ -48,13 +44,10 @@ bool run_resume(const Run *run, Snapshot *snapshot, History *history, Error *err
   if (!folder_refuse_links(run->folder, error)) return false;
   if (!folder_holds(run->folder, CHECKPOINT_FILE)) return is_free(run, error);
   Path path = path_in(run->folder, CHECKPOINT_FILE);
-  Checkpoint checkpoint;
-  bool ok = checkpoint_open(&checkpoint, path.text, error);
-  if (!ok) advise_on_damage(run, error);
-  ok = ok && is_same_run(run, checkpoint_definition(&checkpoint), error) &&
-       checkpoint_read(&checkpoint, run->program, snapshot, history, error);
-  checkpoint_close(&checkpoint);
-  return ok;
+  AUTO(checkpoint_close) Checkpoint checkpoint = {0};
+  if (!checkpoint_open(&checkpoint, path.text, error)) return advise_on_damage(run, error);
+  return is_same_run(run, checkpoint_definition(&checkpoint), error) &&
+         checkpoint_read(&checkpoint, run->program, snapshot, history, error);
 }
 
 static bool write_weights(const Run *run, const Snapshot *snapshot, Error *error) {
@@ -67,7 +60,7 @@ static bool write_weights(const Run *run, const Snapshot *snapshot, Error *error
 }
 
 static void note_validation(Run *run, const History *history, int64_t epoch) {
-  json_t *scores = json_object();
+  json_auto_t *scores = json_object();
   for (int i = 0; epoch > 0 && epoch <= history->epochs && i < history->count; i++) {
     const Series *series = &history->series[i];
     if (series->held_out)
@@ -75,7 +68,6 @@ static void note_validation(Run *run, const History *history, int64_t epoch) {
                           json_float(series->values[epoch - 1]));
   }
   if (json_object_size(scores) > 0) json_object_set(run->record, "validation", scores);
-  json_decref(scores);
 }
 
 void run_note_progress(Run *run, const Progress *progress, const History *history) {

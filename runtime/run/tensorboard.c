@@ -47,9 +47,8 @@ static void put_text(FILE *out, int field, const char *text) {
 
 // Ends `message` and frees it.
 static void put_message(FILE *out, int field, HeapText *message) {
-  char *bytes = heap_text_end(message);
+  AUTO_FREE char *bytes = heap_text_end(message);
   put_field(out, field, WIRE_BYTES, bytes, message->size);
-  free(bytes);
 }
 
 // ---- Records ----
@@ -76,11 +75,10 @@ static FILE *event_begin(HeapText *event) {
 }
 
 static void event_end(HeapText *event, FILE *out) {
-  char *bytes = heap_text_end(event);
+  AUTO_FREE char *bytes = heap_text_end(event);
   uint64_t size = event->size;
   put_checked(out, &size, sizeof size);
   put_checked(out, bytes, event->size);
-  free(bytes);
 }
 
 static bool is_checked(Bytes file, size_t offset, uint64_t size) {
@@ -116,8 +114,7 @@ static void put_attribute(FILE *node, const char *key, char *owned_text) {
 
 // "block_1/conv2d_3" is a "conv2d".
 static void put_kind(FILE *node, const char *name) {
-  const char *slash = strrchr(name, '/');
-  const char *kind = slash ? slash + 1 : name;
+  const char *kind = basename(name);
   const char *number = strrchr(kind, '_');
   bool is_numbered = number && number[1] && !number[1 + strspn(number + 1, "0123456789")];
   put_field(node, NODE_OP, WIRE_BYTES, kind, is_numbered ? (size_t)(number - kind) : strlen(kind));
@@ -227,7 +224,7 @@ static bool open_events(EventFile *file, const char *folder, int64_t epochs,
                         const TfccProgram *graph, Error *error) {
   if (!folder_create(folder, error)) return false;
   file->path = find_event_file(folder);
-  HostBuffer old = {0};
+  AUTO(buffer_free) HostBuffer old = {0};
   if (access(file->path, F_OK) == 0 && !file_map(file->path, &old, error)) return false;
   size_t kept = scan_records(buffer_bytes(&old), epochs, &file->epochs);
   if (file->epochs == 0) kept = 0;
@@ -235,10 +232,9 @@ static bool open_events(EventFile *file, const char *folder, int64_t epochs,
   struct stat status;
   bool is_shared =
       lstat(file->path, &status) == 0 && (status.st_nlink > 1 || S_ISLNK(status.st_mode));
-  bool is_own = !is_shared || (file_refuse_link(file->path, error) &&
-                               file_replace(file->path, old.data, kept, error));
-  buffer_free(&old);
-  if (!is_own) return false;
+  if (is_shared &&
+      !(file_refuse_link(file->path, error) && file_replace(file->path, old.data, kept, error)))
+    return false;
   file->stream = fopen(file->path, "ae");
   if (!file->stream || ftruncate(fileno(file->stream), (off_t)kept) != 0)
     return FAIL(error, "cannot write %s: %s", file->path, strerror(errno));

@@ -2,11 +2,16 @@
 
 #include <stdarg.h>
 #include <stdlib.h>
+#include <string.h>
 
 static void *obtained(void *memory) {
   if (memory) return memory;
   fputs("error: out of memory\n", stderr);
   _Exit(EXIT_FAILURE);
+}
+
+void heap_free_variable(void *variable) {
+  free(*(void **)variable);
 }
 
 void *heap_zeroed(size_t count, size_t size) {
@@ -15,6 +20,10 @@ void *heap_zeroed(size_t count, size_t size) {
 
 void *heap_resize(void *memory, size_t count, size_t size) {
   return obtained(reallocarray(memory, count ? count : 1, size));
+}
+
+void *heap_copy(const void *data, size_t size) {
+  return memcpy(heap_zeroed(1, size), data, size);
 }
 
 char *heap_format(const char *format, ...) {

@@ -5,8 +5,15 @@
 #include <stddef.h>
 #include <stdio.h>
 
+// When the variable's block ends, `release` is called with its address. Jansson's json_auto_t is
+// the same for JSON. Such a variable is declared alone, and with a first value.
+#define AUTO(release) __attribute__((cleanup(release)))
+#define AUTO_FREE AUTO(heap_free_variable)
+void heap_free_variable(void *variable);
+
 void *heap_zeroed(size_t count, size_t size) __attribute__((returns_nonnull));
 void *heap_resize(void *memory, size_t count, size_t size) __attribute__((returns_nonnull));
+void *heap_copy(const void *data, size_t size) __attribute__((returns_nonnull));
 char *heap_format(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
 
 // Text written through a stream. It must stay in place between the two calls.

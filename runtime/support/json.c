@@ -28,12 +28,10 @@ json_t *json_text(const char *text) {
   if (!text) return json_null();
   json_t *json = json_string(text);
   if (json) return json;
-  char *ascii = heap_format("%s", text);
+  AUTO_FREE char *ascii = heap_format("%s", text);
   for (char *c = ascii; *c; c++)
     if ((unsigned char)*c > 127) *c = '?';
-  json = json_string(ascii);
-  free(ascii);
-  return json;
+  return json_string(ascii);
 }
 
 json_t *json_digest(uint64_t value) {

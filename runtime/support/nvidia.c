@@ -34,15 +34,13 @@ bool nvidia_find_in(const char *folder, const char *pattern, const NvidiaSearch 
   for (const char *c = folder; *c; c++)
     fprintf(stream, "%s%c", strchr("*?[\\", *c) ? "\\" : "", *c);
   fprintf(stream, "/%s", pattern);
-  char *whole = heap_text_end(&text);
-  glob_t found = {0};
+  AUTO_FREE char *whole = heap_text_end(&text);
+  AUTO(globfree) glob_t found = {0};
   glob(whole, 0, NULL, &found);
   bool accepted = false;
   for (size_t i = found.gl_pathc; !accepted && i--;)
     accepted =
         access(found.gl_pathv[i], R_OK) == 0 && search->accept(found.gl_pathv[i], search->context);
-  globfree(&found);
-  free(whole);
   return accepted;
 }
 
@@ -50,9 +48,9 @@ bool nvidia_find_in(const char *folder, const char *pattern, const NvidiaSearch 
 static bool find_below(const char *folder, const char *root, const NvidiaSearch *search) {
   bool accepted = false;
   for (const char *const *inner = LIBRARY_FOLDERS; !accepted && *inner; inner++) {
-    char *pattern = heap_format("%s%s%s/%s", root, *root ? "/" : "", *inner, search->name);
+    AUTO_FREE char *pattern =
+        heap_format("%s%s%s/%s", root, *root ? "/" : "", *inner, search->name);
     accepted = nvidia_find_in(folder, pattern, search);
-    free(pattern);
   }
   return accepted;
 }
@@ -62,9 +60,8 @@ static bool find_along(const char *variable, const char *root, const NvidiaSearc
   bool accepted = false;
   for (const char *rest = getenv(variable); !accepted && rest && *rest; rest += *rest == ':') {
     int length = (int)strcspn(rest, ":");
-    char *folder = heap_format("%.*s", length, rest);
+    AUTO_FREE char *folder = heap_format("%.*s", length, rest);
     accepted = *folder == '/' && find_below(folder, root, search);
-    free(folder);
     rest += length;
   }
   return accepted;

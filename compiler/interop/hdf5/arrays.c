@@ -73,7 +73,7 @@ static bool copy_values(const Hdf5 *file, Conversion *conversion, FILE *stream, 
   int64_t unit = array->chunk_rows <= MOST_SLAB_VALUES / width ? array->chunk_rows : 1;
   int64_t step = (SLAB_VALUES / width / unit + 1) * unit;
   bool decodes = !stream || conversion->type >= NUMBER_F32;
-  HostBuffer slab;
+  AUTO(buffer_free) HostBuffer slab = {0};
   bool done = buffer_allocate(&slab, (size_t)(step * width) * sizeof(double), file->name, error);
   for (int64_t first = 0; done && first < rows; first += step) {
     int64_t part = rows - first < step ? rows - first : step;
@@ -84,7 +84,6 @@ static bool copy_values(const Hdf5 *file, Conversion *conversion, FILE *stream, 
     fwrite(slab.data, (size_t)number_size(conversion->type), (size_t)(part * width), stream);
     if (ferror(stream)) break; // which the commit reports
   }
-  buffer_free(&slab);
   return done;
 }
 
@@ -114,7 +113,7 @@ static bool convert(const Hdf5 *file, Conversion *conversion, Error *error) {
             printable(file->arena, conversion->array->path));
   Array form = conversion->array->form;
   form.type = conversion->type;
-  Replacement output;
+  AUTO(replacement_abandon) Replacement output = {0};
   if (!replacement_begin(&output, conversion->path, error)) return false;
   hdf5_remove_on_crash(output.temporary);
   npy_write_header(output.stream, &form);
@@ -126,9 +125,7 @@ static bool convert(const Hdf5 *file, Conversion *conversion, Error *error) {
         FAIL(error,
              "%s exists and holds other values; give -o another folder, or this file to replace it",
              conversion->path);
-  done = done && (conversion->is_taken || replacement_commit(&output, error));
-  replacement_abandon(&output);
-  if (!done) return false;
+  if (!done || (!conversion->is_taken && !replacement_commit(&output, error))) return false;
   printf("%s: %s%s%s", conversion->path, number_name(form.type),
          tuple_text(form.rank, form.shape).text,
          conversion->conventions.is_packed ? ", unpacked" : "");

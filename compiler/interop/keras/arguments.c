@@ -126,10 +126,8 @@ void normalize_flags(const Keras *keras, json_t *saved) {
 
 static const char *shown(const Keras *keras, const json_t *value) {
   if (*class_of(value)) return class_of(value);
-  char *text = json_dumps(value, JSON_ENCODE_ANY);
-  const char *copy = arena_format(keras->arena, "%.80s", text ? text : "?");
-  free(text);
-  return copy;
+  AUTO_FREE char *text = json_dumps(value, JSON_ENCODE_ANY);
+  return arena_format(keras->arena, "%.80s", text ? text : "?");
 }
 
 static const char *refuse_value(const Phrase *phrase, const char *key, const json_t *value) {

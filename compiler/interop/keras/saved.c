@@ -203,9 +203,8 @@ static bool open_archive(Saved *saved, const Import *import, Error *error) {
                   : archive_view(&saved->archive, import->path, import->file, error)) ||
       !(saved->model = parse_member(saved, import, "config.json", error)))
     return false;
-  json_t *metadata = parse_member(saved, import, "metadata.json", error);
+  json_auto_t *metadata = parse_member(saved, import, "metadata.json", error);
   saved->version = arena_format(import->arena, "%.20s", text_at(metadata, "keras_version"));
-  json_decref(metadata);
   saved->training = json_incref(json_object_get(saved->model, "compile_config"));
   Content *weights = &saved->weights_file;
   if (!read_member(saved, "model.weights.h5", weights, error) ||

@@ -108,9 +108,9 @@ static Draft tied_draft(Import *import, const OnnxFile *file, const Edges *edges
 
 static void add_heading(Import *import, const OnnxFile *file) {
   Arena *arena = import->arena;
-  const char *slash = strrchr(import->path, '/');
+
   text_add(&import->source, "# Imported from %s (%s%sopset %" PRId64 ").\n",
-           printable(arena, slash ? slash + 1 : import->path), printable(arena, file->producer),
+           printable(arena, basename(import->path)), printable(arena, file->producer),
            *file->producer ? ", " : "", file->opset);
   for (int i = 0; file->graph.outputs.count > 1 && i < file->graph.outputs.count; i++)
     text_add(&import->source, "# Output %d is %s.\n", i + 1,

@@ -141,10 +141,8 @@ static bool store_cell(const Body *body, Cell cell, int64_t row, int column, Err
     return labels_intern(body->labels, cell, (int32_t *)slot->first + row, error);
   }
   if (cell.text.size == 0) return FAIL(error, "the cell is empty; remove the row or fill it in");
-  char *text = cell_string(cell);
-  error_set(error, "\"%.60s\" %s", text ? text : "", cause_of(body, cell, column));
-  free(text);
-  return false;
+  AUTO_FREE char *text = cell_string(cell);
+  return FAIL(error, "\"%.60s\" %s", text ? text : "", cause_of(body, cell, column));
 }
 
 // Takes a run of short numbers, where a call for each would cost more than its digits do. Returns

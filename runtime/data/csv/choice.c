@@ -237,8 +237,8 @@ bool choice_make(const Form *form, const DatasetOptions *options, int declared,
         tensor_size(&column->tensor);
     chooser.target_tensors += column->is_target;
   }
-  chooser.taken = calloc((size_t)form->width, sizeof(bool));
-  bool done = chooser.taken ? choose(&chooser, choice) : FAIL(error, "out of memory");
+  chooser.taken = heap_zeroed((size_t)form->width, sizeof(bool));
+  bool done = choose(&chooser, choice);
   free(chooser.taken);
   json_decref(chooser.inputs);
   choice->has_labels =

@@ -140,9 +140,9 @@ static bool name_columns(const Survey *survey, const Record *header, Form *form,
   form->width = survey->cells - form->margin;
   memmove(form->is_text, form->is_text + form->margin, (size_t)form->width * sizeof(bool));
   if (!header) return true;
-  form->names = calloc((size_t)form->width, sizeof *form->names);
+  form->names = heap_zeroed((size_t)form->width, sizeof *form->names);
   for (int i = 0; i < form->width; i++)
-    if (!form->names || !(form->names[i] = cell_string(cell_at(header, form->margin - corner + i))))
+    if (!(form->names[i] = cell_string(cell_at(header, form->margin - corner + i))))
       return FAIL(error, "%s: out of memory", form->name);
   return true;
 }
@@ -158,8 +158,7 @@ static bool survey_table(Survey *survey, HeaderChoice choice, Form *form, Error 
     if (record->filled > survey->cells) survey->cells = record->filled;
   }
   if (!has_numbers || !survey->cells) return FAIL(error, "%s has no rows of numbers", form->name);
-  survey->is_text = form->is_text = calloc((size_t)survey->cells, sizeof(bool));
-  if (!form->is_text) return FAIL(error, "%s: out of memory", form->name);
+  survey->is_text = form->is_text = heap_zeroed((size_t)survey->cells, sizeof(bool));
   find_text_columns(survey);
   while (survey->first_values < sample->count &&
          !is_values(survey, &sample->records[survey->first_values]))

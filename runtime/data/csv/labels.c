@@ -71,9 +71,8 @@ bool labels_intern(ClassLabels *labels, Cell cell, int32_t *number, Error *error
   json_t *found = json_object_getn(labels->numbers, spelling, cell.text.size);
   if (!found) {
     error_set(error, "out of memory");
-    char *name = cell_string(cell);
+    AUTO_FREE char *name = cell_string(cell);
     found = name ? number_of(labels, name, error) : NULL;
-    free(name);
     if (!found) return false;
     json_object_setn_nocheck(labels->numbers, spelling, cell.text.size, found);
   }
@@ -105,7 +104,8 @@ static void keep_numbers(ClassLabels *labels, size_t *ranks) {
   size_t count = json_array_size(labels->names), known = json_array_size(labels->first);
   size_t *places = memset(ranks + count, 0xff, count * sizeof *ranks); // by rank
   bool moves = false;
-  json_t *names = json_deep_copy(labels->first), *gone = json_array();
+  json_auto_t *names = json_deep_copy(labels->first);
+  json_auto_t *gone = json_array();
   for (size_t i = 0; i < known; i++) {
     json_t *number = json_object_get(labels->numbers, json_string_value(json_array_get(names, i)));
     size_t rank = ranks[json_integer_value(number)];
@@ -127,14 +127,11 @@ static void keep_numbers(ClassLabels *labels, size_t *ranks) {
     json_array_clear(labels->names);
     json_array_extend(labels->names, names);
   }
-  json_decref(names);
-  json_decref(gone);
 }
 
-bool labels_finish(ClassLabels *labels, const int32_t *numbers, int64_t rows,
-                   const TfccColumn *target, void *values, Error *error) {
-  size_t *ranks = calloc(2 * json_array_size(labels->names) + 1, sizeof *ranks);
-  if (!ranks) return FAIL(error, "out of memory");
+void labels_finish(ClassLabels *labels, const int32_t *numbers, int64_t rows,
+                   const TfccColumn *target, void *values) {
+  AUTO_FREE size_t *ranks = heap_zeroed(2 * json_array_size(labels->names) + 1, sizeof *ranks);
   sort_names(labels, ranks);
   keep_numbers(labels, ranks);
   int64_t size = tensor_size(&target->tensor);
@@ -148,6 +145,4 @@ bool labels_finish(ClassLabels *labels, const int32_t *numbers, int64_t rows,
     default: ((uint8_t *)values)[at] = (uint8_t)value; break;
     }
   }
-  free(ranks);
-  return true;
 }

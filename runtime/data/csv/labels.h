@@ -25,5 +25,5 @@ Error labels_text(const ClassLabels *labels);
 // The cell's number for now. The message of a failure lacks the cell's place.
 bool labels_intern(ClassLabels *labels, Cell cell, int32_t *number, Error *error);
 // Settles the numbers, and writes them as the target takes them: as they are, or one-hot.
-bool labels_finish(ClassLabels *labels, const int32_t *numbers, int64_t rows,
-                   const TfccColumn *target, void *values, Error *error);
+void labels_finish(ClassLabels *labels, const int32_t *numbers, int64_t rows,
+                   const TfccColumn *target, void *values);

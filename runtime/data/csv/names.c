@@ -35,7 +35,7 @@ static const char *name_at(const json_t *names, size_t index) {
 
 bool names_select(const Form *form, const json_t *names, const Selection *among,
                   Selection *selection, Error *error) {
-  json_t *index = json_object();
+  json_auto_t *index = json_object();
   for (int i = 0; i < (among ? among->count : form->width); i++) {
     int column = among ? among->columns[i] : i;
     index_add(index, form->names[column], column);
@@ -52,14 +52,13 @@ bool names_select(const Form *form, const json_t *names, const Selection *among,
     json_object_del(index, name); // no column serves twice
     if (column == ABSENT) suggest_column(form, name, error);
   }
-  json_decref(index);
   if (!done) selection->count = 0;
   return done;
 }
 
 static bool check_places(const Form *form, const json_t *names, const char *owner, const char *flag,
                          const Selection *selection, Error *error) {
-  json_t *index = json_object();
+  json_auto_t *index = json_object();
   for (size_t i = 0; i < json_array_size(names); i++)
     if (name_at(names, i)) index_add(index, folded(name_at(names, i)).text, (int)i);
   bool done = true;
@@ -72,7 +71,6 @@ static bool check_places(const Form *form, const json_t *names, const char *owne
                 form->name, column_text(form, selection->columns[i]).text, i + 1, owner, place + 1,
                 flag);
   }
-  json_decref(index);
   return done;
 }
 

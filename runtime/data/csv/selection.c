@@ -113,10 +113,8 @@ bool selection_parse(const Form *form, const char *flag, const char *text, Selec
                      Error *error) {
   if (find_column(form, bytes_of(text)) != NO_COLUMN) // one name, even with commas in it
     return add_item(form, flag, text, selection, error);
-  char *items = strdup(text);
-  bool done = items || FAIL(error, "out of memory");
-  for (char *rest = items; done && rest;)
-    done = add_item(form, flag, strsep(&rest, ","), selection, error);
-  free(items);
-  return done;
+  AUTO_FREE char *items = heap_format("%s", text);
+  for (char *rest = items; rest;)
+    if (!add_item(form, flag, strsep(&rest, ","), selection, error)) return false;
+  return true;
 }

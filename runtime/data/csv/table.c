@@ -35,7 +35,7 @@ static bool prepare(CsvTable *table, int declared, Error *error) {
     return false;
   if (options->notes) choice_print(&table->form, &table->choice, options->notes);
   if (table->schema && !options->is_fine_tuning) return true;
-  json_t *first = table->schema;
+  json_auto_t *first = table->schema;
   table->schema = choice_schema(&table->form, &table->choice, options, first);
   // A new last layer for columns that are chosen anew is another task, with classes of its own.
   bool is_chosen_anew = options->target || options->features ||
@@ -46,16 +46,11 @@ static bool prepare(CsvTable *table, int declared, Error *error) {
   if (options->notes && renames(first, table->schema, "features"))
     fputs("note: the weights were trained on columns of other names, which these replace in turn\n",
           options->notes);
-  json_decref(first);
   return true;
 }
 
 CsvTable *table_open(Content *content, const DatasetOptions *options, int declared, Error *error) {
-  CsvTable *table = calloc(1, sizeof *table);
-  if (!table) {
-    error_set(error, "out of memory");
-    return NULL;
-  }
+  CsvTable *table = heap_zeroed(1, sizeof *table);
   table->options = options;
   table->content = *content;
   *content = (Content){0};
@@ -107,9 +102,7 @@ static bool allocate(const CsvTable *table, const TfccTensor *tensor, ColumnOrig
   stored->array =
       array_dense(content->owned.data, tensor->type, 2, (int64_t[]){rows, tensor_size(tensor)});
   stored->locate = locate;
-  stored->context = malloc(sizeof origin);
-  if (!stored->context) return FAIL(error, "out of memory");
-  memcpy(stored->context, &origin, sizeof origin);
+  stored->context = heap_copy(&origin, sizeof origin);
   return true;
 }
 
@@ -159,29 +152,27 @@ static bool check_all_classes(const CsvTable *table, const ClassLabels *labels, 
               table->form.name, labels_text(labels).message, (long long)labels->limit);
 }
 
-static bool read_with_labels(CsvTable *table, bool for_training, Body *body, Slot *slot,
+static bool read_with_labels(CsvTable *table, bool for_training, Body body, Slot *slot,
                              Stored *target, int64_t *rows, Error *error) {
   const TfccColumn *column = &table->options->columns[table->options->column_count - 1];
-  HostBuffer buffer;
+  AUTO(buffer_free) HostBuffer buffer = {0};
   if (!buffer_allocate(&buffer, (size_t)*rows * sizeof(int32_t), table->form.name, error))
     return false;
   const int32_t *numbers = (const int32_t *)buffer.data;
+  AUTO(labels_free)
   ClassLabels labels =
       labels_create(column, json_object_get(table->schema, "classes"), table->options);
   *slot = (Slot){SLOT_LABEL, buffer.data, sizeof *numbers};
-  body->labels = &labels;
-  bool done = body_read(body, rows, error) &&
-              check_first_label(table, numbers, *rows, &labels, error) &&
-              (for_training || check_all_classes(table, &labels, error)) &&
-              labels_finish(&labels, numbers, *rows, column, target->content.owned.data, error);
-  if (done) json_object_set(table->schema, "classes", labels.names);
-  if (done && !labels.is_fixed && table->options->notes)
+  body.labels = &labels;
+  if (!body_read(&body, rows, error) || !check_first_label(table, numbers, *rows, &labels, error) ||
+      (!for_training && !check_all_classes(table, &labels, error)))
+    return false;
+  labels_finish(&labels, numbers, *rows, column, target->content.owned.data);
+  json_object_set(table->schema, "classes", labels.names);
+  if (!labels.is_fixed && table->options->notes)
     fprintf(table->options->notes, "%s: classes%s\n", table->form.name,
             labels_text(&labels).message);
-  body->labels = NULL;
-  labels_free(&labels);
-  buffer_free(&buffer);
-  return done;
+  return true;
 }
 
 static bool check_target_varies(const CsvTable *table, const Stored *stored, Error *error) {
@@ -203,18 +194,16 @@ static bool check_target_varies(const CsvTable *table, const Stored *stored, Err
 bool table_read(CsvTable *table, bool for_training, Stored *stored, Error *error) {
   const DatasetOptions *options = table->options;
   const Form *form = &table->form;
-  Slot *slots = calloc((size_t)form->margin + (size_t)form->width, sizeof *slots);
-  if (!slots) return FAIL(error, "out of memory");
+  AUTO_FREE Slot *slots = heap_zeroed((size_t)form->margin + (size_t)form->width, sizeof *slots);
   int64_t rows = body_most_rows(form);
   Body body = {.form = form, .slots = slots, .mark = (unsigned char)options->decimal};
   bool done = plan_slots(table, rows, stored, slots, error);
   if (done && table->choice.has_labels)
-    done = read_with_labels(table, for_training, &body,
+    done = read_with_labels(table, for_training, body,
                             &slots[form->margin + table->choice.target.columns[0]],
                             &stored[options->column_count - 1], &rows, error);
   else
     done = done && body_read(&body, &rows, error);
-  free(slots);
   if (!done) return false;
   for (int i = 0; i < options->column_count; i++) stored[i].array.shape[0] = rows;
   // The text is needed again only to place an error, and a file's pages can be read back.

@@ -24,7 +24,7 @@ static const Member *find_spelt(const Archive *archive, const char *stem, const 
   int length = snprintf(name, sizeof name, "%.450s%.450s.npy", stem, suffix);
   const Member *exact = archive_find(archive, name);
   for (int i = 0; !exact && i < archive->count; i++) {
-    const char *found = member_base_name(&archive->members[i]);
+    const char *found = basename(archive->members[i].name);
     if (strncasecmp(found, name, (size_t)length) == 0 &&
         (!found[length] || strcmp(found + length, ".gz") == 0))
       return &archive->members[i];
@@ -99,7 +99,7 @@ static const Member *find_rival(const Archive *archive, const TfccColumn *column
                                 const char *suffix, const Member *member) {
   for (int i = 0; i < archive->count; i++) {
     const Member *other = &archive->members[i];
-    if (strcmp(member_base_name(other), member_base_name(member)) == 0 &&
+    if (strcmp(basename(other->name), basename(member->name)) == 0 &&
         strcmp(other->name, member->name) != 0)
       return other;
   }

@@ -80,11 +80,10 @@ static bool read_entry(const CifarBatch *batch, const Pickle *pickle, const char
 static bool parse_pickled(CifarBatch *batch, Error *error) {
   const char *name = batch->content.name;
   Array *images = &batch->images, *labels = &batch->labels;
-  Pickle pickle;
+  AUTO(pickle_free) Pickle pickle = {0};
   bool done = pickle_parse(name, batch->content.bytes, &pickle, error) &&
               read_entry(batch, &pickle, "data", images, &batch->image_storage, error) &&
               read_entry(batch, &pickle, "labels", labels, &batch->label_storage, error);
-  pickle_free(&pickle);
   if (!done) return false;
   if (images->type != NUMBER_U8 || images->rank != 2 || images->shape[1] != IMAGE)
     return FAIL(error, "%s: the images are %s%s, not rows of %d bytes", name,
@@ -138,9 +137,7 @@ static bool join(const CifarBatch *batches, const Origins *origins, Stored *imag
   if (labels) {
     if (!allocate(labels, origins, "labels", array_dense(NULL, NUMBER_F64, 1, shape), error))
       return false;
-    labels->context = malloc(sizeof *origins);
-    if (!labels->context) return FAIL(error, "out of memory");
-    memcpy(labels->context, origins, sizeof *origins);
+    labels->context = heap_copy(origins, sizeof *origins);
     labels->locate = locate_label;
   }
   int64_t row = 0;

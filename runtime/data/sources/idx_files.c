@@ -3,7 +3,7 @@
 // Mirrors and relatives vary the names: train-images.idx3-ubyte,
 // emnist-mnist-test-labels-idx1-ubyte.
 static bool is_part(const Member *member, Split split, const char *part) {
-  const char *name = member_base_name(member);
+  const char *name = basename(member->name);
   if (member->is_folder || !strstr(name, part)) return false;
   bool is_whole = ends_with(name, "byte") || ends_with(name, "idx") || ends_with(name, ".gz");
   if (!is_whole || !strstr(name, "idx")) return false;

@@ -45,13 +45,11 @@ static bool unwrap(Archive *archive, const Member *member, Error *error) {
   bool is_folder = member->is_folder;
   archive_close(archive);
   if (is_folder) return archive_open_folder(archive, path, error);
-  HostBuffer file;
+  AUTO(buffer_free) HostBuffer file = {0};
   if (!file_load(path, &file, error)) return false;
   if (is_zip(buffer_bytes(&file)) || is_tar(buffer_bytes(&file)))
     return archive_open(archive, path, &file, error);
-  error_set(error, "%s is not a tar or zip archive%s", path, content_hint(buffer_bytes(&file)));
-  buffer_free(&file);
-  return false;
+  return FAIL(error, "%s is not a tar or zip archive%s", path, content_hint(buffer_bytes(&file)));
 }
 
 static void refuse(const Archive *archive, const DatasetOptions *options, Error *error) {
