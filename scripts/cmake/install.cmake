@@ -24,7 +24,7 @@ install(DIRECTORY models DESTINATION share/tfcc)
 file(CREATE_LINK ../../tfcc/models ${CMAKE_BINARY_DIR}/install/models SYMBOLIC) # the manual links there
 install(FILES ${CMAKE_BINARY_DIR}/install/models DESTINATION share/doc/tfcc)
 install(DIRECTORY docs DESTINATION share/doc/tfcc)
-install(FILES README.md DESTINATION share/doc/tfcc)
+install(FILES README.md CHANGELOG.md DESTINATION share/doc/tfcc)
 
 set(CPACK_GENERATOR TGZ DEB)
 set(CPACK_SOURCE_GENERATOR "")
