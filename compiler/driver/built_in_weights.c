@@ -36,9 +36,16 @@ static bool check_fit(Arena *arena, const Safetensors *file, const Module *modul
   return true;
 }
 
-bool weights_fit_module(Arena *arena, const char *path, const Module *module, Error *error) {
+bool weights_fit_module(Arena *arena, const char *path, const char *name, const Module *module,
+                        Error *error) {
+  AUTO(buffer_free) HostBuffer bytes = {0};
   AUTO(safetensors_close) Safetensors file = {0};
-  return safetensors_open(&file, path, error) && check_fit(arena, &file, module, error);
+  if (!file_map(path, &bytes, error)) return false;
+  if (safetensors_parse(&file, name, buffer_bytes(&bytes), error) &&
+      check_fit(arena, &file, module, error))
+    return true;
+  error_drop_remedy(error);
+  return false;
 }
 
 // A -D value can bring other consts into the model, so the weights say which ones count.

@@ -8,5 +8,7 @@
 Model *model_load_with_weights(Arena *arena, const Request *request, GeneratedFile *file,
                                Error *error);
 
-// Whether the file has exactly the module's weights, with usable values.
-bool weights_fit_module(Arena *arena, const char *path, const Module *module, Error *error);
+// Whether the file has exactly the module's weights, with usable values. Messages call it
+// `name`, and give no remedy, since the user did not choose the file.
+bool weights_fit_module(Arena *arena, const char *path, const char *name, const Module *module,
+                        Error *error);

@@ -15,67 +15,38 @@ static bool flush(const Replacement *file, Error *error) {
   return replacement_flush(file, error);
 }
 
-static bool rewrite(const Replacement *file, const char *text, Error *error) {
-  if (!flush(file, error)) return false;
-  if (fseek(file->stream, 0, SEEK_SET) != 0 || ftruncate(fileno(file->stream), 0) != 0)
-    return FAIL(error, "cannot write %s: %s", file->path, strerror(errno));
-  fputs(text, file->stream);
-  return flush(file, error);
-}
-
-// The diagnostic names the temporary file, which will be gone.
-static const char *renamed(Arena *arena, const char *message, const char *from, const char *to) {
-  Text text = {.arena = arena};
-  for (const char *found = NULL; (found = strstr(message, from)); message = found + strlen(from))
-    text_add(&text, "%.*s%s", (int)(found - message), message, to);
-  text_add(&text, "%s", message);
-  while (text.length && text.bytes[text.length - 1] == '\n') text.bytes[--text.length] = '\0';
-  return text_string(&text);
-}
-
-// Replaces the file's text, and compiles it. NULL on failure.
-static const Model *try_source(const Import *import, const char *source, const Replacement *file,
-                               const char *path, Error *error) {
-  if (!rewrite(file, source, error)) return NULL;
-  HeapText diagnostics;
-  const Model *model =
-      model_load(import->arena, file->temporary, NULL, 0, heap_text_begin(&diagnostics));
-  AUTO_FREE char *diagnostic = heap_text_end(&diagnostics);
+// NULL on failure, and then `front_end` has the cause.
+static const Model *try_source(const Import *import, const char *source, const char *path,
+                               Diagnostics *front_end, Error *error) {
+  HeapText text;
+  *front_end = (Diagnostics){.arena = import->arena, .out = heap_text_begin(&text)};
+  const Model *model = model_load_text(front_end, path, source, NULL, 0);
+  AUTO_FREE char *diagnostic = heap_text_end(&text);
   if (!model)
-    error_set(error, "%s cannot be imported, since its translation does not compile:\n%s",
-              import->path, renamed(import->arena, diagnostic, file->temporary, path));
+    error_set(error, "%s cannot be imported, since its translation does not compile:\n%.*s",
+              import->path, (int)text.size - 1, diagnostic);
   return model;
 }
 
 // Keras lets mistakes pass that are errors here, and a model that only predicts is still of use.
-static const Model *settle_source(Import *import, const Replacement *file, const char *path,
-                                  Error *error) {
+static const Model *settle_source(Import *import, const char *path, Error *error) {
+  Diagnostics front_end;
   Text *source = &import->source;
   const char *block = text_string(&import->training);
   if (*block && !import->training_is_partial) {
     const char *whole = arena_format(import->arena, "%s\n%s", import_text(import), block);
-    const Model *model = try_source(import, whole, file, path, error);
+    const Model *model = try_source(import, whole, path, &front_end, error);
     if (model) {
       text_add(source, "\n%s", block);
       return model;
     }
-    const char *cause = strstr(error->message, "error: ");
-    cause = cause ? cause + strlen("error: ") : error->message;
-    import_note(import, "the train block is only a comment, since here it is an error: %.*s",
-                (int)strcspn(cause, "\n"), cause);
+    import_note(import, "the train block is only a comment, since here it is an error: %s",
+                front_end.cause);
   }
   if (*block) text_add(source, "\n");
   for (int length = 0; (length = (int)strcspn(block, "\n")); block += length + 1)
     text_add(source, "# %.*s\n", length, block);
-  return try_source(import, import_text(import), file, path, error);
-}
-
-static bool check_weights(const Import *import, const Model *model, const Replacement *file,
-                          Error *error) {
-  if (weights_fit_module(import->arena, file->temporary, &model->module, error)) return true;
-  char *advice = strstr(error->message, "\n--skip-weights");
-  if (advice) *advice = '\0';
-  return FAIL(error, "%s", renamed(import->arena, error->message, file->temporary, import->path));
+  return try_source(import, import_text(import), path, &front_end, error);
 }
 
 // People edit or train what was imported, and then recall the command from their shell's history.
@@ -90,18 +61,19 @@ static bool keep_earlier(const Replacement *file, const char *path, Error *error
 bool import_deliver(Import *import, const char *model_path, const char *weights_path,
                     Error *error) {
   SafetensorsContents contents = {.tensors = import->weights.items, .count = import->weights.count};
-  Replacement source = {0}, weights = {0};
-  const Model *model = replacement_begin(&source, model_path, error)
-                           ? settle_source(import, &source, model_path, error)
-                           : NULL;
-  bool done = model && replacement_begin(&weights, weights_path, error) &&
-              safetensors_print(weights.stream, weights_path, &contents, error) &&
-              flush(&weights, error) && check_weights(import, model, &weights, error) &&
-              (!replacement_loses_bytes(&weights) || file_refuse_link(weights_path, error)) &&
-              inputs_check(error) && keep_earlier(&source, model_path, error) &&
-              keep_earlier(&weights, weights_path, error) && replacement_commit(&weights, error) &&
-              replacement_commit(&source, error);
-  replacement_abandon(&source);
-  replacement_abandon(&weights);
-  return done;
+  AUTO(replacement_abandon) Replacement source = {0};
+  AUTO(replacement_abandon) Replacement weights = {0};
+  if (!replacement_begin(&source, model_path, error)) return false;
+  const Model *model = settle_source(import, model_path, error);
+  if (!model) return false;
+  fputs(model->source, source.stream);
+  return flush(&source, error) && replacement_begin(&weights, weights_path, error) &&
+         safetensors_print(weights.stream, weights_path, &contents, error) &&
+         flush(&weights, error) &&
+         weights_fit_module(import->arena, weights.temporary, import->path, &model->module,
+                            error) &&
+         (!replacement_loses_bytes(&weights) || file_refuse_link(weights_path, error)) &&
+         inputs_check(error) && keep_earlier(&source, model_path, error) &&
+         keep_earlier(&weights, weights_path, error) && replacement_commit(&weights, error) &&
+         replacement_commit(&source, error);
 }

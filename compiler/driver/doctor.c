@@ -35,8 +35,9 @@ static const char *if_working(Arena *arena, const char *compiler, const char *he
 static const char *describe_nvrtc(Arena *arena, Error *error) {
   const Nvrtc *nvrtc = nvrtc_open(arena, (ArchitectureList){0});
   if (!nvrtc) {
-    error_set(error, "programs will be CPU only; load a CUDA module, run `pip install "
-                     "nvidia-cuda-nvrtc-cu12`, or name libnvrtc.so in TFCC_NVRTC");
+    error_set(error, "programs will be CPU only" REMEDY
+                     "load a CUDA module, run `pip install nvidia-cuda-nvrtc-cu12`, or name "
+                     "libnvrtc.so in TFCC_NVRTC");
     return NULL;
   }
   Text text = {.arena = arena};

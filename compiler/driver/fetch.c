@@ -50,8 +50,8 @@ static bool add_set(Fetch *fetch, const char *name, Error *error) {
       return true;
     }
   const char *nearest = nearest_dataset_name(name);
-  return nearest ? FAIL(error, "there is no data set %s; did you mean %s?", name, nearest)
-                 : FAIL(error, "there is no data set %s; see `tfcc fetch --help`", name);
+  return nearest ? FAIL(error, "there is no data set %s" REMEDY "did you mean %s?", name, nearest)
+                 : FAIL(error, "there is no data set %s" REMEDY "see `tfcc fetch --help`", name);
 }
 
 static bool read_words(char *const *words, Fetch *fetch, Error *error) {
@@ -59,7 +59,8 @@ static bool read_words(char *const *words, Fetch *fetch, Error *error) {
   for (FlagArgument argument; flags_next(&reader, &argument, error);) {
     if (argument.flag == ARGUMENT_END)
       return fetch->sets.count || fetch->wants_help ||
-             FAIL(error, "name a data set, as in `tfcc fetch mnist`; see `tfcc fetch --help`");
+             FAIL(error,
+                  "name a data set, as in `tfcc fetch mnist`" REMEDY "see `tfcc fetch --help`");
     if (argument.flag == FETCH_HELP)
       fetch->wants_help = true;
     else if (argument.flag != ARGUMENT_WORD)
@@ -171,9 +172,8 @@ static bool fetch_set(const Fetch *fetch, const PublishedSet *set, const char *f
   for (int i = 0; done && set->files[i].name; i++) {
     paths[i] = arena_format(fetch->arena, "%s/%s", folder, set->files[i].name);
     if (is_in_place(&set->files[i], paths[i])) continue;
-    done = access(folder, W_OK) == 0
-               ? fetch_file(fetch, set, &set->files[i], &files[i], error)
-               : FAIL(error, "cannot write in %s: %s", folder, strerror(errno));
+    done = access(folder, W_OK) == 0 ? fetch_file(fetch, set, &set->files[i], &files[i], error)
+                                     : FAIL(error, "cannot write in %s: %m", folder);
   }
   Replacement saved[COUNT_OF(set->files)] = {0};
   for (int i = 0; done && paths[i]; i++) {
@@ -218,7 +218,7 @@ Status command_fetch(Arena *arena, char *const *words, Error *error) {
   AUTO_FREE char *usual = fetched_data_folder();
   const char *parent = fetch.given[FETCH_OUTPUT] ? fetch.given[FETCH_OUTPUT] : usual;
   bool done =
-      (parent || FAIL(error, "HOME is not set; name a folder with -o")) &&
+      (parent || FAIL(error, "HOME is not set" REMEDY "name a folder with -o")) &&
       download_prepare(error) &&
       open_on_demand(TFCC_CRYPTO_LIBRARY, (const char *[]){"SHA256", NULL}, &crypto, error) &&
       fetch_sets(&fetch, parent, error);

@@ -113,7 +113,7 @@ static const char *output_stem(const ImportRequest *request) {
 
 static bool check_destination(const ImportRequest *request, const char *path, Error *error) {
   return request->output || access(path, F_OK) != 0 ||
-         FAIL(error, "%s exists; name it with -o to replace it", path);
+         FAIL(error, "%s exists" REMEDY "name it with -o to replace it", path);
 }
 
 // The list may be longer than an Error holds.

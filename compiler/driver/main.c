@@ -29,10 +29,10 @@ int main(int argc, char **argv) {
   signal(SIGXFSZ, SIG_IGN); // a file-size limit is then a failed write, which is cleaned up
   temporaries_remove_at_exit();
   Arena *arena = arena_create();
-  Error error = {""};
+  Error error = {0};
   Status status = dispatch(arena, argv + (argc > 0), &error);
   if (status == STATUS_DONE && (fflush(stdout) != 0 || ferror(stdout))) {
-    error_set(&error, "cannot write the output: %s", strerror(errno));
+    error_set(&error, "cannot write the output: %m");
     status = STATUS_FAULT;
   }
   if (status != STATUS_DONE && error.message[0])

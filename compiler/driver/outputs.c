@@ -48,15 +48,16 @@ bool output_check(const Request *request, const Model *model, Error *error) {
   struct stat status;
   if (stat(path, &status) != 0) {
     if (errno == ENOENT && access(path_parent(path).text, W_OK) == 0) return true;
-    return FAIL(error, "cannot write %s: %s", path, strerror(errno));
+    return FAIL(error, "cannot write %s: %m", path);
   }
   if (S_ISDIR(status.st_mode))
-    return FAIL(error, "%s is a folder; give the output another name with -o", path);
+    return FAIL(error, "%s is a folder" REMEDY "give the output another name with -o", path);
   if (is_source(request, model, path))
-    return FAIL(error, "the output would overwrite %s; give it another name with -o", path);
+    return FAIL(error, "the output would overwrite %s" REMEDY "give it another name with -o", path);
   return request->names_output || !holds_other_work(path, IN_A_PROGRAM) ||
          FAIL(error,
-              "the output would overwrite %s, which tfcc did not make; name the output with -o",
+              "the output would overwrite %s, which tfcc did not make" REMEDY
+              "name the output with -o",
               path);
 }
 
@@ -71,8 +72,8 @@ bool library_files_check(Arena *arena, const Request *request, const Model *mode
     Path path = path_in(request->output, library_file_name(arena, model, file));
     if (holds_other_work(path.text, file < LIBRARY_HEADER ? IN_A_LIBRARY : IN_BINDINGS))
       return FAIL(error,
-                  "the library would overwrite %s, which tfcc did not make; give another folder "
-                  "with -o",
+                  "the library would overwrite %s, which tfcc did not make" REMEDY
+                  "give another folder with -o",
                   path.text);
   }
   return true;

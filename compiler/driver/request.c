@@ -94,7 +94,8 @@ static bool read_flag(Arena *arena, const FlagArgument *argument, Request *reque
 
 static bool read_model_path(const char *word, Request *request, Error *error) {
   if (request->model_path)
-    return FAIL(error, "'%s' is no command, and only one model is compiled at a time; see --help",
+    return FAIL(error,
+                "'%s' is no command, and only one model is compiled at a time" REMEDY "see --help",
                 request->model_path);
   request->model_path = word;
   return true;
@@ -112,7 +113,7 @@ bool request_is_foreign(const Request *request) {
 static bool check_request(Request *request, Error *error) {
   request->names_output = request->output != NULL;
   if (!request->model_path)
-    return FAIL(error, "name a model file, as in `tfcc mnist.model -o mnist`; see --help");
+    return FAIL(error, "name a model file, as in `tfcc mnist.model -o mnist`" REMEDY "see --help");
   if (request->codegen.across_ranks + request->is_static + request->is_library > 1)
     return FAIL(error, "--mpi, --static and --library exclude each other");
   const char *gpus = request->codegen.gpus;

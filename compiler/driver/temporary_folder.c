@@ -36,7 +36,7 @@ bool temporary_folder_open(TemporaryFolder *folder, Arena *arena, Error *error) 
   const char *parents[] = {getenv("TMPDIR"), "/tmp", "."};
   for (int i = 0; i < COUNT_OF(parents); i++)
     if (parents[i] && *parents[i] && (folder->path = make_folder(arena, parents[i]))) return true;
-  error_set(error, "cannot make a temporary folder: %s; set TMPDIR", strerror(errno));
+  error_set(error, "cannot make a temporary folder: %m" REMEDY "set TMPDIR");
   pthread_sigmask(SIG_SETMASK, &folder->signals_before, NULL);
   return false;
 }
@@ -54,7 +54,7 @@ bool temporary_folder_write(const TemporaryFolder *folder, const char *name, con
   FILE *file = fopen(path, "wbe");
   bool written = file && (size == 0 || fwrite(bytes, 1, size, file) == size);
   if (file && fclose(file) != 0) written = false;
-  return written || FAIL(error, "cannot write %s: %s", path, strerror(errno));
+  return written || FAIL(error, "cannot write %s: %m", path);
 }
 
 static _Noreturn void become_tool(const TemporaryFolder *folder, char *const *command) {
@@ -85,7 +85,7 @@ bool temporary_folder_run(const TemporaryFolder *folder, Words command, Error *e
   if (child == 0) become_tool(folder, (char *const *)command.items);
   int status = 0;
   if (child < 0 || waitpid(child, &status, 0) != child)
-    return FAIL(error, "cannot run %s: %s", command.items[0], strerror(errno));
+    return FAIL(error, "cannot run %s: %m", command.items[0]);
   return status == 0 || report_failure(folder, command.items[0], error);
 }
 

@@ -40,7 +40,7 @@ static const char *find(Arena *arena, const char *variable, const char *const *n
     return path;
   }
   for (const char *const *name = names; *name && !path; name++) path = look_up(arena, *name);
-  if (!path) error_set(error, "there is no %s on the PATH; %s", names[0], remedy);
+  if (!path) error_set(error, "there is no %s on the PATH" REMEDY "%s", names[0], remedy);
   return path;
 }
 
@@ -63,8 +63,8 @@ const char *find_cross_compiler(Arena *arena, Error *error) {
   if (TFCC_CROSS)
     return find(arena, "TFCC_CROSS_CC", (const char *[]){"aarch64-linux-gnu-gcc", NULL},
                 "install gcc-aarch64-linux-gnu, or name another in TFCC_CROSS_CC", error);
-  error_set(error, "this tfcc carries no runtime for that architecture; compile the model there, "
-                   "or for AArch64 build tfcc with -DTFCC_CROSS=ON");
+  error_set(error, "this tfcc carries no runtime for that architecture" REMEDY
+                   "compile the model there, or for AArch64 build tfcc with -DTFCC_CROSS=ON");
   return NULL;
 }
 

@@ -66,8 +66,10 @@ static Model *lower_model(Diagnostics *diagnostics, const Program *program) {
   return evaluator->model;
 }
 
-static Model *load(Diagnostics *diagnostics, const char *path, const Define *defines, int count) {
-  Program program = program_load(diagnostics, path, defines, count);
+Model *model_load_text(Diagnostics *diagnostics, const char *path, const char *text,
+                       const Define *defines, int count) {
+  if (setjmp(diagnostics->failed)) return NULL;
+  Program program = program_load(diagnostics, path, text, defines, count);
   Model *model = lower_model(diagnostics, &program);
   model->name = program.main->model->name;
   model->source = program.main->source->text;
@@ -80,6 +82,5 @@ static Model *load(Diagnostics *diagnostics, const char *path, const Define *def
 Model *model_load(Arena *arena, const char *path, const Define *defines, int define_count,
                   FILE *diagnostics) {
   Diagnostics sink = {.arena = arena, .out = diagnostics};
-  if (setjmp(sink.failed)) return NULL;
-  return load(&sink, path, defines, define_count);
+  return model_load_text(&sink, path, NULL, defines, define_count);
 }

@@ -57,6 +57,8 @@ void report(Diagnostics *diagnostics, Span span, const char *format, ...) {
   const char *message = arena_vformat(diagnostics->arena, format, arguments);
   va_end(arguments);
 
+  diagnostics->cause =
+      arena_format(diagnostics->arena, "%.*s", (int)strcspn(message, "\n"), message);
   FILE *out = diagnostics->out;
   fprintf(out, "%s: error: ", span.source ? span_text(diagnostics->arena, span) : "tfcc");
   message = put_line(out, message);

@@ -10,7 +10,8 @@
 typedef struct {
   Arena *arena;
   FILE *out;
-  jmp_buf failed; // everything lives in the arena, so a jump leaks nothing
+  const char *cause; // the first line of the message, once there is one
+  jmp_buf failed;    // everything lives in the arena, so a jump leaks nothing
 } Diagnostics;
 
 // The message's first line is the error, and any others follow the marked source. A span without

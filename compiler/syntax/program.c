@@ -25,7 +25,7 @@ typedef struct {
   int import_depth;
 } Loader;
 
-static const Unit *load_file(Loader *loader, const char *path, Span asked_at);
+static const Unit *load_file(Loader *loader, const char *path, const char *text, Span asked_at);
 
 static const Declaration *unit_find(const Unit *unit, const char *name) {
   return table_find(&unit->names, name, strlen(name));
@@ -71,9 +71,11 @@ static int read_text(Arena *arena, const char *path, size_t size_hint, Source *s
   return error;
 }
 
-static const Source *read_source(Loader *loader, const char *path, size_t size, Span asked_at) {
+static const Source *read_source(Loader *loader, const char *path, const char *text, size_t size,
+                                 Span asked_at) {
   Source *source = NEW(loader->arena, Source);
-  int error = size > MAX_SOURCE_BYTES ? 0 : read_text(loader->arena, path, size, source);
+  *source = (Source){.path = path, .text = text, .length = (int)size};
+  int error = text || size > MAX_SOURCE_BYTES ? 0 : read_text(loader->arena, path, size, source);
   if (error) report(loader->diagnostics, asked_at, "cannot read %s: %s", path, strerror(error));
   if (size > MAX_SOURCE_BYTES || source->length > MAX_SOURCE_BYTES)
     report(loader->diagnostics, asked_at, "the source file %s is past the limit of 64 MiB", path);
@@ -99,8 +101,9 @@ static void import_file(Loader *loader, Unit *unit, const Declaration *import) {
   if (++loader->import_depth > MAX_NESTING)
     report(loader->diagnostics, import->span, "the nesting of imports is past the limit of %d",
            MAX_NESTING);
-  const Unit *other = load_file(
-      loader, arena_format(loader->arena, "%.*s%s", folder, from, import->name), import->span);
+  const Unit *other =
+      load_file(loader, arena_format(loader->arena, "%.*s%s", folder, from, import->name), NULL,
+                import->span);
   loader->import_depth--;
   for (int i = 0; i < other->visible.count; i++)
     if (other->visible.items[i]->kind != DECLARATION_OPTION)
@@ -133,9 +136,9 @@ static void declare_all(Loader *loader, Unit *unit) {
   }
 }
 
-static const Unit *load_file(Loader *loader, const char *path, Span asked_at) {
-  struct stat status;
-  if (stat(path, &status) != 0)
+static const Unit *load_file(Loader *loader, const char *path, const char *text, Span asked_at) {
+  struct stat status = {.st_size = text ? (off_t)strlen(text) : 0};
+  if (!text && stat(path, &status) != 0)
     report(loader->diagnostics, asked_at, "cannot read %s: %s", path, strerror(errno));
   uint64_t identity[] = {status.st_dev, status.st_ino};
   File *file = table_find(&loader->files, identity, sizeof identity);
@@ -148,7 +151,7 @@ static const Unit *load_file(Loader *loader, const char *path, Span asked_at) {
   file = NEW(loader->arena, File);
   *table_place(&loader->files, identity, sizeof identity) = file;
   if (!loader->program.main) loader->program.main = &file->unit;
-  file->unit.source = read_source(loader, path, (size_t)status.st_size, asked_at);
+  file->unit.source = read_source(loader, path, text, (size_t)status.st_size, asked_at);
   parse_file(loader->diagnostics, file->unit.source, &file->unit);
   declare_all(loader, &file->unit);
   file->is_complete = true;
@@ -251,11 +254,11 @@ static void resolve_names(Loader *loader, Declaration *declaration) {
   }
 }
 
-Program program_load(Diagnostics *diagnostics, const char *path, const Define *defines,
-                     int define_count) {
+Program program_load(Diagnostics *diagnostics, const char *path, const char *text,
+                     const Define *defines, int define_count) {
   Loader loader = {diagnostics, diagnostics->arena, .files = {.arena = diagnostics->arena}};
   load_library(&loader);
-  const Unit *main = load_file(&loader, path, (Span){0});
+  const Unit *main = load_file(&loader, path, text, (Span){0});
   for (int i = 0; i < define_count; i++) apply_define(&loader, defines[i]);
   for (int i = 0; i < loader.program.declarations.count; i++)
     resolve_names(&loader, loader.program.declarations.items[i]);

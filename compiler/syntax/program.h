@@ -13,9 +13,10 @@ typedef struct {
   LIST(Declaration *) declarations; // by id
 } Program;
 
+// `text` stands in for the file at `path`, unless it is NULL.
 // Every name in the result is bound somewhere, also in code that will never be evaluated.
-Program program_load(Diagnostics *diagnostics, const char *path, const Define *defines,
-                     int define_count);
+Program program_load(Diagnostics *diagnostics, const char *path, const char *text,
+                     const Define *defines, int define_count);
 
 // The library alone, for the signatures of its defs.
 const Unit *library_load(Arena *arena);

@@ -32,7 +32,7 @@ typedef struct {
 static bool start_engines(Session *session, const Workload *workload, Comparison *comparison) {
   const Invocation *invocation = &session->invocation;
   if (invocation->gpus > 1 || invocation->gpus == ALL_GPUS)
-    return MISUSE(session, "compare takes one GPU; leave out --gpus");
+    return MISUSE(session, "compare takes one GPU" REMEDY "leave out --gpus");
   GpuOptions options = {
       .batch_size = workload->batch_size, .entry = workload->entry, .tf32 = invocation->tf32};
   for (int side = GPU; side >= CPU; side--) {
@@ -174,8 +174,8 @@ static bool show(Session *session, const Comparison *comparison) {
   double tolerance = session->invocation.tf32 ? TF32_TOLERANCE : F32_TOLERANCE;
   return total.error <= tolerance ||
          FAIL(&session->error,
-              "the GPU's %s is off by %.1e, and rounding explains at most %.0e; use "
-              "--device cpu, and report this",
+              "the GPU's %s is off by %.1e, and rounding explains at most %.0e" REMEDY
+              "use --device cpu, and report this",
               worst->name, total.error, tolerance);
 }
 

@@ -109,8 +109,9 @@ bool destination_check(Session *session, const char *source) {
                            ? "not one of a whole set of this model's predictions"
                            : NULL;
     if (loss)
-      return FAIL(&session->error, "--to would overwrite %s, which is %s; give another name",
-                  path.text, loss);
+      return FAIL(&session->error,
+                  "--to would overwrite %s, which is %s" REMEDY "give another name", path.text,
+                  loss);
     if (!is_named && !file_refuse_link(path.text, &session->error)) return false;
   }
   return true;

@@ -19,7 +19,7 @@ static Device *open_gpu(const Session *session, int entry, Error *error) {
 
 Device *hardware_open(Session *session, int entry) {
   DeviceChoice choice = session->invocation.gpus ? DEVICE_GPU : session->invocation.device;
-  Error no_gpu = {""};
+  Error no_gpu = {0};
   Device *device = NULL;
   if (choice != DEVICE_CPU)
     device = open_gpu(session, entry, choice == DEVICE_GPU ? &session->error : &no_gpu);
@@ -29,8 +29,7 @@ Device *hardware_open(Session *session, int entry) {
   char ranks[32] = "";
   if (session->ranks.count > 1) snprintf(ranks, sizeof ranks, " x %d ranks", session->ranks.count);
   bool on_gpu = strcmp(device->kind, "gpu") == 0, fell_back = choice == DEVICE_AUTO && !on_gpu;
-  const char *remedy = strstr(no_gpu.message, "; "); // only for those who ask for a GPU
-  if (remedy) no_gpu.message[remedy - no_gpu.message] = '\0';
+  error_drop_remedy(&no_gpu); // it is for those who ask for a GPU
   console_note(&session->console, "on the %s (%s)%s%s%s", on_gpu ? "GPU" : "CPU",
                device->description, ranks, fell_back ? ": " : "", fell_back ? no_gpu.message : "");
   return device;

@@ -21,7 +21,7 @@ static const char *choose_source(const Invocation *invocation, const json_t *rec
 static bool load_rows(Inference *inference, Session *session, bool only_predicts) {
   const Invocation *invocation = &session->invocation;
   const char *source = choose_source(invocation, inference->weights.record);
-  if (!source) return MISUSE(session, "the model needs rows; give --data SOURCE");
+  if (!source) return MISUSE(session, "the model needs rows" REMEDY "give --data SOURCE");
   if (!destination_check(session, source)) return false;
   DatasetOptions options = session_data_options(session, inference->weights.schema);
   options.without_targets = only_predicts;

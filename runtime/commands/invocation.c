@@ -82,8 +82,10 @@ static bool read_command(Invocation *invocation, const char *word, Error *error)
     if (strcmp(word, command_texts[i].name) == 0) invocation->command = (Command)i;
   }
   if (invocation->command != COMMAND_COUNT) return true;
-  if (nearest.name) return FAIL(error, "unknown command %s; did you mean %s?", word, nearest.name);
-  return FAIL(error, "unknown command %s; --help lists the commands, and data goes after --data",
+  if (nearest.name)
+    return FAIL(error, "unknown command %s" REMEDY "did you mean %s?", word, nearest.name);
+  return FAIL(error,
+              "unknown command %s" REMEDY "--help lists the commands, and data goes after --data",
               word);
 }
 

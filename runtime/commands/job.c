@@ -83,14 +83,15 @@ static bool read_gpus(Session *session, JobScript *job) {
   if (!read_name(session, FLAG_GRES, &job->gres)) return false;
   job->gpus = job->gres ? gpus_in_gres(job->gres) : invocation->gpus;
   if (job->gres && invocation->gpus > 0 && invocation->gpus != job->gpus)
-    return FAIL(&session->error, "--gres %s is not the %d GPUs of --gpus; give only --gres",
+    return FAIL(&session->error, "--gres %s is not the %d GPUs of --gpus" REMEDY "give only --gres",
                 job->gres, invocation->gpus);
   if (job->gpus == ALL_GPUS)
     return FAIL(&session->error, "a job must say how many GPUs it needs: give --gpus N");
   if (job->gpus == 0 && invocation->device == DEVICE_GPU) job->gpus = 1;
   return job->gpus == 0 || session->program->gpu ||
-         FAIL(&session->error, "this program holds no code for a GPU; compile it again where "
-                               "`tfcc doctor` finds NVRTC, without --gpu none");
+         FAIL(&session->error,
+              "this program holds no code for a GPU" REMEDY
+              "compile it again where `tfcc doctor` finds NVRTC, without --gpu none");
 }
 
 static bool read_ranks(Session *session, JobScript *job) {
@@ -173,10 +174,10 @@ static bool write_script(Session *session, JobScript *job, JobSweep *sweep) {
   if (!is_pbs && strcmp(scheduler, "slurm") != 0)
     return FAIL(&session->error, "name the scheduler: `job slurm` or `job pbs`");
   if (is_pbs && invocation_has(invocation, FLAG_GRES))
-    return FAIL(&session->error, "--gres is Slurm's; for PBS give --gpus N");
+    return FAIL(&session->error, "--gres is Slurm's" REMEDY "for PBS give --gpus N");
   if (!read_resources(session, job) || !job_sweep_read(sweep, session)) return false;
   if (!names_data(session, sweep))
-    return FAIL(&session->error, "the train block names no data; give --data SOURCE");
+    return FAIL(&session->error, "the train block names no data" REMEDY "give --data SOURCE");
   job->variant_count = sweep->flag_count ? sweep->task_count : 0;
   job->variants = heap_zeroed((size_t)job->variant_count, sizeof *job->variants);
   for (int i = 0; i < job->variant_count; i++)

@@ -50,7 +50,7 @@ static bool add_members(FileSizes *sizes, const char *path, Error *error) {
 static bool add_file(FileSizes *sizes, const char *path, size_t size, Error *error) {
   unsigned char block[TAR_BLOCK];
   FILE *file = fopen(path, "re");
-  if (!file) return FAIL(error, "cannot read %s: %s", path, strerror(errno));
+  if (!file) return FAIL(error, "cannot read %s: %m", path);
   Bytes start = {block, fread(block, 1, sizeof block, file)};
   fclose(file);
   if (is_gzip(start)) return add_gzip(sizes, path, 0, size, error);

@@ -50,7 +50,7 @@ static void prepare_process(void) {
 // Data that changed can show as any fault, such as a damaged file or a loss that is not finite.
 static void blame_changed_data(Error *error) {
   Error change;
-  if (!inputs_check(&change) && !strstr(error->message, change.message))
+  if (!error->is_input_change && !inputs_check(&change))
     error_set(error, "%s\nThat led to this: %s", change.message, error->message);
 }
 

@@ -123,8 +123,8 @@ static bool check_epochs(const RunEntry *entry, Session *session) {
   int64_t wanted = session->invocation.training.epochs;
   return begun <= wanted ||
          FAIL(&session->error,
-              "the run in %s has reached epoch %" PRId64 ", so it cannot end after %" PRId64
-              "; give at least --epochs %" PRId64 ", another --out, or --restart",
+              "the run in %s has reached epoch %" PRId64 ", so it cannot end after %" PRId64 REMEDY
+              "give at least --epochs %" PRId64 ", another --out, or --restart",
               entry->run.folder, begun, wanted, begun);
 }
 
@@ -137,8 +137,8 @@ static bool check_ranks_agree(const RunEntry *entry, Session *session) {
   ranks_broadcast(&session->ranks, &first, sizeof first);
   return ranks_maximum(&session->ranks, first != mine) == 0 ||
          FAIL(&session->error,
-              "the ranks see different data or checkpoints; the data and %s must be on a file "
-              "system that all nodes share",
+              "the ranks see different data or checkpoints" REMEDY
+              "the data and %s must be on a file system that all nodes share",
               entry->run.folder);
 }
 

@@ -138,33 +138,31 @@ static bool has_reference(json_t *runs, const json_t *own) {
 }
 
 // Runs can also differ in their first weights, in what a file held, or in the number of ranks.
-static void write_origin(FILE *out, const char *folder) {
+static void add_origin(Error *error, const char *folder) {
   json_auto_t *record = record_read(folder);
   int64_t ranks = json_integer_at(record, "ranks");
-  fprintf(out, " (%s, %" PRId64 " rank%s: %.100s)", json_text_at(record, "job_started"), ranks,
-          plural(ranks), json_text_at(record, "command"));
+  error_add(error, " (%s, %" PRId64 " rank%s: %.100s)", json_text_at(record, "job_started"), ranks,
+            plural(ranks), json_text_at(record, "command"));
 }
 
 static void add_list(json_t *runs, Error *error) {
-  HeapText text;
-  FILE *out = heap_text_begin(&text);
+
   const char *folder = NULL, *name = NULL;
   json_t *traits = NULL, *value = NULL;
   size_t listed = 0;
   json_object_foreach(runs, folder, traits) {
     if (listed++ == MOST_LISTED) break;
-    fprintf(out, "\n  %s ", folder);
+    error_add(error, "\n  %s ", folder);
     json_object_foreach(traits, name, value) {
       if (!sets_apart(runs, name, value)) continue;
-      fprintf(out, " --%s ", name);
-      json_dumpf(value, out, JSON_ENCODE_ANY | JSON_DIGITS);
+      AUTO_FREE char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_DIGITS);
+      error_add(error, " --%s %s", name, text);
     }
-    if (!has_finished(folder)) fputs(" (not finished)", out);
-    if (has_reference(runs, traits)) write_origin(out, folder);
+    if (!has_finished(folder)) error_add(error, " (not finished)");
+    if (has_reference(runs, traits)) add_origin(error, folder);
   }
-  if (listed > MOST_LISTED) fprintf(out, "\n  and %zu more", json_object_size(runs) - MOST_LISTED);
-  AUTO_FREE char *list = heap_text_end(&text);
-  error_set(error, "%s%s", error->message, list);
+  if (listed > MOST_LISTED)
+    error_add(error, "\n  and %zu more", json_object_size(runs) - MOST_LISTED);
 }
 
 bool run_search(Session *session, const Variables *built_in, char **folder) {
@@ -176,7 +174,7 @@ bool run_search(Session *session, const Variables *built_in, char **folder) {
   const char *first = json_object_iter_key(json_object_iter(fitting));
   *folder = count == 1 && finished ? heap_format("%s", first) : NULL;
   if (*folder || json_object_size(all) == 0) return true;
-  error_set(error, "%s; choose one with --out%s:",
+  error_set(error, "%s" REMEDY "choose one with --out%s:",
             finished > 1 ? "several finished runs fit"
             : finished   ? "a later run that fits has not finished"
                          : "no finished run fits these flags",

@@ -44,8 +44,8 @@ static bool check_watch(Training *training, const char *name, const TfccWatch *w
   if (strncmp(watch->monitor, VALIDATION_PREFIX, prefix) == 0 &&
       history_find(history, watch->monitor + prefix))
     return FAIL(&session->error,
-                "%s watches %s, but there are no validation rows; give --validation-split or "
-                "--validation-data",
+                "%s watches %s, but there are no validation rows" REMEDY
+                "give --validation-split or --validation-data",
                 name, watch->monitor);
   return FAIL(&session->error, "%s watches %s, which the model does not log", name, watch->monitor);
 }
@@ -65,7 +65,8 @@ static bool get_ready(Training *training) {
                 .history = history_create(session->program,
                                           settings->validation_split > 0 ||
                                               invocation_has(invocation, FLAG_VALIDATION_DATA))};
-  if (!settings->data) return MISUSE(session, "the train block names no data; give --data SOURCE");
+  if (!settings->data)
+    return MISUSE(session, "the train block names no data" REMEDY "give --data SOURCE");
   run_find_first_weights(&training->entry, &session->invocation);
   if (!check_watch(training, "early_stopping", &settings->early_stopping) ||
       !check_watch(training, "reduce_lr_on_plateau", &settings->plateau) ||
@@ -218,7 +219,7 @@ static ExitStatus fail_run(Training *training) {
   const char *folder = training->entry.run.folder;
   close_books(training, RUN_FAILED, &second); // the first fault is the one to tell
   if (folder_holds(folder, CHECKPOINT_FILE))
-    error_set(error, "%s; the last good checkpoint is kept in %s", error->message, folder);
+    error_add(error, "; the last good checkpoint is kept in %s", folder);
   return EXIT_FAULT;
 }
 

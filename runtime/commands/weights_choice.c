@@ -19,8 +19,8 @@ static bool check_nothing_is_left_out(Session *session, const Variables *values)
   for (int i = 0; i < program->variable_count; i++)
     if (is_weight(&program->variables[i]) && !values->values[i])
       return MISUSE(session,
-                    "--skip-weights would leave %s untrained; train first, and then give that "
-                    "run as --weights or --out",
+                    "--skip-weights would leave %s untrained" REMEDY
+                    "train first, and then give that run as --weights or --out",
                     program->variables[i].tensor.name);
   return true;
 }
@@ -43,8 +43,8 @@ static bool read_values(Session *session, const WeightsFile *file, WeightsReques
   if (request.is_own_run && file->record && !record_is_of(file->record, session->program))
     return check_meaning(session, file, request) &&
            FAIL(&session->error,
-                "%s holds a different run (the model is another); if its weights fit this model, "
-                "give --weights %s",
+                "%s holds a different run (the model is another)" REMEDY
+                "if its weights fit this model, give --weights %s",
                 request.path, file->path.text);
   AUTO_FREE const char **patterns = heap_zeroed((size_t)invocation->given_count, sizeof *patterns);
   SkipList skip = {patterns, 0};
@@ -127,8 +127,8 @@ static bool check_one_source(Session *session, const char *named, const char *ou
       is_same_file(named, path_in(out, WEIGHTS_FILE).text))
     return true;
   return MISUSE(session,
-                "--weights %s and --out %s name different weights; for the result of that run "
-                "leave out --weights, and otherwise --out",
+                "--weights %s and --out %s name different weights" REMEDY
+                "for the result of that run leave out --weights, and otherwise --out",
                 named, out);
 }
 
@@ -151,7 +151,7 @@ bool weights_choose_trained(Session *session, WeightsUse use, ChosenWeights *wei
   const char *out = invocation_value(&session->invocation, FLAG_OUT);
   if (named) return check_one_source(session, named, out) && load_named(session, use, weights);
   if (out && !folder_holds(out, WEIGHTS_FILE))
-    return FAIL(&session->error, "%s holds no " WEIGHTS_FILE "; train there first", out);
+    return FAIL(&session->error, "%s holds no " WEIGHTS_FILE REMEDY "train there first", out);
   if (out) return load(session, (WeightsRequest){out, use, true}, weights);
   if (program->column_count == 0 || variables_bytes(program, ONLY_WEIGHTS) == 0)
     return load_named(session, use, weights);

@@ -54,8 +54,8 @@ static bool check_file_count(const Dataset *dataset, int count, Error *error) {
 static bool open_listed(const char *path, Stored *stored, Error *error) {
   if (ends_with(path, ".csv"))
     return FAIL(error,
-                "%s is a table, but a list takes npy or IDX files; put the features and the target "
-                "into one CSV file",
+                "%s is a table, but a list takes npy or IDX files" REMEDY
+                "put the features and the target into one CSV file",
                 path);
   return content_load(path, &stored->content, error) && stored_parse(stored, error);
 }
@@ -106,7 +106,7 @@ static bool open_place(Dataset *dataset, Error *error) {
   if (strchr(place, ',')) return open_list(dataset, error);
   error_set(error, "cannot read %s: %s", place, strerror(cause));
   const char *name = nearest_dataset_name(place);
-  if (name) error_set(error, "%s; did you mean the data set %s?", error->message, name);
+  if (name) error_add(error, REMEDY "did you mean the data set %s?", name);
   return false;
 }
 

@@ -173,7 +173,7 @@ void predictions_add(Predictions *predictions, void *const *outputs, int64_t row
 
 bool predictions_commit(Predictions *predictions, Error *error) {
   bool done = predictions->file_count > 0 || (fflush(stdout) == 0 && !ferror(stdout)) ||
-              FAIL(error, "cannot write the predictions: %s", strerror(errno));
+              FAIL(error, "cannot write the predictions: %m");
   // A full disk must not leave new outputs beside old ones.
   for (int i = 0; done && i < predictions->file_count; i++)
     done = replacement_flush(&predictions->files[i], error);

@@ -32,7 +32,7 @@ bool archive_add(Archive *archive, Bytes folder, Bytes name, Member member, Erro
 
 static bool folder_list(Archive *archive, Error *error) {
   DIR *folder = opendir(archive->path);
-  if (!folder) return FAIL(error, "cannot read %s: %s", archive->path, strerror(errno));
+  if (!folder) return FAIL(error, "cannot read %s: %m", archive->path);
   bool done = true;
   for (const struct dirent *entry = NULL; done && (entry = readdir(folder));) {
     Member member = {.is_folder = entry->d_type == DT_DIR};
@@ -115,7 +115,8 @@ bool archive_read(const Archive *archive, const Member *member, Content *content
     return content_load(path_in(archive->path, member->name).text, content, error);
   snprintf(content->name, sizeof content->name, "%s:%s", archive->path, member->name);
   if (member->is_indirect)
-    return FAIL(error, "%s is a link or a sparse file; unpack the archive, and give its folder",
+    return FAIL(error,
+                "%s is a link or a sparse file" REMEDY "unpack the archive, and give its folder",
                 content->name);
   if (archive->kind == ARCHIVE_ZIP && !zip_extract(member, content, error)) return false;
   if (!is_gzip(content->bytes)) return true;

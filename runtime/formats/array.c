@@ -10,8 +10,8 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "dense arrays are used
 
 bool array_check_rank(const char *name, int64_t rank, Error *error) {
   return rank <= ARRAY_MAX_RANK ||
-         FAIL(error, "%s has %" PRId64 " axes, more than the limit of %d; reshape it", name, rank,
-              ARRAY_MAX_RANK);
+         FAIL(error, "%s has %" PRId64 " axes, more than the limit of %d" REMEDY "reshape it", name,
+              rank, ARRAY_MAX_RANK);
 }
 
 bool array_lay_out(Array *array, bool fortran_order) {
@@ -64,12 +64,12 @@ bool array_attach(Array *array, Bytes values, const char *name, Error *error) {
   ShapeText shape = tuple_text(array->rank, array->shape);
   if (values.size > needed)
     return FAIL(error,
-                "%s: %zu bytes follow the %s%s that its header announces; "
+                "%s: %zu bytes follow the %s%s that its header announces" REMEDY
                 "was a second array appended to it?",
                 name, values.size - needed, number_name(array->type), shape.text);
   size_t row = array->rank && is_row_major(array) ? values.size / (size_t)array->strides[0] : 0;
   return FAIL(error,
-              "%s is truncated in row %zu: %s%s takes %zu bytes, but only %zu are there; "
+              "%s is truncated in row %zu: %s%s takes %zu bytes, but only %zu are there" REMEDY
               "copy or download the file again",
               name, row + 1, number_name(array->type), shape.text, needed, values.size);
 }

@@ -53,7 +53,8 @@ bool buffer_allocate_or_spill(HostBuffer *buffer, size_t size, const char *purpo
   return !cause ||
          FAIL(error,
               "%s: %.0f MB are too much for the job's memory, and a temporary file in %s failed: "
-              "%s; set TMPDIR, or save an npy file of the declared type, which is used in place",
+              "%s" REMEDY
+              "set TMPDIR, or save an npy file of the declared type, which is used in place",
               purpose, (double)size / 1e6, folder, strerror(cause));
 }
 

@@ -16,14 +16,15 @@ static uint64_t expansion_limit(Bytes packed) {
 static bool refuse_size(const char *name, Bytes packed, Error *error) {
   return FAIL(error,
               "%s: expands past the limit of %.0f MB (at most %d times its size or %d MiB, "
-              "whichever is more, and within 3/4 of the job's memory); if you trust it, "
-              "unpack it first",
+              "whichever is more, and within 3/4 of the job's memory)" REMEDY
+              "if you trust it, unpack it first",
               name, (double)expansion_limit(packed) / 1e6, MAX_RATIO, FREE_ALLOWANCE >> 20);
 }
 
 static bool refuse_damage(const char *name, Error *error) {
   return FAIL(error,
-              "%s: the compressed data is truncated or damaged; copy or download the file again",
+              "%s: the compressed data is truncated or damaged" REMEDY
+              "copy or download the file again",
               name);
 }
 

@@ -48,7 +48,7 @@ static bool holds_something(const char *path) {
 }
 
 static char *search_folder(const Known *set, const char *folder, Error *tried) {
-  error_set(tried, "%s\n  %s", tried->message, folder);
+  error_add(tried, "\n  %s", folder);
   for (const char *const *place = set->places; *place; place++) {
     char *path = heap_format("%s/%s", folder, *place);
     if (holds_something(path)) return path;
@@ -85,7 +85,7 @@ char *fetched_data_folder(void) {
 char *find_data_source(const char *name, Error *error) {
   const Known *set = known(name);
   if (!set) return heap_format("%s", name);
-  Error tried = {""};
+  Error tried = {0};
   const char *variable = getenv("TFCC_DATA");
   char *found = NULL, *list = strdup(variable ? variable : "");
   for (char *rest = list, *entry = NULL; !found && (entry = strsep(&rest, ":"));)
@@ -100,8 +100,8 @@ char *find_data_source(const char *name, Error *error) {
   }
   if (!found)
     error_set(error,
-              "the data set %s is in none of these folders:%s\n"
-              "Run `tfcc fetch %s` where there is a network, or add its folder to TFCC_DATA",
+              "the data set %s is in none of these folders:%s" END_OF_CAUSE
+              "\nRun `tfcc fetch %s` where there is a network, or add its folder to TFCC_DATA",
               name, tried.message, name);
   return found;
 }

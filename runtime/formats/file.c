@@ -28,8 +28,7 @@ static bool read_to_end(int descriptor, size_t expected, const char *path, HostB
       *file = larger;
     }
     ssize_t count = read(descriptor, file->data + filled, file->size - filled);
-    if (count < 0 && errno != EINTR)
-      return FAIL(error, "cannot read %s: %s", path, strerror(errno));
+    if (count < 0 && errno != EINTR) return FAIL(error, "cannot read %s: %m", path);
     if (count > 0) filled += (size_t)count;
     if (count == 0) {
       file->size = filled;
@@ -41,8 +40,7 @@ static bool read_to_end(int descriptor, size_t expected, const char *path, HostB
 static bool map_descriptor(int descriptor, const char *path, bool is_data, HostBuffer *file,
                            Error *error) {
   struct stat status;
-  if (fstat(descriptor, &status) != 0)
-    return FAIL(error, "cannot read %s: %s", path, strerror(errno));
+  if (fstat(descriptor, &status) != 0) return FAIL(error, "cannot read %s: %m", path);
   if (S_ISDIR(status.st_mode)) return FAIL(error, "%s is a folder, not a file", path);
   if (S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode))
     return FAIL(error, "%s is a device, not a file", path);
@@ -50,11 +48,10 @@ static bool map_descriptor(int descriptor, const char *path, bool is_data, HostB
   if (size >= SMALLEST_MAPPED) {
     void *data = mmap(NULL, size, PROT_READ, MAP_SHARED, descriptor, 0);
     if (data == MAP_FAILED && errno == ENOMEM)
-      return FAIL(
-          error,
-          "cannot map the %.0f MB of %s: the job limits its address space; raise `ulimit -v`, "
-          "or limit real memory instead",
-          (double)size / 1e6, path);
+      return FAIL(error,
+                  "cannot map the %.0f MB of %s: the job limits its address space" REMEDY
+                  "raise `ulimit -v`, or limit real memory instead",
+                  (double)size / 1e6, path);
     if (data != MAP_FAILED) // some parallel file systems cannot map
       *file = (HostBuffer){.data = data, .size = size, .mapped = true};
   }
@@ -65,7 +62,7 @@ static bool map_descriptor(int descriptor, const char *path, bool is_data, HostB
 static bool map_path(const char *path, bool is_data, HostBuffer *file, Error *error) {
   *file = (HostBuffer){0};
   int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return FAIL(error, "cannot read %s: %s", path, strerror(errno));
+  if (descriptor < 0) return FAIL(error, "cannot read %s: %m", path);
   bool done = map_descriptor(descriptor, path, is_data, file, error);
   close(descriptor);
   if (!done) buffer_free(file);
@@ -122,7 +119,7 @@ bool replacement_begin(Replacement *replacement, const char *path, Error *error)
   int descriptor = open_destination(replacement, path);
   if (descriptor >= 0) replacement->stream = fdopen(descriptor, "wb");
   if (replacement->stream) return true;
-  error_set(error, "cannot write %s: %s", path, strerror(errno));
+  error_set(error, "cannot write %s: %m", path);
   if (descriptor >= 0) close(descriptor);
   replacement_abandon(replacement);
   return false;
@@ -130,7 +127,7 @@ bool replacement_begin(Replacement *replacement, const char *path, Error *error)
 
 bool replacement_flush(const Replacement *replacement, Error *error) {
   return (fflush(replacement->stream) == 0 && !ferror(replacement->stream)) ||
-         FAIL(error, "cannot write %s: %s", replacement->path, strerror(errno));
+         FAIL(error, "cannot write %s: %m", replacement->path);
 }
 
 // Returns the cause of the first failure, or 0.
@@ -220,8 +217,8 @@ bool file_refuse_link(const char *path, Error *error) {
       !S_ISREG(target.st_mode))
     return true;
   return FAIL(error,
-              "%s is a link to another file, which would be replaced; put a copy in its place, or "
-              "remove the link",
+              "%s is a link to another file, which would be replaced" REMEDY
+              "put a copy in its place, or remove the link",
               path);
 }
 

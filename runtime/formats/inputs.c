@@ -68,7 +68,7 @@ bool inputs_add(const char *path, int descriptor, const struct stat *status, con
   int kept = is_data ? fcntl(descriptor, F_DUPFD_CLOEXEC, 0) : -1;
   uint64_t sample = 0;
   if (is_data && (kept < 0 || !take_sample(kept, status->st_size, &sample)))
-    return FAIL(error, "cannot read %s: %s", path, strerror(errno));
+    return FAIL(error, "cannot read %s: %m", path);
   Input *input = heap_zeroed(1, sizeof *input);
   *input = (Input){latest, heap_format("%s", path), kept, *status, sample, *file};
   while (!atomic_compare_exchange_weak(&latest, &input->earlier, input)) continue;
@@ -99,8 +99,8 @@ static bool has_changed(const Input *input) {
 static bool check_input(const Input *input, Error *error) {
   if (has_changed(input))
     return FAIL(error,
-                "%s changed while it was in use; put it back, or let its writer finish, and run "
-                "the command again",
+                "%s changed while it was in use" REMEDY
+                "put it back, or let its writer finish, and run the command again",
                 input->path);
   return input != unreadable ||
          FAIL(error,
@@ -110,7 +110,10 @@ static bool check_input(const Input *input, Error *error) {
 
 bool inputs_check(Error *error) {
   for (const Input *input = latest; input; input = input->earlier)
-    if (!check_input(input, error)) return false;
+    if (!check_input(input, error)) {
+      error->is_input_change = true;
+      return false;
+    }
   return true;
 }
 

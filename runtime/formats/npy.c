@@ -82,8 +82,8 @@ static bool parse_header(const char *name, Bytes text, Array *array, Error *erro
     if (bytes_are(key, "descr")) {
       if (take(&text, "["))
         return FAIL(error,
-                    "%s holds records with named fields; save "
-                    "numpy.lib.recfunctions.structured_to_unstructured(array) instead",
+                    "%s holds records with named fields" REMEDY
+                    "save numpy.lib.recfunctions.structured_to_unstructured(array) instead",
                     name);
       fine = take_string(&text, &code);
     } else if (bytes_are(key, "fortran_order")) {

@@ -82,7 +82,7 @@ bool weights_file_open(WeightsFile *file, const char *path, Error *error) {
   if (file->names_folder) {
     file->path = path_in(path, WEIGHTS_FILE);
     if (stat(file->path.text, &status) != 0)
-      return FAIL(error, "%s holds no " WEIGHTS_FILE "; train there first", path);
+      return FAIL(error, "%s holds no " WEIGHTS_FILE REMEDY "train there first", path);
   } else {
     snprintf(file->path.text, sizeof file->path.text, "%s", path);
   }
@@ -139,9 +139,9 @@ bool provenance_option(const json_t *provenance, const char *name, float *value)
 void provenance_mention_defines(const json_t *provenance, Error *error) {
   json_t *defines = json_object_get(provenance, "defines"), *value = NULL;
   const char *name = NULL;
-  if (json_object_size(defines)) error_set(error, "%s\nthey were trained with", error->message);
+  if (json_object_size(defines)) error_add(error, "\nthey were trained with");
   json_object_foreach(defines, name, value) {
-    error_set(error, "%s -D %s=%s", error->message, name, json_text_at(defines, name));
+    error_add(error, " -D %s=%s", name, json_text_at(defines, name));
   }
 }
 
@@ -151,14 +151,15 @@ static bool check_progress(const WeightsFile *file, WeightsUse use, Error *error
   const char *name = file->tensors.name, *status = json_text_at(file->record, "status");
   if (use == USE_TO_TRAIN) return true;
   if (provenance_state(file->provenance).is_untrained)
-    return FAIL(error, "the weights in %s were saved before the first step; train them first",
+    return FAIL(error,
+                "the weights in %s were saved before the first step" REMEDY "train them first",
                 name);
   if (!file->names_folder || !file->record || record_is_finished(file->record)) return true;
   bool has_failed = strcmp(status, RUN_FAILED) == 0;
   return (use == USE_TO_EVALUATE && !has_failed) ||
          FAIL(error,
-              "the run in %s has %s; finish it, or to use its last good weights as they are, name "
-              "their file: --weights %s",
+              "the run in %s has %s" REMEDY "finish it, or to use its last good weights as they "
+              "are, name their file: --weights %s",
               path_parent(name).text, has_failed ? "failed" : "not finished", name);
 }
 
@@ -189,12 +190,12 @@ static bool check_const(const WeightsFile *file, const TfccConst *constant, Weig
   json_decref(own);
   if (agrees) return true;
   error_set(error,
-            "%s was trained with %s = %s, but this model has %s = %s; compile it with -D %s=%s, or "
-            "if the change is meant, with -D %s=%s",
+            "%s was trained with %s = %s, but this model has %s = %s" REMEDY
+            "compile it with -D %s=%s, or if the change is meant, with -D %s=%s",
             path, name, before.message, name, constant->value, name, before.message, name,
             constant->value);
-  if (use == USE_TO_TRAIN) return false;
-  return FAIL(error, "%s --weights %s", error->message, path);
+  if (use != USE_TO_TRAIN) error_add(error, " --weights %s", path);
+  return false;
 }
 
 // Weights without consts still have a record that tells whether the same text meant another model.
@@ -206,10 +207,11 @@ static bool check_source(const WeightsFile *file, const TfccProgram *program, We
       differs(file->record, "source", program->source) || record_is_of(file->record, program) ||
       (has_defines && use >= USE_TO_TRAIN))
     return true;
-  return FAIL(error,
-              "%s was trained with other -D values, which its run did not record; compile with "
-              "those, or if the change is meant, copy the file out of the run's folder",
-              file->tensors.name);
+  return FAIL(
+      error,
+      "%s was trained with other -D values, which its run did not record" REMEDY
+      "compile with those, or if the change is meant, copy the file out of the run's folder",
+      file->tensors.name);
 }
 
 bool weights_file_check(const WeightsFile *file, const TfccProgram *program, WeightsUse use,
@@ -228,6 +230,7 @@ bool weights_file_check(const WeightsFile *file, const TfccProgram *program, Wei
   return use == USE_TO_TRAIN || use == USE_IN_PART || !file->names_folder || !file->record ||
          !differs(file->record, "source", program->source) ||
          differs(provenance, "inputs", program->prediction.inputs_digest) ||
-         FAIL(error, "that run's model predicts otherwise; if that is meant, give --weights %s",
+         FAIL(error,
+              "that run's model predicts otherwise" REMEDY "if that is meant, give --weights %s",
               file->path.text);
 }

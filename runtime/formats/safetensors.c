@@ -40,7 +40,7 @@ static bool parse_tensor(const char *file, json_t *entry, Bytes data, NamedArray
     return FAIL(error, "%s: the entry of tensor %s is damaged", file, tensor->name);
   while (array->type <= NUMBER_F64 && strcmp(dtype, DTYPES[array->type]) != 0) array->type++;
   if (array->type > NUMBER_F64)
-    return FAIL(error, "%s: tensor %s has the type %s; save it as F32, F16 or BF16", file,
+    return FAIL(error, "%s: tensor %s has the type %s" REMEDY "save it as F32, F16 or BF16", file,
                 tensor->name, dtype);
   if (!array_check_rank(file, (int64_t)json_array_size(shape), error)) return false;
   if (!parse_shape(shape, array) || begin < 0 || end < begin ||

@@ -86,5 +86,5 @@ bool tar_list(Archive *archive, Error *error) {
       next = (Override){0};
     }
   }
-  return FAIL(error, "%s is truncated; copy or download the archive again", archive->path);
+  return FAIL(error, "%s is truncated" REMEDY "copy or download the archive again", archive->path);
 }

@@ -34,19 +34,14 @@ static void add_fault(Faults *faults, const char *kind, const char *name, const 
                       const TfccTensor *wanted) {
   if (++faults->count > MOST_LISTED) return;
   Error *text = &faults->text;
-  error_set(text, "%s\n  %s: %.100s", text->message, kind, name);
-  if (found)
-    error_set(text, "%s, %s in the file", text->message,
-              tuple_text(found->rank, found->shape).text);
-  if (wanted)
-    error_set(text, "%s, %s in the model", text->message,
-              tuple_text(wanted->rank, wanted->shape).text);
+  error_add(text, "\n  %s: %.100s", kind, name);
+  if (found) error_add(text, ", %s in the file", tuple_text(found->rank, found->shape).text);
+  if (wanted) error_add(text, ", %s in the model", tuple_text(wanted->rank, wanted->shape).text);
 }
 
 static const char *list(Faults *faults) {
   if (faults->count > MOST_LISTED)
-    error_set(&faults->text, "%s\n    and %d more", faults->text.message,
-              faults->count - MOST_LISTED);
+    error_add(&faults->text, "\n    and %d more", faults->count - MOST_LISTED);
   return faults->text.message;
 }
 
@@ -89,8 +84,8 @@ bool weights_match(const Safetensors *file, const TfccVariable *variables, int c
       add_fault(&extra, "extra", file->tensors[i].name, &file->tensors[i].array, NULL);
   if (missing.count + misshapen.count + extra.count == 0) return true;
   return FAIL(error,
-              "%s does not fit the model:%s%s%s\n"
-              "--skip-weights PATTERN leaves tensors out, as for fine-tuning",
+              "%s does not fit the model:%s%s%s" END_OF_CAUSE
+              "\n--skip-weights PATTERN leaves tensors out, as for fine-tuning",
               file->name, list(&misshapen), list(&missing), list(&extra));
 }
 

@@ -81,7 +81,7 @@ bool zip_list(Archive *archive, Error *error) {
   uint64_t offset = 0, count = 0;
   if (!find_directory(file, &offset, &count))
     return FAIL(error,
-                "%s is truncated: the list of files at the end of the zip archive is missing; "
+                "%s is truncated: the list of files at the end of the zip archive is missing" REMEDY
                 "copy or download the file again",
                 archive->path);
   for (uint64_t i = 0; i < count; i++) {
@@ -95,18 +95,21 @@ bool zip_list(Archive *archive, Error *error) {
 }
 
 bool zip_extract(const Member *member, Content *content, Error *error) {
-  if (member->zip.encrypted) return FAIL(error, "%s is encrypted; unzip it first", content->name);
+  if (member->zip.encrypted)
+    return FAIL(error, "%s is encrypted" REMEDY "unzip it first", content->name);
   if (member->zip.method == DEFLATED) {
     if (!deflate_decompress(content->name, member->stored, member->zip.size, &content->owned,
                             error))
       return false;
     content->bytes = buffer_bytes(&content->owned);
   } else if (member->zip.method != STORED) {
-    return FAIL(error, "%s uses zip method %d, and only deflate can be read; unzip it first",
+    return FAIL(error,
+                "%s uses zip method %d, and only deflate can be read" REMEDY "unzip it first",
                 content->name, member->zip.method);
   }
   if (libdeflate_crc32(0, content->bytes.data, content->bytes.size) == member->zip.crc) return true;
   buffer_free(&content->owned);
-  return FAIL(error, "%s is damaged: its checksum is wrong; copy or download the file again",
+  return FAIL(error,
+              "%s is damaged: its checksum is wrong" REMEDY "copy or download the file again",
               content->name);
 }

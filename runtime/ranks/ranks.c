@@ -56,9 +56,9 @@ bool ranks_join(Ranks *ranks, const TfccProgram *program, Error *error) {
   if (!program->transport)
     return tasks <= 1 ||
            FAIL(error,
-                "started as %ld tasks (%s), but compiled without --mpi, so each would train alone; "
-                "compile with --mpi or start one task (TFCC_SEPARATE_TASKS=1 if they are meant "
-                "to run apart)",
+                "started as %ld tasks (%s), but compiled without --mpi, so each would train "
+                "alone" REMEDY "compile with --mpi or start one task (TFCC_SEPARATE_TASKS=1 if "
+                "they are meant to run apart)",
                 tasks, variable);
 
   ranks->transport = program->transport;
@@ -67,11 +67,12 @@ bool ranks_join(Ranks *ranks, const TfccProgram *program, Error *error) {
   if (ranks->count > 1 || tasks <= 1) return true;
   ranks_leave(ranks);
   ranks->transport = NULL;
-  return FAIL(error,
-              "started as %ld tasks (%s), but MPI sees only one: the launcher does not match the "
-              "MPI that this program was linked with; use that MPI's mpirun, or srun with "
-              "--mpi=pmix for Open MPI and --mpi=pmi2 for MPICH",
-              tasks, variable);
+  return FAIL(
+      error,
+      "started as %ld tasks (%s), but MPI sees only one: the launcher does not match the MPI that "
+      "this program was linked with" REMEDY
+      "use that MPI's mpirun, or srun with --mpi=pmix for Open MPI and --mpi=pmi2 for MPICH",
+      tasks, variable);
 }
 
 RankShare share_of_rank(int rank, int count, int64_t rows) {
@@ -92,10 +93,11 @@ void ranks_await(const Ranks *ranks, Transfer *transfer) {
     before = now;
     if (waited > ranks->patience) {
       Error error;
-      error_set(&error,
-                "another rank has not answered for %.0f s, so it has died or is stuck; the same "
-                "command goes on from the last checkpoint (TFCC_RANK_TIMEOUT sets the seconds)",
-                waited);
+      error_set(
+          &error,
+          "another rank has not answered for %.0f s, so it has died or is stuck" REMEDY
+          "the same command goes on from the last checkpoint (TFCC_RANK_TIMEOUT sets the seconds)",
+          waited);
       ranks_abandon(ranks, error.message, 1);
     }
     if (waited > NAP_AFTER)

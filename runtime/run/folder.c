@@ -66,8 +66,8 @@ bool folder_try_writing(const char *folder, Error *error) {
     if (write(file, "", 1) != 1) failure = errno;
     if (close(file) != 0 && !failure) failure = errno;
   }
-  return !failure || FAIL(error, "cannot write in %s: %s; give another folder with --out", folder,
-                          strerror(failure));
+  return !failure || FAIL(error, "cannot write in %s: %s" REMEDY "give another folder with --out",
+                          folder, strerror(failure));
 }
 
 Path folder_previous(const char *folder, int number) {
@@ -94,7 +94,7 @@ int folder_last_set_aside(const char *folder) {
 static bool move_into(const char *folder, const char *path, Error *error) {
   return (folder_create(folder, error) &&
           (rename(path, path_in(folder, basename(path)).text) == 0 || errno == ENOENT ||
-           FAIL(error, "cannot move %s to %s: %s", path, folder, strerror(errno))));
+           FAIL(error, "cannot move %s to %s: %m", path, folder)));
 }
 
 // logs/ is a common name, so it may also hold files of the user's own. Those stay.
@@ -115,7 +115,8 @@ bool folder_set_aside(const char *folder, int *number, Error *error) {
   for (int i = 0; i < RUN_FILE_COUNT; i++) {
     const char *data = inputs_find(path_in(folder, RUN_FILES[i]).text);
     if (data)
-      return FAIL(error, "--restart would move %s, which the model reads; give another --out",
+      return FAIL(error,
+                  "--restart would move %s, which the model reads" REMEDY "give another --out",
                   data);
     holds_any |= folder_holds(folder, RUN_FILES[i]);
   }

@@ -174,7 +174,7 @@ static bool break_stale_lock(const Lock *lock, const char *path, const Sighting 
   if (!claim(lock, guard, error)) return false;
   AUTO(sighting_free) Sighting latest = look_at(path);
   bool ok = !same_writer(dead, &latest) || unlink(path) == 0 || errno == ENOENT ||
-            FAIL(error, "cannot remove %s: %s", path, strerror(errno));
+            FAIL(error, "cannot remove %s: %m", path);
   unlink(guard);
   return ok;
 }
@@ -188,7 +188,8 @@ static bool claim(const Lock *lock, const char *path, Error *error) {
     AUTO(sighting_free) Sighting other = look_at(path);
     Verdict verdict = judge(lock, path, &other);
     if (verdict == WRITER_ALIVE || verdict == WRITER_UNKNOWN)
-      return FAIL(error, "%s is in use by process %d on %s; let that end, or give another --out",
+      return FAIL(error,
+                  "%s is in use by process %d on %s" REMEDY "let that end, or give another --out",
                   lock->folder, (int)json_integer_at(other.writer, "pid"),
                   json_text_at(other.writer, "host"));
     if (verdict == WRITER_DEAD && !break_stale_lock(lock, path, &other, error)) return false;

@@ -8,12 +8,12 @@
 
 #include <stdlib.h>
 
-#define REMEDY "give another --out, or add --restart to move its files aside"
+#define START_ANEW "give another --out, or add --restart to move its files aside"
 
 static bool is_same_run(const Run *run, const json_t *saved, Error *error) {
   AUTO_FREE char *difference = definition_difference(saved, run->definition);
   return !difference ||
-         FAIL(error, "%s holds a different run (%s); " REMEDY, run->folder, difference);
+         FAIL(error, "%s holds a different run (%s)" REMEDY START_ANEW, run->folder, difference);
 }
 
 // A run that ended before its first checkpoint leaves only run.json, and has nothing to lose.
@@ -24,17 +24,16 @@ static bool is_free(const Run *run, Error *error) {
   for (const char *const *name = results; *name; name++)
     if (folder_holds(run->folder, *name))
       return (!record || is_same_run(run, json_object_get(record, "definition"), error)) &&
-             FAIL(error, "%s holds %s but no checkpoint to go on from; " REMEDY, run->folder,
-                  *name);
+             FAIL(error, "%s holds %s but no checkpoint to go on from" REMEDY START_ANEW,
+                  run->folder, *name);
   return !folder_holds_events(run->folder) ||
-         FAIL(error, "%s holds the " LOGS_FOLDER " of another run; " REMEDY, run->folder);
+         FAIL(error, "%s holds the " LOGS_FOLDER " of another run" REMEDY START_ANEW, run->folder);
 }
 
 static bool advise_on_damage(const Run *run, Error *error) {
-  error_set(error, "%s; put back a copy of the checkpoint, or add --restart to start again",
-            error->message);
+  error_add(error, REMEDY "put back a copy of the checkpoint, or add --restart to start again");
   if (folder_holds(run->folder, WEIGHTS_FILE))
-    error_set(error, "%s (from the last weights with --weights %s)", error->message,
+    error_add(error, " (from the last weights with --weights %s)",
               path_in(run->folder, WEIGHTS_FILE).text);
   return false;
 }

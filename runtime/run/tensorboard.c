@@ -237,7 +237,7 @@ static bool open_events(EventFile *file, const char *folder, int64_t epochs,
     return false;
   file->stream = fopen(file->path, "ae");
   if (!file->stream || ftruncate(fileno(file->stream), (off_t)kept) != 0)
-    return FAIL(error, "cannot write %s: %s", file->path, strerror(errno));
+    return FAIL(error, "cannot write %s: %m", file->path);
   if (kept > 0) return true;
   HeapText event;
   put_text(event_begin(&event), EVENT_FILE_VERSION, "brain.Event:2");
@@ -256,7 +256,7 @@ static bool update_events(EventFile *file, const char *folder, const History *hi
     write_epoch(file->stream, history, file->epochs, held_out,
                 file->epochs == history->epochs - 1 ? weights : NULL);
   if (fflush(file->stream) == 0 && !ferror(file->stream)) return true;
-  return FAIL(error, "cannot write %s: %s", file->path, strerror(errno));
+  return FAIL(error, "cannot write %s: %m", file->path);
 }
 
 bool board_update(Board *board, const char *folder, const History *history,

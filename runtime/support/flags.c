@@ -43,8 +43,9 @@ static bool refuse_unknown(const FlagReader *reader, const char *word, Error *er
   Nearest nearest = {.word = given + strspn(given, "-")};
   for (int i = 0; i < reader->flag_count; i++)
     if (reader->flags[i].name) nearest_offer(&nearest, reader->flags[i].name);
-  if (nearest.name) return FAIL(error, "unknown flag %s; did you mean --%s?", given, nearest.name);
-  return FAIL(error, "unknown flag %s; --help lists the flags", given);
+  if (nearest.name)
+    return FAIL(error, "unknown flag %s" REMEDY "did you mean --%s?", given, nearest.name);
+  return FAIL(error, "unknown flag %s" REMEDY "--help lists the flags", given);
 }
 
 static bool read_flag(FlagReader *reader, const char *word, FlagArgument *argument, Error *error) {

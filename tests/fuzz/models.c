@@ -51,7 +51,7 @@ bool fuzz_language(Bytes file) {
 bool fuzz_onnx(Bytes file) {
   Arena *arena = arena_create();
   Import import = {arena, "input", file, "imported", .source.arena = arena};
-  Error error = {""};
+  Error error = {0};
   bool is_read = is_onnx(file) && import_onnx(&import, &error);
   bool taken = is_read && !import.refusals.count;
   INVARIANT(!taken || import.source.length);
@@ -71,7 +71,7 @@ bool fuzz_keras(Bytes file) {
   INVARIANT(rename(fuzz_file(file), "saved/config.json") == 0);
   Arena *arena = arena_create();
   Import import = {arena, "saved", {0}, "imported", .source.arena = arena, .training.arena = arena};
-  Error error = {""};
+  Error error = {0};
   bool taken = import_keras(&import, &error) && !import.refusals.count;
   INVARIANT(!taken || import.source.length);
   arena_destroy(arena);

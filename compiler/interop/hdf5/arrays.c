@@ -121,10 +121,10 @@ static bool convert(const Hdf5 *file, Conversion *conversion, Error *error) {
   hdf5_remove_on_crash(NULL);
   done = done && inputs_check(error) && replacement_flush(&output, error);
   if (done && conversion->is_taken && replacement_loses_bytes(&output))
-    done =
-        FAIL(error,
-             "%s exists and holds other values; give -o another folder, or this file to replace it",
-             conversion->path);
+    done = FAIL(error,
+                "%s exists and holds other values" REMEDY
+                "give -o another folder, or this file to replace it",
+                conversion->path);
   if (!done || (!conversion->is_taken && !replacement_commit(&output, error))) return false;
   printf("%s: %s%s%s", conversion->path, number_name(form.type),
          tuple_text(form.rank, form.shape).text,
@@ -172,7 +172,7 @@ static bool choose_named(Choices *choices, const char *word, Error *error) {
   for (int i = 0; !array && i < file->arrays.count; i++)
     nearest_offer(&nearest, file->arrays.items[i]->path);
   if (nearest.name)
-    return FAIL(error, "%s has no array %s; did you mean %s?", file->name, name,
+    return FAIL(error, "%s has no array %s" REMEDY "did you mean %s?", file->name, name,
                 printable(file->arena, nearest.name));
   return FAIL(error, "%s has no array %s; without names and -o, its arrays are listed", file->name,
               name);

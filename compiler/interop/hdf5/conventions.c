@@ -99,7 +99,8 @@ bool conventions_read(const Hdf5 *file, const Hdf5Array *array, Conventions *con
   read_limits(&attributes, conventions);
   return !attributes.unfit ||
          FAIL(error,
-              "%s: the %s of %s is not as NetCDF has it; correct or delete it, as with ncatted",
+              "%s: the %s of %s is not as NetCDF has it" REMEDY
+              "correct or delete it, as with ncatted",
               file->name, attributes.unfit, printable(file->arena, array->path));
 }
 

@@ -403,10 +403,11 @@ static Network *read_network(NetworkReader *reader, const json_t *serialized, Ne
 bool network_read(Keras *keras, Error *error) {
   const json_t *model = keras->saved.model;
   if (!is_network(model))
-    return FAIL(error,
-                "%s holds a model of the class %s, whose call() is Python code that the file "
-                "lacks; only Sequential and Functional models can be imported",
-                keras->import->path, quoted(keras->arena, class_of(model)));
+    return FAIL(
+        error,
+        "%s holds a model of the class %s, whose call() is Python code that the file lacks" REMEDY
+        "only Sequential and Functional models can be imported",
+        keras->import->path, quoted(keras->arena, class_of(model)));
   NetworkReader reader = {.keras = keras, .with_weights.arena = keras->arena, .error = error};
   return (keras->model = read_network(&reader, model, (Nesting){"", "", 0})) != NULL;
 }

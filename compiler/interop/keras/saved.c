@@ -223,7 +223,8 @@ bool saved_open(Saved *saved, const Import *import, Error *error) {
   if (!saved->version) saved->version = "";
   if (!saved->backend) saved->backend = "";
   return strncmp(saved->version, "1.", 2) != 0 ||
-         FAIL(error, "%s is from Keras 1; load it in Keras 2 and save it again", import->path);
+         FAIL(error, "%s is from Keras 1" REMEDY "load it in Keras 2 and save it again",
+              import->path);
 }
 
 void saved_close(Saved *saved) {

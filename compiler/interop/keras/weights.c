@@ -116,7 +116,8 @@ static bool take(Taker *taker, const Wanted *wanted, const Hdf5Array *array) {
   Keras *keras = taker->keras;
   Hdf5 *file = &keras->saved.weights;
   if (!array)
-    return FAIL(taker->error, "%s lacks weights of %s; was the model built before it was saved?",
+    return FAIL(taker->error,
+                "%s lacks weights of %s" REMEDY "was the model built before it was saved?",
                 keras->import->path, printable(keras->arena, wanted->place));
   if (wanted->is_trained)
     PUSH(keras->arena, taker->trained, (SavedTensor){wanted->name, array, wanted->is_flipped});
@@ -178,8 +179,8 @@ static bool take_in_order(Taker *taker, const KerasLayer *layer) {
       const char *slash = strrchr(*name, '/');
       if (wanted->is_moving != (strstr(slash ? slash : *name, "moving_") != NULL))
         return FAIL(taker->error,
-                    "%s: the weights of %s are in an unknown order; save it as .keras", file->name,
-                    printable(keras->arena, layer->place));
+                    "%s: the weights of %s are in an unknown order" REMEDY "save it as .keras",
+                    file->name, printable(keras->arena, layer->place));
       if (!take(taker, wanted,
                 hdf5_find(file, arena_format(keras->arena, "%s/%s", group, *name++))))
         return false;

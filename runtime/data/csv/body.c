@@ -57,11 +57,12 @@ static unsigned char other_mark(unsigned char mark) {
 }
 
 static bool refuse_doubt(const Form *form, Cell cell, int64_t row, int column, Error *error) {
-  return FAIL(error,
-              "%s: in %.*s the %s could mark decimals or thousands, and no other number tells; "
-              "pass --decimal point or --decimal comma",
-              place_at(form, cell.text.data, row, column).text, (int)cell.text.size,
-              (const char *)cell.text.data, usual_mark(form) == '.' ? "comma" : "point");
+  return FAIL(
+      error,
+      "%s: in %.*s the %s could mark decimals or thousands, and no other number tells" REMEDY
+      "pass --decimal point or --decimal comma",
+      place_at(form, cell.text.data, row, column).text, (int)cell.text.size,
+      (const char *)cell.text.data, usual_mark(form) == '.' ? "comma" : "point");
 }
 
 // The first number that reads only one way decides: "0,5" or "1.234,5" does, but "1,234" does not.
@@ -140,7 +141,8 @@ static bool store_cell(const Body *body, Cell cell, int64_t row, int column, Err
   } else if (!cell_is_missing(cell)) {
     return labels_intern(body->labels, cell, (int32_t *)slot->first + row, error);
   }
-  if (cell.text.size == 0) return FAIL(error, "the cell is empty; remove the row or fill it in");
+  if (cell.text.size == 0)
+    return FAIL(error, "the cell is empty" REMEDY "remove the row or fill it in");
   AUTO_FREE char *text = cell_string(cell);
   return FAIL(error, "\"%.60s\" %s", text ? text : "", cause_of(body, cell, column));
 }
@@ -277,8 +279,8 @@ static bool skip_comment(const Body *body, Cursor *cursor, Error *error) {
   Cursor line = skip_line(cursor);
   return !reads_as_row(body, line) ||
          FAIL(error,
-              "%s: line %" PRId64 " could be a comment or a row; put its first cell in quotes to "
-              "keep it, or else remove it",
+              "%s: line %" PRId64 " could be a comment or a row" REMEDY
+              "put its first cell in quotes to keep it, or else remove it",
               body->form->name, line_number(body->form->text, line.at));
 }
 
@@ -288,8 +290,9 @@ static bool check_gap(const Form *form, const unsigned char *above, const unsign
   const unsigned char *first = memchr(above, '\n', (size_t)(below - above));
   return !first || !memchr(first + 1, '\n', (size_t)(below - first - 1)) ||
          FAIL(error,
-              "%s: line %" PRId64 " is blank, which in a table of one column could be a missing "
-              "value; remove it or fill it in",
+              "%s: line %" PRId64
+              " is blank, which in a table of one column could be a missing value" REMEDY
+              "remove it or fill it in",
               form->name, line_number(form->text, first + 1));
 }
 
@@ -314,7 +317,7 @@ static bool check_totals(const Body *body, Cursor last, int64_t rows, Error *err
     if (fabs(sum - stored_value(slot, rows - 1)) > 1e-4 * fabs(sum)) return true;
   }
   return terms < 8 || // so few add up by chance
-         FAIL(error, "%s: it holds the totals of the rows above it; remove it",
+         FAIL(error, "%s: it holds the totals of the rows above it" REMEDY "remove it",
               place_at(form, last.at, rows - 1, -1).text);
 }
 

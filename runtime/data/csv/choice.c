@@ -82,7 +82,7 @@ static bool check_default_order(const Chooser *chooser, const Choice *choice) {
     return true;
   return FAIL(chooser->error,
               "%s has %d columns and the training table had %lld, and without a header in both the "
-              "order of the features is unknown; give it with --features",
+              "order of the features is unknown" REMEDY "give it with --features",
               form->name, form->width,
               json_integer_value(json_object_get(chooser->schema, "width")));
 }
@@ -161,7 +161,7 @@ static bool choose(const Chooser *chooser, Choice *choice) {
   if (!form->names && !options->features && json_object_get(chooser->schema, "moved"))
     return FAIL(error,
                 "%s has no header, and the weights were trained on tables with their columns in "
-                "different orders; give the order with --features",
+                "different orders" REMEDY "give the order with --features",
                 form->name);
   if (!select_part(chooser, "--features", options->features, chooser->feature_values,
                    &choice->features))
@@ -177,7 +177,8 @@ static bool choose(const Chooser *chooser, Choice *choice) {
     return false;
   if (options->without_targets && chooser->feature_values == 1 && !options->decimal &&
       !options->features && could_be_one_column(form, chooser->schema, known))
-    return FAIL(error, "%s may have one column or two; pass --decimal comma or point", form->name);
+    return FAIL(error, "%s may have one column or two" REMEDY "pass --decimal comma or point",
+                form->name);
   if (!choice->features.count && !check_default_order(chooser, choice)) return false;
   if (!take(chooser, &choice->features) || !take(chooser, &choice->target)) return false;
   if (targets_matter && !choice->target.count && !default_target(chooser, &choice->target))

@@ -6,16 +6,17 @@
 
 bool refuse_two_headers(const Form *form, const Record *upper, const Record *lower, Error *error) {
   return FAIL(error,
-              "%s: lines %" PRId64 " and %" PRId64 " could both name the columns; remove the "
-              "one that does not",
+              "%s: lines %" PRId64 " and %" PRId64 " could both name the columns" REMEDY
+              "remove the one that does not",
               form->name, line_number(form->text, upper->start),
               line_number(form->text, lower->start));
 }
 
 bool refuse_misfit(const Survey *survey, const Form *form, const Record *header, Error *error) {
   return FAIL(error,
-              "%s: line %" PRId64 " could be the header, but it has %d cell%s where the rows have "
-              "%d; split it as they are split, or pass --header false if it is a title%s",
+              "%s: line %" PRId64
+              " could be the header, but it has %d cell%s where the rows have %d" REMEDY
+              "split it as they are split, or pass --header false if it is a title%s",
               form->name, line_number(form->text, header->start), header->filled,
               header->filled == 1 ? "" : "s", survey->cells,
               form->body.delimiter == ',' && survey->cells == 2
@@ -43,8 +44,8 @@ bool check_title(const Survey *survey, const Form *form, HeaderChoice choice, co
            refuse_misfit(survey, form, title, error);
   if (numbers > 1 && numbers == words)
     return FAIL(error,
-                "%s: line %" PRId64
-                " holds numbers, but is not split as the rows are; mend or remove it",
+                "%s: line %" PRId64 " holds numbers, but is not split as the rows are" REMEDY
+                "mend or remove it",
                 form->name, line_number(form->text, title->start));
   bool is_set_off = line_number(form->text, next->start) > line_number(form->text, title->end) + 1;
   return choice == HEADER_ABSENT || 2 * words < survey->cells ||
@@ -53,10 +54,11 @@ bool check_title(const Survey *survey, const Form *form, HeaderChoice choice, co
 }
 
 static bool refuse_line(const Form *form, const Record *line, const char *doubt, Error *error) {
-  return FAIL(error,
-              "%s: line %" PRId64 " %s; pass --header true if it names the columns, or --header "
-              "false if it is a row of values",
-              form->name, line_number(form->text, line->start), doubt);
+  return FAIL(
+      error,
+      "%s: line %" PRId64 " %s" REMEDY
+      "pass --header true if it names the columns, or --header false if it is a row of values",
+      form->name, line_number(form->text, line->start), doubt);
 }
 
 // Such as "-", "<0.1", "#DIV/0!" and "None".

@@ -34,10 +34,10 @@ void labels_free(ClassLabels *labels) {
 }
 
 Error labels_text(const ClassLabels *labels) {
-  Error text = {""};
+  Error text = {0};
   for (size_t i = 0; i < json_array_size(labels->names) && i <= MOST_LISTED; i++)
-    error_set(&text, i < MOST_LISTED ? "%s%s \"%.60s\"" : "%s%s ...%.0s", text.message,
-              i ? "," : "", name_of(labels, i));
+    error_add(&text, i < MOST_LISTED ? "%s \"%.60s\"" : "%s ...%.0s", i ? "," : "",
+              name_of(labels, i));
   return text;
 }
 

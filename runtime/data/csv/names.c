@@ -66,8 +66,8 @@ static bool check_places(const Form *form, const json_t *names, const char *owne
     int place = index_find(index, folded(form->names[selection->columns[i]]).text);
     done = place < 0 || place == i ||
            FAIL(error,
-                "%s: column %s would take place %d, but %s that name in place %d; list the columns "
-                "in their order with %s",
+                "%s: column %s would take place %d, but %s that name in place %d" REMEDY
+                "list the columns in their order with %s",
                 form->name, column_text(form, selection->columns[i]).text, i + 1, owner, place + 1,
                 flag);
   }
@@ -108,9 +108,10 @@ bool names_check_unread(const Form *form, const json_t *names, Error *error) {
   Bytes top = {form->text.data, (size_t)(cursor.at - form->text.data)};
   for (size_t i = 0; i < json_array_size(names) && i < MOST_SOUGHT; i++)
     if (!name_at(names, i) || !mentions(top, name_at(names, i))) return true;
-  return FAIL(error,
-              "%s: its top lines name the model's columns, such as \"%s\", but not as a header "
-              "does; split the names as the rows are split, pass --header true if they are, or "
-              "pass --header false to take the columns in turn",
-              form->name, name_at(names, 0));
+  return FAIL(
+      error,
+      "%s: its top lines name the model's columns, such as \"%s\", but not as a header does" REMEDY
+      "split the names as the rows are split, pass --header true if they are, or pass --header "
+      "false to take the columns in turn",
+      form->name, name_at(names, 0));
 }

@@ -43,12 +43,12 @@ void suggest_column(const Form *form, const char *name, Error *error) {
   Nearest nearest = {.word = name};
   for (int i = 0; form->names && i < form->width; i++) nearest_offer(&nearest, form->names[i]);
   if (nearest.name)
-    error_set(error, "%s; did you mean \"%s\"?", error->message, nearest.name);
+    error_add(error, REMEDY "did you mean \"%s\"?", nearest.name);
   else if (form->names)
-    error_set(error, "%s; its %d columns are %s", error->message, form->width,
+    error_add(error, "; its %d columns are %s", form->width,
               list_text(form, NULL, form->width).text);
   else
-    error_set(error, "%s; it has no header, and columns 1 to %d", error->message, form->width);
+    error_add(error, "; it has no header, and columns 1 to %d", form->width);
 }
 
 static int by_name(const Form *form, Bytes name) {
@@ -100,8 +100,8 @@ static bool add_item(const Form *form, const char *flag, const char *item, Selec
   }
   if (first == AMBIGUOUS || last == AMBIGUOUS)
     return FAIL(error,
-                "%s: \"%s\" fits two columns of %s; write '#2' for the second column, and '=2' for "
-                "the one named 2",
+                "%s: \"%s\" fits two columns of %s" REMEDY
+                "write '#2' for the second column, and '=2' for the one named 2",
                 flag, item, form->name);
   if (first > last) return FAIL(error, "%s: the range %s runs backwards", flag, item);
   for (int column = first; column <= last; column++)

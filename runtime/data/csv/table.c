@@ -138,8 +138,8 @@ static bool check_first_label(const CsvTable *table, const int32_t *numbers, int
   for (int64_t row = 1; row < rows; row++)
     if (numbers[row] == numbers[0]) return true;
   return FAIL(error,
-              "%s: no other row has this class; pass --header true if this line names the columns, "
-              "or else --header false",
+              "%s: no other row has this class" REMEDY
+              "pass --header true if this line names the columns, or else --header false",
               body_place(&table->form, 0, table->choice.target.columns[0]).text);
 }
 
@@ -148,7 +148,7 @@ static bool check_all_classes(const CsvTable *table, const ClassLabels *labels, 
   return labels->is_fixed || (int64_t)json_array_size(labels->names) == labels->limit ||
          FAIL(error,
               "%s has only the classes%s of the model's %lld, and training left no names that "
-              "would tell their numbers; write the numbers of the classes instead",
+              "would tell their numbers" REMEDY "write the numbers of the classes instead",
               table->form.name, labels_text(labels).message, (long long)labels->limit);
 }
 
@@ -185,10 +185,10 @@ static bool check_target_varies(const CsvTable *table, const Stored *stored, Err
         memcmp(array->data, array->data + row, array_bytes(array) - row) != 0)
       return true;
   }
-  return FAIL(
-      error,
-      "%s: the target (%s) is constant, so there is nothing to learn; choose another with --target",
-      table->form.name, selection_text(&table->form, &table->choice.target).text);
+  return FAIL(error,
+              "%s: the target (%s) is constant, so there is nothing to learn" REMEDY
+              "choose another with --target",
+              table->form.name, selection_text(&table->form, &table->choice.target).text);
 }
 
 bool table_read(CsvTable *table, bool for_training, Stored *stored, Error *error) {

@@ -116,14 +116,14 @@ static bool read_split(const Archive *archive, Split split, const DatasetOptions
   for (int i = 0; i < options->column_count; i++) {
     const Member *member = find_column(archive, options, i, suffix);
     if (!member)
-      return FAIL(error, "%s has no array %s%s for the model's %s; it holds %s", archive->path,
-                  short_name(options, i), suffix,
+      return FAIL(error, "%s has no array %s%s for the model's %s" REMEDY "it holds %s",
+                  archive->path, short_name(options, i), suffix,
                   options->columns[i].is_target ? "target" : "input", member_list(archive).text);
     const Member *rival = find_rival(archive, &options->columns[i], suffix, member);
     if (rival)
       return FAIL(error,
-                  "%s holds both %s and %s for `%s`; unpack it and name the files, as in --data "
-                  "X.npy,Y.npy",
+                  "%s holds both %s and %s for `%s`" REMEDY
+                  "unpack it and name the files, as in --data X.npy,Y.npy",
                   archive->path, member->name, rival->name, options->columns[i].tensor.name);
     if (!archive_read(archive, member, &stored[i].content, error) ||
         !stored_parse(&stored[i], error))

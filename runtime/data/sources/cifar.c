@@ -58,7 +58,7 @@ static bool parse_binary(CifarBatch *batch, Error *error) {
     const char *hint = content_hint(bytes);
     if (*hint) return FAIL(error, "%s is not a CIFAR batch%s", batch->content.name, hint);
     return FAIL(error,
-                "%s is truncated in row %" PRId64 ", which has %zu of its %d bytes; "
+                "%s is truncated in row %" PRId64 ", which has %zu of its %d bytes" REMEDY
                 "copy or download the file again",
                 batch->content.name, rows + 1, bytes.size % RECORD, RECORD);
   }

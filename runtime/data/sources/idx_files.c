@@ -35,7 +35,8 @@ static bool read_part(const Archive *archive, Split split, const char *part, Sto
     if (!found)
       found = member; // sorted before its compressed twin
     else if (!is_same_stem(found->name, member->name))
-      return FAIL(error, "%s holds both %s and %s; name the files, as in --data IMAGES,LABELS",
+      return FAIL(error,
+                  "%s holds both %s and %s" REMEDY "name the files, as in --data IMAGES,LABELS",
                   archive->path, found->name, member->name);
   }
   if (!found)

@@ -54,7 +54,7 @@ static bool unwrap(Archive *archive, const Member *member, Error *error) {
 
 static void refuse(const Archive *archive, const DatasetOptions *options, Error *error) {
   if (archive_find(archive, "workbook.xml")) {
-    error_set(error, "%s is an Excel workbook; save the sheet as CSV", archive->path);
+    error_set(error, "%s is an Excel workbook" REMEDY "save the sheet as CSV", archive->path);
     return;
   }
   bool several = options->column_count > 1 && !options->columns[1].is_target;

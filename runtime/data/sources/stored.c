@@ -86,8 +86,8 @@ static bool check_shape(const Stored *stored, const TfccColumn *column, Error *e
   Squeezed wanted = squeeze(tensor->rank, tensor->shape);
   bool flat = row.rank <= 1 || wanted.rank <= 1;
   if (row.size == wanted.size && (flat || same_axes(&row, &wanted, 0))) return true;
-  return FAIL(error, "%s has the shape %s, so each row is %s, but the %s `%s` is %s; %s", name,
-              tuple_text(array->rank, array->shape).text,
+  return FAIL(error, "%s has the shape %s, so each row is %s, but the %s `%s` is %s" REMEDY "%s",
+              name, tuple_text(array->rank, array->shape).text,
               tuple_text(array->rank - 1, array->shape + 1).text,
               column->is_target ? "target" : "input", tensor->name,
               tuple_text(tensor->rank, tensor->shape).text, shape_hint(array, column));
@@ -114,8 +114,8 @@ static bool refuse_index(const Stored *stored, const TfccColumn *column, StrayIn
                      : column->is_target ? "so renumber them or give the model more outputs"
                                          : "so renumber them or enlarge the table that they index";
   return FAIL(error,
-              "%s: the %s %.15g is outside %" PRId64 " to %" PRId64
-              "; they run from %.15g to %.15g, %s",
+              "%s: the %s %.15g is outside %" PRId64 " to %" PRId64 REMEDY
+              "they run from %.15g to %.15g, %s",
               place_of(stored, stray.element).text, column->is_target ? "label" : "index", value,
               range.low, range.end - 1, least, most, hint);
 }
@@ -127,7 +127,8 @@ static bool refuse_value(const Stored *stored, const TfccColumn *column, int64_t
   Place place = place_of(stored, element);
   const TfccTensor *tensor = &column->tensor;
   if (!isfinite(value))
-    return FAIL(error, "%s: the value is %s, which is not finite; remove the row or fill it in",
+    return FAIL(error,
+                "%s: the value is %s, which is not finite" REMEDY "remove the row or fill it in",
                 place.text,
                 isnan(value) ? "NaN"
                 : value > 0  ? "inf"
@@ -141,7 +142,7 @@ static bool refuse_value(const Stored *stored, const TfccColumn *column, int64_t
   const char *hint = tensor->type != NUMBER_F32 ? "declare it as f32"
                      : isinf((float)value)      ? "scale the data down"
                                                 : "if it may be rounded, save the data as floats";
-  return FAIL(error, "%s: %.15g does not fit `%s`, which is %s; %s", place.text, value,
+  return FAIL(error, "%s: %.15g does not fit `%s`, which is %s" REMEDY "%s", place.text, value,
               tensor->name, number_name(tensor->type), hint);
 }
 
@@ -187,8 +188,8 @@ static bool check_probabilities(const Stored *stored, Error *error) {
     for (int64_t i = 0; i < count; i++)
       if (!is_probability(block[i]))
         return FAIL(error,
-                    "%s: the label %.9g is outside 0 to 1, which the loss needs; renumber two "
-                    "classes as 0 and 1, or scale the values down",
+                    "%s: the label %.9g is outside 0 to 1, which the loss needs" REMEDY
+                    "renumber two classes as 0 and 1, or scale the values down",
                     place_of(stored, done + i).text, block[i]);
   }
   return true;

@@ -81,10 +81,9 @@ bool blas_open_for(const TfccTarget *target, int entry_count, Error *error) {
   for (const TfccPlan *plan = target->plans; plan < target->plans + entry_count; plan++)
     for (int i = 0; i < plan->step_count; i++)
       if (plan->steps[i].kernel.matmul && !is_available())
-        return FAIL(error,
-                    "the program was compiled with --blas, but OpenBLAS (libopenblas.so.0, with "
-                    "32-bit integers) was not found; load its module, name it in "
-                    "TFCC_OPENBLAS, or compile without --blas");
+        return FAIL(error, "the program was compiled with --blas, but OpenBLAS (libopenblas.so.0, "
+                           "with 32-bit integers) was not found" REMEDY
+                           "load its module, name it in TFCC_OPENBLAS, or compile without --blas");
   return true;
 }
 

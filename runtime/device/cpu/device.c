@@ -92,9 +92,10 @@ static bool lay_out_spaces(Cpu *cpu, int64_t rows, Error *error) {
   }
   if (rows <= TFCC_CAPACITY_MULTIPLE)
     return FAIL(error, "out of memory: running the model needs %.0f MB", need / 1e6);
-  return FAIL(
-      error, "out of memory: a batch of %" PRId64 " rows needs %.0f MB; try a smaller --batch-size",
-      rows, need / 1e6);
+  return FAIL(error,
+              "out of memory: a batch of %" PRId64 " rows needs %.0f MB" REMEDY
+              "try a smaller --batch-size",
+              rows, need / 1e6);
 }
 
 // Measurements hold for batches of about the same size.

@@ -114,7 +114,7 @@ static bool retain_context(Gpu *gpu) {
   CUresult result = gpu->driver.retain_context(&context, gpu->handle);
   if (!result) gpu->context = context;
   if (result == CUDA_ERROR_OUT_OF_MEMORY || result == CUDA_ERROR_DEVICE_UNAVAILABLE)
-    return FAIL(gpu->error, "%s is %s; ask the scheduler for a GPU of the job's own",
+    return FAIL(gpu->error, "%s is %s" REMEDY "ask the scheduler for a GPU of the job's own",
                 gpu->facts.name,
                 result == CUDA_ERROR_OUT_OF_MEMORY ? "out of memory" : "held by another process");
   return driver_check(&gpu->driver, result, "retain_context", gpu->error);
@@ -175,7 +175,7 @@ static bool start_blas(Gpu *gpu) {
     status =
         gpu->cublas.set_math(handle, gpu->tf32 ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH);
   return !status ||
-         FAIL(gpu->error, "cuBLAS did not start: %s, status %d; compile without --blas",
+         FAIL(gpu->error, "cuBLAS did not start: %s, status %d" REMEDY "compile without --blas",
               status == CUBLAS_STATUS_ALLOC_FAILED ? "out of memory" : "a failure", status);
 }
 

@@ -18,29 +18,30 @@ bool driver_check(const Driver *driver, CUresult result, const char *call, Error
   if (!result) return true;
   const char *text = NULL;
   if (driver->error_string(result, &text) || !text) text = "unknown";
-  return FAIL(error, "the GPU failed in %s with CUDA error %d (%s); --device cpu avoids it", call,
-              result, text);
+  return FAIL(error, "the GPU failed in %s with CUDA error %d (%s)" REMEDY "--device cpu avoids it",
+              call, result, text);
 }
 
 static bool explain_start(const Driver *driver, CUresult result, Error *error) {
   switch (result) {
   case CUDA_ERROR_NOT_INITIALIZED:
     return FAIL(error, "CUDA did not start, as happens in a process that was forked after its "
-                       "parent used a GPU; fork first, or start the process afresh");
+                       "parent used a GPU" REMEDY "fork first, or start the process afresh");
   case CUDA_ERROR_STUB_LIBRARY:
     return FAIL(error,
-                "libcuda.so.1 is the toolkit's stub, not a driver; take its stubs folder out "
-                "of LD_LIBRARY_PATH, and run on a node with a GPU");
+                "libcuda.so.1 is the toolkit's stub, not a driver" REMEDY
+                "take its stubs folder out of LD_LIBRARY_PATH, and run on a node with a GPU");
   case CUDA_ERROR_NO_DEVICE:
-    return FAIL(error, "the driver shows no GPU; ask the scheduler for one (--gres=gpu:1), and "
-                       "check CUDA_VISIBLE_DEVICES");
+    return FAIL(error, "the driver shows no GPU" REMEDY
+                       "ask the scheduler for one (--gres=gpu:1), and check CUDA_VISIBLE_DEVICES");
   case CUDA_ERROR_SYSTEM_NOT_READY:
-    return FAIL(error, "the node's GPUs are not ready; ask its administrator to start the fabric "
-                       "manager");
+    return FAIL(error, "the node's GPUs are not ready" REMEDY
+                       "ask its administrator to start the fabric manager");
   case CUDA_ERROR_SYSTEM_DRIVER_MISMATCH:
   case CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE:
-    return FAIL(error, "libcuda.so.1 does not match the kernel's driver; take any cuda/compat "
-                       "folder out of LD_LIBRARY_PATH, or have the node restarted");
+    return FAIL(error,
+                "libcuda.so.1 does not match the kernel's driver" REMEDY
+                "take any cuda/compat folder out of LD_LIBRARY_PATH, or have the node restarted");
   default: return driver_check(driver, result, "cuInit", error);
   }
 }
@@ -48,16 +49,16 @@ static bool explain_start(const Driver *driver, CUresult result, Error *error) {
 bool driver_open(Driver *driver, Error *error) {
   void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (!library)
-    return FAIL(error, "no NVIDIA driver (libcuda.so.1) was found; run on a node with a GPU, and "
-                       "in a container pass --nv or --gpus");
+    return FAIL(error, "no NVIDIA driver (libcuda.so.1) was found" REMEDY
+                       "run on a node with a GPU, and in a container pass --nv or --gpus");
   const char *missing = NULL;
   Driver *table = driver;
   DRIVER_FUNCTIONS(BIND)
   if (missing)
-    return FAIL(
-        error,
-        "the NVIDIA driver is too old, with no %s; it needs updating to release 525 or later",
-        missing);
+    return FAIL(error,
+                "the NVIDIA driver is too old, with no %s" REMEDY
+                "it needs updating to release 525 or later",
+                missing);
   CUresult result = driver->init(0);
   if (!result) result = driver->get_version(&driver->version);
   if (!result) result = driver->count_devices(&driver->device_count);
@@ -141,7 +142,8 @@ bool cublas_open(Cublas *cublas, int driver_version, int architecture, Error *er
   }
   return FAIL(error,
               "the program was compiled with --blas, but cuBLAS (libcublas.so.%d or older) was not "
-              "found; load a CUDA %d module, name it in TFCC_CUBLAS, or compile without --blas",
+              "found" REMEDY
+              "load a CUDA %d module, name it in TFCC_CUBLAS, or compile without --blas",
               newest, newest);
 }
 
@@ -150,10 +152,11 @@ bool nccl_open(Nccl *nccl, Error *error) {
   setenv("NCCL_NVLS_ENABLE", "0", 0);
   void *library = open_library("libnccl.so.2", "TFCC_NCCL");
   if (!library)
-    return FAIL(error, "several GPUs need NCCL (libnccl.so.2), which was not found; load its "
-                       "module, name it in TFCC_NCCL, or use one GPU");
+    return FAIL(error, "several GPUs need NCCL (libnccl.so.2), which was not found" REMEDY
+                       "load its module, name it in TFCC_NCCL, or use one GPU");
   const char *missing = NULL;
   Nccl *table = nccl;
   NCCL_FUNCTIONS(BIND)
-  return !missing || FAIL(error, "NCCL is too old, with no %s; load release 2.9 or later", missing);
+  return !missing ||
+         FAIL(error, "NCCL is too old, with no %s" REMEDY "load release 2.9 or later", missing);
 }

@@ -13,7 +13,7 @@ typedef struct {
   const Ranks *ranks; // if there are several, all call at once, and each takes one GPU
 } GpuOptions;
 
-// On failure the message is one line: the reason, then "; " and the remedy.
+// On failure the message is one line.
 Device *gpu_device_open(const TfccProgram *program, const GpuOptions *options, Error *error);
 
 typedef struct {

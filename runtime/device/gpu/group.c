@@ -113,8 +113,8 @@ static bool connect_members(GpuGroup *group, const Ranks *ranks, Error *error) {
         i, group->count, nccl, communicators[i], group->watchdog, .peers = &group->peers};
   free(communicators);
   return !result || FAIL(error,
-                         "NCCL cannot connect the GPUs: %s; MIG slices cannot be joined, "
-                         "and NCCL_DEBUG=WARN tells more",
+                         "NCCL cannot connect the GPUs: %s" REMEDY
+                         "MIG slices cannot be joined, and NCCL_DEBUG=WARN tells more",
                          nccl.error_string(result));
 }
 
@@ -123,8 +123,8 @@ Device *gpu_open_group(const TfccProgram *program, const GpuOptions *options, co
   int count = options->count == ALL_GPUS ? driver->device_count : options->count;
   if (count > driver->device_count) {
     error_set(error,
-              "%d GPUs were asked for, but the driver shows %d; ask the scheduler for more "
-              "(--gres=gpu:%d), or give --gpus all",
+              "%d GPUs were asked for, but the driver shows %d" REMEDY
+              "ask the scheduler for more (--gres=gpu:%d), or give --gpus all",
               count, driver->device_count, count);
     return NULL;
   }

@@ -21,14 +21,15 @@ static void explain_absence(const TfccGpu *code, const GpuFacts *gpu, Error *err
     length +=
         (size_t)snprintf(list + length, sizeof list - length, "%s%s_%d", i ? ", " : "",
                          code->images[i].is_ptx ? "compute" : "sm", code->images[i].architecture);
-  error_set(error, "%s is sm_%d, but the program holds code for %s; compile it with --gpu sm_%d%s",
+  error_set(error,
+            "%s is sm_%d, but the program holds code for %s" REMEDY "compile it with --gpu sm_%d%s",
             gpu->name, gpu->architecture, list, gpu->architecture,
             gpu->architecture < 75 ? " and NVRTC 12" : "");
 }
 
 bool gpu_has_code(const TfccProgram *program, Error *error) {
-  return program->gpu || FAIL(error, "the program holds no GPU code; compile it where tfcc finds "
-                                     "NVRTC, without --gpu none");
+  return program->gpu || FAIL(error, "the program holds no GPU code" REMEDY
+                                     "compile it where tfcc finds NVRTC, without --gpu none");
 }
 
 const TfccImage *gpu_choose_image(const TfccProgram *program, const GpuFacts *gpu, int driver,
@@ -38,8 +39,8 @@ const TfccImage *gpu_choose_image(const TfccProgram *program, const GpuFacts *gp
   int made = code->cuda_version;
   if (driver / 1000 < made / 1000) {
     error_set(error,
-              "the NVIDIA driver is for CUDA %d.%d, too old for code from CUDA %d.%d; update the "
-              "driver, or compile with NVRTC %d",
+              "the NVIDIA driver is for CUDA %d.%d, too old for code from CUDA %d.%d" REMEDY
+              "update the driver, or compile with NVRTC %d",
               driver / 1000, driver % 1000 / 10, made / 1000, made % 1000 / 10, driver / 1000);
     return NULL;
   }
@@ -51,7 +52,7 @@ const TfccImage *gpu_choose_image(const TfccProgram *program, const GpuFacts *gp
   } else if (driver < made) {
     error_set(error,
               "%s needs the program's PTX, which is from CUDA %d.%d and too new for the driver's "
-              "%d.%d; compile with --gpu sm_%d",
+              "%d.%d" REMEDY "compile with --gpu sm_%d",
               gpu->name, made / 1000, made % 1000 / 10, driver / 1000, driver % 1000 / 10,
               gpu->architecture);
     return NULL;

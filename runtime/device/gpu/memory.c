@@ -82,10 +82,11 @@ static bool explain_shortage(Gpu *gpu, size_t bytes, int64_t rows) {
   gpu->driver.free_memory(&available, &total);
   if (rows > TFCC_CAPACITY_MULTIPLE)
     return FAIL(gpu->error,
-                "%s has %.0f MB free, but a batch of %" PRId64 " rows needs %.0f MB; use a smaller "
-                "--batch-size or a larger GPU",
+                "%s has %.0f MB free, but a batch of %" PRId64 " rows needs %.0f MB" REMEDY
+                "use a smaller --batch-size or a larger GPU",
                 gpu->facts.name, (double)available / 1e6, rows, (double)bytes / 1e6);
-  return FAIL(gpu->error, "%s has %.0f MB free, but the model needs %.0f MB; use a larger GPU",
+  return FAIL(gpu->error,
+              "%s has %.0f MB free, but the model needs %.0f MB" REMEDY "use a larger GPU",
               gpu->facts.name, (double)available / 1e6, (double)bytes / 1e6);
 }
 
@@ -127,7 +128,7 @@ static bool allocate(Gpu *gpu, size_t slot_bytes, size_t batch_bytes, const void
   gpu->batch_bytes = batch_bytes;
 
   if (gpu->blas && gpu->cublas.set_workspace(gpu->blas, workspace, blas_bytes))
-    return FAIL(gpu->error, "cuBLAS refused its workspace; compile without --blas");
+    return FAIL(gpu->error, "cuBLAS refused its workspace" REMEDY "compile without --blas");
   if (variable_bytes && !CUDA(gpu, fill, gpu->memory, 0, variable_bytes, gpu->stream)) return false;
   return gpu_write(gpu, gpu->memory, variables, variables ? (size_t)target->variable_bytes : 0) &&
          gpu_write(gpu, gpu->spaces[SPACE_CONSTANTS], target->constants,
@@ -157,8 +158,8 @@ static bool grow(Gpu *gpu, size_t slot_bytes, size_t batch_bytes, int64_t rows) 
 bool gpu_reserve(Gpu *gpu, int entry, int64_t rows) {
   if (rows > gpu->code->most_rows)
     return FAIL(gpu->error,
-                "the GPU code takes batches of up to %" PRId64 " rows; use a smaller --batch-size, "
-                "or compile with this batch_size in the train block",
+                "the GPU code takes batches of up to %" PRId64 " rows" REMEDY
+                "use a smaller --batch-size, or compile with this batch_size in the train block",
                 gpu->code->most_rows);
   const TfccPlan *plan = &gpu->code->target.plans[entry];
   size_t work_bytes = gpu_aligned(plan->work_bytes);

@@ -6,12 +6,13 @@ static Gpu *open_own(const TfccProgram *program, const GpuOptions *options, Erro
   const Ranks *ranks = options->ranks;
   Driver driver;
   if (options->count > 1) {
-    error_set(error, "--gpus is for one process, and each rank takes one GPU; leave it out");
+    error_set(error,
+              "--gpus is for one process, and each rank takes one GPU" REMEDY "leave it out");
     return NULL;
   }
   if (!gpu_start_driver(program, &driver, error)) return NULL;
   if (driver.device_count > 1 && ranks->local_count > driver.device_count) {
-    error_set(error, "a node has %d ranks but %d GPUs; start one rank for each GPU",
+    error_set(error, "a node has %d ranks but %d GPUs" REMEDY "start one rank for each GPU",
               ranks->local_count, driver.device_count);
     return NULL;
   }
@@ -26,16 +27,17 @@ static bool all_succeed(const Ranks *ranks, bool succeeded, Error *error) {
   int failed = (int)ranks_maximum(ranks, succeeded ? -1 : ranks->rank);
   if (failed < 0) return true;
   Error reason = *error;
-  ranks_broadcast_from(ranks, failed, reason.message, sizeof reason.message);
-  return FAIL(error, "on rank %d, %.2000s", failed, reason.message);
+  ranks_broadcast_from(ranks, failed, &reason, sizeof reason);
+  error_set(error, "on rank %d, %.2000s", failed, reason.message);
+  error->remedy_length = reason.remedy_length;
+  return false;
 }
 
 static bool explain(const Gpu *gpu, ncclResult_t result, Error *error) {
-  return !result ||
-         FAIL(error,
-              "NCCL cannot connect the ranks: %s; each needs a whole GPU of its own, and "
-              "NCCL_DEBUG=WARN tells more",
-              gpu->share.nccl.error_string(result));
+  return !result || FAIL(error,
+                         "NCCL cannot connect the ranks: %s" REMEDY
+                         "each needs a whole GPU of its own, and NCCL_DEBUG=WARN tells more",
+                         gpu->share.nccl.error_string(result));
 }
 
 static bool connect_ranks(Gpu *gpu, const Ranks *ranks, Error *error) {

@@ -129,7 +129,7 @@ Test(arrays, conversion_stops_at_the_first_value_that_would_change) {
 
 static const char *unpickled(Bytes file, const char *key) {
   Pickle pickle;
-  Error error = {"no such entry"};
+  Error error = {.message = "no such entry"};
   Array array;
   HostBuffer storage = {0};
   const PickleValue *value =

@@ -39,8 +39,8 @@ bool onnx_read_external(Arena *arena, const char *model_path, const char *locati
   char real[PATH_MAX];
   bool is_outside = leads_upward(arena, location);
   if (!is_outside && !realpath(path, real))
-    return FAIL(error, "%s keeps its weights in %s: %s; copy the two files together", model_path,
-                shown, strerror(errno));
+    return FAIL(error, "%s keeps its weights in %s: %m" REMEDY "copy the two files together",
+                model_path, shown);
   if (is_outside || !is_beside_model(arena, real, model_path))
     return FAIL(error, "%s asks for the file %s, which is outside the model's folder", model_path,
                 printable(arena, location));
@@ -49,12 +49,13 @@ bool onnx_read_external(Arena *arena, const char *model_path, const char *locati
   if (stat(real, &status) != 0 || !S_ISREG(status.st_mode))
     return FAIL(error, "%s keeps its weights in %s, which is not a plain file", model_path, shown);
   if (!bytes_hold((Bytes){.size = (size_t)status.st_size}, (uint64_t)offset, size))
-    return FAIL(error, "%s is shorter than %s says; copy or download it again", shown, model_path);
+    return FAIL(error, "%s is shorter than %s says" REMEDY "copy or download it again", shown,
+                model_path);
   FILE *file = fopen(real, "rb");
-  if (!file) return FAIL(error, "cannot read %s: %s", shown, strerror(errno));
+  if (!file) return FAIL(error, "cannot read %s: %m", shown);
   unsigned char *bytes = arena_allocate(arena, size, 1);
   bool is_read = fseeko(file, offset, SEEK_SET) == 0 && fread(bytes, 1, size, file) == size;
-  if (!is_read) error_set(error, "cannot read %s: %s", shown, strerror(errno));
+  if (!is_read) error_set(error, "cannot read %s: %m", shown);
   fclose(file);
   *data = bytes;
   return is_read;

@@ -295,7 +295,8 @@ bool onnx_read(Arena *arena, const char *path, Bytes bytes, OnnxFile *file, Erro
   Reader reader = {arena, path, 0, error};
   const Onnx__ModelProto *model = decode(&reader, &onnx__model_proto__descriptor, bytes);
   if (!model || !model->graph || !model->n_opset_import)
-    return FAIL(error, "%s is truncated, damaged or no ONNX model; copy or download it again",
+    return FAIL(error,
+                "%s is truncated, damaged or no ONNX model" REMEDY "copy or download it again",
                 path);
   *file = (OnnxFile){.producer = or_empty(model->producer_name)};
   if (*file->producer && *or_empty(model->producer_version))
@@ -322,8 +323,8 @@ bool onnx_read_tensor(Arena *arena, Bytes bytes, OnnxConstant *constant, Error *
 bool onnx_read(Arena *arena, const char *path, Bytes bytes, OnnxFile *file, Error *error) {
   (void)arena, (void)bytes, (void)file;
   return FAIL(error,
-              "%s is an ONNX file, but this tfcc was built without protobuf-c or onnx.proto; run "
-              "`scripts/setup.sh build` in its source folder and build it again",
+              "%s is an ONNX file, but this tfcc was built without protobuf-c or onnx.proto" REMEDY
+              "run `scripts/setup.sh build` in its source folder and build it again",
               path);
 }
 
