@@ -14,7 +14,7 @@ files=$({
 cat <<'TEXT'
 # The library
 
-Everything here is a `def` or a `const` in [compiler/library](../compiler/library), written in
+Everything here is a `def` or a `const` in `compiler/library`, written in
 [the language](language.md), and `scripts/library_page.sh` makes this page from their comments. Every
 call also takes `name`, `trainable` and `training`. The building blocks are what the rest is made of.
 
