@@ -1,5 +1,6 @@
 #include "compiler/interop/spelling.h"
 
+#include "compiler/syntax/source.h"
 #include "runtime/support/embedded.h"
 
 #include <ctype.h>
@@ -108,10 +109,6 @@ void names_reserve(Names *names, const char *name) {
 
 bool names_hold(const Names *names, const char *name) {
   return table_find(&names->taken, name, strlen(name)) != NULL;
-}
-
-static bool is_word_character(char c) {
-  return isalnum((unsigned char)c) || c == '_';
 }
 
 static void reserve_word(Names *names, const char *start) {

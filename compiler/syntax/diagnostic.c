@@ -1,5 +1,7 @@
 #include "compiler/syntax/diagnostic.h"
 
+#include "runtime/support/nearest.h"
+
 #include <ctype.h>
 #include <string.h>
 
@@ -67,10 +69,6 @@ void report(Diagnostics *diagnostics, Span span, const char *format, ...) {
   longjmp(diagnostics->failed, 1);
 }
 
-static int smaller(int a, int b) {
-  return a < b ? a : b;
-}
-
 // Case and underscores are dropped, so that Keras's MaxPooling2D finds max_pooling2d.
 static int fold_name(const char *name, char *folded) {
   int length = 0;
@@ -79,30 +77,12 @@ static int fold_name(const char *name, char *folded) {
   return length;
 }
 
-// Edits that turn a into b, where swapping two neighbours is one.
-static int edit_distance(const char *a, int m, const char *b, int n) {
-  int cost[MAX_COMPARED + 1][MAX_COMPARED + 1];
-  for (int i = 0; i <= m; i++) {
-    for (int j = 0; j <= n; j++) {
-      if (i == 0 || j == 0) {
-        cost[i][j] = i + j;
-        continue;
-      }
-      cost[i][j] = smaller(cost[i - 1][j - 1] + (a[i - 1] != b[j - 1]),
-                           smaller(cost[i - 1][j], cost[i][j - 1]) + 1);
-      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
-        cost[i][j] = smaller(cost[i][j], cost[i - 2][j - 2] + 1);
-    }
-  }
-  return cost[m][n];
-}
-
 void suggestion_offer(Suggestion *suggestion, const char *name) {
-  char wanted[MAX_COMPARED] = "";
-  char offered[MAX_COMPARED] = "";
+  char wanted[MAX_COMPARED + 1] = "";
+  char offered[MAX_COMPARED + 1] = "";
   int m = fold_name(suggestion->wanted, wanted);
   int n = fold_name(name, offered);
-  int distance = edit_distance(wanted, m, offered, n);
+  int distance = edit_distance(wanted, offered);
   bool begins_alike = m >= 4 && m < n && memcmp(wanted, offered, (size_t)m) == 0;
   bool near = begins_alike || (distance <= (m + 2) / 3 && distance < m);
   if (near && (!suggestion->best || distance < suggestion->distance))

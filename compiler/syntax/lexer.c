@@ -109,10 +109,6 @@ static bool skip_space(Lexer *lexer) {
   }
 }
 
-static bool is_word_character(char c) {
-  return isalnum((unsigned char)c) || c == '_';
-}
-
 static Token read_word(const Lexer *lexer) {
   int length = 0;
   while (is_word_character(here(lexer)[length])) length++;

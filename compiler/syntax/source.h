@@ -1,6 +1,7 @@
 // The text of a model file, and places in it.
 #pragma once
 
+#include <ctype.h>
 #include <stdbool.h>
 
 enum { MAX_SOURCE_BYTES = 64 << 20 };
@@ -26,4 +27,8 @@ static inline Span span_through(Span first, Span last) {
 
 static inline bool is_utf8_continuation(char byte) {
   return ((unsigned char)byte & 0xC0U) == 0x80U;
+}
+
+static inline bool is_word_character(char c) {
+  return isalnum((unsigned char)c) || c == '_';
 }

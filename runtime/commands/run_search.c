@@ -3,6 +3,7 @@
 #include "runtime/formats/digest.h"
 #include "runtime/run/definition.h"
 #include "runtime/run/run.h"
+#include "runtime/support/clock.h"
 #include "runtime/support/heap.h"
 
 #include <glob.h>
@@ -96,7 +97,7 @@ static bool has_finished(const char *folder) {
 static double time_of_record(const char *folder) {
   struct stat status = {0};
   stat(path_in(folder, RECORD_FILE).text, &status);
-  return (double)status.st_mtim.tv_sec + (double)status.st_mtim.tv_nsec * 1e-9;
+  return seconds_of(status.st_mtim);
 }
 
 // An unfinished run is abandoned once another has finished after it. Until then it may be the one

@@ -21,11 +21,6 @@ static Grid grid_of(const TfccTensor *tensor, TfccLayout layout) {
                 .pitch = (layout.panel ? layout.panel : pitch) * element};
 }
 
-int64_t layout_bytes(const TfccTensor *tensor, TfccLayout layout) {
-  Grid grid = grid_of(tensor, layout);
-  return (grid.width + grid.panel - 1) / grid.panel * grid.lines * grid.pitch;
-}
-
 static void copy(Grid grid, const char *from, char *to, bool storing) {
   int64_t stored = 0;
   for (int64_t start = 0; start < grid.width; start += grid.panel) {

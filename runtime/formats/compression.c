@@ -28,6 +28,10 @@ static bool refuse_damage(const char *name, Error *error) {
               name);
 }
 
+static void free_decompressor(struct libdeflate_decompressor **decompressor) {
+  libdeflate_free_decompressor(*decompressor);
+}
+
 bool is_gzip(Bytes bytes) {
   return bytes_start_with(bytes, "\x1f\x8b\x08", 3);
 }
@@ -60,40 +64,32 @@ static uint64_t likely_size(Bytes packed, uint64_t limit) {
 
 bool gzip_decompress(const char *name, Bytes packed, HostBuffer *plain, Error *error) {
   *plain = (HostBuffer){0};
+  AUTO(free_decompressor)
   struct libdeflate_decompressor *decompressor = libdeflate_alloc_decompressor();
   if (!decompressor) return FAIL(error, "%s: out of memory", name);
   uint64_t limit = expansion_limit(packed), size = likely_size(packed, limit);
-  bool done = false;
   while (buffer_allocate(plain, size, name, error)) {
     enum libdeflate_result result = decompress_members(decompressor, packed, plain);
-    done = result == LIBDEFLATE_SUCCESS;
-    if (done) break;
+    if (result == LIBDEFLATE_SUCCESS) return true;
     buffer_free(plain);
-    if (result != LIBDEFLATE_INSUFFICIENT_SPACE) {
-      refuse_damage(name, error);
-      break;
-    }
-    if (size == limit) {
-      refuse_size(name, packed, error);
-      break;
-    }
+    if (result != LIBDEFLATE_INSUFFICIENT_SPACE) return refuse_damage(name, error);
+    if (size == limit) return refuse_size(name, packed, error);
     size = size < limit / 8 ? size * 8 : limit; // pages that are never written cost nothing
   }
-  libdeflate_free_decompressor(decompressor);
-  return done;
+  return false;
 }
 
 bool deflate_decompress(const char *name, Bytes packed, uint64_t size, HostBuffer *plain,
                         Error *error) {
   *plain = (HostBuffer){0};
   if (size > expansion_limit(packed)) return refuse_size(name, packed, error);
-  if (!buffer_allocate(plain, size, name, error)) return false;
+  AUTO(free_decompressor)
   struct libdeflate_decompressor *decompressor = libdeflate_alloc_decompressor();
-  bool done = decompressor || FAIL(error, "%s: out of memory", name);
-  if (done && libdeflate_deflate_decompress(decompressor, packed.data, packed.size, plain->data,
-                                            size, NULL) != LIBDEFLATE_SUCCESS)
-    done = refuse_damage(name, error);
-  libdeflate_free_decompressor(decompressor);
-  if (!done) buffer_free(plain);
-  return done;
+  if (!decompressor) return FAIL(error, "%s: out of memory", name);
+  if (!buffer_allocate(plain, size, name, error)) return false;
+  if (libdeflate_deflate_decompress(decompressor, packed.data, packed.size, plain->data, size,
+                                    NULL) == LIBDEFLATE_SUCCESS)
+    return true;
+  buffer_free(plain);
+  return refuse_damage(name, error);
 }

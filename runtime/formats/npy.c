@@ -128,11 +128,3 @@ void npy_write_header(FILE *stream, const Array *array) {
   int padded = (10 + length + 1 + 63) / 64 * 64 - 10; // the values start on a 64-byte boundary
   fprintf(stream, "\x93NUMPY%c%c%c%c%-*s\n", 1, 0, padded & 255, padded >> 8, padded - 1, header);
 }
-
-bool npy_write(const char *path, const Array *array, Error *error) {
-  Replacement file;
-  if (!replacement_begin(&file, path, error)) return false;
-  npy_write_header(file.stream, array);
-  if (array_bytes(array)) fwrite(array->data, 1, array_bytes(array), file.stream);
-  return replacement_commit(&file, error);
-}

@@ -11,7 +11,5 @@ bool npy_parse(const char *name, Bytes file, Array *array, Error *error);
 // Sets the array's type and byte order from a code such as "<f4".
 bool npy_parse_type(const char *name, Bytes code, Array *array, Error *error);
 
-// The array must be dense.
-bool npy_write(const char *path, const Array *array, Error *error);
-// For a caller that writes the values itself, piece by piece.
+// The caller then writes the values, densely.
 void npy_write_header(FILE *stream, const Array *array);

@@ -71,8 +71,7 @@ static bool read_provenance(WeightsFile *file, Error *error) {
     if (file->record) file->provenance = provenance_of_record(file->record);
     return true;
   }
-  Bytes bytes = {(const unsigned char *)text, strlen(text)};
-  file->provenance = json_parse(file->tensors.name, bytes, 0, error);
+  file->provenance = json_parse(file->tensors.name, bytes_of(text), 0, error);
   return file->provenance != NULL;
 }
 
@@ -181,14 +180,13 @@ static bool change_is_meant(const json_t *provenance, const TfccProgram *program
 static bool check_const(const WeightsFile *file, const TfccConst *constant, WeightsUse use,
                         Error *error) {
   const char *name = constant->name, *path = file->tensors.name;
-  json_t *trained = trained_value(file->provenance, name), *own = const_value(constant->value);
+  json_auto_t *trained = trained_value(file->provenance, name);
+  json_auto_t *own = const_value(constant->value);
+  if (!trained || json_equal(trained, own)) return true;
   Error before;
   error_set(&before, "%.15g", json_number_value(trained));
   if (json_is_string(trained)) error_set(&before, "%s", json_string_value(trained));
-  bool agrees = !trained || json_equal(trained, own);
-  json_decref(trained);
-  json_decref(own);
-  if (agrees) return true;
+
   error_set(error,
             "%s was trained with %s = %s, but this model has %s = %s" REMEDY
             "compile it with -D %s=%s, or if the change is meant, with -D %s=%s",

@@ -80,20 +80,16 @@ static bool shares(const Lock *lock, const json_t *writer, const char *key) {
   return json_equal(json_object_get(lock->self, key), json_object_get(writer, key));
 }
 
-static double modified(const struct stat *status) {
-  return (double)status->st_mtim.tv_sec + (double)status->st_mtim.tv_nsec * 1e-9;
-}
-
 // Opening the file, unlike stat, makes NFS ask the server.
 static Sighting look_at(const char *path) {
   int file = open(path, O_RDONLY | O_CLOEXEC);
   struct stat status;
   if (file < 0 && lstat(path, &status) != 0) return (Sighting){0};
-  if (file < 0) return (Sighting){true, NULL, modified(&status)};
+  if (file < 0) return (Sighting){true, NULL, seconds_of(status.st_mtim)};
   char text[MOST_BYTES];
   ssize_t size = read(file, text, sizeof text);
   Sighting sighting = {true, size > 0 ? json_loadb(text, (size_t)size, 0, NULL) : NULL, 0};
-  if (fstat(file, &status) == 0) sighting.touched = modified(&status);
+  if (fstat(file, &status) == 0) sighting.touched = seconds_of(status.st_mtim);
   close(file);
   return sighting;
 }
@@ -112,13 +108,13 @@ typedef enum { WRITER_DEAD, WRITER_ALIVE, WRITER_CHANGED, WRITER_UNKNOWN } Verdi
 static Verdict watch_heartbeat(const Lock *lock, const char *path, const Sighting *first) {
   struct stat now;
   bool timed = utimensat(AT_FDCWD, lock->draft, NULL, 0) == 0 && stat(lock->draft, &now) == 0;
-  double silent_since = seconds_now() - (timed ? fmax(modified(&now) - first->touched, 0) : 0);
+  double silent_since =
+      seconds_now() - (timed ? fmax(seconds_of(now.st_mtim) - first->touched, 0) : 0);
   while (seconds_now() - silent_since < DEAD_SECONDS) {
     bool is_late = seconds_now() - silent_since > 2 * BEAT_SECONDS;
     if (is_late && !lock->keep_waiting(lock->context, json_text_at(first->writer, "host")))
       return WRITER_UNKNOWN;
-    struct timespec pause = timespec_of(POLL_SECONDS);
-    nanosleep(&pause, NULL);
+    usleep((useconds_t)(POLL_SECONDS * 1e6));
     AUTO(sighting_free) Sighting latest = look_at(path);
     if (!same_writer(first, &latest)) return WRITER_CHANGED;
     if (latest.touched != first->touched) return WRITER_ALIVE;

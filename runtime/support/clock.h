@@ -3,10 +3,14 @@
 
 #include <time.h>
 
+static inline double seconds_of(struct timespec time) {
+  return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
+
 static inline double seconds_on(clockid_t clock) {
   struct timespec now;
   clock_gettime(clock, &now);
-  return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+  return seconds_of(now);
 }
 
 // From an arbitrary start, and never backwards.

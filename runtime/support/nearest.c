@@ -16,8 +16,8 @@ static int smaller(int a, int b) {
   return a < b ? a : b;
 }
 
-// The fewest insertions, deletions, replacements and swaps of neighbours that turn a into b.
-static int edit_distance(const char *a, int a_length, const char *b, int b_length) {
+int edit_distance(const char *a, const char *b) {
+  int a_length = (int)strnlen(a, COMPARED), b_length = (int)strnlen(b, COMPARED);
   int rows[3][COMPARED + 1] = {0};
   for (int j = 0; j <= b_length; j++) rows[0][j] = j;
   for (int i = 1; i <= a_length; i++) {
@@ -38,7 +38,7 @@ static int edit_distance(const char *a, int a_length, const char *b, int b_lengt
 void nearest_offer(Nearest *nearest, const char *candidate) {
   int word_length = (int)strnlen(nearest->word, COMPARED);
   int length = (int)strnlen(candidate, COMPARED);
-  int distance = edit_distance(nearest->word, word_length, candidate, length);
+  int distance = edit_distance(nearest->word, candidate);
   int longer = word_length > length ? word_length : length;
   int shorter = smaller(word_length, length);
   // "batch" for "batch-size" is far in edits, but nothing was mistyped.

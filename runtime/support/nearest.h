@@ -9,3 +9,7 @@ typedef struct {
 } Nearest;
 
 void nearest_offer(Nearest *nearest, const char *candidate);
+
+// Damerau-Levenshtein distance: insertions, deletions, replacements and swaps of neighbours. Case
+// plays no part, and - equals _.
+int edit_distance(const char *a, const char *b);

@@ -171,7 +171,7 @@ static const char *spell_list(const Phrase *phrase, const char *key, const json_
 static const json_t *array_values(const json_t *value) {
   if (is_among(class_of(value), "__numpy__ __tensor__"))
     value = json_object_get(config_of(value), "value");
-  else if (strcmp(text_at(value, "type"), "ndarray") == 0)
+  else if (strcmp(json_text_at(value, "type"), "ndarray") == 0)
     value = json_object_get(value, "value");
   else
     return NULL;
@@ -181,9 +181,9 @@ static const json_t *array_values(const json_t *value) {
 
 static const char *spell_activation(const Phrase *phrase, const json_t *value) {
   const char *name = json_is_string(value) ? json_string_value(value) : "";
-  const char *module = text_at(value, "module");
+  const char *module = json_text_at(value, "module");
   if (strncmp(module, "tensorflow.", strlen("tensorflow.")) == 0) { // as tf.nn.relu
-    const char *own = text_at(value, "config");
+    const char *own = json_text_at(value, "config");
     if (is_among(own, "relu relu6 leaky_relu elu selu gelu sigmoid tanh softplus softsign"))
       return own;
     if (strcmp(own, "swish") == 0) return "silu";
@@ -233,7 +233,7 @@ const char *spell_value(const Phrase *phrase, const char *key, const json_t *val
   Arena *arena = phrase->keras->arena;
   KerasTensor tensor = phrase->network ? tensor_of(phrase->network, value) : (KerasTensor){0};
   if (tensor.call && tensor.call->variable) return tensor_text_of(phrase->keras, tensor);
-  if (json_object_get(value, SPELT)) return text_at(value, SPELT);
+  if (json_object_get(value, SPELT)) return json_text_at(value, SPELT);
   if (!value || json_is_null(value)) return "none";
   if (json_is_boolean(value)) return json_is_true(value) ? "true" : "false";
   if (json_is_real(value)) return spell_real(arena, json_real_value(value));
@@ -333,11 +333,11 @@ const char *with_named(Arena *arena, const char *function, const char *key, cons
 const char *spell_function(const Phrase *around, const char *library_file, const json_t *value) {
   Keras *keras = around->keras;
   const char *name = json_is_string(value) ? json_string_value(value) : class_of(value);
-  if (strcmp(name, "function") == 0) name = text_at(value, "config");
+  if (strcmp(name, "function") == 0) name = json_text_at(value, "config");
   if (is_among(name, "MeanMetricWrapper LossFunctionWrapper"))
-    name = text_at(config_of(value), "fn");
+    name = json_text_at(config_of(value), "fn");
   const Declaration *def = signature_of(keras, name);
-  bool is_foreign = is_custom(value) && strcmp(text_at(value, "module"), "builtins") != 0;
+  bool is_foreign = is_custom(value) && strcmp(json_text_at(value, "module"), "builtins") != 0;
   if (!def || is_foreign || !is_among(def->span.source->path, library_file)) {
     if (!*name || *name == '_') name = "a function written in Python";
     import_refuse(keras->import, around->place, "the library has no match for %s", name);

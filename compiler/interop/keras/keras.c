@@ -43,7 +43,7 @@ static bool is_frozen(const Keras *keras, const KerasLayer *layer) {
 static void write_def(Keras *keras, const KerasLayer *layer, Surroundings around) {
   Network *network = layer->network;
   Text heading = {.arena = keras->arena};
-  const char *wrapped = text_at(config_of(json_object_get(layer->config, "layer")), "name");
+  const char *wrapped = json_text_at(config_of(json_object_get(layer->config, "layer")), "name");
   network->def = fresh_identifier(&keras->identifiers, *wrapped ? wrapped : layer->name);
   text_add(&heading, "def %s(", network->def);
   for (int i = 0; i < network->inputs.count; i++) {
@@ -141,7 +141,7 @@ static void write_term(ModelBody *body, const KerasCall *call) {
     text_add(&body->text, "  add_loss(%s, name = \"added_terms\")\n", tensor_text_of(keras, term));
   else
     text_add(&body->text, "  add_metric(%s, %s)\n", tensor_text_of(keras, term),
-             quoted(keras->arena, text_at(layer->config, "metric_name")));
+             quoted(keras->arena, json_text_at(layer->config, "metric_name")));
 }
 
 static void offer_masks(const ModelBody *body, const KerasCall *call) {
@@ -245,7 +245,7 @@ static bool only_indexes(const Network *network, const KerasCall *input) {
 
 static const char *input_type(const Keras *keras, const KerasCall *input) {
   const KerasLayer *layer = input->layer;
-  const char *type = text_at(layer->config, "dtype");
+  const char *type = json_text_at(layer->config, "dtype");
   if (!is_nothing(json_object_get(layer->config, "sparse")) ||
       !is_nothing(json_object_get(layer->config, "ragged")))
     import_refuse(keras->import, layer->place, "it is sparse or ragged");
@@ -307,8 +307,8 @@ static void write_model(Keras *keras) {
 static void note_precision(const Keras *keras) {
   for (int i = 0; i < keras->layers.count; i++) {
     const json_t *config = keras->layers.items[i]->config;
-    const char *type = text_at(config_of(json_object_get(config, "dtype")), "name");
-    if (!*type) type = text_at(config, "dtype");
+    const char *type = json_text_at(config_of(json_object_get(config, "dtype")), "name");
+    if (!*type) type = json_text_at(config, "dtype");
     if (strstr(type, "float16") || strstr(type, "float64"))
       import_note(keras->import, "Keras rounded to %s here and there, and tfcc rounds to f32",
                   type);

@@ -144,8 +144,8 @@ static KerasLayer *read_layer(NetworkReader *reader, const json_t *serialized, N
                               Names *counts) {
   Keras *keras = reader->keras;
   Arena *arena = keras->arena;
-  const char *class = class_of(serialized), *name = text_at(config_of(serialized), "name");
-  if (!*name) name = text_at(serialized, "name");
+  const char *class = class_of(serialized), *name = json_text_at(config_of(serialized), "name");
+  if (!*name) name = json_text_at(serialized, "name");
   const char *group = arena_format(arena, "%slayers/%s/", nesting.group,
                                    fresh_scope_name(counts, snake_case(arena, class)));
   // Nothing marks a layer that two models share, except that its weights are saved only once.
@@ -224,7 +224,7 @@ static bool read_functional(NetworkReader *reader, const json_t *config, Nesting
     KerasLayer *layer = read_layer(reader, serialized, nesting, &counts);
     if (!layer) return false;
     PUSH(arena, network->layers, layer);
-    LayerCalls *entry = add_entry(arena, network, text_at(serialized, "name"));
+    LayerCalls *entry = add_entry(arena, network, json_text_at(serialized, "name"));
     if (is_class(layer, "InputLayer")) add_call(arena, entry, layer);
     const json_t *nodes = json_object_get(serialized, "inbound_nodes");
     for (size_t k = 0; k < json_array_size(nodes); k++) {
@@ -277,7 +277,7 @@ static bool read_sequential(NetworkReader *reader, const json_t *config, Nesting
   KerasCall *call = add_call(arena, add_entry(arena, network, previous), input);
   PUSH(arena, network->inputs, (KerasTensor){call, 0});
   for (size_t i = has_input; i < json_array_size(layers); i++) {
-    const char *name = text_at(config_of(json_array_get(layers, i)), "name");
+    const char *name = json_text_at(config_of(json_array_get(layers, i)), "name");
     KerasLayer *layer = *name ? table_find(&by_name, name, strlen(name)) : NULL;
     if (!layer) {
       if (!(layer = read_layer(reader, json_array_get(layers, i), nesting, &counts))) return false;

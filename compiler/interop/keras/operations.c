@@ -20,7 +20,7 @@ static const char ALONG_AN_AXIS[] =
 bool is_operation(const KerasLayer *layer) {
   if (is_among(layer->class, "TFOpLambda SlicingOpLambda")) return true;
   if (layer->network || is_class(layer, "InputLayer")) return false;
-  const char *module = text_at(layer->serialized, "module");
+  const char *module = json_text_at(layer->serialized, "module");
   if (*module) return strncmp(module, "keras.src.ops.", 14) == 0;
   return !json_object_get(layer->config, "trainable") &&
          !(json_object_get(layer->config, "dtype") && layer_kind(layer->class));
@@ -39,7 +39,7 @@ static const char *library_name(const Keras *keras, const KerasLayer *layer) {
                                            {"identity", "linear"},
                                            {"convert_to_tensor", "linear"},
                                            {"floordiv", "floor_divide"}};
-  const char *name = layer->class, *function = text_at(layer->config, "function");
+  const char *name = layer->class, *function = json_text_at(layer->config, "function");
   if (*function) name = strrchr(function, '.') ? strrchr(function, '.') + 1 : function;
   if (strncmp(name, "reduce_", 7) == 0) name += 7;
   for (int i = 0; i < COUNT_OF(renamed); i++)
@@ -139,9 +139,10 @@ static json_t *gather_arguments(Phrase *phrase, const KerasCall *call) {
   }
   if (json_is_null(json_object_get(values, "constant_values")))
     json_object_del(values, "constant_values");
-  if (*text_at(values, "mode")) // TensorFlow's are in capitals
-    json_object_set_new(values, "mode",
-                        json_string(snake_case(phrase->keras->arena, text_at(values, "mode"))));
+  if (*json_text_at(values, "mode")) // TensorFlow's are in capitals
+    json_object_set_new(
+        values, "mode",
+        json_string(snake_case(phrase->keras->arena, json_text_at(values, "mode"))));
   if (json_object_get(values, "x2")) phrase->positional = 2;
   if (phrase->keras->is_version2 && json_is_array(json_object_get(values, "indices_or_sections")))
     rename_key(values, "indices_or_sections", "sizes"); // where the library takes places

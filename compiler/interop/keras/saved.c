@@ -7,11 +7,6 @@
 
 // ---- Looking into a configuration ----
 
-const char *text_at(const json_t *object, const char *key) {
-  const char *text = json_string_value(json_object_get(object, key));
-  return text ? text : "";
-}
-
 bool is_nothing(const json_t *value) {
   if (json_is_number(value)) return json_number_value(value) == 0;
   return !json_is_true(value) &&
@@ -19,7 +14,7 @@ bool is_nothing(const json_t *value) {
 }
 
 const char *class_of(const json_t *object) {
-  const char *name = text_at(object, "class_name");
+  const char *name = json_text_at(object, "class_name");
   return strncmp(name, "Custom>", 7) == 0 ? name + 7 : name; // Keras 2 has its optimizers there
 }
 
@@ -29,7 +24,7 @@ const json_t *config_of(const json_t *object) {
 
 bool is_custom(const json_t *object) {
   if (!json_object_get(object, "module")) return false;
-  const char *module = text_at(object, "module");
+  const char *module = json_text_at(object, "module");
   if (strncmp(module, "tf_", 3) == 0) module += 3;
   return strcmp(module, "keras") != 0 && strncmp(module, "keras.", 6) != 0;
 }
@@ -204,7 +199,7 @@ static bool open_archive(Saved *saved, const Import *import, Error *error) {
       !(saved->model = parse_member(saved, import, "config.json", error)))
     return false;
   json_auto_t *metadata = parse_member(saved, import, "metadata.json", error);
-  saved->version = arena_format(import->arena, "%.20s", text_at(metadata, "keras_version"));
+  saved->version = arena_format(import->arena, "%.20s", json_text_at(metadata, "keras_version"));
   saved->training = json_incref(json_object_get(saved->model, "compile_config"));
   Content *weights = &saved->weights_file;
   if (!read_member(saved, "model.weights.h5", weights, error) ||

@@ -4,8 +4,7 @@
 #include "compiler/interop/hdf5/file.h"
 #include "compiler/interop/import.h"
 #include "runtime/formats/archive.h"
-
-#include <jansson.h>
+#include "runtime/support/json.h"
 
 typedef struct {
   const char *path; // "layers/dense/vars/0", whichever version saved it
@@ -36,8 +35,6 @@ Hdf5Texts saved_weight_names(const Saved *saved, const char *group);
 
 // ---- Looking into a configuration. All take NULL, and anything of the wrong kind. ----
 
-// "" for what is no string.
-const char *text_at(const json_t *object, const char *key);
 // Absent, null, false, zero or empty.
 bool is_nothing(const json_t *value);
 // Of an object that Keras serialized, without the package that it may be registered under.

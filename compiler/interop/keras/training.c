@@ -32,7 +32,7 @@ static const json_t *with_usual_name(const Keras *keras, const json_t *value) {
                                                {"huber_loss", "huber"}};
   // Keras 2 saves the form of accuracy that it chose, which before fit() is a guess.
   if (strcmp(class_of(value), "MeanMetricWrapper") == 0 &&
-      is_among(text_at(config_of(value), "name"), "acc accuracy"))
+      is_among(json_text_at(config_of(value), "name"), "acc accuracy"))
     return keep(keras, json_string("accuracy"));
   for (int i = 0; i < COUNT_OF(short_names); i++)
     if (json_is_string(value) && strcmp(json_string_value(value), short_names[i][0]) == 0)
@@ -85,11 +85,11 @@ static const json_t *adapted_metric(const Keras *keras, const json_t *metric) {
   if (!json_is_object(config_of(metric))) return metric;
   json_t *copy = editable(keras, metric), *config = editable(keras, config_of(metric));
   json_object_set(copy, "config", config);
-  if (strcmp(class, "CosineSimilarity") == 0 && !strstr(text_at(metric, "module"), "losses") &&
+  if (strcmp(class, "CosineSimilarity") == 0 && !strstr(json_text_at(metric, "module"), "losses") &&
       !json_object_get(config, "reduction"))
     json_object_set_new(copy, "class_name", json_string("cosine"));
   if (strcmp(class, "AUC") == 0 &&
-      strcmp(text_at(config, "summation_method"), "interpolation") == 0)
+      strcmp(json_text_at(config, "summation_method"), "interpolation") == 0)
     json_object_del(config, "summation_method");
   if (strcmp(class, "MeanIoU") == 0 && json_is_false(json_object_get(config, "sparse_y_pred")) &&
       json_integer_value(json_object_get(config, "axis")) == -1) {
@@ -101,7 +101,7 @@ static const json_t *adapted_metric(const Keras *keras, const json_t *metric) {
 
 // A name that the user chose stays, if it is a plain word. Otherwise NULL.
 static const char *own_name(const Keras *keras, const json_t *metric, const char *spelt) {
-  const char *name = text_at(config_of(metric), "name"),
+  const char *name = json_text_at(config_of(metric), "name"),
              *usual = snake_case(keras->arena, class_of(metric));
   bool is_reserved = is_among(name, "loss event epoch rows seconds learning_rate regularization") ||
                      strncmp(name, "val_", 4) == 0;

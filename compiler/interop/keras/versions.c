@@ -59,7 +59,7 @@ static void adapt_batch_normalization(const Keras *keras, json_t *values) {
 }
 
 static void adapt_upsampling(const Keras *keras, const char *place, json_t *values) {
-  const char *interpolation = text_at(values, "interpolation");
+  const char *interpolation = json_text_at(values, "interpolation");
   if (is_early(keras) && strcmp(interpolation, "bilinear") == 0)
     json_object_set_new(values, "half_pixel_centers", json_false());
   if (has_unclear_version(keras) && !*interpolation)
@@ -106,6 +106,6 @@ void adapt_to_version(const Keras *keras, const char *place, const char *class, 
   if (strcmp(class, "ActivityRegularization") == 0 && sums_activity_penalties(keras))
     adapt_activity_regularization(keras, values);
   if (is_among(keras->saved.backend, "theano cntk mxnet") &&
-      strcmp(text_at(values, "padding"), "same") == 0)
+      strcmp(json_text_at(values, "padding"), "same") == 0)
     adapt_padding(keras, place, class, values);
 }

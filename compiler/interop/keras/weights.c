@@ -33,7 +33,7 @@ static bool is_present(const WeightSlot *slot, const char *class, const json_t *
     return !mean || json_is_null(mean);
   }
   if (strcmp(slot->name, "concat_score_weight") == 0)
-    return strcmp(text_at(config, "score_mode"), "concat") == 0;
+    return strcmp(json_text_at(config, "score_mode"), "concat") == 0;
   return !slot->option || !json_is_false(json_object_get(config, slot->option));
 }
 

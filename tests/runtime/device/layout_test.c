@@ -6,10 +6,10 @@ static const TfccTensor matrix = {"m", NUMBER_F32, 3, {2, 1, 5}};
 static const float logical[10] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10};
 
 static void assert_stored_as(TfccLayout layout, const float *expected, size_t bytes) {
-  cr_assert_eq(layout_bytes(&matrix, layout), (int64_t)bytes);
   float stored[16] = {0}, back[10] = {0};
   layout_store(&matrix, layout, logical, stored);
   cr_assert_arr_eq(stored, expected, bytes);
+  for (size_t i = bytes / sizeof *stored; i < 16; i++) cr_assert_eq(stored[i], 0);
   layout_load(&matrix, layout, stored, back);
   cr_assert_arr_eq(back, logical, sizeof back);
 }

@@ -99,8 +99,10 @@ Test(arrays, idx_is_big_endian) {
 Test(arrays, written_npy_is_what_numpy_writes) {
   Bytes values = VALUES(float, 1, 2, 3);
   Array array = array_dense(values.data, NUMBER_F32, 1, (int64_t[]){3});
-  Error error;
-  cr_assert(npy_write("ours.npy", &array, &error));
+  FILE *ours = fopen("ours.npy", "wb");
+  npy_write_header(ours, &array);
+  fwrite(values.data, 1, values.size, ours);
+  cr_assert_eq(fclose(ours), 0);
   save("theirs.npy", npy_file("<f4", "3,", values));
   cr_assert(same_bytes("ours.npy", "theirs.npy"));
 }

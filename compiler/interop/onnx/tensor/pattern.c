@@ -1,5 +1,6 @@
 #include "compiler/interop/onnx/tensor/pattern.h"
 
+#include "compiler/syntax/source.h"
 #include "ir/support/arena.h"
 
 #include <ctype.h>
@@ -64,13 +65,9 @@ Tightness pattern_needs(const char *pattern, const char *place) {
   return needed;
 }
 
-static bool is_name_character(char c) {
-  return isalnum((unsigned char)c) || c == '_';
-}
-
 bool pattern_takes_pipe(const char *pattern) {
   const char *open = pattern;
-  while (is_name_character(*open)) open++;
+  while (is_word_character(*open)) open++;
   if (open == pattern || !(begins(open, "($0,") || begins(open, "($0)")) || strstr(open + 3, "$0"))
     return false;
   const char *close = open;
@@ -83,6 +80,6 @@ bool pattern_takes_pipe(const char *pattern) {
 
 bool pattern_calls(const char *pattern, const char *function) {
   for (const char *at = pattern; (at = strstr(at, function)); at++)
-    if (at[strlen(function)] == '(' && (at == pattern || !is_name_character(at[-1]))) return true;
+    if (at[strlen(function)] == '(' && (at == pattern || !is_word_character(at[-1]))) return true;
   return false;
 }
