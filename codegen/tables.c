@@ -83,9 +83,10 @@ static void add_address(Text *text, const Buffer *buffer, bool in_microbatch) {
     return;
   }
   int64_t stride = buffer->stride * type_bytes(buffer->node->type);
-  text_add(text, "{%d, %" PRId64 ", %" PRId64 ", %" PRId64 ", %d},", buffer->space, buffer->offset,
-           buffer->space == SPACE_ROWS ? stride : 0, buffer->partials && in_microbatch ? stride : 0,
-           buffer->is_private);
+  text_add(text, "{%d, %" PRId64 ", %" PRId64 ", %" PRId64 ", %d, %d},", buffer->space,
+           buffer->offset, buffer->space == SPACE_ROWS ? stride : 0,
+           buffer->partials && in_microbatch ? stride : 0, buffer->is_private,
+           type_storage(buffer->node->type));
 }
 
 static void add_addresses(Text *text, const char *member, const Buffer *const *buffers, int count,
@@ -115,7 +116,7 @@ static void add_step(Text *text, const Step *step) {
     break;
   case STEP_LOOP: text_add(text, ".trip_count = %" PRId64 ", ", step->loop->trip_count); break;
   case STEP_ALL_REDUCE:
-    text_add(text, ".floats = %" PRId64 ", .address = ", step->buffer->layout.size);
+    text_add(text, ".count = %" PRId64 ", .address = ", step->buffer->layout.size);
     add_address(text, step->buffer, false);
     break;
   }

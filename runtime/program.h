@@ -70,10 +70,9 @@ typedef struct {
 
 typedef enum {
   ENTRY_TAKES_ROWS = 1,
-  ENTRY_ADVANCES_STEP = 2, // each batch adds 1 to SETTING_STEP
-  ENTRY_IS_COLLECTIVE = 4, // all ranks run it together, and share out its rows
-  ENTRY_IS_PREPARATION =
-      8, // runs over all training rows before the first step, in the order listed
+  ENTRY_ADVANCES_STEP = 2,  // each batch adds 1 to SETTING_STEP
+  ENTRY_IS_COLLECTIVE = 4,  // all ranks run it together, and share out its rows
+  ENTRY_IS_PREPARATION = 8, // runs over all training rows before the first step
 } TfccEntryFlag;
 
 typedef struct {
@@ -137,13 +136,13 @@ typedef enum {
   SETTING_EPOCH,
   SETTING_STEPS_PER_EPOCH,
   SETTING_BATCH_ROWS, // of all ranks together
-  SETTING_RATE_SCALE, // this and the options are f32
+  SETTING_RATE_SCALE, // this and the options are real
   SETTING_FIRST_OPTION,
 } TfccSettingIndex;
 
 typedef union {
   int32_t i32;
-  float f32;
+  double real; // kernels round it to their own precision
 } TfccSetting;
 
 // ---- How one kind of processor runs it ----
@@ -171,15 +170,14 @@ typedef enum {
   SPACE_SCRATCH, // scratch_bytes for each thread
 } TfccSpace;
 
-// A kernel's argument is
-//   space + offset * (space is ROWS ? capacity : 1) + first row * row_stride + partial accumulator
-//   * partial_stride
-// all in bytes. The first row and the partial accumulator are those of the micro-batch, and 0
-// outside one.
+// A kernel's argument is, in bytes,
+//   space + offset * (space is ROWS ? capacity : 1) + row * row_stride + partial * partial_stride
+// where the micro-batch gives its first row and its partial accumulator. Outside one, both are 0.
 typedef struct {
   TfccSpace space;
   int64_t offset, row_stride, partial_stride;
   bool is_private; // while steps are replicated, it lies in the thread's own copy of the space
+  NumberType type;
 } TfccAddress;
 
 typedef struct {
@@ -193,7 +191,7 @@ typedef struct {
 
 typedef void TfccFunction(const TfccCall *call, void *const *arguments);
 
-// For a library: `count` row-major products c[m, n] = a[m, k] b[k, n].
+// For a library: `count` row-major matmuls c[m, n] = a[m, k] b[k, n].
 typedef struct {
   int64_t fixed, per_row;
 } TfccSize;
@@ -204,7 +202,7 @@ static inline int64_t size_for(TfccSize size, int64_t rows) {
 
 typedef struct {
   int argument;
-  int64_t offset, pitch, stride; // in floats: to its start, its next line and the next product's
+  int64_t offset, pitch, stride; // in elements: to its start, its next line and the next matrix
   bool transposed;
 } TfccMatrix;
 
@@ -223,7 +221,7 @@ typedef struct {
   int64_t tasks, rows_per_task;
   double flops, flops_per_row;
   const TfccMatmul *matmul; // if not NULL, BLAS does the kernel's work
-  const TfccMatmul *sizes;  // of the product that it holds, for a whole batch, or NULL
+  const TfccMatmul *sizes;  // of the matmul that it holds, for a whole batch, or NULL
 } TfccKernel;
 
 // How much of an argument a kernel may touch.
@@ -258,16 +256,15 @@ typedef struct {
 typedef enum {
   // All threads share its tasks, in contiguous ranges. With one task it is the first thread's.
   STEP_KERNEL,
-  // The batch is cut into micro-batches of `microbatch_rows`, and each goes through the steps
-  // inside, which
-  // are kernels and loops of kernels. With n micro-batches there are s = min(n, partial
-  // accumulators) partial accumulators; partial accumulator i takes
-  // micro-batches
-  // [i * n / s, (i + 1) * n / s) in order. `partials` is 0 if no kernel sums over the batch.
+  // Gradient accumulation. The batch is cut into n micro-batches of `microbatch_rows`, and each
+  // goes
+  // through the steps inside: kernels and loops of kernels. Of s = min(n, partials) partial
+  // accumulators, number i takes micro-batches [i * n / s, (i + 1) * n / s) in order. `partials` is
+  // 0 if no kernel sums over the batch.
   STEP_MICROBATCHES,
   // The steps inside run `trip_count` times.
   STEP_LOOP,
-  // `floats` values at `address` become their sum over all ranks.
+  // `count` elements at `address` become their sum over all ranks.
   STEP_ALL_REDUCE,
 } TfccStepKind;
 
@@ -279,11 +276,11 @@ typedef struct {
   bool barrier_if_replicating; // stands for `barrier` in such a batch
   int inside;
   TfccKernel kernel;
-  const TfccLaunch *launch; // on a GPU, where `kernel` has only a name, arguments and a product
+  const TfccLaunch *launch; // on a GPU, where `kernel` has only a name, arguments and a matmul
   int64_t microbatch_rows, partials;
   int64_t trip_count;
   TfccAddress address;
-  int64_t floats;
+  int64_t count;
 } TfccStep;
 
 // How to run one entry. Columns and outputs are plain row-major arrays.

@@ -243,8 +243,10 @@ static CudaText load_phrase(CudaEmitter *emitter, const Expr *load) {
 
 static CudaText leaf_phrase(CudaEmitter *emitter, const Expr *expr) {
   if (expr->op == EXPR_SETTING)
-    return PHRASE(emitter, PRIMARY, "call.settings[%d].%s", (int)expr->constant,
-                  expr->type == SCALAR_F32 ? "f32" : "i32");
+    return PHRASE(emitter, PRIMARY,
+                  expr->type == SCALAR_F32 ? "float(call.settings[%d].real)"
+                                           : "call.settings[%d].i32",
+                  (int)expr->constant);
   if (expr->constant >= CALL_FIRST_ITERATION)
     return PHRASE(emitter, PRIMARY, "call.iteration[%d]",
                   (int)expr->constant - CALL_FIRST_ITERATION);

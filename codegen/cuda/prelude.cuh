@@ -2,7 +2,7 @@
 
 union Setting {
   int i32;
-  float f32;
+  double real;
 };
 
 struct Call {

@@ -25,12 +25,12 @@ static bool read_share(const FlagArgument *argument, double *share, Error *error
               argument->value);
 }
 
-static bool read_option(const FlagArgument *argument, float *option, Error *error) {
+static bool read_option(const FlagArgument *argument, double *option, Error *error) {
   double value = 0;
   if (!flag_number(argument, &value, error)) return false;
   if (fabs(value) > FLT_MAX)
     return FAIL(error, "--%s %s is too large for an f32", argument->name, argument->value);
-  *option = (float)value;
+  *option = value;
   return true;
 }
 
@@ -156,7 +156,7 @@ bool invocation_read(Invocation *invocation, const TfccProgram *program, char *c
                              .given = heap_zeroed(words, sizeof(GivenFlag)),
                              .training = program->training ? *program->training
                                                            : (TfccTraining){.batch_size = 32},
-                             .options = heap_zeroed(option_count, sizeof(float)),
+                             .options = heap_zeroed(option_count, sizeof(double)),
                              .split = SPLIT_TEST,
                              .limit = INT64_MAX,
                              .runs = 10,
@@ -166,7 +166,7 @@ bool invocation_read(Invocation *invocation, const TfccProgram *program, char *c
   memcpy(flags + option_count, program_flags, sizeof program_flags);
   for (size_t i = 0; i < option_count; i++) {
     flags[i] = (Flag){.name = program->options[i].name, .value = "NUMBER"};
-    invocation->options[i] = (float)program->options[i].value;
+    invocation->options[i] = program->options[i].value;
   }
   FlagReader reader = {flags, program->option_count + FLAG_COUNT, argv + (words > 0), false};
   bool ok = read_arguments(invocation, &reader, program->option_count, error);

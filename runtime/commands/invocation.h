@@ -21,7 +21,7 @@ typedef struct {
   int given_count;
 
   TfccTraining training; // the train block, with the flags applied
-  float *options;
+  double *options;
 
   HeaderChoice header;
   char decimal;

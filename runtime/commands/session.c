@@ -11,7 +11,7 @@ bool session_open_engine(Session *session, Engine *engine, Device *device) {
   if (!engine_open(engine, session->program, device, &session->ranks, &session->error))
     return false;
   for (int i = 0; i < session->program->option_count; i++)
-    engine->settings[SETTING_FIRST_OPTION + i].f32 = session->invocation.options[i];
+    engine->settings[SETTING_FIRST_OPTION + i].real = session->invocation.options[i];
   engine->settings[SETTING_SEED].i32 = (int32_t)(uint32_t)session->invocation.training.seed;
   const char *failed = NULL;
   if (!engine_check_options(engine, &failed, &session->error)) return false;
@@ -51,7 +51,7 @@ json_t *session_show_evaluation(Session *session, const char *split, int64_t row
   for (int i = 0; i < report->output_count; i++) {
     const char *name = report->outputs[i].tensor.name;
     if (strcmp(name, LEARNING_RATE) == 0) continue;
-    float value = session->engine.report[i];
+    float value = (float)session->engine.report[i];
     fprintf(line.stream, "  %s %s", name, figure_of_metric(value).text);
     if (!json_object_get(event, name)) json_object_set_new(event, name, json_float(value));
   }

@@ -69,13 +69,13 @@ static void adopt_settings(Session *session, const json_t *provenance, WeightsUs
   for (int i = 0; i < program->option_count; i++) {
     const char *name = program->options[i].name;
     bool in_prediction = names_include(program->prediction.options, name);
-    float *value = &invocation->options[i], before = *value, own = 0;
+    double *value = &invocation->options[i], before = (float)*value, own = 0;
     if (invocation_has(invocation, FLAG_COUNT + i) || (use == USE_TO_TRAIN && !in_prediction) ||
         (provenance_option(json_object_get(begun, "definition"), name, &own) && own == before))
       continue;
     if (provenance_option(provenance, name, value) && in_prediction && *value != before)
       fprintf(told, "%s --%s %.9g", ftell(told) ? "" : ", with their", name,
-              shortest_decimal(*value));
+              shortest_decimal((float)*value));
   }
 }
 

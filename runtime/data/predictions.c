@@ -95,13 +95,14 @@ static void write_header(const Predictions *predictions) {
   fputc('\n', predictions->table);
 }
 
-static void write_class(const Predictions *predictions, const float *scores) {
+static void write_class(const Predictions *predictions, const void *scores) {
   const TfccOutput *output = predictions->entry->outputs;
-  size_t count = (size_t)tensor_size(&output->tensor), best = 0;
-  if (count == 1) best = scores[0] > class_threshold(output);
-  for (size_t i = 1; i < count && i < json_array_size(predictions->classes); i++)
-    if (scores[i] > scores[best]) best = i;
-  const char *name = json_string_value(json_array_get(predictions->classes, best));
+  NumberType type = output->tensor.type;
+  int64_t count = tensor_size(&output->tensor), best = 0;
+  if (count == 1) best = element_load(type, scores, 0) > class_threshold(output);
+  for (int64_t i = 1; i < count && (size_t)i < json_array_size(predictions->classes); i++)
+    if (element_load(type, scores, i) > element_load(type, scores, best)) best = i;
+  const char *name = json_string_value(json_array_get(predictions->classes, (size_t)best));
   csv_write_text(predictions->table, name ? name : "");
 }
 
@@ -114,11 +115,7 @@ static void write_row(const Predictions *predictions, void *const *outputs, int6
     const void *values = row_of(&entry->outputs[i], outputs[i], row);
     for (int64_t k = 0; k < tensor_size(tensor); k++) {
       if (i || k || predictions->classes) fputc(predictions->delimiter, table);
-      switch (tensor->type) {
-      case NUMBER_F32: fprintf(table, "%.9g", ((const float *)values)[k]); break;
-      case NUMBER_I32: fprintf(table, "%" PRId32, ((const int32_t *)values)[k]); break;
-      default: fprintf(table, "%d", ((const uint8_t *)values)[k]); break;
-      }
+      fprintf(table, "%.*g", decimal_digits(tensor->type), element_load(tensor->type, values, k));
     }
   }
   fputc('\n', table);
@@ -126,7 +123,7 @@ static void write_row(const Predictions *predictions, void *const *outputs, int6
 
 static bool scores_classes(const TfccOutput *output, int64_t classes) {
   int64_t count = tensor_size(&output->tensor);
-  return output->scores != SCORES_NONE && output->tensor.type == NUMBER_F32 &&
+  return output->scores != SCORES_NONE && is_real(output->tensor.type) &&
          classes <= (count == 1 ? 2 : count);
 }
 

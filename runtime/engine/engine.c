@@ -10,7 +10,7 @@ static const double PASS_SECONDS = 0.05;
 static const double FASTEST_GROWTH = 16; // of a pass, since a short one is timed badly
 
 static int64_t largest_total_bytes(const TfccProgram *program) {
-  int64_t largest = 0;
+  int64_t largest = sizeof(double); // which also holds a fault's count
   for (int i = 0; i < program->variable_count; i++) {
     const TfccVariable *variable = &program->variables[i];
     if (variable->role == ROLE_TOTAL && tensor_bytes(&variable->tensor) > largest)
@@ -35,17 +35,17 @@ bool engine_open(Engine *engine, const TfccProgram *program, Device *device, con
                      .device = device,
                      .ranks = ranks,
                      .settings = calloc(settings, sizeof(TfccSetting)),
-                     .report = calloc(reported + 1, sizeof(float)),
+                     .report = calloc(reported + 1, sizeof(double)),
                      .report_places = calloc(reported + 1, sizeof(void *)),
-                     .zeros = calloc((size_t)largest_total_bytes(program) + sizeof(float), 1)};
+                     .zeros = calloc((size_t)largest_total_bytes(program), 1)};
   if (!engine->settings || !engine->report || !engine->report_places || !engine->zeros)
     return FAIL(error, "out of memory");
   for (size_t i = 0; i < reported; i++) engine->report_places[i] = &engine->report[i];
   engine->settings[SETTING_SEED].i32 = program->training ? (int32_t)program->training->seed : 0;
   engine->settings[SETTING_STEPS_PER_EPOCH].i32 = 1;
-  engine->settings[SETTING_RATE_SCALE].f32 = 1;
+  engine->settings[SETTING_RATE_SCALE].real = 1;
   for (int i = 0; i < program->option_count; i++)
-    engine->settings[SETTING_FIRST_OPTION + i].f32 = (float)program->options[i].value;
+    engine->settings[SETTING_FIRST_OPTION + i].real = program->options[i].value;
   return clear_variables(engine, ROLE_FAULT, error);
 }
 
@@ -61,10 +61,10 @@ void engine_close(Engine *engine) {
 static bool check_faults(Engine *engine, Error *error) {
   for (int i = 0; i < engine->program->variable_count; i++) {
     const TfccVariable *fault = &engine->program->variables[i];
-    float count = 0;
+    long double count = 0; // room for any type
     if (fault->role != ROLE_FAULT) continue;
     if (!engine->device->read_variable(engine->device, i, &count, error)) return false;
-    if (count > 0)
+    if (element_load(fault->tensor.type, &count, 0) > 0)
       return clear_variables(engine, ROLE_FAULT, error) && FAIL(error, "%s", fault->tensor.name);
   }
   return true;
@@ -106,7 +106,8 @@ bool engine_check_options(Engine *engine, const char **failed, Error *error) {
   bool ok = outputs_allocate(&holds, checks, 1, error) &&
             engine_run(engine, ENTRY_CHECK, holds.values, error);
   for (int i = 0; ok && !*failed && i < checks->output_count; i++)
-    if (*(const int32_t *)holds.values[i] == 0) *failed = checks->outputs[i].tensor.name;
+    if (element_load(checks->outputs[i].tensor.type, holds.values[i], 0) == 0)
+      *failed = checks->outputs[i].tensor.name;
   outputs_free(&holds);
   return ok;
 }
@@ -116,7 +117,11 @@ bool engine_clear_totals(Engine *engine, Error *error) {
 }
 
 bool engine_report(Engine *engine, Error *error) {
-  return engine_run(engine, ENTRY_REPORT, engine->report_places, error);
+  const TfccEntry *report = entry_named(engine->program, ENTRY_REPORT);
+  if (!engine_run(engine, ENTRY_REPORT, engine->report_places, error)) return false;
+  for (int i = 0; i < report->output_count; i++) // each is widened in its place
+    engine->report[i] = element_load(report->outputs[i].tensor.type, &engine->report[i], 0);
+  return true;
 }
 
 int report_find(const TfccProgram *program, const char *name) {

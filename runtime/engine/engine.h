@@ -13,7 +13,7 @@ typedef struct {
   Device *device;
   const Ranks *ranks;
   TfccSetting *settings;
-  float *report;       // by output of the report entry, as engine_report left it
+  double *report;      // by output of the report entry, as engine_report left it
   double pass_seconds; // of the latest engine_advance
   void **report_places;
   void *zeros; // as large as any total

@@ -14,12 +14,8 @@ static void fill(const TfccColumn *column, void *values, int64_t count, uint64_t
   for (int64_t i = 0; i < count; i++) {
     *state = *state * 6364136223846793005U + 1442695040888963407U; // Knuth's MMIX generator
     int64_t bits = (int64_t)(*state >> 40);
-    if (type == NUMBER_U8)
-      ((uint8_t *)values)[i] = (uint8_t)(bits % limit);
-    else if (type == NUMBER_I32)
-      ((int32_t *)values)[i] = (int32_t)(bits % limit);
-    else
-      ((float *)values)[i] = column->index_limit ? (float)(bits % limit) : (float)bits * 0x1p-24F;
+    bool is_whole = column->index_limit || !is_real(type);
+    element_store(type, values, i, is_whole ? (double)(bits % limit) : (double)bits * 0x1p-24);
   }
 }
 

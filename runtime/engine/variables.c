@@ -138,32 +138,14 @@ uint64_t variables_digest(const Variables *variables) {
   return sum;
 }
 
-// Whether no value's magnitude, as bits, is `limit` or more. Blocks of a fixed length vectorise.
-static bool all_below(const void *values, int64_t count, int32_t limit) {
-  enum { BLOCK = 64 };
-  int32_t bits[BLOCK];
-  int32_t reached = 0;
-  for (int64_t first = 0; first < count; first += BLOCK) {
-    const float *block = (const float *)values + first;
-    if (count - first >= BLOCK)
-      memcpy(bits, block, sizeof bits);
-    else
-      memcpy(memset(bits, 0, sizeof bits), block, (size_t)(count - first) * sizeof *bits);
-    for (int i = 0; i < BLOCK; i++) reached |= (bits[i] & INT32_MAX) >= limit;
-  }
-  return !reached;
-}
-
 const char *variables_not_finite(const Variables *variables) {
-  enum { INFINITY_BITS = 0x7F800000 };
   for (int i = 0; i < variables->program->variable_count; i++) {
     const TfccVariable *variable = &variables->program->variables[i];
-    if (!variables->values[i] || variable->tensor.type != NUMBER_F32 ||
-        variable->role == ROLE_TOTAL)
-      continue;
+    int64_t size =
+        variables->values[i] && variable->role != ROLE_TOTAL ? tensor_size(&variable->tensor) : 0;
     // A state such as a running minimum may well be infinite, but never NaN.
-    int32_t limit = INFINITY_BITS + (variable->role != ROLE_PARAMETER);
-    if (!all_below(variables->values[i], tensor_size(&variable->tensor), limit))
+    if (first_not_finite(variable->tensor.type, variables->values[i], size,
+                         variable->role != ROLE_PARAMETER) < size)
       return variable->tensor.name;
   }
   return NULL;

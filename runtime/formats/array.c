@@ -1,5 +1,7 @@
 #include "runtime/formats/array.h"
 
+#include "runtime/support/elements.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -96,47 +98,13 @@ ShapeText tuple_text(int rank, const int64_t *shape) {
 
 enum { BLOCK = 512, WIDEST_NUMBER = 16 };
 
-static double from_f16(uint16_t bits) {
-  int exponent = bits >> 10 & 31, fraction = bits & 1023;
-  double magnitude = exponent == 31 ? (fraction ? NAN : INFINITY)
-                     : exponent     ? (fraction + 1024) * 0x1p-25 * (double)(1U << exponent)
-                                    : fraction * 0x1p-24;
-  return bits >> 15 ? -magnitude : magnitude;
-}
-
-static double from_bf16(uint16_t bits) {
-  uint32_t wide = (uint32_t)bits << 16;
-  float value;
-  memcpy(&value, &wide, sizeof value);
-  return value;
-}
-
-static void decode(NumberType type, const unsigned char *bytes, int64_t count, double *values) {
-#define DECODE(Stored, expression)                                                                 \
-  for (int64_t i = 0; i < count; i++) {                                                            \
-    Stored x;                                                                                      \
-    memcpy(&x, bytes + (size_t)i * sizeof x, sizeof x);                                            \
-    values[i] = (double)(expression);                                                              \
-  }                                                                                                \
-  break
-  switch (type) {
-  case NUMBER_BOOL: DECODE(uint8_t, x != 0);
-  case NUMBER_U8: DECODE(uint8_t, x);
-  case NUMBER_I8: DECODE(int8_t, x);
-  case NUMBER_U16: DECODE(uint16_t, x);
-  case NUMBER_I16: DECODE(int16_t, x);
-  case NUMBER_U32: DECODE(uint32_t, x);
-  case NUMBER_I32: DECODE(int32_t, x);
-  case NUMBER_U64: DECODE(uint64_t, x);
-  case NUMBER_I64: DECODE(int64_t, x);
-  case NUMBER_F16: DECODE(uint16_t, from_f16(x));
-  case NUMBER_BF16: DECODE(uint16_t, from_bf16(x));
-  case NUMBER_TF32:
-  case NUMBER_F32: DECODE(float, x);
-  case NUMBER_F64: DECODE(double, x);
-  case NUMBER_LONG_DOUBLE: DECODE(long double, x);
-  }
-#undef DECODE
+// A loop for each type, so that none tests the type for each element.
+static void load_all(NumberType type, const void *dense, int64_t count, double *values) {
+#define X(NAME, ...)                                                                               \
+  for (int64_t i = 0; type == NUMBER_##NAME && i < count; i++)                                     \
+    values[i] = element_load(NUMBER_##NAME, dense, i);
+  NUMBER_TYPES(X)
+#undef X
 }
 
 // Copies elements of any layout and byte order into a dense run.
@@ -162,46 +130,27 @@ static void gather(const Array *array, int64_t first, int64_t count, unsigned ch
 
 void array_read(const Array *array, int64_t first, int64_t count, double *values) {
   if (array_is_dense(array)) {
-    decode(array->type, array->data + first * number_size(array->type), count, values);
+    load_all(array->type, array->data + first * number_size(array->type), count, values);
     return;
   }
   unsigned char dense[BLOCK * WIDEST_NUMBER];
   for (int64_t done = 0; done < count; done += BLOCK) {
     int64_t part = count - done < BLOCK ? count - done : BLOCK;
     gather(array, first + done, part, dense);
-    decode(array->type, dense, part, values + done);
+    load_all(array->type, dense, part, values + done);
   }
 }
 
-static bool is_float(NumberType type) {
-  return type >= NUMBER_F16;
-}
-
-// Each returns how many values it stored before one that does not fit.
-
-static int64_t store_f32(const double *values, int64_t count, bool may_round, float *stored) {
-  for (int64_t i = 0; i < count; i++) {
-    stored[i] = (float)values[i];
-    if (may_round ? isinf(stored[i]) && !isinf(values[i]) : stored[i] != values[i]) return i;
+// Returns how many values it stored before one that does not fit.
+static int64_t store_all(NumberType type, const double *values, int64_t count, bool may_round,
+                         void *dense) {
+#define X(NAME, ...)                                                                               \
+  for (int64_t i = 0; type == NUMBER_##NAME && i < count; i++) {                                   \
+    double held = element_store(NUMBER_##NAME, dense, i, values[i]);                               \
+    if (may_round ? isinf(held) && !isinf(values[i]) : held != values[i]) return i;                \
   }
-  return count;
-}
-
-static int64_t store_i32(const double *values, int64_t count, int32_t *stored) {
-  for (int64_t i = 0; i < count; i++) {
-    if (!(values[i] >= INT32_MIN && values[i] <= INT32_MAX)) return i;
-    stored[i] = (int32_t)values[i];
-    if (stored[i] != values[i]) return i;
-  }
-  return count;
-}
-
-static int64_t store_u8(const double *values, int64_t count, uint8_t *stored) {
-  for (int64_t i = 0; i < count; i++) {
-    if (!(values[i] >= 0 && values[i] <= UINT8_MAX)) return i;
-    stored[i] = (uint8_t)values[i];
-    if (stored[i] != values[i]) return i;
-  }
+  NUMBER_TYPES(X)
+#undef X
   return count;
 }
 
@@ -219,11 +168,30 @@ int64_t array_convert(const Array *array, NumberType type, void *values) {
   for (int64_t done = 0; done < size; done += BLOCK) {
     int64_t count = size - done < BLOCK ? size - done : BLOCK;
     array_read(array, done, count, block);
-    int64_t stored = type == NUMBER_F32
-                         ? store_f32(block, count, is_float(array->type), (float *)values + done)
-                     : type == NUMBER_I32 ? store_i32(block, count, (int32_t *)values + done)
-                                          : store_u8(block, count, (uint8_t *)values + done);
+    int64_t stored = store_all(type, block, count, is_real(type) && is_real(array->type),
+                               (char *)values + done * number_size(type));
     if (stored < count) return done + stored;
   }
   return size;
+}
+
+// SIMD within a register: adding 1 to an exponent of all ones carries into the sign bit. Blocks of
+// a fixed length are tested without a branch, which vectorises.
+int64_t first_not_finite(NumberType type, const void *values, int64_t count, bool allows_infinity) {
+  if (!is_real(type)) return count;
+  int64_t size = number_size(type), at = 0, block = BLOCK * 8 / size;
+  uint64_t ones = UINT64_MAX / (UINT64_MAX >> (64 - 8 * size)), signs = ones << (8 * size - 1);
+  uint64_t step = (ones << (number_traits(type)->significand_bits - 1)) - ones * allows_infinity;
+  for (uint64_t carries = 0, word = 0; at + block <= count; at += block) {
+    for (int64_t i = 0; i < BLOCK; i++) {
+      memcpy(&word, (const char *)values + at * size + 8 * i, 8);
+      carries |= (word & ~signs) + step;
+    }
+    if (carries & signs) break;
+  }
+  for (; at < count; at++) {
+    double value = element_load(type, values, at);
+    if (allows_infinity ? isnan(value) : !isfinite(value)) break;
+  }
+  return at;
 }

@@ -36,8 +36,10 @@ bool array_is_dense(const Array *array);
 // Elements first, ..., first + count - 1 in row-major order.
 void array_read(const Array *array, int64_t first, int64_t count, double *values);
 // All elements, row-major, as `type`. Returns how many came before the first that the type cannot
-// hold, so array_size() if all is well. Floats round to f32, but must not overflow it.
+// hold, so array_size() if all is well. Reals round to a real type, but must not overflow it.
 int64_t array_convert(const Array *array, NumberType type, void *values);
+// The place of the first NaN or infinity among a tensor's elements, or `count`.
+int64_t first_not_finite(NumberType type, const void *values, int64_t count, bool allows_infinity);
 
 typedef struct {
   char text[ARRAY_MAX_RANK * 22 + 3];

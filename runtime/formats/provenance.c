@@ -128,7 +128,7 @@ static json_t *trained_value(const json_t *provenance, const char *name) {
   return json_is_string(text) ? const_value(json_string_value(text)) : NULL;
 }
 
-bool provenance_option(const json_t *provenance, const char *name, float *value) {
+bool provenance_option(const json_t *provenance, const char *name, double *value) {
   json_auto_t *trained = trained_value(provenance, name);
   bool is_known = json_is_number(trained);
   if (is_known) *value = json_float_value(trained);

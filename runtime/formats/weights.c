@@ -100,8 +100,7 @@ bool weights_read(const Safetensors *file, const TfccTensor *tensor, void *value
     return FAIL(error, "%s has no tensor %s of the shape %s", file->name, tensor->name,
                 tuple_text(tensor->rank, tensor->shape).text);
   int64_t good = array_convert(array, tensor->type, values);
-  for (int64_t i = 0; tensor->type == NUMBER_F32 && i < good; i++)
-    if (isnan(((const float *)values)[i])) good = i; // infinities are fine: masks hold them
+  good = first_not_finite(tensor->type, values, good, true); // masks hold infinities
   if (good == tensor_size(tensor)) return true;
   double value = 0;
   array_read(array, good, 1, &value);

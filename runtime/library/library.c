@@ -38,8 +38,8 @@ struct TfccModel {
   bool is_set[];           // by option: the caller's value wins over that of the weights
 };
 
-static float *option_at(const TfccModel *model, int index) {
-  return &model->engine.settings[SETTING_FIRST_OPTION + index].f32;
+static double *option_at(const TfccModel *model, int index) {
+  return &model->engine.settings[SETTING_FIRST_OPTION + index].real;
 }
 
 static bool check_options(TfccModel *model) {
@@ -57,15 +57,15 @@ static bool needs_statistics(const TfccProgram *program) {
 // Options that only training reads, such as a learning rate, stay as they are.
 static bool take_options(TfccModel *model, const json_t *provenance) {
   const TfccProgram *program = model->program;
-  size_t bytes = (size_t)program->option_count * sizeof(float);
-  float *before = malloc(bytes + 1);
+  size_t bytes = (size_t)program->option_count * sizeof(TfccSetting);
+  void *before = malloc(bytes + 1);
   if (!before) return FAIL(&model->error, "out of memory");
   memcpy(before, option_at(model, 0), bytes);
   for (int i = 0; i < program->option_count; i++) {
     const TfccOption *option = &program->options[i];
     if (!model->is_set[i] && names_include(program->prediction.options, option->name) &&
         !provenance_option(provenance, option->name, option_at(model, i)))
-      *option_at(model, i) = (float)option->value;
+      *option_at(model, i) = option->value;
   }
   bool ok = check_options(model);
   if (!ok) memcpy(option_at(model, 0), before, bytes);
@@ -120,7 +120,8 @@ static bool write_weights(TfccModel *model, const Variables *weights, const char
   const TfccSetting *settings = model->engine.settings;
   json_t *options = json_object();
   for (int i = 0; i < model->program->option_count; i++)
-    json_object_set_new(options, model->program->options[i].name, json_float(*option_at(model, i)));
+    json_object_set_new(options, model->program->options[i].name,
+                        json_float((float)*option_at(model, i)));
   bool has_epochs = settings[SETTING_STEPS_PER_EPOCH].i32 > 1 || settings[SETTING_EPOCH].i32 > 0;
   TrainingState state = {options, (uint32_t)settings[SETTING_SEED].i32,
                          has_epochs ? settings[SETTING_EPOCH].i32 + 1 : 0,
@@ -166,7 +167,7 @@ static bool check_whole(TfccModel *model, const char *name, float value, int lea
 }
 
 static bool set_model_option(TfccModel *model, int index, float value) {
-  float before = *option_at(model, index);
+  double before = *option_at(model, index);
   *option_at(model, index) = value;
   if (!check_options(model)) {
     *option_at(model, index) = before;
@@ -206,11 +207,11 @@ static bool check_column(const TfccColumn *column, const void *values, int64_t r
   StrayIndex stray;
   if (find_stray_index(column, values, rows, &stray))
     return FAIL(error, "%s holds %g in row %" PRId64 ", but must be from %" PRId64 " to %" PRId64,
-                tensor->name, element_at(tensor->type, values, stray.element),
+                tensor->name, element_load(tensor->type, values, stray.element),
                 stray.element / size + 1, stray.range.low, stray.range.end - 1);
-  if (!column->is_probability && !(training && tensor->type == NUMBER_F32)) return true;
+  if (!column->is_probability && !(training && is_real(tensor->type))) return true;
   for (int64_t i = 0; i < rows * size; i++) {
-    double value = element_at(tensor->type, values, i);
+    double value = element_load(tensor->type, values, i);
     if (!isfinite(value))
       return FAIL(error, "%s holds %g in row %" PRId64, tensor->name, value, i / size + 1);
     if (column->is_probability && !is_probability(value))
@@ -329,7 +330,7 @@ static bool train_step(TfccModel *model, const Rows *rows, float *loss) {
           model, pass_over(entry_index(model->program, ENTRY_TRAIN), rows, rows->count)) ||
       !engine_report(engine, &model->error))
     return false;
-  if (loss) *loss = engine->report[0];
+  if (loss) *loss = (float)engine->report[0];
   model->weights = isfinite(engine->report[0]) ? WEIGHTS_TRAINED : WEIGHTS_DIVERGED;
   return check_not_diverged(model);
 }

@@ -20,10 +20,12 @@ static void abort_all(int status) {
   MPI_Abort(MPI_COMM_WORLD, status);
 }
 
-static void begin_sum(const float *values, float *sums, int count, Transfer *transfer) {
+static void begin_all_reduce(NumberType type, const void *values, void *sums, int count,
+                             Transfer *transfer) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): MPI_IN_PLACE is such a cast
-  MPI_Iallreduce(values == sums ? MPI_IN_PLACE : values, sums, count, MPI_FLOAT, MPI_SUM,
-                 MPI_COMM_WORLD, (MPI_Request *)transfer);
+  MPI_Iallreduce(values == sums ? MPI_IN_PLACE : values, sums, count,
+                 type == NUMBER_F64 ? MPI_DOUBLE : MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD,
+                 (MPI_Request *)transfer);
 }
 
 static void begin_gather(const void *mine, void *all, int bytes_each, Transfer *transfer) {
@@ -43,5 +45,5 @@ static bool is_done(Transfer *transfer) {
 #define SRUN_PLUGIN "pmi2"
 #endif
 
-const TfccTransport tfcc_mpi = {join,         leave,   abort_all,  begin_sum,
+const TfccTransport tfcc_mpi = {join,         leave,   abort_all,  begin_all_reduce,
                                 begin_gather, is_done, SRUN_PLUGIN};

@@ -1,10 +1,10 @@
 #include "runtime/ranks/overlap.h"
 
-// A sum covers a whole buffer, so whatever touches it has an address inside it.
+// An all-reduce covers a whole buffer, so whatever touches it has an address inside it.
 static bool is_inside(TfccAddress address, const TfccStep *sum) {
   int64_t offset = address.offset - sum->address.offset;
   return address.space == sum->address.space && offset >= 0 &&
-         offset < sum->floats * (int64_t)sizeof(float);
+         offset < (int64_t)all_reduce_bytes(sum);
 }
 
 static bool uses(const TfccStep *outermost, const TfccStep *sum) {
@@ -18,7 +18,7 @@ static bool uses(const TfccStep *outermost, const TfccStep *sum) {
 
 void overlap_find_waits(const TfccPlan *plan, bool *waits) {
   const TfccStep *steps = plan->steps;
-  int oldest = 0; // no sum before this step is under way
+  int oldest = 0; // no all-reduce before this step is under way
   for (int i = 0; i < plan->step_count; i += 1 + steps[i].inside) {
     while (oldest < i && steps[oldest].kind != STEP_ALL_REDUCE) oldest += 1 + steps[oldest].inside;
     waits[i] = false;

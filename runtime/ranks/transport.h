@@ -2,6 +2,8 @@
 // mpicc compiles it when a model is linked, since no one binary suits every implementation.
 #pragma once
 
+#include "runtime/numbers.h"
+
 #include <stdbool.h>
 
 typedef union {
@@ -16,8 +18,9 @@ typedef struct TfccTransport {
   void (*leave)(void);
   void (*abort)(int status);
 
-  // `values` is either `sums` itself, or apart from it.
-  void (*begin_sum)(const float *values, float *sums, int count, Transfer *transfer);
+  // Sums f32 or f64. `values` is either `sums` itself, or apart from it.
+  void (*begin_all_reduce)(NumberType type, const void *values, void *sums, int count,
+                           Transfer *transfer);
   void (*begin_gather)(const void *mine, void *all, int bytes_each, Transfer *transfer);
   // Also moves all transfers on, which MPI may not do by itself.
   bool (*is_done)(Transfer *transfer);

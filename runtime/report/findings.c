@@ -15,7 +15,7 @@ typedef struct {
 } Values;
 
 static float value_at(Values values, int64_t index) {
-  return (float)element_at(values.type, values.values, index);
+  return (float)element_load(values.type, values.values, index);
 }
 
 static float largest_of(Values values, int64_t group, int64_t width) {

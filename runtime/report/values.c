@@ -2,13 +2,20 @@
 
 #include "runtime/engine/engine.h"
 
+// With no more digits than tell it from its neighbours.
+static double decimal_at(NumberType type, const void *values, int64_t index) {
+  double value = element_load(type, values, index);
+  return is_real(type) && decimal_digits(type) <= FLT_DECIMAL_DIG ? shortest_decimal((float)value)
+                                                                  : value;
+}
+
 // Both walk the axes from `axis` on, and move `next` past the elements that they have taken.
 
 static void print_axes(FILE *out, const TfccTensor *tensor, int axis, const void *values,
                        int64_t *next) {
   if (axis == tensor->rank) {
-    double value = element_at(tensor->type, values, (*next)++);
-    fprintf(out, "%.10g", tensor->type == NUMBER_F32 ? shortest_decimal((float)value) : value);
+    fprintf(out, "%.*g", decimal_digits(tensor->type) + 1,
+            decimal_at(tensor->type, values, (*next)++));
     return;
   }
   fputc('[', out);
@@ -22,8 +29,10 @@ static void print_axes(FILE *out, const TfccTensor *tensor, int axis, const void
 
 static json_t *axes_to_json(const TfccTensor *tensor, int axis, const void *values, int64_t *next) {
   if (axis == tensor->rank) {
-    double value = element_at(tensor->type, values, (*next)++);
-    return tensor->type == NUMBER_F32 ? json_float((float)value) : json_integer((json_int_t)value);
+    double value = decimal_at(tensor->type, values, (*next)++);
+    return !isfinite(value)        ? json_null()
+           : is_real(tensor->type) ? json_real(value)
+                                   : json_integer((json_int_t)value);
   }
   json_t *array = json_array();
   for (int64_t i = 0; i < tensor->shape[axis]; i++)

@@ -26,7 +26,7 @@ json_t *definition_create(const RunFacts *facts) {
   const TfccTraining *training = facts->training;
   json_t *options = json_object();
   for (int i = 0; i < program->option_count; i++)
-    json_object_set_new(options, program->options[i].name, json_float(facts->options[i]));
+    json_object_set_new(options, program->options[i].name, json_float((float)facts->options[i]));
   json_t *weights = facts->weights ? json_digest(variables_digest(facts->weights)) : NULL;
   return json_pack("{ss so so* so* sI sb sf sI ss* so}", //
                    "model", program->meaning,            //

@@ -8,7 +8,7 @@
 typedef struct {
   const TfccProgram *program;
   const TfccTraining *training; // with the flags applied
-  const float *options;
+  const double *options;
   const Rows *rows;
   const Rows *validation;   // NULL unless they come from a source of their own
   const Variables *weights; // NULL for the initial ones

@@ -146,10 +146,10 @@ static void write_graph(FILE *out, const TfccProgram *program) {
   event_end(&event, out);
 }
 
-static void put_histogram(FILE *value, const float *values, int64_t size) {
+static void put_histogram(FILE *value, NumberType type, const void *values, int64_t size) {
   double low = INFINITY, high = -INFINITY, total = 0, sum = 0, squares = 0;
   for (int64_t i = 0; i < size; i++) {
-    double x = values[i];
+    double x = element_load(type, values, i);
     if (!isfinite(x)) continue;
     low = x < low ? x : low;
     high = x > high ? x : high;
@@ -161,8 +161,9 @@ static void put_histogram(FILE *value, const float *values, int64_t size) {
   double limits[BIN_COUNT], counts[BIN_COUNT] = {0};
   for (int bin = 0; bin < bins; bin++) limits[bin] = low + (high - low) * (bin + 1) / bins;
   for (int64_t i = 0; i < size; i++) {
-    if (!isfinite(values[i])) continue;
-    int bin = (int)((values[i] - low) * scale);
+    double x = element_load(type, values, i);
+    if (!isfinite(x)) continue;
+    int bin = (int)((x - low) * scale);
     counts[bin < bins ? bin : bins - 1] += 1;
   }
   HeapText histogram;
@@ -198,9 +199,9 @@ static void write_epoch(FILE *out, const History *history, int64_t epoch, bool h
   }
   for (int i = 0; weights && i < weights->program->variable_count; i++) {
     const TfccVariable *variable = &weights->program->variables[i];
-    if (!is_weight(variable) || variable->tensor.type != NUMBER_F32) continue;
+    if (!is_weight(variable) || !is_real(variable->tensor.type)) continue;
     put_histogram(value_begin(&value, heap_format("%s/histogram", variable->tensor.name)),
-                  weights->values[i], tensor_size(&variable->tensor));
+                  variable->tensor.type, weights->values[i], tensor_size(&variable->tensor));
     put_message(summary.stream, SUMMARY_VALUE, &value);
   }
   fputc(EVENT_STEP << 3 | WIRE_VARINT, event_begin(&event));

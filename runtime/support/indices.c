@@ -17,7 +17,7 @@ bool find_stray_index(const TfccColumn *column, const void *values, int64_t rows
     for (int64_t row = 0; range.count && row < rows; row++) {
       int64_t first = row * size + range.first;
       for (int64_t at = first; at < first + range.count; at++) {
-        double value = element_at(column->tensor.type, values, at);
+        double value = element_load(column->tensor.type, values, at);
         if (value >= (double)range.low && value < (double)range.end) continue;
         *stray = (StrayIndex){at, range};
         return true;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/program.h"
+#include "runtime/support/elements.h"
 
 static inline int64_t tensor_size(const TfccTensor *tensor) {
   int64_t size = 1;
@@ -11,11 +12,6 @@ static inline int64_t tensor_size(const TfccTensor *tensor) {
 
 static inline int64_t tensor_bytes(const TfccTensor *tensor) {
   return tensor_size(tensor) * number_size(tensor->type);
-}
-
-static inline double element_at(NumberType type, const void *values, int64_t index) {
-  if (type == NUMBER_F32) return ((const float *)values)[index];
-  return type == NUMBER_I32 ? ((const int32_t *)values)[index] : ((const uint8_t *)values)[index];
 }
 
 static inline float class_threshold(const TfccOutput *output) {

@@ -13,7 +13,7 @@ static int64_t width_of(const TfccTensor *tensor) {
 static bool mark_classes(const TfccColumn *column, const void *values, int64_t rows, bool *seen) {
   int64_t width = width_of(&column->tensor), count = rows * tensor_size(&column->tensor);
   for (int64_t i = 0; i < count; i++) {
-    double value = element_at(column->tensor.type, values, i);
+    double value = element_load(column->tensor.type, values, i);
     if (!column->index_limit && value != 0 && value != 1) return false;
     if (column->index_limit || width == 1)
       seen[(int64_t)value] = true;

@@ -32,7 +32,7 @@ static void show_progress_to_kernels(const Trainer *trainer) {
   settings[SETTING_STEP].i32 = (int32_t)trainer->progress.step;
   settings[SETTING_EPOCH].i32 = (int32_t)(trainer->progress.epoch - trainer_is_done(trainer));
   settings[SETTING_STEPS_PER_EPOCH].i32 = (int32_t)batches_in(trainer, trainer->rows.count);
-  settings[SETTING_RATE_SCALE].f32 = trainer->progress.rate_scale;
+  settings[SETTING_RATE_SCALE].real = trainer->progress.rate_scale;
 }
 
 bool trainer_initialize(Trainer *trainer, const Variables *weights, Error *error) {
@@ -121,7 +121,8 @@ static bool train_pass(Trainer *trainer, TrainingLoop *loop, Error *error) {
   if (!engine_report(engine, error)) return false;
   if (!isfinite(engine->report[0]))
     return diverged(trainer, "the loss", trainer->progress.step - 1, error);
-  console_progress(trainer->console, loop->label, pass->end, trainer->rows.count, engine->report);
+  console_progress(trainer->console, loop->label, pass->end, trainer->rows.count,
+                   &(float){(float)engine->report[0]});
   return !trainer->saver || saver_check(trainer->saver, error);
 }
 
@@ -149,7 +150,7 @@ static void record_report(Trainer *trainer, bool held_out) {
   for (int i = 0; i < history->count; i++) {
     Series *series = &history->series[i];
     if (series->held_out == held_out)
-      series->values[history->epochs - 1] = trainer->engine->report[series->output];
+      series->values[history->epochs - 1] = (float)trainer->engine->report[series->output];
   }
 }
 

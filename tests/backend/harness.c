@@ -143,7 +143,7 @@ Trials *trials_create(Sample *sample, int64_t most_rows) {
   for (int i = 0; i < COUNT_OF(trials->settings); i++) {
     double value = trials->data.settings[i];
     trials->settings[i] = i < SETTING_RATE_SCALE ? (TfccSetting){.i32 = (int32_t)value}
-                                                 : (TfccSetting){.f32 = (float)value};
+                                                 : (TfccSetting){.real = value};
   }
   int64_t prime = most_rows > 31 ? 23 : most_rows > 7 ? 7 : most_rows > 3 ? 3 : 2;
   const char *const names[] = {ENTRY_PREDICT, ENTRY_TRAIN, ENTRY_EVALUATE};

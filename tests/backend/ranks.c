@@ -30,9 +30,12 @@ struct Job {
 
 static _Thread_local Rank *self;
 
-static void begin_sum(const float *own, float *values, int count, Transfer *transfer) {
+static void begin_all_reduce(NumberType type, const void *own, void *sums, int count,
+                             Transfer *transfer) {
+  INVARIANT(type == NUMBER_F32);
+  float *values = sums;
   (void)transfer;
-  memmove(values, own, (size_t)count * sizeof *own);
+  memmove(values, own, (size_t)count * sizeof *values);
   Job *job = self->job;
   self->offered = values;
   pthread_barrier_wait(&job->meeting);
@@ -98,7 +101,7 @@ static void close_job(Device *device) {
 }
 
 Device *ranks_device_open(const TfccProgram *program, Device *const *devices, int count) {
-  static const TfccTransport TRANSPORT = {.begin_sum = begin_sum, .is_done = is_done};
+  static const TfccTransport TRANSPORT = {.begin_all_reduce = begin_all_reduce, .is_done = is_done};
   Job *job = heap_zeroed(1, sizeof *job);
   *job = (Job){.device = {.kind = "ranks",
                           .write_variable = write_variable,

@@ -263,6 +263,14 @@ static LLVMValueRef emit_select(LlvmEmitter *emitter, const Expr *select) {
   return LLVMBuildSelect(emitter->builder, condition, yes, fitted(emitter, x[2], type), "");
 }
 
+static LLVMValueRef emit_setting(LlvmEmitter *emitter, const Expr *expr, LLVMTypeRef type) {
+  size_t offset = sizeof(TfccSetting) * (size_t)expr->constant;
+  if (expr->type == SCALAR_I32) return load_member(emitter, emitter->settings, offset, type);
+  LLVMTypeRef wide = LLVMDoubleTypeInContext(emitter->context);
+  return LLVMBuildFPCast(emitter->builder, load_member(emitter, emitter->settings, offset, wide),
+                         type, "");
+}
+
 static LLVMValueRef compute_value(LlvmEmitter *emitter, const Expr *expr) {
   LLVMBuilderRef builder = emitter->builder;
   LLVMTypeRef type = type_of(emitter, expr);
@@ -273,9 +281,7 @@ static LLVMValueRef compute_value(LlvmEmitter *emitter, const Expr *expr) {
   case EXPR_LANE: return lane_numbers(emitter, lanes, 0);
   case EXPR_REGISTER: return LLVMBuildLoad2(builder, type, register_place(emitter, expr), "");
   case EXPR_CALL: return emit_call_field(emitter, expr);
-  case EXPR_SETTING:
-    return load_member(emitter, emitter->settings, sizeof(TfccSetting) * (size_t)expr->constant,
-                       type);
+  case EXPR_SETTING: return emit_setting(emitter, expr, type);
   case EXPR_LOAD: return emit_load(emitter, expr);
   case EXPR_SUM: return emit_sum(emitter, expr);
   case EXPR_CHOOSE: return emit_choice(emitter, expr);

@@ -1,8 +1,8 @@
 #include "runtime/data/csv/body.h"
 
 #include "runtime/data/csv/number.h"
+#include "runtime/support/elements.h"
 
-#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -38,7 +38,7 @@ Place body_place(const Form *form, int64_t row, int column) {
 }
 
 static bool takes_number(const Slot *slot) {
-  return slot->kind != SLOT_UNUSED && slot->kind != SLOT_LABEL;
+  return slot->kind == SLOT_NUMBER;
 }
 
 // ---- The decimal mark ----
@@ -93,30 +93,13 @@ static bool find_mark(Body *body, Error *error) {
 // ---- Cells ----
 
 static inline bool store(const Slot *slot, int64_t row, double value) {
-  if (!slot->first) return false;
-  void *place = slot->first + row * slot->stride;
-  switch (slot->kind) {
-  case SLOT_F32: return fabsf(*(float *)place = (float)value) <= FLT_MAX;
-  case SLOT_I32:
-    return value >= INT32_MIN && value <= INT32_MAX &&
-           (*(int32_t *)place = (int32_t)value) == value;
-  case SLOT_U8:
-    return value >= 0 && value <= UINT8_MAX && (*(uint8_t *)place = (uint8_t)value) == value;
-  case SLOT_UNUSED:
-  case SLOT_LABEL: break;
-  }
-  return false;
+  return takes_number(slot) &&
+         isfinite(element_store(slot->type, slot->first + row * slot->stride, 0, value));
 }
 
 static const char *cause_of(const Body *body, Cell cell, int column) {
-  static const char *const MISFITS[SLOT_LABEL + 1] = {
-      [SLOT_F32] = "is too large for f32; scale the column down",
-      [SLOT_I32] = "does not fit the model, which takes a whole number (i32) here",
-      [SLOT_U8] = "does not fit the model, which takes a whole number from 0 to 255 (u8) here"};
   const Form *form = body->form;
   double value;
-  if (number_read(cell.text, body->mark, &value))
-    return MISFITS[body->slots[form->margin + column].kind];
   if (number_read(cell.text, other_mark(body->mark), &value))
     return body->mark == '.'
                ? "has a decimal comma, but --decimal or the numbers before it have points"
@@ -132,12 +115,23 @@ static const char *cause_of(const Body *body, Cell cell, int column) {
          "it out with --features";
 }
 
+static bool refuse_misfit(NumberType type, Cell cell, Error *error) {
+  int size = cell.text.size < 60 ? (int)cell.text.size : 60;
+  const char *text = (const char *)cell.text.data, *name = number_name(type);
+  if (is_real(type))
+    return FAIL(error, "\"%.*s\" is too large for %s" REMEDY "scale the column down", size, text,
+                name);
+  return FAIL(error, "\"%.*s\" does not fit the model, which takes a whole number %s(%s) here",
+              size, text, type == NUMBER_U8 ? "from 0 to 255 " : "", name);
+}
+
 // The message of a failure lacks the cell's place.
 static bool store_cell(const Body *body, Cell cell, int64_t row, int column, Error *error) {
   const Slot *slot = &body->slots[body->form->margin + column];
   double value;
   if (slot->kind != SLOT_LABEL) {
-    if (number_read(cell.text, body->mark, &value) && store(slot, row, value)) return true;
+    if (number_read(cell.text, body->mark, &value))
+      return store(slot, row, value) || refuse_misfit(slot->type, cell, error);
   } else if (!cell_is_missing(cell)) {
     return labels_intern(body->labels, cell, (int32_t *)slot->first + row, error);
   }
@@ -297,9 +291,7 @@ static bool check_gap(const Form *form, const unsigned char *above, const unsign
 }
 
 static double stored_value(const Slot *slot, int64_t row) {
-  const void *place = slot->first + row * slot->stride;
-  if (slot->kind == SLOT_F32) return *(const float *)place;
-  return slot->kind == SLOT_I32 ? *(const int32_t *)place : *(const uint8_t *)place;
+  return element_load(slot->type, slot->first + row * slot->stride, 0);
 }
 
 // A spreadsheet's last row often has a word in its first cell, and the sums of the other columns.

@@ -5,11 +5,12 @@
 #include "runtime/data/csv/labels.h"
 #include "runtime/data/sources/stored.h"
 
-typedef enum { SLOT_UNUSED, SLOT_F32, SLOT_I32, SLOT_U8, SLOT_LABEL } SlotKind;
+typedef enum { SLOT_UNUSED, SLOT_NUMBER, SLOT_LABEL } SlotKind;
 
 // Where one cell of every row goes. A label's number is an i32.
 typedef struct {
   SlotKind kind;
+  NumberType type;
   unsigned char *first;
   int64_t stride; // in bytes
 } Slot;

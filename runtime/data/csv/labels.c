@@ -139,10 +139,6 @@ void labels_finish(ClassLabels *labels, const int32_t *numbers, int64_t rows,
   for (int64_t row = 0; row < rows; row++) {
     int32_t class = (int32_t)ranks[numbers[row]], value = size > 1 ? 1 : class;
     int64_t at = size > 1 ? row * size + class : row;
-    switch (target->tensor.type) {
-    case NUMBER_F32: ((float *)values)[at] = (float)value; break;
-    case NUMBER_I32: ((int32_t *)values)[at] = value; break;
-    default: ((uint8_t *)values)[at] = (uint8_t)value; break;
-    }
+    element_store(target->tensor.type, values, at, value);
   }
 }

@@ -118,13 +118,10 @@ static bool plan_slots(const CsvTable *table, int64_t rows, Stored *stored, Slot
                            is_labels ? 1 : tensor_size(tensor)};
     if (!allocate(table, tensor, origin, rows, &stored[i], error)) return false;
     next[column->is_target] += origin.count;
-    SlotKind kind = tensor->type == NUMBER_F32   ? SLOT_F32
-                    : tensor->type == NUMBER_I32 ? SLOT_I32
-                                                 : SLOT_U8;
     for (int64_t k = 0; k < origin.count; k++)
-      slots[table->form.margin + origin.columns[k]] =
-          (Slot){kind, stored[i].content.owned.data + k * stored[i].array.strides[1],
-                 stored[i].array.strides[0]};
+      slots[table->form.margin + origin.columns[k]] = (Slot){
+          SLOT_NUMBER, tensor->type, stored[i].content.owned.data + k * stored[i].array.strides[1],
+          stored[i].array.strides[0]};
   }
   return true;
 }
@@ -162,7 +159,7 @@ static bool read_with_labels(CsvTable *table, bool for_training, Body body, Slot
   AUTO(labels_free)
   ClassLabels labels =
       labels_create(column, json_object_get(table->schema, "classes"), table->options);
-  *slot = (Slot){SLOT_LABEL, buffer.data, sizeof *numbers};
+  *slot = (Slot){SLOT_LABEL, NUMBER_I32, buffer.data, sizeof *numbers};
   body.labels = &labels;
   if (!body_read(&body, rows, error) || !check_first_label(table, numbers, *rows, &labels, error) ||
       (!for_training && !check_all_classes(table, &labels, error)))

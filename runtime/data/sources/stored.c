@@ -139,24 +139,12 @@ static bool refuse_value(const Stored *stored, const TfccColumn *column, int64_t
   if (range.count)
     return FAIL(error, "%s: %.9g is not a whole number, as %s must be", place.text, value,
                 column->is_target ? "a class label" : "an index");
-  const char *hint = tensor->type != NUMBER_F32 ? "declare it as f32"
-                     : isinf((float)value)      ? "scale the data down"
-                                                : "if it may be rounded, save the data as floats";
+  const char *hint = !is_real(tensor->type) ? "declare it as f32"
+                     : isinf(element_store(tensor->type, &(double){0}, 0, value))
+                         ? "scale the data down"
+                         : "if it may be rounded, save the data as floats";
   return FAIL(error, "%s: %.15g does not fit `%s`, which is %s" REMEDY "%s", place.text, value,
               tensor->name, number_name(tensor->type), hint);
-}
-
-// Or `count` if all are finite. Whole blocks are tested without a branch, which vectorises.
-static int64_t first_not_finite(const uint32_t *floats, int64_t count) {
-  enum { BLOCK = 256, EXPONENT = 0x7f800000 }; // all ones in NaN and the infinities
-  int64_t at = 0;
-  for (; at + BLOCK <= count; at += BLOCK) {
-    int any = 0;
-    for (int i = 0; i < BLOCK; i++) any |= (floats[at + i] & EXPONENT) == EXPONENT;
-    if (any) break;
-  }
-  while (at < count && (floats[at] & EXPONENT) != EXPONENT) at++;
-  return at;
 }
 
 static bool convert(Stored *stored, const TfccColumn *column, Error *error) {
@@ -180,17 +168,13 @@ static bool convert(Stored *stored, const TfccColumn *column, Error *error) {
 }
 
 static bool check_probabilities(const Stored *stored, Error *error) {
-  enum { BLOCK = 512 };
-  double block[BLOCK];
-  for (int64_t done = 0, size = array_size(&stored->array); done < size; done += BLOCK) {
-    int64_t count = size - done < BLOCK ? size - done : BLOCK;
-    array_read(&stored->array, done, count, block);
-    for (int64_t i = 0; i < count; i++)
-      if (!is_probability(block[i]))
-        return FAIL(error,
-                    "%s: the label %.9g is outside 0 to 1, which the loss needs" REMEDY
-                    "renumber two classes as 0 and 1, or scale the values down",
-                    place_of(stored, done + i).text, block[i]);
+  for (int64_t i = 0, size = array_size(&stored->array); i < size; i++) {
+    double label = element_load(stored->array.type, stored->array.data, i);
+    if (!is_probability(label))
+      return FAIL(error,
+                  "%s: the label %.9g is outside 0 to 1, which the loss needs" REMEDY
+                  "renumber two classes as 0 and 1, or scale the values down",
+                  place_of(stored, i).text, label);
   }
   return true;
 }
@@ -199,8 +183,7 @@ bool stored_fit(Stored *stored, const TfccColumn *column, Error *error) {
   if (!check_shape(stored, column, error) || !convert(stored, column, error)) return false;
   const Array *array = &stored->array;
   int64_t count = array_size(array);
-  int64_t good =
-      array->type == NUMBER_F32 ? first_not_finite((const uint32_t *)array->data, count) : count;
+  int64_t good = first_not_finite(array->type, array->data, count, false);
   if (good < count) return refuse_value(stored, column, good, error);
   StrayIndex stray;
   if (find_stray_index(column, array->data, array->shape[0], &stray))

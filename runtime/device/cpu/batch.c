@@ -9,19 +9,20 @@
 
 // A thread's least share of the work between two barriers: a few microseconds, in FLOPs.
 static const double SHARE_WORTH_A_BARRIER = 2e5;
-// Partial accumulators this long go to whichever thread is free; shorter ones stay where their data
-// is cached.
+// Dynamic scheduling, by tickets, pays from this many FLOPs for each partial accumulator. With
+// less, a static schedule keeps each on the thread whose cache holds its data.
 static const double PARTIAL_WORTH_A_TICKET = 4e6;
 enum { CACHE_LINE = 64, PREFETCHED_BYTES = 2048 }; // of a row; the processor sees the rest coming
 
-// A partial accumulator adds its micro-batches one by one, so in a very large batch it would drift.
+// Blocked summation: rounding errors would grow if a partial accumulator took more micro-batches
+// than this in a row.
 enum { MICROBATCHES_IN_STRIP = 256 };
 
 typedef struct {
   int64_t first, end;
 } Range;
 
-// What a member knows at its place in the plan.
+// One thread's state as it interprets the plan.
 typedef struct {
   const Batch *batch;
   int member;
@@ -187,7 +188,11 @@ static void run_kernel(Walker *walker, const TfccStep *step) {
     call(walker, kernel, arguments);
 }
 
-// Moves the partial accumulator's sums to totals in double, or at the end back from there.
+static int64_t partial_size(const TfccAddress *address) {
+  return address->partial_stride / number_size(address->type);
+}
+
+// Adds the partial accumulator to totals in double. After the last strip it gets them back.
 static void carry_partial(const Walker *walker, const TfccStep *step, bool is_first, bool is_last) {
   meet(walker);
   double *total = (double *)(walker->spaces[0][SPACE_SCRATCH] + walker->batch->partial_totals);
@@ -195,11 +200,10 @@ static void carry_partial(const Walker *walker, const TfccStep *step, bool is_fi
        inner++) {
     for (int i = 0; i < inner->kernel.argument_count; i++) {
       const TfccAddress *address = &inner->kernel.arguments[i];
-      float *sums =
-          (float *)(start_of(walker, address) + walker->partial * address->partial_stride);
-      for (size_t k = 0; k < (size_t)address->partial_stride / sizeof *sums; k++, total++) {
-        *total = (is_first ? 0 : *total) + sums[k];
-        if (is_last) sums[k] = (float)*total;
+      char *sums = start_of(walker, address) + walker->partial * address->partial_stride;
+      for (int64_t k = 0; k < partial_size(address); k++, total++) {
+        *total = (is_first ? 0 : *total) + element_load(address->type, sums, k);
+        if (is_last) element_store(address->type, sums, k, *total);
       }
     }
   }
@@ -213,8 +217,7 @@ int64_t batch_partial_total_bytes(const TfccPlan *plan, int64_t rows) {
     int64_t bytes = 0;
     for (const TfccStep *inner = step + 1; inner <= step + step->inside; inner++)
       for (int i = 0; i < inner->kernel.argument_count; i++)
-        bytes += inner->kernel.arguments[i].partial_stride / (int64_t)sizeof(float) *
-                 (int64_t)sizeof(double);
+        bytes += partial_size(&inner->kernel.arguments[i]) * (int64_t)sizeof(double);
     if (bytes > most) most = bytes;
   }
   return most;
@@ -246,7 +249,7 @@ static void run_partials_by_ticket(Walker *walker, const TfccStep *step, int64_t
   while ((ticket = atomic_fetch_add(tickets, 1)) < partials)
     run_partial(walker, step, ticket, partials);
   if (ticket == partials + batch->threads - 1)
-    atomic_store(tickets, 0); // the last to be turned away
+    atomic_store(tickets, 0); // this was the last thread to ask
 }
 
 static void run_microbatches(const Walker *outside, const TfccStep *step) {
@@ -258,8 +261,8 @@ static void run_microbatches(const Walker *outside, const TfccStep *step) {
 
   Walker walker = *outside;
   if (2 * partials <= batch->threads && work / kernel_calls / 2 >= SHARE_WORTH_A_BARRIER) {
-    // Too few partial accumulators to go round: all take each micro-batch together, in the first
-    // thread's scratch.
+    // There are fewer partial accumulators than threads, so the threads share the tasks of each
+    // kernel instead, and use the first thread's scratch.
     walker.together = true;
     walker.spaces[0][SPACE_SCRATCH] = batch->spaces[SPACE_SCRATCH];
     for (int64_t partial = 0; partial < partials; partial++)
@@ -289,25 +292,25 @@ static void run_loop(Walker *walker, const TfccStep *step) {
 }
 
 // The first thread alone talks to other ranks.
-static void finish_sums(const Walker *walker) {
-  if (walker->member == 0) sums_finish(walker->batch->sums);
+static void finish_all_reduces(const Walker *walker) {
+  if (walker->member == 0) all_reduce_finish(walker->batch->reducer);
   meet(walker);
 }
 
 static void run_all_reduce(const Walker *walker, const TfccStep *step) {
   const Batch *batch = walker->batch;
-  if (!batch->sums) return;
+  if (!batch->reducer) return;
   if (walker->member == 0)
-    sums_begin(batch->sums, (float *)batch_address(batch, step->address), step->floats);
-  if (walker->depth) finish_sums(walker);
+    all_reduce_begin(batch->reducer, step, batch_address(batch, step->address));
+  if (walker->depth) finish_all_reduces(walker);
 }
 
-static void tend_sums(const Walker *walker, const TfccStep *step) {
+static void tend_all_reduces(const Walker *walker, const TfccStep *step) {
   const Batch *batch = walker->batch;
-  if (sums_waits(batch->sums)[step - batch->plan->steps])
-    finish_sums(walker);
+  if (all_reduce_waits(batch->reducer)[step - batch->plan->steps])
+    finish_all_reduces(walker);
   else if (walker->member == 0)
-    sums_advance(batch->sums);
+    all_reduce_advance(batch->reducer);
 }
 
 static void run_step(Walker *walker, const TfccStep *step) {
@@ -328,7 +331,7 @@ static void run_alone(const Walker *walker, const TfccStep *step) {
 
 static void walk(Walker *walker, const TfccStep *steps, int count) {
   for (const TfccStep *step = steps; step < steps + count; step += 1 + step->inside) {
-    if (walker->batch->sums) tend_sums(walker, step);
+    if (walker->batch->reducer) tend_all_reduces(walker, step);
     if ((walker->replicating ? step->barrier_if_replicating : step->barrier) || walker->together)
       meet(walker);
     if (walker->replicating && step->replicated)
@@ -370,7 +373,7 @@ static void run_member(void *context, int member) {
   }
   const TfccPlan *plan = batch->plan;
   walk(&walker, plan->steps + batch->first_step, plan->step_count - batch->first_step);
-  if (batch->sums && member == 0) sums_finish(batch->sums);
+  if (batch->reducer && member == 0) all_reduce_finish(batch->reducer);
 }
 
 void batch_run(Batch *batch) {

@@ -3,7 +3,7 @@
 
 #include "runtime/device/cpu/team.h"
 #include "runtime/device/device.h"
-#include "runtime/ranks/sums.h"
+#include "runtime/ranks/all_reduce.h"
 
 #include <stdatomic.h>
 
@@ -24,7 +24,7 @@ typedef struct {
       *tickets; // by step, zero between batches: the next partial accumulator for whoever is free
   KernelTime *times; // NULL, or by member and step
 
-  Sums *sums; // NULL unless the batch is shared among ranks
+  AllReducer *reducer; // NULL unless the batch is shared among ranks
 
   const Rows *data;
   const int64_t *order;

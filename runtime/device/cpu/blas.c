@@ -16,11 +16,11 @@ static const double TIMED_SECONDS = 0.05;
 
 // One for the process, as the library is.
 static struct {
-  void (*multiply)(int order, int iteration_a, int iteration_b, int m, int n, int k, float alpha,
+  void (*multiply)(int order, int transpose_a, int transpose_b, int m, int n, int k, float alpha,
                    const float *a, int pitch_a, const float *b, int pitch_b, float beta, float *c,
                    int pitch_c);
   void (*set_threads)(int count);
-  bool takes_trip_count; // a serial build may not be called from two threads at once
+  bool needs_lock; // a serial build may not be called from two threads at once
 } blas;
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static pthread_mutex_t iteration = PTHREAD_MUTEX_INITIALIZER;
@@ -67,7 +67,7 @@ static void open_library(void) {
   if (!configuration || !parallelism || !blas.set_threads || strstr(configuration(), "USE64BITINT"))
     return;
   *(void **)&blas.multiply = dlsym(library, "cblas_sgemm");
-  blas.takes_trip_count = parallelism() == SERIAL;
+  blas.needs_lock = parallelism() == SERIAL;
   pthread_atfork(take_turn, end_turn,
                  end_turn); // or a child could inherit another thread's turn
 }
@@ -108,14 +108,14 @@ void blas_multiply(const TfccKernel *kernel, const TfccCall *call, void *const *
   end[cut] = end[cut] * call->end_task / kernel->tasks;
   if (first[M] == end[M] || first[N] == end[N]) return;
   TfccMatrix a = matmul->a, b = matmul->b, c = matmul->c;
-  if (blas.takes_trip_count) take_turn();
+  if (blas.needs_lock) take_turn();
   for (int64_t i = first[COUNT]; i < end[COUNT]; i++)
     blas.multiply(
         ROW_MAJOR, a.transposed ? TRANSPOSED : AS_IT_IS, b.transposed ? TRANSPOSED : AS_IT_IS,
         (int)(end[M] - first[M]), (int)(end[N] - first[N]), (int)size_for(matmul->k, call->rows), 1,
         corner(arguments, a, i, first[M], 0), (int)a.pitch, corner(arguments, b, i, 0, first[N]),
         (int)b.pitch, 0, corner(arguments, c, i, first[M], first[N]), (int)c.pitch);
-  if (blas.takes_trip_count) end_turn();
+  if (blas.needs_lock) end_turn();
 }
 
 // ---- Timing ----

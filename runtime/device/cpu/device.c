@@ -35,8 +35,8 @@ typedef struct {
   Region working;      // the work space, then the rows, then each thread's scratch
   int invariant_entry; // whose loop-invariant steps still hold
   TfccSetting *settings;
-  Speed *speeds; // by entry
-  Sums **sums;   // by entry, once it has been shared among ranks
+  Speed *speeds;         // by entry
+  AllReducer **reducers; // by entry, once it has been shared among ranks
   KernelTime *times;
   Batch batch;
 } Cpu;
@@ -184,8 +184,9 @@ static bool run(Device *device, const Pass *pass, Error *error) {
   batch->data = pass->rows;
   batch->order = pass->order;
   const Ranks *ranks = ranks_sharing(device->ranks, &batch->program->entries[pass->entry], rows);
-  if (ranks && !cpu->sums[pass->entry]) cpu->sums[pass->entry] = sums_create(ranks, batch->plan);
-  batch->sums = ranks ? cpu->sums[pass->entry] : NULL;
+  if (ranks && !cpu->reducers[pass->entry])
+    cpu->reducers[pass->entry] = all_reducer_create(ranks, batch->plan);
+  batch->reducer = ranks ? cpu->reducers[pass->entry] : NULL;
   if (!lay_out_spaces(cpu, ranks ? (rows + ranks->count - 1) / ranks->count : rows, error))
     return false;
   memcpy(cpu->settings, pass->settings, settings_size(batch->program));
@@ -238,9 +239,9 @@ static void close_cpu(Device *device) {
   free(cpu->batch.tickets);
   free(cpu->settings);
   free(cpu->speeds);
-  for (int entry = 0; cpu->sums && entry < cpu->batch.program->entry_count; entry++)
-    sums_destroy(cpu->sums[entry]);
-  free(cpu->sums);
+  for (int entry = 0; cpu->reducers && entry < cpu->batch.program->entry_count; entry++)
+    all_reducer_destroy(cpu->reducers[entry]);
+  free(cpu->reducers);
   free(cpu->times);
   free(cpu);
 }
@@ -263,8 +264,8 @@ static bool allocate(Cpu *cpu, int cores) {
   batch->team = team_create(cpu->most_threads, cores);
   batch->settings = cpu->settings = malloc(settings_size(program));
   cpu->speeds = calloc((size_t)program->entry_count + 1, sizeof *cpu->speeds);
-  cpu->sums = calloc((size_t)program->entry_count + 1, sizeof *cpu->sums);
-  return batch->arguments && cpu->sums && batch->tickets && batch->team && cpu->settings &&
+  cpu->reducers = calloc((size_t)program->entry_count + 1, sizeof *cpu->reducers);
+  return batch->arguments && cpu->reducers && batch->tickets && batch->team && cpu->settings &&
          cpu->speeds && region_reserve(&cpu->variables, padded(cpu->target->variable_bytes));
 }
 

@@ -1,10 +1,10 @@
-// Holds each GPU kernel against its reference kernel on the CPU. The reference kernel works in a
-// copy of the GPU's memory, which is refreshed before each kernel, so an error never passes on to
-// the next.
+// Differential testing of each GPU kernel against its reference kernel on the CPU. That works in a
+// copy of the GPU's memory, refreshed before each kernel, so no error passes on to the next.
 #include "runtime/device/cpu/processor.h"
 #include "runtime/device/gpu/memory.h"
 #include "runtime/device/gpu/pass.h"
 #include "runtime/formats/buffer.h"
+#include "runtime/support/elements.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -30,30 +30,27 @@ static bool copy_argument(Gpu *gpu, const TfccStage *stage, int index, const Hos
                   (size_t)size_for(stage->extents[index].bytes, gpu->call.rows));
 }
 
-static double largest_finite(const float *values, int64_t count) {
-  float largest = 0;
-  for (int64_t i = 0; i < count; i++)
-    if (isfinite(values[i])) largest = fmaxf(largest, fabsf(values[i]));
+static double largest_finite(NumberType type, const void *values, int64_t count) {
+  double largest = 0;
+  for (int64_t i = 0; i < count; i++) {
+    double value = element_load(type, values, i);
+    if (isfinite(value)) largest = fmax(largest, fabs(value));
+  }
   return largest;
 }
 
-static double float_error(const float *wanted, const float *found, int64_t count, double floor) {
-  double largest = 0;
-  for (int64_t i = 0; i < count; i++) {
-    if (wanted[i] == found[i] || (isnan(wanted[i]) && isnan(found[i]))) continue;
-    double difference = fabs((double)wanted[i] - found[i]);
-    largest = fmax(largest, isnan(difference) ? INFINITY : difference);
-  }
-  return largest > 0 ? largest / fmax(largest_finite(wanted, count), floor) : 0;
-}
-
 // Rounding may flip a few comparisons, so for masks and indices the error is the share that differ.
-static double discrete_error(const unsigned char *wanted, const unsigned char *found, int64_t bytes,
-                             int64_t size) {
-  int64_t different = 0;
-  for (int64_t i = 0; i < bytes; i += size)
-    different += !!memcmp(wanted + i, found + i, (size_t)size);
-  return different > 1 ? (double)(different * size) / (double)bytes : 0;
+static double error_of(NumberType type, const void *wanted, const void *found, int64_t count,
+                       double floor) {
+  double largest = 0, different = 0;
+  for (int64_t i = 0; i < count; i++) {
+    double a = element_load(type, wanted, i), b = element_load(type, found, i);
+    if (a == b || (isnan(a) && isnan(b))) continue;
+    largest = fmax(largest, isnan(a - b) ? INFINITY : fabs(a - b));
+    different++;
+  }
+  if (!is_real(type)) return different > 1 ? different / (double)count : 0;
+  return largest > 0 ? largest / fmax(largest_finite(type, wanted, count), floor) : 0;
 }
 
 static bool run_reference(Gpu *gpu, const TfccStage *stage, Check *check, double *largest_input) {
@@ -66,9 +63,10 @@ static bool run_reference(Gpu *gpu, const TfccStage *stage, Check *check, double
     TfccExtent extent = stage->extents[i];
     if (!copy_argument(gpu, stage, i, &check->mirror)) return false;
     check->arguments[i] = check->mirror.data + offset_of(gpu, reference->arguments[i]);
-    if (extent.type == NUMBER_F32 && !extent.written)
-      *largest_input = fmax(*largest_input,
-                            largest_finite(check->arguments[i], size_for(extent.bytes, rows) / 4));
+    int64_t count = size_for(extent.bytes, rows) / number_size(extent.type);
+    if (is_real(extent.type) && !extent.written)
+      *largest_input =
+          fmax(*largest_input, largest_finite(extent.type, check->arguments[i], count));
   }
   int64_t shares = reference->rows_per_task
                        ? (rows + reference->rows_per_task - 1) / reference->rows_per_task
@@ -101,12 +99,10 @@ static bool check_stage(Gpu *gpu, const TfccStep *step, int index, Check *check)
     if (!extent.written) continue;
     if (!copy_argument(gpu, stage, i, &check->found)) return false;
     const void *found = check->found.data + offset_of(gpu, stage->reference->arguments[i]);
-    int64_t bytes = size_for(extent.bytes, gpu->call.rows);
+    int64_t count = size_for(extent.bytes, gpu->call.rows) / number_size(extent.type);
     note_error(
         check, stage,
-        extent.type == NUMBER_F32
-            ? float_error(check->arguments[i], found, bytes / 4, INPUT_SHARE * largest_input)
-            : discrete_error(check->arguments[i], found, bytes, extent.type == NUMBER_U8 ? 1 : 4));
+        error_of(extent.type, check->arguments[i], found, count, INPUT_SHARE * largest_input));
   }
   return true;
 }

@@ -55,6 +55,7 @@ typedef struct {
   X(CUBLAS_DEFAULT_MATH, 0)                                                                        \
   X(CUBLAS_TF32_TENSOR_OP_MATH, 3)                                                                 \
   X(ncclFloat32, 7)                                                                                \
+  X(ncclFloat64, 8)                                                                                \
   X(ncclSum, 0)
 
 #ifndef __cuda_cuda_h__

@@ -72,7 +72,7 @@ static void destroy_handles(Gpu *gpu) {
   if (gpu->share.communicator) gpu->share.nccl.abandon(gpu->share.communicator);
   if (gpu->stream) gpu->driver.finish_stream(gpu->stream);
   if (gpu->copy_stream) gpu->driver.finish_stream(gpu->copy_stream);
-  if (gpu->sum_stream) gpu->driver.finish_stream(gpu->sum_stream);
+  if (gpu->reduce_stream) gpu->driver.finish_stream(gpu->reduce_stream);
   if (gpu->blas) gpu->cublas.destroy(gpu->blas);
   gpu_release(gpu);
   for (int i = 0; i < SLOT_COUNT; i++) {
@@ -81,11 +81,11 @@ static void destroy_handles(Gpu *gpu) {
   }
   destroy_event(gpu, gpu->started);
   destroy_event(gpu, gpu->ended);
-  destroy_event(gpu, gpu->sum_ready);
-  destroy_event(gpu, gpu->summed);
+  destroy_event(gpu, gpu->reduce_ready);
+  destroy_event(gpu, gpu->reduced);
   if (gpu->stream) gpu->driver.destroy_stream(gpu->stream);
   if (gpu->copy_stream) gpu->driver.destroy_stream(gpu->copy_stream);
-  if (gpu->sum_stream) gpu->driver.destroy_stream(gpu->sum_stream);
+  if (gpu->reduce_stream) gpu->driver.destroy_stream(gpu->reduce_stream);
   if (gpu->module) gpu->driver.unload_module(gpu->module);
 }
 
@@ -157,9 +157,9 @@ static bool create_streams(Gpu *gpu) {
         !CUDA(gpu, create_event, &gpu->slots[i].done, CU_EVENT_DISABLE_TIMING))
       return false;
   return CUDA(gpu, create_event, &gpu->started, 0) && CUDA(gpu, create_event, &gpu->ended, 0) &&
-         CUDA(gpu, create_event, &gpu->sum_ready, CU_EVENT_DISABLE_TIMING) &&
-         CUDA(gpu, create_event, &gpu->summed, CU_EVENT_DISABLE_TIMING) &&
-         CUDA(gpu, create_stream, &gpu->sum_stream, CU_STREAM_NON_BLOCKING) &&
+         CUDA(gpu, create_event, &gpu->reduce_ready, CU_EVENT_DISABLE_TIMING) &&
+         CUDA(gpu, create_event, &gpu->reduced, CU_EVENT_DISABLE_TIMING) &&
+         CUDA(gpu, create_stream, &gpu->reduce_stream, CU_STREAM_NON_BLOCKING) &&
          CUDA(gpu, create_stream, &gpu->stream, CU_STREAM_NON_BLOCKING) &&
          CUDA(gpu, create_stream, &gpu->copy_stream, CU_STREAM_NON_BLOCKING);
 }

@@ -27,13 +27,13 @@ static bool multiply(Gpu *gpu, const TfccKernel *kernel) {
                 (size_t)count * (size_t)m * (size_t)n * sizeof(float), gpu->stream);
   const float one = 1, zero = 0;
   const float *left = matrix_start(gpu, kernel, a), *right = matrix_start(gpu, kernel, b);
-  int iteration_a = a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
-  int iteration_b = b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+  int transpose_a = a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+  int transpose_b = b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
   cublasStatus_t status =
       count == 1
-          ? gpu->cublas.multiply(gpu->blas, iteration_b, iteration_a, n, m, k, &one, right,
+          ? gpu->cublas.multiply(gpu->blas, transpose_b, transpose_a, n, m, k, &one, right,
                                  (int)b.pitch, left, (int)a.pitch, &zero, result, (int)c.pitch)
-          : gpu->cublas.multiply_many(gpu->blas, iteration_b, iteration_a, n, m, k, &one, right,
+          : gpu->cublas.multiply_many(gpu->blas, transpose_b, transpose_a, n, m, k, &one, right,
                                       (int)b.pitch, b.stride, left, (int)a.pitch, a.stride, &zero,
                                       result, (int)c.pitch, c.stride, count);
   return !status || FAIL(gpu->error, "cuBLAS failed in %s with status %d; compile without --blas",
@@ -84,29 +84,30 @@ bool nccl_check(Gpu *gpu, ncclResult_t result) {
                          gpu->share.nccl.error_string(result));
 }
 
-// Sums that stand together travel as one bucket, in their own stream, while kernels go on.
-static bool begin_sums(Gpu *gpu, const TfccStep *first, const TfccStep *end) {
+// Gradient bucketing: adjacent all-reduces form one NCCL group, on a stream beside the kernels.
+static bool begin_all_reduces(Gpu *gpu, const TfccStep *first, const TfccStep *end) {
   const GpuShare *share = &gpu->share;
-  if (!CUDA(gpu, record_event, gpu->sum_ready, gpu->stream) ||
-      !CUDA(gpu, follow_event, gpu->sum_stream, gpu->sum_ready, 0) ||
+  if (!CUDA(gpu, record_event, gpu->reduce_ready, gpu->stream) ||
+      !CUDA(gpu, follow_event, gpu->reduce_stream, gpu->reduce_ready, 0) ||
       !nccl_check(gpu, share->nccl.begin_group()))
     return false;
   ncclResult_t result = 0;
   for (const TfccStep *sum = first; !result && sum < end; sum++) {
     void *values = gpu_pointer(gpu_address(gpu, sum->address));
-    result = share->nccl.all_reduce(values, values, (size_t)sum->floats, ncclFloat32, ncclSum,
-                                    share->communicator, gpu->sum_stream);
+    result = share->nccl.all_reduce(values, values, (size_t)sum->count,
+                                    sum->address.type == NUMBER_F64 ? ncclFloat64 : ncclFloat32,
+                                    ncclSum, share->communicator, gpu->reduce_stream);
   }
   ncclResult_t ended = share->nccl.end_group();
-  gpu->sums_travel = true;
+  gpu->is_reducing = true;
   return nccl_check(gpu, result ? result : ended);
 }
 
-static bool finish_sums(Gpu *gpu) {
-  if (!gpu->sums_travel) return true;
-  gpu->sums_travel = false;
-  return CUDA(gpu, record_event, gpu->summed, gpu->sum_stream) &&
-         CUDA(gpu, follow_event, gpu->stream, gpu->summed, 0);
+static bool finish_all_reduces(Gpu *gpu) {
+  if (!gpu->is_reducing) return true;
+  gpu->is_reducing = false;
+  return CUDA(gpu, record_event, gpu->reduced, gpu->reduce_stream) &&
+         CUDA(gpu, follow_event, gpu->stream, gpu->reduced, 0);
 }
 
 typedef struct {
@@ -121,7 +122,7 @@ static bool run_steps(Gpu *gpu, const Walk *walk, const TfccStep *step, const Tf
   bool done = true;
   for (const TfccStep *next = NULL; done && step < end; step = next) {
     next = step + 1 + step->inside;
-    if (walk->waits && (depth || walk->waits[step - walk->plan->steps]) && !finish_sums(gpu))
+    if (walk->waits && (depth || walk->waits[step - walk->plan->steps]) && !finish_all_reduces(gpu))
       return false;
     switch (step->kind) {
     case STEP_KERNEL:
@@ -137,13 +138,13 @@ static bool run_steps(Gpu *gpu, const Walk *walk, const TfccStep *step, const Tf
       break;
     case STEP_ALL_REDUCE:
       while (next < end && next->kind == STEP_ALL_REDUCE) next++;
-      done = !walk->waits || begin_sums(gpu, step, next);
+      done = !walk->waits || begin_all_reduces(gpu, step, next);
       break;
     case STEP_MICROBATCHES:
       return FAIL(gpu->error, "the GPU's plan has micro-batches, a fault in tfcc");
     }
   }
-  return done && finish_sums(gpu);
+  return done && finish_all_reduces(gpu);
 }
 
 bool gpu_run_plan(Gpu *gpu, int entry, const Visitor *visitor) {

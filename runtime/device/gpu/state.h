@@ -85,9 +85,9 @@ typedef struct {
   CUcontext context;
   CUmodule module;
   CUfunction *functions, fetch_batch, keep_outputs;
-  CUstream stream, copy_stream, sum_stream;
-  CUevent sum_ready, summed;
-  bool sums_travel;       // some are under way that `stream` has yet to wait for
+  CUstream stream, copy_stream, reduce_stream;
+  CUevent reduce_ready, reduced;
+  bool is_reducing;       // some are under way that `stream` has yet to wait for
   bool **waits;           // by entry, once it has been shared: see overlap_find_waits
   CUevent started, ended; // for timing
   Cublas cublas;

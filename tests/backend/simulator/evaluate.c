@@ -110,7 +110,7 @@ static double compute(const Evaluation *e, const Expr *expr) {
   case EXPR_CALL: return (double)call_field(e->call, expr->constant);
   case EXPR_SETTING: {
     TfccSetting setting = e->call->settings[expr->constant];
-    return expr->type == SCALAR_F32 ? (double)setting.f32 : (double)setting.i32;
+    return expr->type == SCALAR_F32 ? (double)(float)setting.real : (double)setting.i32;
   }
   case EXPR_LOAD: return load(e, expr);
   case EXPR_SUM: {

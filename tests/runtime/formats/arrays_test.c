@@ -116,6 +116,7 @@ Test(arrays, conversion_stops_at_the_first_value_that_would_change) {
   } cases[] = {
       {VALUES(double, 0.1, 1e-60, 1e39), NUMBER_F64, NUMBER_F32, 2},
       {VALUES(int64_t, 1 << 24, (1 << 24) + 1), NUMBER_I64, NUMBER_F32, 1},
+      {VALUES(int64_t, (1 << 24) + 1, -1), NUMBER_I64, NUMBER_F64, 2},
       {VALUES(float, 255, 256), NUMBER_F32, NUMBER_U8, 1},
       {VALUES(float, 3, 0, 0.5F), NUMBER_F32, NUMBER_I32, 2},
       {VALUES(double, NAN), NUMBER_F64, NUMBER_I32, 0},
@@ -126,6 +127,29 @@ Test(arrays, conversion_stops_at_the_first_value_that_would_change) {
     int64_t count = (int64_t)cases[i].values.size / number_size(cases[i].from);
     Array array = array_dense(cases[i].values.data, cases[i].from, 1, &count);
     cr_assert_eq(array_convert(&array, cases[i].to, scratch_memory(16)), cases[i].good, "%zu", i);
+  }
+}
+
+Test(arrays, finds_what_is_not_finite_in_every_real_type) {
+  enum { COUNT = 5000 };
+  const struct {
+    NumberType type;
+    uint64_t largest; // the next bit pattern is infinity, and the one after it NaN
+  } cases[] = {{NUMBER_F16, 0xFBFF},
+               {NUMBER_BF16, 0x7F7F},
+               {NUMBER_F32, 0xFF7FFFFF},
+               {NUMBER_F64, 0x7FEFFFFFFFFFFFFF}};
+  for (size_t i = 0; i < LENGTH(cases); i++) {
+    NumberType type = cases[i].type;
+    size_t size = (size_t)number_size(type);
+    char *values = scratch_memory(COUNT * size);
+    for (size_t k = 0; k < COUNT; k++) {
+      uint64_t bits = cases[i].largest + (k == 701) + (k == 3001 ? 2 : 0);
+      memcpy(values + k * size, &bits, size);
+    }
+    cr_assert_eq(first_not_finite(type, values, COUNT, false), 701, "%zu", i);
+    cr_assert_eq(first_not_finite(type, values, COUNT, true), 3001, "%zu", i);
+    cr_assert_eq(first_not_finite(type, values, 3001, true), 3001, "%zu", i);
   }
 }
 

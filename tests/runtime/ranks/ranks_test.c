@@ -1,4 +1,5 @@
-#include "runtime/ranks/sums.h"
+#include "runtime/ranks/all_reduce.h"
+#include "runtime/support/elements.h"
 #include "tests/support/sandbox.h"
 
 #include <criterion/criterion.h>
@@ -11,13 +12,17 @@ static bool is_done_at_third_asking(Transfer *transfer) {
 }
 
 static struct {
-  const float *values;
-  float *sums;
+  NumberType type;
+  const void *values;
+  void *sums;
   int count;
 } begun[256];
 static int begun_count, begun_in_place;
 
-static void begin_doubling(const float *values, float *sums, int count, Transfer *transfer) {
+static void begin_doubling(NumberType type, const void *values, void *sums, int count,
+                           Transfer *transfer) {
+  cr_assert(((uintptr_t)values | (uintptr_t)sums) % (uintptr_t)number_size(type) == 0);
+  begun[begun_count].type = type;
   begun[begun_count].values = values;
   begun[begun_count].sums = sums;
   begun[begun_count].count = count;
@@ -28,16 +33,18 @@ static void begin_doubling(const float *values, float *sums, int count, Transfer
 // As if a second rank held the same values. They are read as late as MPI may read them.
 static bool finish_doubling(Transfer *transfer) {
   int at = transfer->number;
-  for (int i = 0; i < begun[at].count; i++) begun[at].sums[i] = 2 * begun[at].values[i];
+  for (int i = 0; i < begun[at].count; i++)
+    element_store(begun[at].type, begun[at].sums, i,
+                  2 * element_load(begun[at].type, begun[at].values, i));
   return true;
 }
 
-static const TfccTransport twin = {.begin_sum = begin_doubling, .is_done = finish_doubling};
+static const TfccTransport twin = {.begin_all_reduce = begin_doubling, .is_done = finish_doubling};
 
-static TfccStep sum_of(int64_t offset, int64_t floats) {
+static TfccStep sum_of(int64_t offset, int64_t count) {
   return (TfccStep){.kind = STEP_ALL_REDUCE,
-                    .address = {.space = SPACE_WORK, .offset = offset},
-                    .floats = floats};
+                    .address = {.space = SPACE_WORK, .offset = offset, .type = NUMBER_F32},
+                    .count = count};
 }
 
 static TfccStep kernel_on(const TfccAddress *address) {
@@ -56,34 +63,34 @@ Test(ranks, only_a_step_that_uses_a_sum_waits_for_it) {
                             kernel_on(&first),
                             kernel_on(&second)};
   Ranks ranks = {.count = 2, .transport = &twin};
-  Sums *sums = sums_create(&ranks, &(TfccPlan){.steps = steps, .step_count = 7});
+  AllReducer *sums = all_reducer_create(&ranks, &(TfccPlan){.steps = steps, .step_count = 7});
   const bool expected[] = {false, false, false, false, true, false, false};
-  cr_assert_arr_eq(sums_waits(sums), expected, sizeof expected);
-  sums_destroy(sums);
+  cr_assert_arr_eq(all_reduce_waits(sums), expected, sizeof expected);
+  all_reducer_destroy(sums);
 }
 
 static void assert_sums_arrive(int rank_count) {
   enum { COUNT = 40 };
   TfccStep steps[COUNT];
   int64_t total = 0;
-  for (int64_t i = 0; i < COUNT; total += steps[i++].floats)
+  for (int64_t i = 0; i < COUNT; total += steps[i++].count)
     steps[i] = sum_of(4 * total, 1 + i * i * 7919 % 20000);
   float *values = calloc((size_t)total, sizeof *values);
   cr_assert(values);
   for (int64_t i = 0; i < total; i++) values[i] = (float)i;
   Ranks ranks = {.count = rank_count, .transport = &twin, .patience = 100};
-  Sums *sums = sums_create(&ranks, &(TfccPlan){.steps = steps, .step_count = COUNT});
+  AllReducer *sums = all_reducer_create(&ranks, &(TfccPlan){.steps = steps, .step_count = COUNT});
   for (int round = 0; round < 2; round++) {
     for (int i = 0; i < COUNT; i++) {
-      sums_begin(sums, values + steps[i].address.offset / 4, steps[i].floats);
-      if (i % 8 == 7) sums_advance(sums);
+      all_reduce_begin(sums, &steps[i], values + steps[i].address.offset / 4);
+      if (i % 8 == 7) all_reduce_advance(sums);
     }
-    sums_finish(sums);
+    all_reduce_finish(sums);
   }
   int64_t right = 0;
   for (int64_t i = 0; i < total; i++) right += values[i] == 4 * (float)i;
   cr_assert_eq(right, total);
-  sums_destroy(sums);
+  all_reducer_destroy(sums);
   free(values);
 }
 
@@ -95,6 +102,20 @@ Test(ranks, small_and_large_sums_all_arrive) {
 Test(ranks, four_ranks_sum_from_a_second_buffer) {
   assert_sums_arrive(4);
   cr_assert_eq(begun_in_place, 0);
+}
+
+Test(ranks, buffers_of_two_types_travel_in_their_own_buckets) {
+  TfccStep steps[] = {sum_of(0, 3), sum_of(16, 1), sum_of(24, 1)};
+  steps[1].address.type = NUMBER_F64;
+  float three[] = {1, 2, 3}, one = 4;
+  double wide = 0.1;
+  void *values[] = {three, &wide, &one};
+  Ranks ranks = {.count = 4, .transport = &twin, .patience = 100};
+  AllReducer *reducer = all_reducer_create(&ranks, &(TfccPlan){.steps = steps, .step_count = 3});
+  for (int i = 0; i < 3; i++) all_reduce_begin(reducer, &steps[i], values[i]);
+  all_reduce_finish(reducer);
+  cr_assert(three[0] == 2 && three[2] == 6 && wide == 0.2 && one == 8);
+  all_reducer_destroy(reducer);
 }
 
 static bool is_done_after_a_suspension(Transfer *transfer) {
