@@ -6,9 +6,7 @@
 #include "runtime/formats/safetensors.h"
 #include "runtime/support/heap.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 static bool flush(const Replacement *file, Error *error) {
   if (!file->temporary) return FAIL(error, "cannot write %s: it is not a plain file", file->path);

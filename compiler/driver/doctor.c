@@ -55,7 +55,7 @@ static void report_data(const char *name) {
 }
 
 Status command_doctor(Arena *arena, char *const *words, Error *error) {
-  static const Flag help = {"help", NULL, "print this", 'h'};
+  static const Flag help = {"help", NULL, "print this", .letter = 'h'};
   FlagReader reader = {.flags = &help, .flag_count = 1, .words = words};
   FlagArgument argument;
   if (!flags_next(&reader, &argument, error)) return STATUS_USAGE;

@@ -11,7 +11,6 @@
 #include "runtime/formats/file.h"
 #include "runtime/support/flags.h"
 
-#include <errno.h>
 #include <openssl/sha.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -22,21 +21,9 @@ static struct {
   SYMBOL_POINTER(SHA256)
 } crypto;
 
-typedef enum { FETCH_OUTPUT, FETCH_MIRROR, FETCH_PROXY, FETCH_CHECKSUMS, FETCH_HELP } FetchFlag;
-
-static const Flag flags[] = {
-    [FETCH_OUTPUT] = {"output", "DIR", "put the set's folder here; default: ~/.local/share/tfcc",
-                      'o'},
-    [FETCH_MIRROR] = {"mirror", "URL", "take URL/NAME/FILE instead; default: $TFCC_MIRROR"},
-    [FETCH_PROXY] = {"proxy", "URL", "default: $https_proxy and $http_proxy"},
-    [FETCH_CHECKSUMS] = {"checksums", "FILE",
-                         "what sha256sum printed for a mirror whose files are not the originals"},
-    [FETCH_HELP] = {"help", NULL, "print this", 'h'},
-};
-
 typedef struct {
   Arena *arena;
-  const char *given[FETCH_HELP]; // by flag
+  const char *output, *mirror, *proxy, *checksums;
   bool wants_help;
   LIST(PublishedSet) sets;
 } Fetch;
@@ -54,30 +41,36 @@ static bool add_set(Fetch *fetch, const char *name, Error *error) {
                  : FAIL(error, "there is no data set %s" REMEDY "see `tfcc fetch --help`", name);
 }
 
-static bool read_words(char *const *words, Fetch *fetch, Error *error) {
-  FlagReader reader = {.flags = flags, .flag_count = COUNT_OF(flags), .words = words};
-  for (FlagArgument argument; flags_next(&reader, &argument, error);) {
-    if (argument.flag == ARGUMENT_END)
-      return fetch->sets.count || fetch->wants_help ||
-             FAIL(error,
-                  "name a data set, as in `tfcc fetch mnist`" REMEDY "see `tfcc fetch --help`");
-    if (argument.flag == FETCH_HELP)
-      fetch->wants_help = true;
-    else if (argument.flag != ARGUMENT_WORD)
-      fetch->given[argument.flag] = argument.value;
-    else if (!add_set(fetch, argument.value, error))
-      return false;
-  }
-  return false;
-}
-
-static Status print_help(void) {
+static bool print_help(const Flag *flags, int count) {
   puts("tfcc fetch NAME...    download data sets for later jobs\n");
   for (const PublishedSet *set = published_sets; set->name; set++)
     printf("  %-15s by %s\n", set->name, set->credit);
   putchar('\n');
-  flags_print_help(stdout, flags, COUNT_OF(flags));
-  return STATUS_DONE;
+  flags_print_help(stdout, flags, count);
+  return true;
+}
+
+static bool read_words(char *const *words, Fetch *fetch, Error *error) {
+  const Flag flags[] = {
+      {"output", "DIR", "put the set's folder here; default: ~/.local/share/tfcc", 'o',
+       .text = &fetch->output},
+      {"mirror", "URL", "take URL/NAME/FILE instead; default: $TFCC_MIRROR",
+       .text = &fetch->mirror},
+      {"proxy", "URL", "default: $https_proxy and $http_proxy", .text = &fetch->proxy},
+      {"checksums", "FILE", "what sha256sum printed for a mirror whose files are not the originals",
+       .text = &fetch->checksums},
+      {"help", NULL, "print this", 'h', .is_given = &fetch->wants_help},
+  };
+  FlagReader reader = {.flags = flags, .flag_count = COUNT_OF(flags), .words = words};
+  for (FlagArgument argument; flags_next(&reader, &argument, error);) {
+    if (argument.flag == ARGUMENT_END && fetch->wants_help)
+      return print_help(flags, COUNT_OF(flags));
+    if (argument.flag == ARGUMENT_END)
+      return fetch->sets.count || FAIL(error, "name a data set, as in `tfcc fetch mnist`" REMEDY
+                                              "see `tfcc fetch --help`");
+    if (argument.flag == ARGUMENT_WORD && !add_set(fetch, argument.value, error)) return false;
+  }
+  return false;
 }
 
 // ---- Checksums ----
@@ -103,7 +96,7 @@ static bool verify(const PublishedFile *file, Bytes bytes, Error *error) {
 // Lines are "SUM  PATH". One for NAME/FILE wins over one for FILE alone.
 static bool take_checksums(const Fetch *fetch, PublishedSet *set, Error *error) {
   AUTO(buffer_free) HostBuffer list = {0};
-  if (!file_map(fetch->given[FETCH_CHECKSUMS], &list, error)) return false;
+  if (!file_map(fetch->checksums, &list, error)) return false;
   char *text = arena_format(fetch->arena, "%.*s", (int)(list.size & INT32_MAX), list.data);
   int fit[COUNT_OF(set->files)] = {0};
   for (char *line = NULL; (line = strsep(&text, "\r\n"));) {
@@ -136,7 +129,7 @@ static bool fetch_file(const Fetch *fetch, const PublishedSet *set, const Publis
   Text failures = {.arena = fetch->arena};
   for (const char *const *source = set->sources; *source; source++) {
     const char *url = arena_format(fetch->arena, "%s/%s", *source, file->name);
-    if (download(url, fetch->given[FETCH_PROXY], file->name, bytes, error) &&
+    if (download(url, fetch->proxy, file->name, bytes, error) &&
         verify(file, buffer_bytes(bytes), error)) {
       fprintf(stderr, "%s: %.1f MB, checked\n", file->name, (double)bytes->size / 1e6);
       return true;
@@ -148,9 +141,8 @@ static bool fetch_file(const Fetch *fetch, const PublishedSet *set, const Publis
 }
 
 static bool is_in_place(const PublishedFile *file, const char *path) {
-  Error ignored;
   AUTO(buffer_free) HostBuffer bytes = {0};
-  return file_map(path, &bytes, &ignored) && verify(file, buffer_bytes(&bytes), &ignored);
+  return file_map(path, &bytes, IGNORED_ERROR) && verify(file, buffer_bytes(&bytes), IGNORED_ERROR);
 }
 
 // A file that fails its checksum may be damaged, or may be the user's own variant of the set.
@@ -192,7 +184,7 @@ static bool fetch_set(const Fetch *fetch, const PublishedSet *set, const char *f
 }
 
 static bool fetch_sets(Fetch *fetch, const char *parent, Error *error) {
-  const char *mirror = fetch->given[FETCH_MIRROR];
+  const char *mirror = fetch->mirror;
   if (!mirror) mirror = getenv("TFCC_MIRROR");
   for (int i = 0; i < fetch->sets.count; i++) {
     PublishedSet *set = &fetch->sets.items[i];
@@ -202,21 +194,21 @@ static bool fetch_sets(Fetch *fetch, const char *parent, Error *error) {
       set->sources[1] = NULL;
     }
     const char *folder = arena_format(fetch->arena, "%s/%s", parent, set->name);
-    if ((fetch->given[FETCH_CHECKSUMS] && !take_checksums(fetch, set, error)) ||
+    if ((fetch->checksums && !take_checksums(fetch, set, error)) ||
         !fetch_set(fetch, set, folder, error))
       return false;
     printf("%s, by %s, is in %s\n", set->name, set->credit, folder);
   }
-  if (fetch->given[FETCH_OUTPUT]) printf("Programs find it if TFCC_DATA lists %s\n", parent);
+  if (fetch->output) printf("Programs find it if TFCC_DATA lists %s\n", parent);
   return true;
 }
 
 Status command_fetch(Arena *arena, char *const *words, Error *error) {
   Fetch fetch = {.arena = arena};
   if (!read_words(words, &fetch, error)) return STATUS_USAGE;
-  if (fetch.wants_help) return print_help();
+  if (fetch.wants_help) return STATUS_DONE;
   AUTO_FREE char *usual = fetched_data_folder();
-  const char *parent = fetch.given[FETCH_OUTPUT] ? fetch.given[FETCH_OUTPUT] : usual;
+  const char *parent = fetch.output ? fetch.output : usual;
   bool done =
       (parent || FAIL(error, "HOME is not set" REMEDY "name a folder with -o")) &&
       download_prepare(error) &&

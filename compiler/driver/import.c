@@ -24,32 +24,6 @@ typedef struct {
 
 // ---- The command line ----
 
-typedef enum {
-  IMPORT_OUTPUT,
-  IMPORT_SHAPE,
-  IMPORT_DEFINE,
-  IMPORT_BATCH_AXIS,
-  IMPORT_HELP
-} ImportFlag;
-
-static const Flag flags[] = {
-    [IMPORT_OUTPUT] = {"output", "PATH", "X.model; for arrays a folder, or X.npy for one", 'o'},
-    [IMPORT_SHAPE] = {"shape", "[INPUT=]A,B,...",
-                      "the shape of one example, where the file leaves lengths open"},
-    [IMPORT_DEFINE] = {"define", "NAME=VALUE",
-                       "ONNX: the length of a named axis, or an input's numbers", 'D'},
-    [IMPORT_BATCH_AXIS] = {"batch-axis", "N|none", "ONNX: the inputs' axis that counts examples"},
-    [IMPORT_HELP] = {"help", NULL, "print this", 'h'},
-};
-
-static Status print_help(void) {
-  fputs("tfcc import FILE -o X.model           a Keras or ONNX model as X.model and X.safetensors\n"
-        "tfcc import FILE [ARRAY...] -o DIR    arrays of an HDF5 or NetCDF-4 file as npy files\n\n",
-        stdout);
-  flags_print_help(stdout, flags, COUNT_OF(flags));
-  return STATUS_DONE;
-}
-
 static bool read_shape(Import *import, const char *text, Error *error) {
   const char *equals = strrchr(text, '='), *at = equals ? equals + 1 : text;
   GivenShape shape = {
@@ -73,28 +47,45 @@ static bool read_define(Import *import, const char *text, Error *error) {
   return true;
 }
 
+// What the table of flags does not store by itself.
 static bool read_argument(ImportRequest *request, const FlagArgument *argument, Error *error) {
   Import *import = &request->import;
-  switch (argument->flag) {
-  case IMPORT_OUTPUT: request->output = argument->value; break;
-  case IMPORT_SHAPE: return read_shape(import, argument->value, error);
-  case IMPORT_DEFINE: return read_define(import, argument->value, error);
-  case IMPORT_BATCH_AXIS: import->batch_axis = argument->value; break;
-  case IMPORT_HELP: request->wants_help = true; break;
-  default:
-    if (import->path)
-      PUSH(import->arena, request->arrays, argument->value);
-    else
-      import->path = argument->value;
-  }
+  if (strcmp(argument->name, "shape") == 0) return read_shape(import, argument->value, error);
+  if (strcmp(argument->name, "define") == 0) return read_define(import, argument->value, error);
+  if (argument->flag != ARGUMENT_WORD) return true;
+  if (import->path)
+    PUSH(import->arena, request->arrays, argument->value);
+  else
+    import->path = argument->value;
+  return true;
+}
+
+static bool print_help(const Flag *flags, int count) {
+  fputs("tfcc import FILE -o X.model           a Keras or ONNX model as X.model and X.safetensors\n"
+        "tfcc import FILE [ARRAY...] -o DIR    arrays of an HDF5 or NetCDF-4 file as npy files\n\n",
+        stdout);
+  flags_print_help(stdout, flags, count);
   return true;
 }
 
 static bool read_request(char *const *words, ImportRequest *request, Error *error) {
+  const Flag flags[] = {
+      {"output", "PATH", "X.model; for arrays a folder, or X.npy for one", 'o',
+       .text = &request->output},
+      {"shape", "[INPUT=]A,B,...",
+       .help = "the shape of one example, where the file leaves lengths open"},
+      {"define", "NAME=VALUE", "ONNX: the length of a named axis, or an input's numbers",
+       .letter = 'D'},
+      {"batch-axis", "N|none", "ONNX: the inputs' axis that counts examples",
+       .text = &request->import.batch_axis},
+      {"help", NULL, "print this", 'h', .is_given = &request->wants_help},
+  };
   FlagReader reader = {.flags = flags, .flag_count = COUNT_OF(flags), .words = words};
   for (FlagArgument argument; flags_next(&reader, &argument, error);) {
+    if (argument.flag == ARGUMENT_END && request->wants_help)
+      return print_help(flags, COUNT_OF(flags));
     if (argument.flag == ARGUMENT_END)
-      return request->import.path || request->wants_help ||
+      return request->import.path ||
              FAIL(error, "name a file, as in `tfcc import net.keras -o net.model`");
     if (!read_argument(request, &argument, error)) return false;
   }
@@ -200,7 +191,7 @@ Status command_import(Arena *arena, char *const *words, Error *error) {
   ImportRequest request = {
       .import = {.arena = arena, .source.arena = arena, .training.arena = arena}};
   if (!read_request(words, &request, error)) return STATUS_USAGE;
-  if (request.wants_help) return print_help();
+  if (request.wants_help) return STATUS_DONE;
   inputs_watch();
   struct stat status;
   if (stat(request.import.path, &status) == 0 && S_ISDIR(status.st_mode))

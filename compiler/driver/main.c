@@ -1,7 +1,6 @@
 // The tfcc command. Its first word may name a subcommand; anything else is a model to compile.
 #include "compiler/driver/commands.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>

@@ -24,8 +24,7 @@ static bool holds_other_work(const char *path, const char *mark) {
   struct stat status;
   if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0) return false;
   AUTO(buffer_free) HostBuffer file = {0};
-  Error ignored;
-  return !file_map(path, &file, &ignored) || !memmem(file.data, file.size, mark, strlen(mark));
+  return !file_map(path, &file, IGNORED_ERROR) || !memmem(file.data, file.size, mark, strlen(mark));
 }
 
 static bool has_name_of_source(const char *path) {

@@ -5,46 +5,9 @@
 
 #include <string.h>
 
-typedef enum {
-  FLAG_OUTPUT,
-  FLAG_DEFINE,
-  FLAG_CPU,
-  FLAG_GPU,
-  FLAG_WEIGHTS,
-  FLAG_BLAS,
-  FLAG_MPI,
-  FLAG_STATIC,
-  FLAG_LIBRARY,
-  FLAG_EMIT,
-  FLAG_DISABLE,
-  FLAG_VERSION,
-  FLAG_HELP,
-} FlagIndex;
-
 #define STAGES "ir|fused|kernel|llvm|asm|cuda|ptx"
 
-static const Flag flags[] = {
-    [FLAG_OUTPUT] = {"output", "PROGRAM", "default: the model file's name, without .model", 'o'},
-    [FLAG_DEFINE] = {"define", "NAME=VALUE", "override a const", 'D'},
-    [FLAG_CPU] = {"cpu", "LIST",
-                  "native, x86-64-v2, x86-64-v3, x86-64-v4 or aarch64; default: every level of "
-                  "this architecture, the best one chosen when the program starts"},
-    [FLAG_GPU] = {"gpu", "LIST",
-                  "none, or sm_70,sm_90,...; default: from the oldest GPU that NVRTC supports up "
-                  "to sm_90, and PTX for later ones"},
-    [FLAG_WEIGHTS] = {"weights", "FILE", "build these weights in"},
-    [FLAG_BLAS] = {"blas", NULL, "send matrix products to OpenBLAS and cuBLAS"},
-    [FLAG_MPI] = {"mpi", NULL, "train across ranks; links with the site's mpicc"},
-    [FLAG_STATIC] = {"static", NULL, "use no shared libraries at all (CPU only)"},
-    [FLAG_LIBRARY] = {"library", NULL,
-                      "write libNAME.a, libNAME.so, NAME.h and NAME.f90 into the folder -o"},
-    [FLAG_EMIT] = {"emit", "STAGE", "print a stage instead: " STAGES},
-    [FLAG_DISABLE] = {"disable", "LIST", "leave these optimisations out"},
-    [FLAG_VERSION] = {"version", NULL, "print the version"},
-    [FLAG_HELP] = {"help", NULL, "print this", 'h'},
-};
-
-static void print_help(void) {
+static void print_help(const Flag *flags, int count) {
   fputs("tfcc compiles a model into one program that trains, evaluates and predicts.\n\n"
         "  tfcc MODEL [-o PROGRAM]       compile; needs no GPU and no data\n"
         "  tfcc doctor                   what was found on this machine, and how to get the rest\n"
@@ -53,7 +16,7 @@ static void print_help(void) {
         "  tfcc fetch NAME               download mnist, fashion_mnist or cifar10 for later jobs\n"
         "\nFlags for compiling:\n",
         stdout);
-  flags_print_help(stdout, flags, COUNT_OF(flags));
+  flags_print_help(stdout, flags, count);
 }
 
 static bool read_define(Arena *arena, const char *text, Request *request, Error *error) {
@@ -65,39 +28,22 @@ static bool read_define(Arena *arena, const char *text, Request *request, Error 
   return true;
 }
 
-static bool read_stage(const FlagArgument *argument, Request *request, Error *error) {
-  int stage = 0;
-  request->emits = flag_choice(argument, STAGES, &stage, error);
-  request->stage = (Stage)stage;
-  return request->emits;
-}
-
-static bool read_flag(Arena *arena, const FlagArgument *argument, Request *request, Error *error) {
-  const char *value = argument->value;
-  switch ((FlagIndex)argument->flag) {
-  case FLAG_OUTPUT: request->output = value; break;
-  case FLAG_DEFINE: return read_define(arena, value, request, error);
-  case FLAG_CPU: request->codegen.cpus = value; break;
-  case FLAG_GPU: request->codegen.gpus = value; break;
-  case FLAG_WEIGHTS: request->weights = value; break;
-  case FLAG_BLAS: request->codegen.blas = true; break;
-  case FLAG_MPI: request->codegen.across_ranks = true; break;
-  case FLAG_LIBRARY: request->is_library = true; break;
-  case FLAG_STATIC: request->is_static = true; break;
-  case FLAG_EMIT: return read_stage(argument, request, error);
-  case FLAG_DISABLE: request->codegen.disabled = value; break;
-  case FLAG_VERSION: puts("tfcc " TFCC_VERSION); break;
-  case FLAG_HELP: print_help(); break;
+// What the table of flags does not store by itself.
+static bool read_argument(Arena *arena, const FlagArgument *argument, Request *request,
+                          Error *error) {
+  if (strcmp(argument->name, "define") == 0)
+    return read_define(arena, argument->value, request, error);
+  if (strcmp(argument->name, "emit") == 0) {
+    int stage = 0;
+    if (!flag_choice(argument, STAGES, &stage, error)) return false;
+    request->stage = (Stage)stage;
   }
-  return true;
-}
-
-static bool read_model_path(const char *word, Request *request, Error *error) {
+  if (argument->flag != ARGUMENT_WORD) return true;
   if (request->model_path)
     return FAIL(error,
                 "'%s' is no command, and only one model is compiled at a time" REMEDY "see --help",
                 request->model_path);
-  request->model_path = word;
+  request->model_path = argument->value;
   return true;
 }
 
@@ -128,13 +74,40 @@ static bool check_request(Request *request, Error *error) {
 
 bool request_read(Arena *arena, char *const *words, Request *request, Error *error) {
   *request = (Request){0};
+  bool wants_version = false, wants_help = false;
+  const Flag flags[] = {
+      {"output", "PROGRAM", "default: the model file's name, without .model", 'o',
+       .text = &request->output},
+      {"define", "NAME=VALUE", "override a const", .letter = 'D'},
+      {"cpu", "LIST",
+       "native, x86-64-v2, x86-64-v3, x86-64-v4 or aarch64; default: every level of "
+       "this architecture, the best one chosen when the program starts",
+       .text = &request->codegen.cpus},
+      {"gpu", "LIST",
+       "none, or sm_70,sm_90,...; default: from the oldest GPU that NVRTC supports up "
+       "to sm_90, and PTX for later ones",
+       .text = &request->codegen.gpus},
+      {"weights", "FILE", "build these weights in", .text = &request->weights},
+      {"blas", NULL, "send matrix products to OpenBLAS and cuBLAS",
+       .is_given = &request->codegen.blas},
+      {"mpi", NULL, "train across ranks; links with the site's mpicc",
+       .is_given = &request->codegen.across_ranks},
+      {"static", NULL, "use no shared libraries at all (CPU only)",
+       .is_given = &request->is_static},
+      {"library", NULL, "write libNAME.a, libNAME.so, NAME.h and NAME.f90 into the folder -o",
+       .is_given = &request->is_library},
+      {"emit", "STAGE", "print a stage instead: " STAGES, .is_given = &request->emits},
+      {"disable", "LIST", "leave these optimisations out", .text = &request->codegen.disabled},
+      {"version", NULL, "print the version", .is_given = &wants_version},
+      {"help", NULL, "print this", 'h', .is_given = &wants_help},
+  };
   FlagReader reader = {.flags = flags, .flag_count = COUNT_OF(flags), .words = words};
   for (FlagArgument argument; flags_next(&reader, &argument, error);) {
     if (argument.flag == ARGUMENT_END) return check_request(request, error);
-    if (argument.flag == ARGUMENT_WORD ? !read_model_path(argument.value, request, error)
-                                       : !read_flag(arena, &argument, request, error))
-      return false;
-    if (argument.flag == FLAG_HELP || argument.flag == FLAG_VERSION) {
+    if (!read_argument(arena, &argument, request, error)) return false;
+    if (wants_version) puts("tfcc " TFCC_VERSION);
+    if (wants_help) print_help(flags, COUNT_OF(flags));
+    if (wants_help || wants_version) {
       request->model_path = NULL;
       return true;
     }

@@ -4,7 +4,6 @@
 #include "runtime/formats/file.h"
 #include "runtime/formats/temporary.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>

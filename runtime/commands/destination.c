@@ -6,7 +6,6 @@
 #include "runtime/formats/npy.h"
 #include "runtime/run/definition.h"
 #include "runtime/run/folder.h"
-#include "runtime/run/run.h"
 #include "runtime/support/heap.h"
 
 #include <glob.h>
@@ -82,10 +81,9 @@ static bool is_in_a_run(const char *path) {
 static bool holds_rows_of(const char *path, const TfccTensor *tensor) {
   AUTO(buffer_free) HostBuffer file = {0};
   Array array;
-  Error ignored;
-  return file_map(path, &file, &ignored) && is_npy(buffer_bytes(&file)) &&
-         npy_parse(path, buffer_bytes(&file), &array, &ignored) && array.type == tensor->type &&
-         array.rank == tensor->rank + 1 &&
+  return file_map(path, &file, IGNORED_ERROR) && is_npy(buffer_bytes(&file)) &&
+         npy_parse(path, buffer_bytes(&file), &array, IGNORED_ERROR) &&
+         array.type == tensor->type && array.rank == tensor->rank + 1 &&
          memcmp(array.shape + 1, tensor->shape, (size_t)tensor->rank * sizeof(int64_t)) == 0;
 }
 

@@ -19,55 +19,60 @@ typedef struct {
   const char *name, *help;
 } CommandText;
 
-// In the order of the help.
-typedef enum {
-  FLAG_DATA,
-  FLAG_VALIDATION_DATA,
-  FLAG_TEST_DATA,
-  FLAG_TARGET,
-  FLAG_FEATURES,
-  FLAG_HEADER,
-  FLAG_DECIMAL,
+// The id and then the members of a Flag, in the order of the help. FLAG_TIME and all after it are
+// for `job` alone.
+// clang-format off
+#define PROGRAM_FLAGS(X)                                                                           \
+  X(FLAG_DATA, "data", "SOURCE",                                                                   \
+    "mnist, fashion_mnist, cifar10, a folder or tar archive, FILE.npz, X.npy,Y.npy or FILE.csv")   \
+  X(FLAG_VALIDATION_DATA, "validation-data", "SOURCE", "rows to measure after each epoch")         \
+  X(FLAG_TEST_DATA, "test-data", "SOURCE", "rows to measure at the end")                           \
+  X(FLAG_TARGET, "target", "COLUMNS", "of a CSV file, by name or from 1; default: the last")       \
+  X(FLAG_FEATURES, "features", "COLUMNS", "of a CSV file; default: all but the target")            \
+  X(FLAG_HEADER, "header", "auto|true|false", "whether a CSV file names its columns")              \
+  X(FLAG_DECIMAL, "decimal", "auto|point|comma", "a CSV file's decimal mark")                      \
+  X(FLAG_EPOCHS, "epochs", "N", "passes over the data; more extend a run")                         \
+  X(FLAG_BATCH_SIZE, "batch-size", "N", "rows in a step, over all ranks")                          \
+  X(FLAG_SHUFFLE, "shuffle", "true|false", "a new order of rows in each epoch")                    \
+  X(FLAG_VALIDATION_SPLIT, "validation-split", "SHARE", "hold out the last rows")                  \
+  X(FLAG_SEED, "seed", "N", "of all random numbers")                                               \
+  X(FLAG_WEIGHTS, "weights", "FILE",                                                               \
+    "start from, evaluate or predict with these, or with a run's; also `initial` or `built-in`")   \
+  X(FLAG_SKIP_WEIGHTS, "skip-weights", "PATTERN",                                                  \
+    "tensors not to load, as in dense_1 or '*/bias'; may be repeated")                             \
+  X(FLAG_OUT, "out", "DIR", "the run's folder; default: runs/NAME-HASH")                           \
+  X(FLAG_RESTART, "restart", NULL, "move the run's files to previous-N/ and start again")          \
+  X(FLAG_CHECKPOINT_EVERY, "checkpoint-every", "TIME",                                             \
+    "within an epoch, in seconds or [D-]HH:MM:SS; default: 600")                                   \
+  X(FLAG_TIME_LIMIT, "time-limit", "TIME",                                                         \
+    "save and exit with status 75 by then; default: the scheduler's limit")                        \
+  X(FLAG_DEVICE, "device", "auto|cpu|gpu", "auto takes a usable GPU, else the CPU")                \
+  X(FLAG_THREADS, "threads", "N", "default: the cores that the job was given")                     \
+  X(FLAG_GPUS, "gpus", "N|all", "share each batch among the GPUs of one node")                     \
+  X(FLAG_PRECISION, "precision", "f32|tf32", "of a GPU's matrix products; default: f32")           \
+  X(FLAG_TO, "to", "FILE", "predict: write FILE.npy, FILE.csv or FILE.tsv")                        \
+  X(FLAG_SPLIT, "split", "train|test", "evaluate, predict: which rows; default: test")             \
+  X(FLAG_LIMIT, "limit", "N", "evaluate, predict: only the first rows")                            \
+  X(FLAG_RUNS, "runs", "N", "bench, compare: the steps to time; default: 10")                      \
+  X(FLAG_JSON, "json", NULL, "one JSON object a line on standard output")                          \
+  X(FLAG_VERSION, "version", NULL, "the tfcc that compiled this program")                          \
+  X(FLAG_HELP, "help", NULL, "this page", 'h')                                                     \
+  X(FLAG_TIME, "time", "TIME", "of each turn in the queue; default: 01:00:00")                     \
+  X(FLAG_CORES, "cores", "N", "for each process; default: up to 4")                                \
+  X(FLAG_MEMORY, "memory", "SIZE", "for each node, as in 8G; default: what model and data need")   \
+  X(FLAG_GRES, "gres", "TEXT", "Slurm's name for the GPUs, as in gpu:1g.10gb:1")                   \
+  X(FLAG_NODES, "nodes", "N", "more than one needs a program compiled with --mpi")                 \
+  X(FLAG_RANKS_PER_NODE, "ranks-per-node", "N", "default: one, or with --mpi one for each GPU")    \
+  X(FLAG_PARTITION, "partition", "NAME", "or --queue")                                             \
+  X(FLAG_QUEUE, "queue", "NAME", NULL)                                                             \
+  X(FLAG_ACCOUNT, "account", "NAME", "to charge")                                                  \
+  X(FLAG_MODULE, "module", "NAME", "to load first; may be repeated")                               \
+  X(FLAG_SWEEP, "sweep", "FLAG=A,B,...",                                                           \
+    "a job array over these values; repeat it for every combination")
+// clang-format on
 
-  FLAG_EPOCHS,
-  FLAG_BATCH_SIZE,
-  FLAG_SHUFFLE,
-  FLAG_VALIDATION_SPLIT,
-  FLAG_SEED,
-  FLAG_WEIGHTS,
-  FLAG_SKIP_WEIGHTS,
-
-  FLAG_OUT,
-  FLAG_RESTART,
-  FLAG_CHECKPOINT_EVERY,
-  FLAG_TIME_LIMIT,
-
-  FLAG_DEVICE,
-  FLAG_THREADS,
-  FLAG_GPUS,
-  FLAG_PRECISION,
-
-  FLAG_TO,
-  FLAG_SPLIT,
-  FLAG_LIMIT,
-  FLAG_RUNS,
-  FLAG_JSON,
-  FLAG_VERSION,
-  FLAG_HELP,
-
-  FLAG_TIME, // this and all after it are for `job` alone
-  FLAG_CORES,
-  FLAG_MEMORY,
-  FLAG_GRES,
-  FLAG_NODES,
-  FLAG_RANKS_PER_NODE,
-  FLAG_PARTITION,
-  FLAG_QUEUE,
-  FLAG_ACCOUNT,
-  FLAG_MODULE,
-  FLAG_SWEEP,
-  FLAG_COUNT,
-} FlagId;
+#define AS_FLAG_ID(id, ...) id,
+typedef enum { PROGRAM_FLAGS(AS_FLAG_ID) FLAG_COUNT } FlagId;
 
 extern const CommandText command_texts[COMMAND_COUNT];
 extern const Flag program_flags[FLAG_COUNT];

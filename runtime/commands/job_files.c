@@ -7,7 +7,6 @@
 #include "runtime/support/heap.h"
 #include "runtime/support/shell.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 

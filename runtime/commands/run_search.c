@@ -2,12 +2,12 @@
 
 #include "runtime/formats/digest.h"
 #include "runtime/run/definition.h"
-#include "runtime/run/run.h"
 #include "runtime/support/clock.h"
 #include "runtime/support/heap.h"
 
 #include <glob.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -37,12 +37,10 @@ static bool has_value(const json_t *trait, const char *value) {
 
 // `runs` is an object of traits by folder.
 static json_t *runs_with(json_t *runs, const GivenFlag *flag) {
-  json_t *kept = json_object(), *traits = NULL;
-  const char *folder = NULL;
-  json_object_foreach(runs, folder, traits) {
-    if (has_value(json_object_get(traits, flag->name), flag->value))
-      json_object_set_nocheck(kept, folder, traits);
-  }
+  json_t *kept = json_object();
+  FOR_EACH_MEMBER (run, runs)
+    if (has_value(json_object_get(run.value, flag->name), flag->value))
+      json_object_set_nocheck(kept, run.key, run.value);
   return kept;
 }
 
@@ -109,9 +107,9 @@ static size_t drop_abandoned(json_t *runs) {
   void *next = NULL;
   double latest = 0;
   size_t finished = 0;
-  json_object_foreach(runs, folder, traits) {
-    if (!has_finished(folder)) continue;
-    latest = fmax(latest, time_of_record(folder));
+  FOR_EACH_MEMBER (run, runs) {
+    if (!has_finished(run.key)) continue;
+    latest = fmax(latest, time_of_record(run.key));
     finished++;
   }
   json_object_foreach_safe(runs, next, folder, traits) {
@@ -121,20 +119,14 @@ static size_t drop_abandoned(json_t *runs) {
 }
 
 static bool sets_apart(json_t *runs, const char *name, const json_t *value) {
-  const char *folder = NULL;
-  json_t *traits = NULL;
-  json_object_foreach(runs, folder, traits) {
-    if (!json_equal(json_object_get(traits, name), value)) return true;
-  }
+  FOR_EACH_MEMBER (run, runs)
+    if (!json_equal(json_object_get(run.value, name), value)) return true;
   return json_object_size(runs) == 1;
 }
 
-static bool has_reference(json_t *runs, const json_t *own) {
-  const char *folder = NULL;
-  json_t *traits = NULL;
-  json_object_foreach(runs, folder, traits) {
-    if (traits != own && json_equal(traits, own)) return true;
-  }
+static bool has_same_traits(json_t *runs, const json_t *own) {
+  FOR_EACH_MEMBER (run, runs)
+    if (run.value != own && json_equal(run.value, own)) return true;
   return false;
 }
 
@@ -148,19 +140,17 @@ static void add_origin(Error *error, const char *folder) {
 
 static void add_list(json_t *runs, Error *error) {
 
-  const char *folder = NULL, *name = NULL;
-  json_t *traits = NULL, *value = NULL;
   size_t listed = 0;
-  json_object_foreach(runs, folder, traits) {
+  FOR_EACH_MEMBER (run, runs) {
     if (listed++ == MOST_LISTED) break;
-    error_add(error, "\n  %s ", folder);
-    json_object_foreach(traits, name, value) {
-      if (!sets_apart(runs, name, value)) continue;
-      AUTO_FREE char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_DIGITS);
-      error_add(error, " --%s %s", name, text);
+    error_add(error, "\n  %s ", run.key);
+    FOR_EACH_MEMBER (trait, run.value) {
+      if (!sets_apart(runs, trait.key, trait.value)) continue;
+      AUTO_FREE char *text = json_dumps(trait.value, JSON_ENCODE_ANY | JSON_DIGITS);
+      error_add(error, " --%s %s", trait.key, text);
     }
-    if (!has_finished(folder)) error_add(error, " (not finished)");
-    if (has_reference(runs, traits)) add_origin(error, folder);
+    if (!has_finished(run.key)) error_add(error, " (not finished)");
+    if (has_same_traits(runs, run.value)) add_origin(error, run.key);
   }
   if (listed > MOST_LISTED)
     error_add(error, "\n  and %zu more", json_object_size(runs) - MOST_LISTED);

@@ -215,9 +215,9 @@ static bool close_books(Training *training, const char *status, Error *error) {
 }
 
 static ExitStatus fail_run(Training *training) {
-  Error *error = &training->session->error, second;
+  Error *error = &training->session->error;
   const char *folder = training->entry.run.folder;
-  close_books(training, RUN_FAILED, &second); // the first fault is the one to tell
+  close_books(training, RUN_FAILED, IGNORED_ERROR); // the first fault is the one to tell
   if (folder_holds(folder, CHECKPOINT_FILE))
     error_add(error, "; the last good checkpoint is kept in %s", folder);
   return EXIT_FAULT;

@@ -29,9 +29,9 @@ static bool check_meaning(Session *session, const WeightsFile *file, WeightsRequ
   const TfccProgram *program = session->program;
   if (!request.path) return true; // tfcc has checked them
   // Whoever has to skip tensors knows that the model is another, and so are its consts.
-  Error misfit;
+
   bool is_reshaped = !weights_match(&file->tensors, program->variables, program->variable_count,
-                                    (SkipList){0}, &misfit);
+                                    (SkipList){0}, IGNORED_ERROR);
   if (is_reshaped && request.use == USE_TO_TRAIN) return true;
   return weights_file_check(file, program, is_reshaped ? USE_IN_PART : request.use,
                             &session->error);

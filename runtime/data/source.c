@@ -4,21 +4,18 @@
 #include "runtime/formats/dataset_names.h"
 #include "runtime/formats/file.h"
 
-#include <stdlib.h>
 #include <unistd.h>
 
 static bool folder_includes(const char *place, const char *path, const DatasetOptions *options) {
   AUTO(archive_close) Archive folder = {0};
-  Error ignored;
-  return archive_open_folder(&folder, place, &ignored) &&
-         layout_find(&folder, options, &ignored) == &ARRAYS_LAYOUT &&
+  return archive_open_folder(&folder, place, IGNORED_ERROR) &&
+         layout_find(&folder, options, IGNORED_ERROR) == &ARRAYS_LAYOUT &&
          folder.kind == ARCHIVE_FOLDER && arrays_include(&folder, options, path);
 }
 
 bool source_includes(const char *source, const char *path, const DatasetOptions *options) {
   if (access(path, F_OK) != 0) return false;
-  Error ignored;
-  AUTO_FREE char *named = find_data_source(source, &ignored);
+  AUTO_FREE char *named = find_data_source(source, IGNORED_ERROR);
   const char *place = named ? named : source;
   return is_listed_file(path, place) || folder_includes(place, path, options);
 }

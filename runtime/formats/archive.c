@@ -5,7 +5,6 @@
 #include "runtime/support/grow.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <sys/stat.h>

@@ -43,8 +43,7 @@ const char *nearest_dataset_name(const char *source) {
 static bool holds_something(const char *path) {
   if (!ends_with(path, "/")) return access(path, F_OK) == 0;
   AUTO(archive_close) Archive folder = {0};
-  Error ignored;
-  return archive_open_folder(&folder, path, &ignored) && folder.count > 0;
+  return archive_open_folder(&folder, path, IGNORED_ERROR) && folder.count > 0;
 }
 
 static char *search_folder(const Known *set, const char *folder, Error *tried) {

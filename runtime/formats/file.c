@@ -178,8 +178,7 @@ void replacement_abandon(Replacement *replacement) {
 
 static bool has_bytes(const char *path, const HostBuffer *bytes) {
   AUTO(buffer_free) HostBuffer file = {0};
-  Error ignored;
-  return file_map(path, &file, &ignored) && file.size == bytes->size &&
+  return file_map(path, &file, IGNORED_ERROR) && file.size == bytes->size &&
          memcmp(file.data, bytes->data, file.size) == 0;
 }
 
@@ -188,8 +187,7 @@ bool replacement_loses_bytes(const Replacement *replacement) {
   if (!replacement->temporary || stat(replacement->path, &status) != 0 || status.st_size == 0)
     return false;
   AUTO(buffer_free) HostBuffer written = {0};
-  Error ignored;
-  return !file_map(replacement->temporary, &written, &ignored) ||
+  return !file_map(replacement->temporary, &written, IGNORED_ERROR) ||
          !has_bytes(replacement->path, &written);
 }
 

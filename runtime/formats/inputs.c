@@ -4,7 +4,6 @@
 #include "runtime/support/clock.h"
 #include "runtime/support/heap.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdatomic.h>

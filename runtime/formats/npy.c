@@ -1,7 +1,6 @@
 #include "runtime/formats/npy.h"
 
 #include "runtime/formats/content.h"
-#include "runtime/formats/file.h"
 
 #include <ctype.h>
 

@@ -136,12 +136,10 @@ bool provenance_option(const json_t *provenance, const char *name, double *value
 }
 
 void provenance_mention_defines(const json_t *provenance, Error *error) {
-  json_t *defines = json_object_get(provenance, "defines"), *value = NULL;
-  const char *name = NULL;
+  json_t *defines = json_object_get(provenance, "defines");
   if (json_object_size(defines)) error_add(error, "\nthey were trained with");
-  json_object_foreach(defines, name, value) {
-    error_add(error, " -D %s=%s", name, json_text_at(defines, name));
-  }
+  FOR_EACH_MEMBER (member, defines)
+    error_add(error, " -D %s=%s", member.key, json_text_at(defines, member.key));
 }
 
 // ---- Checking ----

@@ -4,6 +4,7 @@
 #include "runtime/formats/content.h"
 #include "runtime/formats/file.h"
 #include "runtime/formats/json.h"
+#include "runtime/support/json.h"
 
 #include <stdlib.h>
 
@@ -89,13 +90,11 @@ static bool parse(Safetensors *file, Bytes bytes, Error *error) {
   if (!file->tensors) return FAIL(error, "%s: out of memory", file->name);
 
   Bytes data = bytes_from(bytes, 8 + length);
-  const char *key = NULL;
-  json_t *entry = NULL;
-  json_object_foreach(file->header, key, entry) {
-    if (strcmp(key, METADATA) == 0) continue;
+  FOR_EACH_MEMBER (member, file->header) {
+    if (strcmp(member.key, METADATA) == 0) continue;
     NamedArray *tensor = &file->tensors[file->count++];
-    tensor->name = key;
-    if (!parse_tensor(file->name, entry, data, tensor, error)) return false;
+    tensor->name = member.key;
+    if (!parse_tensor(file->name, member.value, data, tensor, error)) return false;
   }
   if (!check_tiling(file, data, error)) return false;
   qsort(file->tensors, (size_t)file->count, sizeof *file->tensors, by_name);

@@ -60,11 +60,9 @@ static void write_tile(FILE *out, const char *prefix, const char *name, double v
 static void write_tiles(FILE *out, const json_t *record, const History *history,
                         const Findings *findings) {
   fputs("<div class=tiles>", out);
-  const char *name = NULL;
-  json_t *value = NULL;
-  json_object_foreach(findings->evaluation, name, value) {
-    if (json_is_real(value)) write_tile(out, "test ", name, json_real_value(value));
-  }
+  FOR_EACH_MEMBER (member, findings->evaluation)
+    if (json_is_real(member.value))
+      write_tile(out, "test ", member.key, json_real_value(member.value));
   int64_t best = json_integer_at(record, "best_epoch");
   int64_t epoch = best > 0 && best <= history->epochs ? best : history->epochs;
   for (int i = 0; epoch > 0 && i < history->count; i++)
@@ -147,13 +145,11 @@ static void write_value(FILE *out, const json_t *value) {
 }
 
 static void write_assignments(FILE *out, const char *prefix, const json_t *values) {
-  const char *name = NULL;
-  json_t *value = NULL;
-  json_object_foreach((json_t *)values, name, value) {
+  FOR_EACH_MEMBER (member, values) {
     fputs(prefix, out);
-    html_write_text(out, name);
+    html_write_text(out, member.key);
     fputc('=', out);
-    write_value(out, value);
+    write_value(out, member.value);
     fputc('\n', out);
   }
 }

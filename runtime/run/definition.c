@@ -64,9 +64,7 @@ static uint64_t hash_text(uint64_t seed, const char *text) {
 static uint64_t hash_value(uint64_t seed, const json_t *value) {
   if (!json_is_object(value)) return hash_text(seed, value_text(value).text);
   uint64_t sum = 0;
-  const char *key = NULL;
-  json_t *member = NULL;
-  json_object_foreach((json_t *)value, key, member) sum += hash_value(hash_text(seed, key), member);
+  FOR_EACH_MEMBER (member, value) sum += hash_value(hash_text(seed, member.key), member.value);
   return sum;
 }
 
@@ -93,17 +91,15 @@ static void compare_member(FILE *out, const char *key, const json_t *saved, cons
 }
 
 static void compare_objects(FILE *out, const json_t *saved, const json_t *wanted, bool of_options) {
-  const char *key = NULL;
-  json_t *value = NULL;
-  json_object_foreach((json_t *)wanted, key, value) {
-    if (json_is_object(value))
-      compare_objects(out, json_object_get(saved, key), value, true);
+  FOR_EACH_MEMBER (member, wanted) {
+    if (json_is_object(member.value))
+      compare_objects(out, json_object_get(saved, member.key), member.value, true);
     else
-      compare_member(out, key, json_object_get(saved, key), value, of_options);
+      compare_member(out, member.key, json_object_get(saved, member.key), member.value, of_options);
   }
-  json_object_foreach((json_t *)saved, key, value) {
-    if (!json_object_get(wanted, key)) compare_member(out, key, value, NULL, of_options);
-  }
+  FOR_EACH_MEMBER (member, saved)
+    if (!json_object_get(wanted, member.key))
+      compare_member(out, member.key, member.value, NULL, of_options);
 }
 
 char *definition_difference(const json_t *saved, const json_t *wanted) {

@@ -41,7 +41,7 @@ static double save_pending(Saver *saver) {
   bool ok = inputs_check(&error) && run_save(saver->run, &snapshot, &saver->saved, &error);
   snapshot_release(&snapshot);
   if (!ok && folder_holds(saver->run->folder, CHECKPOINT_FILE))
-    run_write_record(saver->run, "failed", &(Error){0}); // the first fault is the one to tell
+    run_write_record(saver->run, "failed", IGNORED_ERROR); // the first fault is the one to tell
 
   pthread_mutex_lock(&saver->mutex);
   saver->busy = false;

@@ -7,7 +7,6 @@
 #include "runtime/support/heap.h"
 #include "runtime/support/tensor.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>

@@ -20,5 +20,8 @@ void error_add(Error *error, const char *format, ...) __attribute__((format(prin
 // For a caller whose user the remedy would not help.
 void error_drop_remedy(Error *error);
 
+// For a call whose failure needs no message.
+#define IGNORED_ERROR (&(Error){0})
+
 // `return FAIL(error, ...)`. A macro, so that analysers see that it is always false.
 #define FAIL(error, ...) (error_set(error, __VA_ARGS__), false)

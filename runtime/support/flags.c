@@ -56,10 +56,12 @@ static bool read_flag(FlagReader *reader, const char *word, FlagArgument *argume
   int length = by_name ? (int)strcspn(word, "=") : 2;
   *argument = (FlagArgument){.flag = index, .name = flag->name ? flag->name : ""};
   if (word[length]) argument->value = word + length + (word[length] == '=');
+  if (flag->is_given) *flag->is_given = true;
   if (!flag->value) return !argument->value || FAIL(error, "%.*s takes no value", length, word);
   // A following flag means that the value was forgotten, as when a shell variable is empty.
   if (!argument->value && *reader->words && strncmp(*reader->words, "--", 2) != 0)
     argument->value = *reader->words++;
+  if (flag->text) *flag->text = argument->value;
   if (argument->value && *argument->value) return true;
   return FAIL(error, "%.*s needs a value: %.*s %s", length, word, length, word, flag->value);
 }

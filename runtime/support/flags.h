@@ -13,6 +13,8 @@ typedef struct {
   const char *value; // what help calls the value, or NULL if it takes none
   const char *help;  // NULL leaves it out of the help
   char letter;       // or 0
+  const char **text; // where flags_next stores the value, or NULL
+  bool *is_given;    // what flags_next sets, or NULL
 } Flag;
 
 // Of two flags with one name, the earlier wins.

@@ -46,3 +46,9 @@ const char *json_text_at(const json_t *object, const char *key) {
 int64_t json_integer_at(const json_t *object, const char *key) {
   return json_integer_value(json_object_get(object, key));
 }
+
+JsonMember json_member_after(const json_t *object, const char *before) {
+  void *place = before ? json_object_iter_next((json_t *)object, json_object_key_to_iter(before))
+                       : json_object_iter((json_t *)object);
+  return (JsonMember){json_object_iter_key(place), json_object_iter_value(place)};
+}

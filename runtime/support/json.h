@@ -20,3 +20,16 @@ json_t *json_digest(uint64_t value); // 16 hexadecimal digits
 // "" and 0 where the member is missing or of another type.
 const char *json_text_at(const json_t *object, const char *key);
 int64_t json_integer_at(const json_t *object, const char *key);
+
+typedef struct {
+  const char *key; // NULL past the last
+  json_t *value;
+} JsonMember;
+
+// The member after the one with the key `before`, which is the object's own string, or the first.
+JsonMember json_member_after(const json_t *object, const char *before);
+
+// Unlike json_object_foreach, it declares its variable and takes a const object.
+#define FOR_EACH_MEMBER(member, object)                                                            \
+  for (JsonMember member = json_member_after(object, NULL); (member).key;                          \
+       (member) = json_member_after(object, (member).key))

@@ -118,8 +118,7 @@ void normalize_flags(const Keras *keras, json_t *saved) {
   if (json_is_number(json_object_get(saved, "training"))) make_flag(saved, "training");
   for (size_t i = 0; i < json_array_size(saved); i++)
     normalize_flags(keras, json_array_get(saved, i));
-  for (void *at = json_object_iter(saved); at; at = json_object_iter_next(saved, at))
-    normalize_flags(keras, json_object_iter_value(at));
+  FOR_EACH_MEMBER (member, saved) normalize_flags(keras, member.value);
 }
 
 // ---- Values ----
@@ -288,10 +287,9 @@ static bool is_default(const Binding *parameter, const char *text) {
 }
 
 static void refuse_leftovers(const Phrase *phrase, const json_t *values) {
-  for (void *at = json_object_iter((json_t *)values); at;
-       at = json_object_iter_next((json_t *)values, at)) {
-    const char *key = json_object_iter_key(at);
-    const json_t *value = json_object_iter_value(at);
+  FOR_EACH_MEMBER (member, values) {
+    const char *key = member.key;
+    const json_t *value = member.value;
     bool is_beyond_us = is_among(key, "data_format stateful") && !is_nothing(value);
     if (!is_immaterial(key, value) &&
         (is_beyond_us || !(has_parameter(phrase->def, key) || is_idle(key, value))))

@@ -122,12 +122,11 @@ static bool take_call_arguments(LayerTranslation *translation) {
   json_t *values = translation->values;
   const char *first = phrase->def->bindings.items[0].name;
   const char *const later[] = {translation->traits & RECURRENT ? "initial_state" : "value", "key"};
-  for (void *at = json_object_iter((json_t *)call->named); at;
-       at = json_object_iter_next((json_t *)call->named, at)) {
-    const char *key = json_object_iter_key(at);
+  FOR_EACH_MEMBER (member, call->named) {
+    const char *key = member.key;
     if (is_among(key, "inputs sequences x")) key = first;
     if (strcmp(key, "training") != 0 && !is_idle_mask(call, key))
-      json_object_set(values, key, json_object_iter_value(at));
+      json_object_set(values, key, member.value);
   }
   for (size_t i = 0; i < json_array_size(call->positional); i++) {
     const char *key = i == 0 ? first : i <= 2 ? later[i - 1] : "a further argument";

@@ -103,9 +103,7 @@ static void find_references(Arena *arena, const json_t *value, References *found
   for (size_t i = 0; i < json_array_size(value); i++)
     find_references(arena, json_array_get(value, i), found);
   LIST(const char *) keys = {0};
-  for (void *at = json_object_iter((json_t *)value); at;
-       at = json_object_iter_next((json_t *)value, at))
-    PUSH(arena, keys, json_object_iter_key(at));
+  FOR_EACH_MEMBER (member, value) PUSH(arena, keys, member.key);
   if (keys.count) qsort((void *)keys.items, (size_t)keys.count, sizeof *keys.items, by_text);
   for (int i = 0; i < keys.count; i++)
     find_references(arena, json_object_get(value, keys.items[i]), found);
@@ -308,10 +306,8 @@ bool is_idle_mask(const KerasCall *call, const char *key) {
 
 static bool find_reads(Arena *arena, const Network *network, KerasCall *call) {
   References all = references_in(arena, call->positional);
-  for (void *at = json_object_iter((json_t *)call->named); at;
-       at = json_object_iter_next((json_t *)call->named, at))
-    if (!is_idle_mask(call, json_object_iter_key(at)))
-      find_references(arena, json_object_iter_value(at), &all);
+  FOR_EACH_MEMBER (member, call->named)
+    if (!is_idle_mask(call, member.key)) find_references(arena, member.value, &all);
   for (int i = 0; i < all.count; i++) {
     KerasCall *source = resolve(network, all.items[i], 0).call;
     if (!source) return false;

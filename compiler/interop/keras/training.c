@@ -10,12 +10,10 @@ static const json_t *share_of(const Keras *keras, const json_t *setting, int out
   if (json_is_object(setting) && !*class_of(setting)) {
     const KerasCall *call = outputs->items[output].call;
     json_t *named = json_object_get(config_of(keras->saved.model), "output_layers");
-    const char *key = NULL;
-    json_t *reference = NULL;
-    json_object_foreach(named, key, reference) {
-      const char *layer = json_string_value(json_array_get(reference, 0));
-      if (layer && strcmp(layer, call->layer->name) == 0 && json_object_get(setting, key))
-        return json_object_get(setting, key);
+    FOR_EACH_MEMBER (member, named) {
+      const char *layer = json_string_value(json_array_get(member.value, 0));
+      if (layer && strcmp(layer, call->layer->name) == 0 && json_object_get(setting, member.key))
+        return json_object_get(setting, member.key);
     }
     return json_object_get(setting, call->layer->name);
   }

@@ -2,7 +2,6 @@
 
 #include "compiler/interop/spelling.h"
 
-#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -3,7 +3,6 @@
 #include "compiler/syntax/source.h"
 #include "ir/support/arena.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
