@@ -32,7 +32,7 @@ tfcc_embed(tfcc runtime_archives tfcc_runtime tfcc_formats tfcc_support ${carrie
 include(${PROJECT_SOURCE_DIR}/scripts/cmake/cross.cmake)
 tfcc_embed(tfcc cross_archives ${cross_archives})
 tfcc_embed(tfcc runtime_sources
-           PATHS runtime/program.h runtime/numbers.h runtime/support/embedded.h runtime/library/library.h
+           PATHS runtime/program.h runtime/numbers.h runtime/library/library.h
                  runtime/ranks/transport.h runtime/ranks/mpi.c)
 file(GLOB templates CONFIGURE_DEPENDS driver/templates/*)
 tfcc_embed(tfcc template_files ${templates})

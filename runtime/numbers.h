@@ -53,3 +53,8 @@ static inline int number_size(NumberType type) {
 static inline const char *number_name(NumberType type) {
   return number_traits(type)->name;
 }
+
+// A real number as arithmetic in that type holds it.
+static inline double number_rounded(NumberType type, double number) {
+  return type == NUMBER_F32 ? (float)number : number;
+}

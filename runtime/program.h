@@ -1,5 +1,7 @@
-// The one interface between the compiler and the runtime. tfcc writes a TfccProgram as constant
-// tables beside the kernels that it generated; the runtime knows nothing else about a model.
+// The one interface between the compiler and the runtime. tfcc builds a TfccProgram as a value, and
+// writes it as constant tables beside the kernels; the runtime knows nothing else about a model.
+// A member that holds a pointer also needs a row in codegen/image/image.c. Where a union pairs an
+// address with a symbol, the compiler gives the symbol and the linker turns it into the address.
 #pragma once
 
 #include "runtime/numbers.h"
@@ -211,25 +213,29 @@ typedef struct {
   TfccMatrix a, b, c;
 } TfccMatmul;
 
-// A kernel has tasks * (rows_per_task ? ceil(rows / rows_per_task) : 1) tasks. They write apart,
-// and how they are shared among threads changes no bit of the result.
-typedef struct {
-  const char *name; // "dense.forward"
-  TfccFunction *function;
-  const TfccAddress *arguments;
-  int argument_count;
-  int64_t tasks, rows_per_task;
-  double flops, flops_per_row;
-  const TfccMatmul *matmul; // if not NULL, BLAS does the kernel's work
-  const TfccMatmul *sizes;  // of the matmul that it holds, for a whole batch, or NULL
-} TfccKernel;
-
 // How much of an argument a kernel may touch.
 typedef struct {
   NumberType type;
   TfccSize bytes;
   bool written;
 } TfccExtent;
+
+// A kernel has tasks * (rows_per_task ? ceil(rows / rows_per_task) : 1) tasks. They write apart,
+// and how they are shared among threads changes no bit of the result.
+typedef struct {
+  const char *name; // "dense.forward"
+  union {
+    TfccFunction *function;
+    const char *function_symbol;
+  };
+  const TfccAddress *arguments;
+  const TfccExtent *extents; // by argument
+  int argument_count;
+  int64_t tasks, rows_per_task;
+  double flops, flops_per_row;
+  const TfccMatmul *matmul; // if not NULL, BLAS does the kernel's work
+  const TfccMatmul *sizes;  // of the matmul that it holds, for a whole batch, or NULL
+} TfccKernel;
 
 // One kernel in a GPU's launch. The launch gives it
 //   blocks * (row_elements ? ceil(rows * row_elements / block_elements) : 1)
@@ -238,17 +244,14 @@ typedef struct {
   const char *name;
   double flops, flops_per_row;
   int64_t blocks, row_elements, block_elements;
-  // For `compare`, or NULL: the same work for the CPU, and the extents of its arguments.
-  const TfccKernel *reference;
-  const TfccExtent *extents;
+  const TfccKernel *reference; // for `compare`, or NULL: the same work for the CPU
 } TfccStage;
 
-// The function takes a Call (see codegen/cuda/prelude.cuh), then the kernel's arguments.
-enum { TFCC_BLOCK_THREADS = 128, TFCC_FIRST_TF32_ARCHITECTURE = 80 };
+// The function takes a Call (see codegen/gpu/cuda/prelude.cuh), then the kernel's arguments.
+enum { TFCC_BLOCK_THREADS = 128 };
 typedef struct {
-  int function, tf32_function; // places in TfccGpu.functions
-  int shared_bytes, tf32_shared_bytes;
-  const TfccSize *argument_bytes;
+  int function; // its place in TfccTarget.functions
+  int shared_bytes;
   const TfccStage *stages;
   int stage_count;
 } TfccLaunch;
@@ -257,8 +260,7 @@ typedef enum {
   // All threads share its tasks, in contiguous ranges. With one task it is the first thread's.
   STEP_KERNEL,
   // Gradient accumulation. The batch is cut into n micro-batches of `microbatch_rows`, and each
-  // goes
-  // through the steps inside: kernels and loops of kernels. Of s = min(n, partials) partial
+  // goes through the steps inside: kernels and loops of kernels. Of s = min(n, partials) partial
   // accumulators, number i takes micro-batches [i * n / s, (i + 1) * n / s) in order. `partials` is
   // 0 if no kernel sums over the batch.
   STEP_MICROBATCHES,
@@ -293,36 +295,61 @@ typedef struct {
   int64_t replicate_rows;     // 0 if no step is replicated
   const TfccAddress *columns; // row_stride is 0 for one that the entry does not read
   const TfccAddress *outputs;
+  int column_count, output_count;
   int64_t work_bytes, row_bytes, scratch_bytes;
 } TfccPlan;
 
+// One bit in one of the words by which a processor and its system say what they can do.
+typedef enum {
+  CPUID_1_ECX,
+  CPUID_7_EBX,
+  CPUID_7_ECX,
+  CPUID_7_EDX,
+  CPUID_7_1_EAX,
+  CPUID_EXTENDED_ECX,
+  X86_XCR0,
+  ARM_HWCAP,
+  ARM_HWCAP2
+} TfccFeatureWord;
 typedef struct {
-  const char *name;        // "x86-64-v3"
-  const char *features;    // what the processor must have: "avx2,fma,bmi2"
-  const TfccPlace *places; // by variable
-  int64_t variable_bytes;
-  const unsigned char *constants;
-  int64_t constant_bytes;
-  const TfccPlan *plans; // by entry
-} TfccTarget;
+  const char *name; // NULL ends a list
+  TfccFeatureWord word;
+  int bit;
+} TfccFeature;
 
+// A CUDA module, which the targets of one architecture share.
 typedef struct {
-  int architecture; // 90 for sm_90
   bool is_ptx;      // text that ends in a zero, else a cubin
+  int cuda_version; // of the NVRTC that made it: 12090 for 12.9
   const unsigned char *bytes;
+  int64_t size;
 } TfccImage;
 
-// One plan serves all GPUs. It has no micro-batches, and all its layouts are dense.
+// The model as compiled for one processor or GPU, in one precision.
 typedef struct {
-  TfccTarget target;
-  const TfccImage *images; // by rising architecture
-  int image_count;
-  int cuda_version; // of the NVRTC that made them: 12090 for 12.9
-  const char *const *functions;
+  const char *name; // "x86-64-v3", "sm_90" or "compute_90"
+  const char *precision;
+  const TfccPlace *places; // by variable
+  const TfccPlan *plans;   // by entry
+  int place_count, plan_count;
+  int64_t variable_bytes;
+  const unsigned char *constants;
+  int64_t constant_bytes; // with the slack
+
+  // A CPU
+  const TfccFeature *features; // that it must have
+  TfccKernel peak;             // nothing but multiply-adds, on one argument of TFCC_PEAK_BYTES
+
+  // A GPU. Its plans have no micro-batches, and all their layouts are dense.
+  int architecture; // 90 for sm_90
+  const TfccImage *image;
+  const char *const *functions; // their names in the image
   int function_count;
   int64_t most_rows; // in one GPU's batch; indices are only as wide as that needs
   bool uses_blas;
-} TfccGpu;
+} TfccTarget;
+
+enum { TFCC_PEAK_BYTES = 8192 };
 
 // ---- The whole ----
 
@@ -350,9 +377,12 @@ typedef struct {
   const unsigned char *weights; // a safetensors file that was built in, or NULL
   size_t weight_bytes;
   const TfccTarget *cpus; // the most demanding first
-  int cpu_count;
-  const TfccGpu *gpu;                    // or NULL
-  const struct TfccTransport *transport; // NULL without --mpi
+  const TfccTarget *gpus; // by rising architecture; of one image, the default precision first
+  int cpu_count, gpu_count;
+  union {
+    const struct TfccTransport *transport; // NULL without --mpi
+    const char *transport_symbol;
+  };
 } TfccProgram;
 
 // -1 if the program has no such entry.

@@ -13,10 +13,9 @@ typedef LIST(Touch) TouchList;
 typedef struct {
   Arena *arena;
   const EntryPlan *plan;
-  const CpuKernel *kernels;
+  TfccStep *tables; // by step
   bool replicating;
   TouchList pending; // since the last barrier
-  bool *barriers;
 } Placer;
 
 static void add_touches(const Placer *placer, TouchList *touches, const AccessList *accesses,
@@ -33,7 +32,7 @@ static TouchList touches_of(const Placer *placer, int index) {
   TouchList touches = {0};
   if (steps[index].kind == STEP_ALL_REDUCE)
     PUSH(placer->arena, touches, (Touch){steps[index].buffer, true, true});
-  const CpuKernel *kernel = &placer->kernels[index];
+  const TfccKernel *kernel = &placer->tables[index].kernel;
   bool is_single = steps[index].kind == STEP_KERNEL && kernel->tasks == 1 &&
                    !kernel->rows_per_task && !(placer->replicating && steps[index].replicated);
   for (int i = index; i <= index + steps[index].inside; i++) {
@@ -46,14 +45,13 @@ static TouchList touches_of(const Placer *placer, int index) {
 
 static bool conflict(Touch a, Touch b) {
   return (a.writes || b.writes) && !(a.by_first_thread && b.by_first_thread) &&
-         a.buffer->space == b.buffer->space &&
-         a.buffer->offset < b.buffer->offset + b.buffer->bytes &&
-         b.buffer->offset < a.buffer->offset + a.buffer->bytes;
+         buffers_overlap(a.buffer, b.buffer);
 }
 
 static void place_before(Placer *placer, int index) {
   TouchList touches = touches_of(placer, index);
-  bool *barrier = &placer->barriers[index];
+  TfccStep *table = &placer->tables[index];
+  bool *barrier = placer->replicating ? &table->barrier_if_replicating : &table->barrier;
   *barrier |= placer->pending.count > MOST_PENDING;
   for (int i = 0; i < touches.count && !*barrier; i++)
     for (int k = 0; k < placer->pending.count; k++)
@@ -75,10 +73,7 @@ static void place_among(Placer *placer, int first, int end) {
   }
 }
 
-const bool *place_barriers(Arena *arena, const EntryPlan *plan, const CpuKernel *kernels,
-                           bool replicating) {
-  Placer placer = {arena, plan, kernels, replicating,
-                   .barriers = NEW_ARRAY(arena, bool, plan->steps.count)};
-  place_among(&placer, 0, plan->steps.count);
-  return placer.barriers;
+void place_barriers(Arena *arena, const EntryPlan *plan, TfccStep *tables) {
+  for (int replicating = 0; replicating < 2; replicating++)
+    place_among(&(Placer){arena, plan, tables, .replicating = replicating}, 0, plan->steps.count);
 }

@@ -1,8 +1,7 @@
 // Threads meet only before a step that touches memory which another thread may still be using.
 #pragma once
 
-#include "codegen/cpu/code.h"
+#include "ir/plan/plan.h"
 
-// By step, for the kernels of the same steps.
-const bool *place_barriers(Arena *arena, const EntryPlan *plan, const CpuKernel *kernels,
-                           bool replicating);
+// Sets the barriers in the tables of the plan's steps, whose kernels are filled in.
+void place_barriers(Arena *arena, const EntryPlan *plan, TfccStep *tables);

@@ -1,9 +1,7 @@
 #include "codegen/cpu/code.h"
 
-#include "codegen/cpu/math.h"
-#include "codegen/cpu/schedule/schedule.h"
+#include "codegen/build/parallel.h"
 #include "codegen/kernel/print.h"
-#include "codegen/parallel.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -11,23 +9,6 @@
 
 // Small enough to share among cores, and large enough to pay for setting LLVM up.
 enum { UNIT_INSTRUCTIONS = 2500 };
-
-Scheduled schedule_for_cpu(const Kernel *kernel, const Processor *processor, const Tuning *tuning) {
-  Kernel *plain = kernel_copy(kernel);
-  kernel_substitute(plain, &(Substitution){.pool = kernel->pool, .rule = expand_math});
-
-  Schedule schedule = {.kernel = plain, .processor = processor};
-  schedule.prefetches = tuning->prefetch && kernel_is_contraction(plain);
-  while (schedule.outputs < plain->axes.count &&
-         axis_at(&schedule, schedule.outputs)->role != AXIS_REDUCED)
-    schedule.outputs++;
-  schedule.sparse = tuning->skip_zeros ? find_sparse_operand(&schedule) : NULL;
-  choose_tiles(&schedule, tuning);
-  choose_sides(&schedule);
-  choose_passes(&schedule, tuning);
-  choose_tasks(&schedule, tuning);
-  return (Scheduled){write_loops(&schedule), schedule.tasks, schedule.rows_per_task};
-}
 
 // "dense_1_forward_" and the hash, so that a profiler's report can be read.
 static const char *function_name(Arena *arena, const char *kernel_name, uint64_t hash) {
@@ -37,33 +18,26 @@ static const char *function_name(Arena *arena, const char *kernel_name, uint64_t
   return name;
 }
 
-static LlvmUnit *open_unit(CpuCode *code, const Processor *processor) {
-  if (code->last_processor != processor ||
+static LlvmUnit *open_unit(CpuCode *code, const Target *target) {
+  if (code->last_target != target->name ||
       llvm_unit_size(code->units.items[code->units.count - 1]) >= UNIT_INSTRUCTIONS)
-    PUSH(code->arena, code->units, llvm_unit_create(code->arena, processor));
-  code->last_processor = processor;
+    PUSH(code->arena, code->units, llvm_unit_create(code->arena, target));
+  code->last_target = target->name;
   return code->units.items[code->units.count - 1];
 }
 
-CpuKernel cpu_code_add(CpuCode *code, const Kernel *kernel, const Processor *processor,
-                       const Tuning *tuning) {
-  Scheduled scheduled = schedule_for_cpu(kernel, processor, tuning);
-  CpuKernel result = {.tasks = scheduled.tasks, .rows_per_task = scheduled.rows_per_task};
-  for (int i = 0; i < kernel->arguments.count; i++)
-    PUSH(code->arena, result.arguments, kernel->arguments.items[i].buffer);
-
+const char *cpu_code_add(CpuCode *code, const char *name, const Routine *routine,
+                         const Target *target) {
   const char *text =
-      arena_format(kernel->pool->arena, "%s\n%s", processor->name, routine_text(scheduled.routine));
+      arena_format(routine->pool->arena, "%s\n%s", target->name, routine_text(routine));
   code->functions.arena = code->arena;
-  void **name = table_place(&code->functions, text, strlen(text));
-  if (!*name) {
-    *name = (void *)function_name(code->arena, kernel->name,
-                                  hash_bytes((uint64_t)code->names.count, text, strlen(text)));
-    PUSH(code->arena, code->names, *name);
-    llvm_unit_add(open_unit(code, processor), *name, scheduled.routine);
+  uint64_t seed = code->functions.count;
+  void **symbol = table_place(&code->functions, text, strlen(text));
+  if (!*symbol) {
+    *symbol = (void *)function_name(code->arena, name, hash_bytes(seed, text, strlen(text)));
+    llvm_unit_add(open_unit(code, target), *symbol, routine);
   }
-  result.function = *name;
-  return result;
+  return *symbol;
 }
 
 typedef struct {
@@ -80,7 +54,7 @@ static void finish_unit(void *context, int index) {
       llvm_unit_finish(finishing->code->units.items[index], arena, finishing->form);
 }
 
-const Blob *cpu_code_finish(CpuCode *code, UnitForm form) {
+BlobList cpu_code_finish(CpuCode *code, UnitForm form) {
   int count = code->units.count;
   Finishing finishing = {code, form, NEW_ARRAY(code->arena, Arena *, count),
                          NEW_ARRAY(code->arena, Blob, count)};
@@ -90,5 +64,5 @@ const Blob *cpu_code_finish(CpuCode *code, UnitForm form) {
     blob->bytes = arena_copy(code->arena, blob->bytes, blob->size);
     arena_destroy(finishing.arenas[i]);
   }
-  return finishing.blobs;
+  return (BlobList){finishing.blobs, count, count};
 }

@@ -1,34 +1,19 @@
 // The machine code of a program's kernels. Equal kernels are compiled once.
 #pragma once
 
-#include "codegen/blas.h"
 #include "codegen/cpu/llvm/llvm.h"
 
 typedef struct {
   Arena *arena;
-  Table functions; // their names
-  LIST(const char *) names;
+  Table functions; // their names, by their text
   LIST(LlvmUnit *) units;
-  const Processor *last_processor;
+  const char *last_target;
 } CpuCode;
 
-// What a TfccKernel says of a compiled one.
-typedef struct {
-  const char *function;
-  int64_t tasks, rows_per_task;
-  LIST(const Buffer *) arguments;
-  const TfccMatmul *matmul, *sizes;
-} CpuKernel;
+typedef LIST(Blob) BlobList;
 
-typedef struct {
-  const Routine *routine;
-  int64_t tasks, rows_per_task;
-} Scheduled;
-
-// Leaves the kernel as it is.
-Scheduled schedule_for_cpu(const Kernel *kernel, const Processor *processor, const Tuning *tuning);
-// Keeps nothing of the kernel, so its arena may end.
-CpuKernel cpu_code_add(CpuCode *code, const Kernel *kernel, const Processor *processor,
-                       const Tuning *tuning);
+// Returns the function's symbol. Keeps nothing of the routine, so its arena may end.
+const char *cpu_code_add(CpuCode *code, const char *name, const Routine *routine,
+                         const Target *target);
 // One blob for each unit, compiled on all cores.
-const Blob *cpu_code_finish(CpuCode *code, UnitForm form);
+BlobList cpu_code_finish(CpuCode *code, UnitForm form);

@@ -41,7 +41,7 @@ static bool split_one(Kernel *kernel) {
       const Axis *axis = &kernel->axes.items[a];
       if (axis->variable != division->operands[0] || !axis_is_fixed(axis) ||
           axis->usual % division->constant ||
-          (kernel_is_contraction(kernel) && axis->role != AXIS_REDUCED))
+          (kernel_is_matmul(kernel) && axis->role != AXIS_REDUCED))
         continue;
       split_axis(kernel, a, division->constant);
       return true;

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 Scalar scalar_of(Type type) {
-  return type == TYPE_F32 ? SCALAR_F32 : type == TYPE_BOOL ? SCALAR_BOOL : SCALAR_I32;
+  return type == TYPE_F32 ? SCALAR_REAL : type == TYPE_BOOL ? SCALAR_BOOL : SCALAR_I32;
 }
 
 Element element_anywhere(Pool *pool) {
@@ -25,22 +25,22 @@ static const Expr *both(Pool *pool, const Expr *a, const Expr *b) {
 
 // ---- Memory ----
 
-static const Storage *array_of(KernelBuilder *lowering, const Buffer *buffer) {
-  Kernel *kernel = lowering->kernel;
+static const KernelArray *array_of(KernelBuilder *builder, const Buffer *buffer) {
+  Kernel *kernel = builder->kernel;
   for (int i = 0; i < kernel->arguments.count; i++)
     if (kernel->arguments.items[i].buffer == buffer) return kernel->arguments.items[i].array;
-  Storage *array = NEW(lowering->pool->arena, Storage);
-  *array = (Storage){
-      .kind = ARRAY_ARGUMENT, .index = kernel->arguments.count, .type = buffer->node->type};
-  const AccessList *writes = &lowering->step->group->writes;
+  KernelArray *array = NEW(builder->pool->arena, KernelArray);
+  *array =
+      (KernelArray){.kind = ARRAY_ARGUMENT, .index = kernel->arguments.count, .type = buffer->type};
+  const AccessList *writes = &builder->step->group->writes;
   for (int i = 0; i < writes->count; i++) array->written |= writes->items[i].buffer == buffer;
-  PUSH(lowering->pool->arena, kernel->arguments, (KernelArgument){array, buffer});
+  PUSH(builder->pool->arena, kernel->arguments, (KernelArgument){array, buffer});
   return array;
 }
 
 static const Expr *position_in(Pool *pool, const Buffer *buffer, const Element *element) {
   const Layout *layout = &buffer->layout;
-  const Shape *shape = buffer->node->shape;
+  const Shape *shape = buffer->shape;
   if (layout_is_dense(layout, shape)) return element_position(pool, element, shape);
   if (!layout->panel) return index_sum(pool, 0, shape->rank, layout->stride, element->at);
   const Expr *column = element->at[shape->rank - 1];
@@ -50,20 +50,20 @@ static const Expr *position_in(Pool *pool, const Buffer *buffer, const Element *
                             layout->panel_stride, index_quotient(pool, column, layout->panel));
 }
 
-const Expr *load_element(KernelBuilder *lowering, const Buffer *buffer, const Element *element,
+const Expr *load_element(KernelBuilder *builder, const Buffer *buffer, const Element *element,
                          const Expr *copy) {
-  Pool *pool = lowering->pool;
+  Pool *pool = builder->pool;
   const Expr *position = position_in(pool, buffer, element);
   if (copy) position = index_add_multiple(pool, position, buffer->stride, copy);
-  return expr_load(pool, array_of(lowering, buffer), position, element->guard);
+  return expr_load(pool, array_of(builder, buffer), position, element->guard);
 }
 
 // ---- Indices ----
 
-const Expr *loop_position(const KernelBuilder *lowering, const Loop *loop) {
-  Pool *pool = lowering->pool;
+const Expr *loop_position(const KernelBuilder *builder, const Loop *loop) {
+  Pool *pool = builder->pool;
   int depth = 0;
-  while (lowering->step->enclosing[depth] != loop) INVARIANT(++depth < MAX_SCAN_DEPTH);
+  while (builder->step->enclosing[depth] != loop) INVARIANT(++depth < MAX_SCAN_DEPTH);
   const Expr *iteration = expr_call(pool, CALL_FIRST_ITERATION + depth, 0, loop->trip_count - 1);
   return loop->reversed
              ? index_add_multiple(pool, expr_index(pool, loop->trip_count - 1), -1, iteration)
@@ -106,8 +106,8 @@ static Element reshaped_element(Pool *pool, const Element *element, const Shape 
   return result;
 }
 
-static const Expr *lower_view(KernelBuilder *lowering, const Node *node, const Element *element) {
-  Pool *pool = lowering->pool;
+static const Expr *lower_view(KernelBuilder *builder, const Node *node, const Element *element) {
+  Pool *pool = builder->pool;
   const View *view = node->view;
   const Shape *source = node->operands[0]->shape;
   Element inner = {0};
@@ -125,15 +125,15 @@ static const Expr *lower_view(KernelBuilder *lowering, const Node *node, const E
       inside = both(pool, inside, index_within(pool, inner.at[axis], source->extents[axis]));
   inner.guard = both(pool, element->guard, inside);
   const Expr *fill = expr_number(pool, scalar_of(node->type), view->fill);
-  return expr_select(pool, inside, lower_element(lowering, node->operands[0], &inner), fill);
+  return expr_select(pool, inside, lower_element(builder, node->operands[0], &inner), fill);
 }
 
 // Solves place = sum of stride[i] * at[i] over the axes that fold onto one, from the coarsest down.
 // If the finer axes together reach less than one stride of an axis, its index is a quotient.
 // Otherwise that many earlier indices may reach the place too, and a reduced axis counts them.
-static void unfold_axis(KernelBuilder *lowering, const Node *fold, int target, const Expr *place,
+static void unfold_axis(KernelBuilder *builder, const Node *fold, int target, const Expr *place,
                         const Expr *(*add_axis)(KernelBuilder *, int64_t), Element *inner) {
-  Pool *pool = lowering->pool;
+  Pool *pool = builder->pool;
   const View *view = fold->view;
   const Shape *shape = fold->operands[0]->shape;
   AxisSet left = 0;
@@ -157,11 +157,11 @@ static void unfold_axis(KernelBuilder *lowering, const Node *fold, int target, c
     reach -= stride * (extent - 1);
     const Expr *at = NULL;
     if (reach / stride + 1 >= extent) {
-      at = add_axis(lowering, extent);
+      at = add_axis(builder, extent);
       place = index_add_multiple(pool, place, -stride, at);
     } else {
       const Expr *back =
-          reach < stride ? expr_index(pool, 0) : add_axis(lowering, reach / stride + 1);
+          reach < stride ? expr_index(pool, 0) : add_axis(builder, reach / stride + 1);
       at = index_add_multiple(pool, index_quotient(pool, place, stride), -1, back);
       place = index_add_multiple(pool, index_remainder(pool, place, stride), stride, back);
     }
@@ -174,14 +174,14 @@ static void unfold_axis(KernelBuilder *lowering, const Node *fold, int target, c
       both(pool, inner->guard, expr_binary(pool, EXPR_EQUAL, place, expr_index(pool, 0)));
 }
 
-Element unfold_element(KernelBuilder *lowering, const Node *fold, const Element *element,
+Element unfold_element(KernelBuilder *builder, const Node *fold, const Element *element,
                        const Expr *(*add_axis)(KernelBuilder *, int64_t)) {
-  Pool *pool = lowering->pool;
+  Pool *pool = builder->pool;
   Element inner = {.guard = element->guard};
   for (int axis = 0; axis < fold->operands[0]->shape->rank; axis++)
     inner.at[axis] = expr_index(pool, 0);
   for (int target = 0; target < fold->shape->rank; target++)
-    unfold_axis(lowering, fold, target,
+    unfold_axis(builder, fold, target,
                 index_offset(pool, element->at[target], -fold->view->offset[target]), add_axis,
                 &inner);
   return inner;
@@ -189,24 +189,23 @@ Element unfold_element(KernelBuilder *lowering, const Node *fold, const Element 
 
 // ---- Values ----
 
-static const Expr *lower_fold(KernelBuilder *lowering, const Node *node, const Element *element) {
-  Element inner = unfold_element(lowering, node, element, NULL);
-  return expr_select(lowering->pool, inner.guard,
-                     lower_element(lowering, node->operands[0], &inner),
-                     expr_number(lowering->pool, scalar_of(node->type), 0));
+static const Expr *lower_fold(KernelBuilder *builder, const Node *node, const Element *element) {
+  Element inner = unfold_element(builder, node, element, NULL);
+  return expr_select(builder->pool, inner.guard, lower_element(builder, node->operands[0], &inner),
+                     expr_number(builder->pool, scalar_of(node->type), 0));
 }
 
-static const Expr *lower_along(KernelBuilder *lowering, const Node *node, const Element *element,
+static const Expr *lower_along(KernelBuilder *builder, const Node *node, const Element *element,
                                int axis, const Expr *at) {
   Element moved = *element;
   moved.at[axis] = at;
   moved.flat = NULL;
-  return lower_element(lowering, node, &moved);
+  return lower_element(builder, node, &moved);
 }
 
-static const Expr *lower_concat(KernelBuilder *lowering, const Node *node, const Element *element) {
+static const Expr *lower_concat(KernelBuilder *builder, const Node *node, const Element *element) {
   enum { MOST_UNROLLED = 8 };
-  Pool *pool = lowering->pool;
+  Pool *pool = builder->pool;
   const Expr *at = element->at[node->axis];
   int count = node->operand_count;
   bool equal_parts = count <= MOST_UNROLLED;
@@ -216,7 +215,7 @@ static const Expr *lower_concat(KernelBuilder *lowering, const Node *node, const
     int64_t extent = node->operands[0]->shape->extents[node->axis];
     const Expr *parts[MOST_UNROLLED];
     for (int i = 0; i < count; i++)
-      parts[i] = lower_along(lowering, node->operands[i], element, node->axis,
+      parts[i] = lower_along(builder, node->operands[i], element, node->axis,
                              index_remainder(pool, at, extent));
     return expr_choose(pool, index_quotient(pool, at, extent), parts, count);
   }
@@ -226,28 +225,28 @@ static const Expr *lower_concat(KernelBuilder *lowering, const Node *node, const
     const Expr *inside = index_within(pool, at, extent);
     Element guarded = *element;
     guarded.guard = both(pool, element->guard, inside);
-    const Expr *part = lower_along(lowering, node->operands[i], &guarded, node->axis, at);
+    const Expr *part = lower_along(builder, node->operands[i], &guarded, node->axis, at);
     value = value ? expr_select(pool, inside, part, value) : part;
     at = index_offset(pool, at, -extent);
   }
   return value;
 }
 
-static const Expr *lower_mix(KernelBuilder *lowering, const Node *node, const Element *element) {
-  Pool *pool = lowering->pool;
+static const Expr *lower_mix(KernelBuilder *builder, const Node *node, const Element *element) {
+  Pool *pool = builder->pool;
   int axis = node->mix.axis;
   int rows = (int)node->shape->extents[axis];
   int columns = (int)node->operands[0]->shape->extents[axis];
   const Expr **values = NEW_ARRAY(pool->arena, const Expr *, columns);
   const Expr **results = NEW_ARRAY(pool->arena, const Expr *, rows);
   for (int j = 0; j < columns; j++)
-    values[j] = lower_along(lowering, node->operands[0], element, axis, expr_index(pool, j));
+    values[j] = lower_along(builder, node->operands[0], element, axis, expr_index(pool, j));
   for (int i = 0; i < rows; i++)
     results[i] = mix_row(pool, node->mix.matrix, rows, columns, i, values);
   return expr_choose(pool, element->at[axis], results, rows);
 }
 
-static const Expr *lower_gather(KernelBuilder *lowering, const Node *node, const Element *element) {
+static const Expr *lower_gather(KernelBuilder *builder, const Node *node, const Element *element) {
   const Node *source = node->operands[0];
   int index_rank = node->operands[1]->shape->rank;
   Element of_index = {.guard = element->guard};
@@ -257,17 +256,17 @@ static const Expr *lower_gather(KernelBuilder *lowering, const Node *node, const
     if (axis != node->axis)
       of_source.at[axis] = element->at[axis < node->axis ? axis : axis + index_rank - 1];
   of_source.at[node->axis] =
-      clamped_index(lowering->pool, lower_element(lowering, node->operands[1], &of_index),
+      clamped_index(builder->pool, lower_element(builder, node->operands[1], &of_index),
                     source->shape->extents[node->axis]);
-  return lower_element(lowering, source, &of_source);
+  return lower_element(builder, source, &of_source);
 }
 
-static const Expr *lower_elementwise(KernelBuilder *lowering, const Node *node,
+static const Expr *lower_elementwise(KernelBuilder *builder, const Node *node,
                                      const Element *element) {
-  Pool *pool = lowering->pool;
+  Pool *pool = builder->pool;
   const Expr *operands[3] = {0};
   for (int i = 0; i < node->operand_count; i++)
-    operands[i] = lower_element(lowering, node->operands[i], element);
+    operands[i] = lower_element(builder, node->operands[i], element);
   switch (node->op) {
   case OP_COPY:
   case OP_WITH_DERIVATIVE:
@@ -277,7 +276,7 @@ static const Expr *lower_elementwise(KernelBuilder *lowering, const Node *node,
   case OP_RANDOM: {
     const Expr *row = expr_index(pool, 0);
     if (node->batched)
-      row = index_add(pool, expr_call(pool, CALL_FIRST_ROW, 0, INT64_C(1) << 48), lowering->row);
+      row = index_add(pool, expr_call(pool, CALL_FIRST_ROW, 0, INT64_C(1) << 48), builder->row);
     return random_expr(pool, node->site, expr_cast(pool, row, SCALAR_I32), operands[0]);
   }
   default:
@@ -287,24 +286,24 @@ static const Expr *lower_elementwise(KernelBuilder *lowering, const Node *node,
   }
 }
 
-static const Expr *compute(KernelBuilder *lowering, const Node *node, const Element *element) {
-  Pool *pool = lowering->pool;
+static const Expr *compute(KernelBuilder *builder, const Node *node, const Element *element) {
+  Pool *pool = builder->pool;
   switch (node->op) {
   case OP_CONSTANT: return expr_number(pool, scalar_of(node->type), node->number);
   case OP_IOTA: return expr_cast(pool, element_position(pool, element, node->shape), SCALAR_I32);
   case OP_SETTING: return expr_setting(pool, node->index);
   case OP_SCAN_INDEX:
-    return expr_cast(pool, loop_position(lowering, node->scan.loop), SCALAR_I32);
-    CASE_ELEMENTWISE return lower_elementwise(lowering, node, element);
+    return expr_cast(pool, loop_position(builder, node->scan.loop), SCALAR_I32);
+    CASE_ELEMENTWISE return lower_elementwise(builder, node, element);
   case OP_RESHAPE: {
     Element source = reshaped_element(pool, element, node->shape, node->operands[0]->shape);
-    return lower_element(lowering, node->operands[0], &source);
+    return lower_element(builder, node->operands[0], &source);
   }
-  case OP_VIEW: return lower_view(lowering, node, element);
-  case OP_FOLD: return lower_fold(lowering, node, element);
-  case OP_CONCAT: return lower_concat(lowering, node, element);
-  case OP_MIX: return lower_mix(lowering, node, element);
-  case OP_GATHER: return lower_gather(lowering, node, element);
+  case OP_VIEW: return lower_view(builder, node, element);
+  case OP_FOLD: return lower_fold(builder, node, element);
+  case OP_CONCAT: return lower_concat(builder, node, element);
+  case OP_MIX: return lower_mix(builder, node, element);
+  case OP_GATHER: return lower_gather(builder, node, element);
   case OP_LITERAL: // these are always read from memory, or are the kernel's reduction root
   case OP_INPUT:
   case OP_VARIABLE:
@@ -320,16 +319,16 @@ static const Expr *compute(KernelBuilder *lowering, const Node *node, const Elem
   UNREACHABLE();
 }
 
-const Expr *lower_element(KernelBuilder *lowering, const Node *node, const Element *element) {
-  Pool *pool = lowering->pool;
-  const Group *group = lowering->step->group;
-  if (node == group->root) return expr_cast(pool, lowering->kernel->reduced, scalar_of(node->type));
+const Expr *lower_element(KernelBuilder *builder, const Node *node, const Element *element) {
+  Pool *pool = builder->pool;
+  const Group *group = builder->step->group;
+  if (node == group->root) return expr_cast(pool, builder->kernel->reduced, scalar_of(node->type));
   if (expr_is(element->guard, false)) return expr_number(pool, scalar_of(node->type), 0);
   for (int i = 0; i < group->reads.count; i++) {
     const Access *read = &group->reads.items[i];
     if (read->value != node) continue;
-    const Expr *row = read->buffer->node->batched ? lowering->row : NULL;
-    return expr_cast(pool, load_element(lowering, read->buffer, element, row),
+    const Expr *row = read->buffer->batched ? builder->row : NULL;
+    return expr_cast(pool, load_element(builder, read->buffer, element, row),
                      scalar_of(node->type));
   }
   int key[MAX_RANK + 2] = {node->id, element->guard->id};
@@ -338,9 +337,9 @@ const Expr *lower_element(KernelBuilder *lowering, const Node *node, const Eleme
     key[2 + axis] = element->at[axis]->id;
   }
   size_t size = (size_t)(2 + node->shape->rank) * sizeof *key;
-  const Expr *value = table_find(&lowering->done, key, size);
+  const Expr *value = table_find(&builder->done, key, size);
   if (value) return value;
-  value = compute(lowering, node, element);
-  *table_place(&lowering->done, key, size) = (void *)value;
+  value = compute(builder, node, element);
+  *table_place(&builder->done, key, size) = (void *)value;
   return value;
 }

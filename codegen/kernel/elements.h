@@ -21,17 +21,17 @@ Scalar scalar_of(Type type);
 Element element_anywhere(Pool *pool); // with no guard, and its axes still to be set
 const Expr *element_position(Pool *pool, const Element *element, const Shape *shape);
 
-const Expr *lower_element(KernelBuilder *lowering, const Node *node, const Element *element);
+const Expr *lower_element(KernelBuilder *builder, const Node *node, const Element *element);
 // The LOAD of an element of a buffer. `copy` counts rows or partial accumulators.
-const Expr *load_element(KernelBuilder *lowering, const Buffer *buffer, const Element *element,
+const Expr *load_element(KernelBuilder *builder, const Buffer *buffer, const Element *element,
                          const Expr *copy);
-const Expr *loop_position(const KernelBuilder *lowering, const Loop *loop);
+const Expr *loop_position(const KernelBuilder *builder, const Loop *loop);
 // An i32 from the data as an index below `extent`.
 const Expr *clamped_index(Pool *pool, const Expr *index, int64_t extent);
 
 // The element of a FOLD's operand that adds to this element of the fold. Where several do,
 // `add_axis` is asked for a reduced axis to run through them.
-Element unfold_element(KernelBuilder *lowering, const Node *fold, const Element *element,
+Element unfold_element(KernelBuilder *builder, const Node *fold, const Element *element,
                        const Expr *(*add_axis)(KernelBuilder *, int64_t extent));
 
 // mix.c: row i of the matrix times the values, with the sums that rows have in common shared.

@@ -27,10 +27,14 @@ ExprOp expr_op_of(Op elementwise) {
   return (ExprOp)(EXPR_CAST + (elementwise - OP_CAST));
 }
 
-Pool *pool_create(Arena *arena) {
+Pool *pool_create(Arena *arena, NumberType real) {
   Pool *pool = NEW(arena, Pool);
-  *pool = (Pool){.arena = arena, .interned.arena = arena};
+  *pool = (Pool){.arena = arena, .real = real, .interned.arena = arena};
   return pool;
+}
+
+NumberType scalar_number_type(const Pool *pool, Scalar type) {
+  return type == SCALAR_REAL ? pool->real : NUMBER_I32;
 }
 
 const Expr *expr_intern(Pool *pool, const Expr *draft) {
@@ -38,7 +42,7 @@ const Expr *expr_intern(Pool *pool, const Expr *draft) {
   int64_t short_key[SHORT_KEY];
   int length = HEAD + 2 * draft->operand_count;
   int64_t *key = length <= SHORT_KEY ? short_key : NEW_ARRAY(pool->arena, int64_t, length);
-  int32_t bits = 0;
+  int64_t bits = 0;
   memcpy(&bits, &draft->number, sizeof bits);
   key[0] = (int64_t)draft->op << 8 | draft->type;
   key[1] = draft->constant;
@@ -77,8 +81,9 @@ static const Expr *apply(Pool *pool, ExprOp op, Scalar type, int count,
 
 // ---- Leaves ----
 
-const Expr *expr_f32(Pool *pool, float number) {
-  return expr_intern(pool, &(Expr){.op = EXPR_CONSTANT, .type = SCALAR_F32, .number = number});
+const Expr *expr_real(Pool *pool, double number) {
+  number = number_rounded(pool->real, number);
+  return expr_intern(pool, &(Expr){.op = EXPR_CONSTANT, .type = SCALAR_REAL, .number = number});
 }
 
 static const Expr *integer(Pool *pool, Scalar type, int64_t number) {
@@ -100,12 +105,12 @@ const Expr *expr_index(Pool *pool, int64_t number) {
 }
 
 const Expr *expr_number(Pool *pool, Scalar type, double number) {
-  return type == SCALAR_F32 ? expr_f32(pool, (float)number) : integer(pool, type, (int64_t)number);
+  return type == SCALAR_REAL ? expr_real(pool, number) : integer(pool, type, (int64_t)number);
 }
 
 bool expr_is(const Expr *expr, double number) {
   if (expr->op != EXPR_CONSTANT) return false;
-  return expr->type == SCALAR_F32 ? expr->number == number : (double)expr->constant == number;
+  return expr->type == SCALAR_REAL ? expr->number == number : (double)expr->constant == number;
 }
 
 static const Expr *named(Pool *pool, Expr draft) {
@@ -144,12 +149,13 @@ const Expr *expr_call(Pool *pool, int field, int64_t min, int64_t max) {
 }
 
 const Expr *expr_setting(Pool *pool, int index) {
-  Scalar type = index >= SETTING_RATE_SCALE ? SCALAR_F32 : SCALAR_I32;
+  Scalar type = index >= SETTING_RATE_SCALE ? SCALAR_REAL : SCALAR_I32;
   return expr_intern(pool, &(Expr){.op = EXPR_SETTING, .type = type, .constant = index});
 }
 
-const Expr *expr_load(Pool *pool, const Storage *array, const Expr *position, const Expr *guard) {
-  Scalar type = array->type == TYPE_F32 ? SCALAR_F32 : SCALAR_I32;
+const Expr *expr_load(Pool *pool, const KernelArray *array, const Expr *position,
+                      const Expr *guard) {
+  Scalar type = number_traits(array->type)->kind == KIND_FLOAT ? SCALAR_REAL : SCALAR_I32;
   const Expr *operands[] = {position, guard ? guard : expr_bool(pool, true)};
   if (expr_is(operands[1], false)) return expr_number(pool, type, 0);
   return expr_intern(
@@ -164,11 +170,11 @@ const Expr *expr_unary(Pool *pool, ExprOp op, const Expr *x) {
   if (op == EXPR_NOT && x->op == EXPR_CONSTANT) return expr_bool(pool, !x->constant);
   if ((op == EXPR_NOT || op == EXPR_NEGATE || op == EXPR_BITCAST) && x->op == op)
     return x->operands[0];
-  if (op == EXPR_NEGATE && x->op == EXPR_CONSTANT && x->type == SCALAR_F32)
-    return expr_f32(pool, -x->number);
+  if (op == EXPR_NEGATE && x->op == EXPR_CONSTANT && x->type == SCALAR_REAL)
+    return expr_real(pool, -x->number);
   if (op == EXPR_FIRST_LANE && !x->lanes) return x;
   Scalar type = x->type;
-  if (op == EXPR_BITCAST) type = type == SCALAR_F32 ? SCALAR_I32 : SCALAR_F32;
+  if (op == EXPR_BITCAST) type = type == SCALAR_REAL ? SCALAR_I32 : SCALAR_REAL;
   return apply(pool, op, type, 1, &x);
 }
 
@@ -215,13 +221,13 @@ const Expr *expr_fma(Pool *pool, const Expr *a, const Expr *b, const Expr *c) {
   if (expr_is(a, -1)) return expr_binary(pool, EXPR_SUBTRACT, c, b);
   if (expr_is(c, 0)) return expr_binary(pool, EXPR_MULTIPLY, a, b);
   if (expr_is(b, 0) && a->op == EXPR_CONSTANT && isfinite(a->number)) return c;
-  return apply(pool, EXPR_FMA, SCALAR_F32, 3, (const Expr *[]){a, b, c});
+  return apply(pool, EXPR_FMA, SCALAR_REAL, 3, (const Expr *[]){a, b, c});
 }
 
 // From an index to an i32 wraps. An i32 that becomes an index keeps the range of a clamp.
 const Expr *expr_cast(Pool *pool, const Expr *x, Scalar type) {
   if (x->type == type) return x;
-  if (x->op == EXPR_CONSTANT && x->type != SCALAR_F32) {
+  if (x->op == EXPR_CONSTANT && x->type != SCALAR_REAL) {
     if (type == SCALAR_BOOL) return expr_bool(pool, x->constant != 0);
     return type == SCALAR_I32 ? expr_i32(pool, x->constant)
                               : expr_number(pool, type, (double)x->constant);

@@ -8,7 +8,7 @@
 
 #include "ir/graph/graph.h"
 
-typedef enum { SCALAR_F32, SCALAR_I32, SCALAR_BOOL, SCALAR_INDEX } Scalar;
+typedef enum { SCALAR_REAL, SCALAR_I32, SCALAR_BOOL, SCALAR_INDEX } Scalar;
 
 #define KERNEL_OPS(X)                                                                              \
   X(CONSTANT, "constant", 0, 0) /* `number`, or `constant` for every other type */                 \
@@ -58,16 +58,16 @@ typedef enum {
   ARRAY_ARGUMENT,
   ARRAY_PRIVATE, // a thread's own
   ARRAY_SHARED,  // a GPU block's
-} StorageKind;
+} KernelArrayKind;
 
-// Bytes are loaded and stored as SCALAR_I32.
+// Loads widen its elements to SCALAR_REAL or SCALAR_I32, and stores narrow them.
 typedef struct {
-  StorageKind kind;
+  KernelArrayKind kind;
   int index; // among the arguments, or among the other arrays
-  Type type;
+  NumberType type;
   int64_t size; // of an array that is no argument
   bool written;
-} Storage;
+} KernelArray;
 
 typedef struct Expr Expr;
 typedef LIST(const Expr *) ExprList;
@@ -81,24 +81,27 @@ struct Expr {
   const Expr *const *operands;
   const int64_t *factors;
   int64_t constant;
-  float number;
-  const Storage *array;
+  double number;
+  const KernelArray *array;
   const char *name; // of a variable or a register; unique in its pool
   int64_t min, max; // of an index
 };
 
 typedef struct {
   Arena *arena;
+  NumberType real; // what a SCALAR_REAL is
   Table interned;
   int count, names;
 } Pool;
 
-Pool *pool_create(Arena *arena);
+Pool *pool_create(Arena *arena, NumberType real);
+// What holds a value of this type with no loss.
+NumberType scalar_number_type(const Pool *pool, Scalar type);
 const char *expr_op_name(ExprOp op);
 int expr_op_cost(ExprOp op);
 ExprOp expr_op_of(Op elementwise);
 
-const Expr *expr_f32(Pool *pool, float number);
+const Expr *expr_real(Pool *pool, double number);
 const Expr *expr_i32(Pool *pool, int64_t number); // wraps
 const Expr *expr_bool(Pool *pool, bool truth);
 const Expr *expr_index(Pool *pool, int64_t number);
@@ -112,7 +115,8 @@ const Expr *expr_lane(Pool *pool, int lanes);
 const Expr *expr_call(Pool *pool, int field, int64_t min, int64_t max);
 const Expr *expr_setting(Pool *pool, int index);
 // `guard` may be NULL.
-const Expr *expr_load(Pool *pool, const Storage *array, const Expr *position, const Expr *guard);
+const Expr *expr_load(Pool *pool, const KernelArray *array, const Expr *position,
+                      const Expr *guard);
 
 const Expr *expr_unary(Pool *pool, ExprOp op, const Expr *x);
 const Expr *expr_binary(Pool *pool, ExprOp op, const Expr *a, const Expr *b);

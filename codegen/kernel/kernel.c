@@ -2,11 +2,19 @@
 
 #include <math.h>
 
-bool kernel_is_contraction(const Kernel *kernel) {
+bool kernel_is_matmul(const Kernel *kernel) {
   const Expr *term = kernel->term;
   return term && kernel->reduction == REDUCE_SUM && term->op == EXPR_MULTIPLY &&
-         term->type == SCALAR_F32 && term->operands[0]->op == EXPR_LOAD &&
+         term->type == SCALAR_REAL && term->operands[0]->op == EXPR_LOAD &&
          term->operands[1]->op == EXPR_LOAD;
+}
+
+MatmulRole matmul_role(const Kernel *kernel, const Axis *axis, int b) {
+  if (axis->role == AXIS_REDUCED) return MATMUL_K;
+  if (!kernel_is_matmul(kernel)) return MATMUL_BATCH;
+  if (!expr_uses(kernel->pool, kernel->term->operands[b], axis->variable)) return MATMUL_M;
+  return expr_uses(kernel->pool, kernel->term->operands[!b], axis->variable) ? MATMUL_BATCH
+                                                                             : MATMUL_N;
 }
 
 ExprList kernel_roots(const Kernel *kernel) {
@@ -21,10 +29,17 @@ ExprList kernel_roots(const Kernel *kernel) {
   return roots;
 }
 
+ExprList epilogue_roots(const Kernel *kernel) {
+  ExprList roots = kernel_roots(kernel);
+  int skipped = (kernel->term != NULL) + (kernel->position != NULL);
+  return (ExprList){roots.items + skipped, roots.count - skipped, 0};
+}
+
 Kernel *kernel_copy(const Kernel *kernel) {
   Arena *arena = kernel->pool->arena;
   Kernel *copy = arena_copy(arena, kernel, sizeof *kernel);
   copy->axes.count = copy->axes.capacity = copy->writes.count = copy->writes.capacity = 0;
+  copy->arguments.capacity = copy->arguments.count; // so that a push moves them
   for (int i = 0; i < kernel->axes.count; i++) PUSH(arena, copy->axes, kernel->axes.items[i]);
   for (int i = 0; i < kernel->writes.count; i++) PUSH(arena, copy->writes, kernel->writes.items[i]);
   return copy;
@@ -42,20 +57,20 @@ void kernel_substitute(Kernel *kernel, Substitution *substitution) {
 
 const Expr *reduction_start(const Kernel *kernel) {
   Scalar type = kernel->term->type;
-  double lowest = type == SCALAR_F32 ? -(double)INFINITY : INT32_MIN;
+  double lowest = type == SCALAR_REAL ? -(double)INFINITY : INT32_MIN;
   return expr_number(kernel->pool, type, kernel->reduction == REDUCE_SUM ? 0 : lowest);
 }
 
 const Expr *reduction_step(const Kernel *kernel, const Expr *so_far, const Expr *term) {
   Pool *pool = kernel->pool;
   if (kernel->reduction != REDUCE_SUM) return expr_binary(pool, EXPR_MAXIMUM, so_far, term);
-  if (term->op == EXPR_MULTIPLY && term->type == SCALAR_F32)
+  if (term->op == EXPR_MULTIPLY && term->type == SCALAR_REAL)
     return expr_fma(pool, term->operands[0], term->operands[1], so_far);
   return expr_binary(pool, EXPR_ADD, so_far, term);
 }
 
 const Expr *reduction_prefers(Pool *pool, const Expr *term, const Expr *best) {
-  if (term->type != SCALAR_F32) return expr_binary(pool, EXPR_LESS, best, term);
+  if (term->type != SCALAR_REAL) return expr_binary(pool, EXPR_LESS, best, term);
   return expr_binary(pool, EXPR_AND, expr_binary(pool, EXPR_EQUAL, best, best),
                      expr_unary(pool, EXPR_NOT, expr_binary(pool, EXPR_LESS_EQUAL, term, best)));
 }

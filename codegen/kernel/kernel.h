@@ -26,7 +26,7 @@ typedef struct {
 typedef LIST(Write) WriteList;
 
 typedef struct {
-  const Storage *array;
+  const KernelArray *array;
   const Buffer *buffer;
 } KernelArgument;
 
@@ -48,14 +48,19 @@ typedef struct {
   WriteList writes; // all values are computed before any is stored
 } Kernel;
 
-// Every kernel has a pool of its own, unless it is given one to share with others.
-Kernel *lower_kernel(Arena *arena, Pool *pool, const Step *step, int64_t usual_rows);
+Kernel *lower_kernel(Arena *arena, const Plan *plan, const Step *step);
 
 static inline bool axis_is_fixed(const Axis *axis) {
   return axis->extent->op == EXPR_CONSTANT;
 }
 
-bool kernel_is_contraction(const Kernel *kernel);
+bool kernel_is_matmul(const Kernel *kernel);
+// An axis's part in c[batch, m, n] = sum over k of a[batch, m, k] b[batch, k, n], where b is the
+// given operand of the term. In other kernels, all output axes are MATMUL_BATCH.
+typedef enum { MATMUL_M, MATMUL_N, MATMUL_K, MATMUL_BATCH, MATMUL_ROLES } MatmulRole;
+MatmulRole matmul_role(const Kernel *kernel, const Axis *axis, int b);
+// The places and values of the writes.
+ExprList epilogue_roots(const Kernel *kernel);
 // The term, the position, and each write's place and value.
 ExprList kernel_roots(const Kernel *kernel);
 // A kernel whose axes and writes can be changed without changing this one.

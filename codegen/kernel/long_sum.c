@@ -23,8 +23,8 @@ static const Expr *has_more_terms(const Kernel *kernel, int64_t limit) {
 
 LongSum long_sum_begin(const Kernel *kernel, Block *block, ExprList accumulators, int64_t ways) {
   Pool *pool = kernel->pool;
-  int64_t strip_terms = ways * (kernel_is_contraction(kernel) ? CONTRACTION_STRIP : PLAIN_STRIP);
-  bool rounds = kernel->reduction == REDUCE_SUM && kernel->term->type == SCALAR_F32;
+  int64_t strip_terms = ways * (kernel_is_matmul(kernel) ? CONTRACTION_STRIP : PLAIN_STRIP);
+  bool rounds = kernel->reduction == REDUCE_SUM && kernel->term->type == SCALAR_REAL;
   LongSum sum = {.pool = pool,
                  .accumulators = accumulators,
                  .is_long = rounds ? has_more_terms(kernel, strip_terms) : expr_bool(pool, false),
@@ -32,9 +32,9 @@ LongSum long_sum_begin(const Kernel *kernel, Block *block, ExprList accumulators
   if (expr_is(sum.is_long, false)) return sum;
   block = block_if(pool, block, sum.is_long);
   for (int i = 0; i < accumulators.count; i++) {
-    const Expr *total = expr_register(pool, "total", SCALAR_F32, accumulators.items[i]->lanes);
+    const Expr *total = expr_register(pool, "total", SCALAR_REAL, accumulators.items[i]->lanes);
     PUSH(pool->arena, sum.totals, total);
-    block_assign_one(pool, block, total, expr_f32(pool, 0));
+    block_assign_one(pool, block, total, expr_real(pool, 0));
   }
   return sum;
 }
@@ -48,10 +48,10 @@ static void carry_over(const LongSum *sum, Block *block) {
     const Expr *dropped = expr_binary(pool, EXPR_SUBTRACT, accumulator,
                                       expr_binary(pool, EXPR_SUBTRACT, next, total));
     const Expr *is_finite =
-        expr_binary(pool, EXPR_LESS, expr_unary(pool, EXPR_ABS, next), expr_f32(pool, INFINITY));
+        expr_binary(pool, EXPR_LESS, expr_unary(pool, EXPR_ABS, next), expr_real(pool, INFINITY));
     WriteList writes = {0};
     PUSH(pool->arena, writes,
-         (Write){accumulator, expr_select(pool, is_finite, dropped, expr_f32(pool, 0))});
+         (Write){accumulator, expr_select(pool, is_finite, dropped, expr_real(pool, 0))});
     PUSH(pool->arena, writes, (Write){total, next});
     block_assign(pool, block, writes);
   }

@@ -3,47 +3,48 @@
 #include "codegen/kernel/index.h"
 #include "ir/support/invariant.h"
 
-static const Expr *add_axis(KernelBuilder *lowering, AxisRole role, const char *name,
+static const Expr *add_axis(KernelBuilder *builder, AxisRole role, const char *name,
                             const Expr *extent, int64_t usual) {
-  if (expr_is(extent, 1)) return expr_index(lowering->pool, 0);
-  Axis axis = {role, expr_variable(lowering->pool, name, 0, extent->max - 1), extent, usual};
-  PUSH(lowering->pool->arena, lowering->kernel->axes, axis);
+  if (expr_is(extent, 1)) return expr_index(builder->pool, 0);
+  Axis axis = {role, expr_variable(builder->pool, name, 0, extent->max - 1), extent, usual};
+  PUSH(builder->pool->arena, builder->kernel->axes, axis);
   return axis.variable;
 }
 
-static const Expr *add_fixed_axis(KernelBuilder *lowering, AxisRole role, int64_t extent) {
-  return add_axis(lowering, role, role == AXIS_REDUCED ? "k" : "i",
-                  expr_index(lowering->pool, extent), extent);
+static const Expr *add_fixed_axis(KernelBuilder *builder, AxisRole role, int64_t extent) {
+  return add_axis(builder, role, role == AXIS_REDUCED ? "k" : "i",
+                  expr_index(builder->pool, extent), extent);
 }
 
-static const Expr *add_reduced_axis(KernelBuilder *lowering, int64_t extent) {
-  return add_fixed_axis(lowering, AXIS_REDUCED, extent);
+static const Expr *add_reduced_axis(KernelBuilder *builder, int64_t extent) {
+  return add_fixed_axis(builder, AXIS_REDUCED, extent);
 }
 
 static const Expr *all_rows(Pool *pool) {
   return expr_call(pool, CALL_ROWS, 0, INT32_MAX);
 }
 
-static void add_rows(KernelBuilder *lowering, AxisRole role, int64_t usual_rows) {
-  Pool *pool = lowering->pool;
-  int64_t microbatch = lowering->step->microbatch_rows;
+static void add_rows(KernelBuilder *builder, AxisRole role) {
+  Pool *pool = builder->pool;
+  int64_t microbatch = builder->step->microbatch_rows;
   const Expr *rows = microbatch == 0   ? all_rows(pool)
                      : microbatch == 1 ? expr_index(pool, 1)
                                        : expr_call(pool, CALL_ROWS, 1, microbatch);
-  lowering->row = add_axis(lowering, role, "row", rows, microbatch ? microbatch : usual_rows);
+  builder->row =
+      add_axis(builder, role, "row", rows, microbatch ? microbatch : builder->kernel->usual_rows);
 }
 
-static Element add_elements(KernelBuilder *lowering, const Shape *shape, AxisSet ordered) {
-  Element element = element_anywhere(lowering->pool);
+static Element add_elements(KernelBuilder *builder, const Shape *shape, AxisSet ordered) {
+  Element element = element_anywhere(builder->pool);
   for (int axis = 0; axis < shape->rank; axis++)
-    element.at[axis] = add_fixed_axis(lowering, axis_in(ordered, axis) ? AXIS_ORDERED : AXIS_OUTPUT,
+    element.at[axis] = add_fixed_axis(builder, axis_in(ordered, axis) ? AXIS_ORDERED : AXIS_OUTPUT,
                                       shape->extents[axis]);
   return element;
 }
 
 // ---- Terms ----
 
-static const Expr *contraction_term(KernelBuilder *lowering, const Node *node,
+static const Expr *contraction_term(KernelBuilder *builder, const Node *node,
                                     const Element *element) {
   const Expr *by_label[MAX_LABELS] = {0};
   for (int axis = 0; axis < node->shape->rank; axis++)
@@ -54,20 +55,20 @@ static const Expr *contraction_term(KernelBuilder *lowering, const Node *node,
   for (int iteration = 0; iteration < 2; iteration++) {
     int side = iteration ^ first;
     const Node *operand = node->operands[side];
-    Element of_operand = element_anywhere(lowering->pool);
+    Element of_operand = element_anywhere(builder->pool);
     for (int axis = 0; axis < operand->shape->rank; axis++) {
       const Expr **at = &by_label[node->labels->operand[side][axis]];
-      if (!*at) *at = add_reduced_axis(lowering, operand->shape->extents[axis]);
+      if (!*at) *at = add_reduced_axis(builder, operand->shape->extents[axis]);
       of_operand.at[axis] = *at;
     }
-    factors[side] = lower_element(lowering, operand, &of_operand);
+    factors[side] = lower_element(builder, operand, &of_operand);
   }
-  return expr_binary(lowering->pool, EXPR_MULTIPLY, factors[0], factors[1]);
+  return expr_binary(builder->pool, EXPR_MULTIPLY, factors[0], factors[1]);
 }
 
-static const Expr *reduction_term(KernelBuilder *lowering, const Node *node,
+static const Expr *reduction_term(KernelBuilder *builder, const Node *node,
                                   const Element *element) {
-  Pool *pool = lowering->pool;
+  Pool *pool = builder->pool;
   const Shape *shape = node->operands[0]->shape;
   const Expr *position = expr_index(pool, 0);
   Element of_operand = element_anywhere(pool);
@@ -76,138 +77,137 @@ static const Expr *reduction_term(KernelBuilder *lowering, const Node *node,
       of_operand.at[axis] = element->at[kept++];
       continue;
     }
-    of_operand.at[axis] = add_reduced_axis(lowering, shape->extents[axis]);
+    of_operand.at[axis] = add_reduced_axis(builder, shape->extents[axis]);
     position = index_add_multiple(pool, of_operand.at[axis], shape->extents[axis], position);
   }
-  Kernel *kernel = lowering->kernel;
+  Kernel *kernel = builder->kernel;
   kernel->reduction = node->reduce.kind == REDUCE_FIRST_MAX ? REDUCE_MAX : node->reduce.kind;
   if (kernel->reduction == REDUCE_ARGMAX) kernel->position = expr_cast(pool, position, SCALAR_I32);
-  return lower_element(lowering, node->operands[0], &of_operand);
+  return lower_element(builder, node->operands[0], &of_operand);
 }
 
-static const Expr *fold_term(KernelBuilder *lowering, const Node *node, const Element *element) {
-  Element inner = unfold_element(lowering, node, element, add_reduced_axis);
-  return expr_select(lowering->pool, inner.guard,
-                     lower_element(lowering, node->operands[0], &inner),
-                     expr_number(lowering->pool, scalar_of(node->type), 0));
+static const Expr *fold_term(KernelBuilder *builder, const Node *node, const Element *element) {
+  Element inner = unfold_element(builder, node, element, add_reduced_axis);
+  return expr_select(builder->pool, inner.guard, lower_element(builder, node->operands[0], &inner),
+                     expr_number(builder->pool, scalar_of(node->type), 0));
 }
 
-static const Expr *merge_term(KernelBuilder *lowering, const Element *element, int64_t usual_rows) {
-  Pool *pool = lowering->pool;
-  const Step *step = lowering->step;
+static const Expr *merge_term(KernelBuilder *builder, const Element *element) {
+  Pool *pool = builder->pool;
+  const Step *step = builder->step;
   const Access *sums = &step->group->reads.items[step->group->reads.count - 1];
   INVARIANT(step->microbatch_rows > 0);
   const Expr *microbatches = index_quotient_up(pool, all_rows(pool), step->microbatch_rows);
-  int64_t usual = (usual_rows + step->microbatch_rows - 1) / step->microbatch_rows;
+  int64_t usual = (builder->kernel->usual_rows + step->microbatch_rows - 1) / step->microbatch_rows;
   const Expr *partial =
-      add_axis(lowering, AXIS_REDUCED, "slot",
+      add_axis(builder, AXIS_REDUCED, "slot",
                expr_binary(pool, EXPR_MINIMUM, microbatches, expr_index(pool, step->partials)),
                usual < step->partials ? usual : step->partials);
-  return load_element(lowering, sums->buffer, element, partial);
+  return load_element(builder, sums->buffer, element, partial);
 }
 
-static const Expr *root_term(KernelBuilder *lowering, const Element *element, int64_t usual_rows) {
-  const Group *group = lowering->step->group;
-  if (group->kind == GROUP_MERGE) return merge_term(lowering, element, usual_rows);
-  if (group->root->op == OP_BATCH_SUM) add_rows(lowering, AXIS_REDUCED, usual_rows);
+static const Expr *root_term(KernelBuilder *builder, const Element *element) {
+  const Group *group = builder->step->group;
+  if (group->kind == GROUP_MERGE) return merge_term(builder, element);
+  if (group->root->op == OP_BATCH_SUM) add_rows(builder, AXIS_REDUCED);
   const Node *core = group->core;
   switch (core->op) {
-  case OP_CONTRACT: return contraction_term(lowering, core, element);
-  case OP_REDUCE: return reduction_term(lowering, core, element);
-  case OP_FOLD: return fold_term(lowering, core, element);
-  default: return lower_element(lowering, core->operands[0], element);
+  case OP_CONTRACT: return contraction_term(builder, core, element);
+  case OP_REDUCE: return reduction_term(builder, core, element);
+  case OP_FOLD: return fold_term(builder, core, element);
+  default: return lower_element(builder, core->operands[0], element);
   }
 }
 
 // ---- Stores ----
 
-static const Expr *row_of(const KernelBuilder *lowering, const Buffer *buffer) {
-  return buffer->node->batched ? lowering->row : NULL;
+static const Expr *row_of(const KernelBuilder *builder, const Buffer *buffer) {
+  return buffer->batched ? builder->row : NULL;
 }
 
 // Stores the value, on top of what is there wherever `adds` holds.
-static void add_write(KernelBuilder *lowering, const Buffer *buffer, const Element *element,
+static void add_write(KernelBuilder *builder, const Buffer *buffer, const Element *element,
                       const Expr *value, const Expr *adds) {
-  Pool *pool = lowering->pool;
-  const Expr *place = load_element(lowering, buffer, element, row_of(lowering, buffer));
+  Pool *pool = builder->pool;
+  const Expr *place = load_element(builder, buffer, element, row_of(builder, buffer));
   value = expr_cast(pool, value, place->type);
   if (adds)
     value =
         expr_binary(pool, EXPR_ADD, expr_load(pool, place->array, place->operands[0], adds), value);
-  PUSH(pool->arena, lowering->kernel->writes, (Write){place, value});
+  PUSH(pool->arena, builder->kernel->writes, (Write){place, value});
 }
 
-static void lower_write(KernelBuilder *lowering, const Access *write, const Element *element) {
-  Pool *pool = lowering->pool;
-  const Group *group = lowering->step->group;
+static void lower_write(KernelBuilder *builder, const Access *write, const Element *element) {
+  Pool *pool = builder->pool;
+  const Group *group = builder->step->group;
   const Expr *zero = expr_index(pool, 0);
   const Expr *terms_before = zero;
   if (group->kind == GROUP_PARTIAL) terms_before = expr_call(pool, CALL_ACCUMULATE, 0, 1);
   Element target = element_anywhere(pool);
   int rank = 0;
-  if (write->stacked) target.at[rank++] = loop_position(lowering, write->stacked);
+  if (write->stacked) target.at[rank++] = loop_position(builder, write->stacked);
   for (int axis = 0; axis < group->shape->rank; axis++) {
     if (axis_in(write->totalled, axis))
       terms_before = index_add(pool, terms_before, element->at[axis]);
     else
       target.at[rank++] = element->at[axis];
   }
-  add_write(lowering, write->buffer, &target, lower_element(lowering, write->value, element),
+  add_write(builder, write->buffer, &target, lower_element(builder, write->value, element),
             terms_before == zero ? NULL : expr_binary(pool, EXPR_LESS, zero, terms_before));
 }
 
 // A scatter runs over its values, not over its result.
-static void lower_scatter(KernelBuilder *lowering, const Node *node, int64_t usual_rows) {
-  Pool *pool = lowering->pool;
-  const Group *group = lowering->step->group;
-  if (node->batched) add_rows(lowering, group->batched ? AXIS_OUTPUT : AXIS_ORDERED, usual_rows);
+static void lower_scatter(KernelBuilder *builder, const Node *node) {
+  Pool *pool = builder->pool;
+  const Group *group = builder->step->group;
+  if (node->batched) add_rows(builder, group->batched ? AXIS_OUTPUT : AXIS_ORDERED);
   const Node *values = node->operands[0];
   int index_rank = node->operands[1]->shape->rank;
   Element element =
-      add_elements(lowering, values->shape, (((AxisSet)1 << index_rank) - 1) << node->axis);
+      add_elements(builder, values->shape, (((AxisSet)1 << index_rank) - 1) << node->axis);
   Element of_index = element_anywhere(pool);
   Element target = element_anywhere(pool);
   for (int axis = 0; axis < index_rank; axis++) of_index.at[axis] = element.at[node->axis + axis];
   for (int axis = 0; axis < node->shape->rank; axis++)
     if (axis != node->axis)
       target.at[axis] = element.at[axis < node->axis ? axis : axis + index_rank - 1];
-  target.at[node->axis] = clamped_index(pool, lower_element(lowering, node->operands[1], &of_index),
+  target.at[node->axis] = clamped_index(pool, lower_element(builder, node->operands[1], &of_index),
                                         node->shape->extents[node->axis]);
-  add_write(lowering, group->writes.items[0].buffer, &target,
-            lower_element(lowering, values, &element), expr_bool(pool, true));
+  add_write(builder, group->writes.items[0].buffer, &target,
+            lower_element(builder, values, &element), expr_bool(pool, true));
 }
 
-static void lower_group(KernelBuilder *lowering, int64_t usual_rows) {
-  const Group *group = lowering->step->group;
-  Kernel *kernel = lowering->kernel;
+static void lower_group(KernelBuilder *builder) {
+  const Group *group = builder->step->group;
+  Kernel *kernel = builder->kernel;
   AxisSet totalled = 0;
   for (int i = 0; i < group->writes.count; i++) totalled |= group->writes.items[i].totalled;
-  if (group->batched) add_rows(lowering, AXIS_OUTPUT, usual_rows);
-  Element element = add_elements(lowering, group->shape, totalled);
+  if (group->batched) add_rows(builder, AXIS_OUTPUT);
+  Element element = add_elements(builder, group->shape, totalled);
   if (group->core) {
-    const Expr *term = root_term(lowering, &element, usual_rows);
+    const Expr *term = root_term(builder, &element);
     kernel->term = term->type == SCALAR_BOOL ? expr_cast(kernel->pool, term, SCALAR_I32) : term;
     kernel->reduced = expr_register(kernel->pool, "reduced",
                                     kernel->position ? SCALAR_I32 : kernel->term->type, 0);
   }
   for (int i = 0; i < group->writes.count; i++)
-    lower_write(lowering, &group->writes.items[i], &element);
+    lower_write(builder, &group->writes.items[i], &element);
 }
 
-Kernel *lower_kernel(Arena *arena, Pool *pool, const Step *step, int64_t usual_rows) {
+Kernel *lower_kernel(Arena *arena, const Plan *plan, const Step *step) {
   INVARIANT(step->kind == STEP_KERNEL);
   Kernel *kernel = NEW(arena, Kernel);
-  *kernel = (Kernel){.pool = pool ? pool : pool_create(arena),
+  *kernel = (Kernel){.pool = pool_create(arena, plan->target->precision.accumulate),
                      .name = step->group->name,
-                     .usual_rows = usual_rows,
+                     .usual_rows = plan->module->usual_rows,
                      .in_microbatch = step->microbatch_rows && step->group->kind != GROUP_MERGE};
-  KernelBuilder lowering = {
+  KernelBuilder builder = {
       .pool = kernel->pool, .kernel = kernel, .step = step, .done.arena = arena};
   const Node *core = step->group->core;
   if (core && core->op == OP_SCATTER)
-    lower_scatter(&lowering, core, usual_rows);
+    lower_scatter(&builder, core);
   else
-    lower_group(&lowering, usual_rows);
+    lower_group(&builder);
   tidy_axes(kernel);
   return kernel;
 }

@@ -16,12 +16,12 @@ static MixTerm add_up(Pool *pool, const MixTerm *terms, int count) {
     if (terms[i].factor != 0 &&
         (smallest < 0 || fabs(terms[i].factor) <= fabs(terms[smallest].factor)))
       smallest = i;
-  if (smallest < 0) return (MixTerm){0, expr_f32(pool, 0)};
+  if (smallest < 0) return (MixTerm){0, expr_real(pool, 0)};
   MixTerm sum = terms[smallest];
   for (int i = 0; i < count; i++)
     if (i != smallest && terms[i].factor != 0)
-      sum.value = expr_fma(pool, expr_f32(pool, (float)(terms[i].factor / sum.factor)),
-                           terms[i].value, sum.value);
+      sum.value =
+          expr_fma(pool, expr_real(pool, terms[i].factor / sum.factor), terms[i].value, sum.value);
   return sum;
 }
 
@@ -63,9 +63,9 @@ const Expr *mix_row(Pool *pool, const double *matrix, int rows, int columns, int
     const Expr *sum = terms[first].value;
     for (int i = 0; i < count; i++)
       if (i != first && terms[i].factor != 0)
-        sum = expr_fma(pool, expr_f32(pool, (float)terms[i].factor), terms[i].value, sum);
+        sum = expr_fma(pool, expr_real(pool, terms[i].factor), terms[i].value, sum);
     return sum;
   }
   MixTerm sum = add_up(pool, terms, count);
-  return expr_binary(pool, EXPR_MULTIPLY, sum.value, expr_f32(pool, (float)sum.factor));
+  return expr_binary(pool, EXPR_MULTIPLY, sum.value, expr_real(pool, sum.factor));
 }

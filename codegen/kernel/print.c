@@ -15,7 +15,7 @@ typedef struct {
   const Expr *calls[CALL_FIRST_ITERATION + MAX_SCAN_DEPTH]; // those seen
 } KernelPrinter;
 
-static const char *const scalar_names[] = {"f32", "i32", "bool", "index"};
+static const char *const scalar_names[] = {"real", "i32", "bool", "index"};
 
 static void print_expr(KernelPrinter *printer, const Expr *expr);
 
@@ -31,7 +31,7 @@ static void print_sum(KernelPrinter *printer, const Expr *sum) {
 }
 
 static void print_load(KernelPrinter *printer, const Expr *load) {
-  text_add(&printer->text, "%s_%s%d[", type_name(load->array->type),
+  text_add(&printer->text, "%s_%s%d[", number_name(load->array->type),
            load->array->kind == ARRAY_ARGUMENT ? "arg" : "local", load->array->index);
   print_expr(printer, load->operands[0]);
   if (!expr_is(load->operands[1], true)) {
@@ -60,14 +60,15 @@ static void print_expr(KernelPrinter *printer, const Expr *expr) {
   if (expr->op == EXPR_CALL) printer->calls[expr->constant] = expr;
   if (name)
     text_add(text, "%s", name);
-  else if (expr->op == EXPR_CONSTANT && expr->type == SCALAR_F32)
-    text_add(text, "%.9gf", (double)expr->number);
+  else if (expr->op == EXPR_CONSTANT && expr->type == SCALAR_REAL)
+    text_add(text, "%.*gf", number_traits(printer->pool->real)->significand_bits * 3 / 10 + 2,
+             expr->number);
   else if (expr->op == EXPR_CONSTANT)
     text_add(text, "%" PRId64, expr->constant);
   else if (expr->op == EXPR_CALL && expr->constant < CALL_FIRST_ITERATION)
     text_add(text, "%s", fields[expr->constant]);
   else if (expr->op == EXPR_CALL)
-    text_add(text, "turn%d", (int)expr->constant - CALL_FIRST_ITERATION);
+    text_add(text, "iteration%d", (int)expr->constant - CALL_FIRST_ITERATION);
   else if (expr->op == EXPR_LANE || expr->op == EXPR_SETTING)
     text_add(text, "%s%" PRId64, expr_op_name(expr->op), expr->constant);
   else if (expr->op == EXPR_SUM)

@@ -29,6 +29,6 @@ const Expr *random_expr(Pool *pool, uint32_t site, const Expr *row, const Expr *
   bits = mix_sum(pool, mix_sum(pool, bits, expr_i32(pool, 0)),
                  key(pool, RANDOM_SECOND_KEY, site, row));
   bits = with(pool, EXPR_BIT_OR, with(pool, EXPR_SHIFT_RIGHT, bits, 8), 1);
-  return expr_binary(pool, EXPR_MULTIPLY, expr_cast(pool, bits, SCALAR_F32),
-                     expr_f32(pool, 0x1p-24F));
+  return expr_binary(pool, EXPR_MULTIPLY, expr_cast(pool, bits, SCALAR_REAL),
+                     expr_real(pool, 0x1p-24F));
 }

@@ -2,9 +2,10 @@
 
 #include "codegen/kernel/index.h"
 
-const Storage *routine_array(Routine *routine, StorageKind kind, Type type, int64_t size) {
-  Storage *array = NEW(routine->pool->arena, Storage);
-  *array = (Storage){
+const KernelArray *routine_array(Routine *routine, KernelArrayKind kind, NumberType type,
+                                 int64_t size) {
+  KernelArray *array = NEW(routine->pool->arena, KernelArray);
+  *array = (KernelArray){
       .kind = kind, .index = routine->arrays.count, .type = type, .size = size, .written = true};
   PUSH(routine->pool->arena, routine->arrays, array);
   return array;

@@ -11,8 +11,8 @@ typedef enum {
   STATEMENT_IF,
   STATEMENT_PREFETCH, // of the LOAD `begin`, which may lie outside its array
   STATEMENT_BARRIER,  // among a GPU block's threads
-  // A GPU warp adds a 16 x 8 by 8 x 8 product in TF32. The LOADs `variable`, `begin` and `end` are
-  // the first of this thread's elements of the sum and of the two factors.
+  // The target's MatrixInstruction. The LOADs `variable`, `begin` and `end` are the first of this
+  // thread's elements of the sum and of the two factors.
   STATEMENT_WARP_MATMUL,
 } StatementKind;
 
@@ -30,13 +30,15 @@ struct Statement {
 
 typedef struct {
   Pool *pool;
-  int lanes; // in a vector
+  int lanes;                  // in a CPU's vector
+  const Expr *block, *thread; // a GPU's
   int argument_count;
-  LIST(const Storage *) arrays; // those that are no arguments
+  LIST(const KernelArray *) arrays; // those that are no arguments
   Block body;
 } Routine;
 
-const Storage *routine_array(Routine *routine, StorageKind kind, Type type, int64_t size);
+const KernelArray *routine_array(Routine *routine, KernelArrayKind kind, NumberType type,
+                                 int64_t size);
 
 void block_assign(Pool *pool, Block *block, WriteList writes);
 void block_assign_one(Pool *pool, Block *block, const Expr *place, const Expr *value);

@@ -1,21 +1,12 @@
 #include "compiler/driver/built_in_weights.h"
 
+#include "codegen/image/tables.h"
 #include "compiler/driver/prediction.h"
 #include "runtime/formats/provenance.h"
 #include "runtime/support/heap.h"
 #include "runtime/support/tensor.h"
 
 #include <stdlib.h>
-
-static TfccVariable weight_of(const Variable *variable) {
-  const Node *node = variable->node;
-  TfccVariable weight = {.tensor = {.name = variable->name,
-                                    .type = node->type == TYPE_F32 ? NUMBER_F32 : NUMBER_I32,
-                                    .rank = node->shape->rank},
-                         .role = ROLE_PARAMETER};
-  memcpy(weight.tensor.shape, node->shape->extents, sizeof weight.tensor.shape);
-  return weight;
-}
 
 static bool check_values(const Safetensors *file, const TfccTensor *tensor, Error *error) {
   AUTO(buffer_free) HostBuffer values = {0};
@@ -25,11 +16,10 @@ static bool check_values(const Safetensors *file, const TfccTensor *tensor, Erro
 
 static bool check_fit(Arena *arena, const Safetensors *file, const Module *module, Error *error) {
   LIST(TfccVariable) weights = {0};
-  for (int i = 0; i < module->variables.count; i++) {
-    const Variable *variable = &module->variables.items[i];
-    if (variable->role == ROLE_PARAMETER || variable->role == ROLE_STATE)
-      PUSH(arena, weights, weight_of(variable));
-  }
+  TfccProgram program = {0};
+  tabulate_module(&program, module);
+  for (int i = 0; i < program.variable_count; i++)
+    if (is_weight(&program.variables[i])) PUSH(arena, weights, program.variables[i]);
   if (!weights_match(file, weights.items, weights.count, (SkipList){0}, error)) return false;
   for (int i = 0; i < weights.count; i++)
     if (!check_values(file, &weights.items[i].tensor, error)) return false;
@@ -79,7 +69,7 @@ static bool check_meaning(Arena *arena, const WeightsFile *weights, const Model 
 }
 
 // The provenance may have come from a run's record, which the program will not have.
-static bool copy_with_provenance(Arena *arena, const WeightsFile *weights, GeneratedFile *file,
+static bool copy_with_provenance(Arena *arena, const WeightsFile *weights, Blob *file,
                                  Error *error) {
   const Safetensors *source = &weights->tensors;
   AUTO_FREE char *provenance = json_dumps(weights->provenance, JSON_COMPACT | JSON_DIGITS);
@@ -89,17 +79,16 @@ static bool copy_with_provenance(Arena *arena, const WeightsFile *weights, Gener
   HeapText copy;
   bool good = safetensors_print(heap_text_begin(&copy), source->name, &contents, error);
   AUTO_FREE char *bytes = heap_text_end(&copy);
-  *file = (GeneratedFile){WEIGHTS_FILE, arena_copy(arena, bytes, copy.size), copy.size};
+  *file = (Blob){arena_copy(arena, bytes, copy.size), copy.size};
   return good;
 }
 
-Model *model_load_with_weights(Arena *arena, const Request *request, GeneratedFile *file,
-                               Error *error) {
+Model *model_load_with_weights(Arena *arena, const Request *request, Blob *file, Error *error) {
   AUTO(weights_file_close) WeightsFile weights = {0};
   error->message[0] = '\0'; // a fault in the model is printed as a diagnostic
   if (request->weights && !weights_file_open(&weights, request->weights, error)) return NULL;
   Model *model = load_as_trained(arena, request, weights.provenance);
-  *file = (GeneratedFile){0};
+  *file = (Blob){0};
   if (!model || !request->weights) return model;
   bool good = check_fit(arena, &weights.tensors, &model->module, error) &&
               check_meaning(arena, &weights, model, error) &&

@@ -5,8 +5,7 @@
 
 // Loads the request's model under the -D values that its weights were trained with, wherever the
 // request gives none, and fills `file` with those weights. NULL on failure.
-Model *model_load_with_weights(Arena *arena, const Request *request, GeneratedFile *file,
-                               Error *error);
+Model *model_load_with_weights(Arena *arena, const Request *request, Blob *file, Error *error);
 
 // Whether the file has exactly the module's weights, with usable values. Messages call it
 // `name`, and give no remedy, since the user did not choose the file.

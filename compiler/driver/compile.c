@@ -1,4 +1,4 @@
-// From a model file to a program: the whole compiler, as one list of calls.
+// The commands that take a model file: compile, --emit and check.
 #include "compiler/driver/built_in_weights.h"
 #include "compiler/driver/commands.h"
 #include "compiler/driver/description.h"
@@ -23,45 +23,28 @@ static bool check_product(Arena *arena, const Request *request, const Model *mod
                              : output_check(request, model, error);
 }
 
-static const char *summarize(Arena *arena, const Model *model) {
-  return model_summary(arena, model, codegen_memory_need(&model->module));
-}
-
-static Status refuse_options(const char *problem, Error *error) {
-  error_set(error, "%s", problem);
-  return STATUS_USAGE;
-}
-
 static Status emit(Arena *arena, const Request *request, Error *error) {
-  GeneratedFile weights;
+  Blob weights;
   const Model *model = model_load_with_weights(arena, request, &weights, error);
   if (!model || (request->output && !output_check(request, model, error))) return STATUS_FAULT;
   Replacement file = {.stream = stdout};
   if (request->output && !replacement_begin(&file, request->output, error)) return STATUS_FAULT;
-  const char *problem =
-      codegen_print(&model->module, &request->codegen, request->stage, file.stream);
-  if (request->output && problem) replacement_abandon(&file);
-  if (problem) return refuse_options(problem, error);
+  if (!print_stage(file.stream, &model->module, request->targets.options, request->stage, error)) {
+    if (request->output) replacement_abandon(&file);
+    return STATUS_FAULT;
+  }
   return !request->output || replacement_commit(&file, error) ? STATUS_DONE : STATUS_FAULT;
 }
 
 static Status compile(Arena *arena, const Request *request, Error *error) {
-  GeneratedFile weights;
+  Blob weights;
   const Model *model = model_load_with_weights(arena, request, &weights, error);
   if (!model || !check_product(arena, request, model, error)) return STATUS_FAULT;
-
-  Compiled compiled = {.model = model};
-  const char *problem = codegen_generate(&model->module, &request->codegen, &compiled.generated);
-  if (problem) {
-    Status status = refuse_options(problem, error);
-    return compiled.generated.without_gpus ? STATUS_FAULT : status;
-  }
-  if (compiled.generated.without_gpus)
-    fprintf(stderr, "note: compiling for the CPU only: %s\n", compiled.generated.without_gpus);
-  if (weights.name) PUSH(arena, compiled.generated.files, weights);
-  compiled.description = describe_program(arena, request, model, summarize(arena, model),
-                                          &compiled.generated, weights.size);
-  return link_product(arena, request, &compiled, error) ? STATUS_DONE : STATUS_FAULT;
+  TfccProgram program = describe_program(arena, request, model, weights);
+  BlobList objects = compile_module(&model->module, &request->targets, program, error);
+  if (!objects.count) return STATUS_FAULT;
+  if (error->message[0]) fprintf(stderr, "note: compiling for the CPU only: %s\n", error->message);
+  return link_product(arena, request, model, objects, error) ? STATUS_DONE : STATUS_FAULT;
 }
 
 Status command_compile(Arena *arena, char *const *words, Error *error) {
@@ -78,9 +61,9 @@ Status command_check(Arena *arena, char *const *words, Error *error) {
   Request request;
   if (!request_read(arena, words, &request, error)) return STATUS_USAGE;
   if (!request.model_path) return STATUS_DONE;
-  GeneratedFile weights;
+  Blob weights;
   const Model *model = model_load_with_weights(arena, &request, &weights, error);
   if (!model) return STATUS_FAULT;
-  fputs(summarize(arena, model), stdout);
+  fputs(describe_program(arena, &request, model, weights).summary, stdout);
   return STATUS_DONE;
 }

@@ -1,8 +1,7 @@
-// The C source that tells the runtime what a model is.
+// What a program's tables say of the model file, beside the module.
 #pragma once
 
 #include "compiler/driver/request.h"
 
-// Defines `static const TfccProgram program`. With `weight_bytes` not 0 it includes WEIGHTS_FILE.
-const char *describe_program(Arena *arena, const Request *request, const Model *model,
-                             const char *summary, const Generated *generated, size_t weight_bytes);
+TfccProgram describe_program(Arena *arena, const Request *request, const Model *model,
+                             Blob weights);

@@ -1,5 +1,5 @@
 // `tfcc doctor`: what tfcc finds on this machine, and how to get what it does not.
-#include "codegen/cuda/nvrtc.h"
+#include "codegen/gpu/cuda/nvrtc.h"
 #include "compiler/driver/commands.h"
 #include "compiler/driver/temporary_folder.h"
 #include "compiler/driver/tools.h"
@@ -33,7 +33,7 @@ static const char *if_working(Arena *arena, const char *compiler, const char *he
 }
 
 static const char *describe_nvrtc(Arena *arena, Error *error) {
-  const Nvrtc *nvrtc = nvrtc_open(arena, (ArchitectureList){0});
+  const Nvrtc *nvrtc = nvrtc_open(arena, &(ArchitectureList){0}, error);
   if (!nvrtc) {
     error_set(error, "programs will be CPU only" REMEDY
                      "load a CUDA module, run `pip install nvidia-cuda-nvrtc-cu12`, or name "

@@ -22,7 +22,8 @@ static const char *const exports[] = {"create",       "destroy",      "error",
 typedef struct {
   TemporaryFolder folder;
   const Request *request;
-  const Compiled *compiled;
+  const Model *model;
+  BlobList objects;
   const EmbeddedFile *archives;
   Error *error;
 } Linker;
@@ -52,26 +53,29 @@ static bool write_embedded(Linker *linker, const EmbeddedFile *files) {
   return true;
 }
 
-// program.c is the description, followed by `ending`.
-static bool write_inputs(Linker *linker, const char *ending) {
-  const TemporaryFolder *folder = &linker->folder;
-  const Compiled *compiled = linker->compiled;
-  for (int i = 0; i < compiled->generated.files.count; i++) {
-    const GeneratedFile *file = &compiled->generated.files.items[i];
-    if (!temporary_folder_write(folder, file->name, file->bytes, file->size, linker->error))
+static const char *object_name(const Linker *linker, int index) {
+  return arena_format(linker->folder.arena, "model%d.o", index);
+}
+
+// program.c calls the runtime with the program's tables.
+static bool write_inputs(Linker *linker, const char *glue) {
+  for (int i = 0; i < linker->objects.count; i++)
+    if (!temporary_folder_write(&linker->folder, object_name(linker, i),
+                                linker->objects.items[i].bytes, linker->objects.items[i].size,
+                                linker->error))
       return false;
-  }
   return write_embedded(linker, runtime_sources) && write_embedded(linker, linker->archives) &&
-         write_source(linker, "program.c",
-                      arena_format(folder->arena, "%s\n%s", compiled->description, ending));
+         write_source(
+             linker, "program.c",
+             arena_format(linker->folder.arena,
+                          "#include \"runtime/program.h\"\nextern const TfccProgram " PROGRAM_SYMBOL
+                          ";\n%s",
+                          glue));
 }
 
 static void add_objects(const Linker *linker, Words *command) {
   Arena *arena = linker->folder.arena;
-  const Generated *generated = &linker->compiled->generated;
-  for (int i = 0; i < generated->files.count; i++)
-    if (ends_with(generated->files.items[i].name, ".o"))
-      PUSH(arena, *command, generated->files.items[i].name);
+  for (int i = 0; i < linker->objects.count; i++) PUSH(arena, *command, object_name(linker, i));
   for (const EmbeddedFile *file = linker->archives; file->name; file++)
     PUSH(arena, *command, file->name);
 }
@@ -91,7 +95,7 @@ static void add_system_libraries(const Linker *linker, Words *command) {
 static bool build_program(Linker *linker) {
   Arena *arena = linker->folder.arena;
   const Request *request = linker->request;
-  bool mpi = request->codegen.across_ranks;
+  bool mpi = request->targets.options.across_ranks;
   const char *compiler = request_is_foreign(request) ? find_cross_compiler(arena, linker->error)
                          : mpi                       ? find_mpi_compiler(arena, linker->error)
                                                      : find_c_compiler(arena, linker->error);
@@ -101,7 +105,7 @@ static bool build_program(Linker *linker) {
   add_objects(linker, &command);
   add_system_libraries(linker, &command);
   const char *ending =
-      "int main(int argc, char **argv) { return tfcc_main(&program, argc, argv); }\n";
+      "int main(int argc, char **argv) { return tfcc_main(&" PROGRAM_SYMBOL ", argc, argv); }\n";
   return write_inputs(linker, ending) && run(linker, command) &&
          temporary_folder_deliver(&linker->folder, "program", request->output, linker->error);
 }
@@ -120,8 +124,7 @@ static bool build_sealed_object(Linker *linker) {
     PUSH(arena, join, arena_format(arena, "-Wl,-u,%s", symbol));
     PUSH(arena, seal, arena_format(arena, "--keep-global-symbol=%s", symbol));
     PUSH(arena, rename,
-         arena_format(arena, "--redefine-sym=%s=%s_%s", symbol, linker->compiled->model->name,
-                      exports[i]));
+         arena_format(arena, "--redefine-sym=%s=%s_%s", symbol, linker->model->name, exports[i]));
   }
   add_objects(linker, &join);
   return run(linker, join) && run(linker, seal) && run(linker, rename);
@@ -147,8 +150,8 @@ static bool build_library(Linker *linker) {
   Arena *arena = linker->folder.arena;
   const char *folder = linker->request->output, *files[LIBRARY_FILE_COUNT];
   for (int i = 0; i < LIBRARY_FILE_COUNT; i++)
-    files[i] = library_file_name(arena, linker->compiled->model, i);
-  Bindings bindings = write_bindings(arena, linker->compiled->model);
+    files[i] = library_file_name(arena, linker->model, i);
+  Bindings bindings = write_bindings(arena, linker->model);
   Words archive = command_of(arena, find_binary_tool(arena, "ar", linker->error),
                              arena_format(arena, "rcsD %s model.o", files[LIBRARY_ARCHIVE]));
   Words share = command_of(arena, find_c_compiler(arena, linker->error),
@@ -168,9 +171,11 @@ static bool build_library(Linker *linker) {
   return true;
 }
 
-bool link_product(Arena *arena, const Request *request, const Compiled *compiled, Error *error) {
+bool link_product(Arena *arena, const Request *request, const Model *model, BlobList objects,
+                  Error *error) {
   Linker linker = {.request = request,
-                   .compiled = compiled,
+                   .model = model,
+                   .objects = objects,
                    .archives = request_is_foreign(request) ? cross_archives : runtime_archives,
                    .error = error};
   if (!temporary_folder_open(&linker.folder, arena, error)) return false;

@@ -3,13 +3,8 @@
 
 #include "compiler/driver/request.h"
 
-typedef struct {
-  const Model *model;
-  const char *description; // C source: see describe_program
-  Generated generated;
-} Compiled;
-
 // Writes the program, or the files of the library, that the request names.
-bool link_product(Arena *arena, const Request *request, const Compiled *compiled, Error *error);
+bool link_product(Arena *arena, const Request *request, const Model *model, BlobList objects,
+                  Error *error);
 // Fails if a library of this name would clash with the C library.
 bool library_name_check(Arena *arena, const Model *model, Error *error);

@@ -5,8 +5,6 @@
 
 #include <string.h>
 
-#define STAGES "ir|fused|kernel|llvm|asm|cuda|ptx"
-
 static void print_help(const Flag *flags, int count) {
   fputs("tfcc compiles a model into one program that trains, evaluates and predicts.\n\n"
         "  tfcc MODEL [-o PROGRAM]       compile; needs no GPU and no data\n"
@@ -35,7 +33,7 @@ static bool read_argument(Arena *arena, const FlagArgument *argument, Request *r
     return read_define(arena, argument->value, request, error);
   if (strcmp(argument->name, "emit") == 0) {
     int stage = 0;
-    if (!flag_choice(argument, STAGES, &stage, error)) return false;
+    if (!flag_choice(argument, STAGE_NAMES, &stage, error)) return false;
     request->stage = (Stage)stage;
   }
   if (argument->flag != ARGUMENT_WORD) return true;
@@ -53,23 +51,25 @@ bool request_is_foreign(const Request *request) {
 #else
   const char *other = "aarch64";
 #endif
-  return request->codegen.cpus && strstr(request->codegen.cpus, other);
+  return request->targets.options.cpus && strstr(request->targets.options.cpus, other);
 }
 
-static bool check_request(Request *request, Error *error) {
+static bool check_request(Arena *arena, Request *request, Error *error) {
   request->names_output = request->output != NULL;
   if (!request->model_path)
     return FAIL(error, "name a model file, as in `tfcc mnist.model -o mnist`" REMEDY "see --help");
-  if (request->codegen.across_ranks + request->is_static + request->is_library > 1)
+  if (request->targets.options.across_ranks + request->is_static + request->is_library > 1)
     return FAIL(error, "--mpi, --static and --library exclude each other");
-  const char *gpus = request->codegen.gpus;
-  if (request->is_static && (request->codegen.blas || (gpus && strcmp(gpus, "none") != 0)))
+  const char *gpus = request->targets.options.gpus;
+  if (request->is_static && (request->targets.options.blas || (gpus && strcmp(gpus, "none") != 0)))
     return FAIL(error, "a --static program opens no libraries, which --gpu and --blas need");
-  if (!gpus && !request->is_static) request->codegen.gpus = DEFAULT_GPUS;
+  if (!gpus && !request->is_static) request->targets.options.gpus = DEFAULT_GPUS;
   if (request_is_foreign(request) && !request->emits &&
-      (request->codegen.across_ranks || request->is_library))
+      (request->targets.options.across_ranks || request->is_library))
     return FAIL(error, "--mpi and --library need a tfcc that runs on the same architecture");
-  return true;
+  if (!choose_targets(arena, &request->targets.options, &request->targets, error)) return false;
+  const Target *cpu = request->targets.cpus.items;
+  return llvm_can_target(cpu) || FAIL(error, "this LLVM was built without %s", cpu->name);
 }
 
 bool request_read(Arena *arena, char *const *words, Request *request, Error *error) {
@@ -82,28 +82,29 @@ bool request_read(Arena *arena, char *const *words, Request *request, Error *err
       {"cpu", "LIST",
        "native, x86-64-v2, x86-64-v3, x86-64-v4 or aarch64; default: every level of "
        "this architecture, the best one chosen when the program starts",
-       .text = &request->codegen.cpus},
+       .text = &request->targets.options.cpus},
       {"gpu", "LIST",
        "none, or sm_70,sm_90,...; default: from the oldest GPU that NVRTC supports up "
        "to sm_90, and PTX for later ones",
-       .text = &request->codegen.gpus},
+       .text = &request->targets.options.gpus},
       {"weights", "FILE", "build these weights in", .text = &request->weights},
       {"blas", NULL, "send matrix products to OpenBLAS and cuBLAS",
-       .is_given = &request->codegen.blas},
+       .is_given = &request->targets.options.blas},
       {"mpi", NULL, "train across ranks; links with the site's mpicc",
-       .is_given = &request->codegen.across_ranks},
+       .is_given = &request->targets.options.across_ranks},
       {"static", NULL, "use no shared libraries at all (CPU only)",
        .is_given = &request->is_static},
       {"library", NULL, "write libNAME.a, libNAME.so, NAME.h and NAME.f90 into the folder -o",
        .is_given = &request->is_library},
-      {"emit", "STAGE", "print a stage instead: " STAGES, .is_given = &request->emits},
-      {"disable", "LIST", "leave these optimisations out", .text = &request->codegen.disabled},
+      {"emit", "STAGE", "print a stage instead: " STAGE_NAMES, .is_given = &request->emits},
+      {"disable", "LIST", "leave these optimisations out",
+       .text = &request->targets.options.disabled},
       {"version", NULL, "print the version", .is_given = &wants_version},
       {"help", NULL, "print this", 'h', .is_given = &wants_help},
   };
   FlagReader reader = {.flags = flags, .flag_count = COUNT_OF(flags), .words = words};
   for (FlagArgument argument; flags_next(&reader, &argument, error);) {
-    if (argument.flag == ARGUMENT_END) return check_request(request, error);
+    if (argument.flag == ARGUMENT_END) return check_request(arena, request, error);
     if (!read_argument(arena, &argument, request, error)) return false;
     if (wants_version) puts("tfcc " TFCC_VERSION);
     if (wants_help) print_help(flags, COUNT_OF(flags));

@@ -1,15 +1,14 @@
 // What the command line asks tfcc to do with a model.
 #pragma once
 
-#include "codegen/codegen.h"
-#include "compiler/lower/load.h"
-#include "runtime/support/error.h"
+#include "compiler/pipeline.h"
+#include "compiler/stages.h"
 
 typedef struct {
   const char *model_path; // NULL if --help or --version has been answered
   const char *output, *weights;
   LIST(Define) defines;
-  CodegenOptions codegen;
+  Targets targets;
   bool names_output; // or else it is the default
   bool is_static, is_library;
   bool emits;

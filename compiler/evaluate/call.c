@@ -294,8 +294,9 @@ Value waiting_argument(Evaluator *evaluator, const Function *function, const cha
   int index = parameter_named(def, name);
   const Expression *fallback = index < 0 ? NULL : def->bindings.items[index].value;
   bool stands_alone =
-      fallback && (fallback->kind == EXPR_LITERAL ||
-                   (fallback->kind == EXPR_NAME && !def->locals.items[fallback->local].is_bound));
+      fallback &&
+      (fallback->kind == EXPRESSION_LITERAL ||
+       (fallback->kind == EXPRESSION_NAME && !def->locals.items[fallback->local].is_bound));
   if (!stands_alone) return (Value){.kind = VALUE_UNSET};
   Frame frame = {.declaration = def, .call = evaluator->at, .site = evaluator->frame->site};
   enter_frame(evaluator, &frame);

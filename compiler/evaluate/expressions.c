@@ -31,7 +31,7 @@ static Value evaluate_name(Evaluator *evaluator, const Expression *name) {
 // After `mean = mean(x)`, `mean(y)` still calls the function, as in R.
 static Value evaluate_callee(Evaluator *evaluator, const Expression *callee) {
   Value value = evaluate(evaluator, callee);
-  if (callee->kind != EXPR_NAME || value.kind == VALUE_FUNCTION || value.kind == VALUE_STRING)
+  if (callee->kind != EXPRESSION_NAME || value.kind == VALUE_FUNCTION || value.kind == VALUE_STRING)
     return value;
   const Declaration *global = evaluator->frame->declaration->locals.items[callee->local].global;
   return global && global->kind == DECLARATION_DEF ? global_value(evaluator, global) : value;
@@ -117,15 +117,15 @@ static Value evaluate_if(Evaluator *evaluator, const Expression *expr) {
 Value evaluate(Evaluator *evaluator, const Expression *expr) {
   spend(evaluator, 1);
   switch (expr->kind) {
-  case EXPR_LITERAL: return evaluate_literal(expr->literal);
-  case EXPR_NAME: return evaluate_name(evaluator, expr);
-  case EXPR_LIST: return evaluate_list(evaluator, expr);
-  case EXPR_CHAIN: return evaluate_chain(evaluator, expr);
-  case EXPR_CALL: return evaluate_call(evaluator, expr, NULL);
-  case EXPR_INDEX: return evaluate_index(evaluator, expr);
-  case EXPR_SLICE: return evaluate_slice(evaluator, expr);
-  case EXPR_IF: return evaluate_if(evaluator, expr);
-  case EXPR_UNARY: {
+  case EXPRESSION_LITERAL: return evaluate_literal(expr->literal);
+  case EXPRESSION_NAME: return evaluate_name(evaluator, expr);
+  case EXPRESSION_LIST: return evaluate_list(evaluator, expr);
+  case EXPRESSION_CHAIN: return evaluate_chain(evaluator, expr);
+  case EXPRESSION_CALL: return evaluate_call(evaluator, expr, NULL);
+  case EXPRESSION_INDEX: return evaluate_index(evaluator, expr);
+  case EXPRESSION_SLICE: return evaluate_slice(evaluator, expr);
+  case EXPRESSION_IF: return evaluate_if(evaluator, expr);
+  case EXPRESSION_UNARY: {
     Value operand = evaluate(evaluator, expr->unary.operand);
     point_at(evaluator, expr->span);
     return apply_unary(evaluator, expr->unary.op, operand);

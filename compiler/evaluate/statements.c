@@ -53,23 +53,22 @@ static void run_on_weight(Evaluator *evaluator, const SyntaxStatement *statement
   int local = statement->targets.items[0];
   const char *name = evaluator->frame->declaration->locals.items[local].name;
   point_at(evaluator, statement->span);
-  const Node *node = statement->kind == STATEMENT_UPDATE
-                         ? update_weight(evaluator, name, statement)
-                         : declare_weight(evaluator, name, statement);
+  const Node *node = statement->kind == SYNTAX_UPDATE ? update_weight(evaluator, name, statement)
+                                                      : declare_weight(evaluator, name, statement);
   bind_local(evaluator, local, tensor_value(node));
 }
 
 static Value run_statement(Evaluator *evaluator, const SyntaxStatement *statement) {
   switch (statement->kind) {
-  case STATEMENT_EXPRESSION: return evaluate(evaluator, statement->value);
-  case STATEMENT_ASSIGN:
+  case SYNTAX_EXPRESSION: return evaluate(evaluator, statement->value);
+  case SYNTAX_ASSIGN:
     bind_targets(evaluator, statement, evaluate(evaluator, statement->value));
     break;
-  case STATEMENT_PARAM:
-  case STATEMENT_STATE:
-  case STATEMENT_UPDATE: run_on_weight(evaluator, statement); break;
-  case STATEMENT_FOR: run_for(evaluator, statement); break;
-  case STATEMENT_CHECK: run_check(evaluator, statement); break;
+  case SYNTAX_PARAM:
+  case SYNTAX_STATE:
+  case SYNTAX_UPDATE: run_on_weight(evaluator, statement); break;
+  case SYNTAX_FOR: run_for(evaluator, statement); break;
+  case SYNTAX_CHECK: run_check(evaluator, statement); break;
   }
   return NONE;
 }

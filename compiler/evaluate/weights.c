@@ -78,7 +78,7 @@ static const Node *first_value(Evaluator *evaluator, const char *path, Value val
 
 const Node *declare_weight(Evaluator *evaluator, const char *name,
                            const SyntaxStatement *statement) {
-  bool is_param = statement->kind == STATEMENT_PARAM;
+  bool is_param = statement->kind == SYNTAX_PARAM;
   bool in_optimizer = evaluator->purpose == FOR_OPTIMIZER;
   if (is_param && in_optimizer)
     fail(evaluator, "an optimizer cannot hold a param\nhelp: make it a `state`");
@@ -92,8 +92,8 @@ const Node *declare_weight(Evaluator *evaluator, const char *name,
 
   TfccRole role = is_param ? ROLE_PARAMETER : in_optimizer ? ROLE_OPTIMIZER : ROLE_STATE;
   Weight *mean = weight_behind(evaluator, initial);
-  if (role == ROLE_STATE && mean && mean->is_anonymous && statement->value->kind == EXPR_CALL &&
-      !find_weight(evaluator, path)) {
+  if (role == ROLE_STATE && mean && mean->is_anonymous &&
+      statement->value->kind == EXPRESSION_CALL && !find_weight(evaluator, path)) {
     mean->is_anonymous = false;
     name_weight(evaluator, mean, path);
   }

@@ -45,15 +45,16 @@ void declare_inputs(Lowering *lowering) {
 
 // In `[price, dense(x, 1, name = "size")]`, the outputs are "price" and "size".
 static const char *written_name(const Declaration *model, const Expression *expr) {
-  if (expr->kind == EXPR_NAME) return model->locals.items[expr->local].name;
-  if (expr->kind == EXPR_CHAIN) {
+  if (expr->kind == EXPRESSION_NAME) return model->locals.items[expr->local].name;
+  if (expr->kind == EXPRESSION_CHAIN) {
     const Link *last = &expr->chain.links.items[expr->chain.links.count - 1];
     if (last->op == TOKEN_PIPE) expr = last->operand;
   }
-  for (int i = 0; expr->kind == EXPR_CALL && i < expr->call.arguments.count; i++) {
+  for (int i = 0; expr->kind == EXPRESSION_CALL && i < expr->call.arguments.count; i++) {
     const Binding *argument = &expr->call.arguments.items[i];
     if (argument->name && strcmp(argument->name, "name") == 0 &&
-        argument->value->kind == EXPR_LITERAL && argument->value->literal->kind == TOKEN_STRING)
+        argument->value->kind == EXPRESSION_LITERAL &&
+        argument->value->literal->kind == TOKEN_STRING)
       return argument->value->literal->string;
   }
   return NULL;
@@ -71,7 +72,7 @@ static void add_outputs(Lowering *lowering, const Expression *written, Value res
     fail(evaluator, "outputs are past the limit of 1,000\nhelp: make them one, with `stack(list)`");
   Table taken = {.arena = evaluator->arena};
   for (int i = 0; i < result.count; i++) {
-    const char *name = written->kind == EXPR_LIST
+    const char *name = written->kind == EXPRESSION_LIST
                            ? written_name(evaluator->frame->declaration, written->items.items[i])
                            : NULL;
     for (int number = i + 1; !name || !*name || count_up(&taken, name); number++)

@@ -3,7 +3,6 @@
 #include "compiler/evaluate/natives/natives.h"
 #include "compiler/lower/lowering.h"
 
-#include <inttypes.h>
 #include <sys/resource.h>
 
 enum { MAX_STACK_BYTES = 64 << 20 };
@@ -33,7 +32,7 @@ static bool try_lowering(Evaluator *evaluator) {
   return true;
 }
 
-static Model *lower_model(Diagnostics *diagnostics, const Program *program) {
+Model *lower_model(Diagnostics *diagnostics, const Program *program) {
   Arena *arena = diagnostics->arena;
   Table lessons = {.arena = arena};
   size_t memory_ceiling = arena_bytes(arena) + (size_t)MAX_MEGABYTES * 1000000;
@@ -63,24 +62,7 @@ static Model *lower_model(Diagnostics *diagnostics, const Program *program) {
         .counters = {.arena = arena},
     };
   } while (!try_lowering(evaluator));
+  evaluator->model->name = program->main->model->name;
+  evaluator->model->source = program->main->source->text;
   return evaluator->model;
-}
-
-Model *model_load_text(Diagnostics *diagnostics, const char *path, const char *text,
-                       const Define *defines, int count) {
-  if (setjmp(diagnostics->failed)) return NULL;
-  Program program = program_load(diagnostics, path, text, defines, count);
-  Model *model = lower_model(diagnostics, &program);
-  model->name = program.main->model->name;
-  model->source = program.main->source->text;
-  model->meaning = arena_format(diagnostics->arena, "%016" PRIx64,
-                                program_meaning(diagnostics->arena, &program));
-  model->consts = program_consts(diagnostics->arena, &program, defines, count);
-  return model;
-}
-
-Model *model_load(Arena *arena, const char *path, const Define *defines, int define_count,
-                  FILE *diagnostics) {
-  Diagnostics sink = {.arena = arena, .out = diagnostics};
-  return model_load_text(&sink, path, NULL, defines, define_count);
 }

@@ -1,18 +1,10 @@
-// The front end as the driver sees it.
+// From a syntax tree to a model, and what `tfcc check` says of one.
 #pragma once
 
-#include "codegen/codegen.h"
 #include "compiler/evaluate/model.h"
+#include "ir/plan/plan.h"
 
-#include <stdio.h>
-
-// Returns NULL after writing one diagnostic. Everything returned lives in the arena.
-Model *model_load(Arena *arena, const char *path, const Define *defines, int define_count,
-                  FILE *diagnostics);
-// The same for `text`, if it is not NULL, in place of what the file holds.
-Model *model_load_text(Diagnostics *diagnostics, const char *path, const char *text,
-                       const Define *defines, int count);
-
-// What `tfcc check` prints. `memory` is the need of training, or of prediction in a model that
-// has no train block: see codegen_memory_need.
-const char *model_summary(Arena *arena, const Model *model, MemoryNeed memory);
+// Evaluates the program, and takes its gradients. A fault ends in the diagnostics' longjmp.
+Model *lower_model(Diagnostics *diagnostics, const Program *program);
+// The plan, for any processor, gives the need of memory.
+const char *model_summary(Arena *arena, const Model *model, const Plan *plan);

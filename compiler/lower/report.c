@@ -86,7 +86,7 @@ void lower_metrics(Lowering *lowering) {
     Value own = is_by_head ? share_of_head(lowering, "metrics", metrics, head) : metrics;
     if (own.kind != VALUE_LIST) own = list_of(evaluator, &own, !is_none(own));
     for (int i = 0; i < own.count; i++) {
-      bool is_spelt_out = written->kind == EXPR_LIST;
+      bool is_spelt_out = written->kind == EXPRESSION_LIST;
       point_at(evaluator,
                is_spelt_out ? written->items.items[is_by_head ? head : i]->span : written->span);
       lower_metric(lowering, head, own.items[i]);

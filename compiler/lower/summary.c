@@ -72,24 +72,32 @@ static int64_t copy_bytes(const Model *model) {
   return checkpoint_copy_bytes(all, model->training->early_stopping.monitor ? weights : 0);
 }
 
-static void add_memory(Text *text, const Model *model, MemoryNeed memory) {
+static void add_memory(Text *text, const Model *model, const Plan *plan) {
+  EntryPlan most = {0};
+  for (const EntryPlan *entry = plan->entries; entry < plan->entries + model->module.entries.count;
+       entry++) {
+    if (entry->work_bytes > most.work_bytes) most.work_bytes = entry->work_bytes;
+    if (entry->row_bytes > most.row_bytes) most.row_bytes = entry->row_bytes;
+    if (entry->scratch_bytes > most.scratch_bytes) most.scratch_bytes = entry->scratch_bytes;
+  }
   bool has_rows = model->module.columns.count > 0;
   int64_t rows = has_rows ? model->module.usual_rows : 0;
   int64_t capacity =
       (rows + TFCC_CAPACITY_MULTIPLE - 1) / TFCC_CAPACITY_MULTIPLE * TFCC_CAPACITY_MULTIPLE;
-  double bytes = (double)(memory.fixed + memory.per_thread + copy_bytes(model)) +
-                 (double)capacity * (double)memory.per_row;
+  double bytes = (double)(plan->variable_bytes + plan->constant_bytes + most.work_bytes +
+                          most.scratch_bytes + copy_bytes(model)) +
+                 (double)capacity * (double)most.row_bytes;
   text_add(text, "Memory      %s", bytes_text(text->arena, bytes));
   if (has_rows)
     text_add(text, " to %s in batches of %lld, beside the data",
              model->training ? "train" : "predict", (long long)rows);
-  if (memory.per_thread >= NOTABLE_BYTES)
+  if (most.scratch_bytes >= NOTABLE_BYTES)
     text_add(text, ", and %s for each further thread",
-             bytes_text(text->arena, (double)memory.per_thread));
+             bytes_text(text->arena, (double)most.scratch_bytes));
   text_add(text, "\n");
 }
 
-const char *model_summary(Arena *arena, const Model *model, MemoryNeed memory) {
+const char *model_summary(Arena *arena, const Model *model, const Plan *plan) {
   Text text = {.arena = arena};
   text_add(&text, "Model   %s\n", model->name);
   add_tensors(&text, &model->module);
@@ -105,6 +113,6 @@ const char *model_summary(Arena *arena, const Model *model, MemoryNeed memory) {
   bool has_rows = model->module.columns.count > 0;
   text_add(&text, "\nFLOPs       %s%s\n", grouped(arena, model->flops),
            has_rows ? " to predict one example" : "");
-  add_memory(&text, model, memory);
+  add_memory(&text, model, plan);
   return text_string(&text);
 }

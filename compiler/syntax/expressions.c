@@ -41,7 +41,7 @@ static Level level_ahead(const Parser *parser) {
   return line_has_ended(parser) ? LEVEL_NONE : level_of(parser->token.kind);
 }
 
-static Expression *begin(Parser *parser, ExprKind kind, Span start) {
+static Expression *begin(Parser *parser, ExpressionKind kind, Span start) {
   Expression *expr = NEW(parser->arena, Expression);
   expr->kind = kind;
   expr->span = start;
@@ -55,14 +55,14 @@ static const Expression *finish(const Parser *parser, Expression *expr) {
 
 static const Expression *parse_literal(Parser *parser) {
   Token token = advance(parser);
-  Expression *expr = begin(parser, EXPR_LITERAL, token.span);
+  Expression *expr = begin(parser, EXPRESSION_LITERAL, token.span);
   expr->literal = arena_copy(parser->arena, &token, sizeof token);
   return expr;
 }
 
 // list = "[" {expression ","} "]"
 static const Expression *parse_list(Parser *parser) {
-  Expression *list = begin(parser, EXPR_LIST, parser->token.span);
+  Expression *list = begin(parser, EXPRESSION_LIST, parser->token.span);
   OpenBracket group = open_group(parser, TOKEN_OPEN_BRACKET);
   for (; group_goes_on(parser, group); end_item(parser, group)) {
     if (list->items.count == MAX_LIST_LENGTH)
@@ -87,7 +87,7 @@ static const Expression *parse_parentheses(Parser *parser) {
 
 // if = "if" expression block {"else" "if" expression block} ["else" block]
 static const Expression *parse_if(Parser *parser) {
-  Expression *expr = begin(parser, EXPR_IF, parser->token.span);
+  Expression *expr = begin(parser, EXPRESSION_IF, parser->token.span);
   Branch branch;
   do {
     branch.condition = NULL;
@@ -116,7 +116,7 @@ static const Expression *parse_primary(Parser *parser) {
   case TOKEN_OPEN_PAREN: return parse_parentheses(parser);
   case TOKEN_IF: return parse_if(parser);
   case TOKEN_NAME: {
-    Expression *name = begin(parser, EXPR_NAME, advance(parser).span);
+    Expression *name = begin(parser, EXPRESSION_NAME, advance(parser).span);
     name->local = local_at(parser, name->span);
     return name;
   }
@@ -150,7 +150,7 @@ static Binding parse_argument(Parser *parser, BindingList earlier) {
 
 // call = postfix "(" {argument ","} ")"
 static const Expression *parse_call(Parser *parser, const Expression *callee) {
-  Expression *expr = begin(parser, EXPR_CALL, callee->span);
+  Expression *expr = begin(parser, EXPRESSION_CALL, callee->span);
   expr->call.callee = callee;
   OpenBracket group = open_group(parser, TOKEN_OPEN_PAREN);
   for (; group_goes_on(parser, group); end_item(parser, group))
@@ -165,7 +165,7 @@ static const Expression *parse_subscript(Parser *parser) {
   Span start = parser->token.span;
   const Expression *first = at(parser, TOKEN_COLON) ? NULL : parse_expression(parser);
   if (!at(parser, TOKEN_COLON)) return first;
-  Expression *expr = begin(parser, EXPR_SLICE, start);
+  Expression *expr = begin(parser, EXPRESSION_SLICE, start);
   expr->slice[0] = first;
   for (int part = 1; part < 3 && accept(parser, TOKEN_COLON); part++)
     if (!at(parser, TOKEN_COLON) && !at(parser, TOKEN_COMMA) && !at(parser, TOKEN_CLOSE_BRACKET))
@@ -175,7 +175,7 @@ static const Expression *parse_subscript(Parser *parser) {
 
 // index = postfix "[" subscript {"," subscript} "]"
 static const Expression *parse_index(Parser *parser, const Expression *base) {
-  Expression *expr = begin(parser, EXPR_INDEX, base->span);
+  Expression *expr = begin(parser, EXPRESSION_INDEX, base->span);
   expr->index.base = base;
   OpenBracket group = open_group(parser, TOKEN_OPEN_BRACKET);
   do {
@@ -214,7 +214,7 @@ static const Expression *parse_nested(Parser *parser, Level level) {
 }
 
 static Expression *begin_chain(Parser *parser, const Expression *first) {
-  Expression *expr = begin(parser, EXPR_CHAIN, first->span);
+  Expression *expr = begin(parser, EXPRESSION_CHAIN, first->span);
   expr->chain.first = first;
   return expr;
 }
@@ -234,7 +234,7 @@ static const Expression *parse_power(Parser *parser) {
 // negation = "-" negation | power
 static const Expression *parse_prefix(Parser *parser, Level level) {
   Token op = advance(parser);
-  Expression *expr = begin(parser, EXPR_UNARY, op.span);
+  Expression *expr = begin(parser, EXPRESSION_UNARY, op.span);
   expr->unary = (Link){op.kind, op.span, parse_nested(parser, level)};
   return finish(parser, expr);
 }
@@ -263,7 +263,7 @@ static const Expression *parse_level(Parser *parser, Level level) {
 }
 
 static void refuse_bare_sum(const Parser *parser, const Expression *side) {
-  if (side->kind != EXPR_CHAIN || side->parenthesized) return;
+  if (side->kind != EXPRESSION_CHAIN || side->parenthesized) return;
   Link link = side->chain.links.items[0];
   const char *op = token_spelling(link.op);
   if (level_of(link.op) == LEVEL_SUM)
@@ -283,10 +283,10 @@ const Expression *parse_expression(Parser *parser) {
     Link link = take_operator(parser);
     const Expression *call = parse_level(parser, LEVEL_OR);
     refuse_bare_sum(parser, call);
-    if (call->kind != EXPR_CALL || call->call.callee->kind == EXPR_CALL)
+    if (call->kind != EXPRESSION_CALL || call->call.callee->kind == EXPRESSION_CALL)
       SYNTAX_ERROR(parser, call->span, "the right side of `|>` must be exactly one call\nhelp: %s",
-                   call->kind == EXPR_NAME ? "add `()` after the name"
-                                           : "put the pipe in parentheses: `(x |> f()) * 2`");
+                   call->kind == EXPRESSION_NAME ? "add `()` after the name"
+                                                 : "put the pipe in parentheses: `(x |> f()) * 2`");
     link.operand = call;
     PUSH(parser->arena, expr->chain.links, link);
   }

@@ -67,28 +67,28 @@ static void add_link(Hasher *hasher, Link link) {
 
 static void add_contents(Hasher *hasher, const Expression *expr) {
   switch (expr->kind) {
-  case EXPR_LITERAL: add_literal(hasher, expr->literal); break;
-  case EXPR_NAME:
+  case EXPRESSION_LITERAL: add_literal(hasher, expr->literal); break;
+  case EXPRESSION_NAME:
     add_word(hasher, hasher->declaration->locals.items[expr->local].name);
     reach(hasher, hasher->declaration->locals.items[expr->local].global);
     break;
-  case EXPR_LIST: add_exprs(hasher, "[", expr->items.items, expr->items.count); break;
-  case EXPR_UNARY: add_link(hasher, expr->unary); break;
-  case EXPR_CHAIN:
+  case EXPRESSION_LIST: add_exprs(hasher, "[", expr->items.items, expr->items.count); break;
+  case EXPRESSION_UNARY: add_link(hasher, expr->unary); break;
+  case EXPRESSION_CHAIN:
     add_expr(hasher, expr->chain.first);
     for (int i = 0; i < expr->chain.links.count; i++) add_link(hasher, expr->chain.links.items[i]);
     break;
-  case EXPR_CALL:
+  case EXPRESSION_CALL:
     add_exprs(hasher, "call", &expr->call.callee, 1);
     for (int i = 0; i < expr->call.arguments.count; i++)
       add_binding(hasher, expr->call.arguments.items[i]);
     break;
-  case EXPR_INDEX:
+  case EXPRESSION_INDEX:
     add_expr(hasher, expr->index.base);
     add_exprs(hasher, "[", expr->index.subscripts.items, expr->index.subscripts.count);
     break;
-  case EXPR_SLICE: add_exprs(hasher, ":", expr->slice, 3); break;
-  case EXPR_IF:
+  case EXPRESSION_SLICE: add_exprs(hasher, ":", expr->slice, 3); break;
+  case EXPRESSION_IF:
     for (int i = 0; i < expr->branches.count; i++) {
       add_exprs(hasher, "if", &expr->branches.items[i].condition, 1);
       add_block(hasher, expr->branches.items[i].body);
@@ -105,9 +105,9 @@ static void add_expr(Hasher *hasher, const Expression *expr) {
 
 static void add_block(Hasher *hasher, SyntaxBlock block) {
   static const char *const words[] = {
-      [STATEMENT_EXPRESSION] = "", [STATEMENT_ASSIGN] = "=",      [STATEMENT_PARAM] = "param",
-      [STATEMENT_STATE] = "state", [STATEMENT_UPDATE] = "update", [STATEMENT_FOR] = "for",
-      [STATEMENT_CHECK] = "check",
+      [SYNTAX_EXPRESSION] = "", [SYNTAX_ASSIGN] = "=",      [SYNTAX_PARAM] = "param",
+      [SYNTAX_STATE] = "state", [SYNTAX_UPDATE] = "update", [SYNTAX_FOR] = "for",
+      [SYNTAX_CHECK] = "check",
   };
   add_word(hasher, "{");
   for (int i = 0; i < block.count; i++) {
@@ -172,7 +172,7 @@ static const bool *reached_by_model(Arena *arena, const Program *program, bool o
 }
 
 static const char *spelling_of(Arena *arena, const Expression *value) {
-  if (value->kind == EXPR_LITERAL && value->literal->kind == TOKEN_STRING)
+  if (value->kind == EXPRESSION_LITERAL && value->literal->kind == TOKEN_STRING)
     return value->literal->string;
   Span span = value->span;
   return arena_format(arena, "%.*s", span.end - span.start, span.source->text + span.start);

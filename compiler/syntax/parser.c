@@ -45,16 +45,16 @@ static void parse_targets(Parser *parser, SyntaxStatement *statement) {
 
 static SyntaxStatementKind statement_ahead(const Parser *parser) {
   Token first = parser->token;
-  if (first.kind == TOKEN_FOR) return STATEMENT_FOR;
-  if (first.kind != TOKEN_NAME) return STATEMENT_EXPRESSION;
+  if (first.kind == TOKEN_FOR) return SYNTAX_FOR;
+  if (first.kind != TOKEN_NAME) return SYNTAX_EXPRESSION;
   Token second = peek(parser);
-  if (second.starts_line || second.kind == TOKEN_CLOSE_BRACE) return STATEMENT_EXPRESSION;
-  if (second.kind == TOKEN_ASSIGN || second.kind == TOKEN_COMMA) return STATEMENT_ASSIGN;
-  if (token_is(first, "check")) return STATEMENT_CHECK;
-  if (second.kind != TOKEN_NAME) return STATEMENT_EXPRESSION;
-  if (token_is(first, "param")) return STATEMENT_PARAM;
-  if (token_is(first, "state")) return STATEMENT_STATE;
-  return token_is(first, "update") ? STATEMENT_UPDATE : STATEMENT_EXPRESSION;
+  if (second.starts_line || second.kind == TOKEN_CLOSE_BRACE) return SYNTAX_EXPRESSION;
+  if (second.kind == TOKEN_ASSIGN || second.kind == TOKEN_COMMA) return SYNTAX_ASSIGN;
+  if (token_is(first, "check")) return SYNTAX_CHECK;
+  if (second.kind != TOKEN_NAME) return SYNTAX_EXPRESSION;
+  if (token_is(first, "param")) return SYNTAX_PARAM;
+  if (token_is(first, "state")) return SYNTAX_STATE;
+  return token_is(first, "update") ? SYNTAX_UPDATE : SYNTAX_EXPRESSION;
 }
 
 // statement = expression | targets "=" expression | ("param" | "state" | "update") name "="
@@ -62,34 +62,34 @@ static SyntaxStatementKind statement_ahead(const Parser *parser) {
 static SyntaxStatement parse_statement(Parser *parser) {
   SyntaxStatement statement = {.kind = statement_ahead(parser), .span = parser->token.span};
   switch (statement.kind) {
-  case STATEMENT_EXPRESSION: break;
-  case STATEMENT_CHECK: advance(parser); break;
-  case STATEMENT_ASSIGN:
+  case SYNTAX_EXPRESSION: break;
+  case SYNTAX_CHECK: advance(parser); break;
+  case SYNTAX_ASSIGN:
     parse_targets(parser, &statement);
     expect(parser, TOKEN_ASSIGN);
     break;
-  case STATEMENT_PARAM:
-  case STATEMENT_STATE:
-  case STATEMENT_UPDATE:
-    parser->declaration->holds_variables |= statement.kind != STATEMENT_UPDATE;
+  case SYNTAX_PARAM:
+  case SYNTAX_STATE:
+  case SYNTAX_UPDATE:
+    parser->declaration->holds_variables |= statement.kind != SYNTAX_UPDATE;
     advance(parser);
     parse_target(parser, &statement);
     expect(parser, TOKEN_ASSIGN);
     break;
-  case STATEMENT_FOR:
+  case SYNTAX_FOR:
     advance(parser);
     parse_targets(parser, &statement);
     expect(parser, TOKEN_IN);
     break;
   }
   statement.value = parse_expression(parser);
-  if (statement.kind == STATEMENT_CHECK) {
+  if (statement.kind == SYNTAX_CHECK) {
     if (!accept(parser, TOKEN_COMMA)) expected(parser, "`,` and a message");
     begin_line(parser);
     statement.message = parse_expression(parser);
   }
   statement.span = span_through(statement.span, parser->previous);
-  if (statement.kind == STATEMENT_FOR) statement.body = parse_block(parser);
+  if (statement.kind == SYNTAX_FOR) statement.body = parse_block(parser);
   return statement;
 }
 
@@ -113,9 +113,9 @@ static void end_statement(const Parser *parser, Token first, const SyntaxStateme
 // A call or an `if` may give none, which only evaluation can tell.
 static void refuse_unused(const Parser *parser, const SyntaxStatement *statement) {
   const Expression *value = statement->value;
-  if (statement->kind != STATEMENT_EXPRESSION || value->kind == EXPR_CALL ||
-      value->kind == EXPR_IF ||
-      (value->kind == EXPR_CHAIN && value->chain.links.items[0].op == TOKEN_PIPE))
+  if (statement->kind != SYNTAX_EXPRESSION || value->kind == EXPRESSION_CALL ||
+      value->kind == EXPRESSION_IF ||
+      (value->kind == EXPRESSION_CHAIN && value->chain.links.items[0].op == TOKEN_PIPE))
     return;
   SYNTAX_ERROR(parser, statement->span, UNUSED_VALUE);
 }

@@ -178,7 +178,7 @@ const Unit *library_load(Arena *arena) {
 // ---- -D ----
 
 static bool is_string(const Expression *expr) {
-  return expr->kind == EXPR_LITERAL && expr->literal->kind == TOKEN_STRING;
+  return expr->kind == EXPRESSION_LITERAL && expr->literal->kind == TOKEN_STRING;
 }
 
 // The shell takes the quotes from `-D padding="same"`, so a const that holds a string gets a
@@ -193,7 +193,7 @@ static void override(Loader *loader, Declaration *constant, const char *text) {
   }
   Span span = {source, 0, source->length, 1, 1};
   Token token = {.kind = TOKEN_STRING, .span = span, .string = text};
-  Expression value = {EXPR_LITERAL, .span = span,
+  Expression value = {EXPRESSION_LITERAL, .span = span,
                       .literal = arena_copy(loader->arena, &token, sizeof token)};
   constant->value = arena_copy(loader->arena, &value, sizeof value);
 }

@@ -40,19 +40,19 @@ typedef struct {
 } Branch;
 
 typedef enum {
-  EXPR_LITERAL, // also `...`, inside an index
-  EXPR_NAME,
-  EXPR_LIST,
-  EXPR_UNARY,
-  EXPR_CHAIN, // operators of one precedence, from left to right
-  EXPR_CALL,
-  EXPR_INDEX,
-  EXPR_SLICE,
-  EXPR_IF,
-} ExprKind;
+  EXPRESSION_LITERAL, // also `...`, inside an index
+  EXPRESSION_NAME,
+  EXPRESSION_LIST,
+  EXPRESSION_UNARY,
+  EXPRESSION_CHAIN, // operators of one precedence, from left to right
+  EXPRESSION_CALL,
+  EXPRESSION_INDEX,
+  EXPRESSION_SLICE,
+  EXPRESSION_IF,
+} ExpressionKind;
 
 struct Expression {
-  ExprKind kind;
+  ExpressionKind kind;
   bool parenthesized;
   Span span;
   union {
@@ -78,13 +78,13 @@ struct Expression {
 };
 
 typedef enum {
-  STATEMENT_EXPRESSION,
-  STATEMENT_ASSIGN,
-  STATEMENT_PARAM,
-  STATEMENT_STATE,
-  STATEMENT_UPDATE,
-  STATEMENT_FOR,
-  STATEMENT_CHECK,
+  SYNTAX_EXPRESSION,
+  SYNTAX_ASSIGN,
+  SYNTAX_PARAM,
+  SYNTAX_STATE,
+  SYNTAX_UPDATE,
+  SYNTAX_FOR,
+  SYNTAX_CHECK,
 } SyntaxStatementKind;
 
 struct SyntaxStatement {

@@ -151,7 +151,7 @@ const Node *graph_with_derivative(Graph *graph, const Node *y, const Node *x,
 
 const Node *graph_cast(Graph *graph, const Node *x, Type type) {
   bool is_widened_byte =
-      x->op == OP_CAST && type_bytes(x->operands[0]->type) == 1 && x->type != TYPE_BOOL;
+      x->op == OP_CAST && type_is_byte(x->operands[0]->type) && x->type != TYPE_BOOL;
   if (is_widened_byte) x = x->operands[0];
   if (x->type == type) return x;
   INVARIANT(type != TYPE_U8);

@@ -11,10 +11,6 @@ const char *type_name(Type type) {
   return NAMES[type];
 }
 
-int type_bytes(Type type) {
-  return type == TYPE_F32 || type == TYPE_I32 ? 4 : 1;
-}
-
 int64_t shape_span(const Shape *shape, int first, int end) {
   int64_t size = 1;
   for (int axis = first; axis < end; axis++) size *= shape->extents[axis];
@@ -72,8 +68,4 @@ const char *shape_text(Arena *arena, const Shape *shape) {
   }
   text_add(&text, "]");
   return text_string(&text);
-}
-
-NumberType type_storage(Type type) {
-  return type == TYPE_F32 ? NUMBER_F32 : type == TYPE_I32 ? NUMBER_I32 : NUMBER_U8;
 }

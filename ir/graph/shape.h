@@ -3,7 +3,6 @@
 
 #include "ir/support/arena.h"
 
-#include "runtime/numbers.h"
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -25,8 +24,10 @@ static inline bool axis_in(AxisSet set, int axis) {
 }
 
 const char *type_name(Type type);
-int type_bytes(Type type);
-NumberType type_storage(Type type);
+
+static inline bool type_is_byte(Type type) {
+  return type == TYPE_U8 || type == TYPE_BOOL;
+}
 
 int64_t shape_size(const Shape *shape);
 bool shape_equal(const Shape *a, const Shape *b);

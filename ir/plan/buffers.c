@@ -1,27 +1,36 @@
 // Which buffer holds which value, and which values must reach a given buffer.
 #include "ir/plan/planner.h"
 
-int64_t buffer_row_bytes(const Buffer *buffer) {
-  return (buffer->stride ? buffer->stride : buffer->layout.size) * type_bytes(buffer->node->type);
-}
-
-static Buffer *add_buffer(Planner *planner, const Node *node, Layout layout) {
+Buffer *buffer_create(Planner *planner, const Node *node, Layout layout) {
   Buffer *buffer = NEW(planner->arena, Buffer);
-  *buffer = (Buffer){.id = (*planner->buffer_count)++, .node = node, .layout = layout};
-  if (node->batched) buffer->stride = layout.size;
-  PUSH(planner->arena, planner->result->buffers, buffer);
+  *buffer = (Buffer){.id = planner->buffer_count++,
+                     .type = number_type_for(node->type, planner->target->precision.accumulate),
+                     .shape = node->shape,
+                     .batched = node->batched,
+                     .node = node,
+                     .layout = layout,
+                     .stride = node->batched ? layout.size : 0};
   return buffer;
 }
 
+static Buffer *add_buffer(Planner *planner, const Node *node, Layout layout) {
+  PUSH(planner->arena, planner->result->buffers, buffer_create(planner, node, layout));
+  return planner->result->buffers.items[planner->result->buffers.count - 1];
+}
+
 Buffer *new_buffer(Planner *planner, const Node *node) {
-  if (!node->batched) return add_buffer(planner, node, shared_layout(planner->layouts, node));
-  bool spread = planner->tuning->spread_strides;
-  bool dense = !spread || planner->placements[node->id].reshaped;
+  if (!node->batched) return add_buffer(planner, node, shared_layout(&planner->layouts, node));
+  const Target *target = planner->target;
+  bool is_sum = node->op == OP_SCATTER || node->op == OP_SCAN_CARRY || node->op == OP_REDUCE;
+  NumberType type = number_type_for(node->type, is_sum ? target->precision.accumulate
+                                                       : target->precision.storage);
+  bool pads = target->uses[USE_PADDED_STRIDES];
+  bool dense = !pads || planner->placements[node->id].reshaped;
   Buffer *buffer = add_buffer(
-      planner, node, dense ? layout_dense(node->shape) : layout_spread(node->shape, node->type));
-  int64_t line = 64 / type_bytes(node->type);
-  if (spread && buffer->stride >= 4 * line)
-    buffer->stride = spread_stride((buffer->stride + line - 1) / line * line, node->type, 512);
+      planner, node, dense ? layout_dense(node->shape) : layout_padded(target, node->shape, type));
+  buffer->type = type;
+  if (pads && buffer_row_bytes(buffer) >= 4 * target->caches.line)
+    buffer->stride = stride_between_copies(target, buffer->stride, type);
   return buffer;
 }
 
@@ -32,11 +41,9 @@ static Buffer *public_buffer(Planner *planner, const Node *node) {
 }
 
 static Buffer *constant_buffer(Planner *planner, const Node *node) {
-  void **known = table_place(planner->constants, &node->id, sizeof node->id);
+  void **known = table_place(&planner->constants, &node->id, sizeof node->id);
   if (*known) return *known;
-  Buffer *buffer = NEW(planner->arena, Buffer);
-  *buffer =
-      (Buffer){.id = (*planner->buffer_count)++, .node = node, .layout = layout_dense(node->shape)};
+  Buffer *buffer = buffer_create(planner, node, layout_dense(node->shape));
   append_buffer(buffer, SPACE_CONSTANTS, &planner->plan->constant_bytes);
   PUSH(planner->arena, planner->plan->constants, buffer);
   return *known = buffer;

@@ -3,7 +3,7 @@
 // values element for element. Since all else that it needs is older, no cycle can form.
 #include "ir/plan/planner.h"
 
-#include "ir/rewrite/labelled.h"
+#include "ir/graph/labelled.h"
 #include "ir/support/invariant.h"
 
 enum { MOST_OPERATIONS = 240, LARGE_PRODUCT_ELEMENTS = 1 << 18, LONG_BATCH = 256 };
@@ -61,7 +61,7 @@ static FusionUnit *add_unit(Fuser *fuser, const Node *value, const Sink *sink) {
                        .sink = sink,
                        .shape = value->shape,
                        .region = sink ? sink->region : value->inside,
-                       .batched = sink ? sink->write.buffer->node->batched : value->batched};
+                       .batched = sink ? sink->write.buffer->batched : value->batched};
   if (value->op == OP_SCAN)
     unit->region = fuser->planner->enclosing[value->scan.loop->id];
   else
@@ -112,7 +112,7 @@ static const Node *summed_by(const Fuser *fuser, const Node *root) {
 }
 
 static bool takes_more_work(const Fuser *fuser, const Job *job, const FusionUnit *unit) {
-  const Tuning *tuning = fuser->planner->tuning;
+  const Target *target = fuser->planner->target;
   if (!job->group || job->region != unit->region || job->group->batched != unit->batched ||
       job->operations + unit->operations > MOST_OPERATIONS)
     return false;
@@ -120,11 +120,11 @@ static bool takes_more_work(const Fuser *fuser, const Job *job, const FusionUnit
   if (!root) return true;
   Op core = job->group->core->op;
   // A long sum goes in passes, which need a gradient's buffer to wait in.
-  if (root->op == OP_BATCH_SUM && core == OP_CONTRACT && tuning->sums_in_passes &&
+  if (root->op == OP_BATCH_SUM && core == OP_CONTRACT && target->uses[USE_K_BLOCKING] &&
       fuser->planner->plan->module->usual_rows > LONG_BATCH)
     return false;
-  return !unit->has_mixes && core != OP_SCATTER && !(core == OP_CONTRACT && tuning->bare_matmuls) &&
-         !(root->op == OP_BATCH_SUM && tuning->across_ranks);
+  return !unit->has_mixes && core != OP_SCATTER && !(core == OP_CONTRACT && target->uses_blas) &&
+         !(root->op == OP_BATCH_SUM && target->across_ranks);
 }
 
 static bool reads_in_step(const Fuser *fuser, const FusionUnit *unit, const Job *job) {
@@ -139,7 +139,7 @@ static bool reads_in_step(const Fuser *fuser, const FusionUnit *unit, const Job 
 static bool can_be_total(const Fuser *fuser, const FusionUnit *unit, const Job *job) {
   const Node *sum = unit->value;
   const Node *einsum = job->group->root;
-  if (!fuser->planner->tuning->fuse_totals || sum->op != OP_REDUCE ||
+  if (!fuser->planner->target->uses[USE_FUSED_TOTALS] || sum->op != OP_REDUCE ||
       sum->reduce.kind != REDUCE_SUM || !einsum || einsum->op != OP_CONTRACT)
     return false;
   return sum->operands[0]->shape == einsum->shape &&

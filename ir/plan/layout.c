@@ -1,9 +1,6 @@
 #include "ir/plan/layout.h"
 
-#include "ir/rewrite/labelled.h"
-#include "ir/rewrite/rewrite.h"
-
-enum { LINE_BYTES = 64 };
+#include "ir/graph/labelled.h"
 
 Layout layout_dense(const Shape *shape) {
   Layout layout = {.size = 1};
@@ -25,18 +22,24 @@ Layout layout_in_panels(const Shape *shape, int64_t panel) {
   return layout;
 }
 
-int64_t spread_stride(int64_t stride, Type type, int64_t crowding_bytes) {
-  return stride * type_bytes(type) % crowding_bytes ? stride
-                                                    : stride + LINE_BYTES / type_bytes(type);
+// One cache line more, if the stride is a multiple of so many lines.
+static int64_t padded_stride(const Target *target, int64_t stride, NumberType type, int lines) {
+  int64_t line = target->caches.line / number_size(type);
+  return stride % (lines * line) ? stride : stride + line;
+}
+
+int64_t stride_between_copies(const Target *target, int64_t size, NumberType type) {
+  int64_t line = target->caches.line / number_size(type);
+  return padded_stride(target, (size + line - 1) / line * line, type, 8);
 }
 
 // Loops walk the last axis but one element by element, and the outer ones only a few elements at a
 // time, so those can bear more crowding.
-Layout layout_spread(const Shape *shape, Type type) {
+Layout layout_padded(const Target *target, const Shape *shape, NumberType type) {
   Layout layout = {.size = 1};
   for (int axis = shape->rank - 1; axis >= 0; axis--) {
     if (shape->extents[axis] > 1)
-      layout.size = spread_stride(layout.size, type, axis == shape->rank - 2 ? 512 : 2048);
+      layout.size = padded_stride(target, layout.size, type, axis == shape->rank - 2 ? 8 : 32);
     layout.stride[axis] = layout.size;
     layout.size *= shape->extents[axis];
   }
@@ -65,9 +68,10 @@ static void note_panels(SharedLayouts *layouts, const Node *contraction) {
   }
 }
 
-SharedLayouts choose_shared_layouts(const Module *module, const Tuning *tuning) {
+SharedLayouts choose_shared_layouts(const Module *module, const Target *target) {
   Graph *graph = module->graph;
-  SharedLayouts layouts = {.panelled.arena = graph->arena, .panel = tuning->panel};
+  SharedLayouts layouts = {.panelled.arena = graph->arena,
+                           .panel = target->uses[USE_PANELS] ? target_panel(target) : 0};
   for (int i = 0; layouts.panel && i < module->entries.count; i++) {
     NodeList roots = entry_roots(graph->arena, &module->entries.items[i]);
     NodeList nodes = graph_order(graph, roots.items, roots.count);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ir/graph/module.h"
-#include "ir/plan/tuning.h"
+#include "ir/target/target.h"
 
 // position = sum of stride[a] * index[a], in elements. With `panel` not 0, the last axis instead
 // adds index / panel * panel_stride + index % panel.
@@ -14,10 +14,11 @@ typedef struct {
 
 Layout layout_dense(const Shape *shape);
 Layout layout_in_panels(const Shape *shape, int64_t panel);
-Layout layout_spread(const Shape *shape, Type type);
+// With strides that do not keep hitting the same cache sets.
+Layout layout_padded(const Target *target, const Shape *shape, NumberType type);
 bool layout_is_dense(const Layout *layout, const Shape *shape);
-// The stride, or a slightly larger one if that many bytes would keep hitting the same cache sets.
-int64_t spread_stride(int64_t stride, Type type, int64_t crowding_bytes);
+// The same between rows or partial accumulators of this size, each of which starts a cache line.
+int64_t stride_between_copies(const Target *target, int64_t size, NumberType type);
 
 // Shared values of one shape share one layout, so a weight, its gradient and its moments do.
 typedef struct {
@@ -25,5 +26,5 @@ typedef struct {
   int panel;
 } SharedLayouts;
 
-SharedLayouts choose_shared_layouts(const Module *module, const Tuning *tuning);
+SharedLayouts choose_shared_layouts(const Module *module, const Target *target);
 Layout shared_layout(const SharedLayouts *layouts, const Node *node);

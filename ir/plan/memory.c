@@ -5,6 +5,8 @@
 #include <stdlib.h>
 
 enum { ALIGNMENT = 64, PAGE_BYTES = 4096 };
+// Reusing memory makes kernels wait for each other, so those that share launches keep theirs.
+enum { UNSHARED_BYTES = 4096 };
 
 // From the step that first touches a buffer to the step that last does.
 typedef struct {
@@ -50,8 +52,8 @@ static void widen_life(Life *life, const EntryPlan *plan, const int *parents) {
   int first = life->first;
   int last = life->last;
   int stage = stage_of(plan, parents, first);
-  bool is_scratch = stage >= 0 && stage == stage_of(plan, parents, last) && buffer->node->batched &&
-                    !buffer->is_public;
+  bool is_scratch =
+      stage >= 0 && stage == stage_of(plan, parents, last) && buffer->batched && !buffer->is_public;
   for (int end = 0; end < 2; end++) {
     for (int step = parents[end ? last : first]; step >= 0; step = parents[step]) {
       int step_end = step + plan->steps.items[step].inside;
@@ -70,11 +72,9 @@ static void widen_life(Life *life, const EntryPlan *plan, const int *parents) {
   }
   if (buffer->is_public || first < plan->invariant_steps) *life = (Life){buffer, -1, INT_MAX};
   int64_t bytes = buffer_row_bytes(buffer);
-  buffer->space = buffer->node->batched ? SPACE_ROWS : SPACE_WORK;
-  // The capacity is a multiple of 16, so 4 bytes for each row make a whole cache line.
-  buffer->bytes = buffer->node->batched
-                      ? round_up(bytes, 4)
-                      : padded_bytes(bytes * (buffer->partials ? buffer->partials : 1));
+  buffer->space = buffer->batched ? SPACE_ROWS : SPACE_WORK;
+  buffer->bytes = buffer->batched ? round_up(bytes, ALIGNMENT / TFCC_CAPACITY_MULTIPLE)
+                                  : padded_bytes(bytes * (buffer->partials ? buffer->partials : 1));
 }
 
 static int *find_parents(Arena *arena, const EntryPlan *plan) {
@@ -122,7 +122,7 @@ void place_buffers(Planner *planner) {
   EntryPlan *plan = planner->result;
   if (!plan->buffers.count) return;
   int first_id = plan->buffers.items[0]->id;
-  int ids = *planner->buffer_count - first_id;
+  int ids = planner->buffer_count - first_id;
   Life *by_id = NEW_ARRAY(planner->arena, Life, ids);
   for (int i = 0; i < ids; i++) by_id[i] = (Life){.first = INT_MAX, .last = -1};
   for (int i = 0; i < plan->steps.count; i++) {
@@ -143,7 +143,7 @@ void place_buffers(Planner *planner) {
     if (life.last < 0) continue;
     life.buffer = plan->buffers.items[i];
     widen_life(&life, plan, parents);
-    if (life.buffer->bytes <= planner->tuning->private_bytes)
+    if (planner->target->uses[USE_JOINED_LAUNCHES] && life.buffer->bytes <= UNSHARED_BYTES)
       life = (Life){life.buffer, -1, INT_MAX};
     lives[count++] = life;
   }

@@ -4,22 +4,25 @@
 #include "ir/support/invariant.h"
 
 enum {
-  SMALL_WEIGHT_BYTES = 48 << 10,
-  LARGEST_PARTIAL_BYTES = 4 << 20,
-  ENOUGH_REUSE = 12, // multiply-adds with each weight, for one example
-  SOME_REUSE = 3,    // enough if a micro-batch has a whole tile of examples
-  CACHED_WEIGHT_BYTES = 1 << 20,
-  SMALL_SUM_FLOPS =
-      400000, // for a batch; such a sum is done before partial accumulators could be merged
-  FLOPS_PER_PARTIAL_BYTE =
-      1000, // keeps the clearing and merging of partial accumulators near 1% of the time
+  ENOUGH_REUSE = 12,             // multiply-adds with each weight, for one example
+  SOME_REUSE = 3,                // enough if a micro-batch has a whole tile of examples
+  SMALL_SUM_FLOPS = 400000,      // for a batch: less than it takes to merge partial accumulators
+  FLOPS_PER_PARTIAL_BYTE = 1000, // keeps their clearing and merging near 1% of the time
 };
+
+// Weights that cost nothing to read again for each micro-batch, and those that cost little.
+static double small_weight_bytes(const Target *target) {
+  return 1.5 * (double)target->caches.l1;
+}
+
+static double cached_weight_bytes(const Target *target) {
+  return 2 * (double)target->caches.l2;
+}
 
 int64_t bytes_per_row(const AccessList *accesses) {
   int64_t bytes = 0;
   for (int i = 0; i < accesses->count; i++)
-    if (accesses->items[i].buffer->node->batched)
-      bytes += buffer_row_bytes(accesses->items[i].buffer);
+    if (accesses->items[i].buffer->batched) bytes += buffer_row_bytes(accesses->items[i].buffer);
   return bytes;
 }
 
@@ -42,21 +45,22 @@ static bool reuses_weights(const Group *group, int times) {
 }
 
 bool job_fits_microbatches(const Planner *planner, const Job *job) {
-  const Tuning *tuning = planner->tuning;
+  const Target *target = planner->target;
   const Group *group = job->group;
-  if (!group || !tuning->microbatch_bytes || !(group->batched || sums_batch(group))) return false;
-  if (tuning->microbatch_flops > 0 && group->flops_per_row > tuning->microbatch_flops) return false;
-  const Node *core = group->core;
-  if (tuning->bare_matmuls && core && core->op == OP_CONTRACT) return false;
-  INVARIANT(core || !sums_batch(group));
-  double weight_bytes = 4 * weights_of(group);
-  if (sums_batch(group) &&
-      (!tuning->most_partials || core->op == OP_SCATTER || weight_bytes > LARGEST_PARTIAL_BYTES ||
-       (group->flops_per_row * (double)planner->plan->module->usual_rows < SMALL_SUM_FLOPS &&
-        bytes_per_row(&group->reads) < SMALL_WEIGHT_BYTES / 4)))
+  if (!group || !target->uses[USE_MICROBATCHES] || !(group->batched || sums_batch(group)))
     return false;
-  return weight_bytes <= SMALL_WEIGHT_BYTES || reuses_weights(group, ENOUGH_REUSE) ||
-         (weight_bytes <= CACHED_WEIGHT_BYTES && reuses_weights(group, SOME_REUSE) &&
+  const Node *core = group->core;
+  if (target->uses_blas && core && core->op == OP_CONTRACT) return false;
+  INVARIANT(core || !sums_batch(group));
+  double weight_bytes = real_bytes(planner->target) * weights_of(group);
+  if (sums_batch(group) &&
+      (!target->uses[USE_PARTIAL_ACCUMULATORS] || core->op == OP_SCATTER ||
+       weight_bytes > (double)target->caches.l3 / 2 ||
+       (group->flops_per_row * (double)planner->plan->module->usual_rows < SMALL_SUM_FLOPS &&
+        (double)bytes_per_row(&group->reads) < small_weight_bytes(target) / 4)))
+    return false;
+  return weight_bytes <= small_weight_bytes(target) || reuses_weights(group, ENOUGH_REUSE) ||
+         (weight_bytes <= cached_weight_bytes(target) && reuses_weights(group, SOME_REUSE) &&
           planner->plan->module->usual_rows >= 48);
 }
 
@@ -65,11 +69,12 @@ bool loop_fits_microbatches(const Planner *planner, const JobList *body) {
   for (int i = 0; i < body->count; i++) {
     const Group *group = body->items[i]->group;
     if (!group || !group->batched) return false;
-    weight_bytes += 4 * weights_of(group);
+    weight_bytes += real_bytes(planner->target) * weights_of(group);
   }
-  const Tuning *tuning = planner->tuning;
-  return tuning->microbatch_bytes && !tuning->bare_matmuls && weight_bytes <= CACHED_WEIGHT_BYTES &&
-         (planner->plan->module->usual_rows >= 8 || weight_bytes <= SMALL_WEIGHT_BYTES);
+  const Target *target = planner->target;
+  return target->uses[USE_MICROBATCHES] && !target->uses_blas &&
+         weight_bytes <= cached_weight_bytes(target) &&
+         (planner->plan->module->usual_rows >= 8 || weight_bytes <= small_weight_bytes(target));
 }
 
 // Each iteration reads all weights again, which takes a few tiles of examples to pay for.
@@ -89,7 +94,7 @@ int64_t choose_microbatch_rows(const Planner *planner, const JobList *stage) {
     if (own > bytes) bytes = own;
     wants_tiles |= !reuses_weights(group, ENOUGH_REUSE);
   }
-  int64_t budget = planner->tuning->microbatch_bytes;
+  int64_t budget = planner->target->caches.l2 / 4;
   int64_t rows = wants_tiles && bytes <= 4 * budget ? tile_rows : 1;
   // Leave many micro-batches for many threads.
   while (2 * rows * bytes <= budget &&
@@ -105,12 +110,12 @@ int64_t choose_partials(const Planner *planner, const JobList *stage) {
     const Group *group = stage->items[i]->group;
     if (!group) continue;
     flops += group->flops_per_row * (double)planner->plan->module->usual_rows;
-    if (sums_batch(group)) partial_bytes += 4 * weights_of(group);
+    if (sums_batch(group)) partial_bytes += real_bytes(planner->target) * weights_of(group);
   }
   if (partial_bytes == 0) return 0;
-  int64_t partials = 4;
-  while (2 * partials <= planner->tuning->most_partials &&
+  int64_t partials = 4, most = planner->target->cores / 2;
+  while (2 * partials <= most &&
          (double)(2 * partials) * partial_bytes * FLOPS_PER_PARTIAL_BYTE <= flops)
     partials *= 2;
-  return partials < planner->tuning->most_partials ? partials : planner->tuning->most_partials;
+  return partials < most ? partials : most;
 }

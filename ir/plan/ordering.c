@@ -186,7 +186,7 @@ static void add_kernel(Orderer *orderer, const Group *group, int64_t microbatch_
                            .group = group,
                            .microbatch_rows = microbatch_rows,
                            .partials = partials});
-  if (orderer->planner->tuning->across_ranks && group->kind != GROUP_PARTIAL && group->root &&
+  if (orderer->planner->target->across_ranks && group->kind != GROUP_PARTIAL && group->root &&
       group->root->op == OP_BATCH_SUM)
     add_step(orderer, (Step){.kind = STEP_ALL_REDUCE, .buffer = group->writes.items[0].buffer});
 }
@@ -267,7 +267,8 @@ static const Group *split_off_partial(Orderer *orderer, Task *task, int64_t rows
   Group *partial = NEW(planner->arena, Group);
   Access sums = {.value = merge->root, .buffer = new_buffer(planner, merge->root)};
   sums.buffer->partials = partials;
-  sums.buffer->stride = spread_stride((sums.buffer->layout.size + 15) / 16 * 16, TYPE_F32, 512);
+  sums.buffer->stride =
+      stride_between_copies(planner->target, sums.buffer->layout.size, sums.buffer->type);
   *partial = (Group){.kind = GROUP_PARTIAL,
                      .name = merge->name,
                      .root = merge->root,
@@ -356,7 +357,7 @@ static void order_region(Orderer *orderer, const Loop *loop) {
     planner->result->invariant_steps = planner->result->steps.count;
   }
   // Across ranks, updates come last, which leaves their gradients time to travel.
-  bool (*at_once)(const Task *) = planner->tuning->across_ranks ? is_whole_and_needed : is_whole;
+  bool (*at_once)(const Task *) = planner->target->across_ranks ? is_whole_and_needed : is_whole;
   while (region->left) {
     if (run_all_whole(orderer, region, at_once) || run_stage(orderer, region)) continue;
     if (!run_all_whole(orderer, region, is_whole)) break_deadlock(orderer, region);

@@ -8,7 +8,10 @@
 
 typedef struct {
   int id;
-  const Node *node; // gives its type and shape, and whether it has rows
+  NumberType type;
+  const Shape *shape;
+  bool batched;
+  const Node *node; // the value that it was made for, if any
   Layout layout;
   int64_t partials; // if not 0, it holds this many partial sums of a shared value
   int64_t stride;   // elements from one row or partial accumulator to the next, or 0
@@ -19,6 +22,16 @@ typedef struct {
   TfccSpace space;
   int64_t offset, bytes; // in SPACE_ROWS, both are for each row of the capacity
 } Buffer;
+
+// Bytes of one row or partial accumulator, or of all of a buffer that has neither.
+static inline int64_t buffer_row_bytes(const Buffer *buffer) {
+  return (buffer->stride ? buffer->stride : buffer->layout.size) * number_size(buffer->type);
+}
+
+static inline bool buffers_overlap(const Buffer *a, const Buffer *b) {
+  return a->space == b->space && a->offset < b->offset + b->bytes &&
+         b->offset < a->offset + a->bytes;
+}
 
 // A value, and the buffer that a group finds it in or leaves it in.
 typedef struct {
@@ -74,7 +87,8 @@ typedef struct {
 } EntryPlan;
 
 typedef struct {
-  const Module *module; // as rewritten for this processor
+  const Target *target;
+  const Module *module; // as rewritten for it
   Buffer **variables;
   int64_t variable_bytes;
   LIST(Buffer *) constants; // of LITERAL nodes
@@ -82,7 +96,6 @@ typedef struct {
   EntryPlan *entries;
 } Plan;
 
-const Plan *plan_module(const Module *module, const Tuning *tuning);
-// The contents of SPACE_CONSTANTS, followed by `slack` zeros.
-const void *plan_constants(const Plan *plan, size_t slack);
+// The module has been rewritten for the target.
+const Plan *plan_module(const Module *module, const Target *target);
 void print_plan(FILE *out, const Plan *plan);

@@ -37,13 +37,14 @@ typedef struct {
 
 typedef struct {
   Arena *arena;
-  const Tuning *tuning;
-  const SharedLayouts *layouts;
+  const Target *target;
+  SharedLayouts layouts;
   Plan *plan;
-  EntryPlan *result;
-  Table *constants; // buffers by node, for all entries
-  int *buffer_count;
+  Table constants; // buffers by node
+  int buffer_count;
 
+  // Of the entry at hand:
+  EntryPlan *result;
   const Entry *entry;
   NodeList nodes;
   Placement *placements; // by node id
@@ -71,10 +72,10 @@ int64_t bytes_per_row(const AccessList *accesses);
 
 // The buffer that holds a stored node or a leaf, made at the first call.
 Buffer *buffer_of(Planner *planner, const Node *node);
+// One that is yet to be given a place.
+Buffer *buffer_create(Planner *planner, const Node *node, Layout layout);
 // A further buffer for values like this node.
 Buffer *new_buffer(Planner *planner, const Node *node);
-// Bytes of one row or partial accumulator, or of all of a buffer that has none.
-int64_t buffer_row_bytes(const Buffer *buffer);
 // Gives the buffer the next free offset of a space in which nothing is reused.
 void append_buffer(Buffer *buffer, TfccSpace space, int64_t *space_bytes);
 

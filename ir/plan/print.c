@@ -10,10 +10,10 @@ static void print_accesses(FILE *out, Arena *arena, int indent, const char *verb
     const Access *access = &accesses->items[i];
     const Buffer *buffer = access->buffer;
     fprintf(out, "%*s%s %%%d %s: %s%s at %s+%" PRId64, indent, "", verb, access->value->id,
-            op_name(access->value->op), type_name(buffer->node->type),
-            shape_text(arena, buffer->node->shape), spaces[buffer->space], buffer->offset);
+            op_name(access->value->op), number_name(buffer->type), shape_text(arena, buffer->shape),
+            spaces[buffer->space], buffer->offset);
     if (buffer->layout.panel) fprintf(out, ", in panels of %" PRId64, buffer->layout.panel);
-    if (buffer->partials) fprintf(out, ", in %" PRId64 " slots", buffer->partials);
+    if (buffer->partials) fprintf(out, ", in %" PRId64 " partial accumulators", buffer->partials);
     fprintf(out, "%s%s\n", access->stacked ? ", stacked" : "", access->totalled ? ", summed" : "");
   }
 }
@@ -35,10 +35,10 @@ static void print_steps(FILE *out, Arena *arena, int indent, const Step *steps, 
     switch (step->kind) {
     case STEP_KERNEL: print_kernel(out, arena, indent, step->group); break;
     case STEP_MICROBATCHES:
-      fprintf(out, "chunks of %" PRId64 " rows, %" PRId64 " slots\n", step->microbatch_rows,
-              step->partials);
+      fprintf(out, "micro-batches of %" PRId64 " rows, %" PRId64 " partial accumulators\n",
+              step->microbatch_rows, step->partials);
       break;
-    case STEP_LOOP: fprintf(out, "loop of %" PRId64 " turns\n", step->loop->trip_count); break;
+    case STEP_LOOP: fprintf(out, "loop of %" PRId64 " iterations\n", step->loop->trip_count); break;
     case STEP_ALL_REDUCE: fprintf(out, "all-reduce %%%d\n", step->buffer->node->id); break;
     }
     print_steps(out, arena, indent + 2, step + 1, step->inside);
@@ -52,7 +52,7 @@ void print_plan(FILE *out, const Plan *plan) {
     if (!entry->steps.count) continue;
     fprintf(out,
             "\nentry %s: %" PRId64 " bytes of work, %" PRId64 " a row, %" PRId64
-            " a thread; %d lasting steps\n",
+            " a thread; %d loop-invariant steps\n",
             plan->module->entries.items[i].name, entry->work_bytes, entry->row_bytes,
             entry->scratch_bytes, entry->invariant_steps);
     print_steps(out, plan->module->graph->arena, 2, entry->steps.items, entry->steps.count);

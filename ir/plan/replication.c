@@ -6,8 +6,6 @@
 enum {
   LONGEST_STEP_CYCLES = 20000,
   SHARED_STEP_CYCLES = 4000, // a longer kernel has several tasks
-  LARGEST_COPY_BYTES = 2 << 20,
-  LARGEST_COLUMN_BYTES = 64 << 10,
 };
 static const double MOST_REPLICATED_SHARE = 0.08; // of the whole entry's work
 
@@ -66,14 +64,15 @@ static void replicate_columns(const Planner *planner) {
   for (int i = 0; i < module->columns.count; i++)
     if (columns[i]) bytes += buffer_row_bytes(columns[i]) * module->usual_rows;
   for (int i = 0; i < module->columns.count; i++)
-    if (columns[i]) columns[i]->is_private = bytes <= LARGEST_COLUMN_BYTES;
+    if (columns[i]) columns[i]->is_private = bytes <= planner->target->caches.l2 / 8;
 }
 
 void choose_replicated(Planner *planner) {
   EntryPlan *plan = planner->result;
   int64_t rows = planner->plan->module->usual_rows;
-  if (!planner->tuning->replicate_short_steps || planner->tuning->across_ranks ||
-      (double)plan->work_bytes + (double)plan->row_bytes * (double)rows > LARGEST_COPY_BYTES)
+  if (!planner->target->uses[USE_REPLICATION] || planner->target->across_ranks ||
+      (double)plan->work_bytes + (double)plan->row_bytes * (double)rows >
+          (double)planner->target->caches.l3 / 4)
     return;
   Table uses = {.arena = planner->arena};
   LIST(Step *) outermost = {0};

@@ -154,7 +154,7 @@ void choose_stored(Planner *planner) {
   for (int i = 0; i < planner->sinks.count; i++) {
     const Sink *sink = &planner->sinks.items[i];
     ask(&demands[sink->write.value->id], &(Demand){.uses = 1}, sink->write.value,
-        sink->write.buffer->node->batched, sink->region);
+        sink->write.buffer->batched, sink->region);
   }
   for (int i = planner->nodes.count - 1; i >= 0; i--) {
     const Node *node = planner->nodes.items[i];

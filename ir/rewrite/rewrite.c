@@ -29,18 +29,18 @@ static void keep_outputs_batched(Module *copy, const Module *module) {
   }
 }
 
-const Module *rewrite_module(const Module *module, const Tuning *tuning) {
+const Module *rewrite_module(const Module *module, const Target *target) {
   Arena *arena = module->graph->arena;
   Module *copy = arena_copy(arena, module, sizeof *module);
   copy->entries.items =
       arena_copy(arena, module->entries.items, (size_t)module->entries.count * sizeof(Entry));
   copy->entries.capacity = copy->entries.count;
 
-  Rewriting rewriting = {tuning, module->usual_rows > 0 ? module->usual_rows : 1, {.arena = arena}};
+  Rewriting rewriting = {target, module->usual_rows > 0 ? module->usual_rows : 1, {.arena = arena}};
   apply(copy, drop_gradient_marks, &rewriting);
-  apply(copy, rewrite_folded_product, &rewriting);
-  if (tuning->winograd) apply(copy, rewrite_winograd, &rewriting);
-  if (tuning->lanes) apply(copy, rewrite_product_operands, &rewriting);
+  apply(copy, rewrite_folded_matmul, &rewriting);
+  if (target->uses[USE_WINOGRAD]) apply(copy, rewrite_winograd, &rewriting);
+  if (target->uses[USE_VECTORS]) apply(copy, rewrite_matmul_operands, &rewriting);
   apply(copy, rewrite_large_sum, &rewriting);
   apply(copy, rewrite_wide_concat, &rewriting);
   apply(copy, rewrite_nested_loop, &rewriting);

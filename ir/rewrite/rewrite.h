@@ -3,29 +3,26 @@
 #pragma once
 
 #include "ir/graph/module.h"
-#include "ir/plan/tuning.h"
+#include "ir/target/target.h"
 
 typedef struct {
-  const Tuning *tuning;
+  const Target *target;
   int64_t usual_rows;
   Table clone_loops;
 } Rewriting;
 
 // The module with every rewrite that the tuning allows.
-const Module *rewrite_module(const Module *module, const Tuning *tuning);
+const Module *rewrite_module(const Module *module, const Target *target);
 
 // fold(contract(a, b)) as contract(windows(a), flipped(b)): no window-sized buffer.
-RewriteRule rewrite_folded_product;
+RewriteRule rewrite_folded_matmul;
 // A product over 3 x 3 windows in a quarter of the multiplications.
 RewriteRule rewrite_winograd;
 // Copies of a product's operands, where padding or their order would slow its inner loop.
-RewriteRule rewrite_product_operands;
+RewriteRule rewrite_matmul_operands;
 // A large sum or scatter as many small ones and their total.
 RewriteRule rewrite_large_sum;
 // A concatenation of many parts as a tree of small ones.
 RewriteRule rewrite_wide_concat;
 // All results of a loop changed by the same loops around it, as the planner needs.
 RewriteRule rewrite_nested_loop;
-
-// How many elements the operand moves in memory along one of its axes, if it is stored densely.
-int64_t operand_stride(const Node *operand, int axis);

@@ -3,7 +3,7 @@
 //   y = A'((G g) * (B' d))         and, for the filter's gradient,   dg = G'((A dy) * (B' d))
 // On two axes, the products of all tiles and channels are (m + 2)^2 matrix products. The
 // transforms are MIX nodes, so what comes out is an ordinary graph.
-#include "ir/rewrite/labelled.h"
+#include "ir/graph/labelled.h"
 #include "ir/rewrite/rewrite.h"
 
 #include <math.h>
@@ -52,6 +52,7 @@ typedef struct {
   bool sums_windows;
   bool over_batch; // a BATCH_SUM follows
   const Scheme *scheme;
+  const Target *target;
 } Filtering;
 
 static bool is_summed(const Filtering *f, int label) {
@@ -104,7 +105,6 @@ static int64_t tile_count(const Filtering *f, const Scheme *scheme, int which) {
 static double relative_cost(const Filtering *f, const Scheme *scheme, const Node *node,
                             double direct, double rows) {
   const double element_cost = 10;
-  const double cached_bytes = 8 << 20;
   double windows = (double)labelled_extent(&f->windows, f->o.labels[0]) *
                    (double)labelled_extent(&f->windows, f->o.labels[1]);
   double points = (scheme->tile + 2) * (scheme->tile + 2);
@@ -115,7 +115,8 @@ static double relative_cost(const Filtering *f, const Scheme *scheme, const Node
   double inputs = (double)shape_size(f->windows.node->shape) / windows / taps * points * tiles;
   double outputs = (double)shape_size(output->shape) / windows * points * tiles;
   double filters = (double)shape_size(filter->shape) / taps * points;
-  double filter_cost = (4 * filters > cached_bytes ? 16 : 4) + 2 * element_cost / rows;
+  double filter_cost = (filters * real_bytes(f->target) > (double)f->target->caches.l3 ? 16 : 4) +
+                       2 * element_cost / rows;
   return points * tiles / (taps * windows) +
          (element_cost * (inputs + outputs) + filter_cost * filters) / direct;
 }
@@ -234,7 +235,8 @@ static const Node *filter_gradient_by_tiles(const Filtering *f) {
 const Node *rewrite_winograd(Graph *graph, const Node *old, const Node *node, void *context) {
   (void)old;
   const Rewriting *rewriting = context;
-  Filtering f = {.graph = graph, .over_batch = node->op == OP_BATCH_SUM};
+  Filtering f = {
+      .graph = graph, .target = rewriting->target, .over_batch = node->op == OP_BATCH_SUM};
   const Node *contraction = f.over_batch ? node->operands[0] : node;
   if (contraction->op != OP_CONTRACT) return node;
   Einsum einsum = einsum_of(contraction);

@@ -20,22 +20,6 @@ void text_add(Text *text, const char *format, ...) {
   text->length += added;
 }
 
-void text_add_c_string(Text *text, const char *string) {
-  if (!string) {
-    text_add(text, "NULL");
-    return;
-  }
-  text_add(text, "\"");
-  while (*string) {
-    int plain = 0; // '?' could start a trigraph
-    while (string[plain] >= ' ' && string[plain] <= '~' && !strchr("\"\\?", string[plain])) plain++;
-    text_add(text, "%.*s", plain, string);
-    string += plain;
-    if (*string) text_add(text, "\\%03o", (unsigned char)*string++);
-  }
-  text_add(text, "\"");
-}
-
 const char *text_string(const Text *text) {
   return text->bytes ? text->bytes : "";
 }

@@ -11,6 +11,4 @@ typedef struct {
 } Text;
 
 void text_add(Text *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
-// Adds a C string literal whose value is `string`, whatever it holds, or NULL.
-void text_add_c_string(Text *text, const char *string);
 const char *text_string(const Text *text);

@@ -2,6 +2,7 @@
 #include "runtime/commands/workload.h"
 #include "runtime/device/cpu/blas.h"
 #include "runtime/device/cpu/peak.h"
+#include "runtime/device/cpu/processor.h"
 #include "runtime/engine/footprint.h"
 
 #include <inttypes.h>
@@ -73,7 +74,8 @@ ExitStatus command_bench(Session *session) {
   ok = ok && workload_prepare(&workload, engine, &session->error) &&
        workload_time(&workload, engine, session->invocation.runs, &timings, &session->error);
   if (ok && strcmp(engine->device->kind, "cpu") == 0) {
-    timings.peak = processor_peak(engine->device->threads);
+    const TfccTarget *target = processor_choose_target(session->program, &session->error);
+    timings.peak = processor_peak(target, engine->device->threads);
     timings.with_blas = blas_time_matmuls(timings.profile.kernels, timings.profile.count,
                                           workload.batch_size, engine->device->threads);
   }

@@ -88,7 +88,7 @@ static bool read_gpus(Session *session, JobScript *job) {
   if (job->gpus == ALL_GPUS)
     return FAIL(&session->error, "a job must say how many GPUs it needs: give --gpus N");
   if (job->gpus == 0 && invocation->device == DEVICE_GPU) job->gpus = 1;
-  return job->gpus == 0 || session->program->gpu ||
+  return job->gpus == 0 || session->program->gpu_count ||
          FAIL(&session->error,
               "this program holds no code for a GPU" REMEDY
               "compile it again where `tfcc doctor` finds NVRTC, without --gpu none");

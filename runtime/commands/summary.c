@@ -1,14 +1,10 @@
 #include "runtime/commands/commands.h"
 
-static json_t *compiled_for(const TfccProgram *program, bool gpus) {
+static json_t *names_of(const TfccTarget *targets, int count) {
   json_t *names = json_array();
-  for (int i = 0; !gpus && i < program->cpu_count; i++)
-    json_array_append_new(names, json_string(program->cpus[i].name));
-  for (int i = 0; gpus && program->gpu && i < program->gpu->image_count; i++) {
-    const TfccImage *image = &program->gpu->images[i];
-    json_array_append_new(
-        names, json_sprintf("%s_%d", image->is_ptx ? "compute" : "sm", image->architecture));
-  }
+  for (int i = 0; i < count; i++)
+    if (!i || strcmp(targets[i].name, targets[i - 1].name) != 0)
+      json_array_append_new(names, json_string(targets[i].name));
   return names;
 }
 
@@ -25,9 +21,9 @@ static json_t *describe(const TfccProgram *program) {
     if (is_weight(&program->variables[i])) parameters += tensor_size(&program->variables[i].tensor);
   return json_pack("{ss so ss sI so so so sb sb}", "event", "summary", "name",
                    json_text(program->name), "version", program->version, "parameters", parameters,
-                   "layers", layers, "cpus", compiled_for(program, false), "gpus",
-                   compiled_for(program, true), "mpi", program->transport != NULL, "weights",
-                   program->weights != NULL);
+                   "layers", layers, "cpus", names_of(program->cpus, program->cpu_count), "gpus",
+                   names_of(program->gpus, program->gpu_count), "mpi", program->transport != NULL,
+                   "weights", program->weights != NULL);
 }
 
 static void print_names(const char *label, const json_t *names) {

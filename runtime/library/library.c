@@ -352,7 +352,7 @@ static bool open_engine(TfccModel *model, const char *name, int threads) {
   Device *device = is_cpu ? NULL : gpu_device_open(program, &options, &model->error);
   if (device) model->gpu_process = getpid();
   model->batch_size =
-      batch_size_for(&(device ? &program->gpu->target : program->cpus)->plans[options.entry]);
+      batch_size_for(&(device ? program->gpus : program->cpus)->plans[options.entry]);
   if (!device && !is_gpu) device = cpu_device_open(program, threads ? threads : 1, &model->error);
   return device && engine_open(&model->engine, program, device, NULL, &model->error);
 }

@@ -11,7 +11,7 @@ _tfcc() {
   case $previous in
     --cpu) words='native x86-64-v2 x86-64-v3 x86-64-v4 aarch64' ;;
     --gpu) words='none sm_70 sm_75 sm_80 sm_86 sm_89 sm_90' ;;
-    --emit) words='ir fused kernel llvm asm cuda ptx' ;;
+    --emit) words='ir fused schedule kernel llvm asm cuda ptx' ;;
     --device) words='auto cpu gpu' ;;
     fetch) words='mnist fashion_mnist cifar10' ;;
     *)

@@ -37,7 +37,7 @@ struct Trials {
 };
 
 static void *pack(Arena *arena, Type type, const double *elements, int64_t count) {
-  void *packed = arena_allocate(arena, (size_t)count, (size_t)type_bytes(type));
+  void *packed = arena_allocate(arena, (size_t)count, type == TYPE_U8 ? 1 : sizeof(float));
   for (int64_t i = 0; i < count; i++) {
     if (type == TYPE_F32) ((float *)packed)[i] = (float)elements[i];
     if (type == TYPE_I32) ((int32_t *)packed)[i] = (int32_t)elements[i];

@@ -2,7 +2,7 @@
 // Tests that use it run IN_SANDBOX.
 #pragma once
 
-#include "codegen/codegen.h"
+#include "codegen/target/targets.h"
 #include "runtime/device/device.h"
 #include "tests/backend/cases/sample.h"
 
@@ -12,7 +12,7 @@ typedef struct Trials Trials;
 Trials *trials_create(Sample *sample, int64_t most_rows);
 
 // Compiles the module, and loads it for as long as the test runs.
-const TfccProgram *load_program(Sample *sample, const CodegenOptions *options);
+const TfccProgram *load_program(Sample *sample, const TargetOptions *options);
 
 typedef enum {
   MATCH_INTERPRETER,

@@ -2,7 +2,7 @@
 // so the refusals of calls that do not fit are tried as well.
 #include "tests/backend/models.h"
 
-#include "compiler/lower/load.h"
+#include "compiler/pipeline.h"
 #include "ir/interpreter/interpreter.h"
 #include "ir/support/text.h"
 #include "tests/support/sandbox.h"

@@ -1,16 +1,17 @@
 // Plans and schedules that only real sizes reach. The interpreter is too slow for these, so they
 // are only compiled.
-#include "codegen/codegen.h"
+#include "compiler/stages.h"
 #include "tests/backend/cases/cases.h"
 #include "tests/backend/models.h"
 #include "tests/support/sandbox.h"
 
 TestSuite(real_sizes, IN_SANDBOX);
 
-static void must_print(const Sample *s, CodegenOptions options, Stage stage) {
+static void must_print(const Sample *s, TargetOptions options, Stage stage) {
   FILE *out = fopen("/dev/null", "w");
   cr_assert_not_null(out);
-  cr_assert_null(codegen_print(&s->module, &options, stage, out), "%s", s->name);
+  Error error;
+  cr_assert(print_stage(out, &s->module, options, stage, &error), "%s: %s", s->name, error.message);
   fclose(out);
 }
 
@@ -20,7 +21,7 @@ Test(real_sizes, random_models_compile) {
   for (int seed = seeds.first; seed < seeds.end; seed++) {
     Sample *s = random_large_model(seed);
     cr_log_info("%s", s->name);
-    CodegenOptions options = {
+    TargetOptions options = {
         .cpus = CPUS[seed % COUNT_OF(CPUS)], .across_ranks = seed % 5 == 0, .blas = seed % 7 == 0};
     must_print(s, options, seed % 4 ? STAGE_KERNEL : STAGE_ASM);
     must_print(s, options, STAGE_CUDA);
@@ -31,6 +32,6 @@ Test(real_sizes, random_models_compile) {
 Test(real_sizes, an_index_into_a_wide_layer) {
   Sample *s = model_sample("model m(x: f32[8], a: i32) { dense(x, 4000)[a] }\n"
                            "train {\n loss = mse\n optimizer = sgd()\n}\n");
-  must_print(s, (CodegenOptions){.cpus = "native"}, STAGE_ASM);
+  must_print(s, (TargetOptions){.cpus = "native"}, STAGE_ASM);
   sample_destroy(s);
 }

@@ -1,7 +1,7 @@
 // Files of small programs that hold their own expectations. A line `#### name` starts each.
 #pragma once
 
-#include "compiler/lower/load.h"
+#include "compiler/pipeline.h"
 #include "tests/support/sandbox.h"
 
 typedef struct {

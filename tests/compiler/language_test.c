@@ -145,7 +145,9 @@ static void check_program(const Case *loaded) {
   }
   cr_expect_not_null(loaded->model, "%s: %s", loaded->name, loaded->diagnostic);
   if (!loaded->model) return;
-  expect_parts(loaded, "# summary: ", model_summary(loaded->arena, loaded->model, (MemoryNeed){0}));
+  Plan empty = {.entries =
+                    NEW_ARRAY(loaded->arena, EntryPlan, loaded->model->module.entries.count)};
+  expect_parts(loaded, "# summary: ", model_summary(loaded->arena, loaded->model, &empty));
   int64_t rows = 0;
   Machine machine = machine_with_rows(loaded, &rows);
   check_start_up(loaded, &machine);

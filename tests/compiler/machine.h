@@ -1,7 +1,7 @@
 // Runs a model's entries in the interpreter, in the order that a generated program does.
 #pragma once
 
-#include "compiler/lower/load.h"
+#include "compiler/pipeline.h"
 
 typedef struct {
   Arena *arena;

@@ -1,8 +1,7 @@
 #include "compiler/interop/keras/keras.h"
 #include "compiler/interop/onnx/onnx.h"
-#include "compiler/lower/load.h"
+#include "compiler/pipeline.h"
 #include "compiler/syntax/parser.h"
-#include "ir/graph/verify.h"
 #include "ir/support/invariant.h"
 #include "tests/fuzz/targets.h"
 
@@ -40,8 +39,9 @@ bool fuzz_language(Bytes file) {
   fclose(diagnostics);
   INVARIANT(model || size > 0);
   if (model) {
-    INVARIANT(!verify_module(&model->module));
-    model_summary(arena, model, codegen_memory_need(&model->module));
+    TargetList cpus;
+    INVARIANT(choose_cpus(arena, &(TargetOptions){.cpus = "native"}, &cpus, IGNORED_ERROR));
+    model_summary(arena, model, plan_for(&model->module, cpus.items));
   }
   free(message);
   arena_destroy(arena);

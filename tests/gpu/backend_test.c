@@ -78,7 +78,7 @@ static void cases_tiles(Sample *s) {
 Test(backend, tiles_in_f32_and_tf32) {
   Sample *sample = sample_of(cases_tiles);
   const TfccProgram *program =
-      gpu_program(sample, "tiles", (CodegenOptions){.disabled = "gpu-direct"});
+      gpu_program(sample, "tiles", (TargetOptions){.disabled = "gpu-direct"});
   Trials *trials = trials_create(sample, 2);
   check_on(program, trials, (Variant){.orders = 2}, "f32");
   check_on(program, trials, (Variant){.device.tf32 = true}, "tf32");

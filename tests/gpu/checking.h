@@ -5,7 +5,7 @@
 #include "tests/gpu/setting.h"
 
 typedef struct {
-  CodegenOptions code;
+  TargetOptions code;
   GpuOptions device;
   int orders; // of blocks and threads, to try beyond the first
 } Variant;

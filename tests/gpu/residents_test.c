@@ -35,7 +35,7 @@ Test(residents, a_mapped_file_is_read_ahead) {
   sample_output(sample, sum_all(sample, input(sample, SHAPE(ROW_FLOATS))), EXACTLY);
   Error error;
   Device *device =
-      gpu_device_open(gpu_program(sample, "sum", (CodegenOptions){0}), &(GpuOptions){0}, &error);
+      gpu_device_open(gpu_program(sample, "sum", (TargetOptions){0}), &(GpuOptions){0}, &error);
   cr_assert_not_null(device, "%s", error.message);
   const void *column = map_cold_file();
   TfccSetting settings[SETTING_FIRST_OPTION + 1] = {0};

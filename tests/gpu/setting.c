@@ -17,7 +17,7 @@ int64_t gpu_rows(int64_t most) {
   return most < 4 || getenv("TFCC_SEEDS") ? most : 4;
 }
 
-const TfccProgram *gpu_program(Sample *sample, const char *name, CodegenOptions options) {
+const TfccProgram *gpu_program(Sample *sample, const char *name, TargetOptions options) {
   const char *folder = getenv("GPU_CHECK_FOLDER");
   options.gpus = folder ? getenv("GPU_CHECK_GPUS") : "sm_90";
   options.cpus = folder ? NULL : "native";
@@ -25,14 +25,14 @@ const TfccProgram *gpu_program(Sample *sample, const char *name, CodegenOptions 
   options.disabled = formatted("vectors,winograd,chunks%s%s", options.disabled ? "," : "",
                                options.disabled ? options.disabled : "");
   const TfccProgram *program = load_program(sample, &options);
-  cr_assert_not_null(program->gpu);
+  cr_assert_gt(program->gpu_count, 0);
   if (folder) must_run("cp \"$(ls -v [0-9]*.so | tail -n 1)\" \"$GPU_CHECK_FOLDER/%s.so\"", name);
   return program;
 }
 
 const TfccProgram *gpu_program_of(const char *source, const char *name) {
   Sample *sample = model_sample(source);
-  const TfccProgram *program = gpu_program(sample, name, (CodegenOptions){0});
+  const TfccProgram *program = gpu_program(sample, name, (TargetOptions){0});
   sample_destroy(sample);
   return program;
 }

@@ -13,6 +13,6 @@ void gpu_sandbox_enter(void);
 // The stand-in is slow, so it takes only a few of a case's rows, unless TFCC_SEEDS asks for more.
 int64_t gpu_rows(int64_t most);
 // `name` is unique among the tests.
-const TfccProgram *gpu_program(Sample *sample, const char *name, CodegenOptions options);
+const TfccProgram *gpu_program(Sample *sample, const char *name, TargetOptions options);
 // The same for a model file.
 const TfccProgram *gpu_program_of(const char *source, const char *name);

@@ -1,5 +1,5 @@
 // What can be held against NVIDIA's own software without a GPU.
-#include "codegen/cuda/toolkit.h"
+#include "codegen/gpu/cuda/toolkit.h"
 #include "tests/gpu/setting.h"
 
 #include <stdlib.h>

@@ -66,12 +66,9 @@ Test(main_job, a_static_program_trains_alike) {
 
 Test(main_job, each_stage_can_be_printed) {
   write_text("m.model", "model m(x: f32[19]) { dense(x, 33, activation = relu) }");
-  const char *const stages[][2] = {{"ir", "contract"},
-                                   {"fused", "dense"},
-                                   {"kernel", "dense"},
-                                   {"llvm", "define "},
-                                   {"asm", "ret"}};
-  for (int i = 0; i < 5; i++)
+  const char *const stages[][2] = {{"ir", "contract"},    {"fused", "dense"},  {"kernel", "dense"},
+                                   {"schedule", "K[19]"}, {"llvm", "define "}, {"asm", "ret"}};
+  for (int i = 0; i < 6; i++)
     assert_contains(must_run("tfcc m.model --emit %s" QUICKLY, stages[i][0]), stages[i][1]);
   cr_assert_str_eq(must_run("ls"), "m.model\n");
   cr_assert_str_empty(must_run("tfcc m.model --emit ir -o m.ir"));

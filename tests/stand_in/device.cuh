@@ -15,7 +15,7 @@ UNWATCHED static Dimensions thread_index() { return hooks->thread; }
 UNWATCHED static Dimensions block_index() { return hooks->block; }
 UNWATCHED static Dimensions grid_size() { return hooks->grid; }
 UNWATCHED static void barrier(int line) { hooks->barrier(line); }
-UNWATCHED static void warp_product(float *sum, const float *a, const float *b) {
+UNWATCHED static void tf32_product(float *sum, const float *a, const float *b) {
   hooks->warp_product(sum, a, b);
 }
 #define threadIdx thread_index()

@@ -102,13 +102,12 @@ static Parameter read_parameter(const char *text) {
 }
 
 static void find_functions(CUmodule module) {
-  const char *later = strstr(module->source, "\n#if __CUDA_ARCH__ >= 800");
   for (const char *at = module->source; (at = strstr(at, KERNEL));) {
     CUfunction function = handle_create(FUNCTION, sizeof *function);
     at += strlen(KERNEL);
     snprintf(function->name, sizeof function->name, "%.*s", (int)strcspn(at, "("), at);
     function->module = module;
-    function->needs_tf32 = later && at > later;
+    function->needs_tf32 = strncmp(at, "tf32_", strlen("tf32_")) == 0;
     LIST(Parameter) parameters = {0};
     for (at = strchr(at, '('); *at != ')'; at += 1 + strcspn(at + 1, ",)"))
       PUSH(module->arena, parameters,

@@ -1,6 +1,6 @@
 // An NVRTC 12.9 that takes no time, for tests that only the stand-in will run. Its images merely
 // name their source. $STAND_IN_NVRTC_FAILS makes it fail, and with "crash" die.
-#include "codegen/cuda/nvrtc_api.h"
+#include "codegen/gpu/cuda/nvrtc_api.h"
 #include "ir/support/table.h"
 #include "tests/stand_in/stand_in.h"
 

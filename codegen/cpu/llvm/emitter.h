@@ -16,7 +16,7 @@ typedef struct {
 } CachedValue;
 
 typedef struct {
-  const Processor *processor;
+  const Target *target;
   const Routine *routine;
   Pool *pool;
   LLVMContextRef context;
@@ -30,7 +30,7 @@ typedef struct {
 } LlvmEmitter;
 
 // statements.c
-LLVMValueRef emit_function(const Processor *processor, LLVMModuleRef module, const char *name,
+LLVMValueRef emit_function(const Target *target, LLVMModuleRef module, const char *name,
                            const Routine *routine);
 void add_attribute(LLVMValueRef function, const char *name, const char *value); // or NULL
 // An empty function for the emitter's processor.
@@ -41,12 +41,16 @@ LLVMValueRef register_place(LlvmEmitter *emitter, const Expr *expr);
 LLVMValueRef emit_value(LlvmEmitter *emitter, const Expr *expr);
 // The value as a vector if `wide`, whether or not it has lanes.
 LLVMValueRef emit_as(LlvmEmitter *emitter, const Expr *expr, bool wide);
+LLVMTypeRef llvm_number_type(const LlvmEmitter *emitter, NumberType type);
 LLVMTypeRef type_of(const LlvmEmitter *emitter, const Expr *expr);
 LLVMValueRef whole_number(const LlvmEmitter *emitter, unsigned bits, int64_t number);
 // A constant vector whose lane i holds i xor `flipped`.
 LLVMValueRef lane_numbers(const LlvmEmitter *emitter, int lanes, int flipped);
 LLVMValueRef call_intrinsic(LlvmEmitter *emitter, const char *name, LLVMTypeRef *overloads,
                             int overload_count, LLVMValueRef *arguments, int argument_count);
+
+// data.c
+void emit_image(Arena *arena, LLVMModuleRef module, const ProgramImage *image);
 
 // fallback.c
 LLVMValueRef emit_fallback(LlvmEmitter *emitter, const Expr *fallback);

@@ -8,13 +8,13 @@ static LLVMValueRef call_in_double(LlvmEmitter *emitter, ExprOp op, LLVMValueRef
   LLVMTypeRef wide = LLVMDoubleTypeInContext(emitter->context);
   if (LLVMGetTypeKind(type) == LLVMVectorTypeKind)
     wide = LLVMVectorType(wide, LLVMGetVectorSize(type));
-  LLVMValueRef x = LLVMBuildFPExt(builder, LLVMGetFirstParam(function), wide, "");
+  LLVMValueRef x = LLVMBuildFPCast(builder, LLVMGetFirstParam(function), wide, "");
   LLVMValueRef y =
       op == EXPR_FMOD
-          ? LLVMBuildFRem(builder, x, LLVMBuildFPExt(builder, LLVMGetLastParam(function), wide, ""),
-                          "")
+          ? LLVMBuildFRem(builder, x,
+                          LLVMBuildFPCast(builder, LLVMGetLastParam(function), wide, ""), "")
           : call_intrinsic(emitter, op == EXPR_SIN ? "llvm.sin" : "llvm.cos", &wide, 1, &x, 1);
-  return LLVMBuildFPTrunc(builder, y, type, "");
+  return LLVMBuildFPCast(builder, y, type, "");
 }
 
 // A vector takes a call for each lane, so those stand once in a module, in a function of their own.

@@ -1,15 +1,15 @@
 // The one place that sees LLVM. A unit is a few routines that become one object file.
 #pragma once
 
-#include "codegen/cache.h"
-#include "codegen/cpu/processors.h"
+#include "codegen/build/cache.h"
+#include "codegen/image/image.h"
 #include "codegen/kernel/routine.h"
 
 typedef struct LlvmUnit LlvmUnit;
 typedef enum { FORM_OBJECT, FORM_IR, FORM_ASSEMBLY } UnitForm;
 
-bool llvm_can_target(const Processor *processor);
-LlvmUnit *llvm_unit_create(Arena *arena, const Processor *processor);
+bool llvm_can_target(const Target *target);
+LlvmUnit *llvm_unit_create(Arena *arena, const Target *target);
 // Adds a TfccFunction. Functions of one name must do the same, and the linker keeps one.
 void llvm_unit_add(LlvmUnit *unit, const char *name, const Routine *routine);
 // Its instructions so far, as a measure of the work that finishing it takes.
@@ -17,3 +17,5 @@ int64_t llvm_unit_size(const LlvmUnit *unit);
 // Optimises and compiles the unit, and ends it. Units may be finished on several threads at once,
 // each with its own arena.
 Blob llvm_unit_finish(LlvmUnit *unit, Arena *arena, UnitForm form);
+// An object file that defines PROGRAM_SYMBOL.
+Blob llvm_image_object(Arena *arena, const Target *target, const ProgramImage *image);

@@ -7,13 +7,19 @@
 
 enum { ZERO_BYTES = 64 };
 
-static LLVMTypeRef element_type(const LlvmEmitter *emitter, const Storage *array) {
-  if (array->type == TYPE_F32) return LLVMFloatTypeInContext(emitter->context);
-  return LLVMIntTypeInContext(emitter->context, 8 * (unsigned)type_bytes(array->type));
+// What an access moves: one element, or a whole vector.
+static LLVMTypeRef stored_type(const LlvmEmitter *emitter, const Expr *access) {
+  LLVMTypeRef element = llvm_number_type(emitter, access->array->type);
+  return access->lanes ? LLVMVectorType(element, (unsigned)emitter->routine->lanes) : element;
 }
 
-static LLVMTypeRef vector_of_elements(const LlvmEmitter *emitter, const Storage *array) {
-  return LLVMVectorType(element_type(emitter, array), (unsigned)emitter->routine->lanes);
+// Between the type of an array's elements and the type of arithmetic, in either direction.
+static LLVMValueRef converted(LlvmEmitter *emitter, const KernelArray *array, LLVMValueRef value,
+                              LLVMTypeRef type) {
+  NumberKind kind = number_traits(array->type)->kind;
+  return kind == KIND_FLOAT
+             ? LLVMBuildFPCast(emitter->builder, value, type, "")
+             : LLVMBuildIntCast2(emitter->builder, value, type, kind == KIND_SIGNED, "");
 }
 
 static LLVMValueRef mark_invariant(const LlvmEmitter *emitter, LLVMValueRef load) {
@@ -32,7 +38,8 @@ LLVMValueRef load_member(LlvmEmitter *emitter, LLVMValueRef base, size_t offset,
 }
 
 // The constant is added last, so that the accesses of a tile share one register.
-static LLVMValueRef address_of(LlvmEmitter *emitter, const Storage *array, const Expr *position) {
+static LLVMValueRef address_of(LlvmEmitter *emitter, const KernelArray *array,
+                               const Expr *position) {
   LLVMValueRef address =
       (array->kind == ARRAY_ARGUMENT ? emitter->arguments : emitter->arrays)[array->index];
   int64_t constant = position->op == EXPR_SUM ? position->constant : 0;
@@ -40,8 +47,8 @@ static LLVMValueRef address_of(LlvmEmitter *emitter, const Storage *array, const
                           whole_number(emitter, 64, constant)};
   for (int i = 0; i < 2; i++)
     if (!LLVMIsNull(steps[i]))
-      address =
-          LLVMBuildGEP2(emitter->builder, element_type(emitter, array), address, &steps[i], 1, "");
+      address = LLVMBuildGEP2(emitter->builder, llvm_number_type(emitter, array->type), address,
+                              &steps[i], 1, "");
   return address;
 }
 
@@ -73,18 +80,18 @@ static LLVMValueRef zeros(const LlvmEmitter *emitter) {
 }
 
 // Where the guard fails, it reads zeros from elsewhere.
-static LLVMValueRef guarded_address(LlvmEmitter *emitter, const Storage *array, const Expr *start,
-                                    const Expr *guard) {
+static LLVMValueRef guarded_address(LlvmEmitter *emitter, const KernelArray *array,
+                                    const Expr *start, const Expr *guard) {
   LLVMValueRef address = address_of(emitter, array, start);
   if (expr_is(guard, true)) return address;
   return LLVMBuildSelect(emitter->builder, emit_value(emitter, guard), address, zeros(emitter), "");
 }
 
-static LLVMValueRef load_whole(LlvmEmitter *emitter, const Storage *array, const Expr *start,
+static LLVMValueRef load_whole(LlvmEmitter *emitter, const KernelArray *array, const Expr *start,
                                const Expr *guard, LLVMTypeRef type) {
   LLVMValueRef address = guarded_address(emitter, array, start, guard);
   LLVMValueRef value = LLVMBuildLoad2(emitter->builder, type, address, "");
-  LLVMSetAlignment(value, (unsigned)type_bytes(array->type));
+  LLVMSetAlignment(value, (unsigned)number_size(array->type));
   return array->written ? value : mark_invariant(emitter, value);
 }
 
@@ -105,9 +112,10 @@ static LLVMValueRef load_masked(LlvmEmitter *emitter, const Expr *load, const Ex
   const Expr *guard = expr_binary(pool, EXPR_AND, load->operands[1], is_used);
   LLVMValueRef address =
       guarded_address(emitter, load->array, start, part_of_guard(pool, guard, false));
-  LLVMTypeRef types[] = {vector_of_elements(emitter, load->array), LLVMTypeOf(address)};
+  LLVMTypeRef types[] = {stored_type(emitter, load), LLVMTypeOf(address)};
   LLVMValueRef mask = emit_value(emitter, part_of_guard(pool, guard, true));
-  LLVMValueRef arguments[] = {address, whole_number(emitter, 32, 4), mask, LLVMConstNull(types[0])};
+  LLVMValueRef arguments[] = {address, whole_number(emitter, 32, number_size(load->array->type)),
+                              mask, LLVMConstNull(types[0])};
   return call_intrinsic(emitter, "llvm.masked.load", types, 2, arguments, 4);
 }
 
@@ -122,35 +130,30 @@ static LLVMValueRef load_lane_by_lane(LlvmEmitter *emitter, const Expr *load) {
 }
 
 LLVMValueRef emit_load(LlvmEmitter *emitter, const Expr *load) {
-  const Storage *array = load->array;
+  const KernelArray *array = load->array;
   const Expr *guard = load->operands[1];
   const Expr *start =
       load->lanes ? contiguous_start(emitter->pool, load->operands[0]) : load->operands[0];
-  bool is_bytes = type_bytes(array->type) == 1;
-  if (!start || (guard->lanes && is_bytes)) return load_lane_by_lane(emitter, load);
-  if (guard->lanes) return load_masked(emitter, load, start);
+  bool has_masks = number_size(array->type) >= 4; // AVX masks no narrower elements
+  if (!start || (guard->lanes && !has_masks)) return load_lane_by_lane(emitter, load);
   LLVMValueRef elements =
-      load_whole(emitter, array, start, guard,
-                 load->lanes ? vector_of_elements(emitter, array) : element_type(emitter, array));
-  return is_bytes ? LLVMBuildZExt(emitter->builder, elements, type_of(emitter, load), "")
-                  : elements;
+      guard->lanes ? load_masked(emitter, load, start)
+                   : load_whole(emitter, array, start, guard, stored_type(emitter, load));
+  return converted(emitter, array, elements, type_of(emitter, load));
 }
 
-static void store_whole(LlvmEmitter *emitter, const Storage *array, const Expr *start,
+static void store_whole(LlvmEmitter *emitter, const KernelArray *array, const Expr *start,
                         LLVMValueRef value) {
   LLVMValueRef store = LLVMBuildStore(emitter->builder, value, address_of(emitter, array, start));
-  LLVMSetAlignment(store, (unsigned)type_bytes(array->type));
+  LLVMSetAlignment(store, (unsigned)number_size(array->type));
 }
 
 void emit_store(LlvmEmitter *emitter, const Expr *place, LLVMValueRef value) {
   LLVMBuilderRef builder = emitter->builder;
-  const Storage *array = place->array;
+  const KernelArray *array = place->array;
   const Expr *position = place->operands[0];
   INVARIANT(expr_is(place->operands[1], true));
-  if (type_bytes(array->type) == 1)
-    value = LLVMBuildTrunc(
-        builder, value,
-        place->lanes ? vector_of_elements(emitter, array) : element_type(emitter, array), "");
+  value = converted(emitter, array, value, stored_type(emitter, place));
   const Expr *start = place->lanes ? contiguous_start(emitter->pool, position) : position;
   if (start && place->lanes && place->lanes < emitter->routine->lanes)
     value =

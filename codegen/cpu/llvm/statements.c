@@ -144,7 +144,7 @@ void add_attribute(LLVMValueRef function, const char *name, const char *value) {
 LLVMValueRef add_function(const LlvmEmitter *emitter, const char *name, LLVMTypeRef type) {
   LLVMValueRef function = LLVMAddFunction(emitter->module, name, type);
   add_attribute(function, "nounwind", NULL);
-  add_attribute(function, "target-cpu", emitter->processor->llvm_cpu);
+  add_attribute(function, "target-cpu", emitter->target->llvm_cpu);
   // Left to itself, LLVM cuts 512-bit vectors in two.
   add_attribute(function, "prefer-vector-width", "512");
   add_attribute(function, "min-legal-vector-width", "512");
@@ -171,17 +171,17 @@ static void find_arrays(LlvmEmitter *emitter) {
                                         (size_t)i * sizeof(void *), pointer);
   emitter->arrays = NEW_ARRAY(arena, LLVMValueRef, routine->arrays.count);
   for (int i = 0; i < routine->arrays.count; i++) {
-    const Storage *array = routine->arrays.items[i];
-    unsigned bytes = (unsigned)(array->size * type_bytes(array->type));
+    const KernelArray *array = routine->arrays.items[i];
+    unsigned bytes = (unsigned)(array->size * number_size(array->type));
     emitter->arrays[i] =
         allocate(emitter, LLVMArrayType(LLVMInt8TypeInContext(emitter->context), bytes));
-    LLVMSetAlignment(emitter->arrays[i], 4 * (unsigned)routine->lanes);
+    LLVMSetAlignment(emitter->arrays[i], (unsigned)emitter->target->vector_bytes);
   }
 }
 
-LLVMValueRef emit_function(const Processor *processor, LLVMModuleRef module, const char *name,
+LLVMValueRef emit_function(const Target *target, LLVMModuleRef module, const char *name,
                            const Routine *routine) {
-  LlvmEmitter emitter = {.processor = processor,
+  LlvmEmitter emitter = {.target = target,
                          .routine = routine,
                          .pool = routine->pool,
                          .context = LLVMGetModuleContext(module),

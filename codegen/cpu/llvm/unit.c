@@ -21,7 +21,7 @@ static const char passes[] =
     "function(sroa,early-cse," COMBINE ",simplifycfg,loop-mssa(licm),early-cse)";
 
 struct LlvmUnit {
-  const Processor *processor;
+  const Target *target;
   LLVMContextRef context;
   LLVMModuleRef module;
   LLVMTargetMachineRef machine;
@@ -35,35 +35,34 @@ static void register_targets(void) {
   LLVMInitializeAllAsmPrinters();
 }
 
-static LLVMTargetRef find_target(const Processor *processor) {
+static LLVMTargetRef find_back_end(const Target *target) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, register_targets);
-  LLVMTargetRef target = NULL;
-  return LLVMGetTargetFromTriple(processor->triple, &target, NULL) ? NULL : target;
+  LLVMTargetRef back_end = NULL;
+  return LLVMGetTargetFromTriple(target->triple, &back_end, NULL) ? NULL : back_end;
 }
 
-bool llvm_can_target(const Processor *processor) {
-  return find_target(processor) != NULL;
+bool llvm_can_target(const Target *target) {
+  return find_back_end(target) != NULL;
 }
 
-LlvmUnit *llvm_unit_create(Arena *arena, const Processor *processor) {
-  LLVMTargetRef target = find_target(processor);
+LlvmUnit *llvm_unit_create(Arena *arena, const Target *target) {
   LlvmUnit *unit = NEW(arena, LlvmUnit);
-  unit->processor = processor;
+  unit->target = target;
   unit->context = LLVMContextCreate();
   unit->module = LLVMModuleCreateWithNameInContext("kernels", unit->context);
   unit->machine =
-      LLVMCreateTargetMachine(target, processor->triple, processor->llvm_cpu, "",
+      LLVMCreateTargetMachine(find_back_end(target), target->triple, target->llvm_cpu, "",
                               LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall);
   LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(unit->machine);
-  LLVMSetTarget(unit->module, processor->triple);
+  LLVMSetTarget(unit->module, target->triple);
   LLVMSetModuleDataLayout(unit->module, layout);
   LLVMDisposeTargetData(layout);
   return unit;
 }
 
 void llvm_unit_add(LlvmUnit *unit, const char *name, const Routine *routine) {
-  LLVMValueRef function = emit_function(unit->processor, unit->module, name, routine);
+  LLVMValueRef function = emit_function(unit->target, unit->module, name, routine);
   INVARIANT(!LLVMVerifyFunction(function, LLVMPrintMessageAction));
   for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block;
        block = LLVMGetNextBasicBlock(block))
@@ -100,6 +99,12 @@ static Blob compile_unit(const LlvmUnit *unit, Arena *arena, UnitForm form) {
   return take_buffer(arena, buffer);
 }
 
+static void dispose(LlvmUnit *unit) {
+  LLVMDisposeModule(unit->module);
+  LLVMDisposeTargetMachine(unit->machine);
+  LLVMContextDispose(unit->context);
+}
+
 Blob llvm_unit_finish(LlvmUnit *unit, Arena *arena, UnitForm form) {
   const char *recipe =
       arena_format(arena, "LLVM %s, form %d, %s", LLVM_VERSION_STRING, form, passes);
@@ -109,8 +114,14 @@ Blob llvm_unit_finish(LlvmUnit *unit, Arena *arena, UnitForm form) {
     result = compile_unit(unit, arena, form);
     cache_keep(arena, recipe, bitcode, result);
   }
-  LLVMDisposeModule(unit->module);
-  LLVMDisposeTargetMachine(unit->machine);
-  LLVMContextDispose(unit->context);
+  dispose(unit);
   return result;
+}
+
+Blob llvm_image_object(Arena *arena, const Target *target, const ProgramImage *image) {
+  LlvmUnit *unit = llvm_unit_create(arena, target);
+  emit_image(arena, unit->module, image);
+  Blob object = compile_unit(unit, arena, FORM_OBJECT);
+  dispose(unit);
+  return object;
 }

@@ -40,12 +40,21 @@ static bool is_narrow(const Expr *index) {
   return index->lanes && index->min > INT32_MIN / 2 && index->max < INT32_MAX / 2;
 }
 
+LLVMTypeRef llvm_number_type(const LlvmEmitter *emitter, NumberType type) {
+  if (number_traits(type)->kind != KIND_FLOAT)
+    return LLVMIntTypeInContext(emitter->context, 8 * (unsigned)number_size(type));
+  return (type == NUMBER_F64    ? LLVMDoubleTypeInContext
+          : type == NUMBER_F32  ? LLVMFloatTypeInContext
+          : type == NUMBER_BF16 ? LLVMBFloatTypeInContext
+                                : LLVMHalfTypeInContext)(emitter->context);
+}
+
 LLVMTypeRef type_of(const LlvmEmitter *emitter, const Expr *expr) {
   unsigned bits = expr->type == SCALAR_BOOL                     ? 1
                   : expr->type == SCALAR_I32 || is_narrow(expr) ? 32
                                                                 : 64;
-  LLVMTypeRef element = expr->type == SCALAR_F32 ? LLVMFloatTypeInContext(emitter->context)
-                                                 : LLVMIntTypeInContext(emitter->context, bits);
+  LLVMTypeRef element = expr->type == SCALAR_REAL ? llvm_number_type(emitter, emitter->pool->real)
+                                                  : LLVMIntTypeInContext(emitter->context, bits);
   return expr->lanes ? LLVMVectorType(element, (unsigned)emitter->routine->lanes) : element;
 }
 
@@ -83,7 +92,7 @@ LLVMValueRef emit_as(LlvmEmitter *emitter, const Expr *expr, bool wide) {
 
 static LLVMValueRef emit_constant(LlvmEmitter *emitter, const Expr *expr) {
   LLVMTypeRef type = type_of(emitter, expr);
-  return expr->type == SCALAR_F32
+  return expr->type == SCALAR_REAL
              ? LLVMConstReal(type, expr->number)
              : whole_number(emitter, LLVMGetIntTypeWidth(type), expr->constant);
 }
@@ -136,10 +145,10 @@ static LLVMValueRef emit_cast(LlvmEmitter *emitter, const Expr *cast) {
   LLVMValueRef x = emit_value(emitter, cast->operands[0]);
   LLVMTypeRef types[] = {type_of(emitter, cast), LLVMTypeOf(x)};
   if (cast->type == SCALAR_BOOL)
-    return from == SCALAR_F32 ? LLVMBuildFCmp(builder, LLVMRealUNE, x, LLVMConstNull(types[1]), "")
-                              : LLVMBuildIsNotNull(builder, x, "");
-  if (from == SCALAR_F32) return call_intrinsic(emitter, "llvm.fptosi.sat", types, 2, &x, 1);
-  if (cast->type == SCALAR_F32)
+    return from == SCALAR_REAL ? LLVMBuildFCmp(builder, LLVMRealUNE, x, LLVMConstNull(types[1]), "")
+                               : LLVMBuildIsNotNull(builder, x, "");
+  if (from == SCALAR_REAL) return call_intrinsic(emitter, "llvm.fptosi.sat", types, 2, &x, 1);
+  if (cast->type == SCALAR_REAL)
     return LLVMBuildCast(builder, from == SCALAR_BOOL ? LLVMUIToFP : LLVMSIToFP, x, types[0], "");
   return LLVMBuildIntCast2(builder, x, types[0], from != SCALAR_BOOL, "");
 }
@@ -174,7 +183,7 @@ static LLVMValueRef float_operation(LlvmEmitter *emitter, ExprOp op, LLVMValueRe
   case EXPR_MULTIPLY: return LLVMBuildFMul(builder, x[0], x[1], "");
   case EXPR_DIVIDE: return float_quotient(emitter, x[0], x[1]);
   case EXPR_FMA:
-    if (emitter->processor->has_fma) return call_alike(emitter, "llvm.fma", x, 3);
+    if (emitter->target->has_fma) return call_alike(emitter, "llvm.fma", x, 3);
     return LLVMBuildFAdd(builder, LLVMBuildFMul(builder, x[0], x[1], ""), x[2], "");
   case EXPR_MAXIMUM: return float_extreme(emitter, LLVMRealOGT, x[0], x[1]);
   case EXPR_MINIMUM: return float_extreme(emitter, LLVMRealOLT, x[0], x[1]);
@@ -249,7 +258,7 @@ static LLVMValueRef emit_operation(LlvmEmitter *emitter, const Expr *expr) {
   LLVMValueRef x[3] = {0};
   for (int i = 0; i < expr->operand_count; i++)
     x[i] = fitted(emitter, emit_value(emitter, expr->operands[i]), type_of(emitter, &common));
-  if (common.type == SCALAR_F32) return float_operation(emitter, expr->op, x);
+  if (common.type == SCALAR_REAL) return float_operation(emitter, expr->op, x);
   return fitted(emitter, integer_operation(emitter, expr, x), type_of(emitter, expr));
 }
 

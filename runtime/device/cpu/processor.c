@@ -1,57 +1,15 @@
 #include "runtime/device/cpu/processor.h"
 
+#include "runtime/support/features.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-// A feature, under LLVM's name, is one bit in one of the words that the processor reports.
-typedef struct {
-  const char *name;
-  int word, bit;
-  unsigned state; // the register files that the operating system must save
-} Feature;
-
-enum { WORD_COUNT = 4 };
-typedef struct {
-  uint64_t words[WORD_COUNT];
-  unsigned state;
-} Abilities;
 
 #if defined(__x86_64__)
 
 #include <cpuid.h>
 #include <xmmintrin.h>
-
-enum { LEAF1_ECX, LEAF1_EDX, LEAF7_EBX, EXTENDED_ECX };
-enum { YMM = 0x06, ZMM = 0xe6 };
-
-static const Feature features[] = {
-    {"sse", LEAF1_EDX, 25, 0},        {"sse2", LEAF1_EDX, 26, 0},
-    {"sse3", LEAF1_ECX, 0, 0},        {"ssse3", LEAF1_ECX, 9, 0},
-    {"cx16", LEAF1_ECX, 13, 0},       {"sse4.1", LEAF1_ECX, 19, 0},
-    {"sse4.2", LEAF1_ECX, 20, 0},     {"popcnt", LEAF1_ECX, 23, 0},
-    {"sahf", EXTENDED_ECX, 0, 0},     {"avx", LEAF1_ECX, 28, YMM},
-    {"avx2", LEAF7_EBX, 5, YMM},      {"fma", LEAF1_ECX, 12, YMM},
-    {"f16c", LEAF1_ECX, 29, YMM},     {"bmi", LEAF7_EBX, 3, 0},
-    {"bmi2", LEAF7_EBX, 8, 0},        {"lzcnt", EXTENDED_ECX, 5, 0},
-    {"movbe", LEAF1_ECX, 22, 0},      {"xsave", LEAF1_ECX, 26, 0},
-    {"avx512f", LEAF7_EBX, 16, ZMM},  {"avx512dq", LEAF7_EBX, 17, ZMM},
-    {"avx512cd", LEAF7_EBX, 28, ZMM}, {"avx512bw", LEAF7_EBX, 30, ZMM},
-    {"avx512vl", LEAF7_EBX, 31, ZMM},
-};
-
-static Abilities ask_processor(void) {
-  Abilities abilities = {0};
-  unsigned a = 0, b = 0, c = 0, d = 0;
-  if (__get_cpuid(1, &a, &b, &c, &d)) {
-    abilities.words[LEAF1_ECX] = c;
-    abilities.words[LEAF1_EDX] = d;
-    if (c & bit_OSXSAVE) __asm__ volatile("xgetbv" : "=a"(abilities.state), "=d"(d) : "c"(0));
-  }
-  if (__get_cpuid_count(7, 0, &a, &b, &c, &d)) abilities.words[LEAF7_EBX] = b;
-  if (__get_cpuid(0x80000001, &a, &b, &c, &d)) abilities.words[EXTENDED_ECX] = c;
-  return abilities;
-}
 
 void processor_name(char name[PROCESSOR_NAME_SIZE]) {
   unsigned brand[4][4] = {0}; // three leaves of text, then its end
@@ -77,14 +35,6 @@ void processor_restore_mode(FloatMode mode) {
 
 #elif defined(__aarch64__)
 
-#include <sys/auxv.h>
-
-static const Feature features[] = {{"fp-armv8", 0, 0, 0}, {"neon", 0, 1, 0}};
-
-static Abilities ask_processor(void) {
-  return (Abilities){.words = {getauxval(AT_HWCAP)}};
-}
-
 void processor_name(char name[PROCESSOR_NAME_SIZE]) {
   snprintf(name, PROCESSOR_NAME_SIZE, "AArch64");
 }
@@ -109,26 +59,13 @@ void processor_restore_mode(FloatMode mode) {
 #error "tfcc's programs run on x86-64 and AArch64"
 #endif
 
-static bool has_feature(const Abilities *abilities, const char *name, size_t length) {
-  for (size_t i = 0; i < sizeof features / sizeof *features; i++) {
-    const Feature *feature = &features[i];
-    if (strlen(feature->name) == length && memcmp(feature->name, name, length) == 0)
-      return (abilities->words[feature->word] >> feature->bit & 1) &&
-             (abilities->state & feature->state) == feature->state;
-  }
-  return false;
-}
-
-static bool can_run(const Abilities *abilities, const TfccTarget *target, Error *error) {
-  for (const char *name = target->features; *name; name += strspn(name, ",")) {
-    size_t length = strcspn(name, ",");
-    if (!has_feature(abilities, name, length))
+static bool can_run(const TfccTarget *target, Error *error) {
+  for (const TfccFeature *feature = target->features; feature && feature->name; feature++)
+    if (!feature_is_present(feature))
       return FAIL(error,
-                  "this processor lacks %.*s, which code for %s needs; compile the model again "
+                  "this processor lacks %s, which code for %s needs; compile the model again "
                   "without --cpu, to cover older processors too",
-                  (int)length, name, target->name);
-    name += length;
-  }
+                  feature->name, target->name);
   return true;
 }
 
@@ -136,11 +73,10 @@ const TfccTarget *processor_choose_target(const TfccProgram *program, Error *err
   const char *wanted = getenv("TFCC_CPU");
   if (wanted && !*wanted) wanted = NULL;
   error_set(error, "TFCC_CPU is \"%s\", but this program holds no such code", wanted ? wanted : "");
-  Abilities abilities = ask_processor();
   for (int i = 0; i < program->cpu_count; i++) {
     const TfccTarget *target = &program->cpus[i];
     if (wanted && strcmp(wanted, target->name) != 0) continue;
-    if (can_run(&abilities, target, error)) return target;
+    if (can_run(target, error)) return target;
   }
   return NULL;
 }

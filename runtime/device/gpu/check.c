@@ -27,7 +27,7 @@ static size_t offset_of(const Gpu *gpu, TfccAddress address) {
 static bool copy_argument(Gpu *gpu, const TfccStage *stage, int index, const HostBuffer *to) {
   size_t offset = offset_of(gpu, stage->reference->arguments[index]);
   return gpu_read(gpu, to->data + offset, gpu->memory + offset,
-                  (size_t)size_for(stage->extents[index].bytes, gpu->call.rows));
+                  (size_t)size_for(stage->reference->extents[index].bytes, gpu->call.rows));
 }
 
 static double largest_finite(NumberType type, const void *values, int64_t count) {
@@ -60,7 +60,7 @@ static bool run_reference(Gpu *gpu, const TfccStage *stage, Check *check, double
   if (!gpu_read(gpu, header, gpu->header, gpu->header_bytes)) return false;
   *largest_input = 0;
   for (int i = 0; i < reference->argument_count; i++) {
-    TfccExtent extent = stage->extents[i];
+    TfccExtent extent = reference->extents[i];
     if (!copy_argument(gpu, stage, i, &check->mirror)) return false;
     check->arguments[i] = check->mirror.data + offset_of(gpu, reference->arguments[i]);
     int64_t count = size_for(extent.bytes, rows) / number_size(extent.type);
@@ -95,7 +95,7 @@ static bool check_stage(Gpu *gpu, const TfccStep *step, int index, Check *check)
   if (!run_reference(gpu, stage, check, &largest_input) || !gpu_launch(gpu, step, index))
     return false;
   for (int i = 0; i < stage->reference->argument_count; i++) {
-    TfccExtent extent = stage->extents[i];
+    TfccExtent extent = stage->reference->extents[i];
     if (!extent.written) continue;
     if (!copy_argument(gpu, stage, i, &check->found)) return false;
     const void *found = check->found.data + offset_of(gpu, stage->reference->arguments[i]);
@@ -142,7 +142,7 @@ bool gpu_check_kernels(Device *device, const Pass *pass, KernelError **errors, i
   if (!gpu_enter(gpu, error)) return false;
   Check check = {0};
   bool done = gpu_prepare_pass(gpu, pass) &&
-              allocate_check(gpu, &gpu->code->target.plans[pass->entry], &check) &&
+              allocate_check(gpu, &gpu->target->plans[pass->entry], &check) &&
               gpu_run_pass(gpu, pass, &(Visitor){check_stages, &check});
   gpu_leave(gpu);
   buffer_free(&check.mirror);

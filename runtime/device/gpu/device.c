@@ -26,7 +26,7 @@ void gpu_leave(Gpu *gpu) {
 }
 
 static CUdeviceptr variable_address(const Gpu *gpu, int index) {
-  return gpu->spaces[SPACE_VARIABLES] + (CUdeviceptr)gpu->code->target.places[index].offset;
+  return gpu->spaces[SPACE_VARIABLES] + (CUdeviceptr)gpu->target->places[index].offset;
 }
 
 static size_t variable_bytes(const Gpu *gpu, int index) {
@@ -120,34 +120,27 @@ static bool retain_context(Gpu *gpu) {
   return driver_check(&gpu->driver, result, "retain_context", gpu->error);
 }
 
-static bool load_code(Gpu *gpu, const TfccImage *image) {
-  const TfccGpu *code = gpu->code;
+static bool load_code(Gpu *gpu) {
+  const TfccTarget *target = gpu->target;
   int most = 0;
   for (int entry = 0; entry < gpu->program->entry_count; entry++) {
-    const TfccPlan *plan = &code->target.plans[entry];
+    const TfccPlan *plan = &target->plans[entry];
     for (int i = 0; i < plan->step_count; i++)
       if (plan->steps[i].kernel.argument_count > most) most = plan->steps[i].kernel.argument_count;
   }
   gpu->addresses = calloc((size_t)most + 1, sizeof *gpu->addresses);
   gpu->parameters = calloc((size_t)most + 1, sizeof *gpu->parameters);
-  gpu->functions = calloc((size_t)code->function_count + 1, sizeof *gpu->functions);
+  gpu->functions = calloc((size_t)target->function_count + 1, sizeof *gpu->functions);
   gpu->waits = calloc((size_t)gpu->program->entry_count + 1, sizeof *gpu->waits);
   if (!gpu->waits || !gpu->addresses || !gpu->parameters || !gpu->functions)
     return FAIL(gpu->error, "out of memory");
-  if (!CUDA(gpu, load_module, &gpu->module, image->bytes) ||
+  if (!CUDA(gpu, load_module, &gpu->module, target->image->bytes) ||
       !CUDA(gpu, get_function, &gpu->fetch_batch, gpu->module, "fetch_batch") ||
       !CUDA(gpu, get_function, &gpu->keep_outputs, gpu->module, "keep_outputs"))
     return false;
-  // Only those that will run are looked up: older images lack the ones for tensor cores.
-  for (int entry = 0; entry < gpu->program->entry_count; entry++) {
-    const TfccPlan *plan = &code->target.plans[entry];
-    for (const TfccStep *step = plan->steps; step < plan->steps + plan->step_count; step++) {
-      if (!step->launch || step->kernel.matmul) continue;
-      int index = gpu->tf32 ? step->launch->tf32_function : step->launch->function;
-      if (!CUDA(gpu, get_function, &gpu->functions[index], gpu->module, code->functions[index]))
-        return false;
-    }
-  }
+  for (int i = 0; i < target->function_count; i++)
+    if (!CUDA(gpu, get_function, &gpu->functions[i], gpu->module, target->functions[i]))
+      return false;
   return true;
 }
 
@@ -164,16 +157,20 @@ static bool create_streams(Gpu *gpu) {
          CUDA(gpu, create_stream, &gpu->copy_stream, CU_STREAM_NON_BLOCKING);
 }
 
+static bool uses_tf32(const Gpu *gpu) {
+  return strcmp(gpu->target->precision, "tf32") == 0;
+}
+
 static bool start_blas(Gpu *gpu) {
-  if (!gpu->code->uses_blas) return true;
+  if (!gpu->target->uses_blas) return true;
   if (!cublas_open(&gpu->cublas, gpu->driver.version, gpu->facts.architecture, gpu->error))
     return false;
   cublasHandle_t handle;
   cublasStatus_t status = gpu->cublas.create(&handle);
   if (!status) status = gpu->cublas.set_stream(gpu->blas = handle, gpu->stream);
   if (!status)
-    status =
-        gpu->cublas.set_math(handle, gpu->tf32 ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH);
+    status = gpu->cublas.set_math(handle, uses_tf32(gpu) ? CUBLAS_TF32_TENSOR_OP_MATH
+                                                         : CUBLAS_DEFAULT_MATH);
   return !status ||
          FAIL(gpu->error, "cuBLAS did not start: %s, status %d" REMEDY "compile without --blas",
               status == CUBLAS_STATUS_ALLOC_FAILED ? "out of memory" : "a failure", status);
@@ -181,17 +178,13 @@ static bool start_blas(Gpu *gpu) {
 
 static bool start(Gpu *gpu, const GpuOptions *options) {
   if (!driver_describe(&gpu->driver, gpu->ordinal, &gpu->facts, gpu->error)) return false;
-  const TfccImage *image =
-      gpu_choose_image(gpu->program, &gpu->facts, gpu->driver.version, gpu->error);
-  if (!image || !retain_context(gpu) || !gpu_enter(gpu, gpu->error)) return false;
-  gpu->tf32 = options->tf32 && image->architecture >= TFCC_FIRST_TF32_ARCHITECTURE;
-  snprintf(gpu->description, sizeof gpu->description, "%s, %s_%d, %s", gpu->facts.name,
-           image->is_ptx ? "compute" : "sm", image->architecture,
-           gpu->tf32       ? "tf32"
-           : options->tf32 ? "f32, as tf32 needs sm_80"
-                           : "f32");
+  const TfccTarget *target = gpu->target =
+      gpu_choose_target(gpu->program, &gpu->facts, gpu->driver.version, options->tf32, gpu->error);
+  if (!target || !retain_context(gpu) || !gpu_enter(gpu, gpu->error)) return false;
+  snprintf(gpu->description, sizeof gpu->description, "%s, %s, %s%s", gpu->facts.name, target->name,
+           target->precision, options->tf32 && !uses_tf32(gpu) ? ", as tf32 needs sm_80" : "");
   int64_t rows = (options->batch_size + gpu->share.count - 1) / gpu->share.count;
-  bool ready = load_code(gpu, image) && create_streams(gpu) && start_blas(gpu) &&
+  bool ready = load_code(gpu) && create_streams(gpu) && start_blas(gpu) &&
                gpu_reserve(gpu, options->entry, rows);
   gpu_leave(gpu);
   return ready;
@@ -213,7 +206,6 @@ Gpu *gpu_open_one(const TfccProgram *program, const GpuOptions *options, const D
                           .profile = gpu_profile,
                           .close = close_gpu},
                .program = program,
-               .code = program->gpu,
                .ordinal = ordinal,
                .separates = gpu_debugs("separate"),
                .share = {.count = ranks},

@@ -28,9 +28,10 @@ bool gpu_survey(GpuFacts **gpus, int *count, int *driver, Error *error);
 // Whether $TFCC_GPU_DEBUG names this mode: "nccl", "ptx" or "separate".
 bool gpu_debugs(const char *mode);
 bool gpu_has_code(const TfccProgram *program, Error *error);
-// The program's code for such a GPU under such a driver, or NULL and why there is none.
-const TfccImage *gpu_choose_image(const TfccProgram *program, const GpuFacts *gpu, int driver,
-                                  Error *error);
+// The program's code for such a GPU under such a driver, or NULL and why there is none. It is in
+// tf32 if that is wanted and the GPU's image has it.
+const TfccTarget *gpu_choose_target(const TfccProgram *program, const GpuFacts *gpu, int driver,
+                                    bool tf32, Error *error);
 
 typedef struct {
   const char *name;

@@ -1,26 +1,32 @@
-// Which of a program's images a GPU and its driver can run.
+// Which of a program's targets a GPU and its driver can run.
 #include "runtime/device/gpu/gpu.h"
 
 #include <stdio.h>
 
 // A cubin for X.y runs on X.z from z = y on, and PTX on anything later. Later images are better.
-static const TfccImage *best_image(const TfccGpu *code, int architecture, bool is_ptx) {
-  for (int i = code->image_count; i--;) {
-    const TfccImage *image = &code->images[i];
-    if (image->is_ptx == is_ptx && image->architecture <= architecture &&
-        (is_ptx || image->architecture / 10 == architecture / 10))
-      return image;
+static const TfccTarget *best_target(const TfccProgram *program, int architecture, bool is_ptx,
+                                     bool tf32) {
+  const TfccTarget *best = NULL;
+  for (int i = 0; i < program->gpu_count; i++) {
+    const TfccTarget *target = &program->gpus[i];
+    if (target->image->is_ptx != is_ptx || target->architecture > architecture ||
+        (!is_ptx && target->architecture / 10 != architecture / 10))
+      continue;
+    if (!best || best->architecture < target->architecture ||
+        strcmp(target->precision, tf32 ? "tf32" : "f32") == 0)
+      best = target;
   }
-  return NULL;
+  return best;
 }
 
-static void explain_absence(const TfccGpu *code, const GpuFacts *gpu, Error *error) {
+static void explain_absence(const TfccProgram *program, const GpuFacts *gpu, Error *error) {
+  const TfccTarget *targets = program->gpus;
   char list[512] = "";
   size_t length = 0;
-  for (int i = 0; i < code->image_count && length < sizeof list; i++)
-    length +=
-        (size_t)snprintf(list + length, sizeof list - length, "%s%s_%d", i ? ", " : "",
-                         code->images[i].is_ptx ? "compute" : "sm", code->images[i].architecture);
+  for (int i = 0; i < program->gpu_count && length < sizeof list; i++)
+    if (!i || strcmp(targets[i].name, targets[i - 1].name) != 0)
+      length += (size_t)snprintf(list + length, sizeof list - length, "%s%s", i ? ", " : "",
+                                 targets[i].name);
   error_set(error,
             "%s is sm_%d, but the program holds code for %s" REMEDY "compile it with --gpu sm_%d%s",
             gpu->name, gpu->architecture, list, gpu->architecture,
@@ -28,15 +34,14 @@ static void explain_absence(const TfccGpu *code, const GpuFacts *gpu, Error *err
 }
 
 bool gpu_has_code(const TfccProgram *program, Error *error) {
-  return program->gpu || FAIL(error, "the program holds no GPU code" REMEDY
-                                     "compile it where tfcc finds NVRTC, without --gpu none");
+  return program->gpu_count || FAIL(error, "the program holds no GPU code" REMEDY
+                                           "compile it where tfcc finds NVRTC, without --gpu none");
 }
 
-const TfccImage *gpu_choose_image(const TfccProgram *program, const GpuFacts *gpu, int driver,
-                                  Error *error) {
-  const TfccGpu *code = program->gpu;
+const TfccTarget *gpu_choose_target(const TfccProgram *program, const GpuFacts *gpu, int driver,
+                                    bool tf32, Error *error) {
   if (!gpu_has_code(program, error)) return NULL;
-  int made = code->cuda_version;
+  int made = program->gpus->image->cuda_version;
   if (driver / 1000 < made / 1000) {
     error_set(error,
               "the NVIDIA driver is for CUDA %d.%d, too old for code from CUDA %d.%d" REMEDY
@@ -44,11 +49,12 @@ const TfccImage *gpu_choose_image(const TfccProgram *program, const GpuFacts *gp
               driver / 1000, driver % 1000 / 10, made / 1000, made % 1000 / 10, driver / 1000);
     return NULL;
   }
-  const TfccImage *image = gpu_debugs("ptx") ? NULL : best_image(code, gpu->architecture, false);
-  if (image) return image;
-  image = best_image(code, gpu->architecture, true);
-  if (!image) {
-    explain_absence(code, gpu, error);
+  const TfccTarget *target =
+      gpu_debugs("ptx") ? NULL : best_target(program, gpu->architecture, false, tf32);
+  if (target) return target;
+  target = best_target(program, gpu->architecture, true, tf32);
+  if (!target) {
+    explain_absence(program, gpu, error);
   } else if (driver < made) {
     error_set(error,
               "%s needs the program's PTX, which is from CUDA %d.%d and too new for the driver's "
@@ -57,5 +63,5 @@ const TfccImage *gpu_choose_image(const TfccProgram *program, const GpuFacts *gp
               gpu->architecture);
     return NULL;
   }
-  return image;
+  return target;
 }

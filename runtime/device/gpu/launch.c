@@ -57,10 +57,9 @@ static bool launch_kernel(Gpu *gpu, const TfccStep *step) {
   const TfccLaunch *launch = step->launch;
   gpu->parameters[0] = &gpu->call;
   for (int i = 0; i < step->kernel.argument_count; i++) gpu->parameters[i + 1] = &gpu->addresses[i];
-  CUfunction function = gpu->functions[gpu->tf32 ? launch->tf32_function : launch->function];
+  CUfunction function = gpu->functions[launch->function];
   return CUDA(gpu, launch, function, (unsigned)count_blocks(launch, gpu->call.rows), 1, 1,
-              TFCC_BLOCK_THREADS, 1, 1,
-              (unsigned)(gpu->tf32 ? launch->tf32_shared_bytes : launch->shared_bytes), gpu->stream,
+              TFCC_BLOCK_THREADS, 1, 1, (unsigned)launch->shared_bytes, gpu->stream,
               gpu->parameters, NULL);
 }
 
@@ -148,7 +147,7 @@ static bool run_steps(Gpu *gpu, const Walk *walk, const TfccStep *step, const Tf
 }
 
 bool gpu_run_plan(Gpu *gpu, int entry, const Visitor *visitor) {
-  const TfccPlan *plan = &gpu->code->target.plans[entry];
+  const TfccPlan *plan = &gpu->target->plans[entry];
   bool **waits = &gpu->waits[entry];
   if (!*waits && gpu_all_reduces(gpu, entry)) {
     if (!(*waits = calloc((size_t)plan->step_count + 1, sizeof **waits)))
@@ -183,7 +182,7 @@ static bool move_rows(Gpu *gpu, CUfunction function, int first_move, int move_co
 
 bool gpu_run_batches(Gpu *gpu, WindowShape shape, const Visitor *visitor) {
   const TfccProgram *program = gpu->program;
-  const TfccPlan *plan = &gpu->code->target.plans[shape.entry];
+  const TfccPlan *plan = &gpu->target->plans[shape.entry];
   const TfccEntry *entry = &program->entries[shape.entry];
   int64_t column_bytes = 0, output_bytes = 0;
   for (int i = 0; i < program->column_count; i++)

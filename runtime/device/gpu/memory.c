@@ -98,7 +98,7 @@ static CUdeviceptr take(CUdeviceptr *next, size_t bytes) {
 // The variables are given as their whole space, or NULL for zeros.
 static bool allocate(Gpu *gpu, size_t slot_bytes, size_t batch_bytes, const void *variables,
                      int64_t rows) {
-  const TfccTarget *target = &gpu->code->target;
+  const TfccTarget *target = gpu->target;
   size_t variable_bytes = gpu_aligned(target->variable_bytes);
   size_t constant_bytes = gpu_aligned(target->constant_bytes);
   size_t blas_bytes = gpu->blas ? BLAS_WORKSPACE_BYTES : 0;
@@ -137,7 +137,7 @@ static bool allocate(Gpu *gpu, size_t slot_bytes, size_t batch_bytes, const void
 
 // The variables wait on the host, so that the old and the new memory need not fit together.
 static bool grow(Gpu *gpu, size_t slot_bytes, size_t batch_bytes, int64_t rows) {
-  size_t variable_bytes = (size_t)gpu->code->target.variable_bytes;
+  size_t variable_bytes = (size_t)gpu->target->variable_bytes;
   size_t old_slot = gpu->slot_bytes, old_batch = gpu->batch_bytes;
   void *variables = malloc(variable_bytes + 1);
   if (!variables) return FAIL(gpu->error, "out of memory");
@@ -156,12 +156,12 @@ static bool grow(Gpu *gpu, size_t slot_bytes, size_t batch_bytes, int64_t rows) 
 }
 
 bool gpu_reserve(Gpu *gpu, int entry, int64_t rows) {
-  if (rows > gpu->code->most_rows)
+  if (rows > gpu->target->most_rows)
     return FAIL(gpu->error,
                 "the GPU code takes batches of up to %" PRId64 " rows" REMEDY
                 "use a smaller --batch-size, or compile with this batch_size in the train block",
-                gpu->code->most_rows);
-  const TfccPlan *plan = &gpu->code->target.plans[entry];
+                gpu->target->most_rows);
+  const TfccPlan *plan = &gpu->target->plans[entry];
   size_t work_bytes = gpu_aligned(plan->work_bytes);
   size_t batch_bytes = work_bytes + gpu_aligned(plan->row_bytes * gpu_capacity(rows));
   size_t one_batch = slot_bytes_per_row(gpu->program, entry) * (size_t)rows;

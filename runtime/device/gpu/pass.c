@@ -29,7 +29,7 @@ static int64_t largest_share(const Gpu *gpu, const Pass *pass) {
 
 // 0 for one that the entry does not read.
 static size_t column_bytes(const Gpu *gpu, const Pass *pass, int column) {
-  const TfccPlan *plan = &gpu->code->target.plans[pass->entry];
+  const TfccPlan *plan = &gpu->target->plans[pass->entry];
   if (!pass->rows || !pass->rows->columns[column] || !plan->columns[column].row_stride) return 0;
   return (size_t)tensor_bytes(&gpu->program->columns[column].tensor);
 }
@@ -65,7 +65,7 @@ bool gpu_prepare_pass(Gpu *gpu, const Pass *pass) {
 static StepWindow next_window(const Gpu *gpu, const Pass *pass, int64_t first) {
   StepWindow window = {.shape = {.entry = pass->entry, .steps = 1}, .first = first};
   if (!pass->rows) return window;
-  const TfccPlan *plan = &gpu->code->target.plans[pass->entry];
+  const TfccPlan *plan = &gpu->target->plans[pass->entry];
   int64_t rows = window.shape.batch_rows = smaller(pass->batch_size, pass->end - first);
   int sharers = gpu_sharers(gpu, pass->entry), rank = sharers > 1 ? gpu->share.rank : 0;
   RankShare share = share_of_rank(rank, sharers, rows);
@@ -113,7 +113,7 @@ static void write_header(const Gpu *gpu, const Pass *pass, const StepWindow *win
 
 // The GPU gathers from a column that it holds; the rows of any other travel in the slot.
 static void write_moves(const Gpu *gpu, const Pass *pass, StepWindow *window) {
-  const TfccPlan *plan = &gpu->code->target.plans[pass->entry];
+  const TfccPlan *plan = &gpu->target->plans[pass->entry];
   const StagingSlot *slot = window->slot;
   size_t order_start = claim(window, sizeof(int64_t));
   int64_t *order = (int64_t *)(slot->host + order_start), count = 0;
@@ -208,7 +208,7 @@ static bool finish_window(Gpu *gpu, const Pass *pass, StepWindow *window) {
 
 static bool read_shared_outputs(Gpu *gpu, const Pass *pass) {
   const TfccEntry *entry = &gpu->program->entries[pass->entry];
-  const TfccPlan *plan = &gpu->code->target.plans[pass->entry];
+  const TfccPlan *plan = &gpu->target->plans[pass->entry];
   // The GPUs of one process write to the same outputs, and these are equal on all of them.
   if (!pass->outputs || (gpu->share.peers && gpu->share.rank)) return true;
   for (int i = 0; i < entry->output_count; i++)

@@ -35,7 +35,7 @@ bool gpu_launch_separately(Gpu *gpu, const TfccStep *step,
   int count = step->kernel.argument_count;
   Allocation *spans = heap_zeroed((size_t)count, sizeof *spans);
   for (int i = 0; i < count; i++) {
-    int64_t bytes = size_for(step->launch->argument_bytes[i], gpu->call.rows);
+    int64_t bytes = size_for(step->kernel.extents[i].bytes, gpu->call.rows);
     spans[i] = (Allocation){i, gpu->addresses[i], gpu->addresses[i] + (CUdeviceptr)bytes, 0};
   }
   qsort(spans, (size_t)count, sizeof *spans, by_start);

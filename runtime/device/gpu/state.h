@@ -6,7 +6,7 @@
 
 #include <stdatomic.h>
 
-// These three are laid out as their namesakes in codegen/cuda/prelude.cuh.
+// These three are laid out as their namesakes in codegen/gpu/cuda/prelude.cuh.
 typedef struct {
   CUdeviceptr settings, first_row;
   int32_t rows, only;
@@ -72,10 +72,9 @@ typedef struct {
   Device device;
   char description[384];
   const TfccProgram *program;
-  const TfccGpu *code;
+  const TfccTarget *target;
   GpuFacts facts;
   int ordinal;
-  bool tf32;
   bool separates; // see separate.h
   GpuShare share;
   Error *error; // of the call in progress

@@ -29,7 +29,7 @@ static bool time_stages(Gpu *gpu, const TfccStep *step, void *context) {
 bool gpu_profile(Device *device, const Pass *pass, const KernelTime **times, int *count,
                  Error *error) {
   Gpu *gpu = (Gpu *)device;
-  const TfccPlan *plan = &gpu->code->target.plans[pass->entry];
+  const TfccPlan *plan = &gpu->target->plans[pass->entry];
   EventTiming timing = {plan->steps, calloc((size_t)plan->step_count + 1, sizeof(int))};
   if (!timing.first_times) return FAIL(error, "out of memory");
   int stages = 0;

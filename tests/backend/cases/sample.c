@@ -105,7 +105,8 @@ static void add_output(Sample *sample, int entry, const char *what, const Node *
 }
 
 void sample_output(Sample *sample, const Node *value, Tolerance tolerance) {
-  if (type_bytes(value->type) == 1) value = graph_cast(sample->graph, value, TYPE_I32);
+  if (value->type == TYPE_U8 || value->type == TYPE_BOOL)
+    value = graph_cast(sample->graph, value, TYPE_I32);
   add_output(sample, SAMPLE_PREDICT, "node", value);
   PUSH(sample->arena, sample->tolerances, tolerance);
 }

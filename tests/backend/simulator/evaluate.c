@@ -32,7 +32,7 @@ static double operand(const Evaluation *e, const Expr *expr, int index) {
 // ---- Memory ----
 
 Memory *span_element(const Span *span, int64_t position) {
-  return span->memory + position * type_bytes(span->buffer->node->type);
+  return span->memory + position * number_size(span->buffer->type);
 }
 
 static bool is_rival(const Evaluation *e, Clock element) {
@@ -91,7 +91,7 @@ static double bitwise(const Evaluation *e, const Expr *expr) {
 }
 
 static double elementwise(const Evaluation *e, const Expr *expr) {
-  static const Type TYPES[] = {[SCALAR_F32] = TYPE_F32,
+  static const Type TYPES[] = {[SCALAR_REAL] = TYPE_F32,
                                [SCALAR_I32] = TYPE_I32,
                                [SCALAR_BOOL] = TYPE_BOOL,
                                [SCALAR_INDEX] = TYPE_F32};
@@ -99,18 +99,18 @@ static double elementwise(const Evaluation *e, const Expr *expr) {
   for (int i = 0; i < expr->operand_count; i++) operands[i] = operand(e, expr, i);
   double value = op_evaluate((Op)(OP_CAST + (expr->op - EXPR_CAST)), TYPES[expr->type], operands);
   if (expr->type == SCALAR_INDEX) return floor(value);
-  return expr->type == SCALAR_F32 ? (float)value : value;
+  return expr->type == SCALAR_REAL ? (float)value : value;
 }
 
 static double compute(const Evaluation *e, const Expr *expr) {
   switch (expr->op) {
-  case EXPR_CONSTANT: return expr->type == SCALAR_F32 ? expr->number : (double)expr->constant;
+  case EXPR_CONSTANT: return expr->type == SCALAR_REAL ? expr->number : (double)expr->constant;
   case EXPR_VARIABLE:
   case EXPR_REGISTER: return e->values[expr->id];
   case EXPR_CALL: return (double)call_field(e->call, expr->constant);
   case EXPR_SETTING: {
     TfccSetting setting = e->call->settings[expr->constant];
-    return expr->type == SCALAR_F32 ? (double)(float)setting.real : (double)setting.i32;
+    return expr->type == SCALAR_REAL ? (double)(float)setting.real : (double)setting.i32;
   }
   case EXPR_LOAD: return load(e, expr);
   case EXPR_SUM: {
@@ -169,7 +169,7 @@ static void reduce(Evaluation *e, const Axis **axes, double *so_far, bool *is_fi
   }
   compute_all(e, &e->of_term);
   double term = e->values[kernel->term->id];
-  Type type = kernel->term->type == SCALAR_F32 ? TYPE_F32 : TYPE_I32;
+  Type type = kernel->term->type == SCALAR_REAL ? TYPE_F32 : TYPE_I32;
   if (kernel->position && (*is_first || (!isnan(*so_far) && !(term <= *so_far))))
     e->values[kernel->reduced->id] = e->values[kernel->position->id];
   *is_first = false;
@@ -183,7 +183,7 @@ static void evaluate_element(Evaluation *e) {
     double result = kernel->reduction == REDUCE_SUM ? 0 : -(double)INFINITY;
     reduce(e, e->reduced, &result, &(bool){true});
     if (!kernel->position)
-      e->values[kernel->reduced->id] = kernel->term->type == SCALAR_F32 ? (float)result : result;
+      e->values[kernel->reduced->id] = kernel->term->type == SCALAR_REAL ? (float)result : result;
   }
   compute_all(e, &e->of_writes);
   for (int i = 0; i < kernel->writes.count; i++)

@@ -35,7 +35,7 @@ static Span span_of(const Simulator *simulator, const Buffer *buffer, int64_t fi
 
 static Memory *logical_element(const Span *span, int64_t element) {
   const Layout *layout = &span->buffer->layout;
-  const Shape *shape = span->buffer->node->shape;
+  const Shape *shape = span->buffer->shape;
   int64_t position = 0;
   for (int axis = shape->rank - 1; axis >= 0; axis--) {
     int64_t index = element % shape->extents[axis];
@@ -49,16 +49,16 @@ static Memory *logical_element(const Span *span, int64_t element) {
 }
 
 static int64_t row_elements(const Buffer *buffer) {
-  return shape_size(buffer->node->shape);
+  return shape_size(buffer->shape);
 }
 
 static void copy_in(Span span, const void *values, int64_t first_row) {
-  Type type = span.buffer->node->type;
+  NumberType type = span.buffer->type;
   int64_t elements = row_elements(span.buffer);
   for (int64_t i = 0, from = first_row * elements; i < span.copies * elements; i++, from++) {
-    double value = type == TYPE_F32   ? (double)((const float *)values)[from]
-                   : type == TYPE_I32 ? (double)((const int32_t *)values)[from]
-                                      : (double)((const uint8_t *)values)[from];
+    double value = type == NUMBER_F32   ? (double)((const float *)values)[from]
+                   : type == NUMBER_I32 ? (double)((const int32_t *)values)[from]
+                                        : (double)((const uint8_t *)values)[from];
     *logical_element(&span, i) = (Memory){.value = value, .owner = span.buffer};
   }
 }
@@ -68,7 +68,7 @@ static void copy_out(Span span, void *values, int64_t first_row) {
   for (int64_t i = 0, to = first_row * elements; i < span.copies * elements; i++, to++) {
     const Memory *memory = logical_element(&span, i);
     INVARIANT(memory->owner == span.buffer);
-    if (span.buffer->node->type == TYPE_F32)
+    if (span.buffer->type == NUMBER_F32)
       ((float *)values)[to] = (float)memory->value;
     else
       ((int32_t *)values)[to] = (int32_t)memory->value;
@@ -186,11 +186,11 @@ static void close_simulator(Device *device) {
   arena_destroy(((Simulator *)device)->arena);
 }
 
-static const Kernel **lower_entry(Arena *arena, const EntryPlan *plan, int64_t usual_rows) {
-  const Kernel **kernels = NEW_ARRAY(arena, const Kernel *, plan->steps.count);
-  for (int i = 0; i < plan->steps.count; i++)
-    if (plan->steps.items[i].kind == STEP_KERNEL)
-      kernels[i] = lower_kernel(arena, NULL, &plan->steps.items[i], usual_rows);
+static const Kernel **lower_entry(Arena *arena, const Plan *plan, const EntryPlan *entry) {
+  const Kernel **kernels = NEW_ARRAY(arena, const Kernel *, entry->steps.count);
+  for (int i = 0; i < entry->steps.count; i++)
+    if (entry->steps.items[i].kind == STEP_KERNEL)
+      kernels[i] = lower_kernel(arena, plan, &entry->steps.items[i]);
   return kernels;
 }
 
@@ -209,11 +209,15 @@ Device *simulator_open(const Plan *plan) {
                   .spaces = {[SPACE_VARIABLES] = NEW_ARRAY(arena, Memory, plan->variable_bytes),
                              [SPACE_CONSTANTS] = NEW_ARRAY(arena, Memory, plan->constant_bytes)}};
   for (int i = 0; i < plan->module->entries.count; i++)
-    simulator->kernels[i] = lower_entry(arena, &plan->entries[i], plan->module->usual_rows);
-  const char *constants = plan_constants(plan, 0);
+    simulator->kernels[i] = lower_entry(arena, plan, &plan->entries[i]);
   for (int i = 0; i < plan->constants.count; i++) {
     const Buffer *buffer = plan->constants.items[i];
-    copy_in(span_of(simulator, buffer, 0, 1), constants + buffer->offset, 0);
+    Span span = span_of(simulator, buffer, 0, 1);
+    for (int64_t k = 0; k < row_elements(buffer); k++) {
+      double value = buffer->node->numbers[k];
+      *logical_element(&span, k) =
+          (Memory){.value = buffer->type == NUMBER_F32 ? (float)value : value, .owner = buffer};
+    }
   }
   return &simulator->device;
 }

@@ -1,5 +1,5 @@
 // Machine code against the interpreter.
-#include "codegen/switches.h"
+#include "compiler/stages.h"
 #include "tests/backend/cases/cases.h"
 #include "tests/backend/cases/notation.h"
 #include "tests/backend/harness.h"
@@ -31,7 +31,7 @@ static Device *open_cpu(const TfccProgram *program, int threads) {
 }
 
 // Any number of threads must give the bits of one. With one row, two of three ranks have none.
-static void check(Sample *s, Trials *trials, CodegenOptions options) {
+static void check(Sample *s, Trials *trials, TargetOptions options) {
   static const int THREADS[] = {1, 2, 3, 8};
   if (!can_run(options.cpus)) options.cpus = "native";
   const TfccProgram *program = load_program(s, &options);
@@ -51,22 +51,22 @@ static void check(Sample *s, Trials *trials, CodegenOptions options) {
 }
 
 // The processors in turn, every other time with one optimisation left out, and sometimes on ranks.
-static CodegenOptions variant(int number) {
+static TargetOptions variant(int number) {
   static const char *const CPUS[] = {"x86-64-v2", "x86-64-v4-on-v3", "x86-64-v3"};
   int round = number / COUNT_OF(CPUS);
   int switches = 1;
-  while (optimisation_name(switches) && strncmp(optimisation_name(switches), "gpu-", 4) != 0)
+  while (optimization_name(switches) && strncmp(optimization_name(switches), "gpu-", 4) != 0)
     switches++;
-  return (CodegenOptions){.cpus = CPUS[number % COUNT_OF(CPUS)],
-                          .disabled = round % 2 ? optimisation_name(round / 2 % switches) : NULL,
-                          .across_ranks = number % 5 < 2};
+  return (TargetOptions){.cpus = CPUS[number % COUNT_OF(CPUS)],
+                         .disabled = round % 2 ? optimization_name(round / 2 % switches) : NULL,
+                         .across_ranks = number % 5 < 2};
 }
 
 static void check_group(void (*add_cases)(Sample *), int64_t rows, int number) {
   Sample *s = sample_create(1);
   add_cases(s);
   Trials *trials = trials_create(s, rows);
-  check(s, trials, (CodegenOptions){.cpus = "native"});
+  check(s, trials, (TargetOptions){.cpus = "native"});
   Seeds seeds = seeds_to_try(1);
   for (int seed = seeds.first; seed < seeds.end; seed++)
     check(s, trials, variant(seed + 7 * number));
@@ -85,7 +85,7 @@ Test(cpu, reads_nothing_for_a_half_vector_of_padding) {
   const Node *x = input(s, SHAPE(1, 3));
   View padded = view_identity(2);
   sample_output(s, scale(s, graph_view(s->graph, x, SHAPE(3, 9), &padded), 2), EXACTLY);
-  check(s, trials_create(s, 9), (CodegenOptions){.cpus = "x86-64-v4-on-v3"});
+  check(s, trials_create(s, 9), (TargetOptions){.cpus = "x86-64-v4-on-v3"});
   sample_destroy(s);
 }
 
@@ -98,29 +98,29 @@ Test(cpu, drops_the_quotients_of_padding) {
   const Node *folded = graph_fold(s->graph, x, SHAPE(5, 3), &skewed);
   sample_output(s, multiply(s, input(s, SHAPE(5, 3)), folded), ROUNDED);
   Trials *trials = trials_create(s, 2);
-  for (int i = 0; i < COUNT_OF(CPUS); i++) check(s, trials, (CodegenOptions){.cpus = CPUS[i]});
+  for (int i = 0; i < COUNT_OF(CPUS); i++) check(s, trials, (TargetOptions){.cpus = CPUS[i]});
   sample_destroy(s);
 }
 
-static bool has_bands(Sample *s, CodegenOptions options) {
+static bool has_m_blocks(Sample *s, TargetOptions options) {
   char *text = NULL;
   size_t size = 0;
   FILE *out = open_memstream(&text, &size);
-  cr_assert_null(codegen_print(&s->module, &options, STAGE_KERNEL, out));
+  cr_assert(print_stage(out, &s->module, options, STAGE_KERNEL, IGNORED_ERROR));
   fclose(out);
-  bool found = strstr(text, "for band") != NULL;
+  bool found = strstr(text, "for m_block") != NULL;
   free(text);
   return found;
 }
 
-Test(cpu, takes_a_large_batch_in_bands) {
+Test(cpu, takes_a_large_batch_in_m_blocks) {
   Sample *s = sample_create(1);
   s->module.usual_rows = 8;
   sample_train(s, affine(s, input(s, SHAPE(1024)), 70), SMOOTH);
-  Trials *trials = trials_create(s, 130); // two bands of 48 rows, and part of a third
-  CodegenOptions with = {.cpus = "native"}, without = {.cpus = "native", .disabled = "bands"};
-  cr_expect(has_bands(s, with));
-  cr_expect_not(has_bands(s, without));
+  Trials *trials = trials_create(s, 130); // two M-blocks of 48 rows, and part of a third
+  TargetOptions with = {.cpus = "native"}, without = {.cpus = "native", .disabled = "bands"};
+  cr_expect(has_m_blocks(s, with));
+  cr_expect_not(has_m_blocks(s, without));
   check(s, trials, with);
   check(s, trials, without);
   sample_destroy(s);
@@ -152,7 +152,7 @@ Test(cpu, sweeps_every_function) {
   Sample *s = model_sample(functions_source());
   for (int i = 0; i < COUNT_OF(CPUS); i++) {
     if (!can_run(CPUS[i])) continue;
-    const TfccProgram *program = load_program(s, &(CodegenOptions){.cpus = CPUS[i]});
+    const TfccProgram *program = load_program(s, &(TargetOptions){.cpus = CPUS[i]});
     Device *device = open_cpu(program, 2);
     check_functions(program, device, CPUS[i]);
     device->close(device);
@@ -166,8 +166,8 @@ Test(cpu, a_large_batch_does_not_drift) {
   Sample *s = sample_create(1);
   cases_large_batch(s);
   Trials *trials = trials_create(s, 200000);
-  check(s, trials, (CodegenOptions){.cpus = "native"});
+  check(s, trials, (TargetOptions){.cpus = "native"});
   s->module.usual_rows = 50000;
-  check(s, trials, (CodegenOptions){.cpus = "native"});
+  check(s, trials, (TargetOptions){.cpus = "native"});
   sample_destroy(s);
 }

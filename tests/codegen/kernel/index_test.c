@@ -74,7 +74,7 @@ Test(index, arithmetic_keeps_its_value) {
   Seeds seeds = seeds_to_try(500);
   for (int seed = seeds.first; seed < seeds.end; seed++) {
     Sample *s = sample_create((uint64_t)seed << 32);
-    Pool *pool = pool_create(s->arena);
+    Pool *pool = pool_create(s->arena, NUMBER_F32);
     Index indices[STEPS];
     for (int v = 0; v < VARIABLES; v++) {
       int64_t min = sample_below(s, 4) ? 0 : sample_below(s, 9) - 4;
@@ -95,7 +95,7 @@ Test(index, arithmetic_keeps_its_value) {
 
 Test(index, ranges_remove_divisions_and_checks) {
   Arena *arena = arena_create();
-  Pool *pool = pool_create(arena);
+  Pool *pool = pool_create(arena, NUMBER_F32);
   const Expr *line = expr_variable(pool, "line", 0, 9);
   const Expr *column = expr_variable(pool, "column", 0, 5);
   const Expr *element = index_add_multiple(pool, column, 6, line);

@@ -1,5 +1,6 @@
 // Rewrites, plans and kernels together, with the simulator in place of a back end.
 #include "ir/graph/verify.h"
+#include "ir/rewrite/rewrite.h"
 #include "tests/backend/cases/cases.h"
 #include "tests/backend/harness.h"
 #include "tests/backend/simulator/simulator.h"
@@ -7,32 +8,31 @@
 #include <criterion/criterion.h>
 
 // Narrow vectors and small caches let small graphs reach what large ones do on a real processor.
-static const Tuning TUNINGS[] = {
-    {.lanes = 4,
-     .panel = 4,
-     .spread_strides = true,
-     .winograd = true,
-     .fuse_totals = true,
-     .microbatch_bytes = 1 << 14,
-     .most_partials = 2},
-    {.bare_matmuls = true, .across_ranks = true},
-    {.lanes = 8,
-     .panel = 16,
-     .microbatch_bytes = 1 << 20,
-     .most_partials = 4,
+#define IN_F32 .precision = {"f32", NUMBER_F32, NUMBER_F32, NUMBER_F32}
+#define WITH(NAME) [USE_##NAME] = true
+static const Target TARGETS[] = {
+    {IN_F32, .cores = 4, .caches = {64, 32 << 10, 64 << 10, 8 << 20}, .vector_bytes = 16,
+     .panel_vectors = 1,
+     .uses = {WITH(VECTORS), WITH(PANELS), WITH(PADDED_STRIDES), WITH(WINOGRAD), WITH(FUSED_TOTALS),
+              WITH(MICROBATCHES), WITH(PARTIAL_ACCUMULATORS)}},
+    {IN_F32, .uses_blas = true, .across_ranks = true},
+    {IN_F32, .cores = 8, .caches = {64, 32 << 10, 4 << 20, 8 << 20}, .vector_bytes = 32,
+     .panel_vectors = 2,
+     .uses = {WITH(VECTORS), WITH(PANELS), WITH(MICROBATCHES), WITH(PARTIAL_ACCUMULATORS)},
      .across_ranks = true},
-    {.microbatch_bytes = 1, .microbatch_flops = 2000, .private_bytes = 64},
-    {0},
+    {IN_F32, .caches = {64, 256, 4}, .uses = {WITH(MICROBATCHES), WITH(JOINED_LAUNCHES)}},
+    {IN_F32},
 };
 
-static void simulate(Sample *s, int64_t rows, int first_tuning, int count) {
+static void simulate(Sample *s, int64_t rows, int first_target, int count) {
   Trials *trials = trials_create(s, rows);
-  for (int i = first_tuning; i < first_tuning + count; i++) {
-    const Plan *plan = plan_module(&s->module, &TUNINGS[i % COUNT_OF(TUNINGS)]);
+  for (int i = first_target; i < first_target + count; i++) {
+    const Target *target = &TARGETS[i % COUNT_OF(TARGETS)];
+    const Plan *plan = plan_module(rewrite_module(&s->module, target), target);
     const char *fault = verify_module(plan->module);
     cr_assert_null(fault, "%s: %s", s->name, fault);
     Device *device = simulator_open(plan);
-    trials_run(trials, device, MATCH_INTERPRETER, arena_format(s->arena, "tuning %d", i));
+    trials_run(trials, device, MATCH_INTERPRETER, arena_format(s->arena, "target %d", i));
     device->close(device);
   }
   sample_destroy(s);

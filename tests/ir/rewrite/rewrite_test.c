@@ -4,7 +4,10 @@
 #include "tests/backend/cases/cases.h"
 #include "tests/ir/fixture.h"
 
-static const Tuning EVERYTHING = {.lanes = 8, .winograd = true};
+static const Target EVERYTHING = {.caches.l3 = 8 << 20,
+                                  .vector_bytes = 32,
+                                  .precision.accumulate = NUMBER_F32,
+                                  .uses = {[USE_VECTORS] = true, [USE_WINOGRAD] = true}};
 
 TestSuite(rewrite, WITH_SAMPLE);
 

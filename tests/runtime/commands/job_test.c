@@ -14,7 +14,8 @@ static const TfccProgram program = {
     .columns = &(const TfccColumn){.tensor.name = "x"},
     .column_count = 1,
     .training = &(const TfccTraining){.data = "x.npy", .epochs = 1, .batch_size = 8},
-    .gpu = &(const TfccGpu){0},
+    .gpus = &(const TfccTarget){0},
+    .gpu_count = 1,
     .transport = &(const TfccTransport){.srun_plugin = "pmix"}};
 
 // The script, or the error.

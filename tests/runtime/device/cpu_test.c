@@ -73,8 +73,12 @@ KERNEL(apply) {
 #define SCALED {SPACE_SCRATCH, 0, 0, 0}
 #define SUMS {SPACE_WORK, 0, 0, ROW}
 #define CALL(function, tasks, ...)                                                                 \
-  {#function, function, (const TfccAddress[]){__VA_ARGS__},                                        \
-   sizeof(TfccAddress[]){__VA_ARGS__} / sizeof(TfccAddress), tasks}
+  {#function,                                                                                      \
+   {function},                                                                                     \
+   (const TfccAddress[]){__VA_ARGS__},                                                             \
+   NULL,                                                                                           \
+   sizeof(TfccAddress[]){__VA_ARGS__} / sizeof(TfccAddress),                                       \
+   tasks}
 
 typedef struct {
   TfccStep train[6], predict[2];
@@ -132,7 +136,7 @@ static void build_example(Example *e, double claimed_flops) {
                                  .outputs = output_addresses,
                                  .work_bytes = ROW,
                                  .row_bytes = (int64_t)2 * ROW};
-  e->target = (TfccTarget){"plain", "", places, 512, .plans = e->plans};
+  e->target = (TfccTarget){"plain", .places = places, .variable_bytes = 512, .plans = e->plans};
   e->program = (TfccProgram){.columns = columns,
                              .column_count = 1,
                              .variables = variables,
@@ -290,7 +294,7 @@ Test(cpu, takes_the_first_target_that_it_can_run) {
   build_example(&e, 1);
   TfccTarget targets[] = {e.target, e.target};
   targets[0].name = "future";
-  targets[0].features = "teleport";
+  targets[0].features = (const TfccFeature[]){{"teleport", X86_XCR0, 63}, {0}};
   e.program.cpus = targets;
   Error error;
   cr_assert_null(cpu_device_open(&e.program, 1, &error));

@@ -2,7 +2,7 @@
 
 #include "compiler/interop/onnx/graph/file.h"
 #include "compiler/interop/onnx/onnx.h"
-#include "compiler/lower/load.h"
+#include "compiler/pipeline.h"
 #include "ir/interpreter/interpreter.h"
 #include "tests/support/sandbox.h"
 

@@ -1,0 +1,172 @@
+// The loops over tasks and tiles.
+#include "codegen/cpu/loops/loops.h"
+#include "codegen/kernel/index.h"
+
+// A task's share of an axis: tiles of a fixed one, or rows.
+typedef struct {
+  const Expr *first, *end;
+} Share;
+
+typedef struct {
+  const Schedule *schedule;
+  Routine *routine;
+  Share *shares; // by output axis
+  TileSpan *spans;
+  Lookahead lookahead;
+} Nest;
+
+static void write_level(Nest *nest, Block *block, int level);
+
+static const Expr *least(Pool *pool, const Expr *a, const Expr *b) {
+  return expr_binary(pool, EXPR_MINIMUM, a, b);
+}
+
+static const Expr *greatest(Pool *pool, const Expr *a, const Expr *b) {
+  return expr_binary(pool, EXPR_MAXIMUM, a, b);
+}
+
+// Tile t of [first, end) starts at origin + t * elements.
+static void write_run(Nest *nest, Block *block, int level, Share tiles, const Expr *origin,
+                      int64_t elements) {
+  Pool *pool = nest->routine->pool;
+  if (tiles.end->max <= tiles.first->min) return;
+  const Expr *tile = NULL;
+  Block *body = block_for(pool, block, "tile", tiles.first, tiles.end, &tile);
+  nest->spans[nest->schedule->nest[level]] =
+      (TileSpan){index_add_multiple(pool, origin, elements, tile), elements};
+  write_level(nest, body, level + 1);
+}
+
+static void write_fixed_runs(Nest *nest, Block *block, int level, const Cut *cut, Share share) {
+  Pool *pool = nest->routine->pool;
+  const TileRun *runs = cut->runs;
+  const Expr *border = expr_index(pool, runs[0].count);
+  write_run(nest, block, level, (Share){share.first, least(pool, share.end, border)},
+            expr_index(pool, 0), runs[0].elements);
+  if (!runs[1].count) return;
+  write_run(nest, block, level, (Share){greatest(pool, share.first, border), share.end},
+            expr_index(pool, runs[0].count * (runs[0].elements - runs[1].elements)),
+            runs[1].elements);
+}
+
+static void write_row_runs(Nest *nest, Block *block, int level, const Cut *cut, Share rows) {
+  Pool *pool = nest->routine->pool;
+  const Expr *zero = expr_index(pool, 0);
+  for (int i = 0; i < 2 && cut->runs[i].count && cut->runs[i].elements > 1; i++) {
+    TileRun run = cut->runs[i];
+    const Expr *left = greatest(pool, index_add_multiple(pool, rows.end, -1, rows.first), zero);
+    const Expr *count = index_quotient(pool, left, run.elements);
+    if (i == 0 && cut->runs[1].count) count = least(pool, count, expr_index(pool, run.count));
+    count = block_let(pool, block, "tiles", count);
+    write_run(nest, block, level, (Share){zero, count}, rows.first, run.elements);
+    rows.first = index_add_multiple(pool, rows.first, run.elements, count);
+  }
+  write_run(nest, block, level, rows, zero, 1);
+}
+
+static void write_level(Nest *nest, Block *block, int level) {
+  const Schedule *schedule = nest->schedule;
+  if (level == schedule->outputs) {
+    write_tile(schedule, nest->routine, block, nest->spans, &nest->lookahead);
+    return;
+  }
+  int axis = schedule->nest[level];
+  if (level > 0 && schedule->roles[axis] == MATMUL_M &&
+      schedule->roles[schedule->nest[level - 1]] == MATMUL_N)
+    nest->lookahead = start_lookahead(schedule, block, nest->spans);
+  (axis_is_fixed(&schedule->kernel->axes.items[axis]) ? write_fixed_runs : write_row_runs)(
+      nest, block, level, &schedule->cuts[axis], nest->shares[axis]);
+}
+
+static Share share_of_tiles(Pool *pool, Block *block, const Cut *cut, const Expr *part) {
+  int64_t tiles = tile_count(cut);
+  part = block_let(pool, block, "part", part);
+  const Expr *scaled = index_scale(pool, part, tiles);
+  return (Share){index_quotient(pool, scaled, cut->parts),
+                 index_quotient(pool, index_offset(pool, scaled, tiles), cut->parts)};
+}
+
+// Takes the rows' digit off the task's number, of which `rest` is left.
+static Share share_of_rows(const Schedule *schedule, Block *block, const Expr *rows,
+                           bool is_highest, const Expr **rest) {
+  Pool *pool = schedule->kernel->pool;
+  int64_t count = schedule->rows_per_task;
+  if (!count) return (Share){expr_index(pool, 0), rows};
+  const Expr *part = *rest;
+  if (!is_highest) {
+    const Expr *parts = index_quotient_up(pool, rows, count);
+    *rest = block_let(pool, block, "rest", expr_binary(pool, EXPR_DIVIDE, part, parts));
+    part = index_add_multiple(pool, part, -1, expr_binary(pool, EXPR_MULTIPLY, *rest, parts));
+  }
+  part =
+      least(pool, greatest(pool, part, expr_index(pool, 0)), expr_index(pool, INT32_MAX / count));
+  const Expr *first = index_scale(pool, block_let(pool, block, "part", part), count);
+  if (count == 1) return (Share){first, index_offset(pool, first, 1)};
+  return (Share){first, least(pool, index_offset(pool, first, count), rows)};
+}
+
+// Opens the loop over M-blocks, and returns its body.
+static Block *write_m_blocks(const Schedule *schedule, Block *block, Share *m_block) {
+  Pool *pool = schedule->kernel->pool;
+  int axis = 0;
+  while (axis_is_fixed(axis_at(schedule, axis))) axis++;
+  const Expr *rows = axis_at(schedule, axis)->extent, *number = NULL;
+  block = block_for(pool, block, "m_block", expr_index(pool, 0),
+                    index_quotient_up(pool, rows, schedule->m_block), &number);
+  m_block->first = index_scale(pool, number, schedule->m_block);
+  m_block->end = least(pool, index_offset(pool, m_block->first, schedule->m_block), rows);
+  return block;
+}
+
+static void write_tasks(const Schedule *schedule, Routine *routine, Block *body) {
+  const Kernel *kernel = schedule->kernel;
+  Pool *pool = kernel->pool;
+  Nest nest = {schedule,
+               routine,
+               NEW_ARRAY(pool->arena, Share, schedule->outputs),
+               NEW_ARRAY(pool->arena, TileSpan, schedule->outputs),
+               {0}};
+  Share m_block = {0};
+  if (schedule->m_block) body = write_m_blocks(schedule, body, &m_block);
+  const Expr *task = expr_index(pool, 0);
+  int64_t most = schedule->rows_per_task ? schedule->tasks * INT32_MAX : schedule->tasks;
+  if (most > 1)
+    body = block_for(pool, body, "task", expr_call(pool, CALL_FIRST_TASK, 0, most),
+                     expr_call(pool, CALL_END_TASK, 0, most), &task);
+  const Expr *rest = task;
+  int64_t higher_parts = schedule->tasks;
+  for (int i = schedule->outputs - 1; i >= 0; i--) {
+    int axis = schedule->digits[i];
+    const Cut *cut = &schedule->cuts[axis];
+    if (!axis_is_fixed(&kernel->axes.items[axis])) {
+      nest.shares[axis] = m_block.end
+                              ? m_block
+                              : share_of_rows(schedule, body, kernel->axes.items[axis].extent,
+                                              higher_parts == 1, &rest);
+      continue;
+    }
+    nest.shares[axis] = share_of_tiles(pool, body, cut, index_remainder(pool, rest, cut->parts));
+    rest = index_quotient(pool, rest, cut->parts);
+    higher_parts /= cut->parts;
+  }
+  write_level(&nest, body, 0);
+}
+
+Routine *write_cpu_loops(const Schedule *schedule) {
+  Pool *pool = schedule->kernel->pool;
+  Routine *routine = NEW(pool->arena, Routine);
+  *routine = (Routine){.pool = pool,
+                       .lanes = target_lanes(schedule->target),
+                       .argument_count = schedule->kernel->arguments.count};
+  Schedule of_k_block = *schedule;
+  if (schedule->k_block) {
+    const Expr *count = block_let(pool, &routine->body, "k_blocks", early_k_blocks(schedule));
+    const Expr *index = NULL;
+    Block *body = block_for(pool, &routine->body, "k_block", expr_index(pool, 0), count, &index);
+    of_k_block.kernel = kernel_of_k_block(schedule, index, false);
+    write_tasks(&of_k_block, routine, body);
+    of_k_block.kernel = kernel_of_k_block(schedule, count, true);
+  }
+  write_tasks(&of_k_block, routine, &routine->body);
+  return routine;
+}

@@ -1,0 +1,45 @@
+// Writes a CPU's schedule out as loops.
+#pragma once
+
+#include "codegen/kernel/long_sum.h"
+#include "codegen/schedule/schedule.h"
+
+Routine *write_cpu_loops(const Schedule *schedule);
+
+// ---- k_blocks.c ----
+
+// How many K-blocks come before the last.
+const Expr *early_k_blocks(const Schedule *schedule);
+const Kernel *kernel_of_k_block(const Schedule *schedule, const Expr *index, bool is_last);
+
+// ---- prefetch.c ----
+
+// The elements of one output axis that a tile holds.
+typedef struct {
+  const Expr *start;
+  int64_t elements;
+} TileSpan;
+
+// How far the next panel has been fetched.
+typedef struct {
+  const Expr *position; // a register, or NULL if nothing is fetched
+  const KernelArray *array;
+  double elements_per_step;
+  int64_t line;
+} Lookahead;
+
+// Call it where the spans of all axes but the block's are set.
+Lookahead start_lookahead(const Schedule *schedule, Block *block, const TileSpan *spans);
+void advance_lookahead(Pool *pool, Block *block, const Lookahead *lookahead, int64_t steps);
+void prefetch_writes(const Schedule *schedule, Block *block, const Expr *const *roots, int count);
+
+// ---- zeros.c ----
+
+// Returns the body of a loop over the terms that are not zero for all of these rows.
+Block *loop_over_nonzero_terms(const Schedule *schedule, const LongSum *sum, Block *block,
+                               TileSpan rows, const Expr **term);
+
+// ---- tile.c: the work inside the innermost loop over outputs ----
+
+void write_tile(const Schedule *schedule, Routine *routine, Block *block, const TileSpan *spans,
+                const Lookahead *lookahead);

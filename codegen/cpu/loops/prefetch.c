@@ -1,0 +1,109 @@
+// A product keeps the arithmetic units busy and the memory system idle, so it fetches ahead: the
+// next panel a little at each step, and what a tile's writes will touch as its sum begins.
+#include "codegen/cpu/loops/loops.h"
+#include "codegen/kernel/index.h"
+
+#include <math.h>
+
+enum { LEAST_PANEL_LINES = 32, MOST_LINES = 32 };
+
+static const Buffer *buffer_of_load(const Kernel *kernel, const Expr *load) {
+  return kernel->arguments.items[load->array->index].buffer;
+}
+
+// The elements of the panel that these spans read, or 0 if they do not lie together in memory.
+static double panel_elements(const Schedule *schedule, const TileSpan *spans) {
+  const Kernel *kernel = schedule->kernel;
+  int vectors = schedule->vector_axis;
+  if (vectors == NO_AXIS || vectors >= schedule->outputs || schedule->roles[vectors] != MATMUL_N)
+    return 0;
+  double reach = 0;
+  for (int a = schedule->outputs; a < kernel->axes.count; a++)
+    reach += reach_along(schedule, kernel->term->operands[schedule->panel], a,
+                         axis_at(schedule, a)->usual);
+  double elements = sum_depth(kernel) * (double)spans[vectors].elements;
+  return reach <= elements ? elements : 0;
+}
+
+// A task may have only some of the block's tiles.
+static double tiles_for_each_panel(const Schedule *schedule) {
+  double tiles = tiles_along(schedule, MATMUL_M);
+  for (int a = 0; a < schedule->outputs; a++)
+    if (schedule->roles[a] == MATMUL_M) tiles /= (double)schedule->cuts[a].parts;
+  return tiles;
+}
+
+// Outside micro-batches, threads keep their own panels of small weights. The next may be another's,
+// which would then have to take it back for its update.
+static bool is_worth_fetching(const Schedule *schedule, const Buffer *panels) {
+  if (panels->space == SPACE_SCRATCH || schedule->sparse) return false;
+  return schedule->kernel->in_microbatch || panels->space == SPACE_ROWS ||
+         panels->bytes > schedule->target->caches.l3 / 4;
+}
+
+Lookahead start_lookahead(const Schedule *schedule, Block *block, const TileSpan *spans) {
+  const Kernel *kernel = schedule->kernel;
+  Pool *pool = kernel->pool;
+  const Expr *panel = kernel->term->operands[schedule->panel];
+  double elements = schedule->prefetches ? panel_elements(schedule, spans) : 0;
+  double tiles = tiles_for_each_panel(schedule);
+  if (elements < (double)(LEAST_PANEL_LINES * line_elements(schedule)) || tiles < 2 ||
+      !is_worth_fetching(schedule, buffer_of_load(kernel, panel)))
+    return (Lookahead){0};
+
+  // Where both operands have an outer axis, what follows in memory is needed at its next iteration.
+  bool follows_memory = schedule->roles[schedule->nest[0]] == MATMUL_BATCH;
+  Substitution first_element = {.pool = pool};
+  for (int a = 0; a < kernel->axes.count; a++) {
+    const Expr *at = a < schedule->outputs && schedule->roles[a] != MATMUL_M ? spans[a].start
+                                                                             : expr_index(pool, 0);
+    if (a == schedule->vector_axis && !follows_memory)
+      at = index_offset(pool, at, spans[a].elements);
+    substitution_add(&first_element, axis_at(schedule, a)->variable, at);
+  }
+  const Expr *start = substitute(&first_element, panel->operands[0]);
+  Lookahead lookahead = {expr_register(pool, "ahead", SCALAR_INDEX, 0), panel->array,
+                         elements / tiles / sum_depth(kernel), line_elements(schedule)};
+  block_assign_one(pool, block, lookahead.position,
+                   index_offset(pool, start, follows_memory ? (int64_t)elements : 0));
+  return lookahead;
+}
+
+void advance_lookahead(Pool *pool, Block *block, const Lookahead *lookahead, int64_t steps) {
+  if (!lookahead->position) return;
+  int64_t elements = (int64_t)ceil(lookahead->elements_per_step * (double)steps);
+  for (int64_t at = 0; at < elements; at += lookahead->line)
+    block_add(pool, block, STATEMENT_PREFETCH)->begin =
+        expr_load(pool, lookahead->array, index_offset(pool, lookahead->position, at), NULL);
+  block_assign_one(pool, block, lookahead->position,
+                   index_offset(pool, lookahead->position, elements));
+}
+
+// Tiles follow each other through a panel, which the processor sees coming by itself.
+static bool is_far(const Schedule *schedule, const Expr *load) {
+  const Buffer *buffer = buffer_of_load(schedule->kernel, load);
+  int64_t copies = buffer->space == SPACE_ROWS ? schedule->kernel->usual_rows : 1;
+  return buffer->space != SPACE_SCRATCH && !buffer->layout.panel &&
+         (double)buffer->bytes * (double)copies > (double)schedule->target->caches.l2 / 4;
+}
+
+void prefetch_writes(const Schedule *schedule, Block *block, const Expr *const *roots, int count) {
+  Pool *pool = schedule->kernel->pool;
+
+  ExprList all = expr_order(pool, roots, count);
+  ExprList lines = {0};
+  Table seen = {.arena = pool->arena};
+  for (int i = 0; i < all.count; i++) {
+    const Expr *load = all.items[i];
+    if (load->op != EXPR_LOAD || !load->lanes || !is_far(schedule, load)) continue;
+    const Expr *position = load->operands[0];
+    int64_t constant = position->op == EXPR_SUM ? position->constant : 0;
+    int64_t line = constant * number_size(load->array->type) / schedule->target->caches.line;
+    int64_t key[] = {load->array->index, index_offset(pool, position, -constant)->id, line};
+    void **mark = table_place(&seen, key, sizeof key);
+    if (!*mark) PUSH(pool->arena, lines, load);
+    *mark = pool;
+  }
+  for (int i = 0; i < lines.count && lines.count <= MOST_LINES; i++)
+    block_add(pool, block, STATEMENT_PREFETCH)->begin = lines.items[i];
+}

@@ -1,0 +1,13 @@
+// The parts of a TfccProgram that all back ends share.
+#pragma once
+
+#include "codegen/kernel/kernel.h"
+
+// Fills in the columns, variables and entries.
+void tabulate_module(TfccProgram *program, const Module *module);
+// All but the steps of its plans, which the back end adds through `plans`.
+TfccTarget target_table(const Plan *plan, TfccPlan **plans);
+// All but its kernel, barriers and launch.
+TfccStep step_table(const Step *step);
+// All that does not depend on its code.
+TfccKernel kernel_table(Arena *arena, const Step *step, const KernelArgument *arguments, int count);

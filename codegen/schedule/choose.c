@@ -1,0 +1,27 @@
+#include "codegen/kernel/math.h"
+#include "codegen/schedule/choosing.h"
+
+static void choose_for_cpu(Schedule *schedule) {
+  Kernel *kernel = kernel_copy(schedule->kernel);
+  kernel_substitute(kernel, &(Substitution){.pool = kernel->pool, .rule = expand_math});
+  schedule->kernel = kernel;
+  schedule->prefetches = schedule->target->uses[USE_PREFETCHING] && kernel_is_matmul(kernel);
+  while (schedule->outputs < kernel->axes.count &&
+         axis_at(schedule, schedule->outputs)->role != AXIS_REDUCED)
+    schedule->outputs++;
+  choose_sparse_operand(schedule);
+  choose_register_tile(schedule);
+  choose_panel(schedule);
+  choose_k_block(schedule);
+  choose_tasks(schedule);
+}
+
+Schedule choose_schedule(const Kernel *kernel, const Target *target) {
+  Schedule schedule = {SCHEDULE_CPU, kernel, target, .split_k = 1};
+  if (target->uses_blas && choose_library(&schedule)) return schedule;
+  if (!target->is_gpu)
+    choose_for_cpu(&schedule);
+  else if (!choose_tiled(&schedule))
+    choose_direct(&schedule);
+  return schedule;
+}

@@ -1,0 +1,20 @@
+// The steps of choose_schedule. Those that return false leave the kernel to the next.
+#pragma once
+
+#include "codegen/schedule/schedule.h"
+
+bool choose_library(Schedule *schedule);
+bool choose_tiled(Schedule *schedule);
+void choose_direct(Schedule *schedule);
+
+// For a CPU, in this order.
+void choose_sparse_operand(Schedule *schedule);
+void choose_register_tile(Schedule *schedule);
+void choose_panel(Schedule *schedule);
+void choose_k_block(Schedule *schedule);
+void choose_tasks(Schedule *schedule);
+
+// An estimate that needs no tiles yet. Each K-block reads and writes the results again.
+double likely_k_blocks(const Schedule *schedule);
+// Runs of tiles no longer than `most` that differ by at most one element.
+Cut balanced_cut(int64_t extent, int64_t most);

@@ -1,0 +1,131 @@
+// The order of the loops over tiles, and their division into tasks.
+//
+// As in BLIS, a matmul's N loops stand outside its M loops. So a panel of one operand stays in the
+// nearest cache, and a task takes only as large a block of the other as stays in the next one.
+#include "codegen/schedule/choosing.h"
+
+#include <math.h>
+
+enum {
+  LEAST_TASK_CYCLES = 2000,
+  LEAST_BLOCK_ELEMENTS = 48, // with fewer, a panel is not read often enough to pay for fetching it
+};
+
+// What a task may take of the M operand, in elements: 3/8 of the second cache.
+static double block_capacity(const Schedule *schedule) {
+  return 0.375 * (double)schedule->target->caches.l2 / real_bytes(schedule->target);
+}
+
+static void list_axes(const Schedule *schedule, MatmulRole second, int *order) {
+  MatmulRole roles[] = {MATMUL_BATCH, second, second == MATMUL_N ? MATMUL_M : MATMUL_N};
+  for (int i = 0; i < COUNT_OF(roles); i++)
+    for (int a = 0; a < schedule->outputs; a++)
+      if (schedule->roles[a] == roles[i]) *order++ = a;
+}
+
+// Cuts the axis into at least so many parts, as far as it has tiles.
+static void divide_axis(Schedule *schedule, int index, int64_t parts) {
+  const Axis *axis = axis_at(schedule, index);
+  Cut *cut = &schedule->cuts[index];
+  if (axis->role != AXIS_OUTPUT || parts <= cut->parts) return;
+  if (axis_is_fixed(axis)) {
+    cut->parts = parts < tile_count(cut) ? parts : tile_count(cut);
+    return;
+  }
+  int64_t tile = cut->runs[0].elements;
+  int64_t rows = quotient_up(axis->usual, parts);
+  if (index == schedule->vector_axis)
+    rows = quotient_up(rows, tile) * tile;
+  else if (tile > 1 && rows < 16)
+    rows = axis->usual < 16 ? axis->usual : 16;
+  schedule->rows_per_task = rows;
+  cut->parts = quotient_up(axis->usual, rows);
+}
+
+// Returns whether the block had to be cut. Windows overlap, so it may reach less memory than it has
+// elements.
+static bool fit_block_in_cache(Schedule *schedule, const Expr *load) {
+  double elements = 1;
+  double depth = 1;
+  double reach = 1;
+  bool is_cut = false;
+  for (int a = schedule->kernel->axes.count - 1; a >= 0; a--) {
+    if (a < schedule->outputs && schedule->roles[a] != MATMUL_M) continue;
+    int64_t along = a == schedule->outputs && schedule->k_block ? schedule->k_block
+                                                                : axis_at(schedule, a)->usual;
+    double extent = (double)along;
+    reach += reach_along(schedule, load, a, along);
+    *(a < schedule->outputs ? &elements : &depth) *= extent;
+    if (a >= schedule->outputs) continue;
+    double parts = fmin(fmin(elements * depth, reach) / block_capacity(schedule),
+                        elements / LEAST_BLOCK_ELEMENTS);
+    if (is_cut || parts >= 2) divide_axis(schedule, a, (int64_t)(is_cut ? extent : parts));
+    is_cut |= parts >= 2;
+  }
+  return is_cut;
+}
+
+static void order_axes(Schedule *schedule) {
+  bool is_cut = tiles_along(schedule, MATMUL_N) > 1 &&
+                fit_block_in_cache(schedule, schedule->kernel->term->operands[1 - schedule->panel]);
+  list_axes(schedule, MATMUL_N, schedule->nest);
+  // Otherwise a thread keeps the same panels of weights from the forward pass to the update.
+  list_axes(schedule, is_cut ? MATMUL_M : MATMUL_N, schedule->digits);
+}
+
+static int64_t part_count(const Schedule *schedule) {
+  int64_t count = 1;
+  for (int a = 0; a < schedule->outputs; a++) count *= schedule->cuts[a].parts;
+  return count;
+}
+
+// The tiles of the rows are those of one task.
+static void settle_rows(Schedule *schedule, int index) {
+  const Axis *axis = axis_at(schedule, index);
+  Cut *cut = &schedule->cuts[index];
+  int64_t rows = schedule->rows_per_task ? schedule->rows_per_task : axis->usual;
+  if (rows >= axis->extent->max) schedule->rows_per_task = 0;
+  if (index == schedule->vector_axis)
+    *cut = (Cut){.runs = {cut->runs[0]}, .parts = 1};
+  else
+    *cut = balanced_cut(rows, cut->runs[0].elements);
+}
+
+// A batch may be far larger than the usual one, and would then leave the cache for each panel.
+static void choose_m_block(Schedule *schedule, int index) {
+  const Axis *axis = axis_at(schedule, index);
+  if (schedule->rows_per_task || axis->role != AXIS_OUTPUT || index == schedule->vector_axis ||
+      schedule->roles[index] != MATMUL_M || tiles_along(schedule, MATMUL_N) < 2)
+    return;
+  const Expr *block = schedule->kernel->term->operands[1 - schedule->panel];
+  double row_size = reach_along(schedule, block, index, 2);
+  double wanted = fmax(LEAST_BLOCK_ELEMENTS, block_capacity(schedule) / fmax(row_size, 1));
+  const TileRun *runs = schedule->cuts[index].runs;
+  int64_t tile = runs[runs[1].count != 0].elements;
+  int64_t rows =
+      axis->usual + tile * (int64_t)ceil(fmax(0, wanted - (double)axis->usual) / (double)tile);
+  if (rows < axis->extent->max) schedule->m_block = rows;
+}
+
+void choose_tasks(Schedule *schedule) {
+  Arena *arena = schedule->kernel->pool->arena;
+  schedule->nest = NEW_ARRAY(arena, int, schedule->outputs);
+  schedule->digits = NEW_ARRAY(arena, int, schedule->outputs);
+  order_axes(schedule);
+
+  int64_t wanted = 1;
+  while (wanted < schedule->target->cores &&
+         (double)(2 * wanted * LEAST_TASK_CYCLES) <= schedule->cycles)
+    wanted *= 2;
+  for (int i = 0; i < schedule->outputs && part_count(schedule) < wanted; i++) {
+    int axis = schedule->nest[i];
+    divide_axis(schedule, axis,
+                quotient_up(wanted, part_count(schedule) / schedule->cuts[axis].parts));
+  }
+  for (int a = 0; a < schedule->outputs; a++) {
+    if (axis_is_fixed(axis_at(schedule, a))) continue;
+    settle_rows(schedule, a);
+    if (schedule->target->uses[USE_M_BLOCKING]) choose_m_block(schedule, a);
+  }
+  schedule->tasks = part_count(schedule);
+}

@@ -1,0 +1,49 @@
+// `--emit schedule`
+#include "codegen/schedule/schedule.h"
+#include "ir/support/text.h"
+
+#include <inttypes.h>
+
+static void add_fact(Text *text, const char *name, int64_t value, int64_t usual) {
+  if (value != usual) text_add(text, ", %s %" PRId64, name, value);
+}
+
+static void add_cpu(Text *text, const Schedule *schedule) {
+  text_add(text, "loops");
+  for (int level = 0; level < schedule->kernel->axes.count; level++) {
+    bool is_output = level < schedule->outputs;
+    int axis = is_output ? schedule->nest[level] : level;
+    text_add(text, " %s[%" PRId64,
+             is_output ? (const char *[]){"M", "N", "K", ""}[schedule->roles[axis]] : "K",
+             axis_at(schedule, axis)->usual);
+    if (is_output) add_fact(text, "tile", schedule->cuts[axis].runs[0].elements, 1);
+    text_add(text, axis == schedule->vector_axis ? ", vectors]" : "]");
+  }
+  add_fact(text, "K-block", schedule->k_block, 0);
+  add_fact(text, "M-block", schedule->m_block, 0);
+  add_fact(text, "tasks", schedule->tasks, 0);
+  add_fact(text, "rows for each task", schedule->rows_per_task, 0);
+  if (schedule->sparse) text_add(text, ", skips zeros");
+}
+
+static void add_gpu(Text *text, const Schedule *schedule) {
+  const TiledSchedule *tiled = &schedule->tiled;
+  if (schedule->kind == SCHEDULE_TILED) {
+    text_add(text, "tiles of %d x %d x %d by %s", tiled->tile.size[MATMUL_M],
+             tiled->tile.size[MATMUL_N], tiled->k_tile,
+             tiled->matrix ? tiled->matrix->opcode : "multiply-adds");
+  } else {
+    text_add(text, schedule->direct.row ? "direct, a block for each row" : "direct");
+    add_fact(text, "vector width", schedule->direct.width, 1);
+    add_fact(text, "threads for each sum", schedule->direct.sharers, 1);
+  }
+  add_fact(text, "split-K", schedule->split_k, 1);
+  add_fact(text, "blocks", count_blocks(schedule->count, schedule->kernel->usual_rows), 0);
+}
+
+const char *schedule_text(const Schedule *schedule) {
+  if (schedule->kind == SCHEDULE_LIBRARY) return "a call of BLAS";
+  Text text = {.arena = schedule->kernel->pool->arena};
+  (schedule->kind == SCHEDULE_CPU ? add_cpu : add_gpu)(&text, schedule);
+  return text_string(&text);
+}

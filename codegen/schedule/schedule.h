@@ -1,0 +1,130 @@
+// A schedule is every decision about how one kernel runs on one target, as a plain value.
+// choose_schedule makes it, and the back ends only write it out as loops. Shapes and the target
+// decide, never the number of threads, so a schedule fixes the order of every sum.
+#pragma once
+
+#include "codegen/schedule/axis_group.h"
+
+typedef enum {
+  SCHEDULE_CPU,
+  SCHEDULE_DIRECT,  // a few GPU threads take each element, and read its terms from memory
+  SCHEDULE_TILED,   // an implicit GEMM, through a GPU's shared memory
+  SCHEDULE_LIBRARY, // a call of OpenBLAS or cuBLAS
+} ScheduleKind;
+
+// `count` tiles of `elements` elements each, side by side along an axis.
+typedef struct {
+  int64_t elements, count;
+} TileRun;
+
+// How a CPU walks an output axis. A fixed axis is its runs, one after the other. A task's rows are
+// the runs as far as they fit, with no end to the last, and then single rows.
+typedef struct {
+  TileRun runs[2]; // the second may be empty
+  int64_t parts;   // tasks share the tiles of a fixed axis in so many parts
+} Cut;
+
+// As in TfccStage: blocks * (row_elements ? ceil(rows * row_elements / block_elements) : 1) blocks.
+typedef struct {
+  int64_t blocks, row_elements, block_elements;
+} BlockCount;
+
+typedef struct {
+  AxisGroup elements, terms;
+  int width, term_width; // elements that a thread takes at once, and terms in one iteration
+  int64_t sharers;       // threads for each of those groups of elements
+  bool sharers_adjoin;   // neighbouring threads take neighbouring terms, not neighbouring elements
+  bool is_cheap;         // the term is short enough to unroll its loop
+  const Axis *row;       // if not NULL, block i does all of row i
+  const Expr *owns;      // of a scatter: whether this thread adds the value at hand; else NULL
+} DirectSchedule;
+
+// By MATMUL_M and MATMUL_N.
+typedef struct {
+  int size[2];
+  int own[2]; // a thread's elements, without a matrix instruction
+} BlockTile;
+
+typedef struct {
+  AxisGroup groups[MATMUL_ROLES];
+  const Expr *operands[2]; // the result is contiguous along N
+  BlockTile tile;
+  int k_tile;
+  bool loads_along_k[2]; // by operand: neighbouring threads load neighbouring terms
+  int load_widths[2];
+  const MatrixInstruction *matrix; // or NULL, for multiply-adds
+} TiledSchedule;
+
+typedef struct {
+  ScheduleKind kind;
+  const Kernel *kernel;
+  const Target *target;
+  const TfccMatmul *call; // SCHEDULE_LIBRARY
+
+  // On a CPU
+  int outputs;        // the kernel's first axes; the others are reduced
+  int vector_axis;    // or NO_AXIS
+  int lead_axis;      // the one that changes slowest within a register tile, or NO_AXIS
+  Cut *cuts;          // by output axis
+  double cycles;      // an estimate, for the usual rows
+  int panel;          // the operand of the term that has the N axes, and is read again along M
+  MatmulRole *roles;  // by output axis
+  const Expr *sparse; // the operand whose zeros are skipped, or NULL
+  bool prefetches;
+  int64_t k_block;       // elements of the first reduced axis, or 0 for all
+  int64_t m_block;       // if not 0, all of a thread's tasks take so many rows before any goes on
+  int *nest;             // the output axes from a task's outermost loop in
+  int *digits;           // the same axes as the digits of a task's number, the highest first
+  int64_t tasks;         // for each `rows_per_task` rows
+  int64_t rows_per_task; // 0 if every task takes all rows
+
+  // On a GPU
+  int64_t split_k; // blocks that share each sum; with several, a second kernel adds theirs up
+  BlockCount count;
+  bool is_small; // it cannot fill the GPU, so its time is mostly that of its launch
+  union {
+    DirectSchedule direct;
+    TiledSchedule tiled;
+  };
+} Schedule;
+
+// Leaves the kernel as it is. The schedule's own may have its functions expanded.
+Schedule choose_schedule(const Kernel *kernel, const Target *target);
+const char *schedule_text(const Schedule *schedule);
+
+// ---- What the choosers and the writers of loops share ----
+
+enum { BLOCK_THREADS = TFCC_BLOCK_THREADS, POOLED_AT_ONCE = 16 };
+
+static inline const Axis *axis_at(const Schedule *schedule, int index) {
+  return &schedule->kernel->axes.items[index];
+}
+
+static inline int64_t line_elements(const Schedule *schedule) {
+  return schedule->target->caches.line / real_bytes(schedule->target);
+}
+
+static inline int64_t tile_count(const Cut *cut) {
+  return cut->runs[0].count + cut->runs[1].count;
+}
+
+static inline int64_t count_blocks(BlockCount count, int64_t rows) {
+  return count.blocks *
+         (count.row_elements ? quotient_up(rows * count.row_elements, count.block_elements) : 1);
+}
+
+// How many independent sums of one element a tile of so many vectors needs to keep the units busy.
+int64_t chain_count(const Schedule *schedule, int64_t positions);
+// The instructions that the expressions take, roughly.
+double operation_cost(Pool *pool, const Expr *const *roots, int count);
+double tiles_along(const Schedule *schedule, MatmulRole role);
+// From the first of so many elements along the axis to the last. Infinite if it varies.
+double reach_along(const Schedule *schedule, const Expr *load, int axis, int64_t elements);
+bool is_contiguous_along(const Schedule *schedule, const Expr *load, int axis);
+// The terms of one sum.
+double sum_depth(const Kernel *kernel);
+// Where the sums wait between K-blocks, or NULL. If the kernel only adds its sum to what is there,
+// `adds` is the condition under which it does, and otherwise NULL.
+const Expr *waiting_place(const Kernel *kernel, const Expr **adds);
+// The sizes of any matmul, as if its operands were gathered into dense matrices, or NULL.
+const TfccMatmul *matmul_sizes(const Kernel *kernel);

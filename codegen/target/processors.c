@@ -1,0 +1,79 @@
+// One row for each kind of processor.
+#include "codegen/target/targets.h"
+#include "ir/support/text.h"
+#include "runtime/support/features.h"
+
+// clang-format off
+#define V2_FEATURES \
+  {"sse3", CPUID_1_ECX, 0}, {"ssse3", CPUID_1_ECX, 9}, {"cx16", CPUID_1_ECX, 13}, \
+  {"sse4.1", CPUID_1_ECX, 19}, {"sse4.2", CPUID_1_ECX, 20}, {"popcnt", CPUID_1_ECX, 23}, \
+  {"sahf", CPUID_EXTENDED_ECX, 0}
+#define V3_FEATURES V2_FEATURES, \
+  {"avx", CPUID_1_ECX, 28}, {"avx2", CPUID_7_EBX, 5}, {"fma", CPUID_1_ECX, 12}, \
+  {"f16c", CPUID_1_ECX, 29}, {"bmi", CPUID_7_EBX, 3}, {"bmi2", CPUID_7_EBX, 8}, \
+  {"lzcnt", CPUID_EXTENDED_ECX, 5}, {"movbe", CPUID_1_ECX, 22}, {"AVX state", X86_XCR0, 2}
+#define V4_FEATURES V3_FEATURES, \
+  {"avx512f", CPUID_7_EBX, 16}, {"avx512dq", CPUID_7_EBX, 17}, {"avx512cd", CPUID_7_EBX, 28}, \
+  {"avx512bw", CPUID_7_EBX, 30}, {"avx512vl", CPUID_7_EBX, 31}, {"AVX-512 state", X86_XCR0, 7}
+
+#define NEEDS(...) .features = (const TfccFeature[]){__VA_ARGS__, {0}}
+#define X86(cpu) .triple = "x86_64-pc-linux-gnu", .llvm_cpu = (cpu)
+#define ARM(cpu) .triple = "aarch64-unknown-linux-gnu", .llvm_cpu = (cpu)
+#define VECTORS(bytes, count, panel) .vector_bytes = (bytes), .registers = (count), .panel_vectors = (panel)
+// A program runs on every machine of its level, so these are figures that most server cores reach.
+#define SERVER .cores = 128, .vector_units = 2, .latency = 4, .caches = {64, 32 << 10, 512 << 10, 8 << 20}
+
+// Within an architecture, the most demanding first.
+static const Target PROCESSORS[] = {
+    {"x86-64-v4", X86("x86-64-v4"), NEEDS(V4_FEATURES), VECTORS(64, 32, 2), SERVER, .has_fma = true, .is_default = true},
+    // The schedule of x86-64-v4 in pairs of narrower instructions, to test it on any machine.
+    {"x86-64-v4-on-v3", X86("x86-64-v3"), NEEDS(V3_FEATURES), VECTORS(64, 32, 2), SERVER, .has_fma = true},
+    {"x86-64-v3", X86("x86-64-v3"), NEEDS(V3_FEATURES), VECTORS(32, 16, 2), SERVER, .has_fma = true, .is_default = true},
+    {"x86-64-v2", X86("x86-64-v2"), NEEDS(V2_FEATURES), VECTORS(16, 16, 2), SERVER, .is_default = true},
+    {"aarch64", ARM("generic"), NEEDS({"neon", ARM_HWCAP, 1}), VECTORS(16, 32, 4), SERVER, .has_fma = true, .is_default = true},
+};
+// clang-format on
+
+static bool is_native(const Target *row) {
+  const TfccFeature *feature = row->features;
+  while (feature->name && feature_is_present(feature)) feature++;
+  return row->is_default && !feature->name;
+}
+
+static const Target *find_processor(const char *name) {
+  for (const Target *row = PROCESSORS; row < PROCESSORS + COUNT_OF(PROCESSORS); row++)
+    if (strcmp(name, "native") == 0 ? is_native(row) : strcmp(row->name, name) == 0) return row;
+  return NULL;
+}
+
+static bool refuse_name(Arena *arena, const char *name, Error *error) {
+  Text names = {.arena = arena};
+  for (int i = 0; i < COUNT_OF(PROCESSORS); i++)
+    if (PROCESSORS[i].is_default) text_add(&names, ", %s", PROCESSORS[i].name);
+  return FAIL(error, "--cpu has no '%s'" REMEDY "choose from native%s", name, text_string(&names));
+}
+
+bool choose_cpus(Arena *arena, const TargetOptions *options, TargetList *cpus, Error *error) {
+  bool wanted[COUNT_OF(PROCESSORS)] = {0};
+  for (char *rest = arena_format(arena, "%s", options->cpus ? options->cpus : "native"); rest;) {
+    const char *name = strsep(&rest, ",");
+    const Target *row = find_processor(name);
+    if (!row) return refuse_name(arena, name, error);
+    wanted[row - PROCESSORS] = true;
+    for (int i = 0; !options->cpus && i < COUNT_OF(PROCESSORS); i++)
+      wanted[i] = PROCESSORS[i].is_default && strcmp(PROCESSORS[i].triple, row->triple) == 0;
+  }
+  *cpus = (TargetList){0};
+  for (int i = 0; i < COUNT_OF(PROCESSORS); i++) {
+    if (!wanted[i]) continue;
+    Target cpu = PROCESSORS[i];
+    if (cpus->count && strcmp(cpus->items[0].triple, cpu.triple) != 0)
+      return FAIL(error, "one program cannot hold code for both %s and %s", cpus->items[0].name,
+                  cpu.name);
+    cpu.precision = PLAIN_F32;
+    memset(cpu.uses, true, sizeof cpu.uses);
+    if (!apply_options(arena, options, &cpu, error)) return false;
+    PUSH(arena, *cpus, cpu);
+  }
+  return true;
+}

@@ -1,0 +1,101 @@
+// All that the compiler knows of one processor or GPU, and what the user has asked of it. Rewrites,
+// plans and schedules read nothing else about the machine. The rows are in codegen/target.
+#pragma once
+
+#include "ir/graph/shape.h"
+#include "runtime/program.h"
+
+// X(NAME, its name for --disable). docs/performance.md says what each one does.
+#define OPTIMIZATIONS(X)                                                                           \
+  X(VECTORS, "vectors")                                                                            \
+  X(REGISTER_TILES, "tiles")                                                                       \
+  X(PANELS, "panels")                                                                              \
+  X(PADDED_STRIDES, "padding")                                                                     \
+  X(MICROBATCHES, "chunks")                                                                        \
+  X(PARTIAL_ACCUMULATORS, "slots")                                                                 \
+  X(WINOGRAD, "winograd")                                                                          \
+  X(ZERO_SKIPPING, "skip-zeros")                                                                   \
+  X(FUSED_TOTALS, "totals")                                                                        \
+  X(REPLICATION, "repeats")                                                                        \
+  X(K_BLOCKING, "passes")                                                                          \
+  X(M_BLOCKING, "bands")                                                                           \
+  X(PREFETCHING, "prefetch")                                                                       \
+  X(DIRECT_MATMULS, "gpu-direct")                                                                  \
+  X(SPLIT_K, "gpu-split")                                                                          \
+  X(JOINED_LAUNCHES, "gpu-joining")
+
+typedef enum {
+#define X(NAME, name) USE_##NAME,
+  OPTIMIZATIONS(X)
+#undef X
+      OPTIMIZATION_COUNT
+} Optimization;
+
+// How the graph's real numbers are held.
+typedef struct {
+  const char *name;      // as in --precision
+  NumberType storage;    // of an example's values between two kernels
+  NumberType operand;    // what a matrix instruction may narrow its factors to
+  NumberType accumulate; // of all arithmetic, and of weights, sums, inputs and outputs
+} Precision;
+
+static const Precision PLAIN_F32 = {"f32", NUMBER_F32, NUMBER_F32, NUMBER_F32};
+
+// A warp's mma.m16n8kK, which adds a 16 x K by K x 8 product to sums in its registers.
+typedef struct {
+  NumberType operand;
+  int first_architecture, k;
+  const char *opcode;
+  const char *packing; // PTX that narrows %1, and %2 if two fit, into the register %0
+} MatrixInstruction;
+
+static inline int factors_per_register(const MatrixInstruction *matrix) {
+  return (int)sizeof(uint32_t) / number_size(matrix->operand);
+}
+
+typedef struct {
+  int64_t line, l1, l2, l3; // in bytes: what one core can count on
+} Caches;
+
+typedef struct {
+  const char *name; // "x86-64-v3" or "sm_90"
+  bool is_gpu;
+  int cores; // or multiprocessors: the most that a plan spreads its work over
+  Caches caches;
+
+  // A CPU
+  const char *triple, *llvm_cpu;
+  const TfccFeature *features;
+  int vector_bytes, registers; // of one vector, and how many the register file has
+  int vector_units, latency;   // multiply-adds that start in each cycle, and the cycles of one
+  int panel_vectors;           // across the best register tile
+  bool has_fma;
+  bool is_default; // among the processors of its triple
+
+  // A GPU
+  const MatrixInstruction *matrix; // for the precision's operands, or NULL
+
+  // The user's choices
+  Precision precision;
+  bool uses[OPTIMIZATION_COUNT];
+  bool uses_blas;    // no work is fused into a matrix product, so that a library can do it
+  bool across_ranks; // sums over the batch are followed by an all-reduce
+} Target;
+
+static inline int real_bytes(const Target *target) {
+  return number_size(target->precision.accumulate);
+}
+
+static inline int target_lanes(const Target *target) {
+  return target->vector_bytes / real_bytes(target);
+}
+
+// The columns in a panel of weights.
+static inline int target_panel(const Target *target) {
+  return target->panel_vectors * target_lanes(target);
+}
+
+// What holds a value of the graph's type, if `real` is for real numbers.
+static inline NumberType number_type_for(Type type, NumberType real) {
+  return type == TYPE_F32 ? real : type == TYPE_I32 ? NUMBER_I32 : NUMBER_U8;
+}

@@ -1,0 +1,106 @@
+// Other tests pass as long as results are right. These fail when a plan of an example model gets
+// worse, as by one lost fusion. When a change improves a plan, lower its limits.
+#include "codegen/gpu/launches.h"
+#include "codegen/target/targets.h"
+#include "compiler/pipeline.h"
+#include "tests/support/sandbox.h"
+
+#include <glob.h>
+#include <string.h>
+
+TestSuite(plan_quality, IN_SANDBOX);
+
+// Of one batch of the usual size. A kernel in a loop counts once.
+typedef struct {
+  int64_t kernels, moved_kib, memory_kib;
+} PlanCost;
+
+typedef struct {
+  const char *model;
+  PlanCost cpu, gpu;
+  int launches;
+} PlanLimits;
+
+static const PlanLimits LIMITS[] = {
+    {"cifar10", {85, 2590000, 115000}, {55, 753000, 141000}, 40},
+    {"conv", {4, 26400, 13200}, {5, 252000, 125000}, 5},
+    {"fashion", {107, 495000, 29000}, {88, 229000, 30000}, 56},
+    {"forecaster", {42, 135000, 12100}, {38, 134000, 36600}, 17},
+    {"gpt", {430, 419000, 43600}, {366, 402000, 68200}, 255},
+    {"hello", {1, 2, 2}, {1, 2, 2}, 1},
+    {"mnist", {19, 3320, 1400}, {24, 4120, 1800}, 5},
+    {"mnist512", {19, 12300, 5190}, {24, 15500, 6790}, 8},
+    {"pinn", {45, 900, 220}, {47, 891, 302}, 4},
+    {"resnet20", {611, 4550000, 259000}, {406, 1900000, 233000}, 297},
+    {"signal", {88, 19800, 3270}, {94, 18200, 3500}, 43},
+    {"surrogate", {29, 373, 124}, {36, 378, 155}, 5},
+    {"unet", {264, 1260000, 78700}, {126, 398000, 64900}, 124},
+    {"vae", {35, 22800, 7710}, {39, 24300, 9500}, 17},
+};
+
+// The training step, or prediction where there is none.
+static int main_entry(const Module *module) {
+  const Entry *train = module_entry(module, ENTRY_TRAIN);
+  return (int)((train->name ? train : module_entry(module, ENTRY_PREDICT)) - module->entries.items);
+}
+
+static int64_t bytes_accessed(const AccessList *accesses, int64_t rows) {
+  int64_t bytes = 0;
+  for (int i = 0; i < accesses->count; i++) {
+    const Buffer *buffer = accesses->items[i].buffer;
+    bytes += shape_size(buffer->shape) * number_size(buffer->type) * (buffer->batched ? rows : 1);
+  }
+  return bytes;
+}
+
+static PlanCost plan_cost(const Plan *plan) {
+  const EntryPlan *entry = &plan->entries[main_entry(plan->module)];
+  int64_t rows = plan->module->usual_rows, kernels = 0, moved = 0;
+  for (int i = 0; i < entry->steps.count; i++) {
+    const Step *step = &entry->steps.items[i];
+    if (step->kind != STEP_KERNEL) continue;
+    kernels++;
+    moved += bytes_accessed(&step->group->reads, rows) + bytes_accessed(&step->group->writes, rows);
+  }
+  int64_t memory =
+      plan->variable_bytes + entry->work_bytes + entry->row_bytes * rows + entry->scratch_bytes;
+  return (PlanCost){kernels, quotient_up(moved, 1024), quotient_up(memory, 1024)};
+}
+
+static void expect_within(PlanCost cost, PlanCost limit, const char *model, const char *target) {
+  cr_expect(
+      cost.kernels <= limit.kernels && cost.moved_kib <= limit.moved_kib &&
+          cost.memory_kib <= limit.memory_kib,
+      "%s on %s: %ld kernels move %ld KiB within %ld KiB, but the limits are %ld, %ld and %ld",
+      model, target, (long)cost.kernels, (long)cost.moved_kib, (long)cost.memory_kib,
+      (long)limit.kernels, (long)limit.moved_kib, (long)limit.memory_kib);
+}
+
+static void check_model(const PlanLimits *limits) {
+  Arena *arena = arena_create();
+  const Model *model = model_load(
+      arena, formatted("%s/models/%s.model", SOURCE_FOLDER, limits->model), NULL, 0, stderr);
+  cr_assert_not_null(model);
+  TargetList cpus = {0};
+  Error error;
+  cr_assert(choose_cpus(arena, &(TargetOptions){.cpus = "x86-64-v3"}, &cpus, &error));
+  const Target *cpu = &cpus.items[0];
+  expect_within(plan_cost(plan_for(&model->module, cpu)), limits->cpu, limits->model, cpu->name);
+  const Target *gpu = gpu_targets(arena, 90, &(TargetOptions){0}).items;
+  const GpuPlan *plan = pack_launches(plan_for(&model->module, gpu));
+  expect_within(plan_cost(plan->plan), limits->gpu, limits->model, gpu->name);
+  const GpuEntry *entry = &plan->entries[main_entry(&model->module)];
+  int launches = 0;
+  for (int i = 0; i < entry->steps.count; i++)
+    launches += entry->steps.items[i]->kind == STEP_KERNEL;
+  cr_expect_leq(launches, limits->launches, "%s takes %d launches", limits->model, launches);
+  arena_destroy(arena);
+}
+
+Test(plan_quality, of_the_example_models) {
+  for (int i = 0; i < COUNT_OF(LIMITS); i++) check_model(&LIMITS[i]);
+  glob_t models;
+  cr_assert_eq(glob(SOURCE_FOLDER "/models/*.model", 0, NULL, &models), 0);
+  cr_expect_eq(models.gl_pathc, COUNT_OF(LIMITS), "each model needs its limits");
+  globfree(&models);
+}
