@@ -72,6 +72,7 @@ BlobList compile_module(const Module *module, const Targets *targets, TfccProgra
   // cubins and tables -> one more object
   if (!(gpus && gpu_build_finish(gpus, &program, error)) && targets->architectures.count)
     return (BlobList){0};
+  program.precision = targets->options.precision;
   tabulate_module(&program, module);
   ProgramImage image = flatten_program(arena, &program);
   PUSH(arena, objects, llvm_image_object(arena, last_cpu, &image));

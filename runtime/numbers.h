@@ -1,7 +1,9 @@
-// The number types of files, of buffers and of matrix instructions' operands.
+// The number types of files, of buffers and of matrix instructions' operands, and the precisions
+// that are made of them.
 #pragma once
 
 #include <float.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 typedef enum { KIND_UNSIGNED, KIND_SIGNED, KIND_FLOAT } NumberKind;
@@ -57,4 +59,47 @@ static inline const char *number_name(NumberType type) {
 // A real number as arithmetic in that type holds it.
 static inline double number_rounded(NumberType type, double number) {
   return type == NUMBER_F32 ? (float)number : number;
+}
+
+// How a program holds the graph's real numbers: one row for each value of --precision.
+// X(NAME, name, storage, operand, accumulate, fallback, tolerance)
+#define PRECISIONS(X)                                                                              \
+  X(F32, "f32", F32, F32, F32, F32, 1e-3)                                                          \
+  X(TF32, "tf32", F32, TF32, F32, F32, 1e-2)
+
+typedef enum {
+#define X(NAME, ...) PRECISION_##NAME,
+  PRECISIONS(X)
+#undef X
+      PRECISION_COUNT
+} PrecisionId;
+
+#define AS_PRECISION_CHOICE(NAME, name, ...) "|" name
+#define PRECISION_CHOICES (&PRECISIONS(AS_PRECISION_CHOICE)[1]) // "f32|tf32|..."
+
+typedef struct {
+  PrecisionId id;
+  const char *name;
+  NumberType storage;    // of an example's values between two kernels
+  NumberType operand;    // what a matrix instruction may narrow its factors to
+  NumberType accumulate; // of all arithmetic, and of weights, sums, inputs and outputs
+  // What a device without a matrix instruction for the operand computes in. Most are their own.
+  PrecisionId fallback;
+  double tolerance; // of `compare`: how far rounding can part two devices' results of one kernel
+} Precision;
+
+static inline const Precision *precision_of(PrecisionId id) {
+  static const Precision rows[] = {
+#define X(NAME, name, storage, operand, accumulate, fallback, tolerance)                           \
+  {PRECISION_##NAME,     name,     NUMBER_##storage, NUMBER_##operand, NUMBER_##accumulate,        \
+   PRECISION_##fallback, tolerance},
+      PRECISIONS(X)
+#undef X
+  };
+  return &rows[id];
+}
+
+// A program holds all precisions that share its default's fallback: tf32 comes with f32.
+static inline bool precisions_come_together(PrecisionId a, PrecisionId b) {
+  return precision_of(a)->fallback == precision_of(b)->fallback;
 }

@@ -328,7 +328,7 @@ typedef struct {
 // The model as compiled for one processor or GPU, in one precision.
 typedef struct {
   const char *name; // "x86-64-v3", "sm_90" or "compute_90"
-  const char *precision;
+  PrecisionId precision;
   const TfccPlace *places; // by variable
   const TfccPlan *plans;   // by entry
   int place_count, plan_count;
@@ -355,10 +355,11 @@ enum { TFCC_PEAK_BYTES = 8192 };
 
 typedef struct {
   const char *name;
-  const char *version; // of tfcc
-  const char *source;  // the model file
-  const char *meaning; // a hash of what the file means, whatever its comments and spacing
-  const char *summary; // what `tfcc check` prints
+  const char *version;   // of tfcc
+  const char *source;    // the model file
+  const char *meaning;   // a hash of what the file means, whatever its comments and spacing
+  const char *summary;   // what `tfcc check` prints
+  PrecisionId precision; // the default
   const TfccPart *parts;
   int part_count;
   const TfccColumn *columns; // inputs first
@@ -377,7 +378,7 @@ typedef struct {
   const unsigned char *weights; // a safetensors file that was built in, or NULL
   size_t weight_bytes;
   const TfccTarget *cpus; // the most demanding first
-  const TfccTarget *gpus; // by rising architecture; of one image, the default precision first
+  const TfccTarget *gpus; // by rising architecture; an image has one for each precision
   int cpu_count, gpu_count;
   union {
     const struct TfccTransport *transport; // NULL without --mpi

@@ -38,7 +38,7 @@ GpuBuild *gpu_build_open(Arena *arena, const Targets *targets, Error *error) {
 
 const char *gpu_build_source(const GpuBuild *build, int unit) {
   LIST(GpuPlan *) plans = {0};
-  for (int i = build->units.items[unit].variants.count; i--;)
+  for (int i = 0; i < build->units.items[unit].variants.count; i++)
     PUSH(build->arena, plans, build->units.items[unit].variants.items[i]->plan);
   return cuda_source(build->arena, plans.items, plans.count);
 }

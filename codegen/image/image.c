@@ -66,7 +66,7 @@ static const PointerMember POINTERS[] = {
     STRING(TfccTraining, data),
     STRING(TfccTraining, early_stopping.monitor), STRING(TfccTraining, early_stopping.mode),
     STRING(TfccTraining, plateau.monitor), STRING(TfccTraining, plateau.mode),
-    STRING(TfccTarget, name), STRING(TfccTarget, precision), ONE(TfccTarget, image, TfccImage),
+    STRING(TfccTarget, name), ONE(TfccTarget, image, TfccImage),
     ARRAY(TfccTarget, places, TfccPlace, place_count), ARRAY(TfccTarget, plans, TfccPlan, plan_count),
     ARRAY(TfccTarget, constants, RawByte, constant_bytes),
     ARRAY(TfccTarget, functions, NamePointer, function_count),

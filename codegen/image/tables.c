@@ -5,31 +5,31 @@
 
 // ---- The model ----
 
-static TfccTensor tensor_table(const char *name, const Node *node) {
-  TfccTensor tensor = {name, number_type_for(node->type, PLAIN_F32.accumulate),
-                       .rank = node->shape->rank};
+static TfccTensor tensor_table(const char *name, const Node *node, NumberType real) {
+  TfccTensor tensor = {name, number_type_for(node->type, real), .rank = node->shape->rank};
   memcpy(tensor.shape, node->shape->extents, (size_t)tensor.rank * sizeof *tensor.shape);
   return tensor;
 }
 
-static TfccEntry entry_table(Arena *arena, const Entry *entry) {
+static TfccEntry entry_table(Arena *arena, const Entry *entry, NumberType real) {
   TfccOutput *outputs = NEW_ARRAY(arena, TfccOutput, entry->outputs.count);
   for (int i = 0; i < entry->outputs.count; i++) {
     const Output *output = &entry->outputs.items[i];
-    outputs[i] = (TfccOutput){tensor_table(output->name, output->value), output->value->batched,
-                              output->scores};
+    outputs[i] = (TfccOutput){tensor_table(output->name, output->value, real),
+                              output->value->batched, output->scores};
   }
   return (TfccEntry){entry->name, entry->flags, outputs, entry->outputs.count};
 }
 
 void tabulate_module(TfccProgram *program, const Module *module) {
   Arena *arena = module->graph->arena;
+  NumberType real = precision_of(program->precision)->accumulate;
   TfccColumn *columns = NEW_ARRAY(arena, TfccColumn, module->columns.count);
   TfccVariable *variables = NEW_ARRAY(arena, TfccVariable, module->variables.count);
   TfccEntry *entries = NEW_ARRAY(arena, TfccEntry, module->entries.count);
   for (const Column *column = module->columns.items; program->column_count < module->columns.count;
        column++)
-    columns[program->column_count++] = (TfccColumn){tensor_table(column->name, column->node),
+    columns[program->column_count++] = (TfccColumn){tensor_table(column->name, column->node, real),
                                                     column->is_target,
                                                     column->index_limit,
                                                     column->is_probability,
@@ -38,10 +38,10 @@ void tabulate_module(TfccProgram *program, const Module *module) {
   for (const Variable *variable = module->variables.items;
        program->variable_count < module->variables.count; variable++)
     variables[program->variable_count++] =
-        (TfccVariable){tensor_table(variable->name, variable->node), variable->role};
+        (TfccVariable){tensor_table(variable->name, variable->node, real), variable->role};
   for (const Entry *entry = module->entries.items; program->entry_count < module->entries.count;
        entry++)
-    entries[program->entry_count++] = entry_table(arena, entry);
+    entries[program->entry_count++] = entry_table(arena, entry, real);
   program->columns = columns;
   program->variables = variables;
   program->entries = entries;
@@ -130,7 +130,7 @@ TfccTarget target_table(const Plan *plan, TfccPlan **plans) {
                              entry->scratch_bytes};
   }
   return (TfccTarget){plan->target->name,
-                      plan->target->precision.name,
+                      plan->target->precision.id,
                       places,
                       *plans,
                       module->variables.count,

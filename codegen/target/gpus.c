@@ -1,11 +1,7 @@
-// One row for each precision and each matrix instruction of NVIDIA's GPUs.
+// One row for each matrix instruction of NVIDIA's GPUs.
 #include "codegen/target/targets.h"
 
 #include <stdlib.h>
-
-// The first that a GPU has is its default.
-static const Precision *const PRECISIONS[] = {
-    &(const Precision){"tf32", NUMBER_F32, NUMBER_TF32, NUMBER_F32}, &PLAIN_F32};
 
 // For one operand type, the newest first.
 static const MatrixInstruction MATRIX_INSTRUCTIONS[] = {
@@ -26,17 +22,19 @@ static const Target GPU = {.is_gpu = true,
 
 TargetList gpu_targets(Arena *arena, int architecture, const TargetOptions *options) {
   TargetList targets = {0};
-  for (int i = 0; i < COUNT_OF(PRECISIONS); i++) {
+  for (unsigned i = 0; i < PRECISION_COUNT; i++) {
+    PrecisionId precision = (options->precision + i) % PRECISION_COUNT;
+    if (!precisions_come_together(precision, options->precision)) continue;
     Target gpu = GPU;
     gpu.name = arena_format(arena, "sm_%d", architecture);
-    gpu.precision = *PRECISIONS[i];
+    gpu.precision = *precision_of(precision);
     for (int k = COUNT_OF(MATRIX_INSTRUCTIONS) - 1; k >= 0; k--) {
       const MatrixInstruction *row = &MATRIX_INSTRUCTIONS[k];
       if (row->operand == gpu.precision.operand && row->first_architecture <= architecture)
         gpu.matrix = row;
     }
     apply_options(arena, options, &gpu, IGNORED_ERROR);
-    if (gpu.matrix || gpu.precision.operand == gpu.precision.accumulate) PUSH(arena, targets, gpu);
+    if (gpu.matrix || gpu.precision.fallback == precision) PUSH(arena, targets, gpu);
   }
   return targets;
 }

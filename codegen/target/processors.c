@@ -70,7 +70,7 @@ bool choose_cpus(Arena *arena, const TargetOptions *options, TargetList *cpus, E
     if (cpus->count && strcmp(cpus->items[0].triple, cpu.triple) != 0)
       return FAIL(error, "one program cannot hold code for both %s and %s", cpus->items[0].name,
                   cpu.name);
-    cpu.precision = PLAIN_F32;
+    cpu.precision = *precision_of(precision_of(options->precision)->fallback);
     memset(cpu.uses, true, sizeof cpu.uses);
     if (!apply_options(arena, options, &cpu, error)) return false;
     PUSH(arena, *cpus, cpu);

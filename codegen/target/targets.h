@@ -11,6 +11,7 @@ typedef struct {
   const char *cpus;     // a comma list, or NULL for every level of this architecture
   const char *gpus;     // a comma list, DEFAULT_GPUS, or "none" or NULL
   const char *disabled; // a comma list of optimizations to leave out, or NULL
+  PrecisionId precision;
   bool across_ranks;
   bool blas; // matmuls go to OpenBLAS and cuBLAS
 } TargetOptions;

@@ -18,7 +18,8 @@ static bool counts_epochs(Arena *arena, const Module *module) {
 TfccProgram describe_program(Arena *arena, const Request *request, const Model *model,
                              Blob weights) {
   TargetList native;
-  choose_cpus(arena, &(TargetOptions){.cpus = "native"}, &native, IGNORED_ERROR);
+  TargetOptions options = {.cpus = "native", .precision = request->targets.options.precision};
+  choose_cpus(arena, &options, &native, IGNORED_ERROR);
   return (TfccProgram){
       .name = model->name,
       .version = TFCC_VERSION,

@@ -36,6 +36,11 @@ static bool read_argument(Arena *arena, const FlagArgument *argument, Request *r
     if (!flag_choice(argument, STAGE_NAMES, &stage, error)) return false;
     request->stage = (Stage)stage;
   }
+  if (strcmp(argument->name, "precision") == 0) {
+    int precision = 0;
+    if (!flag_choice(argument, PRECISION_CHOICES, &precision, error)) return false;
+    request->targets.options.precision = (PrecisionId)precision;
+  }
   if (argument->flag != ARGUMENT_WORD) return true;
   if (request->model_path)
     return FAIL(error,
@@ -87,6 +92,7 @@ bool request_read(Arena *arena, char *const *words, Request *request, Error *err
        "none, or sm_70,sm_90,...; default: from the oldest GPU that NVRTC supports up "
        "to sm_90, and PTX for later ones",
        .text = &request->targets.options.gpus},
+      {"precision", PRECISION_CHOICES, .help = "how the program computes; default: f32"},
       {"weights", "FILE", "build these weights in", .text = &request->weights},
       {"blas", NULL, "send matrix products to OpenBLAS and cuBLAS",
        .is_given = &request->targets.options.blas},

@@ -31,16 +31,6 @@ typedef enum {
       OPTIMIZATION_COUNT
 } Optimization;
 
-// How the graph's real numbers are held.
-typedef struct {
-  const char *name;      // as in --precision
-  NumberType storage;    // of an example's values between two kernels
-  NumberType operand;    // what a matrix instruction may narrow its factors to
-  NumberType accumulate; // of all arithmetic, and of weights, sums, inputs and outputs
-} Precision;
-
-static const Precision PLAIN_F32 = {"f32", NUMBER_F32, NUMBER_F32, NUMBER_F32};
-
 // A warp's mma.m16n8kK, which adds a 16 x K by K x 8 product to sums in its registers.
 typedef struct {
   NumberType operand;

@@ -11,8 +11,6 @@
 #include <stdlib.h>
 
 enum { CPU, GPU };
-// Long sums in two orders differ by about 1e-5, and TF32 keeps three digits of each factor.
-static const double F32_TOLERANCE = 1e-3, TF32_TOLERANCE = 1e-2;
 
 typedef struct {
   const char *name;
@@ -33,8 +31,9 @@ static bool start_engines(Session *session, const Workload *workload, Comparison
   const Invocation *invocation = &session->invocation;
   if (invocation->gpus > 1 || invocation->gpus == ALL_GPUS)
     return MISUSE(session, "compare takes one GPU" REMEDY "leave out --gpus");
-  GpuOptions options = {
-      .batch_size = workload->batch_size, .entry = workload->entry, .tf32 = invocation->tf32};
+  GpuOptions options = {.batch_size = workload->batch_size,
+                        .entry = workload->entry,
+                        .precision = invocation->precision};
   for (int side = GPU; side >= CPU; side--) {
     Device *device = side == GPU
                          ? gpu_device_open(session->program, &options, &session->error)
@@ -171,7 +170,7 @@ static bool show(Session *session, const Comparison *comparison) {
   console_result(console,
                  cpu < 100 * gpu ? "GPU speedup over CPU: %.3gx" : "GPU speedup over CPU: %.0fx",
                  cpu / gpu);
-  double tolerance = session->invocation.tf32 ? TF32_TOLERANCE : F32_TOLERANCE;
+  double tolerance = precision_of(session->invocation.precision)->tolerance;
   return total.error <= tolerance ||
          FAIL(&session->error,
               "the GPU's %s is off by %.1e, and rounding explains at most %.0e" REMEDY

@@ -39,7 +39,8 @@ static void show_gpu(Session *session, const GpuFacts *gpu, int index, int drive
            index, gpu->name, level, gpu->cores, gpu->multiprocessors,
            figure_of_bytes(gpu->memory_bytes).text, gpu->bytes_per_second * 1e-9);
   Error why;
-  bool usable = gpu_choose_target(session->program, gpu, driver, false, &why) != NULL;
+  bool usable =
+      gpu_choose_target(session->program, gpu, driver, session->invocation.precision, &why) != NULL;
   show_device(session, line,
               json_pack("{ss ss si so ss si sI sf}", "event", "device", "device", "gpu", "index",
                         index, "name", json_text(gpu->name), "capability", level, "cores",

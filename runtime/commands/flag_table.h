@@ -1,6 +1,7 @@
 // The commands and flags of every generated program.
 #pragma once
 
+#include "runtime/numbers.h"
 #include "runtime/support/flags.h"
 
 typedef enum {
@@ -49,7 +50,7 @@ typedef struct {
   X(FLAG_DEVICE, "device", "auto|cpu|gpu", "auto takes a usable GPU, else the CPU")                \
   X(FLAG_THREADS, "threads", "N", "default: the cores that the job was given")                     \
   X(FLAG_GPUS, "gpus", "N|all", "share each batch among the GPUs of one node")                     \
-  X(FLAG_PRECISION, "precision", "f32|tf32", "of a GPU's matrix products; default: f32")           \
+  X(FLAG_PRECISION, "precision", PRECISION_CHOICES, "one of those that were built in")             \
   X(FLAG_TO, "to", "FILE", "predict: write FILE.npy, FILE.csv or FILE.tsv")                        \
   X(FLAG_SPLIT, "split", "train|test", "evaluate, predict: which rows; default: test")             \
   X(FLAG_LIMIT, "limit", "N", "evaluate, predict: only the first rows")                            \

@@ -11,7 +11,7 @@ static Device *open_gpu(const Session *session, int entry, Error *error) {
   const Invocation *invocation = &session->invocation;
   GpuOptions options = {.batch_size = invocation->training.batch_size,
                         .entry = entry,
-                        .tf32 = invocation->tf32,
+                        .precision = invocation->precision,
                         .count = invocation->gpus,
                         .ranks = &session->ranks};
   return gpu_device_open(session->program, &options, error);

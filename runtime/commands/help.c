@@ -12,8 +12,10 @@ static const struct {
              {"Hardware", FLAG_DEVICE}, {"Output", FLAG_TO},       {"Jobs", FLAG_TIME},
              {NULL, FLAG_COUNT}};
 
-// What the train block says for a flag, or NULL. The caller frees it.
-static char *default_of(const TfccTraining *training, FlagId id) {
+// What the program has for a flag, or NULL. The caller frees it.
+static char *default_of(const TfccProgram *program, FlagId id) {
+  const TfccTraining *training = program->training;
+  if (id == FLAG_PRECISION) return heap_format("%s", precision_of(program->precision)->name);
   if (!training) return NULL;
   switch (id) {
   case FLAG_DATA: return training->data ? heap_format("%s", training->data) : NULL;
@@ -49,7 +51,7 @@ ExitStatus command_help(Session *session) {
   for (int part = 0; PARTS[part].heading; part++) {
     printf("\n%s\n", PARTS[part].heading);
     for (FlagId id = PARTS[part].first; id < PARTS[part + 1].first; id++)
-      print_flag(program_flags[id], default_of(program->training, id));
+      print_flag(program_flags[id], default_of(program, id));
   }
   puts("\nExit status: 0 done, 1 a fault, 2 wrong usage, 75 stopped early with a checkpoint.");
   return EXIT_DONE;

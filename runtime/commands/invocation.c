@@ -42,7 +42,7 @@ static bool read_choice(Invocation *invocation, FlagId id, const FlagArgument *a
   if (id == FLAG_DECIMAL) invocation->decimal = "\0.,"[choice];
   if (id == FLAG_SPLIT) invocation->split = (Split)choice;
   if (id == FLAG_DEVICE) invocation->device = (DeviceChoice)choice;
-  if (id == FLAG_PRECISION) invocation->tf32 = choice == 1;
+  if (id == FLAG_PRECISION) invocation->precision = (PrecisionId)choice;
   return true;
 }
 
@@ -130,6 +130,12 @@ static bool check_agreement(const Invocation *invocation, const TfccProgram *pro
   if (!program->training &&
       (command == COMMAND_TRAIN || command == COMMAND_EVALUATE || command == COMMAND_JOB))
     return FAIL(error, "the model has no train block, so it can only predict");
+  const char *precision = precision_of(invocation->precision)->name;
+  if (!precisions_come_together(invocation->precision, program->precision))
+    return FAIL(error,
+                "this program computes in %s, and holds no code for %s" REMEDY
+                "compile the model with tfcc --precision %s",
+                precision_of(program->precision)->name, precision, precision);
   if (invocation->gpus && invocation->device == DEVICE_CPU)
     return FAIL(error, "--gpus does not go with --device cpu");
   if (invocation_has(invocation, FLAG_VALIDATION_DATA) && invocation->training.validation_split > 0)
@@ -161,7 +167,8 @@ bool invocation_read(Invocation *invocation, const TfccProgram *program, char *c
                              .limit = INT64_MAX,
                              .runs = 10,
                              .checkpoint_seconds = 600,
-                             .time_limit = INFINITY};
+                             .time_limit = INFINITY,
+                             .precision = program->precision};
   AUTO_FREE Flag *flags = heap_zeroed(option_count + FLAG_COUNT, sizeof *flags);
   memcpy(flags + option_count, program_flags, sizeof program_flags);
   for (size_t i = 0; i < option_count; i++) {

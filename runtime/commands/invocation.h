@@ -30,7 +30,7 @@ typedef struct {
   double checkpoint_seconds, time_limit; // the second may be INFINITY
   DeviceChoice device;
   int threads, gpus; // 0 if not given; `gpus` may be ALL_GPUS
-  bool tf32;
+  PrecisionId precision;
 } Invocation;
 
 // `argv` ends in NULL. A failure is wrong usage. Free the invocation either way.

@@ -30,7 +30,7 @@ static void define_run(Run *run, const Session *session, const TrainingData *dat
       .rows = &data->all,
       .validation = data->for_validation ? &data->validation : NULL,
       .weights = weights,
-      .precision = invocation->tf32 ? "tf32" : NULL,
+      .precision = invocation->precision,
   });
   const char *out = invocation_value(invocation, FLAG_OUT);
   int ranks = session->ranks.count * (invocation->gpus ? invocation->gpus : 1);

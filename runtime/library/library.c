@@ -348,7 +348,9 @@ static bool open_engine(TfccModel *model, const char *name, int threads) {
   if (!is_cpu && !is_gpu && strcmp(name, "auto") != 0)
     return FAIL(&model->error, "the device is cpu, gpu or auto, not '%s'", name);
   if (threads < 0) return FAIL(&model->error, "%d is no number of threads", threads);
-  GpuOptions options = {.batch_size = 1, .entry = entry_index(program, ENTRY_PREDICT)};
+  GpuOptions options = {.batch_size = 1,
+                        .entry = entry_index(program, ENTRY_PREDICT),
+                        .precision = program->precision};
   Device *device = is_cpu ? NULL : gpu_device_open(program, &options, &model->error);
   if (device) model->gpu_process = getpid();
   model->batch_size =

@@ -28,6 +28,8 @@ json_t *definition_create(const RunFacts *facts) {
   for (int i = 0; i < program->option_count; i++)
     json_object_set_new(options, program->options[i].name, json_float((float)facts->options[i]));
   json_t *weights = facts->weights ? json_digest(variables_digest(facts->weights)) : NULL;
+  const char *precision = // f32 goes without saying
+      facts->precision == PRECISION_F32 ? NULL : precision_of(facts->precision)->name;
   return json_pack("{ss so so* so* sI sb sf sI ss* so}", //
                    "model", program->meaning,            //
                    "data", fingerprint(program, facts->rows), "validation_data",
@@ -36,7 +38,7 @@ json_t *definition_create(const RunFacts *facts) {
                    "shuffle", training->shuffle,                                //
                    "validation_split", training->validation_split,              //
                    "seed", (json_int_t)training->seed,                          //
-                   "precision", facts->precision,                               //
+                   "precision", precision,                                      //
                    "options", options);
 }
 

@@ -12,7 +12,7 @@ typedef struct {
   const Rows *rows;
   const Rows *validation;   // NULL unless they come from a source of their own
   const Variables *weights; // NULL for the initial ones
-  const char *precision;    // NULL for the default
+  PrecisionId precision;
 } RunFacts;
 
 json_t *definition_create(const RunFacts *facts);

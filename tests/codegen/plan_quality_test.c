@@ -86,7 +86,7 @@ static void check_model(const PlanLimits *limits) {
   cr_assert(choose_cpus(arena, &(TargetOptions){.cpus = "x86-64-v3"}, &cpus, &error));
   const Target *cpu = &cpus.items[0];
   expect_within(plan_cost(plan_for(&model->module, cpu)), limits->cpu, limits->model, cpu->name);
-  const Target *gpu = gpu_targets(arena, 90, &(TargetOptions){0}).items;
+  const Target *gpu = gpu_targets(arena, 90, &(TargetOptions){.precision = PRECISION_TF32}).items;
   const GpuPlan *plan = pack_launches(plan_for(&model->module, gpu));
   expect_within(plan_cost(plan->plan), limits->gpu, limits->model, gpu->name);
   const GpuEntry *entry = &plan->entries[main_entry(&model->module)];

@@ -81,7 +81,7 @@ Test(backend, tiles_in_f32_and_tf32) {
       gpu_program(sample, "tiles", (TargetOptions){.disabled = "gpu-direct"});
   Trials *trials = trials_create(sample, 2);
   check_on(program, trials, (Variant){.orders = 2}, "f32");
-  check_on(program, trials, (Variant){.device.tf32 = true}, "tf32");
+  check_on(program, trials, (Variant){.device.precision = PRECISION_TF32}, "tf32");
   sample_destroy(sample);
 }
 

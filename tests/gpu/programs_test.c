@@ -147,6 +147,9 @@ Test(programs, compare_and_bench) {
   cr_assert(f32 < 1e-5 && tf32 > 2e-5, "only tensor cores round their factors: %g and %g", f32,
             tf32);
   assert_failure(run_command("STAND_IN_GPUS= ./conv compare"), 1, "no GPU");
+  must_run("tfcc conv.model --cpu native --gpu sm_90 --precision tf32");
+  assert_contains(must_run("./conv 2>&1"), "sm_90, tf32)");
+  assert_contains(must_run("./conv --precision f32 2>&1"), "sm_90, f32)");
 
   compile_tiny("--gpu sm_90");
   cr_assert_gt(event_number(must_run("./net bench --json"), "kernel", 0, "seconds"), 0);

@@ -157,10 +157,6 @@ static bool create_streams(Gpu *gpu) {
          CUDA(gpu, create_stream, &gpu->copy_stream, CU_STREAM_NON_BLOCKING);
 }
 
-static bool uses_tf32(const Gpu *gpu) {
-  return strcmp(gpu->target->precision, "tf32") == 0;
-}
-
 static bool start_blas(Gpu *gpu) {
   if (!gpu->target->uses_blas) return true;
   if (!cublas_open(&gpu->cublas, gpu->driver.version, gpu->facts.architecture, gpu->error))
@@ -169,8 +165,9 @@ static bool start_blas(Gpu *gpu) {
   cublasStatus_t status = gpu->cublas.create(&handle);
   if (!status) status = gpu->cublas.set_stream(gpu->blas = handle, gpu->stream);
   if (!status)
-    status = gpu->cublas.set_math(handle, uses_tf32(gpu) ? CUBLAS_TF32_TENSOR_OP_MATH
-                                                         : CUBLAS_DEFAULT_MATH);
+    status = gpu->cublas.set_math(handle, gpu->target->precision == PRECISION_TF32
+                                              ? CUBLAS_TF32_TENSOR_OP_MATH
+                                              : CUBLAS_DEFAULT_MATH);
   return !status ||
          FAIL(gpu->error, "cuBLAS did not start: %s, status %d" REMEDY "compile without --blas",
               status == CUBLAS_STATUS_ALLOC_FAILED ? "out of memory" : "a failure", status);
@@ -178,11 +175,14 @@ static bool start_blas(Gpu *gpu) {
 
 static bool start(Gpu *gpu, const GpuOptions *options) {
   if (!driver_describe(&gpu->driver, gpu->ordinal, &gpu->facts, gpu->error)) return false;
-  const TfccTarget *target = gpu->target =
-      gpu_choose_target(gpu->program, &gpu->facts, gpu->driver.version, options->tf32, gpu->error);
+  const TfccTarget *target = gpu->target = gpu_choose_target(
+      gpu->program, &gpu->facts, gpu->driver.version, options->precision, gpu->error);
   if (!target || !retain_context(gpu) || !gpu_enter(gpu, gpu->error)) return false;
   snprintf(gpu->description, sizeof gpu->description, "%s, %s, %s%s", gpu->facts.name, target->name,
-           target->precision, options->tf32 && !uses_tf32(gpu) ? ", as tf32 needs sm_80" : "");
+           precision_of(target->precision)->name,
+           options->precision == PRECISION_TF32 && target->precision != PRECISION_TF32
+               ? ", as tf32 needs sm_80"
+               : "");
   int64_t rows = (options->batch_size + gpu->share.count - 1) / gpu->share.count;
   bool ready = load_code(gpu) && create_streams(gpu) && start_blas(gpu) &&
                gpu_reserve(gpu, options->entry, rows);

@@ -8,7 +8,7 @@ enum { ALL_GPUS = -1 };
 typedef struct {
   int64_t batch_size; // memory for batches this large is taken at once
   int entry;          // the most demanding one that will run
-  bool tf32;          // large products may use tensor cores, where the GPU has them
+  PrecisionId precision;
   int count;          // 0 or 1 for the first GPU that is usable, more to share each batch, ALL_GPUS
   const Ranks *ranks; // if there are several, all call at once, and each takes one GPU
 } GpuOptions;
@@ -29,9 +29,9 @@ bool gpu_survey(GpuFacts **gpus, int *count, int *driver, Error *error);
 bool gpu_debugs(const char *mode);
 bool gpu_has_code(const TfccProgram *program, Error *error);
 // The program's code for such a GPU under such a driver, or NULL and why there is none. It is in
-// tf32 if that is wanted and the GPU's image has it.
+// that precision if the GPU's image has it, and else in its fallback.
 const TfccTarget *gpu_choose_target(const TfccProgram *program, const GpuFacts *gpu, int driver,
-                                    bool tf32, Error *error);
+                                    PrecisionId precision, Error *error);
 
 typedef struct {
   const char *name;

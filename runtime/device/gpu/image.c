@@ -5,15 +5,14 @@
 
 // A cubin for X.y runs on X.z from z = y on, and PTX on anything later. Later images are better.
 static const TfccTarget *best_target(const TfccProgram *program, int architecture, bool is_ptx,
-                                     bool tf32) {
+                                     PrecisionId precision) {
   const TfccTarget *best = NULL;
   for (int i = 0; i < program->gpu_count; i++) {
     const TfccTarget *target = &program->gpus[i];
     if (target->image->is_ptx != is_ptx || target->architecture > architecture ||
         (!is_ptx && target->architecture / 10 != architecture / 10))
       continue;
-    if (!best || best->architecture < target->architecture ||
-        strcmp(target->precision, tf32 ? "tf32" : "f32") == 0)
+    if (!best || best->architecture < target->architecture || target->precision == precision)
       best = target;
   }
   return best;
@@ -39,7 +38,7 @@ bool gpu_has_code(const TfccProgram *program, Error *error) {
 }
 
 const TfccTarget *gpu_choose_target(const TfccProgram *program, const GpuFacts *gpu, int driver,
-                                    bool tf32, Error *error) {
+                                    PrecisionId precision, Error *error) {
   if (!gpu_has_code(program, error)) return NULL;
   int made = program->gpus->image->cuda_version;
   if (driver / 1000 < made / 1000) {
@@ -50,9 +49,9 @@ const TfccTarget *gpu_choose_target(const TfccProgram *program, const GpuFacts *
     return NULL;
   }
   const TfccTarget *target =
-      gpu_debugs("ptx") ? NULL : best_target(program, gpu->architecture, false, tf32);
+      gpu_debugs("ptx") ? NULL : best_target(program, gpu->architecture, false, precision);
   if (target) return target;
-  target = best_target(program, gpu->architecture, true, tf32);
+  target = best_target(program, gpu->architecture, true, precision);
   if (!target) {
     explain_absence(program, gpu, error);
   } else if (driver < made) {
