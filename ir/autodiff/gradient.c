@@ -62,8 +62,8 @@ static void mark_what_reads_goals(Differentiation *all) {
   }
 }
 
-// Builders merge moves, so y may read x's elements without passing through x. Lists the moves from
-// x down, and returns the node beneath them.
+// Builders merge moves (reshapes and views), so y may read x's elements without passing through x.
+// Lists the moves that x is made of, and returns the node beneath them.
 static const Node *beneath_moves(Graph *graph, const Node *x, NodeList *moves) {
   for (; node_is_move(x); x = x->operands[0]) {
     const Shape *source = x->operands[0]->shape;

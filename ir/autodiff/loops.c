@@ -1,5 +1,5 @@
-// The gradient of a scan is a scan over the same positions the other way. It carries the
-// cotangents of the carries, and reads the forward values from stacks.
+// Backpropagation through time. The gradient of a scan is a scan over the same positions in
+// reverse. It carries the cotangents of the carries, and reads the forward values from stacks.
 #include "ir/autodiff/sweep.h"
 
 static const Node *at_position(const ReverseSweep *sweep, const Node *stack) {
@@ -16,14 +16,15 @@ static bool follows_one_value(const ReverseSweep *own, const Node *node) {
   return op_is_elementwise(node->op) && varying == 1;
 }
 
-// Their gradients need the result alone, so its stack takes the place of the operand's.
+// The derivatives of these two follow from their results, so the result is stacked and not the
+// operand.
 static bool is_squashing(const Node *node) {
   return node->op == OP_TANH || node->op == OP_LOGISTIC;
 }
 
-// A move is made again rather than stacked: windows are many times the size of what they show. So
-// is a function of one value, since that is quicker than a trip through memory for each of its
-// steps.
+// A forward value inside a backward loop, either read from a stack or recomputed. Views are
+// recomputed, since windows are many times the size of their source. So are short elementwise
+// functions of one value, which costs less than storing every intermediate.
 static const Node *recall(const ReverseSweep *sweep, const Node *node, int depth) {
   const ReverseSweep *own = sweep;
   while (!sweep_covers(own, node)) own = own->outer;
@@ -149,8 +150,9 @@ static void reverse_scan(ReverseSweep *outer, const Node *scan, const SeedList *
     defer_further(outer, backward, body.deferrals.items[i]);
 }
 
-// All results of a scan share one backward scan, made when the sweep reaches the SCAN node. That
-// would be too late for what a value newer than the SCAN reads, so such a value gets its own.
+// All results of a scan share one backward scan, made when the sweep reaches the SCAN node. A
+// stacked value with a higher id than the SCAN may read nodes that the sweep has passed by then, so
+// it gets a backward scan of its own at once.
 void seed_scan(ReverseSweep *sweep, const Node *node, const Node *g) {
   const Node *scan = node->operands[0];
   bool stacks = node->op == OP_SCAN_STACK;

@@ -39,7 +39,8 @@ void sweep_add_term(ReverseSweep *sweep, const Node *target, CotangentTerm term)
   PUSH(sweep->all->graph->arena, *terms, term);
 }
 
-// A broadcast or a set of windows, whose cotangent is better never stored.
+// A view that is larger than its source, such as a broadcast or a set of windows. Its cotangent is
+// as large, so it should be summed without ever being stored.
 static bool is_spread(const ReverseSweep *sweep, const Node *node) {
   return node->op == OP_VIEW && shape_size(node->shape) > shape_size(node->operands[0]->shape) &&
          !facts_of(sweep->all, node)->is_goal;

@@ -1,5 +1,5 @@
-// What the parts of differentiation share. A node's cotangent is the gradient of y by it. That of
-// a batched node is each example's own, even where all examples happen to have the same.
+// The parts of reverse-mode autodiff. A node's cotangent is the gradient of y by that node. A
+// batched node has one for each example, even where they all happen to be equal.
 #pragma once
 
 #include "ir/graph/graph.h"
@@ -29,8 +29,9 @@ typedef struct {
   Facts *facts; // by place in the order
 } Differentiation;
 
-// What a loop's body owes to a value outside it. Nothing is summed inside the loop: the parts are
-// stacked, and one operation sums over all iterations afterwards.
+// A deferred cotangent: what a loop's body contributes to a value outside the loop, such as a
+// weight. The terms are stacked inside the loop, and one large operation sums over all iterations
+// afterwards.
 typedef enum { DEFERRED_SUM, DEFERRED_ITERATION, DEFERRED_CONTRACT, DEFERRED_SCATTER } DeferredKind;
 typedef struct {
   DeferredKind kind;

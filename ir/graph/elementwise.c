@@ -58,8 +58,8 @@ static const Node *simplify_product(Graph *graph, const Node *draft) {
   return is_zero ? graph_scalar(graph, draft->type, 0) : beside(draft->operands, 1);
 }
 
-// A simpler value that broadcasts to the draft's, or NULL. -(-x) stays: the way from it to the
-// inner node is what a gradient by that node follows.
+// Algebraic simplification: a simpler value that broadcasts to the draft's, or NULL. -(-x) is kept,
+// since a gradient by the inner node needs the path through it.
 static const Node *simplify(Graph *graph, const Node *draft) {
   const Node *const *x = draft->operands;
   switch (draft->op) {

@@ -69,7 +69,9 @@ struct Node {
   const Node *const *operands;
   const Shape *shape; // interned: equal shapes are one pointer
   const Loop *inside; // the innermost scan whose iterations change this value, or NULL
-  unsigned depths; // bit d: the iterations of the loop of depth d at or around `inside` change it
+  // Bit d is set if the value changes with the iterations of the loop of depth d, which is `inside`
+  // or a loop around it.
+  unsigned depths;
   Origin origin;
   union {
     double number;         // CONSTANT

@@ -1,4 +1,4 @@
-// Makes equal nodes one pointer, and builds the leaves.
+// Hash-consing, which makes equal nodes one pointer, and the builders of the leaves.
 #include "ir/graph/intern.h"
 
 #include <string.h>

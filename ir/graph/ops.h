@@ -79,7 +79,8 @@ typedef enum {
 const char *op_name(Op op);
 int op_operand_count(Op op);
 int op_cost(Op op);
-// Whether an operation takes values of this type. Conditions and indices are not meant.
+// Whether an operation takes values of this type, apart from a SELECT's condition and the indices
+// of a GATHER or SCATTER.
 bool op_accepts(Op op, Type type);
 // One element of an elementwise operation other than RANDOM, whose result has the given type.
 double op_evaluate(Op op, Type type, const double *operands);

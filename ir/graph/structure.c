@@ -127,14 +127,15 @@ const Node *graph_scatter(Graph *graph, const Node *values, const Node *indices,
                                     .axis = axis});
 }
 
-// True if a sum of such values is the same rearrangement of a sum of no more elements.
+// Whether x only rearranges an operand that is no larger, so that the operand can be summed first.
 static bool sums_before_moving(const Node *x) {
   if (x->op == OP_RESHAPE) return true;
   return x->op == OP_VIEW && x->view->fill == 0 &&
          shape_size(x->operands[0]->shape) <= shape_size(x->shape);
 }
 
-// The sum goes right around what computes its terms, where a plan can fuse the two.
+// The sum is moved below reshapes and views, to the node that computes its terms, so that a plan
+// can fuse the two.
 static const Node *batch_sum(Graph *graph, const Node *x, int moves) {
   if (moves > 0 && sums_before_moving(x)) {
     const Node *sum = batch_sum(graph, x->operands[0], moves - 1);

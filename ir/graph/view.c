@@ -240,8 +240,8 @@ const Node *graph_view(Graph *graph, const Node *x, const Shape *shape, const Vi
   return intern_map(graph, OP_VIEW, x, shape, &map);
 }
 
-// A fold whose elements each take at most one neighbouring element reads through the inverse map.
-// Returns NULL for any other.
+// A fold that adds no two elements together is a view through the inverse map. Returns NULL for any
+// other fold, and for one with gaps.
 static const Node *fold_as_view(Graph *graph, const Node *x, const Shape *shape, const View *view) {
   View inverse = view_empty();
   for (int axis = 0; axis < x->shape->rank; axis++) {

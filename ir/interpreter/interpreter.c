@@ -133,7 +133,8 @@ static void compute_rows(Machine *machine, const Node *node) {
   }
 }
 
-// Others only choose among their operands, which later nodes may test for equality.
+// The operations that get jitter. Those that only choose among their operands must stay exact,
+// since later nodes may test their results for equality.
 static bool rounds(const Node *node) {
   bool sums = node->op == OP_CONTRACT || node->op == OP_BATCH_SUM ||
               (node->op == OP_REDUCE && node->reduce.kind == REDUCE_SUM);

@@ -1,6 +1,7 @@
-// Fusion. A unit is a stored value or a sink, with all that is computed inside it. Units are taken
-// as soon as their inputs are, and one joins the newest job that it needs if it reads that job's
-// values element for element. Since all else that it needs is older, no cycle can form.
+// Greedy producer-consumer fusion. A unit is a stored value or a sink, with all that is computed
+// inside it, and a job is the units of one kernel. Units are visited in topological order. One
+// joins the newest job that it depends on, if it reads that job's values element for element. All
+// else that it needs is older, so no cycle can form.
 #include "ir/plan/planner.h"
 
 #include "ir/graph/labelled.h"
@@ -119,7 +120,8 @@ static bool takes_more_work(const Fuser *fuser, const Job *job, const FusionUnit
   const Node *root = job->group->root;
   if (!root) return true;
   Op core = job->group->core->op;
-  // A long sum goes in passes, which need a gradient's buffer to wait in.
+  // A long sum over the batch is K-blocked, and between K-blocks it is kept in the gradient's
+  // buffer. So the gradient must be stored, and takes no epilogue.
   if (root->op == OP_BATCH_SUM && core == OP_CONTRACT && target->uses[USE_K_BLOCKING] &&
       fuser->planner->plan->module->usual_rows > LONG_BATCH)
     return false;
@@ -193,7 +195,8 @@ static Job *add_clearing_job(const Fuser *fuser, const FusionUnit *unit) {
   return job;
 }
 
-// Maps of one shape over the same value, such as a cell's gates, share a kernel.
+// Sibling fusion: elementwise units of one shape that read the same value, such as an LSTM's gates,
+// share a kernel.
 static Job *find_sibling(const Fuser *fuser, const FusionUnit *unit, const Job *newest) {
   for (int i = 0; i < unit->inputs.count && !root_of(unit) && !unit->has_mixes; i++) {
     const Node *input = unit->inputs.items[i].node;
@@ -254,7 +257,8 @@ static bool is_plain_map(const FusionUnit *unit) {
   return unit->value->op != OP_SCAN && !root_of(unit) && !unit->has_mixes;
 }
 
-// Such as a random mask: on its own it would be a kernel, and a trip through memory.
+// An elementwise unit that depends on no other, such as a dropout mask, waits for its first user
+// and joins that job. On its own it would cost a kernel and a buffer.
 static bool can_be_late(const FusionUnit *unit) {
   if (unit->needs.count || unit->sink || !is_plain_map(unit) || unit->shape->rank == 0)
     return false;

@@ -22,7 +22,7 @@ Layout layout_in_panels(const Shape *shape, int64_t panel) {
   return layout;
 }
 
-// One cache line more, if the stride is a multiple of so many lines.
+// Adds a cache line to a stride that is a multiple of `lines` cache lines, against conflict misses.
 static int64_t padded_stride(const Target *target, int64_t stride, NumberType type, int lines) {
   int64_t line = target->caches.line / number_size(type);
   return stride % (lines * line) ? stride : stride + line;
@@ -33,8 +33,8 @@ int64_t stride_between_copies(const Target *target, int64_t size, NumberType typ
   return padded_stride(target, (size + line - 1) / line * line, type, 8);
 }
 
-// Loops walk the last axis but one element by element, and the outer ones only a few elements at a
-// time, so those can bear more crowding.
+// Loops walk the whole of the last axis but one, so its stride is padded soonest. Of the outer axes
+// they touch only a few elements at a time, which seldom conflict.
 Layout layout_padded(const Target *target, const Shape *shape, NumberType type) {
   Layout layout = {.size = 1};
   for (int axis = shape->rank - 1; axis >= 0; axis--) {

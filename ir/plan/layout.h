@@ -17,7 +17,8 @@ Layout layout_in_panels(const Shape *shape, int64_t panel);
 // With strides that do not keep hitting the same cache sets.
 Layout layout_padded(const Target *target, const Shape *shape, NumberType type);
 bool layout_is_dense(const Layout *layout, const Shape *shape);
-// The same between rows or partial accumulators of this size, each of which starts a cache line.
+// The padded stride from one row or partial accumulator of this size to the next. Each starts a
+// cache line.
 int64_t stride_between_copies(const Target *target, int64_t size, NumberType type);
 
 // Shared values of one shape share one layout, so a weight, its gradient and its moments do.

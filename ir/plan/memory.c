@@ -1,14 +1,16 @@
-// Every buffer's offset, fixed ahead. Buffers whose lives do not meet share memory.
+// Static memory planning by liveness. Every buffer's offset is fixed at compile time, and buffers
+// that are never live together share memory.
 #include "ir/plan/planner.h"
 
 #include <limits.h>
 #include <stdlib.h>
 
 enum { ALIGNMENT = 64, PAGE_BYTES = 4096 };
-// Reusing memory makes kernels wait for each other, so those that share launches keep theirs.
+// On a GPU, buffers this small never share memory: that would order their kernels, which could
+// otherwise run in one launch.
 enum { UNSHARED_BYTES = 4096 };
 
-// From the step that first touches a buffer to the step that last does.
+// A live range: from the step that first touches a buffer to the step that last does.
 typedef struct {
   Buffer *buffer;
   int first, last;
@@ -45,8 +47,9 @@ static int stage_of(const EntryPlan *plan, const int *parents, int step) {
   return step;
 }
 
-// A buffer that a loop shares with the steps around it lives through all its turns. Micro-batches
-// run in any order, so the same holds for them, except for a thread's own scratch.
+// A buffer that is used both inside and outside a loop is live through all its iterations.
+// Micro-batches run in any order, so the same holds for a stage of them, except for a thread's own
+// scratch.
 static void widen_life(Life *life, const EntryPlan *plan, const int *parents) {
   Buffer *buffer = life->buffer;
   int first = life->first;
@@ -95,7 +98,7 @@ static int by_birth(const void *left, const void *right) {
                               : a->buffer->id - b->buffer->id;
 }
 
-// First fit, in order of birth. Returns the bytes that the space needs.
+// First fit, in the order in which the live ranges begin. Returns the bytes that the space needs.
 static int64_t fill_space(Arena *arena, TfccSpace space, const Life *lives, int count) {
   const Life **alive = NEW_ARRAY(arena, const Life *, count + 1); // by offset
   int alive_count = 0;

@@ -1,5 +1,6 @@
-// Taking a few examples through many kernels keeps their values in the cache and needs no
-// barriers. It loses where large weights would be read again for every few examples.
+// Micro-batching. A thread takes a few examples through a stage of many kernels, which keeps their
+// values in its cache and needs no barriers. It loses where large weights would be read again for
+// every few examples.
 #include "ir/plan/planner.h"
 #include "ir/support/invariant.h"
 

@@ -1,9 +1,10 @@
-// From jobs to steps. Within each loop, and outside all of them, two kinds of turn alternate: all
-// ready jobs that take the batch whole, then one stage of all ready jobs that take it in
-// micro-batches.
+// List scheduling, from jobs to steps. Whole-batch kernels and micro-batched stages alternate:
+// first all ready jobs that take the batch whole, then one stage of all ready jobs that can take it
+// in micro-batches. Each loop's body is ordered on its own.
 //
-// A job that replaces a variable or a carry also waits for every other reader of the old value.
-// Where that cannot work, it writes elsewhere, and a further job copies the value home.
+// Variables and carries are updated in place, so their writer also waits for every other reader of
+// the old value (write after read). Where that would deadlock, it writes to a new buffer, and a
+// further job copies the value back.
 #include "ir/plan/planner.h"
 
 #include "ir/support/invariant.h"
@@ -41,7 +42,7 @@ static LoopBody *region_of(const Orderer *orderer, const Loop *loop) {
   return &orderer->regions[loop ? loop->id + 1 : 0];
 }
 
-// The task that stands for this one in a region around it, or NULL.
+// The task itself if it is directly in the region, else the loop there that contains it, or NULL.
 static Task *seen_from(const Orderer *orderer, Task *task, const Loop *region) {
   while (task->job->region != region) {
     if (!task->job->region) return NULL;
@@ -60,7 +61,7 @@ static void link_tasks(const Orderer *orderer, Task *user, Task *needed) {
   user->waiting++;
 }
 
-// ---- Old values ----
+// ---- Write-after-read dependences on variables and carries ----
 
 static bool is_replaced_in(const Buffer *buffer, const Loop *region) {
   return buffer->is_replaced && buffer->node->inside == region;
@@ -258,7 +259,8 @@ static void add_to_stage(Orderer *orderer, Task *task, TaskList *stage) {
   mark_done(orderer, task);
 }
 
-// Splits a sum over the batch in two. The task goes on as the merge, and the rest is returned.
+// Splits a sum over the batch in two. Returns the group that adds into partial accumulators, and
+// makes the task their merge.
 static const Group *split_off_partial(Orderer *orderer, Task *task, int64_t rows,
                                       int64_t partials) {
   Planner *planner = orderer->planner;
@@ -329,7 +331,7 @@ static bool run_stage(Orderer *orderer, LoopBody *region) {
   bool took_any = false;
   for (int i = 0; i < region->ready.count; i++) {
     Task *task = region->ready.items[i];
-    // A sum over the batch writes nothing until its merge, which waits its turn later.
+    // A sum over the batch replaces nothing before its merge, so only the merge can be blocked.
     if (!task || !task->microbatched || (keeps_rows(task) && is_blocked(orderer, task))) continue;
     region->ready.items[i] = NULL;
     took_any = true;
@@ -356,7 +358,7 @@ static void order_region(Orderer *orderer, const Loop *loop) {
     run_all_whole(orderer, region, is_invariant);
     planner->result->invariant_steps = planner->result->steps.count;
   }
-  // Across ranks, updates come last, which leaves their gradients time to travel.
+  // Across ranks, updates come last, so that the all-reduces of their gradients overlap other work.
   bool (*at_once)(const Task *) = planner->target->across_ranks ? is_whole_and_needed : is_whole;
   while (region->left) {
     if (run_all_whole(orderer, region, at_once) || run_stage(orderer, region)) continue;
@@ -364,7 +366,7 @@ static void order_region(Orderer *orderer, const Loop *loop) {
   }
 }
 
-// ---- What each task is like ----
+// ---- Classifying tasks ----
 
 static bool can_last(const Planner *planner, const Task *task, const bool *assigned) {
   const Job *job = task->job;

@@ -44,9 +44,9 @@ typedef LIST(Access) AccessList;
 
 typedef enum {
   GROUP_PLAIN,
-  GROUP_PARTIAL, // adds a micro-batch's share of the reduction root, a BATCH_SUM, to its partial
-                 // accumulator
-  GROUP_MERGE,   // adds those partial accumulators up, and goes on from there as a plain group does
+  // Adds a micro-batch's share of the reduction root, a BATCH_SUM, to its partial accumulator.
+  GROUP_PARTIAL,
+  GROUP_MERGE, // adds the partial accumulators up, and then does the epilogue
 } GroupKind;
 
 // Values that one kernel computes, element by element over `shape`. Whatever lies between its reads
@@ -67,12 +67,12 @@ typedef struct {
 typedef struct Step {
   TfccStepKind kind;
   int inside;
-  bool replicated;                   // see TfccStep
-  const Group *group;                // KERNEL
-  int64_t microbatch_rows, partials; // MICROBATCHES; a KERNEL inside it, or that merges its partial
-                                     // accumulators, has them too
-  const Loop *loop;                  // LOOP
-  const Buffer *buffer;              // ALL_REDUCE
+  bool replicated;    // see TfccStep
+  const Group *group; // KERNEL
+  // Of MICROBATCHES, and of a KERNEL that lies inside them or merges their partial accumulators.
+  int64_t microbatch_rows, partials;
+  const Loop *loop;                      // LOOP
+  const Buffer *buffer;                  // ALL_REDUCE
   const Loop *enclosing[MAX_SCAN_DEPTH]; // from the outermost
 } Step;
 

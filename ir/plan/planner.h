@@ -3,7 +3,8 @@
 
 #include "ir/plan/plan.h"
 
-// A value that must end up in a certain buffer: an assignment, an output, a carry or a stack.
+// A sink: a value that must end up in a certain buffer, as an assignment, an output, a carry or a
+// stack.
 typedef struct {
   Access write;
   const Loop *region; // the loop whose every iteration writes it, or NULL
@@ -19,7 +20,7 @@ struct Job {
   const Loop *loop;   // NULL for a group
   const Loop *region; // the loop that it stands in, or NULL
   JobList needs;
-  AccessList root_reads, other_reads; // the group's reads, by what makes them
+  AccessList root_reads, other_reads; // the group's reads, for its reduction and for its epilogue
   NodeList scattered_reads;           // values of which it reads other elements than it writes
   int64_t microbatch_rows, partials;  // of the stage whose partial accumulators it merges
   int operations;
@@ -28,9 +29,10 @@ struct Job {
 };
 
 typedef struct {
-  bool stored;   // other values load it, unless they share its kernel; else they compute it again
-  bool absorbed; // a sum that its BATCH_SUM goes on with
-  bool reshaped; // a reshape joins some of its axes, which wants it dense
+  // Users in other kernels load it. A value that is not stored is computed again by each user.
+  bool stored;
+  bool absorbed; // a sum that is done in one loop with the BATCH_SUM that uses it
+  bool reshaped; // a reshape joins some of its axes, so it is best stored without padding
   int users;
   Buffer *buffer;
 } Placement;
@@ -58,13 +60,12 @@ void choose_stored(Planner *planner);     // storing.c
 void fuse_into_jobs(Planner *planner);    // fusion.c
 void order_jobs(Planner *planner);        // ordering.c
 void place_buffers(Planner *planner);     // memory.c
-void choose_replicated(Planner *planner); // repeats.c
+void choose_replicated(Planner *planner); // replication.c
 
-// micro-batches.c: which jobs go through the batch a few examples at a time, and how many at a
-// time.
+// microbatches.c: which jobs take the batch in micro-batches, and of how many rows.
 bool job_fits_microbatches(const Planner *planner, const Job *job);
-// Whether a few examples can go through all iterations of a loop with these jobs, apart from the
-// others.
+// Whether a micro-batch can go through all iterations of a loop with these jobs, independently of
+// the rest of the batch.
 bool loop_fits_microbatches(const Planner *planner, const JobList *body);
 int64_t choose_microbatch_rows(const Planner *planner, const JobList *stage);
 int64_t choose_partials(const Planner *planner, const JobList *stage); // 0 if no job sums the batch

@@ -1,6 +1,6 @@
-// A cache line that one core writes and another reads costs more than a few microseconds of work,
-// above all between dies. So a short step whose results all threads need is run by each of them in
-// full, into memory of its own. That changes no bit, and the runtime drops it for large batches.
+// Replication. Moving a cache line from the core that wrote it to another is slow, above all
+// between dies. So a short step whose results all threads need is run by each of them in full, into
+// memory of its own. That changes no bit, and the runtime turns it off for large batches.
 #include "ir/plan/planner.h"
 
 enum {

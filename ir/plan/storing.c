@@ -1,5 +1,6 @@
-// Which values get a place of their own. The rest are computed inside whatever uses them, so a
-// value is stored if that would compute it more than once, or inside a product's inner loop.
+// Chooses between storing and recomputing. A value that is not stored is computed inside whatever
+// uses it, so one is stored if it would be computed more than once, or inside a matmul's inner
+// loop.
 #include "ir/plan/planner.h"
 
 #include <stdlib.h>
@@ -11,7 +12,7 @@ typedef struct {
   int uses;
   bool repeated;   // some element is read several times
   bool multiplied; // it is a product's operand
-  bool unmixed;    // a MIX lies below it, which a user cannot carry
+  bool unmixed;    // it is computed from a MIX, which cannot be fused into one of its users
   bool batch_summed;
   int depth;
   int recomputed; // operations above it that several users each do for themselves
@@ -63,8 +64,8 @@ static bool is_addressing(const Node *node) {
   }
 }
 
-// A MIX is cheap only when its kernel's axes are unrolled along it. That works through the views
-// that arrange its result, and then through elementwise work, but no further.
+// A MIX is cheap only when its kernel's axes are unrolled along it. So it is fused with the views
+// and reshapes of its result, and then with elementwise work, but no further.
 typedef enum { NO_MIX, MIX_ARRANGED, MIX_MAPPED } MixBelow;
 
 static bool carries_mix(const Node *node, MixBelow below) {
@@ -94,8 +95,8 @@ static bool is_small_beside(const Node *operand) {
           4 * shape_size(operand->operands[0]->shape) <= shape_size(operand->shape));
 }
 
-// One instruction on one large value. Its users may as well read that value, which is often stored
-// anyway, and then nothing more is written.
+// Whether the node is one instruction on one large value. Its users then recompute it from that
+// value, which is often stored anyway.
 static bool is_cheap_to_repeat(const Node *node, const Demand *demand) {
   if (!op_is_elementwise(node->op) || op_cost(node->op) > 1 || node->type != TYPE_F32 ||
       demand->recomputed >= MOST_RECOMPUTED)

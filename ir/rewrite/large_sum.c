@@ -3,8 +3,8 @@
 
 enum { LARGE_INPUT = 1 << 18, ENOUGH_RESULTS = 1 << 10, SCATTERED_BLOCK = 1 << 10 };
 
-// A sum with few results has no work to share among threads. Summing one axis at a time, but the
-// last, which fills the vectors, gives them some.
+// A sum with few results has no work to share among threads. Summing one axis at a time gives them
+// some. The last axis is left for the end, since it fills the vectors.
 static const Node *sum_axis_by_axis(Graph *graph, const Node *node) {
   const Node *x = node->operands[0];
   if (node->op != OP_REDUCE || shape_size(x->shape) < LARGE_INPUT ||

@@ -10,7 +10,8 @@ static void apply(Module *module, RewriteRule *rule, Rewriting *rewriting) {
   }
 }
 
-// Once gradients are taken, what directs them would only hide one pattern from another.
+// STOP_GRADIENT and WITH_DERIVATIVE mean nothing after autodiff, and would hide patterns from the
+// rewrites.
 static const Node *drop_gradient_marks(Graph *graph, const Node *old, const Node *node,
                                        void *context) {
   (void)old, (void)context;

@@ -11,7 +11,7 @@ typedef struct {
   Table clone_loops;
 } Rewriting;
 
-// The module with every rewrite that the tuning allows.
+// The module after every rewrite that the target uses.
 const Module *rewrite_module(const Module *module, const Target *target);
 
 // fold(contract(a, b)) as contract(windows(a), flipped(b)): no window-sized buffer.
@@ -24,5 +24,6 @@ RewriteRule rewrite_matmul_operands;
 RewriteRule rewrite_large_sum;
 // A concatenation of many parts as a tree of small ones.
 RewriteRule rewrite_wide_concat;
-// All results of a loop changed by the same loops around it, as the planner needs.
+// Splits an inner scan whose results do not all depend on the same outer loops, as the planner
+// needs.
 RewriteRule rewrite_nested_loop;
