@@ -1,6 +1,7 @@
 #include "codegen/cpu/barriers.h"
 
-// Past this many, a barrier is cheaper than the search for a reason.
+// After this many accesses without a barrier one is placed anyway, which bounds the search for
+// conflicts.
 enum { MOST_PENDING = 512 };
 
 typedef struct {
@@ -67,7 +68,7 @@ static void place_among(Placer *placer, int first, int end) {
       place_before(placer, i);
       continue;
     }
-    // The second iteration meets what the first left.
+    // Twice, to find the conflicts between one iteration and the next.
     for (int iteration = 0; iteration < 2; iteration++)
       place_among(placer, i + 1, i + 1 + steps[i].inside);
   }

@@ -26,7 +26,7 @@ static TfccKernel compile_step(CpuCode *code, const Plan *plan, Step step) {
   Arena *arena = arena_create();
   const Kernel *kernel = lower_kernel(arena, plan, &step);
   TfccKernel table = cpu_compile_kernel(code, &step, kernel, plan->target);
-  if (step.microbatch_rows == 1 && kernel_is_matmul(kernel)) { // it has lost its axis of rows
+  if (step.microbatch_rows == 1 && kernel_is_matmul(kernel)) { // one row hides the matmul's M
     step.microbatch_rows = 0;
     kernel = lower_kernel(arena, plan, &step);
   }
@@ -35,7 +35,8 @@ static TfccKernel compile_step(CpuCode *code, const Plan *plan, Step step) {
   return table;
 }
 
-// Nearly every register holds an independent sum, so that no multiply-add waits for another.
+// The kernel that measures the processor's peak. Nearly every register holds an independent sum, so
+// that no multiply-add waits for another.
 static TfccKernel compile_peak(CpuCode *code, const Target *target) {
   enum { TRIP_COUNT = 1 << 17 };
   Pool *pool = pool_create(code->arena, target->precision.accumulate);

@@ -3,7 +3,7 @@
 enum {
   MOST_STAGES = 24,
   MOST_LOOKED_BACK = 12,     // launches
-  PARTIALS_BYTES = 32 << 20, // partial sums take turns in about this much memory
+  PARTIALS_BYTES = 32 << 20, // split-K's buffers are a ring of about this size
   MOST_ROWS = 1 << 20,
 };
 
@@ -23,7 +23,7 @@ int argument_place(const GpuStep *launch, const Buffer *buffer) {
   return -1;
 }
 
-// ---- What must wait for what ----
+// ---- Dependences between kernels ----
 
 typedef enum {
   TIE_NONE,
@@ -96,8 +96,8 @@ static void insert_stage(const Packer *packer, GpuStep *launch, int place, Launc
   }
 }
 
-// A stage can follow those that it needs if each block needs only its own results. They become one
-// chain, with the stage at its end.
+// A stage can run after those that it depends on, in the same blocks, if each block needs only its
+// own results. They become one chain, with the stage at its end.
 static bool join_chains(const Packer *packer, GpuStep *launch, LaunchStage stage) {
   bool joins[MOST_STAGES] = {0};
   int count = launch->stages.count;
@@ -126,8 +126,8 @@ static bool join_chains(const Packer *packer, GpuStep *launch, LaunchStage stage
   return true;
 }
 
-// Into the earliest launch that can take it. But what waits for a sum over ranks passes no large
-// launch, since that is when the sum travels.
+// Puts the stage into the earliest launch that can take it. One that needs an all-reduce does not
+// move above a large launch, since the all-reduce overlaps with that launch.
 static bool join_launch(const Packer *packer, LaunchStage stage) {
   GpuStep **steps = packer->entry->steps.items;
   GpuStep *earliest = NULL, *earliest_of_late = NULL;
@@ -158,7 +158,8 @@ static GpuStep *add_step(const Packer *packer, const Step *step) {
   return added;
 }
 
-// Right behind the launch that makes the sum, and behind the sums that are there already.
+// Directly after the launch that computes its buffer, and after the all-reduces that are there
+// already.
 static void add_all_reduce(const Packer *packer, const Step *step) {
   GpuStep *sum = add_step(packer, step);
   GpuStep **steps = packer->entry->steps.items;
@@ -186,7 +187,8 @@ static void place_partials(Packer *packer, Buffer *buffer) {
   if (buffer->offset + buffer->bytes > *size) *size = buffer->offset + buffer->bytes;
 }
 
-// A bound on the rows lets most indices be 32 bits wide. A block for some rows implies one row.
+// A bound on the rows lets most indices be 32 bits wide. Where the rows are an output axis, a block
+// runs only if there is at least one.
 static Kernel *with_bounded_rows(const Kernel *kernel, int64_t most_rows) {
   Kernel *copy = kernel_copy(kernel);
   for (Axis *axis = copy->axes.items; axis < copy->axes.items + copy->axes.count; axis++)

@@ -42,8 +42,8 @@ static const char *define(CudaWriter *writer, const char *qualifier, const char 
   return definition->name;
 }
 
-// Each says how many elements it has. Where stages follow each other, threads see each other's
-// stores, and so nothing is restricted.
+// Each parameter gets a comment with its number of elements. Where stages follow each other,
+// threads read each other's stores, so no pointer is __restrict__.
 static void write_parameters(Text *text, const GpuStep *launch) {
   const char *restriction = "__restrict__ ";
   for (int i = 0; i < launch->stages.count; i++)

@@ -1,6 +1,6 @@
-// The graph's axes are rarely the best loops. An axis that is divided, as behind a reshape, becomes
-// two; two that run on from each other in every index become one; and outputs are put in the order
-// in which they are stored.
+// Loop normalisation. An axis whose index is divided, as behind a reshape, is split in two. Two
+// axes that are contiguous in every access are merged, and outputs are put in the order in which
+// they are stored.
 #include "codegen/kernel/elements.h"
 #include "codegen/kernel/index.h"
 #include "codegen/kernel/substitute.h"

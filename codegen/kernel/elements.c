@@ -304,7 +304,7 @@ static const Expr *compute(KernelBuilder *builder, const Node *node, const Eleme
   case OP_CONCAT: return lower_concat(builder, node, element);
   case OP_MIX: return lower_mix(builder, node, element);
   case OP_GATHER: return lower_gather(builder, node, element);
-  case OP_LITERAL: // these are always read from memory, or are the kernel's reduction root
+  case OP_LITERAL: // from here on: always loaded from memory, or the kernel's reduction root
   case OP_INPUT:
   case OP_VARIABLE:
   case OP_SCAN_CARRY:

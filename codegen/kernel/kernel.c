@@ -39,7 +39,7 @@ Kernel *kernel_copy(const Kernel *kernel) {
   Arena *arena = kernel->pool->arena;
   Kernel *copy = arena_copy(arena, kernel, sizeof *kernel);
   copy->axes.count = copy->axes.capacity = copy->writes.count = copy->writes.capacity = 0;
-  copy->arguments.capacity = copy->arguments.count; // so that a push moves them
+  copy->arguments.capacity = copy->arguments.count; // so that a push reallocates
   for (int i = 0; i < kernel->axes.count; i++) PUSH(arena, copy->axes, kernel->axes.items[i]);
   for (int i = 0; i < kernel->writes.count; i++) PUSH(arena, copy->writes, kernel->writes.items[i]);
   return copy;

@@ -1,14 +1,15 @@
 // What a kernel computes, with no word on how: for each element of its output axes, an optional
-// reduction of one term over its reduced axes, then a few stores. Both back ends schedule this.
+// reduction of one term over its reduced axes, and then the epilogue, which is a few stores. Both
+// back ends schedule this.
 #pragma once
 
 #include "codegen/kernel/substitute.h"
 #include "ir/plan/plan.h"
 
 typedef enum {
-  AXIS_OUTPUT,  // elements are independent
-  AXIS_ORDERED, // an output axis whose elements add to the same places: one thread takes them in
-                // order
+  AXIS_OUTPUT, // elements are independent
+  // An output axis whose elements add to the same places, so one thread takes them in order.
+  AXIS_ORDERED,
   AXIS_REDUCED,
 } AxisRole;
 

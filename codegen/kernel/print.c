@@ -184,7 +184,7 @@ static void print_block(KernelPrinter *printer, const Block *block) {
 const char *routine_text(const Routine *routine) {
   KernelPrinter printer = {.pool = routine->pool, .text.arena = routine->pool->arena};
   print_block(&printer, &routine->body);
-  // Emitters rely on these ranges, so code for other ones is other code.
+  // Emitters rely on these ranges, so routines that differ in them must print differently.
   for (int i = 0; i < COUNT_OF(printer.calls); i++) {
     const Expr *call = printer.calls[i];
     if (!call) continue;

@@ -56,7 +56,7 @@ double sum_depth(const Kernel *kernel) {
 
 enum { LEAST_TILES = 4 };
 
-// In terms of a sum: from how many on it is cut, and how many a K-block then has.
+// A sum of at least `long_sum` terms is cut into K-blocks of `block` terms.
 typedef struct {
   double long_sum, block;
 } Depths;
@@ -129,7 +129,7 @@ void choose_k_block(Schedule *schedule) {
   if (elements < extent) schedule->k_block = elements;
 }
 
-// ---- Zero skipping: bytes that people feed to a model, such as pixels, are often mostly zero ----
+// ---- Zero skipping: inputs of bytes, such as pixels, are often mostly zero ----
 
 enum { LEAST_DEPTH = 16, LEAST_COLUMNS = 32 };
 

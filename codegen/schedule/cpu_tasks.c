@@ -69,7 +69,8 @@ static void order_axes(Schedule *schedule) {
   bool is_cut = tiles_along(schedule, MATMUL_N) > 1 &&
                 fit_block_in_cache(schedule, schedule->kernel->term->operands[1 - schedule->panel]);
   list_axes(schedule, MATMUL_N, schedule->nest);
-  // Otherwise a thread keeps the same panels of weights from the forward pass to the update.
+  // Threads divide N where they can, so that each keeps the same panels of weights from the forward
+  // pass to the update.
   list_axes(schedule, is_cut ? MATMUL_M : MATMUL_N, schedule->digits);
 }
 
@@ -79,7 +80,7 @@ static int64_t part_count(const Schedule *schedule) {
   return count;
 }
 
-// The tiles of the rows are those of one task.
+// Fits the tiles along the rows to the rows of one task.
 static void settle_rows(Schedule *schedule, int index) {
   const Axis *axis = axis_at(schedule, index);
   Cut *cut = &schedule->cuts[index];
@@ -91,7 +92,8 @@ static void settle_rows(Schedule *schedule, int index) {
     *cut = balanced_cut(rows, cut->runs[0].elements);
 }
 
-// A batch may be far larger than the usual one, and would then leave the cache for each panel.
+// M-blocking. A batch may be far larger than the usual one, and would then leave the cache between
+// one panel and the next.
 static void choose_m_block(Schedule *schedule, int index) {
   const Axis *axis = axis_at(schedule, index);
   if (schedule->rows_per_task || axis->role != AXIS_OUTPUT || index == schedule->vector_axis ||

@@ -1,5 +1,6 @@
-// The vector axis and the register tile, by a search over a small model of the processor: in each
-// cycle it starts as many loads as vector operations, and a sum takes a few cycles to arrive.
+// The vector axis and the register tile, by a search over a cost model of the processor: in each
+// cycle it starts as many loads as vector operations, and an addition has a latency of a few
+// cycles.
 #include "codegen/kernel/index.h"
 #include "codegen/kernel/substitute.h"
 #include "codegen/schedule/choosing.h"
@@ -289,7 +290,7 @@ static RegisterTile matmul_tile(const Vectoring *vectoring) {
   return best;
 }
 
-// The fewer its rows, the more terms are zero in all of them.
+// The tile for zero skipping. The fewer its rows, the more terms are zero in all of them.
 static RegisterTile sparse_tile(const Vectoring *vectoring, double dense_cycles) {
   const Target *target = vectoring->schedule->target;
   int64_t vectors = 2 * target_panel(target) / target_lanes(target);

@@ -24,7 +24,7 @@ static DirectSchedule choose_sharing(const Kernel *kernel, const Target *target)
   DirectSchedule direct = {group_of_role(kernel, AXIS_OUTPUT), group_of_role(kernel, AXIS_REDUCED),
                            .width = 1, .term_width = 1, .sharers = 1};
   ExprList roots = kernel_roots(kernel);
-  // Vectors are four times the code, which long expressions repay only on many elements.
+  // Vectors take four times the code, which for a long expression pays only on many elements.
   bool is_short = expr_order(pool, roots.items, roots.count).count <=
                   (direct.elements.usual < MANY_ELEMENTS ? CHEAP_EXPRESSIONS : VECTOR_EXPRESSIONS);
   if (!kernel->term) {

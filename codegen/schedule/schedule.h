@@ -17,8 +17,8 @@ typedef struct {
   int64_t elements, count;
 } TileRun;
 
-// How a CPU walks an output axis. A fixed axis is its runs, one after the other. A task's rows are
-// the runs as far as they fit, with no end to the last, and then single rows.
+// How a CPU tiles an output axis. An axis of fixed extent is the first run followed by the second.
+// The rows of a task are the runs as far as they fit, the last run repeated, and then single rows.
 typedef struct {
   TileRun runs[2]; // the second may be empty
   int64_t parts;   // tasks share the tiles of a fixed axis in so many parts

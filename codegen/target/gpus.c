@@ -9,7 +9,7 @@ static const MatrixInstruction MATRIX_INSTRUCTIONS[] = {
      "cvt.rna.tf32.f32 %0, %1;"},
 };
 
-// Tiles turn and pad their operands on the way to shared memory, so no rewrite copies one. Plans
+// Operands are transposed and padded on their way to shared memory, so no rewrite copies one. Plans
 // always have their all-reduces, since any program may run on several GPUs.
 static const Target GPU = {.is_gpu = true,
                            .cores = 128,

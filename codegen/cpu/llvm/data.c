@@ -10,7 +10,7 @@ static LLVMValueRef address_of(LLVMModuleRef module, const Relocation *relocatio
                        &addend, 1);
 }
 
-// Runs of bytes take turns with pointers.
+// A struct in which arrays of bytes alternate with pointers.
 void emit_image(Arena *arena, LLVMModuleRef module, const ProgramImage *image) {
   LLVMContextRef context = LLVMGetModuleContext(module);
   unsigned count = 2 * (unsigned)image->relocations.count + 1;

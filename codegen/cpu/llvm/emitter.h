@@ -8,7 +8,8 @@
 
 #include <llvm-c/Core.h>
 
-// A value, for as long as the emitter's count of blocks or of statements stays at `stamp`.
+// An emitted value. It may be used again while the emitter's count of blocks is `stamp`, or if it
+// `changes`, its count of statements.
 typedef struct {
   LLVMValueRef value;
   int stamp;

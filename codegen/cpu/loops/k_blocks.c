@@ -1,5 +1,6 @@
 // K-blocking. The sum is cut along its outermost axis, and a thread takes all its tasks through one
-// K-block before the next. In between, the sums wait in the place of one of the results.
+// K-block before the next. Between K-blocks, the partial sums are kept in the buffer of one of the
+// results.
 #include "codegen/cpu/loops/loops.h"
 #include "codegen/kernel/index.h"
 

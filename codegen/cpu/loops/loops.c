@@ -86,7 +86,8 @@ static Share share_of_tiles(Pool *pool, Block *block, const Cut *cut, const Expr
                  index_quotient(pool, index_offset(pool, scaled, tiles), cut->parts)};
 }
 
-// Takes the rows' digit off the task's number, of which `rest` is left.
+// A task's number has one mixed-radix digit for each axis. This takes the digit of the rows off
+// `rest`, and returns the rows that it stands for.
 static Share share_of_rows(const Schedule *schedule, Block *block, const Expr *rows,
                            bool is_highest, const Expr **rest) {
   Pool *pool = schedule->kernel->pool;

@@ -1,5 +1,6 @@
-// A product keeps the arithmetic units busy and the memory system idle, so it fetches ahead: the
-// next panel a little at each step, and what a tile's writes will touch as its sum begins.
+// Software prefetching. A matmul keeps the arithmetic units busy and the memory system idle, so it
+// fetches ahead: a little of the next panel in each iteration, and what a tile's epilogue will
+// touch as its sum begins.
 #include "codegen/cpu/loops/loops.h"
 #include "codegen/kernel/index.h"
 
@@ -25,7 +26,7 @@ static double panel_elements(const Schedule *schedule, const TileSpan *spans) {
   return reach <= elements ? elements : 0;
 }
 
-// A task may have only some of the block's tiles.
+// The tiles along M that read one panel. A task may have only some of them.
 static double tiles_for_each_panel(const Schedule *schedule) {
   double tiles = tiles_along(schedule, MATMUL_M);
   for (int a = 0; a < schedule->outputs; a++)
@@ -33,8 +34,8 @@ static double tiles_for_each_panel(const Schedule *schedule) {
   return tiles;
 }
 
-// Outside micro-batches, threads keep their own panels of small weights. The next may be another's,
-// which would then have to take it back for its update.
+// Outside micro-batches, each thread keeps its own panels of small weights in its cache. The next
+// panel may be another thread's, which would have to fetch it back to update it.
 static bool is_worth_fetching(const Schedule *schedule, const Buffer *panels) {
   if (panels->space == SPACE_SCRATCH || schedule->sparse) return false;
   return schedule->kernel->in_microbatch || panels->space == SPACE_ROWS ||
@@ -51,7 +52,7 @@ Lookahead start_lookahead(const Schedule *schedule, Block *block, const TileSpan
       !is_worth_fetching(schedule, buffer_of_load(kernel, panel)))
     return (Lookahead){0};
 
-  // Where both operands have an outer axis, what follows in memory is needed at its next iteration.
+  // In a batched matmul, the next panel is the one that follows in memory.
   bool follows_memory = schedule->roles[schedule->nest[0]] == MATMUL_BATCH;
   Substitution first_element = {.pool = pool};
   for (int a = 0; a < kernel->axes.count; a++) {
@@ -79,7 +80,8 @@ void advance_lookahead(Pool *pool, Block *block, const Lookahead *lookahead, int
                    index_offset(pool, lookahead->position, elements));
 }
 
-// Tiles follow each other through a panel, which the processor sees coming by itself.
+// Whether the buffer is too large to be in the cache. Panels are walked in order, so the hardware
+// prefetches them.
 static bool is_far(const Schedule *schedule, const Expr *load) {
   const Buffer *buffer = buffer_of_load(schedule->kernel, load);
   int64_t copies = buffer->space == SPACE_ROWS ? schedule->kernel->usual_rows : 1;

@@ -1,4 +1,5 @@
-// One tile: its sums in registers, the loops over the reduced axes, and the writes.
+// One register tile: its accumulators, the loops over the reduced axes, and the epilogue. A
+// position is one register of the tile.
 #include "codegen/cpu/loops/loops.h"
 #include "codegen/kernel/index.h"
 #include "codegen/kernel/substitute.h"
@@ -166,8 +167,8 @@ static IterationList unroll_along(const Tile *tile, IterationList outer, int axi
   return trip_count;
 }
 
-// The iterations over a span of the innermost loop's axis, if there is one, and all the unrolled
-// axes.
+// The unrolled body of the innermost loop: a span of that loop's axis, if there is a loop, times
+// all the axes that are unrolled in full.
 static void write_trip_count(const Tile *tile, Block *block, const Expr **at, TileSpan span) {
   IterationList trip_count = {0};
   PUSH(tile->pool->arena, trip_count, (Iteration){.at = at});
@@ -287,7 +288,7 @@ static void write_reduction(Tile *tile, Block *block, const TileSpan *spans) {
     tile->positions.items[i].result = finish_sum(tile, &tile->positions.items[i]);
 }
 
-// ---- The writes ----
+// ---- The epilogue ----
 
 static void write_positions(const Schedule *schedule, Block *block, PositionList positions) {
   const Kernel *kernel = schedule->kernel;
@@ -304,7 +305,7 @@ static void write_positions(const Schedule *schedule, Block *block, PositionList
   }
 }
 
-// Where the result of a position waits: vector `slot` of the array.
+// Where a position's result is spilled for an epilogue that loops: vector `slot` of the array.
 static const Expr *spilled_result(const Routine *routine, const KernelArray *array,
                                   const Expr *slot, const Expr *result) {
   Pool *pool = routine->pool;

@@ -86,7 +86,7 @@ Block *loop_over_nonzero_terms(const Schedule *schedule, const LongSum *sum, Blo
   Pool *pool = schedule->kernel->pool;
   Marker marker = {schedule, pool, schedule->kernel->term->operands[1 - schedule->panel],
                    expr_lane(pool, target_lanes(schedule->target)), rows};
-  // Each loop over marks ends in a wrong guess of the processor's, so two words go together.
+  // Each loop over marks ends in a mispredicted branch, so one loop takes two words of them.
   bool along_terms = is_contiguous_along(schedule, marker.load, 2);
   int64_t terms = along_terms ? 2 * WORD_BITS : WORD_BITS;
   const Expr *word = NULL;

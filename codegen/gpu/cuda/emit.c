@@ -164,7 +164,7 @@ static CudaText math_phrase(CudaEmitter *emitter, const char *function, const Ex
 
 static CudaText infix(CudaEmitter *emitter, const Expr *expr, const char *symbol,
                       Precedence binding) {
-  // Only arithmetic leans on C's order, and the bit operations' is too surprising to.
+  // C's precedence is relied on only for arithmetic. Bit operations always get parentheses.
   bool chains = binding >= ADDITIVE || (binding == LOGICAL && expr->operands[0]->op == expr->op);
   Precedence tighter = binding == LOGICAL && expr->type != SCALAR_BOOL ? PRIMARY : binding + 1;
   return PHRASE(emitter, binding, "%s %s %s",

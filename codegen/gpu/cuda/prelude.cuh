@@ -54,7 +54,7 @@ INLINE int divide(int a, int b) {
   return a / b - (a % b != 0 && (a < 0) != (b < 0));
 }
 
-// ---- Batches. A graph of many steps finds each one's rows, and counts, without the host. ----
+// ---- Batches. In a CUDA graph of many steps, each gathers its own rows and counts itself. ----
 
 struct Clock {
   int first_row, start_row, row_increment, start_step, step_increment, unused;

@@ -1,5 +1,5 @@
 // A block takes a few groups of elements, and `sharers` threads take each group. They read every
-// sharers-th term straight from memory, and then pool their results through shared memory.
+// sharers-th term straight from memory, and then combine their results through shared memory.
 #include "codegen/gpu/loops/loops.h"
 #include "codegen/kernel/index.h"
 #include "codegen/kernel/long_sum.h"
@@ -137,7 +137,7 @@ static Running post_of(const Direct *direct, Posts posts, const Expr *thread, in
                    posts.positions ? expr_load(pool, posts.positions, at, NULL) : NULL};
 }
 
-// In each round the sharers past the first `left` post their results, and those take them in.
+// A tree reduction. In each round the first `left` sharers add in the results of the others.
 static void pool_results(const Direct *direct, Block *body) {
   Pool *pool = direct->pool;
   const DirectSchedule *sharing = direct->sharing;
