@@ -203,6 +203,20 @@ static const Expr *power_of(Pool *pool, const Expr *base, const Expr *exponent) 
                                  expr_unary(pool, EXPR_NEGATE, y), y));
 }
 
+// Where a power may be exact, as 2^13 and 16^0.25 are, the C library makes it so. That takes an
+// exponent in quarters, and a base that is whole or has at most 12 significant bits.
+static const Expr *exact_power_of(Pool *pool, const Expr *call) {
+  const Expr *base = call->operands[0], *exponent = call->operands[1];
+  const Expr *is_short =
+      expr_binary(pool, EXPR_OR, expr_unary(pool, EXPR_NOT, is_fraction(pool, base)),
+                  with(pool, EXPR_EQUAL, with(pool, EXPR_BIT_AND, recast(pool, base), 0xfff), 0));
+  const Expr *is_rough = expr_binary(pool, EXPR_OR, with(pool, EXPR_EQUAL, base, 0),
+                                     is_fraction(pool, with(pool, EXPR_MULTIPLY, exponent, 4)));
+  return expr_fallback(pool,
+                       expr_binary(pool, EXPR_AND, is_short, expr_unary(pool, EXPR_NOT, is_rough)),
+                       call, power_of(pool, base, exponent));
+}
+
 const Expr *expand_math(Pool *pool, const Expr *expr) {
   switch (expr->op) {
   case EXPR_EXP: return exp_of(pool, expr->operands[0]);
@@ -214,7 +228,7 @@ const Expr *expand_math(Pool *pool, const Expr *expr) {
   case EXPR_ERF: return erf_of(pool, expr->operands[0]);
   case EXPR_SIN: return sine_of(pool, expr, 0);
   case EXPR_COS: return sine_of(pool, expr, 0.5F);
-  case EXPR_POWER: return power_of(pool, expr->operands[0], expr->operands[1]);
+  case EXPR_POWER: return exact_power_of(pool, expr);
   default: return expr;
   }
 }

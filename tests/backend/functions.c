@@ -10,6 +10,7 @@
 enum { WIDTH = 64, ROWS = 100, POINTS = WIDTH * ROWS };
 static const double RELATIVE = 2e-5;
 static const double FLUSHED = 1e-35; // denormal steps on the way count as zero
+#define EXACT (-1.0) // in place of an absolute error: a true value that is a float must be hit
 
 static double logistic(double x) {
   return 1 / (1 + exp(-x));
@@ -57,11 +58,17 @@ static double squared(double x) {
   X(reciprocal, "reciprocal(x)", 1 / x, -1 / (x * x), 0)                                           \
   X(cube_root, "x ** (1 / 3)", pow(x, 1.0 / 3), pow(x, -2.0 / 3) / 3, 0)                           \
   X(exp, "exp(x)", exp(x), exp(x), 0)                                                              \
-  X(exp2, "exp2(x)", exp2(x), M_LN2 *exp2(x), 0)                                                   \
+  X(exp2, "exp2(x)", exp2(x), M_LN2 *exp2(x), EXACT)                                               \
+  X(power, "floor(x) ** (floor(z) / 4)", pow(floor(x), floor(z) / 4), NAN, EXACT)                  \
   X(expm1, "expm1(x)", expm1(x), exp(x), 0)                                                        \
   X(log, "log(x)", log(x), 1 / x, 0)                                                               \
-  X(log2, "log2(x)", log2(x), M_LOG2E / x, 0)                                                      \
+  X(log2, "log2(x)", log2(x), M_LOG2E / x, EXACT)                                                  \
   X(log10, "log10(x)", log10(x), M_LOG10E / x, 0)                                                  \
+  X(decades, "log10(10 ** floor(clip(x, -37, 38)))",                                               \
+    x < -37  ? -37                                                                                 \
+    : x > 38 ? 38                                                                                  \
+             : floor(x),                                                                           \
+    NAN, EXACT)                                                                                    \
   X(log1p, "log1p(x)", log1p(x), 1 / (1 + x), 0)                                                   \
   X(sin, "sin(x)", sin(x), cos(x), 0)                                                              \
   X(cos, "cos(x)", cos(x), -sin(x), 0)                                                             \
@@ -185,7 +192,8 @@ static bool is_close(double actual, double expected, double absolute) {
   if (isnan(expected) || isinf(expected))
     return isnan(expected) ? isnan(actual) : actual == expected;
   if (isinf(actual)) return copysign(1, actual) * expected * (1 + RELATIVE) > FLT_MAX;
-  return fabs(actual - expected) <= RELATIVE * fabs(expected) + absolute + FLUSHED;
+  if (absolute == EXACT && (float)expected == expected) return fabs(actual - expected) <= FLUSHED;
+  return fabs(actual - expected) <= RELATIVE * fabs(expected) + fmax(absolute, 0) + FLUSHED;
 }
 
 static void judge(int function, bool derives, const float *x, const float *z, const float *actual,
@@ -195,7 +203,9 @@ static void judge(int function, bool derives, const float *x, const float *z, co
     bool is_regular = isfinite(x[i]) && isfinite(z[i]) &&
                       fabs(SWEPT[function].reference(x[i], z[i], false)) <= FLT_MAX;
     if (derives && (!is_regular || isnan(expected))) continue;
-    if (is_close(actual[i], expected, SWEPT[function].absolute)) continue;
+    if (is_close(actual[i], expected,
+                 derives ? fmax(SWEPT[function].absolute, 0) : SWEPT[function].absolute))
+      continue;
     cr_expect_fail("%s: %s%s at x = %.9g, z = %.9g is %.9g, not %.9g", label,
                    derives ? "the derivative of " : "", SWEPT[function].text, x[i], z[i], actual[i],
                    expected);

@@ -36,6 +36,7 @@ extern "C" {
 float fmaf(float, float, float), powf(float, float), fabsf(float), floorf(float), sqrtf(float);
 float expf(float), logf(float), tanhf(float), erff(float), sinf(float), cosf(float);
 float expm1f(float), fmodf(float, float);
+double pow(double, double);
 }
 
 static inline float __int_as_float(int x) { return __builtin_bit_cast(float, x); }

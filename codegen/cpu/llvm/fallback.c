@@ -9,11 +9,12 @@ static LLVMValueRef call_in_double(LlvmEmitter *emitter, ExprOp op, LLVMValueRef
   if (LLVMGetTypeKind(type) == LLVMVectorTypeKind)
     wide = LLVMVectorType(wide, LLVMGetVectorSize(type));
   LLVMValueRef x = LLVMBuildFPCast(builder, LLVMGetFirstParam(function), wide, "");
-  LLVMValueRef y =
-      op == EXPR_FMOD
-          ? LLVMBuildFRem(builder, x,
-                          LLVMBuildFPCast(builder, LLVMGetLastParam(function), wide, ""), "")
-          : call_intrinsic(emitter, op == EXPR_SIN ? "llvm.sin" : "llvm.cos", &wide, 1, &x, 1);
+  LLVMValueRef z = LLVMBuildFPCast(builder, LLVMGetLastParam(function), wide, "");
+  const char *intrinsic = op == EXPR_POWER ? "llvm.pow" : op == EXPR_SIN ? "llvm.sin" : "llvm.cos";
+  LLVMValueRef y = op == EXPR_FMOD
+                       ? LLVMBuildFRem(builder, x, z, "")
+                       : call_intrinsic(emitter, intrinsic, &wide, 1, (LLVMValueRef[]){x, z},
+                                        (int)LLVMCountParams(function));
   return LLVMBuildFPCast(builder, y, type, "");
 }
 

@@ -300,7 +300,6 @@ static CudaText phrase_of(CudaEmitter *emitter, const Expr *expr) {
     return whole ? call_phrase(emitter, "absolute", expr) : math_phrase(emitter, "fabs", expr);
   case EXPR_FLOOR:
     return whole ? call_phrase(emitter, "", expr) : math_phrase(emitter, "floor", expr);
-  case EXPR_POWER: return math_phrase(emitter, "pow", expr);
   case EXPR_SQRT:
   case EXPR_EXP:
   case EXPR_EXPM1:
@@ -319,6 +318,7 @@ static CudaText phrase_of(CudaEmitter *emitter, const Expr *expr) {
                        expr);
   case EXPR_LOGISTIC:
   case EXPR_MODULO:
+  case EXPR_POWER:
   case EXPR_SHIFT_LEFT:
   case EXPR_SHIFT_RIGHT: return call_phrase(emitter, expr_op_name(expr->op), expr);
   case EXPR_BIT_AND: return infix(emitter, expr, "&", LOGICAL);

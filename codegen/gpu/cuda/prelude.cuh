@@ -40,6 +40,11 @@ INLINE float modulo(float a, float b) {
   float rest = fmodf(a, b);
   return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
+// In double where the result may be exact, as on the CPU: powf is off by a few units.
+INLINE float power(float a, float b) {
+  bool is_short = a == floorf(a) || !(__float_as_int(a) & 0xfff);
+  return is_short && a != 0 && 4 * b == floorf(4 * b) ? (float)pow((double)a, (double)b) : powf(a, b);
+}
 
 // The model's integers wrap, and their division rounds down.
 INLINE int add(int a, int b) { return (unsigned)a + b; }
