@@ -91,9 +91,12 @@ static const json_t *adapted_metric(const Keras *keras, const json_t *metric) {
     json_object_del(config, "summation_method");
   if (strcmp(class, "MeanIoU") == 0 && json_is_false(json_object_get(config, "sparse_y_pred")) &&
       json_integer_value(json_object_get(config, "axis")) == -1) {
-    const char *const implied[] = {"num_classes", "sparse_y_true", "sparse_y_pred", "axis"};
-    for (int i = 0; i < COUNT_OF(implied); i++) json_object_del(config, implied[i]);
+    json_object_del(config, "num_classes");
+    json_object_del(config, "axis");
   }
+  if (is_among(class, "F1Score FBetaScore") &&
+      !json_is_number(json_object_get(config, "threshold")))
+    json_object_set_new(config, "threshold", json_string("highest"));
   return copy;
 }
 
@@ -142,6 +145,8 @@ static const char *spell_metric(const Phrase *around, const json_t *metric, int 
       spell_function(&phrase, "metrics.model losses.model", adapted_metric(keras, metric));
   const char *name = own_name(keras, metric, text);
   const char *stem = arena_format(arena, "%.*s", (int)strcspn(text, "("), text);
+  if (is_among(stem, "f1_score fbeta_score") && !*json_text_at(config_of(metric), "average"))
+    import_refuse(keras->import, phrase.place, "without `average`, it has a value for each class");
   bool is_changed = strcmp(text, "accuracy") == 0 && means_binary_accuracy(keras, output);
   if (is_changed) text = "binary_accuracy";
   text = with_threshold(keras, text, stem, output);
