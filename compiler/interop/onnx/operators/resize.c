@@ -73,9 +73,11 @@ static const Tensor *interpolate(Translator *t, const Tensor *x, int axis, Stret
     double position = source_of(t, stretch, (double)i), total = 0;
     for (int tap = 0; tap < taps; tap++) {
       double element = floor(position) + tap + 1 - reach;
-      elements[i * taps + tap] = inside(element, stretch);
       if (!excludes_outside || element == inside(element, stretch))
         total += weights[i * taps + tap] = weight_at(t, fabs(position - element));
+      // A neighbour without weight is not read, since it may be NaN.
+      elements[i * taps + tap] =
+          inside(weights[i * taps + tap] != 0 ? element : round(position), stretch);
     }
     for (int tap = 0; tap < taps; tap++) weights[i * taps + tap] /= total;
   }
