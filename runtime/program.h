@@ -42,7 +42,7 @@ typedef enum {
   ROLE_STATE,     // in the weights file, but not trained
   ROLE_OPTIMIZER, // in checkpoints only
   ROLE_TOTAL,     // a running sum, zeroed before each pass over the data
-  ROLE_FAULT,     // counts the indices that were out of range, and is named by its message
+  ROLE_FAULT,     // counts the indices or sums that were out of range; its name is the message
 } TfccRole;
 
 typedef struct {

@@ -38,8 +38,7 @@ static Interval of_leaf(const Node *node) {
   }
 }
 
-// a % n of integers is written a - a // n * n. Returns n, or 0.
-static double modulus_of(const Node *node) {
+double modulus_of(const Node *node) {
   if (node->op != OP_SUBTRACT || node->type != TYPE_I32 || node->operands[1]->op != OP_MULTIPLY)
     return 0;
   const Node *quotient = node->operands[1]->operands[0], *n = node->operands[1]->operands[1];
@@ -55,9 +54,15 @@ static Interval compute(Evaluator *evaluator, const Node *node, int depth) {
   if (op_is_leaf(node->op)) return of_leaf(node);
   if (modulus_of(node) > 0) return (Interval){0, modulus_of(node) - 1};
   if (node->op == OP_RANDOM) return (Interval){0, 1 - 0x1p-24};
-  if (node->op == OP_REDUCE && node->reduce.kind == REDUCE_ARGMAX) {
-    int64_t choices = shape_size(node->operands[0]->shape) / shape_size(node->shape);
-    return (Interval){0, (double)choices - 1};
+  if (node->op == OP_REDUCE) {
+    double count = (double)shape_size(node->operands[0]->shape) / (double)shape_size(node->shape);
+    if (node->reduce.kind == REDUCE_ARGMAX) return (Interval){0, count - 1};
+    Interval each = interval_within(evaluator, node->operands[0], depth + 1);
+    if (node->reduce.kind != REDUCE_SUM) return each;
+    // The bounds of a sum of floats leave room for its rounding.
+    double slack = node->type == TYPE_F32 ? count * fmax(-each.low, each.high) * 0x1p-10 : 0;
+    return isfinite(slack) ? (Interval){count * each.low - slack, count * each.high + slack}
+                           : ANYTHING;
   }
   if (node->op == OP_CONCAT) {
     Interval all = {INFINITY, -INFINITY};

@@ -28,7 +28,7 @@ void engine_close(Engine *engine); // takes a zeroed one
 void engine_set_progress(Engine *engine, int64_t epochs, int64_t steps);
 
 // Every entry runs through this call, which supplies the settings and counts the training steps.
-// It fails if an index was out of range.
+// It fails if an index or a sum of integers was out of range.
 bool engine_pass(Engine *engine, Pass pass, Error *error);
 // Runs an entry that takes no rows, if the program has it.
 bool engine_run(Engine *engine, const char *name, void *const *outputs, Error *error);

@@ -61,3 +61,42 @@ Test(indices, an_ignored_label_needs_no_class_weight) {
                      "  optimizer = sgd()\n  class_weight = [1, 2]\n}\n");
   must_run("printf 'x,y\\n1,1\\n2,255\\n' >rows.csv && ./m --data rows.csv");
 }
+
+Test(indices, a_failed_cast_is_found_behind_arithmetic) {
+  const char *const indices[] = {"int(log(x)) + 1", "int(1 / (x + 1)) * 2",
+                                 "sum(int(log(stack([x, 1]))) // 2)",
+                                 "join([iota([1]), int(log(x))[none]], 0)[1] - 1"};
+  write_text("good.csv", "x\n1\n");
+  write_text("bad.csv", "x\n-1\n");
+  for (size_t i = 0; i < sizeof indices / sizeof *indices; i++) {
+    compile_model("m", formatted("model m(x: f32) { (10.0 * iota([4]))[%s] }\n", indices[i]));
+    must_run("./m predict --data good.csv");
+    assert_failure(run_command("./m predict --data bad.csv"), 1, "it must be from -4 to 3");
+  }
+}
+
+Test(indices, a_failed_cast_that_is_set_aside_is_no_error) {
+  compile_model("m", "model m(x: f32, k: i32) {\n"
+                     "  i = int(log(x))\n"
+                     "  (10.0 * iota([4]))[stack([where(x > 0, i, 1), clip(i, 0, 1), i % 2,\n"
+                     "                            stack([i, k])[k]]) + k] |> sum()\n}\n");
+  write_text("x.csv", "x,k\n-1,1\n");
+  cr_assert_str_eq(must_run("./m predict --data x.csv"), "output\n60\n");
+}
+
+Test(indices, a_sum_or_product_beyond_i32_is_an_error) {
+  const char *const bodies[] = {"sum(x)", "cumsum(x)[-1]", "prod(x)", "cumprod(x)[-1]",
+                                "trace(stack([x, x]))"};
+  const char *const results[] = {"2147483646", "2147483646", "-2147483647", "-2147483647",
+                                 "2147483646"};
+  write_text("good.csv", "a,b\n2147483647,-1\n");
+  write_text("bad.csv", "a,b\n2147483647,2\n");
+  for (size_t i = 0; i < sizeof bodies / sizeof *bodies; i++) {
+    compile_model("m", formatted("model m(x: i32[2]) { %s }\n", bodies[i]));
+    cr_assert_str_eq(must_run("./m predict --data good.csv"),
+                     formatted("output\n%s\n", results[i]));
+    assert_failure(run_command("./m predict --data bad.csv"), 1, "does not fit in i32");
+  }
+  write_text("m.model", "model m(x: u8[500, 500]) { [sum(x), sum(x > 0), cumsum(x > 0, 0)] }\n");
+  must_run("! tfcc m.model --emit ir | grep 'does not fit'");
+}

@@ -1,5 +1,6 @@
 // Natives that compute: element by element, over axes, and at random.
 #include "compiler/evaluate/convert.h"
+#include "compiler/evaluate/index_checks.h"
 #include "compiler/evaluate/natives/natives.h"
 #include "compiler/evaluate/operators.h"
 #include "ir/graph/random.h"
@@ -129,6 +130,10 @@ static Value reduce(Evaluator *evaluator, Reduction kind, const Value *arguments
   const Node *x = to_type(evaluator, arguments[0], type);
   AxisSet axes = to_axes(evaluator, arguments[1], x);
   const Node *reduced = graph_reduce(evaluator->graph, x, kind, axes);
+  if (kind == REDUCE_SUM && type == TYPE_I32)
+    require_no_wrap(
+        evaluator, reduced,
+        graph_reduce(evaluator->graph, graph_cast(evaluator->graph, x, TYPE_F32), kind, axes));
   if (!to_bool(evaluator, arguments[2], "`keepdims`")) return tensor_value(reduced);
   Shape shape = *x->shape;
   for (int axis = 0; axis < shape.rank; axis++)
@@ -144,6 +149,15 @@ REDUCE_NATIVE(native_sum, REDUCE_SUM)
 REDUCE_NATIVE(native_max, REDUCE_MAX)
 REDUCE_NATIVE(native_first_max, REDUCE_FIRST_MAX)
 REDUCE_NATIVE(native_argmax, REDUCE_ARGMAX)
+
+static Value native_unwrapped(Evaluator *evaluator, const Value *arguments) {
+  if (value_type(evaluator, arguments[0]) == TYPE_F32) return arguments[0];
+  const Node *y = to_type(evaluator, arguments[0], TYPE_I32);
+  const Node *estimate = to_type(evaluator, arguments[1], TYPE_F32);
+  broadcast_shapes(evaluator, y->shape, estimate->shape, "unwrapped");
+  require_no_wrap(evaluator, y, estimate);
+  return arguments[0];
+}
 
 static Value native_einsum(Evaluator *evaluator, const Value *arguments) {
   const char *subscripts = to_string(evaluator, arguments[0], "`subscripts`");
@@ -214,6 +228,7 @@ const NativeEntry arithmetic_natives[] = {
     {"max", native_max},
     {"first_max", native_first_max},
     {"argmax", native_argmax},
+    {"unwrapped", native_unwrapped},
     {"einsum", native_einsum},
     {"random", native_random},
     {NULL, NULL},
