@@ -24,7 +24,8 @@ typedef enum { KIND_UNSIGNED, KIND_SIGNED, KIND_FLOAT } NumberKind;
   X(F32, "f32", FLOAT, 4, 24, "float")                                                             \
   X(F64, "f64", FLOAT, 8, 53, "double")                                                            \
   X(LONG_DOUBLE, "long double", FLOAT, 16, LDBL_MANT_DIG, NULL) /* this processor's */             \
-  X(TF32, "tf32", FLOAT, 4, 11, NULL) /* only an operand: in memory it is an f32 */
+  X(BF16X2, "bf16x2", FLOAT, 4, 8, NULL) /* only in a kernel: two bf16 as one operand */           \
+  X(TF32, "tf32", FLOAT, 4, 11, NULL)    /* only an operand: in memory it is an f32 */
 
 typedef enum {
 #define X(NAME, ...) NUMBER_##NAME,
@@ -62,10 +63,11 @@ static inline double number_rounded(NumberType type, double number) {
 }
 
 // How a program holds the graph's real numbers: one row for each value of --precision.
-// X(NAME, name, storage, operand, accumulate, fallback, tolerance)
+// X(NAME, name, operand, accumulate, fallback, tolerance)
 #define PRECISIONS(X)                                                                              \
-  X(F32, "f32", F32, F32, F32, F32, 1e-3)                                                          \
-  X(TF32, "tf32", F32, TF32, F32, F32, 1e-2)
+  X(F32, "f32", F32, F32, F32, 1e-3)                                                               \
+  X(TF32, "tf32", TF32, F32, F32, 1e-2)                                                            \
+  X(BF16, "bf16", BF16, F32, BF16, 1e-2)
 
 typedef enum {
 #define X(NAME, ...) PRECISION_##NAME,
@@ -80,8 +82,7 @@ typedef enum {
 typedef struct {
   PrecisionId id;
   const char *name;
-  NumberType storage;    // of an example's values between two kernels
-  NumberType operand;    // what a matrix instruction may narrow its factors to
+  NumberType operand;    // what the factors of a large product are narrowed to
   NumberType accumulate; // of all arithmetic, and of weights, sums, inputs and outputs
   // What a device without a matrix instruction for the operand computes in. Most are their own.
   PrecisionId fallback;
@@ -90,9 +91,8 @@ typedef struct {
 
 static inline const Precision *precision_of(PrecisionId id) {
   static const Precision rows[] = {
-#define X(NAME, name, storage, operand, accumulate, fallback, tolerance)                           \
-  {PRECISION_##NAME,     name,     NUMBER_##storage, NUMBER_##operand, NUMBER_##accumulate,        \
-   PRECISION_##fallback, tolerance},
+#define X(NAME, name, operand, accumulate, fallback, tolerance)                                    \
+  {PRECISION_##NAME, name, NUMBER_##operand, NUMBER_##accumulate, PRECISION_##fallback, tolerance},
       PRECISIONS(X)
 #undef X
   };

@@ -308,6 +308,7 @@ typedef enum {
   CPUID_7_1_EAX,
   CPUID_EXTENDED_ECX,
   X86_XCR0,
+  X86_VENDOR, // bit 0: AMD
   ARM_HWCAP,
   ARM_HWCAP2
 } TfccFeatureWord;

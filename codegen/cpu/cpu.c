@@ -46,12 +46,15 @@ static TfccKernel compile_peak(CpuCode *code, const Target *target) {
   const Expr *lane = expr_lane(pool, lanes),
              *factor = expr_register(pool, "factor", SCALAR_REAL, lanes), *counter;
   block_assign_one(pool, &routine.body, factor, expr_load(pool, &array, lane, NULL));
+  bool pairs = target_takes_pairs(target);
   WriteList loads = {0}, steps = {0}, stores = {0};
   for (int64_t i = 1; i <= sums; i++) {
     const Expr *sum = expr_register(pool, "sum", SCALAR_REAL, lanes);
     const Expr *place = expr_load(pool, &array, index_offset(pool, lane, i * lanes), NULL);
     PUSH(code->arena, loads, (Write){sum, place});
-    PUSH(code->arena, steps, (Write){sum, expr_fma(pool, sum, factor, factor)});
+    PUSH(code->arena, steps,
+         (Write){sum, pairs ? expr_dot(pool, factor, factor, sum)
+                            : expr_fma(pool, sum, factor, factor)});
     PUSH(code->arena, stores, (Write){place, sum});
   }
   block_assign(pool, &routine.body, loads);
@@ -61,7 +64,7 @@ static TfccKernel compile_peak(CpuCode *code, const Target *target) {
                steps);
   block_assign(pool, &routine.body, stores);
   return (TfccKernel){"peak", .function_symbol = cpu_code_add(code, "peak", &routine, target),
-                      .tasks = 1, .flops = 2.0 * sums * lanes * TRIP_COUNT};
+                      .tasks = 1, .flops = (pairs ? 4.0 : 2.0) * sums * lanes * TRIP_COUNT};
 }
 
 TfccTarget cpu_compile(CpuCode *code, const Plan *plan) {

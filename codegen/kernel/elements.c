@@ -53,8 +53,15 @@ static const Expr *position_in(Pool *pool, const Buffer *buffer, const Element *
 const Expr *load_element(KernelBuilder *builder, const Buffer *buffer, const Element *element,
                          const Expr *copy) {
   Pool *pool = builder->pool;
-  const Expr *position = position_in(pool, buffer, element);
-  if (copy) position = index_add_multiple(pool, position, buffer->stride, copy);
+  Packing packing = buffer->layout.packing;
+  Element pair = *element;
+  const Expr **halved = packing.kind == PAIRS_OF_ROWS ? &copy : &pair.at[packing.axis];
+  const Expr *half = packing.kind ? index_remainder(pool, *halved, 2) : NULL;
+  if (half) *halved = index_quotient(pool, *halved, 2);
+  const Expr *position = position_in(pool, buffer, &pair);
+  if (half) position = index_add_multiple(pool, half, 2, position);
+  int64_t stride = buffer->stride * (packing.kind == PAIRS_OF_ROWS ? 2 : 1);
+  if (copy) position = index_add_multiple(pool, position, stride, copy);
   return expr_load(pool, array_of(builder, buffer), position, element->guard);
 }
 

@@ -224,6 +224,10 @@ const Expr *expr_fma(Pool *pool, const Expr *a, const Expr *b, const Expr *c) {
   return apply(pool, EXPR_FMA, SCALAR_REAL, 3, (const Expr *[]){a, b, c});
 }
 
+const Expr *expr_dot(Pool *pool, const Expr *a, const Expr *b, const Expr *c) {
+  return apply(pool, EXPR_DOT, SCALAR_REAL, 3, (const Expr *[]){a, b, c});
+}
+
 // From an index to an i32 wraps. An i32 that becomes an index keeps the range of a clamp.
 const Expr *expr_cast(Pool *pool, const Expr *x, Scalar type) {
   if (x->type == type) return x;
@@ -271,6 +275,7 @@ const Expr *expr_rebuild(Pool *pool, const Expr *expr, const Expr *const *operan
   case EXPR_CHOOSE: return expr_choose(pool, operands[0], operands + 1, expr->operand_count - 1);
   case EXPR_FALLBACK: return expr_fallback(pool, operands[0], operands[1], operands[2]);
   case EXPR_FMA: return expr_fma(pool, operands[0], operands[1], operands[2]);
+  case EXPR_DOT: return expr_dot(pool, operands[0], operands[1], operands[2]);
   case EXPR_SELECT: return expr_select(pool, operands[0], operands[1], operands[2]);
   case EXPR_CAST: return expr_cast(pool, operands[0], expr->type);
   case EXPR_BUTTERFLY: return expr_butterfly(pool, operands[0], (int)expr->constant);

@@ -23,6 +23,7 @@ typedef enum { SCALAR_REAL, SCALAR_I32, SCALAR_BOOL, SCALAR_INDEX } Scalar;
   X(REMAINDER, "remainder", 1, 0)                                                                  \
   X(CHOOSE, "choose", -1, 1) /* (i, values...): value i; asks for i's axis unrolled */             \
   X(FMA, "fma", 3, 1)        /* a * b + c, with one rounding where the processor can */            \
+  X(DOT, "dot", 3, 1) /* the same for both bf16 numbers in a and in b, the high ones first */      \
   X(FALLBACK, "fallback", 3,                                                                       \
     2)                        /* a SELECT whose first value, seldom needed, is one call of libm */ \
   X(FMOD, "fmod", 2, 0)       /* as in C; only in a FALLBACK */                                    \
@@ -123,6 +124,7 @@ const Expr *expr_binary(Pool *pool, ExprOp op, const Expr *a, const Expr *b);
 const Expr *expr_select(Pool *pool, const Expr *condition, const Expr *yes, const Expr *no);
 const Expr *expr_fallback(Pool *pool, const Expr *is_hard, const Expr *call, const Expr *usual);
 const Expr *expr_fma(Pool *pool, const Expr *a, const Expr *b, const Expr *c);
+const Expr *expr_dot(Pool *pool, const Expr *a, const Expr *b, const Expr *c);
 const Expr *expr_cast(Pool *pool, const Expr *x, Scalar type);
 const Expr *expr_butterfly(Pool *pool, const Expr *x, int distance);
 const Expr *expr_choose(Pool *pool, const Expr *which, const Expr *const *values, int count);

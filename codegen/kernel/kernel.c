@@ -9,6 +9,10 @@ bool kernel_is_matmul(const Kernel *kernel) {
          term->operands[1]->op == EXPR_LOAD;
 }
 
+bool kernel_takes_pairs(const Kernel *kernel) {
+  return kernel_is_matmul(kernel) && kernel->term->operands[0]->array->type == NUMBER_BF16X2;
+}
+
 MatmulRole matmul_role(const Kernel *kernel, const Axis *axis, int b) {
   if (axis->role == AXIS_REDUCED) return MATMUL_K;
   if (!kernel_is_matmul(kernel)) return MATMUL_BATCH;
@@ -64,6 +68,8 @@ const Expr *reduction_start(const Kernel *kernel) {
 const Expr *reduction_step(const Kernel *kernel, const Expr *so_far, const Expr *term) {
   Pool *pool = kernel->pool;
   if (kernel->reduction != REDUCE_SUM) return expr_binary(pool, EXPR_MAXIMUM, so_far, term);
+  if (kernel_takes_pairs(kernel))
+    return expr_dot(pool, term->operands[0], term->operands[1], so_far);
   if (term->op == EXPR_MULTIPLY && term->type == SCALAR_REAL)
     return expr_fma(pool, term->operands[0], term->operands[1], so_far);
   return expr_binary(pool, EXPR_ADD, so_far, term);

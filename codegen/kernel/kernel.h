@@ -36,6 +36,7 @@ typedef struct {
   const char *name;
   int64_t usual_rows; // of a whole batch
   bool in_microbatch;
+  bool is_narrowed; // a matmul whose factors are all bf16 numbers, however they are stored
   LIST(KernelArgument) arguments;
   LIST(Axis) axes; // outer before inner; those that run on contiguously in memory are merged
 
@@ -56,6 +57,7 @@ static inline bool axis_is_fixed(const Axis *axis) {
 }
 
 bool kernel_is_matmul(const Kernel *kernel);
+bool kernel_takes_pairs(const Kernel *kernel); // see pair_terms
 // An axis's part in c[batch, m, n] = sum over k of a[batch, m, k] b[batch, k, n], where b is the
 // given operand of the term. In other kernels, all output axes are MATMUL_BATCH.
 typedef enum { MATMUL_M, MATMUL_N, MATMUL_K, MATMUL_BATCH, MATMUL_ROLES } MatmulRole;

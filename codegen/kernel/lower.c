@@ -204,6 +204,7 @@ Kernel *lower_kernel(Arena *arena, const Plan *plan, const Step *step) {
   KernelBuilder builder = {
       .pool = kernel->pool, .kernel = kernel, .step = step, .done.arena = arena};
   const Node *core = step->group->core;
+  kernel->is_narrowed = core && node_is_narrowed_product(core);
   if (core && core->op == OP_SCATTER)
     lower_scatter(&builder, core);
   else

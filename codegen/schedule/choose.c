@@ -1,9 +1,11 @@
+#include "codegen/kernel/bf16.h"
 #include "codegen/kernel/math.h"
 #include "codegen/schedule/choosing.h"
 
 static void choose_for_cpu(Schedule *schedule) {
   Kernel *kernel = kernel_copy(schedule->kernel);
   kernel_substitute(kernel, &(Substitution){.pool = kernel->pool, .rule = expand_math});
+  pair_terms(kernel);
   schedule->kernel = kernel;
   schedule->prefetches = schedule->target->uses[USE_PREFETCHING] && kernel_is_matmul(kernel);
   while (schedule->outputs < kernel->axes.count &&

@@ -57,9 +57,10 @@ static double access_cost(Pool *pool, const Expr *load) {
   if (!load->lanes) return 1;
   int64_t stride = 0;
   bool is_masked = load->operands[1]->lanes != 0;
-  if (index_stride(pool, load->operands[0], expr_lane(pool, load->lanes), &stride) && stride == 1 &&
-      (!is_masked || number_size(load->array->type) > 1))
+  bool is_even = index_stride(pool, load->operands[0], expr_lane(pool, load->lanes), &stride);
+  if (is_even && stride == 1 && (!is_masked || number_size(load->array->type) > 1))
     return is_masked ? 4 : 1;
+  if (is_even && stride == 2 && load->array->type == NUMBER_BF16) return 2; // halves of pairs
   return (is_masked ? 5 : 2.5) * load->lanes;
 }
 

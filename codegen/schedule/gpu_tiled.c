@@ -84,7 +84,8 @@ bool choose_tiled(Schedule *schedule) {
       (target->uses[USE_DIRECT_MATMULS] && is_small(tiled->groups)))
     return false;
   schedule->kind = SCHEDULE_TILED;
-  tiled->matrix = target->matrix;
+  if (schedule->kernel->is_narrowed || target->precision.operand == NUMBER_TF32)
+    tiled->matrix = target->matrix;
   choose_tile(schedule);
   for (int side = 0; side < 2; side++) choose_loads(schedule->kernel->pool, tiled, side);
   BlockCount *count = &schedule->count;

@@ -7,6 +7,8 @@
 static const MatrixInstruction MATRIX_INSTRUCTIONS[] = {
     {NUMBER_TF32, 80, 8, "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32",
      "cvt.rna.tf32.f32 %0, %1;"},
+    {NUMBER_BF16, 80, 16, "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32",
+     "cvt.rn.bf16x2.f32 %0, %2, %1;"},
 };
 
 // Operands are transposed and padded on their way to shared memory, so no rewrite copies one. Plans

@@ -23,26 +23,38 @@
 // A program runs on every machine of its level, so these are figures that most server cores reach.
 #define SERVER .cores = 128, .vector_units = 2, .latency = 4, .caches = {64, 32 << 10, 512 << 10, 8 << 20}
 
+static const DotInstruction VDPBF16PS = {"+avx512bf16", "llvm.x86.avx512bf16.dpbf16ps.512", "llvm.x86.avx512bf16.cvtneps2bf16.512"};
+static const DotInstruction IMITATED_DOT = {0};
+
 // Within an architecture, the most demanding first.
 static const Target PROCESSORS[] = {
+    // Intel's processors have vdpbf16ps too, but it is slower there than multiply-adds.
+    {"x86-64-v4-bf16", X86("x86-64-v4"), NEEDS(V4_FEATURES, {"avx512_bf16", CPUID_7_1_EAX, 5}, {"AMD's dot products", X86_VENDOR, 0}),
+     VECTORS(64, 32, 2), SERVER, .dot = &VDPBF16PS, .has_fma = true, .is_default = true},
     {"x86-64-v4", X86("x86-64-v4"), NEEDS(V4_FEATURES), VECTORS(64, 32, 2), SERVER, .has_fma = true, .is_default = true},
-    // The schedule of x86-64-v4 in pairs of narrower instructions, to test it on any machine.
-    {"x86-64-v4-on-v3", X86("x86-64-v3"), NEEDS(V3_FEATURES), VECTORS(64, 32, 2), SERVER, .has_fma = true},
+    // The schedules of the two above in narrower instructions, to test them on any machine.
+    {"x86-64-v4-on-v3", X86("x86-64-v3"), NEEDS(V3_FEATURES), VECTORS(64, 32, 2), SERVER, .dot = &IMITATED_DOT, .has_fma = true},
     {"x86-64-v3", X86("x86-64-v3"), NEEDS(V3_FEATURES), VECTORS(32, 16, 2), SERVER, .has_fma = true, .is_default = true},
     {"x86-64-v2", X86("x86-64-v2"), NEEDS(V2_FEATURES), VECTORS(16, 16, 2), SERVER, .is_default = true},
     {"aarch64", ARM("generic"), NEEDS({"neon", ARM_HWCAP, 1}), VECTORS(16, 32, 4), SERVER, .has_fma = true, .is_default = true},
 };
 // clang-format on
 
-static bool is_native(const Target *row) {
-  const TfccFeature *feature = row->features;
-  while (feature->name && feature_is_present(feature)) feature++;
-  return row->is_default && !feature->name;
+// A row that adds only a dot-product instruction is of use to no other precision.
+static bool is_default_for(const Target *row, PrecisionId precision) {
+  return row->is_default && (!row->dot || precision == PRECISION_BF16);
 }
 
-static const Target *find_processor(const char *name) {
+static bool is_native(const Target *row, PrecisionId precision) {
+  const TfccFeature *feature = row->features;
+  while (feature->name && feature_is_present(feature)) feature++;
+  return is_default_for(row, precision) && !feature->name;
+}
+
+static const Target *find_processor(const char *name, PrecisionId precision) {
   for (const Target *row = PROCESSORS; row < PROCESSORS + COUNT_OF(PROCESSORS); row++)
-    if (strcmp(name, "native") == 0 ? is_native(row) : strcmp(row->name, name) == 0) return row;
+    if (strcmp(name, "native") == 0 ? is_native(row, precision) : strcmp(row->name, name) == 0)
+      return row;
   return NULL;
 }
 
@@ -57,11 +69,12 @@ bool choose_cpus(Arena *arena, const TargetOptions *options, TargetList *cpus, E
   bool wanted[COUNT_OF(PROCESSORS)] = {0};
   for (char *rest = arena_format(arena, "%s", options->cpus ? options->cpus : "native"); rest;) {
     const char *name = strsep(&rest, ",");
-    const Target *row = find_processor(name);
+    const Target *row = find_processor(name, options->precision);
     if (!row) return refuse_name(arena, name, error);
     wanted[row - PROCESSORS] = true;
     for (int i = 0; !options->cpus && i < COUNT_OF(PROCESSORS); i++)
-      wanted[i] = PROCESSORS[i].is_default && strcmp(PROCESSORS[i].triple, row->triple) == 0;
+      wanted[i] = is_default_for(&PROCESSORS[i], options->precision) &&
+                  strcmp(PROCESSORS[i].triple, row->triple) == 0;
   }
   *cpus = (TargetList){0};
   for (int i = 0; i < COUNT_OF(PROCESSORS); i++) {

@@ -85,7 +85,8 @@ bool request_read(Arena *arena, char *const *words, Request *request, Error *err
        .text = &request->output},
       {"define", "NAME=VALUE", "override a const", .letter = 'D'},
       {"cpu", "LIST",
-       "native, x86-64-v2, x86-64-v3, x86-64-v4 or aarch64; default: every level of "
+       "native, x86-64-v2, x86-64-v3, x86-64-v4, x86-64-v4-bf16 or aarch64; default: every level "
+       "of "
        "this architecture, the best one chosen when the program starts",
        .text = &request->targets.options.cpus},
       {"gpu", "LIST",

@@ -120,7 +120,7 @@ const Node *graph_unary(Graph *graph, Op op, const Node *x) {
   INVARIANT(op > OP_CAST && op != OP_RANDOM && op_is_elementwise(op) && op_operand_count(op) == 1);
   INVARIANT(op_accepts(op, x->type));
   Node draft = {.op = op, .type = x->type, .shape = x->shape, .operand_count = 1, .operands = &x};
-  return op == OP_COPY ? intern_node(graph, &draft) : elementwise(graph, draft);
+  return op == OP_COPY || op == OP_NARROW ? intern_node(graph, &draft) : elementwise(graph, draft);
 }
 
 const Node *graph_binary(Graph *graph, Op op, const Node *a, const Node *b) {
@@ -167,6 +167,26 @@ const Node *graph_batched(Graph *graph, const Node *x) {
                                     .shape = x->shape,
                                     .operand_count = 1,
                                     .operands = &x});
+}
+
+const Node *graph_packed(Graph *graph, const Node *x, Packing packing) {
+  INVARIANT(!packing.kind || node_is_narrowed(x));
+  return intern_node(graph, &(Node){.op = OP_COPY,
+                                    .type = x->type,
+                                    .shape = x->shape,
+                                    .operand_count = 1,
+                                    .operands = &x,
+                                    .packing = packing});
+}
+
+bool node_is_narrowed(const Node *node) {
+  while (node_is_move(node) || node->op == OP_COPY) node = node->operands[0];
+  return node->op == OP_NARROW;
+}
+
+bool node_is_narrowed_product(const Node *node) {
+  return node->op == OP_CONTRACT && node_is_narrowed(node->operands[0]) &&
+         node_is_narrowed(node->operands[1]);
 }
 
 const Node *graph_random(Graph *graph, const Node *counter, uint32_t site, bool batched) {

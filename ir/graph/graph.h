@@ -56,6 +56,13 @@ typedef struct {
   Phase phase;
 } Origin;
 
+// How a COPY holds its value: as any other does, or as bf16 numbers of which neighbours along an
+// axis, or those of two rows, share a 32-bit word. Only narrowed values are packed.
+typedef struct {
+  enum { UNPACKED, PAIRS_ALONG_AXIS, PAIRS_OF_ROWS } kind;
+  int axis;
+} Packing;
+
 typedef struct Node Node;
 typedef LIST(const Node *) NodeList;
 
@@ -80,6 +87,7 @@ struct Node {
     uint32_t site;         // RANDOM
     int axis;              // CONCAT, GATHER, SCATTER
     const View *view;      // VIEW, FOLD
+    Packing packing;       // COPY
     const Labels *labels;  // CONTRACT
     struct {
       Reduction kind;
@@ -117,6 +125,14 @@ static inline bool node_is_move(const Node *node) {
   return node->op == OP_VIEW || node->op == OP_RESHAPE;
 }
 
+// True for a CONTRACT whose operands hold only the results of a NARROW, or padding.
+bool node_is_narrowed_product(const Node *node);
+bool node_is_narrowed(const Node *node);
+
+static inline Packing node_packing(const Node *node) {
+  return node->op == OP_COPY ? node->packing : (Packing){0};
+}
+
 bool node_is_constant(const Node *node, double number);
 // True if the node's value changes from iteration to iteration of the loop.
 bool node_varies_in(const Node *node, const Loop *loop);
@@ -139,6 +155,7 @@ const Node *graph_select(Graph *graph, const Node *condition, const Node *yes, c
 const Node *graph_cast(Graph *graph, const Node *x, Type type);
 // x itself if it is batched, or else a COPY of it for each example.
 const Node *graph_batched(Graph *graph, const Node *x);
+const Node *graph_packed(Graph *graph, const Node *x, Packing packing); // a COPY
 // `counter` is usually an IOTA, plus a multiple of the position inside a scan.
 const Node *graph_random(Graph *graph, const Node *counter, uint32_t site, bool batched);
 

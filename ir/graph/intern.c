@@ -79,6 +79,7 @@ static void pack_attributes(const Node *node, uint64_t words[2]) {
   case OP_INPUT:
   case OP_VARIABLE:
   case OP_SETTING: words[0] = pair(node->index, 0); break;
+  case OP_COPY: words[0] = pair(node->packing.axis, node->packing.kind); break;
   case OP_RANDOM: words[0] = node->site; break;
   case OP_CONCAT:
   case OP_GATHER:

@@ -27,6 +27,7 @@ int op_cost(Op op) {
 
 bool op_accepts(Op op, Type type) {
   switch (op) {
+  case OP_NARROW:
   case OP_SQRT:
   case OP_EXP:
   case OP_EXPM1:
@@ -82,6 +83,13 @@ static double modulo(double a, double b) {
   return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
+// A bf16 has the exponents of an f32, and 8 significant bits.
+static double narrow(float x) {
+  int exponent = 0;
+  float fraction = frexpf(x, &exponent);
+  return ldexpf(nearbyintf(fraction * 0x1p8F), exponent - 8);
+}
+
 double op_evaluate(Op op, Type type, const double *operands) {
   double a = operands[0];
   double b = op_operand_count(op) > 1 ? operands[1] : 0;
@@ -94,6 +102,7 @@ double op_evaluate(Op op, Type type, const double *operands) {
   case OP_NEGATE: return whole ? wrap(-(int64_t)a) : -a;
   case OP_ABS: return whole ? wrap((int64_t)fabs(a)) : fabs(a);
   case OP_FLOOR: return floor(a);
+  case OP_NARROW: return narrow((float)a);
   case OP_SQRT: return sqrt(a);
   case OP_EXP: return exp(a);
   case OP_EXPM1: return expm1(a);

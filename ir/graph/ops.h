@@ -23,6 +23,7 @@
   X(NEGATE, "negate", 1, 1)                                                                        \
   X(ABS, "abs", 1, 1)                                                                              \
   X(FLOOR, "floor", 1, 1)                                                                          \
+  X(NARROW, "narrow", 1, 1) /* the nearest bf16, from a tie the even one; NaN stays NaN */         \
   X(SQRT, "sqrt", 1, 10)                                                                           \
   X(EXP, "exp", 1, 16)                                                                             \
   X(EXPM1, "expm1", 1, 20)                                                                         \

@@ -91,6 +91,11 @@ static void print_attributes(FILE *out, const Node *node) {
   case OP_VARIABLE: fprintf(out, " %d", node->index); break;
   case OP_SETTING: print_setting(out, node->index); break;
   case OP_RANDOM: fprintf(out, " site %08" PRIx32, node->site); break;
+  case OP_COPY:
+    if (node->packing.kind == PAIRS_OF_ROWS) fputs(" in pairs of rows", out);
+    if (node->packing.kind == PAIRS_ALONG_AXIS)
+      fprintf(out, " in pairs along axis %d", node->packing.axis);
+    break;
   case OP_VIEW:
     print_view(out, node->view, node->shape, node->operands[0]->shape);
     if (view_is_inside(node->view, node->shape, node->operands[0]->shape)) break;

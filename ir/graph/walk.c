@@ -43,6 +43,7 @@ int order_find(const NodeList *order, const Node *node) {
 
 static const Node *rebuild_elementwise(Graph *graph, const Node *node, const Node *const *x) {
   if (node->op == OP_CAST) return graph_cast(graph, x[0], node->type);
+  if (node->op == OP_COPY) return graph_packed(graph, x[0], node->packing);
   if (node->op == OP_RANDOM) return graph_random(graph, x[0], node->site, node->batched);
   if (node->op == OP_WITH_DERIVATIVE) return graph_with_derivative(graph, x[0], x[1], x[2]);
   if (node->op == OP_SELECT) return graph_select(graph, x[0], x[1], x[2]);

@@ -18,19 +18,43 @@ static Buffer *add_buffer(Planner *planner, const Node *node, Layout layout) {
   return planner->result->buffers.items[planner->result->buffers.count - 1];
 }
 
+// Neighbours along an even last axis are pairs in any layout.
+static Packing packing_of(const Node *node) {
+  Packing packing = node_packing(node);
+  bool is_plain = packing.kind == PAIRS_ALONG_AXIS && packing.axis == node->shape->rank - 1 &&
+                  node->shape->extents[packing.axis] % 2 == 0;
+  return is_plain ? (Packing){0} : packing;
+}
+
+// `unit` is the type of what its strides count.
+static Layout layout_for(const Planner *planner, const Node *node, NumberType unit) {
+  Packing packing = packing_of(node);
+  Shape shape = *node->shape;
+  bool is_halved = packing.kind == PAIRS_ALONG_AXIS;
+  if (is_halved) shape.extents[packing.axis] = (shape.extents[packing.axis] + 1) / 2;
+  int64_t panel = node->batched ? 0 : shared_layout(&planner->layouts, node).panel;
+  bool pads = node->batched && planner->target->uses[USE_PADDED_STRIDES] &&
+              !planner->placements[node->id].reshaped;
+  Layout layout = panel  ? layout_in_panels(&shape, panel)
+                  : pads ? layout_padded(planner->target, &shape, unit)
+                         : layout_dense(&shape);
+  layout.packing = packing;
+  if (is_halved) layout.size *= 2;
+  return layout;
+}
+
 Buffer *new_buffer(Planner *planner, const Node *node) {
-  if (!node->batched) return add_buffer(planner, node, shared_layout(&planner->layouts, node));
   const Target *target = planner->target;
-  bool is_sum = node->op == OP_SCATTER || node->op == OP_SCAN_CARRY || node->op == OP_REDUCE;
-  NumberType type = number_type_for(node->type, is_sum ? target->precision.accumulate
-                                                       : target->precision.storage);
-  bool pads = target->uses[USE_PADDED_STRIDES];
-  bool dense = !pads || planner->placements[node->id].reshaped;
-  Buffer *buffer = add_buffer(
-      planner, node, dense ? layout_dense(node->shape) : layout_padded(target, node->shape, type));
+  NumberType type = node_packing(node).kind
+                        ? NUMBER_BF16
+                        : number_type_for(node->type, target->precision.accumulate);
+  NumberType unit = packing_of(node).kind ? NUMBER_BF16X2 : type;
+  Buffer *buffer = add_buffer(planner, node, layout_for(planner, node, unit));
   buffer->type = type;
-  if (pads && buffer_row_bytes(buffer) >= 4 * target->caches.line)
-    buffer->stride = stride_between_copies(target, buffer->stride, type);
+  if (node->batched && target->uses[USE_PADDED_STRIDES] &&
+      buffer_row_bytes(buffer) >= 4 * target->caches.line)
+    buffer->stride =
+        stride_between_copies(target, buffer->stride, buffer_pairs_rows(buffer) ? unit : type);
   return buffer;
 }
 

@@ -47,7 +47,8 @@ Layout layout_padded(const Target *target, const Shape *shape, NumberType type) 
 }
 
 bool layout_is_dense(const Layout *layout, const Shape *shape) {
-  return !layout->panel && layout->size == shape_size(shape);
+  return !layout->panel && layout->packing.kind != PAIRS_ALONG_AXIS &&
+         layout->size == shape_size(shape);
 }
 
 // Panels pay where a product reads a shared operand down its columns, a few columns at a time.

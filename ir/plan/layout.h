@@ -5,11 +5,14 @@
 #include "ir/target/target.h"
 
 // position = sum of stride[a] * index[a], in elements. With `panel` not 0, the last axis instead
-// adds index / panel * panel_stride + index % panel.
+// adds index / panel * panel_stride + index % panel. All that may count pairs of elements instead:
+// then position = 2 * (that of the pair) + index % 2, by the index along the packing's axis, or the
+// row.
 typedef struct {
   int64_t stride[MAX_RANK];
   int64_t panel, panel_stride;
-  int64_t size; // with the padding
+  int64_t size; // in elements, with the padding
+  Packing packing;
 } Layout;
 
 Layout layout_dense(const Shape *shape);

@@ -83,20 +83,27 @@ static int64_t rows_for_loops(int64_t usual_rows) {
   return usual_rows >= 64 ? 16 : usual_rows >= 16 ? 8 : 4;
 }
 
+static bool pairs_rows(const AccessList *accesses) {
+  for (int i = 0; i < accesses->count; i++)
+    if (buffer_pairs_rows(accesses->items[i].buffer)) return true;
+  return false;
+}
+
 int64_t choose_microbatch_rows(const Planner *planner, const JobList *stage) {
   const int64_t tile_rows = 4;
   int64_t usual_rows = planner->plan->module->usual_rows;
-  int64_t bytes = 1;
+  int64_t bytes = 1, least_rows = 1;
   bool wants_tiles = false; // a product has only the examples for the rows of its tiles
   for (int i = 0; i < stage->count; i++) {
     const Group *group = stage->items[i]->group;
     if (!group) return rows_for_loops(usual_rows);
     int64_t own = bytes_per_row(&group->reads) + bytes_per_row(&group->writes);
     if (own > bytes) bytes = own;
+    if (pairs_rows(&group->reads) || pairs_rows(&group->writes)) least_rows = 2;
     wants_tiles |= !reuses_weights(group, ENOUGH_REUSE);
   }
   int64_t budget = planner->target->caches.l2 / 4;
-  int64_t rows = wants_tiles && bytes <= 4 * budget ? tile_rows : 1;
+  int64_t rows = wants_tiles && bytes <= 4 * budget ? tile_rows : least_rows;
   // Leave many micro-batches for many threads.
   while (2 * rows * bytes <= budget &&
          (rows < tile_rows || (2 * rows <= usual_rows / 64 && rows < 16)))

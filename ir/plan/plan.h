@@ -28,6 +28,11 @@ static inline int64_t buffer_row_bytes(const Buffer *buffer) {
   return (buffer->stride ? buffer->stride : buffer->layout.size) * number_size(buffer->type);
 }
 
+// A micro-batch that touches such a buffer has an even number of rows.
+static inline bool buffer_pairs_rows(const Buffer *buffer) {
+  return buffer->layout.packing.kind == PAIRS_OF_ROWS;
+}
+
 static inline bool buffers_overlap(const Buffer *a, const Buffer *b) {
   return a->space == b->space && a->offset < b->offset + b->bytes &&
          b->offset < a->offset + a->bytes;

@@ -13,6 +13,8 @@ static void print_accesses(FILE *out, Arena *arena, int indent, const char *verb
             op_name(access->value->op), number_name(buffer->type), shape_text(arena, buffer->shape),
             spaces[buffer->space], buffer->offset);
     if (buffer->layout.panel) fprintf(out, ", in panels of %" PRId64, buffer->layout.panel);
+    if (buffer->layout.packing.kind)
+      fputs(buffer_pairs_rows(buffer) ? ", in pairs of rows" : ", in pairs", out);
     if (buffer->partials) fprintf(out, ", in %" PRId64 " partial accumulators", buffer->partials);
     fprintf(out, "%s%s\n", access->stacked ? ", stacked" : "", access->totalled ? ", summed" : "");
   }

@@ -1,13 +1,21 @@
 #include "ir/rewrite/rewrite.h"
 
+static void apply_to_entry(Graph *graph, Entry *entry, RewriteRule *rule, Rewriting *rewriting) {
+  NodeList roots = entry_roots(graph->arena, entry);
+  graph_rewrite(graph, roots.items, roots.count, rule, rewriting);
+  *entry = entry_with_roots(graph->arena, entry, roots.items);
+}
+
 static void apply(Module *module, RewriteRule *rule, Rewriting *rewriting) {
-  Graph *graph = module->graph;
-  for (int i = 0; i < module->entries.count; i++) {
-    Entry *entry = &module->entries.items[i];
-    NodeList roots = entry_roots(graph->arena, entry);
-    graph_rewrite(graph, roots.items, roots.count, rule, rewriting);
-    *entry = entry_with_roots(graph->arena, entry, roots.items);
-  }
+  for (int i = 0; i < module->entries.count; i++)
+    apply_to_entry(module->graph, &module->entries.items[i], rule, rewriting);
+}
+
+// Statistics of the data stay exact.
+void narrow_module(Module *module, const Precision *precision) {
+  for (int i = 0; i < module->entries.count && precision->operand == NUMBER_BF16; i++)
+    if (!(module->entries.items[i].flags & ENTRY_IS_PREPARATION))
+      apply_to_entry(module->graph, &module->entries.items[i], rewrite_narrowing, NULL);
 }
 
 // STOP_GRADIENT and WITH_DERIVATIVE mean nothing after autodiff, and would hide patterns from the
@@ -39,9 +47,11 @@ const Module *rewrite_module(const Module *module, const Target *target) {
 
   Rewriting rewriting = {target, module->usual_rows > 0 ? module->usual_rows : 1, {.arena = arena}};
   apply(copy, drop_gradient_marks, &rewriting);
+  narrow_module(copy, &target->precision);
   apply(copy, rewrite_folded_matmul, &rewriting);
   if (target->uses[USE_WINOGRAD]) apply(copy, rewrite_winograd, &rewriting);
   if (target->uses[USE_VECTORS]) apply(copy, rewrite_matmul_operands, &rewriting);
+  if (target_takes_pairs(target)) apply(copy, rewrite_packed_operands, &rewriting);
   apply(copy, rewrite_large_sum, &rewriting);
   apply(copy, rewrite_wide_concat, &rewriting);
   apply(copy, rewrite_nested_loop, &rewriting);

@@ -14,6 +14,13 @@ typedef struct {
 // The module after every rewrite that the target uses.
 const Module *rewrite_module(const Module *module, const Target *target);
 
+// The entries with the operands of their large products narrowed, if the precision asks for that.
+// It is the first step of rewrite_module, and the only one that changes values.
+void narrow_module(Module *module, const Precision *precision);
+
+RewriteRule rewrite_narrowing;
+// Narrowed operands in the pairs that a dot-product instruction reads.
+RewriteRule rewrite_packed_operands;
 // fold(contract(a, b)) as contract(windows(a), flipped(b)): no window-sized buffer.
 RewriteRule rewrite_folded_matmul;
 // A product over 3 x 3 windows in a quarter of the multiplications.

@@ -245,7 +245,8 @@ const Node *rewrite_winograd(Graph *graph, const Node *old, const Node *node, vo
   if (f.sums_windows ? node->batched : f.over_batch) return node;
 
   double rows = contraction->batched ? (double)rewriting->usual_rows : 1;
-  double best = 0.8;
+  // Transformed operands are no longer narrow, so they lose the dot-product instruction.
+  double best = target_takes_pairs(f.target) && node_is_narrowed_product(contraction) ? 0.45 : 0.8;
   for (int i = 0; i < COUNT_OF(schemes); i++) {
     double cost = relative_cost(&f, &schemes[i], node, einsum_multiplies(&einsum), rows);
     if (cost >= best) continue;

@@ -20,6 +20,7 @@
   X(K_BLOCKING, "passes")                                                                          \
   X(M_BLOCKING, "bands")                                                                           \
   X(PREFETCHING, "prefetch")                                                                       \
+  X(DOT_PRODUCTS, "dots")                                                                          \
   X(DIRECT_MATMULS, "gpu-direct")                                                                  \
   X(SPLIT_K, "gpu-split")                                                                          \
   X(JOINED_LAUNCHES, "gpu-joining")
@@ -43,6 +44,12 @@ static inline int factors_per_register(const MatrixInstruction *matrix) {
   return (int)sizeof(uint32_t) / number_size(matrix->operand);
 }
 
+// A CPU's instruction that adds the products of two pairs of bf16 numbers to each lane of a sum.
+// Without the names of LLVM's intrinsics, plain operations imitate it.
+typedef struct {
+  const char *llvm_feature, *intrinsic, *narrowing;
+} DotInstruction;
+
 typedef struct {
   int64_t line, l1, l2, l3; // in bytes: what one core can count on
 } Caches;
@@ -59,6 +66,7 @@ typedef struct {
   int vector_bytes, registers; // of one vector, and how many the register file has
   int vector_units, latency;   // multiply-adds that start in each cycle, and the cycles of one
   int panel_vectors;           // across the best register tile
+  const DotInstruction *dot;   // or NULL, also where it is slower than multiply-adds
   bool has_fma;
   bool is_default; // among the processors of its triple
 
@@ -78,6 +86,12 @@ static inline int real_bytes(const Target *target) {
 
 static inline int target_lanes(const Target *target) {
   return target->vector_bytes / real_bytes(target);
+}
+
+// Whether narrowed products use the dot-product instruction.
+static inline bool target_takes_pairs(const Target *target) {
+  return target->dot && target->precision.operand == NUMBER_BF16 && !target->uses_blas &&
+         target->uses[USE_DOT_PRODUCTS] && target->uses[USE_VECTORS];
 }
 
 // The columns in a panel of weights.

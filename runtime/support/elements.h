@@ -42,6 +42,7 @@ element_load(NumberType type, const void *values, int64_t index) {
   case NUMBER_I64: return (double)LOAD(int64_t);
   case NUMBER_F16: return from_f16(LOAD(uint16_t));
   case NUMBER_BF16: return *(float *)memcpy(&(float){0}, (uint16_t[]){0, LOAD(uint16_t)}, 4);
+  case NUMBER_BF16X2:
   case NUMBER_TF32:
   case NUMBER_F32: return LOAD(float);
   case NUMBER_F64: return LOAD(double);

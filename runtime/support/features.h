@@ -9,6 +9,7 @@
 static inline uint64_t feature_word(TfccFeatureWord word) {
   // A leaf that the processor lacks leaves these zero.
   unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  if (word == X86_VENDOR) return __get_cpuid(0, &eax, &ebx, &ecx, &edx) && ebx == signature_AMD_ebx;
   unsigned leaf = word == CPUID_EXTENDED_ECX                ? 0x80000001
                   : word == CPUID_1_ECX || word == X86_XCR0 ? 1
                                                             : 7;

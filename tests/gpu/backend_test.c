@@ -85,6 +85,12 @@ Test(backend, tiles_in_f32_and_tf32) {
   sample_destroy(sample);
 }
 
+Test(backend, narrowed_products) {
+  check(narrowed_sample(), 3, "bf16",
+        (Variant){.code = {.disabled = "gpu-direct", .precision = PRECISION_BF16},
+                  .device.precision = PRECISION_BF16});
+}
+
 // Long enough that several blocks share them.
 static void cases_long_sums(Sample *s) {
   sample_begin(s, "long_sums");

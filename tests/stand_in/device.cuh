@@ -16,7 +16,10 @@ UNWATCHED static Dimensions block_index() { return hooks->block; }
 UNWATCHED static Dimensions grid_size() { return hooks->grid; }
 UNWATCHED static void barrier(int line) { hooks->barrier(line); }
 UNWATCHED static void tf32_product(float *sum, const float *a, const float *b) {
-  hooks->warp_product(sum, a, b);
+  hooks->warp_product(8, sum, a, b);
+}
+UNWATCHED static void bf16_product(float *sum, const float *a, const float *b) {
+  hooks->warp_product(16, sum, a, b);
 }
 #define threadIdx thread_index()
 #define blockIdx block_index()

@@ -12,7 +12,7 @@ typedef struct {
   Dimensions thread, block, grid;
   void (*access)(const void *address, size_t size, bool is_write);
   void (*barrier)(int line);
-  void (*warp_product)(float *sum, const float *a, const float *b);
+  void (*warp_product)(int depth, float *sum, const float *a, const float *b);
 } Hooks;
 
 typedef void Entry(const Hooks *hooks, void **parameters);

@@ -107,7 +107,7 @@ static void find_functions(CUmodule module) {
     at += strlen(KERNEL);
     snprintf(function->name, sizeof function->name, "%.*s", (int)strcspn(at, "("), at);
     function->module = module;
-    function->needs_tf32 = strncmp(at, "tf32_", strlen("tf32_")) == 0;
+    function->has_mma = strncmp(at, "tf32_", 5) == 0 || strncmp(at, "bf16_", 5) == 0;
     LIST(Parameter) parameters = {0};
     for (at = strchr(at, '('); *at != ')'; at += 1 + strcspn(at + 1, ",)"))
       PUSH(module->arena, parameters,
@@ -157,12 +157,12 @@ CUresult cuModuleUnload(CUmodule module) {
   return 0;
 }
 
-static const char *host_source(CUmodule module, bool tf32) {
+static const char *host_source(CUmodule module, bool has_mma) {
   Text text = {.arena = module->arena};
   text_add(&text, "#include \"%s/device.cuh\"\n#line 1\n%s\n", STAND_IN_SOURCE, module->source);
   for (int i = 0; i < module->functions.count; i++) {
     CUfunction function = module->functions.items[i];
-    if (function->needs_tf32 != tf32) continue;
+    if (function->has_mma != has_mma) continue;
     text_add(&text, "ENTRY(%s", function->name);
     for (int k = 0; k < function->parameter_count; k++) text_add(&text, ", Passed{p[%d]}", k);
     text_add(&text, ")\n");
@@ -170,9 +170,9 @@ static const char *host_source(CUmodule module, bool tf32) {
   return text_string(&text);
 }
 
-static void *compile(CUmodule module, bool tf32) {
+static void *compile(CUmodule module, bool has_mma) {
   Arena *arena = module->arena;
-  const char *source = host_source(module, tf32);
+  const char *source = host_source(module, has_mma);
   size_t size = 0;
   const char *header = map_file(STAND_IN_SOURCE "/device.cuh", &size);
   REQUIRE(header, "cannot read %s/device.cuh", STAND_IN_SOURCE);
@@ -203,10 +203,10 @@ CUresult cuModuleGetFunction(CUfunction *found, CUmodule module, const char *nam
   handle_check(module, MODULE);
   for (int i = 0; i < module->functions.count; i++) {
     CUfunction function = module->functions.items[i];
-    if (strcmp(function->name, name) != 0 || (function->needs_tf32 && module->architecture < 80))
+    if (strcmp(function->name, name) != 0 || (function->has_mma && module->architecture < 80))
       continue;
-    void **library = &module->libraries[function->needs_tf32];
-    if (!*library) *library = compile(module, function->needs_tf32);
+    void **library = &module->libraries[function->has_mma];
+    if (!*library) *library = compile(module, function->has_mma);
     *(void **)&function->entry = dlsym(*library, arena_format(module->arena, "enter_%s", name));
     *found = function;
     return 0;

@@ -109,7 +109,7 @@ struct CUfunc_st {
   char name[128];
   Parameter *parameters;
   int parameter_count;
-  bool needs_tf32;
+  bool has_mma;
   Entry *entry;
 };
 

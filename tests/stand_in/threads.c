@@ -19,6 +19,7 @@ enum { READY = 0, FINISHED = -1, IN_PRODUCT = -2 }; // or the line of a barrier
 typedef struct {
   void *resume[5]; // for __builtin_longjmp, which unlike swapcontext makes no system call
   int state;
+  int depth; // of its mma
   float *sum;
   const float *a, *b;
 } Fiber;
@@ -45,9 +46,10 @@ static void wait_in(int state) {
   switch_to(&fibers[hooks.thread.x], &scheduler);
 }
 
-static void join_product(float *sum, const float *a,
+static void join_product(int depth, float *sum, const float *a,
                          const float *b) { // NOLINT(*-non-const-parameter)
   Fiber *fiber = &fibers[hooks.thread.x];
+  fiber->depth = depth;
   fiber->sum = sum;
   fiber->a = a;
   fiber->b = b;
@@ -82,22 +84,41 @@ static float to_tf32(float x) {
   return x;
 }
 
-// mma.m16n8k8, with the fragments as the PTX manual lays them out.
+// The compiler gives a bf16 mma only factors that it has narrowed before.
+static float as_bf16(float x) {
+  uint32_t bits = 0;
+  memcpy(&bits, &x, sizeof bits);
+  REQUIRE((bits & 0xFFFFU) == 0, "%s: an mma rounds %.9g to bf16", running->name, x);
+  return x;
+}
+
+// The fragments of mma.m16n8k8 and mma.m16n8k16, as the PTX manual lays them out.
+static void place_tf32(const Fiber *thread, int group, int member, float a[][16], float b[][8]) {
+  for (int i = 0; i < 4; i++)
+    a[i == 0 || i == 2 ? group : group + 8][i < 2 ? member : member + 4] = to_tf32(thread->a[i]);
+  for (int i = 0; i < 2; i++) b[i == 0 ? member : member + 4][group] = to_tf32(thread->b[i]);
+}
+
+static void place_bf16(const Fiber *thread, int group, int member, float a[][16], float b[][8]) {
+  for (int i = 0; i < 8; i++)
+    a[i % 4 < 2 ? group : group + 8][member * 2 + (i & 1) + (i < 4 ? 0 : 8)] =
+        as_bf16(thread->a[i]);
+  for (int i = 0; i < 4; i++)
+    b[member * 2 + (i & 1) + (i < 2 ? 0 : 8)][group] = as_bf16(thread->b[i]);
+}
+
 static void multiply_in(Fiber *warp) {
-  float a[16][8], b[8][8];
+  float a[16][16], b[16][8];
+  int depth = warp->depth;
   for (int lane = 0; lane < WARP; lane++) {
     REQUIRE(warp[lane].state == IN_PRODUCT, "%s: only part of a warp reaches an mma",
             running->name);
-    int group = lane >> 2, member = lane % 4;
-    for (int i = 0; i < 4; i++)
-      a[i == 0 || i == 2 ? group : group + 8][i < 2 ? member : member + 4] =
-          to_tf32(warp[lane].a[i]);
-    for (int i = 0; i < 2; i++) b[i == 0 ? member : member + 4][group] = to_tf32(warp[lane].b[i]);
+    (depth == 16 ? place_bf16 : place_tf32)(&warp[lane], lane >> 2, lane % 4, a, b);
   }
   for (int lane = 0; lane < WARP; lane++) {
     for (int i = 0; i < 4; i++) {
       int row = i < 2 ? lane >> 2 : (lane >> 2) + 8, column = lane % 4 * 2 + (i & 1);
-      for (int k = 0; k < 8; k++) warp[lane].sum[i] += a[row][k] * b[k][column];
+      for (int k = 0; k < depth; k++) warp[lane].sum[i] += a[row][k] * b[k][column];
     }
     warp[lane].state = READY;
   }

@@ -50,6 +50,12 @@ LLVMValueRef lane_numbers(const LlvmEmitter *emitter, int lanes, int flipped);
 LLVMValueRef call_intrinsic(LlvmEmitter *emitter, const char *name, LLVMTypeRef *overloads,
                             int overload_count, LLVMValueRef *arguments, int argument_count);
 
+// bf16.c
+LLVMValueRef emit_bf16(LlvmEmitter *emitter, const Expr *expr);
+// From 16-bit integers to the reals of that type, and from narrowed reals back.
+LLVMValueRef widen_bf16(LlvmEmitter *emitter, LLVMValueRef halves, LLVMTypeRef type);
+LLVMValueRef bf16_bits(LlvmEmitter *emitter, LLVMValueRef narrowed);
+
 // data.c
 void emit_image(Arena *arena, LLVMModuleRef module, const ProgramImage *image);
 

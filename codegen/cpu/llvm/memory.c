@@ -17,6 +17,7 @@ static LLVMTypeRef stored_type(const LlvmEmitter *emitter, const Expr *access) {
 static LLVMValueRef converted(LlvmEmitter *emitter, const KernelArray *array, LLVMValueRef value,
                               LLVMTypeRef type) {
   NumberKind kind = number_traits(array->type)->kind;
+  if (array->type == NUMBER_BF16) return widen_bf16(emitter, value, type);
   return kind == KIND_FLOAT
              ? LLVMBuildFPCast(emitter->builder, value, type, "")
              : LLVMBuildIntCast2(emitter->builder, value, type, kind == KIND_SIGNED, "");
@@ -60,10 +61,10 @@ static const Expr *in_lane(Pool *pool, const Expr *expr, int lane, int most_lane
   return substitute(&substitution, expr);
 }
 
-// The position of the first lane if the others follow it in memory, or else NULL.
-static const Expr *contiguous_start(Pool *pool, const Expr *position) {
+// The position of the first lane if the others follow it at this stride, or else NULL.
+static const Expr *start_of_lanes(Pool *pool, const Expr *position, int64_t stride) {
   if (!position->lanes) return NULL;
-  const Expr *start = index_add_multiple(pool, position, -1, expr_lane(pool, position->lanes));
+  const Expr *start = index_add_multiple(pool, position, -stride, expr_lane(pool, position->lanes));
   return start->lanes ? NULL : start;
 }
 
@@ -133,7 +134,7 @@ LLVMValueRef emit_load(LlvmEmitter *emitter, const Expr *load) {
   const KernelArray *array = load->array;
   const Expr *guard = load->operands[1];
   const Expr *start =
-      load->lanes ? contiguous_start(emitter->pool, load->operands[0]) : load->operands[0];
+      load->lanes ? start_of_lanes(emitter->pool, load->operands[0], 1) : load->operands[0];
   bool has_masks = number_size(array->type) >= 4; // AVX masks no narrower elements
   if (!start || (guard->lanes && !has_masks)) return load_lane_by_lane(emitter, load);
   LLVMValueRef elements =
@@ -148,13 +149,39 @@ static void store_whole(LlvmEmitter *emitter, const KernelArray *array, const Ex
   LLVMSetAlignment(store, (unsigned)number_size(array->type));
 }
 
+// Each lane fills one half of a pair. The other half may be another thread's.
+static void store_halves(LlvmEmitter *emitter, const Expr *place, const Expr *start,
+                         LLVMValueRef value) {
+  int lanes = emitter->routine->lanes;
+  LLVMValueRef *mask = NEW_ARRAY(emitter->pool->arena, LLVMValueRef, 2 * lanes);
+  for (int i = 0; i < 2 * lanes; i++)
+    mask[i] = whole_number(emitter, 1, i % 2 == 0 && i / 2 < place->lanes);
+  LLVMValueRef address = address_of(emitter, place->array, start);
+  LLVMTypeRef words = LLVMVectorType(llvm_number_type(emitter, NUMBER_I32), (unsigned)lanes);
+  LLVMTypeRef types[] = {
+      LLVMVectorType(llvm_number_type(emitter, NUMBER_BF16), 2 * (unsigned)lanes),
+      LLVMTypeOf(address)};
+  value = LLVMBuildBitCast(emitter->builder, LLVMBuildZExt(emitter->builder, value, words, ""),
+                           types[0], "");
+  LLVMValueRef arguments[] = {value, address, whole_number(emitter, 32, 2),
+                              LLVMConstVector(mask, 2 * (unsigned)lanes)};
+  call_intrinsic(emitter, "llvm.masked.store", types, 2, arguments, 4);
+}
+
 void emit_store(LlvmEmitter *emitter, const Expr *place, LLVMValueRef value) {
   LLVMBuilderRef builder = emitter->builder;
   const KernelArray *array = place->array;
   const Expr *position = place->operands[0];
   INVARIANT(expr_is(place->operands[1], true));
-  value = converted(emitter, array, value, stored_type(emitter, place));
-  const Expr *start = place->lanes ? contiguous_start(emitter->pool, position) : position;
+  bool is_packed = array->type == NUMBER_BF16;
+  value = is_packed ? bf16_bits(emitter, value)
+                    : converted(emitter, array, value, stored_type(emitter, place));
+  const Expr *first_half = is_packed ? start_of_lanes(emitter->pool, position, 2) : NULL;
+  if (first_half) {
+    store_halves(emitter, place, first_half, value);
+    return;
+  }
+  const Expr *start = place->lanes ? start_of_lanes(emitter->pool, position, 1) : position;
   if (start && place->lanes && place->lanes < emitter->routine->lanes)
     value =
         LLVMBuildShuffleVector(builder, value, value, lane_numbers(emitter, place->lanes, 0), "");

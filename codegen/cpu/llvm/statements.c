@@ -145,6 +145,8 @@ LLVMValueRef add_function(const LlvmEmitter *emitter, const char *name, LLVMType
   LLVMValueRef function = LLVMAddFunction(emitter->module, name, type);
   add_attribute(function, "nounwind", NULL);
   add_attribute(function, "target-cpu", emitter->target->llvm_cpu);
+  const DotInstruction *dot = emitter->target->dot;
+  if (dot && dot->llvm_feature) add_attribute(function, "target-features", dot->llvm_feature);
   // Left to itself, LLVM cuts 512-bit vectors in two.
   add_attribute(function, "prefer-vector-width", "512");
   add_attribute(function, "min-legal-vector-width", "512");

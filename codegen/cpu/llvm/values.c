@@ -41,12 +41,9 @@ static bool is_narrow(const Expr *index) {
 }
 
 LLVMTypeRef llvm_number_type(const LlvmEmitter *emitter, NumberType type) {
-  if (number_traits(type)->kind != KIND_FLOAT)
+  if (number_traits(type)->kind != KIND_FLOAT || type == NUMBER_BF16) // see widen_bf16
     return LLVMIntTypeInContext(emitter->context, 8 * (unsigned)number_size(type));
-  return (type == NUMBER_F64    ? LLVMDoubleTypeInContext
-          : type == NUMBER_F32  ? LLVMFloatTypeInContext
-          : type == NUMBER_BF16 ? LLVMBFloatTypeInContext
-                                : LLVMHalfTypeInContext)(emitter->context);
+  return (type == NUMBER_F64 ? LLVMDoubleTypeInContext : LLVMFloatTypeInContext)(emitter->context);
 }
 
 LLVMTypeRef type_of(const LlvmEmitter *emitter, const Expr *expr) {
@@ -297,6 +294,8 @@ static LLVMValueRef compute_value(LlvmEmitter *emitter, const Expr *expr) {
   case EXPR_CAST: return emit_cast(emitter, expr);
   case EXPR_SELECT: return emit_select(emitter, expr);
   case EXPR_FALLBACK: return emit_fallback(emitter, expr);
+  case EXPR_NARROW:
+  case EXPR_DOT: return emit_bf16(emitter, expr);
   case EXPR_BITCAST:
     return LLVMBuildBitCast(builder, emit_value(emitter, expr->operands[0]), type, "");
   case EXPR_BUTTERFLY:

@@ -316,6 +316,7 @@ static CudaText phrase_of(CudaEmitter *emitter, const Expr *expr) {
                                     : expr->type == SCALAR_INDEX   ? "<int>"
                                                                    : ""),
                        expr);
+  case EXPR_NARROW:
   case EXPR_LOGISTIC:
   case EXPR_MODULO:
   case EXPR_POWER:
@@ -331,6 +332,7 @@ static CudaText phrase_of(CudaEmitter *emitter, const Expr *expr) {
   case EXPR_OR: return infix(emitter, expr, "||", LOGICAL);
   case EXPR_NOT: return PHRASE(emitter, PRIMARY, "!%s", say(emitter, x[0], PRIMARY));
   case EXPR_LANE: // a GPU's schedules use no vectors of the CPU's kind
+  case EXPR_DOT:
   case EXPR_BUTTERFLY:
   case EXPR_FIRST_LANE:
   case EXPR_FALLBACK:

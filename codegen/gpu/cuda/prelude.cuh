@@ -46,6 +46,12 @@ INLINE float power(float a, float b) {
   return is_short && a != 0 && 4 * b == floorf(4 * b) ? (float)pow((double)a, (double)b) : powf(a, b);
 }
 
+// To the nearest bf16, and from a tie to the even one.
+INLINE float narrow(float x) {
+  unsigned bits = __float_as_int(x);
+  return __int_as_float((x == x ? bits + 0x7FFF + (bits >> 16 & 1) : bits | 0x400000) & 0xFFFF0000);
+}
+
 // The model's integers wrap, and their division rounds down.
 INLINE int add(int a, int b) { return (unsigned)a + b; }
 INLINE int subtract(int a, int b) { return (unsigned)a - b; }

@@ -32,6 +32,9 @@ CASE_GROUPS(X)
 // Sums over the batch, of the same kind as those of drifting_sums.
 void cases_large_batch(Sample *s);
 
+// Products of every kind, narrowed as --precision bf16 does it.
+Sample *narrowed_sample(void);
+
 // Adds a random graph of about `size` operations, with its gradients. It has kinks only where
 // rounding is unlikely to decide them.
 void cases_random(Sample *s, int size);

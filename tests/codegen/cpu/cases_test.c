@@ -126,6 +126,22 @@ Test(cpu, takes_a_large_batch_in_m_blocks) {
   sample_destroy(s);
 }
 
+// With dot products where this processor has them, with their imitation, and with multiply-adds.
+// The batch size decides whether rows are paired, and whether that happens in micro-batches.
+Test(cpu, narrowed_products) {
+  static const struct {
+    const char *cpu;
+    int64_t usual_rows;
+  } VARIANTS[] = {{"native", 512}, {"x86-64-v4-on-v3", 32}, {"x86-64-v2", 32}};
+  Sample *s = narrowed_sample();
+  Trials *trials = trials_create(s, 14);
+  for (int i = 0; i < COUNT_OF(VARIANTS); i++) {
+    s->module.usual_rows = VARIANTS[i].usual_rows;
+    check(s, trials, (TargetOptions){.cpus = VARIANTS[i].cpu, .precision = PRECISION_BF16});
+  }
+  sample_destroy(s);
+}
+
 static void check_random(Sample *(*make)(int seed), int usual_count, int most_rows) {
   Seeds seeds = seeds_to_try(usual_count);
   for (int seed = seeds.first; seed < seeds.end; seed++) {

@@ -8,7 +8,7 @@
 #include <criterion/criterion.h>
 
 // Narrow vectors and small caches let small graphs reach what large ones do on a real processor.
-#define IN_F32 .precision = {PRECISION_F32, "f32", NUMBER_F32, NUMBER_F32, NUMBER_F32}
+#define IN_F32 .precision = {PRECISION_F32, "f32", NUMBER_F32, NUMBER_F32}
 #define WITH(NAME) [USE_##NAME] = true
 static const Target TARGETS[] = {
     {IN_F32, .cores = 4, .caches = {64, 32 << 10, 64 << 10, 8 << 20}, .vector_bytes = 16,

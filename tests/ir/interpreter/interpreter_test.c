@@ -27,6 +27,11 @@ Test(interpreter, maxima_keep_nan) {
   ASSERT_ELEMENTS(graph_reduce(s->graph, x, REDUCE_MAX, 1), NAN);
 }
 
+Test(interpreter, narrowing_rounds_to_eight_bits_and_ties_to_even) {
+  const Node *x = known(SHAPE(6), (double[]){257, 259, -257.01, 511, 3.4e38, NAN});
+  ASSERT_ELEMENTS(unary(s, OP_NARROW, x), 256, 260, -258, 512, INFINITY, NAN);
+}
+
 Test(interpreter, moves_elements) {
   const Node *x = two_by_three();
   ASSERT_ELEMENTS(graph_transpose(s->graph, x, (int[]){1, 0}), 1, 4, 2, 5, 3, 6);
