@@ -2,7 +2,6 @@
 
 #include "runtime/formats/compression.h"
 #include "runtime/formats/file.h"
-#include "runtime/support/grow.h"
 
 #include <dirent.h>
 #include <limits.h>
@@ -16,8 +15,7 @@ bool archive_add(Archive *archive, Bytes folder, Bytes name, Member member, Erro
   if (name.size > PATH_MAX)
     return FAIL(error, "%s holds a name longer than the limit of %d bytes", archive->path,
                 PATH_MAX);
-  if (!GROW(archive->members, archive->count) ||
-      asprintf(&member.name, "%.*s%s%.*s", (int)folder.size,
+  if (asprintf(&member.name, "%.*s%s%.*s", (int)folder.size,
                folder.size ? (const char *)folder.data : "", folder.size ? "/" : "", (int)name.size,
                (const char *)name.data) < 0)
     return FAIL(error, "%s: out of memory", archive->path);
@@ -25,7 +23,7 @@ bool archive_add(Archive *archive, Bytes folder, Bytes name, Member member, Erro
   if (first == '.' || first == '\0')
     free(member.name);
   else
-    archive->members[archive->count++] = member;
+    HEAP_PUSH(archive->members, archive->count, member);
   return true;
 }
 

@@ -1,7 +1,5 @@
 #include "runtime/formats/pickle.h"
 
-#include "runtime/support/grow.h"
-
 #include <stdlib.h>
 
 // Named as in Python's pickletools.
@@ -98,8 +96,7 @@ static const char TOO_MANY[] = "holds more than the limit of 4 million objects";
 
 static bool push(Unpickler *machine, PickleValue *value) {
   if (++machine->pushes > PICKLE_MAX_OBJECTS) return stop(machine, TOO_MANY);
-  if (!GROW(machine->stack, machine->depth)) return stop(machine, "does not fit in memory");
-  machine->stack[machine->depth++] = value;
+  HEAP_PUSH(machine->stack, machine->depth, value);
   return true;
 }
 
@@ -138,8 +135,7 @@ static bool move_items(Unpickler *machine, int count, PickleValue *container) {
   if (!container || count + mark > machine->depth) return false;
   for (int i = count - 1; i >= 0; i--) {
     if (!peek(machine, i)) return false;
-    if (!GROW(container->items, container->count)) return stop(machine, "does not fit in memory");
-    container->items[container->count++] = peek(machine, i);
+    HEAP_PUSH(container->items, container->count, peek(machine, i));
   }
   machine->depth -= count + mark;
   return true;
@@ -194,10 +190,8 @@ static bool remember(Unpickler *machine, int index_size) {
   if (index_size && !take_number(machine, index_size, &index)) return false;
   if (index >= PICKLE_MAX_OBJECTS) return stop(machine, TOO_MANY);
   if (!peek(machine, 0)) return false;
-  while ((uint64_t)machine->memo_count <= index) {
-    if (!GROW(machine->memo, machine->memo_count)) return stop(machine, "does not fit in memory");
-    machine->memo[machine->memo_count++] = NULL;
-  }
+  while ((uint64_t)machine->memo_count <= index)
+    HEAP_PUSH(machine->memo, machine->memo_count, NULL);
   machine->memo[index] = peek(machine, 0);
   return true;
 }

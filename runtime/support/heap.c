@@ -22,6 +22,11 @@ void *heap_resize(void *memory, size_t count, size_t size) {
   return obtained(reallocarray(memory, count ? count : 1, size));
 }
 
+// The capacity doubles whenever the count reaches a power of two.
+void *heap_grow(void *items, size_t count, size_t size) {
+  return count & (count - 1) ? items : heap_resize(items, 2 * count, size);
+}
+
 void *heap_copy(const void *data, size_t size) {
   return memcpy(heap_zeroed(1, size), data, size);
 }

@@ -1,5 +1,5 @@
 // Small allocations of the commands. A process that cannot get these has no way to go on, so they
-// end it with status 1. Whatever grows with the model or the data is allocated with an Error.
+// end it with status 1. What grows without limit with the model or the data gets an Error instead.
 #pragma once
 
 #include <stddef.h>
@@ -15,6 +15,11 @@ void *heap_zeroed(size_t count, size_t size) __attribute__((returns_nonnull));
 void *heap_resize(void *memory, size_t count, size_t size) __attribute__((returns_nonnull));
 void *heap_copy(const void *data, size_t size) __attribute__((returns_nonnull));
 char *heap_format(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
+
+// Appends to an array of `count` items, which needs no field for its capacity.
+#define HEAP_PUSH(items, count, item)                                                              \
+  ((items) = heap_grow(items, (size_t)(count), sizeof *(items)), (items)[(count)++] = (item))
+void *heap_grow(void *items, size_t count, size_t size) __attribute__((returns_nonnull));
 
 // Text written through a stream. It must stay in place between the two calls.
 typedef struct {

@@ -49,9 +49,7 @@ static bool select_part(const Chooser *chooser, const char *flag, const char *te
   if (part && (!text || (trained_with && strcmp(text, trained_with) == 0))) {
     if (is_in_place(form, chooser->schema, part)) {
       for (size_t i = 0; i < json_array_size(columns); i++)
-        if (!selection_add(selection, (int)json_integer_value(json_array_get(columns, i)) - 1,
-                           chooser->error))
-          return false;
+        selection_add(selection, (int)json_integer_value(json_array_get(columns, i)) - 1);
       return true;
     }
     if (names && form->names) {
@@ -138,7 +136,7 @@ static bool default_target(const Chooser *chooser, Selection *target) {
     if (++found == 1 && holds_labels(chooser, first)) break;
   }
   for (int column = first; column < chooser->form->width; column++)
-    if (!chooser->taken[column] && !selection_add(target, column, chooser->error)) return false;
+    if (!chooser->taken[column]) selection_add(target, column);
   return take(chooser, target);
 }
 
@@ -185,7 +183,7 @@ static bool choose(const Chooser *chooser, Choice *choice) {
     return false;
   bool take_rest = choice->features.count == 0;
   for (int column = 0; take_rest && column < form->width; column++)
-    if (!chooser->taken[column] && !selection_add(&choice->features, column, error)) return false;
+    if (!chooser->taken[column]) selection_add(&choice->features, column);
   return arrange(chooser, choice);
 }
 

@@ -45,10 +45,10 @@ bool names_select(const Form *form, const json_t *names, const Selection *among,
     const char *name = name_at(names, i);
     int column = index_find(index, name);
     if (!name) name = "";
-    done = column >= 0
-               ? selection_add(selection, column, error)
-               : FAIL(error, "%s has %s \"%s\", which the model was trained with", form->name,
-                      column == REPEATED ? "two columns named" : "no column", name);
+    if (column >= 0) selection_add(selection, column);
+    done =
+        column >= 0 || FAIL(error, "%s has %s \"%s\", which the model was trained with", form->name,
+                            column == REPEATED ? "two columns named" : "no column", name);
     json_object_del(index, name); // no column serves twice
     if (column == ABSENT) suggest_column(form, name, error);
   }

@@ -1,7 +1,5 @@
 #include "runtime/data/csv/sample.h"
 
-#include "runtime/support/grow.h"
-
 #include <stdlib.h>
 
 enum { MOST_RECORDS = 250, FEWEST_RECORDS = 12, MOST_CELLS = 50000 };
@@ -23,8 +21,7 @@ static bool read_record(const char *name, Cursor *cursor, Record *record, Error 
   for (Cell cell = {0}; !cell.last;) {
     if (record->count == TABLE_MAX_COLUMNS)
       return FAIL(error, "%s has more than the limit of %d columns", name, TABLE_MAX_COLUMNS);
-    if (!GROW(record->cells, record->count)) return FAIL(error, "%s: out of memory", name);
-    cell = record->cells[record->count++] = next_cell(cursor);
+    cell = HEAP_PUSH(record->cells, record->count, next_cell(cursor));
     if (cell.text.size) record->filled = record->count;
     record->numbers += !record->is_comment && cell_kind(cell) == CELL_NUMBER;
   }
@@ -45,8 +42,8 @@ static bool read_records(const char *name, Cursor cursor, Sample *sample, Error 
   for (int cells = 0; sample->count < (cells < MOST_CELLS ? MOST_RECORDS : FEWEST_RECORDS);) {
     while (is_early_comment(cursor) && next_row(&cursor)) skip_line(&cursor);
     if (!next_row(&cursor)) break;
-    if (!GROW(sample->records, sample->count)) return FAIL(error, "%s: out of memory", name);
-    Record *record = &sample->records[sample->count++];
+    HEAP_PUSH(sample->records, sample->count, (Record){0});
+    Record *record = &sample->records[sample->count - 1];
     if (!read_record(name, &cursor, record, error)) return false;
     cells += record->count;
   }

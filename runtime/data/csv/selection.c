@@ -1,16 +1,13 @@
 #include "runtime/data/csv/selection.h"
 
-#include "runtime/support/grow.h"
 #include "runtime/support/nearest.h"
 
 #include <stdlib.h>
 
 enum { NO_COLUMN = -1, AMBIGUOUS = -2, MOST_LISTED = 12 };
 
-bool selection_add(Selection *selection, int column, Error *error) {
-  if (!GROW(selection->columns, selection->count)) return FAIL(error, "out of memory");
-  selection->columns[selection->count++] = column;
-  return true;
+void selection_add(Selection *selection, int column) {
+  HEAP_PUSH(selection->columns, selection->count, column);
 }
 
 static SelectionText list_text(const Form *form, const int *columns, int count) {
@@ -104,8 +101,7 @@ static bool add_item(const Form *form, const char *flag, const char *item, Selec
                 "write '#2' for the second column, and '=2' for the one named 2",
                 flag, item, form->name);
   if (first > last) return FAIL(error, "%s: the range %s runs backwards", flag, item);
-  for (int column = first; column <= last; column++)
-    if (!selection_add(selection, column, error)) return false;
+  for (int column = first; column <= last; column++) selection_add(selection, column);
   return true;
 }
 

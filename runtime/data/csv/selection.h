@@ -8,7 +8,7 @@ typedef struct {
   int count;
 } Selection;
 
-bool selection_add(Selection *selection, int column, Error *error);
+void selection_add(Selection *selection, int column);
 
 // Reads "a,b", "2-5", "first:last" or "3-". "#2" is always a number and "=2" always a name.
 bool selection_parse(const Form *form, const char *flag, const char *text, Selection *selection,
