@@ -17,3 +17,4 @@ target_link_libraries(tfcc_formats PUBLIC tfcc_support)
 # The site's mpicc compiles mpi.c, when a model is linked.
 tfcc_library(tfcc_runtime . EXCEPT "^(support/|formats/|ranks/mpi\\.c)")
 target_link_libraries(tfcc_runtime PUBLIC tfcc_formats ${CMAKE_DL_LIBS})
+target_link_options(tfcc_runtime INTERFACE LINKER:-u,CIFAR_LAYOUT) # tests get every reader

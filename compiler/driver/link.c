@@ -92,6 +92,14 @@ static void add_system_libraries(const Linker *linker, Words *command) {
   if (is_native && TFCC_SANITIZE[0]) PUSH(arena, *command, "-fsanitize=" TFCC_SANITIZE);
 }
 
+// The runtime refers only weakly to a reader that few models can use, so the linker leaves it out
+// unless it is named. Tables, arrays and archives of arrays fit any model with inputs.
+static void add_optional_readers(const Linker *linker, Words *command) {
+  const Module *module = &linker->model->module;
+  if (module->columns.count && shape_size(module->columns.items[0].node->shape) == 32L * 32 * 3)
+    PUSH(linker->folder.arena, *command, "-Wl,-u,CIFAR_LAYOUT");
+}
+
 static bool build_program(Linker *linker) {
   Arena *arena = linker->folder.arena;
   const Request *request = linker->request;
@@ -102,6 +110,7 @@ static bool build_program(Linker *linker) {
   Words command = command_of(arena, compiler, COMPILE_FLAGS " -o program program.c");
   if (mpi) PUSH(arena, command, "runtime/ranks/mpi.c");
   if (request->is_static) PUSH(arena, command, "-static");
+  add_optional_readers(linker, &command);
   add_objects(linker, &command);
   add_system_libraries(linker, &command);
   const char *ending =

@@ -3,6 +3,9 @@
 #include "runtime/formats/content.h"
 #include "runtime/formats/file.h"
 
+// Null unless tfcc has asked the linker for it, and with it for the pickle reader: see link.c.
+#pragma weak CIFAR_LAYOUT
+
 enum { MOST_LISTED = 8, MOST_WRAPPERS = 3 };
 
 Place member_list(const Archive *archive) {
@@ -61,7 +64,8 @@ static void refuse(const Archive *archive, const DatasetOptions *options, Error 
   const char *x = several ? options->columns[0].tensor.name : "x";
   error_set(error,
             "%s has no data set in it: it holds %s. Expected are the arrays %s and y, or %s_train, "
-            "y_train, %s_test and y_test; the four IDX files; or CIFAR batches",
+            "y_train, %s_test and y_test; the four IDX files; or CIFAR batches, if the model takes "
+            "one 32 x 32 x 3 image",
             archive->path, member_list(archive).text, x, x, x);
 }
 
@@ -69,8 +73,8 @@ const DataLayout *layout_find(Archive *archive, const DatasetOptions *options, E
   static const DataLayout *const LAYOUTS[] = {&IDX_LAYOUT, &CIFAR_LAYOUT, &ARRAYS_LAYOUT};
   for (int depth = 0;; depth++) {
     for (size_t i = 0; i < sizeof LAYOUTS / sizeof *LAYOUTS; i++)
-      if (LAYOUTS[i]->has(archive, SPLIT_TRAIN, options) ||
-          LAYOUTS[i]->has(archive, SPLIT_TEST, options))
+      if (LAYOUTS[i] && (LAYOUTS[i]->has(archive, SPLIT_TRAIN, options) ||
+                         LAYOUTS[i]->has(archive, SPLIT_TEST, options)))
         return LAYOUTS[i];
     if (depth == 0) refuse(archive, options, error); // of what the user named, unless more is found
     bool may_wrap = archive->kind == ARCHIVE_FOLDER && depth < MOST_WRAPPERS;
