@@ -192,7 +192,7 @@ static void place_partials(Packer *packer, Buffer *buffer) {
 static Kernel *with_bounded_rows(const Kernel *kernel, int64_t most_rows) {
   Kernel *copy = kernel_copy(kernel);
   for (Axis *axis = copy->axes.items; axis < copy->axes.items + copy->axes.count; axis++)
-    if (!axis_is_fixed(axis))
+    if (axis->extent->op == EXPR_CALL)
       axis->extent = expr_call(kernel->pool, CALL_ROWS, axis->role == AXIS_OUTPUT, most_rows);
   return copy;
 }

@@ -7,6 +7,8 @@
 
 static ExprList everything(const Kernel *kernel) {
   ExprList roots = kernel_roots(kernel);
+  const Axis *segment = kernel_segment(kernel);
+  if (segment) PUSH(kernel->pool->arena, roots, segment->extent);
   return expr_order(kernel->pool, roots.items, roots.count);
 }
 

@@ -139,7 +139,7 @@ static const Expr *lower_view(KernelBuilder *builder, const Node *node, const El
 // If the finer axes together reach less than one stride of an axis, its index is a quotient.
 // Otherwise that many earlier indices may reach the place too, and a reduced axis counts them.
 static void unfold_axis(KernelBuilder *builder, const Node *fold, int target, const Expr *place,
-                        const Expr *(*add_axis)(KernelBuilder *, int64_t), Element *inner) {
+                        const Expr *(*add_reduced)(KernelBuilder *, int64_t), Element *inner) {
   Pool *pool = builder->pool;
   const View *view = fold->view;
   const Shape *shape = fold->operands[0]->shape;
@@ -164,11 +164,11 @@ static void unfold_axis(KernelBuilder *builder, const Node *fold, int target, co
     reach -= stride * (extent - 1);
     const Expr *at = NULL;
     if (reach / stride + 1 >= extent) {
-      at = add_axis(builder, extent);
+      at = add_reduced(builder, extent);
       place = index_add_multiple(pool, place, -stride, at);
     } else {
       const Expr *back =
-          reach < stride ? expr_index(pool, 0) : add_axis(builder, reach / stride + 1);
+          reach < stride ? expr_index(pool, 0) : add_reduced(builder, reach / stride + 1);
       at = index_add_multiple(pool, index_quotient(pool, place, stride), -1, back);
       place = index_add_multiple(pool, index_remainder(pool, place, stride), stride, back);
     }
@@ -182,14 +182,14 @@ static void unfold_axis(KernelBuilder *builder, const Node *fold, int target, co
 }
 
 Element unfold_element(KernelBuilder *builder, const Node *fold, const Element *element,
-                       const Expr *(*add_axis)(KernelBuilder *, int64_t)) {
+                       const Expr *(*add_reduced)(KernelBuilder *, int64_t)) {
   Pool *pool = builder->pool;
   Element inner = {.guard = element->guard};
   for (int axis = 0; axis < fold->operands[0]->shape->rank; axis++)
     inner.at[axis] = expr_index(pool, 0);
   for (int target = 0; target < fold->shape->rank; target++)
     unfold_axis(builder, fold, target,
-                index_offset(pool, element->at[target], -fold->view->offset[target]), add_axis,
+                index_offset(pool, element->at[target], -fold->view->offset[target]), add_reduced,
                 &inner);
   return inner;
 }

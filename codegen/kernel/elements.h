@@ -30,10 +30,13 @@ const Expr *loop_position(const KernelBuilder *builder, const Loop *loop);
 const Expr *clamped_index(Pool *pool, const Expr *index, int64_t extent);
 
 // The element of a FOLD's operand that adds to this element of the fold. Where several do,
-// `add_axis` is asked for a reduced axis to run through them.
+// `add_reduced` is asked for a reduced axis to run through them.
 Element unfold_element(KernelBuilder *builder, const Node *fold, const Element *element,
-                       const Expr *(*add_axis)(KernelBuilder *, int64_t extent));
+                       const Expr *(*add_reduced)(KernelBuilder *, int64_t extent));
 
+// lower.c: adds an axis to the kernel and returns its variable, or returns 0 if its extent is 1.
+const Expr *add_axis(KernelBuilder *builder, AxisRole role, const char *name, const Expr *extent,
+                     int64_t usual);
 // mix.c: row i of the matrix times the values, with the sums that rows have in common shared.
 const Expr *mix_row(Pool *pool, const double *matrix, int rows, int columns, int row,
                     const Expr *const *values);

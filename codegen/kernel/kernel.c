@@ -2,11 +2,24 @@
 
 #include <math.h>
 
+bool axis_has_segments(const Kernel *kernel, const Axis *axis) {
+  const Axis *segment = kernel_segment(kernel);
+  return segment && expr_uses(kernel->pool, segment->extent, axis->variable);
+}
+
+const Kernel *kernel_for_segment(const Kernel *kernel, Substitution *element) {
+  if (!kernel_segment(kernel)) return kernel;
+  Kernel *copy = kernel_copy(kernel);
+  Axis *segment = &copy->axes.items[copy->axes.count - 1];
+  segment->extent = substitute(element, segment->extent);
+  return copy;
+}
+
 bool kernel_is_matmul(const Kernel *kernel) {
   const Expr *term = kernel->term;
   return term && kernel->reduction == REDUCE_SUM && term->op == EXPR_MULTIPLY &&
          term->type == SCALAR_REAL && term->operands[0]->op == EXPR_LOAD &&
-         term->operands[1]->op == EXPR_LOAD;
+         term->operands[1]->op == EXPR_LOAD && !kernel_segment(kernel);
 }
 
 bool kernel_takes_pairs(const Kernel *kernel) {
@@ -50,6 +63,8 @@ Kernel *kernel_copy(const Kernel *kernel) {
 }
 
 void kernel_substitute(Kernel *kernel, Substitution *substitution) {
+  Axis *segment = kernel_segment(kernel);
+  if (segment) segment->extent = substitute(substitution, segment->extent);
   if (kernel->term) kernel->term = substitute(substitution, kernel->term);
   if (kernel->position) kernel->position = substitute(substitution, kernel->position);
   for (int i = 0; i < kernel->writes.count; i++) {

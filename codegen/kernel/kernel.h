@@ -16,7 +16,7 @@ typedef enum {
 typedef struct {
   AxisRole role;
   const Expr *variable;
-  const Expr *extent; // a constant above 1, but for the rows and for the partial accumulators
+  const Expr *extent; // a constant above 1, but for the rows, partial accumulators and a segment
   int64_t usual;      // the extent to tune for
 } Axis;
 
@@ -30,6 +30,13 @@ typedef struct {
   const KernelArray *array;
   const Buffer *buffer;
 } KernelArgument;
+
+// A kernel that sorts the positions along its reduced axis by its term, an index below `keys`. The
+// results are LOADs, at `entry`, of the buffers of Segments.
+typedef struct {
+  int64_t keys;
+  const Expr *position, *entry, *ends, *order;
+} Sorting;
 
 typedef struct {
   Pool *pool;
@@ -48,6 +55,8 @@ typedef struct {
   const Expr *reduced; // a REGISTER that stands for the result in the writes
 
   WriteList writes; // all values are computed before any is stored
+
+  const Sorting *sorting; // if not NULL, it takes the place of the reduction and the writes
 } Kernel;
 
 Kernel *lower_kernel(Arena *arena, const Plan *plan, const Step *step);
@@ -55,6 +64,26 @@ Kernel *lower_kernel(Arena *arena, const Plan *plan, const Step *step);
 static inline bool axis_is_fixed(const Axis *axis) {
   return axis->extent->op == EXPR_CONSTANT;
 }
+
+// A reduced axis whose extent is read from memory, and differs from element to element.
+static inline bool axis_is_segment(const Axis *axis) {
+  return axis->extent->op == EXPR_CAST;
+}
+
+// Such an axis is its kernel's only reduced one. NULL if there is none.
+static inline Axis *kernel_segment(const Kernel *kernel) {
+  Axis *last = kernel->axes.count ? &kernel->axes.items[kernel->axes.count - 1] : NULL;
+  return last && axis_is_segment(last) ? last : NULL;
+}
+
+static inline bool sorts_each_row(const Kernel *kernel) {
+  return kernel->axes.count && kernel->axes.items[0].role == AXIS_OUTPUT;
+}
+
+// Whether elements along this output axis have segments of their own, and so cannot share a loop.
+bool axis_has_segments(const Kernel *kernel, const Axis *axis);
+// The kernel with the extent that its segment, if it has one, has for one element.
+const Kernel *kernel_for_segment(const Kernel *kernel, Substitution *element);
 
 bool kernel_is_matmul(const Kernel *kernel);
 bool kernel_takes_pairs(const Kernel *kernel); // see pair_terms

@@ -1,10 +1,11 @@
 // From a group of the plan to its kernel: the axes, the reduction root's reduction, and the stores.
 #include "codegen/kernel/elements.h"
 #include "codegen/kernel/index.h"
+#include "codegen/kernel/segments.h"
 #include "ir/support/invariant.h"
 
-static const Expr *add_axis(KernelBuilder *builder, AxisRole role, const char *name,
-                            const Expr *extent, int64_t usual) {
+const Expr *add_axis(KernelBuilder *builder, AxisRole role, const char *name, const Expr *extent,
+                     int64_t usual) {
   if (expr_is(extent, 1)) return expr_index(builder->pool, 0);
   Axis axis = {role, expr_variable(builder->pool, name, 0, extent->max - 1), extent, usual};
   PUSH(builder->pool->arena, builder->kernel->axes, axis);
@@ -109,6 +110,7 @@ static const Expr *merge_term(KernelBuilder *builder, const Element *element) {
 static const Expr *root_term(KernelBuilder *builder, const Element *element) {
   const Group *group = builder->step->group;
   if (group->kind == GROUP_MERGE) return merge_term(builder, element);
+  if (group->segments) return segment_term(builder, element);
   if (group->root->op == OP_BATCH_SUM) add_rows(builder, AXIS_REDUCED);
   const Node *core = group->core;
   switch (core->op) {
@@ -156,7 +158,7 @@ static void lower_write(KernelBuilder *builder, const Access *write, const Eleme
             terms_before == zero ? NULL : expr_binary(pool, EXPR_LESS, zero, terms_before));
 }
 
-// A scatter runs over its values, not over its result.
+// A scatter that is not sorted runs over its values, not over its result.
 static void lower_scatter(KernelBuilder *builder, const Node *node) {
   Pool *pool = builder->pool;
   const Group *group = builder->step->group;
@@ -205,7 +207,13 @@ Kernel *lower_kernel(Arena *arena, const Plan *plan, const Step *step) {
       .pool = kernel->pool, .kernel = kernel, .step = step, .done.arena = arena};
   const Node *core = step->group->core;
   kernel->is_narrowed = core && node_is_narrowed_product(core);
-  if (core && core->op == OP_SCATTER)
+  const Segments *segments = step->group->segments;
+  if (step->group->kind == GROUP_SORT) {
+    if (step->group->batched) add_rows(&builder, AXIS_OUTPUT);
+    lower_sorting(&builder);
+    return kernel;
+  }
+  if (core && core->op == OP_SCATTER && !segments)
     lower_scatter(&builder, core);
   else
     lower_group(&builder);

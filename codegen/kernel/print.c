@@ -137,7 +137,9 @@ const char *kernel_text(const Kernel *kernel) {
     print_line(&printer, roles[axis->role], axis->variable, " < ", axis->extent);
   }
   printer.indent++;
-  if (kernel->term) {
+  if (kernel->sorting) {
+    print_line(&printer, "sort by ", kernel->term, " into ", kernel->sorting->order);
+  } else if (kernel->term) {
     name_repeats(&printer, &kernel->term, 1);
     print_line(&printer, "", kernel->reduced, reductions[kernel->reduction], kernel->term);
   }

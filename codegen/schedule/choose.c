@@ -21,7 +21,9 @@ static void choose_for_cpu(Schedule *schedule) {
 Schedule choose_schedule(const Kernel *kernel, const Target *target) {
   Schedule schedule = {SCHEDULE_CPU, kernel, target, .split_k = 1};
   if (target->uses_blas && choose_library(&schedule)) return schedule;
-  if (!target->is_gpu)
+  if (kernel->sorting)
+    choose_sorting(&schedule);
+  else if (!target->is_gpu)
     choose_for_cpu(&schedule);
   else if (!choose_tiled(&schedule))
     choose_direct(&schedule);

@@ -6,6 +6,7 @@
 bool choose_library(Schedule *schedule);
 bool choose_tiled(Schedule *schedule);
 void choose_direct(Schedule *schedule);
+void choose_sorting(Schedule *schedule);
 
 // For a CPU, in this order.
 void choose_sparse_operand(Schedule *schedule);

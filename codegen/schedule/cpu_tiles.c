@@ -96,7 +96,9 @@ static int64_t *find_unrolled(const Schedule *schedule) {
   for (int a = 0; a < kernel->axes.count; a++) {
     const Axis *axis = &kernel->axes.items[a];
     unrolled[a] = 1;
-    if (a >= schedule->outputs || !axis_is_fixed(axis) || kernel_is_matmul(kernel)) continue;
+    if (a >= schedule->outputs || !axis_is_fixed(axis) || kernel_is_matmul(kernel) ||
+        axis_has_segments(kernel, axis))
+      continue;
     for (int i = 0; i < all.count; i++) {
       int64_t period = period_along(kernel->pool, all.items[i], axis);
       if (period > unrolled[a] && period <= MOST_UNROLLED &&
@@ -162,7 +164,7 @@ static bool can_be_vectors(const Schedule *schedule, int index) {
   const Axis *axis = &schedule->kernel->axes.items[index];
   if (axis->role == AXIS_REDUCED)
     return axis_is_fixed(axis) && schedule->kernel->reduction != REDUCE_ARGMAX;
-  return axis->role == AXIS_OUTPUT &&
+  return axis->role == AXIS_OUTPUT && !axis_has_segments(schedule->kernel, axis) &&
          (axis_is_fixed(axis) || axis->usual >= target_lanes(schedule->target));
 }
 
@@ -308,6 +310,10 @@ static RegisterTile plain_tile(const Vectoring *vectoring) {
       schedule->kernel->reduction != REDUCE_ARGMAX) {
     tile.axes[1] = vectoring->axis;
     tile.positions[1] = 4;
+  }
+  if (along_output && kernel_segment(schedule->kernel)) { // each tile walks the segment again
+    tile.axes[1] = vectoring->axis;
+    tile.positions[1] = MOST_UNROLLED;
   }
   tile.cycles = positions_beside(vectoring, NO_AXIS, NO_AXIS) *
                 (vectoring->steps * vectoring->term_cycles + vectoring->end_cycles + 0.5);

@@ -35,7 +35,8 @@ static DirectSchedule choose_sharing(const Kernel *kernel, const Target *target)
   direct.is_cheap = expr_order(pool, &kernel->term, 1).count <= CHEAP_EXPRESSIONS;
   bool along_elements = group_is_contiguous_in(pool, &direct.elements, kernel->term);
   bool along_terms = group_is_contiguous_in(pool, &direct.terms, kernel->term);
-  if (along_elements && (is_short || kernel_is_matmul(kernel)))
+  if (along_elements && (is_short || kernel_is_matmul(kernel)) &&
+      !axis_has_segments(kernel, &direct.elements.axes.items[direct.elements.axes.count - 1]))
     direct.width = group_width(&direct.elements);
   if (along_terms && direct.is_cheap) direct.term_width = group_width(&direct.terms);
   direct.sharers_adjoin = along_terms && (!along_elements || direct.elements.fixed == 1);
@@ -79,8 +80,8 @@ static const Expr *scattering_index(const Kernel *kernel) {
   return NULL;
 }
 
-// A scatter adds in order. Many threads can still share it: each looks at every index, and adds
-// only for those that it owns.
+// A scatter that is not sorted adds in order. Many threads can still share it: each looks at every
+// index, and adds only for those that it owns.
 static void choose_owners(Schedule *schedule, int64_t ordered) {
   Pool *pool = schedule->kernel->pool;
   DirectSchedule *direct = &schedule->direct;

@@ -45,6 +45,8 @@ static void add_gpu(Text *text, const Schedule *schedule) {
 const char *schedule_text(const Schedule *schedule) {
   if (schedule->kind == SCHEDULE_LIBRARY) return "a call of BLAS";
   Text text = {.arena = schedule->kernel->pool->arena};
+  if (schedule->kind == SCHEDULE_SORTING)
+    return arena_format(text.arena, "a counting sort, tasks %" PRId64, schedule->tasks);
   (schedule->kind == SCHEDULE_CPU ? add_cpu : add_gpu)(&text, schedule);
   return text_string(&text);
 }

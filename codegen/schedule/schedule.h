@@ -10,6 +10,7 @@ typedef enum {
   SCHEDULE_DIRECT,  // a few GPU threads take each element, and read its terms from memory
   SCHEDULE_TILED,   // an implicit GEMM, through a GPU's shared memory
   SCHEDULE_LIBRARY, // a call of OpenBLAS or cuBLAS
+  SCHEDULE_SORTING, // `tasks` share each row's keys; on a GPU each is a thread
 } ScheduleKind;
 
 // `count` tiles of `elements` elements each, side by side along an axis.

@@ -137,6 +137,9 @@ static bool sums_before_moving(const Node *x) {
 // The sum is moved below reshapes and views, to the node that computes its terms, so that a plan
 // can fuse the two.
 static const Node *batch_sum(Graph *graph, const Node *x, int moves) {
+  if (x->op == OP_SCATTER && !x->operands[1]->batched)
+    return graph_rebuild(graph, x,
+                         (const Node *[]){graph_batch_sum(graph, x->operands[0]), x->operands[1]});
   if (moves > 0 && sums_before_moving(x)) {
     const Node *sum = batch_sum(graph, x->operands[0], moves - 1);
     return graph_rebuild(graph, x, &sum);

@@ -36,6 +36,7 @@ typedef struct {
   LIST(FusionUnit *) units;
   Job *newest_scalars[2]; // shared and batched
   Job **newest_reader;    // by node id: the last job without a reduction root to read it
+  Table sorts;            // jobs, by what they sort
 } Fuser;
 
 // ---- Units ----
@@ -125,7 +126,10 @@ static bool takes_more_work(const Fuser *fuser, const Job *job, const FusionUnit
   if (root->op == OP_BATCH_SUM && core == OP_CONTRACT && target->uses[USE_K_BLOCKING] &&
       fuser->planner->plan->module->usual_rows > LONG_BATCH)
     return false;
-  return !unit->has_mixes && core != OP_SCATTER && !(core == OP_CONTRACT && target->uses_blas) &&
+  // Each row of a scatter has a loop of its own, so vectors cannot span its rows.
+  if (core == OP_SCATTER && !(job->group->segments && has_wide_rows(job->group->core)))
+    return false;
+  return !unit->has_mixes && !(core == OP_CONTRACT && target->uses_blas) &&
          !(root->op == OP_BATCH_SUM && target->across_ranks);
 }
 
@@ -182,7 +186,31 @@ static Job *add_job(const Fuser *fuser, const FusionUnit *unit) {
   return job;
 }
 
-// A scatter adds into zeros, which a job before it writes.
+static void connect_inputs(Fuser *fuser, const FusionUnit *unit);
+
+// Scatters by the same indices share one sort.
+static Job *sorting_job(Fuser *fuser, const Node *scatter, bool sums_batch) {
+  const Node *indices = scatter->operands[1];
+  int64_t key[] = {indices->id, scatter->shape->extents[scatter->axis], sums_batch};
+  Job *job = table_find(&fuser->sorts, key, sizeof key);
+  if (job) return job;
+  Sink sink = {0}; // so that stored indices are read, and not computed again
+  FusionUnit unit = {indices, &sink, indices->shape, indices->inside, .batched = indices->batched};
+  gather_inputs(fuser, &unit, indices, false, false);
+  *table_place(&fuser->sorts, key, sizeof key) = unit.job = job = add_job(fuser, &unit);
+  INVARIANT(job->group);
+  job->group->name = kernel_name(fuser->planner->arena, scatter);
+  job->varies = unit.varies;
+  make_sorting(fuser->planner, job, scatter, sums_batch);
+  connect_inputs(fuser, &unit);
+  for (int i = 0; i < unit.inputs.count; i++) {
+    const FusionUnit *producer = fuser->unit_of[unit.inputs.items[i].node->id];
+    if (producer) PUSH(fuser->planner->arena, job->needs, producer->job);
+  }
+  return job;
+}
+
+// A scatter that is not sorted adds into zeros, which a job before it writes.
 static Job *add_clearing_job(const Fuser *fuser, const FusionUnit *unit) {
   Planner *planner = fuser->planner;
   Graph *graph = planner->plan->module->graph;
@@ -192,6 +220,21 @@ static Job *add_clearing_job(const Fuser *fuser, const FusionUnit *unit) {
   job->group->root = job->group->core = NULL;
   PUSH(planner->arena, job->group->writes,
        (Access){.value = zeros, .buffer = buffer_of(planner, unit->value)});
+  return job;
+}
+
+static Job *add_scatter_job(Fuser *fuser, const FusionUnit *unit, const Node *scatter) {
+  Planner *planner = fuser->planner;
+  bool sums_batch = scatter != unit->value;
+  Job *before = is_worth_sorting(planner, scatter, sums_batch)
+                    ? sorting_job(fuser, scatter, sums_batch)
+                    : add_clearing_job(fuser, unit);
+  Job *job = add_job(fuser, unit);
+  INVARIANT(job->group && before->group);
+  PUSH(planner->arena, job->needs, before);
+  job->group->segments = before->group->segments;
+  if (job->group->segments)
+    add_segments(planner, &job->group->reads, job->group->segments, scatter);
   return job;
 }
 
@@ -229,10 +272,9 @@ static Job *choose_job(Fuser *fuser, FusionUnit *unit) {
       (!newest || newest->position < (*scalars)->position))
     return *scalars;
 
-  bool scatters = root_of(unit) && summed_by(fuser, unit->value)->op == OP_SCATTER;
-  Job *clearing = scatters ? add_clearing_job(fuser, unit) : NULL;
+  if (root_of(unit) && summed_by(fuser, unit->value)->op == OP_SCATTER)
+    return add_scatter_job(fuser, unit, summed_by(fuser, unit->value));
   Job *job = add_job(fuser, unit);
-  if (clearing) PUSH(fuser->planner->arena, job->needs, clearing);
   if (is_scalar) *scalars = job;
   return job;
 }
@@ -316,13 +358,9 @@ static void add_read(Planner *planner, AccessList *reads, const Node *value) {
   PUSH(planner->arena, *reads, (Access){.value = value, .buffer = buffer_of(planner, value)});
 }
 
-static void connect(Fuser *fuser, const FusionUnit *unit) {
+static void connect_inputs(Fuser *fuser, const FusionUnit *unit) {
   Planner *planner = fuser->planner;
   Job *job = unit->job;
-  for (int i = 0; i < unit->needs.count; i++)
-    if (unit->needs.items[i]->job != job)
-      PUSH(planner->arena, job->needs, unit->needs.items[i]->job);
-  if (!job->group) return;
   for (int i = 0; i < unit->inputs.count; i++) {
     UnitInput input = unit->inputs.items[i];
     const FusionUnit *producer = fuser->unit_of[input.node->id];
@@ -331,6 +369,16 @@ static void connect(Fuser *fuser, const FusionUnit *unit) {
     add_read(planner, root_of(unit) ? &job->root_reads : &job->other_reads, input.node);
     if (!input.in_step || root_of(unit)) PUSH(planner->arena, job->scattered_reads, input.node);
   }
+}
+
+static void connect(Fuser *fuser, const FusionUnit *unit) {
+  Planner *planner = fuser->planner;
+  Job *job = unit->job;
+  for (int i = 0; i < unit->needs.count; i++)
+    if (unit->needs.items[i]->job != job)
+      PUSH(planner->arena, job->needs, unit->needs.items[i]->job);
+  if (!job->group) return;
+  connect_inputs(fuser, unit);
   if (unit->sink) {
     PUSH(planner->arena, job->group->writes, unit->sink->write);
     return;
@@ -351,7 +399,8 @@ void fuse_into_jobs(Planner *planner) {
   int node_count = planner->plan->module->graph->node_count;
   Fuser fuser = {.planner = planner,
                  .unit_of = NEW_ARRAY(planner->arena, FusionUnit *, node_count),
-                 .newest_reader = NEW_ARRAY(planner->arena, Job *, node_count)};
+                 .newest_reader = NEW_ARRAY(planner->arena, Job *, node_count),
+                 .sorts.arena = planner->arena};
   make_units(&fuser);
   assign_jobs(&fuser);
   for (int i = 0; i < fuser.units.count; i++) connect(&fuser, fuser.units.items[i]);

@@ -52,7 +52,20 @@ typedef enum {
   // Adds a micro-batch's share of the reduction root, a BATCH_SUM, to its partial accumulator.
   GROUP_PARTIAL,
   GROUP_MERGE, // adds the partial accumulators up, and then does the epilogue
+  GROUP_SORT,  // makes the Segments of some indices
 } GroupKind;
+
+// A scatter's indices, sorted. `order` lists their row-major positions by the row of the result
+// that they name, and that row's part of the list stops at `ends[row]`.
+typedef struct {
+  const Node *indices;
+  Buffer *ends, *order;
+} Segments;
+
+// If so, positions and `order` run on from one example to the next.
+static inline bool sorts_whole_batch(const Segments *segments) {
+  return segments->order->batched && !segments->ends->batched;
+}
 
 // Values that one kernel computes, element by element over `shape`. Whatever lies between its reads
 // and its writes is computed in registers. At most one of those values, the reduction root, needs a
@@ -65,6 +78,7 @@ typedef struct {
   const Shape *shape;
   bool batched;
   AccessList reads, writes;
+  const Segments *segments; // that it makes, or that its SCATTER follows; else NULL
   double flops, flops_per_row;
 } Group;
 

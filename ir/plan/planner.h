@@ -71,6 +71,14 @@ int64_t choose_microbatch_rows(const Planner *planner, const JobList *stage);
 int64_t choose_partials(const Planner *planner, const JobList *stage); // 0 if no job sums the batch
 int64_t bytes_per_row(const AccessList *accesses);
 
+// segments.c: scatters by sorted indices. `sums_batch` says that a BATCH_SUM has absorbed it.
+bool has_wide_rows(const Node *scatter);
+bool is_worth_sorting(const Planner *planner, const Node *scatter, bool sums_batch);
+// Turns a job over the scatter's indices into their sort.
+void make_sorting(Planner *planner, Job *job, const Node *scatter, bool sums_batch);
+void add_segments(Planner *planner, AccessList *accesses, const Segments *segments,
+                  const Node *scatter);
+
 // The buffer that holds a stored node or a leaf, made at the first call.
 Buffer *buffer_of(Planner *planner, const Node *node);
 // One that is yet to be given a place.

@@ -21,7 +21,7 @@ static void print_accesses(FILE *out, Arena *arena, int indent, const char *verb
 }
 
 static void print_kernel(FILE *out, Arena *arena, int indent, const Group *group) {
-  static const char *const kinds[] = {"", "partial ", "merge of "};
+  static const char *const kinds[] = {"", "partial ", "merge of ", "sorting "};
   fprintf(out, "kernel %s: %s%s over %s%s, %.3g flops%s\n", group->name, kinds[group->kind],
           group->root ? op_name(group->root->op) : "map", group->batched ? "rows x " : "",
           shape_text(arena, group->shape),

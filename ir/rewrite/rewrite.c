@@ -18,6 +18,15 @@ void narrow_module(Module *module, const Precision *precision) {
       apply_to_entry(module->graph, &module->entries.items[i], rewrite_narrowing, NULL);
 }
 
+static void apply_to_roots(Module *module, void (*rewrite)(Graph *, NodeList *)) {
+  for (int i = 0; i < module->entries.count; i++) {
+    Entry *entry = &module->entries.items[i];
+    NodeList roots = entry_roots(module->graph->arena, entry);
+    rewrite(module->graph, &roots);
+    *entry = entry_with_roots(module->graph->arena, entry, roots.items);
+  }
+}
+
 // STOP_GRADIENT and WITH_DERIVATIVE mean nothing after autodiff, and would hide patterns from the
 // rewrites.
 static const Node *drop_gradient_marks(Graph *graph, const Node *old, const Node *node,
@@ -47,6 +56,8 @@ const Module *rewrite_module(const Module *module, const Target *target) {
 
   Rewriting rewriting = {target, module->usual_rows > 0 ? module->usual_rows : 1, {.arena = arena}};
   apply(copy, drop_gradient_marks, &rewriting);
+  if (target->uses[USE_MATMULS_ON_ROWS]) apply_to_roots(copy, move_products_to_rows);
+  if (target->uses[USE_SORTED_SCATTERS]) apply(copy, rewrite_joined_scatters, &rewriting);
   narrow_module(copy, &target->precision);
   apply(copy, rewrite_folded_matmul, &rewriting);
   if (target->uses[USE_WINOGRAD]) apply(copy, rewrite_winograd, &rewriting);

@@ -15,12 +15,16 @@ typedef struct {
 const Module *rewrite_module(const Module *module, const Target *target);
 
 // The entries with the operands of their large products narrowed, if the precision asks for that.
-// It is the first step of rewrite_module, and the only one that changes values.
+// It is the only step of rewrite_module that changes values.
 void narrow_module(Module *module, const Precision *precision);
 
 RewriteRule rewrite_narrowing;
 // Narrowed operands in the pairs that a dot-product instruction reads.
 RewriteRule rewrite_packed_operands;
+// Products of gathered or scattered values as products of the fewer rows. It replaces the roots.
+void move_products_to_rows(Graph *graph, NodeList *roots);
+// The sum of two scatters into a large table as one scatter.
+RewriteRule rewrite_joined_scatters;
 // fold(contract(a, b)) as contract(windows(a), flipped(b)): no window-sized buffer.
 RewriteRule rewrite_folded_matmul;
 // A product over 3 x 3 windows in a quarter of the multiplications.

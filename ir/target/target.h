@@ -21,6 +21,8 @@
   X(M_BLOCKING, "bands")                                                                           \
   X(PREFETCHING, "prefetch")                                                                       \
   X(DOT_PRODUCTS, "dots")                                                                          \
+  X(SORTED_SCATTERS, "sorting")                                                                    \
+  X(MATMULS_ON_ROWS, "gathers")                                                                    \
   X(DIRECT_MATMULS, "gpu-direct")                                                                  \
   X(SPLIT_K, "gpu-split")                                                                          \
   X(JOINED_LAUNCHES, "gpu-joining")

@@ -97,6 +97,18 @@ static void check_model(const PlanLimits *limits) {
   arena_destroy(arena);
 }
 
+Test(plan_quality, never_stores_the_gradient_of_a_large_table) {
+  Arena *arena = arena_create();
+  const Model *model =
+      model_load(arena, SOURCE_FOLDER "/bench/models/recommender.model", NULL, 0, stderr);
+  cr_assert_not_null(model);
+  TargetList cpus = {0};
+  cr_assert(choose_cpus(arena, &(TargetOptions){.cpus = "x86-64-v3"}, &cpus, IGNORED_ERROR));
+  const Plan *plan = plan_for(&model->module, &cpus.items[0]);
+  cr_expect_lt(plan->entries[main_entry(plan->module)].work_bytes, plan->variable_bytes / 50);
+  arena_destroy(arena);
+}
+
 Test(plan_quality, of_the_example_models) {
   for (int i = 0; i < COUNT_OF(LIMITS); i++) check_model(&LIMITS[i]);
   glob_t models;

@@ -1,5 +1,6 @@
 // The loops over tasks and tiles.
 #include "codegen/cpu/loops/loops.h"
+#include "codegen/kernel/counting_sort.h"
 #include "codegen/kernel/index.h"
 
 // A task's share of an axis: tiles of a fixed one, or rows.
@@ -159,6 +160,13 @@ Routine *write_cpu_loops(const Schedule *schedule) {
   *routine = (Routine){.pool = pool,
                        .lanes = target_lanes(schedule->target),
                        .argument_count = schedule->kernel->arguments.count};
+  if (schedule->kind == SCHEDULE_SORTING) {
+    int64_t most = schedule->tasks * (schedule->rows_per_task ? INT32_MAX : 1);
+    write_counting_sort(schedule->kernel, routine, &routine->body, schedule->tasks,
+                        expr_call(pool, CALL_FIRST_TASK, 0, most - 1),
+                        expr_call(pool, CALL_END_TASK, 1, most));
+    return routine;
+  }
   Schedule of_k_block = *schedule;
   if (schedule->k_block) {
     const Expr *count = block_let(pool, &routine->body, "k_blocks", early_k_blocks(schedule));

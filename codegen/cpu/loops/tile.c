@@ -200,6 +200,7 @@ static void write_innermost_loop(const Tile *tile, Block *block, const Expr **at
   while (unroll * inner_trip_count < tile->chains ||
          (unroll < 4 && 2 * unroll * inner_trip_count * tile->step_cost <= LOOP_BODY))
     unroll *= 2;
+  if (axis_is_segment(&tile->kernel->axes.items[axis])) unroll = 1; // most are short
   int64_t elements = unroll * step_along(tile->schedule, axis);
   const Expr *count = index_quotient(pool, extent, elements);
   const Expr *done = index_scale(pool, count, elements);
@@ -273,7 +274,7 @@ static void write_reduction(Tile *tile, Block *block, const TileSpan *spans) {
   const Schedule *schedule = tile->schedule;
   bool skips = schedule->sparse && schedule->vector_axis == 1 &&
                spans[0].elements <= target_lanes(schedule->target);
-  if (skips) tile->chains = 1;
+  if (skips || kernel_segment(kernel)) tile->chains = 1;
   start_sums(tile, block);
   if (skips) {
     const Expr *term = NULL;
@@ -356,6 +357,9 @@ void write_tile(const Schedule *schedule, Routine *routine, Block *block, const 
   const Kernel *kernel = schedule->kernel;
   Tile tile = {schedule, kernel, kernel->pool, lookahead,
                .positions = list_positions(schedule, spans)};
+  INVARIANT(tile.positions.items);
+  Substitution first = placing(kernel, 0, schedule->outputs, tile.positions.items[0].at);
+  tile.kernel = kernel_for_segment(kernel, &first);
   if (schedule->prefetches) prefetch_for_writes(&tile, block);
   if (kernel->term) write_reduction(&tile, block, spans);
   int lead = schedule->lead_axis;

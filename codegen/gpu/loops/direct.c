@@ -91,10 +91,11 @@ static void start_results(Direct *direct, Block *body) {
 
 static void reduce_own_terms(Direct *direct, Block *body) {
   Pool *pool = direct->pool;
-  const Kernel *kernel = direct->kernel;
+  Substitution own = element_of(direct, 0);
+  const Kernel *kernel = kernel_for_segment(direct->kernel, &own);
   const DirectSchedule *sharing = direct->sharing;
   int64_t stride = sharing->sharers * direct->schedule->split_k;
-  const Expr *count = group_vectors(pool, &sharing->terms, sharing->term_width);
+  const Expr *count = substitute(&own, group_vectors(pool, &sharing->terms, sharing->term_width));
   const Expr *first = index_add_multiple(pool, direct->sharer, sharing->sharers, direct->split);
   const Expr *trip_count =
       index_quotient_up(pool, index_add_multiple(pool, count, -1, first), stride);
@@ -142,6 +143,7 @@ static void pool_results(const Direct *direct, Block *body) {
   Pool *pool = direct->pool;
   const DirectSchedule *sharing = direct->sharing;
   Routine *routine = &direct->stage->routine;
+  INVARIANT(direct->kernel->term);
   const Expr *thread = direct->stage->routine.thread;
   int64_t size = (int64_t)BLOCK_THREADS * sharing->width;
   NumberType type = scalar_number_type(pool, direct->kernel->term->type);

@@ -1,6 +1,7 @@
 // A schedule as one stage, or with split-K as partial sums and their total.
 #include "codegen/gpu/loops/loops.h"
 
+#include "codegen/kernel/counting_sort.h"
 #include "codegen/kernel/index.h"
 
 // The partial sums lie as [rows][splits][elements].
@@ -38,6 +39,18 @@ static const Expr *partial_sum(Kernel *user, const Buffer *buffer, const AxisGro
   return expr_load(pool, array, position, NULL);
 }
 
+static void write_sorting_threads(GpuStage *stage) {
+  Pool *pool = stage->kernel->pool;
+  Routine *routine = &stage->routine;
+  AxisGroup rows = group_of_role(stage->kernel, AXIS_OUTPUT);
+  const Expr *tasks = index_scale(pool, group_vectors(pool, &rows, 1), stage->schedule.tasks);
+  const Expr *task = index_add_multiple(pool, routine->thread, BLOCK_THREADS, routine->block);
+  Block *body = block_if(pool, &routine->body, expr_binary(pool, EXPR_LESS, task, tasks));
+  task = block_let_below(pool, body, "task", task, tasks);
+  write_counting_sort(stage->kernel, routine, body, stage->schedule.tasks, task,
+                      index_offset(pool, task, 1));
+}
+
 static void add_stage(GpuStages *stages, const Schedule *schedule, const Kernel *kernel,
                       const Expr *split) {
   Pool *pool = kernel->pool;
@@ -49,6 +62,7 @@ static void add_stage(GpuStages *stages, const Schedule *schedule, const Kernel 
   stage->routine.thread = expr_variable(pool, "thread", 0, BLOCK_THREADS - 1);
   if (schedule->kind == SCHEDULE_DIRECT) write_direct(stage);
   if (schedule->kind == SCHEDULE_TILED) write_tiled(stage);
+  if (schedule->kind == SCHEDULE_SORTING) write_sorting_threads(stage);
 }
 
 GpuStages write_gpu_loops(const Schedule *schedule) {

@@ -12,6 +12,7 @@
   X(drifting_sums, 3)                                                                              \
   X(pooling, 17)                                                                                   \
   X(indexing, 33)                                                                                  \
+  X(segments, 33)                                                                                  \
   X(sharing, 133)                                                                                  \
   X(dense, 71)                                                                                     \
   X(sparse_dense, 37)                                                                              \

@@ -20,6 +20,7 @@ void cases_drifting_sums(Sample *s) {
   sample_begin(s, "regions");
   const Node *regions = sample_column(s, TYPE_I32, SHAPE(120300), WHOLE(0, 1));
   sample_output(s, graph_scatter(s->graph, series, regions, 0, 2), CLOSE);
+  sample_output(s, graph_scatter(s->graph, series, regions, 0, 5000), CLOSE);
   sample_begin(s, "infinite");
   static const double SOME_INFINITE[] = {1, 2, 3, INFINITY};
   Values values = {.listed = SOME_INFINITE, .listed_count = COUNT_OF(SOME_INFINITE)};
@@ -31,5 +32,7 @@ void cases_large_batch(Sample *s) {
   const Node *x = sample_column(s, TYPE_F32, SHAPE(9), KELVIN);
   const Node *y = sample_column(s, TYPE_F32, SHAPE(2), BETWEEN(0.999, 1));
   sample_output(s, graph_batch_sum(s->graph, x), CLOSE);
+  const Node *row = sample_column(s, TYPE_I32, SCALAR, WHOLE(0, 1));
+  sample_output(s, graph_batch_sum(s->graph, graph_scatter(s->graph, x, row, 0, 3)), CLOSE);
   sample_output(s, graph_batch_sum(s->graph, einsum(s, "a,b->ab", x, y)), ROUNDED);
 }

@@ -8,12 +8,18 @@
 #include <string.h>
 
 typedef struct {
+  double key, position;
+} SortedPosition;
+
+typedef struct {
   const Kernel *kernel;
   const TfccCall *call;
   const Span *spans;
   Clock start, now;
   double *values; // by expression id; every integer here is exact as a double
-  ExprList of_term, of_writes;
+  ExprList of_term, of_segment, of_writes;
+  LIST(SortedPosition) sorted;
+  Pool *pool;
   const Axis **outputs, **reduced; // independent axes before ordered ones; each ends in NULL
 } Evaluation;
 
@@ -107,8 +113,9 @@ static double compute(const Evaluation *e, const Expr *expr) {
   case EXPR_CONSTANT: return expr->type == SCALAR_REAL ? expr->number : (double)expr->constant;
   case EXPR_VARIABLE:
   case EXPR_REGISTER: return e->values[expr->id];
-  case EXPR_CALL: return (double)call_field(e->call, expr->constant);
+  case EXPR_CALL: INVARIANT(e->call); return (double)call_field(e->call, expr->constant);
   case EXPR_SETTING: {
+    INVARIANT(e->call);
     TfccSetting setting = e->call->settings[expr->constant];
     return expr->type == SCALAR_REAL ? (double)(float)setting.real : (double)setting.i32;
   }
@@ -161,20 +168,54 @@ double evaluate_expr(Pool *pool, const Expr *expr, const Expr *const *variables,
 static void reduce(Evaluation *e, const Axis **axes, double *so_far, bool *is_first) {
   const Kernel *kernel = e->kernel;
   if (*axes) {
+    if (axis_is_segment(*axes)) compute_all(e, &e->of_segment);
     for (int64_t i = 0; i < (int64_t)e->values[(*axes)->extent->id]; i++) {
       e->values[(*axes)->variable->id] = (double)i;
       reduce(e, axes + 1, so_far, is_first);
     }
     return;
   }
+  INVARIANT(kernel->term);
   compute_all(e, &e->of_term);
   double term = e->values[kernel->term->id];
+  if (kernel->sorting) {
+    PUSH(e->pool->arena, e->sorted, (SortedPosition){term, e->sorted.count});
+    return;
+  }
   Type type = kernel->term->type == SCALAR_REAL ? TYPE_F32 : TYPE_I32;
   if (kernel->position && (*is_first || (!isnan(*so_far) && !(term <= *so_far))))
     e->values[kernel->reduced->id] = e->values[kernel->position->id];
   *is_first = false;
   *so_far = op_evaluate(kernel->reduction == REDUCE_SUM ? OP_ADD : OP_MAXIMUM, type,
                         (double[]){*so_far, term});
+}
+
+static int by_key(const void *left, const void *right) {
+  const SortedPosition *a = left, *b = right;
+  double gap = a->key != b->key ? a->key - b->key : a->position - b->position;
+  return (gap > 0) - (gap < 0);
+}
+
+static void store_entry(Evaluation *e, const Expr *results, const ExprList *order, int64_t entry,
+                        double value) {
+  e->values[e->kernel->sorting->entry->id] = (double)entry;
+  compute_all(e, order);
+  store(e, results, value);
+}
+
+static void evaluate_sorting(Evaluation *e) {
+  const Sorting *sorting = e->kernel->sorting;
+  e->sorted.count = 0;
+  reduce(e, e->reduced, &(double){0}, &(bool){true});
+  const SortedPosition *sorted = e->sorted.items;
+  if (sorted) qsort(e->sorted.items, (size_t)e->sorted.count, sizeof *sorted, by_key);
+  ExprList of_order = expr_order(e->pool, sorting->order->operands, 2);
+  ExprList of_ends = expr_order(e->pool, sorting->ends->operands, 2);
+  for (int64_t key = 0, end = 0; key < sorting->keys; key++) {
+    for (; sorted && end < e->sorted.count && sorted[end].key == (double)key; end++)
+      store_entry(e, sorting->order, &of_order, end, sorted[end].position);
+    store_entry(e, sorting->ends, &of_ends, key, (double)end);
+  }
 }
 
 static void evaluate_element(Evaluation *e) {
@@ -192,7 +233,7 @@ static void evaluate_element(Evaluation *e) {
 
 static void evaluate_elements(Evaluation *e, const Axis **axes) {
   const Axis *axis = *axes;
-  if (!axis) evaluate_element(e);
+  if (!axis) (e->kernel->sorting ? evaluate_sorting : evaluate_element)(e);
   for (int64_t i = 0; axis && i < (int64_t)e->values[axis->extent->id]; i++) {
     e->values[axis->variable->id] = (double)i;
     e->now += axis->role == AXIS_OUTPUT;
@@ -212,6 +253,7 @@ static const Axis **axes_with(Arena *arena, const Kernel *kernel, AxisRole first
 void evaluate_kernel(const Kernel *kernel, const TfccCall *call, const Span *spans, Clock *clock) {
   Pool pool = {.arena = arena_create()};
   Evaluation e = {.kernel = kernel,
+                  .pool = &pool,
                   .call = call,
                   .spans = spans,
                   .start = *clock,
@@ -231,7 +273,10 @@ void evaluate_kernel(const Kernel *kernel, const TfccCall *call, const Span *spa
   e.of_writes = expr_order(&pool, roots.items, roots.count);
   for (int i = 0; i < kernel->axes.count; i++) {
     ExprList extent = expr_order(&pool, &kernel->axes.items[i].extent, 1);
-    compute_all(&e, &extent);
+    if (axis_is_segment(&kernel->axes.items[i]))
+      e.of_segment = extent;
+    else
+      compute_all(&e, &extent);
   }
   evaluate_elements(&e, e.outputs);
   *clock = e.now;

@@ -7,7 +7,10 @@
 static const Target EVERYTHING = {.caches.l3 = 8 << 20,
                                   .vector_bytes = 32,
                                   .precision.accumulate = NUMBER_F32,
-                                  .uses = {[USE_VECTORS] = true, [USE_WINOGRAD] = true}};
+                                  .uses = {[USE_VECTORS] = true,
+                                           [USE_WINOGRAD] = true,
+                                           [USE_SORTED_SCATTERS] = true,
+                                           [USE_MATMULS_ON_ROWS] = true}};
 
 TestSuite(rewrite, WITH_SAMPLE);
 
@@ -82,6 +85,34 @@ Test(rewrite, splits_a_large_sum) {
   sample_assign(s, sample_state(s, SCALAR, AROUND_ZERO), sum_all(s, x));
   NodeList nodes = rewritten();
   cr_assert_gt(count_of(&nodes, OP_REDUCE), 1);
+}
+
+Test(rewrite, multiplies_at_the_nodes_of_a_graph_and_never_at_its_edges) {
+  enum { NODES = 7, EDGES = 31 };
+  const Node *x = input(s, SHAPE(NODES, 8)), *ends[2], *parts[2];
+  for (int i = 0; i < 2; i++) {
+    ends[i] = sample_column(s, TYPE_I32, SHAPE(EDGES), WHOLE(0, NODES - 1));
+    parts[i] = graph_gather(s->graph, x, ends[i], 0);
+  }
+  const Node *messages = affine(s, squash(s, affine(s, graph_concat(s->graph, parts, 2, 1), 9)), 8);
+  sample_train(s, squash(s, graph_scatter(s->graph, messages, ends[1], 0, NODES)), SMOOTH);
+  NodeList nodes = rewritten();
+  cr_assert_eq(count_of(&nodes, OP_CONTRACT), 9);
+  for (int i = 0; i < nodes.count; i++)
+    for (int side = 0; nodes.items[i]->op == OP_CONTRACT && side < 2; side++)
+      cr_assert_neq(shape_size(nodes.items[i]->operands[side]->shape) % EDGES, 0);
+}
+
+Test(rewrite, gives_a_large_table_one_scatter) {
+  const Node *table = weight(s, SHAPE(900, 3)), *y = real(s, 1);
+  const Shape *shapes[] = {SCALAR, SHAPE(2), SHAPE(3, 2)};
+  for (int i = 0; i < COUNT_OF(shapes); i++) {
+    const Node *rows = sample_column(s, TYPE_I32, shapes[i], WHOLE(0, 3));
+    y = multiply(s, y, graph_gather(s->graph, table, rows, 0));
+  }
+  sample_train(s, y, SMOOTH);
+  NodeList nodes = rewritten();
+  cr_assert_eq(count_of(&nodes, OP_SCATTER), 1);
 }
 
 Test(rewrite, joins_many_parts_a_few_at_a_time) {
