@@ -142,6 +142,16 @@ Test(cpu, narrowed_products) {
   sample_destroy(s);
 }
 
+Test(cpu, without_each_optimization) {
+  for (int i = 0; i < OPTIMIZATION_COUNT; i++) {
+    if (strncmp(optimization_name(i), "gpu-", 4) == 0) continue;
+    Sample *s = random_network(i);
+    check(s, trials_create(s, 5),
+          (TargetOptions){.cpus = "native", .disabled = optimization_name(i)});
+    sample_destroy(s);
+  }
+}
+
 static void check_random(Sample *(*make)(int seed), int usual_count, int most_rows) {
   Seeds seeds = seeds_to_try(usual_count);
   for (int seed = seeds.first; seed < seeds.end; seed++) {
