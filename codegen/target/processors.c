@@ -1,6 +1,5 @@
 // One row for each kind of processor.
 #include "codegen/target/targets.h"
-#include "ir/support/text.h"
 #include "runtime/support/features.h"
 
 // clang-format off
@@ -58,11 +57,11 @@ static const Target *find_processor(const char *name, PrecisionId precision) {
   return NULL;
 }
 
-static bool refuse_name(Arena *arena, const char *name, Error *error) {
-  Text names = {.arena = arena};
+const char *processor_names(Arena *arena) {
+  const char *names = "native";
   for (int i = 0; i < COUNT_OF(PROCESSORS); i++)
-    if (PROCESSORS[i].is_default) text_add(&names, ", %s", PROCESSORS[i].name);
-  return FAIL(error, "--cpu has no '%s'" REMEDY "choose from native%s", name, text_string(&names));
+    if (PROCESSORS[i].is_default) names = arena_format(arena, "%s, %s", names, PROCESSORS[i].name);
+  return names;
 }
 
 bool choose_cpus(Arena *arena, const TargetOptions *options, TargetList *cpus, Error *error) {
@@ -70,7 +69,8 @@ bool choose_cpus(Arena *arena, const TargetOptions *options, TargetList *cpus, E
   for (char *rest = arena_format(arena, "%s", options->cpus ? options->cpus : "native"); rest;) {
     const char *name = strsep(&rest, ",");
     const Target *row = find_processor(name, options->precision);
-    if (!row) return refuse_name(arena, name, error);
+    if (!row)
+      return FAIL(error, "--cpu has no '%s'" REMEDY "choose from %s", name, processor_names(arena));
     wanted[row - PROCESSORS] = true;
     for (int i = 0; !options->cpus && i < COUNT_OF(PROCESSORS); i++)
       wanted[i] = is_default_for(&PROCESSORS[i], options->precision) &&

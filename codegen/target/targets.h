@@ -30,6 +30,7 @@ typedef struct {
 bool choose_targets(Arena *arena, const TargetOptions *options, Targets *targets, Error *error);
 // One target for each precision that the GPU has, the default first.
 TargetList gpu_targets(Arena *arena, int architecture, const TargetOptions *options);
+const char *processor_names(Arena *arena); // "native, x86-64-v4, ...", for --cpu
 // NULL past the last.
 const char *optimization_name(int index);
 

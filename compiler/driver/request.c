@@ -52,11 +52,10 @@ static bool read_argument(Arena *arena, const FlagArgument *argument, Request *r
 
 bool request_is_foreign(const Request *request) {
 #ifdef __aarch64__
-  const char *other = "x86-64";
+  return !strstr(request->targets.cpus.items->triple, "aarch64");
 #else
-  const char *other = "aarch64";
+  return !strstr(request->targets.cpus.items->triple, "x86_64");
 #endif
-  return request->targets.options.cpus && strstr(request->targets.options.cpus, other);
 }
 
 static bool check_request(Arena *arena, Request *request, Error *error) {
@@ -69,10 +68,10 @@ static bool check_request(Arena *arena, Request *request, Error *error) {
   if (request->is_static && (request->targets.options.blas || (gpus && strcmp(gpus, "none") != 0)))
     return FAIL(error, "a --static program opens no libraries, which --gpu and --blas need");
   if (!gpus && !request->is_static) request->targets.options.gpus = DEFAULT_GPUS;
+  if (!choose_targets(arena, &request->targets.options, &request->targets, error)) return false;
   if (request_is_foreign(request) && !request->emits &&
       (request->targets.options.across_ranks || request->is_library))
     return FAIL(error, "--mpi and --library need a tfcc that runs on the same architecture");
-  if (!choose_targets(arena, &request->targets.options, &request->targets, error)) return false;
   const Target *cpu = request->targets.cpus.items;
   return llvm_can_target(cpu) || FAIL(error, "this LLVM was built without %s", cpu->name);
 }
@@ -85,9 +84,10 @@ bool request_read(Arena *arena, char *const *words, Request *request, Error *err
        .text = &request->output},
       {"define", "NAME=VALUE", "override a const", .letter = 'D'},
       {"cpu", "LIST",
-       "native, x86-64-v2, x86-64-v3, x86-64-v4, x86-64-v4-bf16 or aarch64; default: every level "
-       "of "
-       "this architecture, the best one chosen when the program starts",
+       arena_format(arena,
+                    "any of %s; default: every level of this architecture, the best one chosen "
+                    "when the program starts",
+                    processor_names(arena)),
        .text = &request->targets.options.cpus},
       {"gpu", "LIST",
        "none, or sm_70,sm_90,...; default: from the oldest GPU that NVRTC supports up "

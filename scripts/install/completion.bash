@@ -9,7 +9,7 @@ _tfcc() {
   fi
   [[ $help ]] || help=$("$1" --help 2>/dev/null)
   case $previous in
-    --cpu) words='native x86-64-v2 x86-64-v3 x86-64-v4 x86-64-v4-bf16 aarch64' ;;
+    --cpu) words=$(tr -d '\n' <<<"$help" | sed -nE 's/.*--cpu LIST +any of ([^;]+).*/\1/p' | tr , ' ') ;;
     --gpu) words='none sm_70 sm_75 sm_80 sm_86 sm_89 sm_90' ;;
     --emit) words='ir fused schedule kernel llvm asm cuda ptx' ;;
     --precision) words=$(sed -nE 's/.*--precision ([a-z0-9|]+).*/\1/p' <<<"$help" | tr '|' ' ') ;;

@@ -52,5 +52,6 @@ Test(install, completion_knows_commands_flags_and_values) {
   cr_assert_str_eq(completions("tfcc d"), "doctor digits.model\n");
   cr_assert_str_eq(completions("tfcc digits.model --li"), "--library\n");
   cr_assert_str_eq(completions("tfcc digits.model --emit f"), "fused\n");
+  cr_assert_str_eq(completions("tfcc digits.model --cpu a"), "aarch64\n");
   cr_assert_str_eq(completions("tfcc fetch c"), "cifar10\n");
 }
