@@ -13,6 +13,7 @@ static void choose_for_cpu(Schedule *schedule) {
     schedule->outputs++;
   choose_sparse_operand(schedule);
   choose_register_tile(schedule);
+  choose_transposing(schedule);
   choose_panel(schedule);
   choose_k_block(schedule);
   choose_tasks(schedule);

@@ -60,8 +60,22 @@ enum { LEAST_TILES = 4 };
 typedef struct {
   double long_sum, block;
 } Depths;
-static const Depths OF_PACKED = {2304, 768};
-static const Depths OF_STRIDED = {288, 192}; // each term touches a new cache line of the M operand
+
+// Where terms are neighbours in the M operand, 64 rows of a K-block fill a task's share of the
+// second cache.
+static Depths packed_depths(const Schedule *schedule) {
+  double block = block_capacity(schedule) / 64;
+  return (Depths){3 * block, block};
+}
+
+static Depths strided_depths(const Schedule *schedule) {
+  double block = (double)target_strided_terms(schedule->target, has_plain_sum(schedule));
+  return (Depths){1.5 * block, block};
+}
+
+bool has_plain_sum(const Schedule *schedule) {
+  return schedule->kernel->axes.count == schedule->outputs + 1 && !schedule->kernel->in_microbatch;
+}
 
 // The condition under which the write only adds the sum to what is there, or NULL.
 static const Expr *adding_condition(const Kernel *kernel, Write write) {
@@ -101,11 +115,11 @@ double likely_k_blocks(const Schedule *schedule) {
   const Kernel *kernel = schedule->kernel;
   double depth = sum_depth(kernel);
   if (!schedule->target->uses[USE_K_BLOCKING] || !kernel_is_matmul(kernel) ||
-      depth < OF_STRIDED.long_sum)
+      depth < strided_depths(schedule).long_sum)
     return 1;
   for (int side = 0; side < 2; side++)
     if (is_packed(schedule, kernel->term->operands[side])) return 1;
-  return ceil(depth / OF_STRIDED.block);
+  return ceil(depth / strided_depths(schedule).block);
 }
 
 void choose_k_block(Schedule *schedule) {
@@ -115,7 +129,7 @@ void choose_k_block(Schedule *schedule) {
       kernel->axes.count == schedule->outputs)
     return;
   const Expr *block = kernel->term->operands[1 - schedule->panel];
-  Depths depths = is_packed(schedule, block) ? OF_PACKED : OF_STRIDED;
+  Depths depths = is_packed(schedule, block) ? packed_depths(schedule) : strided_depths(schedule);
   if (depth < depths.long_sum || schedule->vector_axis >= schedule->outputs ||
       !waiting_place(kernel, &(const Expr *){NULL}) ||
       tiles_along(schedule, MATMUL_M) < LEAST_TILES)

@@ -11,8 +11,7 @@ enum {
   LEAST_BLOCK_ELEMENTS = 48, // with fewer, a panel is not read often enough to pay for fetching it
 };
 
-// What a task may take of the M operand, in elements: 3/8 of the second cache.
-static double block_capacity(const Schedule *schedule) {
+double block_capacity(const Schedule *schedule) {
   return 0.375 * (double)schedule->target->caches.l2 / real_bytes(schedule->target);
 }
 
@@ -59,6 +58,7 @@ static bool fit_block_in_cache(Schedule *schedule, const Expr *load) {
     if (a >= schedule->outputs) continue;
     double parts = fmin(fmin(elements * depth, reach) / block_capacity(schedule),
                         elements / LEAST_BLOCK_ELEMENTS);
+    parts = exp2(floor(log2(parts))); // so that the tasks come out even on 32, 64 or 128 cores
     if (is_cut || parts >= 2) divide_axis(schedule, a, (int64_t)(is_cut ? extent : parts));
     is_cut |= parts >= 2;
   }

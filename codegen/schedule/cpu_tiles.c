@@ -40,8 +40,7 @@ Cut balanced_cut(int64_t extent, int64_t most) {
   return (Cut){{{elements, count - shorter}, {elements - 1, shorter}}, 1};
 }
 
-// Whole tiles, and one for what is left.
-static Cut aligned_cut(int64_t extent, int64_t elements) {
+Cut aligned_cut(int64_t extent, int64_t elements) {
   if (elements > extent) elements = extent;
   return (Cut){{{elements, extent / elements}, {extent % elements, extent % elements != 0}}, 1};
 }
@@ -253,6 +252,22 @@ static bool follows_panels(const Vectoring *vectoring, int axis, int64_t positio
   return true;
 }
 
+// Rows of an operand that lie whole pages apart meet in one set of the first cache, which has eight
+// lines. Only the inputs lack the padding that prevents it. Returns how many such rows fit.
+static int64_t uncrowded_rows(const Vectoring *vectoring, int axis) {
+  enum { WAYS = 8 };
+  const Schedule *schedule = vectoring->schedule;
+  for (int side = 0; side < 2 && axis != NO_AXIS; side++) {
+    const Expr *load = vectoring->factors[side].load;
+    int64_t stride = 0;
+    if (is_strided_along(schedule->kernel->pool, load, axis_at(schedule, axis)->variable,
+                         &stride) &&
+        stride * number_size(load->array->type) % (schedule->target->caches.l1 / WAYS) == 0)
+      return WAYS - 1;
+  }
+  return INT64_MAX;
+}
+
 static void search_axes(const Vectoring *vectoring, int first, int second, RegisterTile *best) {
   const Kernel *kernel = vectoring->schedule->kernel;
   RegisterTile tile = {.axes = {first, second}};
@@ -266,6 +281,7 @@ static void search_axes(const Vectoring *vectoring, int first, int second, Regis
       uses[side][i] = expr_uses(kernel->pool, vectoring->factors[side].load, axis->variable);
   }
   int64_t registers = vectoring->schedule->target->registers;
+  int64_t uncrowded = uncrowded_rows(vectoring, first);
   // A tile along an outer axis reads and writes in many places at once.
   double beside = positions_beside(vectoring, first, second) *
                   (1 + 0.02 * (first == NO_AXIS ? 0 : vectoring->schedule->outputs - first));
@@ -274,7 +290,8 @@ static void search_axes(const Vectoring *vectoring, int first, int second, Regis
     for (int64_t m = 1; m <= most[0] && m * n < registers && m <= 14; m++) {
       tile.positions[0] = m;
       tile.positions[1] = n;
-      tile.cycles = beside * penalty * tile_cycles(vectoring, uses, &tile);
+      tile.cycles =
+          beside * penalty * (m > uncrowded ? 1.2 : 1) * tile_cycles(vectoring, uses, &tile);
       if (tile.cycles < best->cycles) *best = tile;
     }
   }

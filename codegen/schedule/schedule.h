@@ -72,6 +72,7 @@ typedef struct {
   MatmulRole *roles;  // by output axis
   const Expr *sparse; // the operand whose zeros are skipped, or NULL
   bool prefetches;
+  bool transposes;       // tiles of a map are squares, which it transposes in registers
   int64_t k_block;       // elements of the first reduced axis, or 0 for all
   int64_t m_block;       // if not 0, all of a thread's tasks take so many rows before any goes on
   int *nest;             // the output axes from a task's outermost loop in
@@ -122,6 +123,11 @@ double tiles_along(const Schedule *schedule, MatmulRole role);
 // From the first of so many elements along the axis to the last. Infinite if it varies.
 double reach_along(const Schedule *schedule, const Expr *load, int axis, int64_t elements);
 bool is_contiguous_along(const Schedule *schedule, const Expr *load, int axis);
+// True for a plain LOAD, of memory that the kernel leaves alone, that skips elements as the leaf
+// moves.
+bool is_strided_along(Pool *pool, const Expr *load, const Expr *leaf, int64_t *stride);
+// True for a sum along one axis, outside micro-batches. Its next panel is prefetched at any stride.
+bool has_plain_sum(const Schedule *schedule);
 // The terms of one sum.
 double sum_depth(const Kernel *kernel);
 // Where the sums wait between K-blocks, or NULL. If the kernel only adds its sum to what is there,

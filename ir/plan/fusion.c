@@ -7,7 +7,7 @@
 #include "ir/graph/labelled.h"
 #include "ir/support/invariant.h"
 
-enum { MOST_OPERATIONS = 240, LARGE_PRODUCT_ELEMENTS = 1 << 18, LONG_BATCH = 256 };
+enum { MOST_OPERATIONS = 240, LARGE_PRODUCT_ELEMENTS = 1 << 18 };
 enum { MOST_TOTALLED_TERMS = 2048 }; // a total adds them one by one, so more would drift
 
 typedef struct {
@@ -124,7 +124,7 @@ static bool takes_more_work(const Fuser *fuser, const Job *job, const FusionUnit
   // A long sum over the batch is K-blocked, and between K-blocks it is kept in the gradient's
   // buffer. So the gradient must be stored, and takes no epilogue.
   if (root->op == OP_BATCH_SUM && core == OP_CONTRACT && target->uses[USE_K_BLOCKING] &&
-      fuser->planner->plan->module->usual_rows > LONG_BATCH)
+      2 * fuser->planner->plan->module->usual_rows > 3 * target_strided_terms(target, true))
     return false;
   // Each row of a scatter has a loop of its own, so vectors cannot span its rows.
   if (core == OP_SCATTER && !(job->group->segments && has_wide_rows(job->group->core)))

@@ -20,6 +20,7 @@
   X(K_BLOCKING, "passes")                                                                          \
   X(M_BLOCKING, "bands")                                                                           \
   X(PREFETCHING, "prefetch")                                                                       \
+  X(TRANSPOSES, "transposes")                                                                      \
   X(DOT_PRODUCTS, "dots")                                                                          \
   X(SORTED_SCATTERS, "sorting")                                                                    \
   X(MATMULS_ON_ROWS, "gathers")                                                                    \
@@ -99,6 +100,15 @@ static inline bool target_takes_pairs(const Target *target) {
 // The columns in a panel of weights.
 static inline int target_panel(const Target *target) {
   return target->panel_vectors * target_lanes(target);
+}
+
+// The terms in a K-block of a matmul that reads both operands across their rows, as a weight
+// gradient does. With a line of each for every term, it fills 3/4 of the first cache. Wider tiles
+// work long enough on each term to read a prefetched panel from the second.
+static inline int64_t target_strided_terms(const Target *target, bool is_prefetched) {
+  const Caches *caches = &target->caches;
+  bool is_wide = target->panel_vectors * target->vector_bytes > caches->line;
+  return (is_wide && is_prefetched ? caches->l2 / 16 : 3 * caches->l1 / 8) / caches->line;
 }
 
 // What holds a value of the graph's type, if `real` is for real numbers.

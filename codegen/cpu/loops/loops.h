@@ -22,16 +22,22 @@ typedef struct {
 
 // How far the next panel has been fetched.
 typedef struct {
-  const Expr *position; // a register, or NULL if nothing is fetched
+  const Expr *count;    // a register, or NULL if nothing is fetched
+  const Expr *position; // in the array, as a function of the count
   const KernelArray *array;
-  double elements_per_step;
-  int64_t line;
+  double per_step;  // what one step of the sum adds to the count
+  int64_t per_line; // and how much of it one prefetch covers
 } Lookahead;
 
 // Call it where the spans of all axes but the block's are set.
 Lookahead start_lookahead(const Schedule *schedule, Block *block, const TileSpan *spans);
 void advance_lookahead(Pool *pool, Block *block, const Lookahead *lookahead, int64_t steps);
 void prefetch_writes(const Schedule *schedule, Block *block, const Expr *const *roots, int count);
+
+// ---- transposes.c ----
+
+// Changes the assignments from `first` on, which are those of one tile.
+void transpose_loads(const Schedule *schedule, Block *assignments, int first);
 
 // ---- zeros.c ----
 

@@ -12,18 +12,20 @@ static const Buffer *buffer_of_load(const Kernel *kernel, const Expr *load) {
   return kernel->arguments.items[load->array->index].buffer;
 }
 
-// The elements of the panel that these spans read, or 0 if they do not lie together in memory.
-static double panel_elements(const Schedule *schedule, const TileSpan *spans) {
+// The stride between the terms of the panel: 0 if they lie together in memory, and -1 if they do
+// not and have no single stride.
+static int64_t stride_of_terms(const Schedule *schedule, double elements) {
   const Kernel *kernel = schedule->kernel;
-  int vectors = schedule->vector_axis;
-  if (vectors == NO_AXIS || vectors >= schedule->outputs || schedule->roles[vectors] != MATMUL_N)
-    return 0;
+  const Expr *panel = kernel->term->operands[schedule->panel];
   double reach = 0;
   for (int a = schedule->outputs; a < kernel->axes.count; a++)
-    reach += reach_along(schedule, kernel->term->operands[schedule->panel], a,
-                         axis_at(schedule, a)->usual);
-  double elements = sum_depth(kernel) * (double)spans[vectors].elements;
-  return reach <= elements ? elements : 0;
+    reach += reach_along(schedule, panel, a, axis_at(schedule, a)->usual);
+  if (reach <= elements) return 0;
+  int64_t stride = 0;
+  bool is_single = has_plain_sum(schedule) &&
+                   is_strided_along(kernel->pool, panel,
+                                    axis_at(schedule, schedule->outputs)->variable, &stride);
+  return is_single ? stride : -1;
 }
 
 // The tiles along M that read one panel. A task may have only some of them.
@@ -45,15 +47,20 @@ static bool is_worth_fetching(const Schedule *schedule, const Buffer *panels) {
 Lookahead start_lookahead(const Schedule *schedule, Block *block, const TileSpan *spans) {
   const Kernel *kernel = schedule->kernel;
   Pool *pool = kernel->pool;
+  int vectors = schedule->vector_axis;
+  if (!schedule->prefetches || vectors == NO_AXIS || vectors >= schedule->outputs ||
+      schedule->roles[vectors] != MATMUL_N)
+    return (Lookahead){0};
   const Expr *panel = kernel->term->operands[schedule->panel];
-  double elements = schedule->prefetches ? panel_elements(schedule, spans) : 0;
+  double elements = sum_depth(kernel) * (double)spans[vectors].elements;
   double tiles = tiles_for_each_panel(schedule);
-  if (elements < (double)(LEAST_PANEL_LINES * line_elements(schedule)) || tiles < 2 ||
+  int64_t stride = stride_of_terms(schedule, elements), line = line_elements(schedule);
+  if (elements < (double)(LEAST_PANEL_LINES * line) || tiles < 2 || stride < 0 ||
       !is_worth_fetching(schedule, buffer_of_load(kernel, panel)))
     return (Lookahead){0};
 
   // In a batched matmul, the next panel is the one that follows in memory.
-  bool follows_memory = schedule->roles[schedule->nest[0]] == MATMUL_BATCH;
+  bool follows_memory = !stride && schedule->roles[schedule->nest[0]] == MATMUL_BATCH;
   Substitution first_element = {.pool = pool};
   for (int a = 0; a < kernel->axes.count; a++) {
     const Expr *at = a < schedule->outputs && schedule->roles[a] != MATMUL_M ? spans[a].start
@@ -63,21 +70,33 @@ Lookahead start_lookahead(const Schedule *schedule, Block *block, const TileSpan
     substitution_add(&first_element, axis_at(schedule, a)->variable, at);
   }
   const Expr *start = substitute(&first_element, panel->operands[0]);
-  Lookahead lookahead = {expr_register(pool, "ahead", SCALAR_INDEX, 0), panel->array,
-                         elements / tiles / sum_depth(kernel), line_elements(schedule)};
-  block_assign_one(pool, block, lookahead.position,
-                   index_offset(pool, start, follows_memory ? (int64_t)elements : 0));
-  return lookahead;
+  const Expr *count = expr_register(pool, "ahead", SCALAR_INDEX, 0);
+  if (!stride) {
+    block_assign_one(pool, block, count,
+                     index_offset(pool, start, follows_memory ? (int64_t)elements : 0));
+    return (Lookahead){count, count, panel->array, elements / tiles / sum_depth(kernel), line};
+  }
+  // The count is of steps. Each term of the next panel gets one for each tile, and so all its
+  // lines.
+  block_assign_one(pool, block, count, expr_index(pool, 0));
+  const Expr *position = index_sum(
+      pool, 0, 3, (int64_t[]){1, stride, line},
+      (const Expr *[]){block_let(pool, block, "next", start),
+                       index_quotient(pool, count, (int64_t)tiles),
+                       index_remainder(pool, count, quotient_up(spans[vectors].elements, line))});
+  return (Lookahead){count, position, panel->array, 1, 1};
 }
 
 void advance_lookahead(Pool *pool, Block *block, const Lookahead *lookahead, int64_t steps) {
-  if (!lookahead->position) return;
-  int64_t elements = (int64_t)ceil(lookahead->elements_per_step * (double)steps);
-  for (int64_t at = 0; at < elements; at += lookahead->line)
+  if (!lookahead->count) return;
+  int64_t advance = (int64_t)ceil(lookahead->per_step * (double)steps);
+  for (int64_t at = 0; at < advance; at += lookahead->per_line) {
+    const Expr *position = substitute_one(pool, lookahead->position, lookahead->count,
+                                          index_offset(pool, lookahead->count, at));
     block_add(pool, block, STATEMENT_PREFETCH)->begin =
-        expr_load(pool, lookahead->array, index_offset(pool, lookahead->position, at), NULL);
-  block_assign_one(pool, block, lookahead->position,
-                   index_offset(pool, lookahead->position, elements));
+        expr_load(pool, lookahead->array, position, NULL);
+  }
+  block_assign_one(pool, block, lookahead->count, index_offset(pool, lookahead->count, advance));
 }
 
 // Whether the buffer is too large to be in the cache. Panels are walked in order, so the hardware

@@ -293,6 +293,7 @@ static void write_reduction(Tile *tile, Block *block, const TileSpan *spans) {
 
 static void write_positions(const Schedule *schedule, Block *block, PositionList positions) {
   const Kernel *kernel = schedule->kernel;
+  int first = block->count;
   for (int i = 0; i < positions.count; i++) {
     Substitution outputs = placing(kernel, 0, schedule->outputs, positions.items[i].at);
     if (kernel->term) substitution_add(&outputs, kernel->reduced, positions.items[i].result);
@@ -304,6 +305,7 @@ static void write_positions(const Schedule *schedule, Block *block, PositionList
     }
     block_assign(kernel->pool, block, writes);
   }
+  if (schedule->transposes) transpose_loads(schedule, block, first);
 }
 
 // Where a position's result is spilled for an epilogue that loops: vector `slot` of the array.

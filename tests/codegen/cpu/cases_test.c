@@ -102,13 +102,13 @@ Test(cpu, drops_the_quotients_of_padding) {
   sample_destroy(s);
 }
 
-static bool has_m_blocks(Sample *s, TargetOptions options) {
+static bool shows(Sample *s, TargetOptions options, Stage stage, const char *words) {
   char *text = NULL;
   size_t size = 0;
   FILE *out = open_memstream(&text, &size);
-  cr_assert(print_stage(out, &s->module, options, STAGE_KERNEL, IGNORED_ERROR));
+  cr_assert(print_stage(out, &s->module, options, stage, IGNORED_ERROR));
   fclose(out);
-  bool found = strstr(text, "for m_block") != NULL;
+  bool found = strstr(text, words) != NULL;
   free(text);
   return found;
 }
@@ -119,10 +119,35 @@ Test(cpu, takes_a_large_batch_in_m_blocks) {
   sample_train(s, affine(s, input(s, SHAPE(1024)), 70), SMOOTH);
   Trials *trials = trials_create(s, 130); // two M-blocks of 48 rows, and part of a third
   TargetOptions with = {.cpus = "native"}, without = {.cpus = "native", .disabled = "bands"};
-  cr_expect(has_m_blocks(s, with));
-  cr_expect_not(has_m_blocks(s, without));
+  cr_expect(shows(s, with, STAGE_KERNEL, "for m_block"));
+  cr_expect_not(shows(s, without, STAGE_KERNEL, "for m_block"));
   check(s, trials, with);
   check(s, trials, without);
+  sample_destroy(s);
+}
+
+Test(cpu, transposes_in_registers) {
+  Sample *s = sample_create(1);
+  sample_output(s, graph_transpose(s->graph, input(s, SHAPE(37, 50)), (int[]){1, 0}), EXACTLY);
+  const Node *cube = graph_transpose(s->graph, input(s, SHAPE(19, 9, 4)), (int[]){2, 1, 0});
+  sample_output(s, add(s, cube, input(s, cube->shape)), EXACTLY);
+  Trials *trials = trials_create(s, 3);
+  TargetOptions without = {.cpus = "native", .disabled = "transposes"};
+  cr_expect(shows(s, (TargetOptions){.cpus = "native"}, STAGE_KERNEL, "butterfly"));
+  cr_expect_not(shows(s, without, STAGE_KERNEL, "butterfly"));
+  for (int i = 0; i < 3; i++) check(s, trials, variant(i));
+  sample_destroy(s);
+}
+
+// Its weight gradient takes K-blocks, and prefetches a panel whose terms are rows.
+Test(cpu, takes_a_long_batch_in_k_blocks) {
+  Sample *s = sample_create(1);
+  s->module.usual_rows = 800;
+  sample_train(s, einsum(s, "k,kn->n", input(s, SHAPE(60)), kernel(s, SHAPE(60, 70), 60)), SMOOTH);
+  Trials *trials = trials_create(s, 900);
+  TargetOptions options = {.cpus = "native", .disabled = "chunks"};
+  cr_expect(shows(s, options, STAGE_SCHEDULE, "K-block"));
+  check(s, trials, options);
   sample_destroy(s);
 }
 
@@ -135,6 +160,10 @@ Test(cpu, narrowed_products) {
   } VARIANTS[] = {{"native", 512}, {"x86-64-v4-on-v3", 32}, {"x86-64-v2", 32}};
   Sample *s = narrowed_sample();
   Trials *trials = trials_create(s, 14);
+  TargetOptions with = {.cpus = "x86-64-v4-bf16", .precision = PRECISION_BF16}, without = with;
+  without.disabled = "dots";
+  cr_expect(shows(s, with, STAGE_SCHEDULE, "dot products"));
+  cr_expect_not(shows(s, without, STAGE_SCHEDULE, "dot products"));
   for (int i = 0; i < COUNT_OF(VARIANTS); i++) {
     s->module.usual_rows = VARIANTS[i].usual_rows;
     check(s, trials, (TargetOptions){.cpus = VARIANTS[i].cpu, .precision = PRECISION_BF16});
