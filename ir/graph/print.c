@@ -116,8 +116,8 @@ static void print_attributes(FILE *out, const Node *node) {
   case OP_SCAN_CARRY:
   case OP_SCAN_FINAL: fprintf(out, " %d of loop %d", node->scan.index, node->scan.loop->id); break;
   case OP_SCAN:
-    fprintf(out, " loop %d, %" PRId64 " turns%s", node->scan.loop->id, node->scan.loop->trip_count,
-            node->scan.loop->reversed ? ", reversed" : "");
+    fprintf(out, " loop %d, %" PRId64 " iterations%s", node->scan.loop->id,
+            node->scan.loop->trip_count, node->scan.loop->reversed ? ", reversed" : "");
     break;
   default: break;
   }

@@ -122,7 +122,7 @@ static const char *check_scan_result(const Node *node) {
               shape_equal(&each, value->shape),
           "it differs from its value");
   REQUIRE(!stacks || node->shape->extents[0] == node->scan.loop->trip_count,
-          "it lacks a row for each turn");
+          "it lacks a row for each iteration");
   return NULL;
 }
 

@@ -34,7 +34,7 @@ static inline void assert_elements(int line, const Node *node, const double *exp
   interpret(s->arena, s->graph, &(LeafValues){.variables = known_values}, &node, 1, &elements);
   for (int i = 0; i < count; i++) {
     cr_assert(elements[i] == expected[i] || (isnan(elements[i]) && isnan(expected[i])),
-              "line %d: cell %d is %g, not %g", line, i, elements[i], expected[i]);
+              "line %d: element %d is %g, not %g", line, i, elements[i], expected[i]);
   }
 }
 

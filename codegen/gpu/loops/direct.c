@@ -33,7 +33,7 @@ static void place_threads(Direct *direct, Block *body) {
   own = block_let(pool, body, "place", own);
   const Expr *limit = group_vectors(pool, &sharing->elements, sharing->width);
   direct->is_inside = expr_binary(pool, EXPR_LESS, own, limit);
-  direct->group = block_let_below(pool, body, "cell", own, limit);
+  direct->group = block_let_below(pool, body, "element", own, limit);
 }
 
 static Substitution element_of(const Direct *direct, int lane) {
@@ -183,7 +183,7 @@ static void store_in_order(const Direct *direct, Block *body) {
   AxisGroup ordered = group_of_role(direct->kernel, AXIS_ORDERED);
   Pool *pool = direct->pool;
   const Expr *iteration = NULL;
-  body = block_repeat(pool, body, "turn", group_vectors(pool, &ordered, 1), 1, &iteration);
+  body = block_repeat(pool, body, "iteration", group_vectors(pool, &ordered, 1), 1, &iteration);
   WriteList writes = {0};
   for (int lane = 0; lane < direct->sharing->width; lane++) {
     Substitution element = element_of(direct, lane);
