@@ -37,7 +37,7 @@ static const Node *is_between(Graph *graph, double below, const Node *x, double 
                       graph_binary(graph, OP_LESS, x, graph_scalar(graph, x->type, above)));
 }
 
-// A cast turns NaN into 0 and saturates a huge float, and arithmetic on that may land in range.
+// A cast saturates for NaN or a huge float, and arithmetic on that may wrap round into range.
 // This gives floats of x's shape that are NaN where x stems from such a cast, or NULL if it cannot.
 static const Node *failed_casts(Evaluator *evaluator, Table *found, const Node *x, int depth) {
   Graph *graph = evaluator->graph;

@@ -70,8 +70,7 @@ bool op_accepts(Op op, Type type) {
 static double convert(double x, Type type) {
   if (type == TYPE_F32) return x;
   if (type == TYPE_BOOL) return x != 0;
-  if (isnan(x)) return 0;
-  return (int32_t)fmax(INT32_MIN, fmin(INT32_MAX, x));
+  return (int32_t)fmin(INT32_MAX, fmax(INT32_MIN, x)); // fmax drops a NaN
 }
 
 static double wrap(int64_t x) {

@@ -16,7 +16,7 @@
 
 // Operands have the result's shape, and one type, but for the condition of SELECT.
 #define ELEMENTWISE_OPS(X)                                                                         \
-  X(CAST, "cast", 1, 1) /* to i32 rounds toward 0 and saturates, NaN to 0; to bool is x != 0 */    \
+  X(CAST, "cast", 1, 1) /* to i32 truncates and saturates, NaN as -inf; to bool is x != 0 */       \
   X(STOP_GRADIENT, "stop_gradient", 1, 0)                                                          \
   X(COPY, "copy", 1, 1)      /* the same value, stored in a buffer of its own */                   \
   X(RANDOM, "random", 1, 16) /* uniform in (0, 1) from an i32 counter: see random.h */             \

@@ -63,13 +63,19 @@ Test(indices, an_ignored_label_needs_no_class_weight) {
 }
 
 Test(indices, a_failed_cast_is_found_behind_arithmetic) {
-  const char *const indices[] = {"int(log(x)) + 1", "int(1 / (x + 1)) * 2",
+  const char *const indices[] = {"int(log(x)) + 1",
+                                 "int(log(x)) * 2 + 1",
+                                 "int(0.5 * int(log(x))) + 1",
+                                 "scan(hop, 1, log(x)[none])[0]",
+                                 "int(1 / (x + 1)) * 2",
                                  "sum(int(log(stack([x, 1]))) // 2)",
                                  "join([iota([1]), int(log(x))[none]], 0)[1] - 1"};
   write_text("good.csv", "x\n1\n");
   write_text("bad.csv", "x\n-1\n");
   for (size_t i = 0; i < sizeof indices / sizeof *indices; i++) {
-    compile_model("m", formatted("model m(x: f32) { (10.0 * iota([4]))[%s] }\n", indices[i]));
+    compile_model("m", formatted("def hop(place, x) { [place + int(x), none] }\n"
+                                 "model m(x: f32) { (10.0 * iota([4]))[%s] }\n",
+                                 indices[i]));
     must_run("./m predict --data good.csv");
     assert_failure(run_command("./m predict --data bad.csv"), 1, "it must be from -4 to 3");
   }
