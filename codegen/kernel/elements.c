@@ -269,10 +269,10 @@ static const Expr *lower_gather(KernelBuilder *builder, const Node *node, const 
 }
 
 // NaN becomes the least integer, as in NumPy on x86-64, so that it cannot pass for an index.
-static const Expr *lower_cast(Pool *pool, const Expr *x, Scalar type) {
-  if (x->type == SCALAR_REAL && type == SCALAR_I32)
+static const Expr *lower_cast(Pool *pool, const Node *node, const Expr *x) {
+  if (node->operands[0]->type == TYPE_F32 && node->type == TYPE_I32)
     x = expr_select(pool, expr_binary(pool, EXPR_EQUAL, x, x), x, expr_real(pool, INT32_MIN));
-  return expr_cast(pool, x, type);
+  return expr_cast(pool, x, scalar_of(node->type));
 }
 
 static const Expr *lower_elementwise(KernelBuilder *builder, const Node *node,
@@ -285,7 +285,7 @@ static const Expr *lower_elementwise(KernelBuilder *builder, const Node *node,
   case OP_COPY:
   case OP_WITH_DERIVATIVE:
   case OP_STOP_GRADIENT: return operands[0];
-  case OP_CAST: return lower_cast(pool, operands[0], scalar_of(node->type));
+  case OP_CAST: return lower_cast(pool, node, operands[0]);
   case OP_SELECT: return expr_select(pool, operands[0], operands[1], operands[2]);
   case OP_RANDOM: {
     const Expr *row = expr_index(pool, 0);

@@ -15,9 +15,9 @@ static const Node *known_whole(const Shape *shape, const double *values) {
 Test(interpreter, whole_numbers_wrap_round_down_and_saturate) {
   const Node *a = known_whole(SHAPE(5), (double[]){7.9, -7.9, 1e10, -1e10, NAN});
   ASSERT_ELEMENTS(a, 7, -7, INT32_MAX, INT32_MIN, INT32_MIN);
-  ASSERT_ELEMENTS(add(s, a, whole(s, 1)), 8, -6, INT32_MIN, INT32_MIN + 1, 1);
+  ASSERT_ELEMENTS(add(s, a, whole(s, 1)), 8, -6, INT32_MIN, INT32_MIN + 1, INT32_MIN + 1);
   ASSERT_ELEMENTS(binary(s, OP_DIVIDE, a, known_whole(SHAPE(5), (double[]){2, 2, 0, -1, 3})), 3, -4,
-                  0, INT32_MIN, 0);
+                  0, INT32_MIN, -715827883);
 }
 
 Test(interpreter, maxima_keep_nan) {
