@@ -262,13 +262,18 @@ typedef enum {
   // Gradient accumulation. The batch is cut into n micro-batches of `microbatch_rows`, and each
   // goes through the steps inside: kernels and loops of kernels. Of s = min(n, partials) partial
   // accumulators, number i takes micro-batches [i * n / s, (i + 1) * n / s) in order. `partials` is
-  // 0 if no kernel sums over the batch.
+  // 0 if no kernel sums over the batch. With a `trip_count`, each example is so many micro-batches:
+  // its tiles, which kernels see as the iterations of a loop.
   STEP_MICROBATCHES,
   // The steps inside run `trip_count` times.
   STEP_LOOP,
   // `count` elements at `address` become their sum over all ranks.
   STEP_ALL_REDUCE,
 } TfccStepKind;
+
+typedef struct {
+  int64_t first, end;
+} TfccRange;
 
 // The steps of a plan form a tree, listed with each parent before the `inside` steps below it.
 typedef struct {
@@ -281,6 +286,10 @@ typedef struct {
   const TfccLaunch *launch; // on a GPU, where `kernel` has only a name, arguments and a matmul
   int64_t microbatch_rows, partials;
   int64_t trip_count;
+  // If not NULL, the only iterations that change a result: one range for each time that the loop
+  // begins, in the order of the loops around it.
+  const TfccRange *live;
+  int64_t live_count;
   TfccAddress address;
   int64_t count;
 } TfccStep;

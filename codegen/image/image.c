@@ -12,7 +12,7 @@ typedef unsigned char RawByte;
   X(char) X(RawByte) X(NamePointer) X(TfccProgram) X(TfccPart) X(TfccColumn) X(TfccIndexRange) \
   X(TfccVariable) X(TfccOption) X(TfccConst) X(TfccEntry) X(TfccOutput) X(TfccTraining) \
   X(TfccTarget) X(TfccPlace) X(TfccFeature) X(TfccImage) X(TfccPlan) X(TfccAddress) X(TfccStep) \
-  X(TfccKernel) X(TfccExtent) X(TfccMatmul) X(TfccLaunch) X(TfccStage)
+  X(TfccKernel) X(TfccExtent) X(TfccMatmul) X(TfccLaunch) X(TfccStage) X(TfccRange)
 // clang-format on
 
 typedef enum {
@@ -63,7 +63,7 @@ static const PointerMember POINTERS[] = {
     STRING(TfccVariable, tensor.name), STRING(TfccOutput, tensor.name), STRING(TfccOption, name),
     STRING(TfccConst, name), STRING(TfccConst, value), STRING(TfccConst, define),
     STRING(TfccEntry, name), ARRAY(TfccEntry, outputs, TfccOutput, output_count),
-    STRING(TfccTraining, data),
+    STRING(TfccTraining, data), ARRAY(TfccStep, live, TfccRange, live_count),
     STRING(TfccTraining, early_stopping.monitor), STRING(TfccTraining, early_stopping.mode),
     STRING(TfccTraining, plateau.monitor), STRING(TfccTraining, plateau.mode),
     STRING(TfccTarget, name), ONE(TfccTarget, image, TfccImage),

@@ -86,7 +86,11 @@ TfccKernel kernel_table(Arena *arena, const Step *step, const KernelArgument *ar
 TfccStep step_table(const Step *step) {
   TfccStep table = {step->kind, .replicated = step->replicated, .inside = step->inside,
                     .microbatch_rows = step->microbatch_rows, .partials = step->partials};
-  if (step->kind == STEP_LOOP) table.trip_count = step->loop->trip_count;
+  if (step->loop) table.trip_count = step->loop->trip_count;
+  if (step->loop && step->loop->live) {
+    table.live = step->loop->live;
+    table.live_count = loop_runs(step->loop);
+  }
   if (step->kind == STEP_ALL_REDUCE) {
     table.address = address_of(step->buffer, false);
     table.count = step->buffer->layout.size;

@@ -20,6 +20,7 @@ static const Target GPU = {.is_gpu = true,
                            .uses = {[USE_REGISTER_TILES] = true,
                                     [USE_SORTED_SCATTERS] = true,
                                     [USE_MATMULS_ON_ROWS] = true,
+                                    [USE_RECOMPUTED_TILES] = true,
                                     [USE_DIRECT_MATMULS] = true,
                                     [USE_SPLIT_K] = true,
                                     [USE_JOINED_LAUNCHES] = true}};

@@ -35,6 +35,8 @@ static const Target PROCESSORS[] = {
     {"x86-64-v4-on-v3", X86("x86-64-v3"), NEEDS(V3_FEATURES), VECTORS(64, 32, 2), SERVER, .dot = &IMITATED_DOT, .has_fma = true},
     {"x86-64-v3", X86("x86-64-v3"), NEEDS(V3_FEATURES), VECTORS(32, 16, 2), SERVER, .has_fma = true, .is_default = true},
     {"x86-64-v2", X86("x86-64-v2"), NEEDS(V2_FEATURES), VECTORS(16, 16, 2), SERVER, .is_default = true},
+    // Toy caches, so that small tests meet what is done for large tensors.
+    {"x86-64-v2-toy", X86("x86-64-v2"), NEEDS(V2_FEATURES), VECTORS(16, 16, 2), .cores = 8, .vector_units = 2, .latency = 4, .caches = {16, 256, 512, 8 << 10}},
     {"aarch64", ARM("generic"), NEEDS({"neon", ARM_HWCAP, 1}), VECTORS(16, 32, 4), SERVER, .has_fma = true, .is_default = true},
 };
 // clang-format on

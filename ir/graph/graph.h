@@ -45,6 +45,11 @@ typedef struct Loop {
   int id, depth; // an outermost loop has depth 0
   int64_t trip_count;
   bool reversed; // the position counts down
+
+  // What tiling knows of its own loops. None of it changes a result.
+  bool is_parallel;      // it has no carries, and each iteration is worth a thread
+  bool stacks_in_place;  // a stack that replaces an outer carry reads only its own row of that
+  const TfccRange *live; // see TfccStep
 } Loop;
 
 typedef enum { PHASE_FORWARD, PHASE_BACKWARD, PHASE_UPDATE } Phase;
@@ -196,6 +201,10 @@ const Node *graph_slice(Graph *graph, const Node *x, int axis, int64_t start, in
 // it. xs[position] is graph_gather(xs, graph_scan_index(loop), 0). A carry must be batched if its
 // first or its next value is. A stacked value never depends on a result of its own scan.
 const Loop *graph_loop(Graph *graph, const Loop *parent, int64_t trip_count, bool reversed);
+const Loop *graph_loop_like(Graph *graph, Loop draft); // which needs no id and no depth
+// How often the loop begins, and the share of all its iterations that no mask hides.
+int64_t loop_runs(const Loop *loop);
+double loop_live_share(const Loop *loop);
 const Node *graph_scan_index(Graph *graph, const Loop *loop);
 const Node *graph_scan_carry(Graph *graph, const Loop *loop, int index, Type type,
                              const Shape *shape, bool batched);
@@ -224,6 +233,8 @@ static inline const Node *scan_next(const Node *scan, int index) {
 NodeList graph_order(Graph *graph, const Node *const *roots, int count);
 // The node's place in a list that is sorted by id, or -1.
 int order_find(const NodeList *order, const Node *node);
+// The same elementwise operation on any other operands.
+const Node *graph_elementwise_like(Graph *graph, const Node *node, const Node *const *operands);
 // The same operation on other operands of the same shapes.
 const Node *graph_rebuild(Graph *graph, const Node *node, const Node *const *operands);
 

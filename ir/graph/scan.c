@@ -1,15 +1,25 @@
 // Builders of loops.
 #include "ir/graph/intern.h"
 
+const Loop *graph_loop_like(Graph *graph, Loop draft) {
+  draft.id = graph->loop_count++;
+  draft.depth = draft.parent ? draft.parent->depth + 1 : 0;
+  INVARIANT(draft.trip_count >= 1 && draft.depth < MAX_SCAN_DEPTH);
+  return arena_copy(graph->arena, &draft, sizeof draft);
+}
+
 const Loop *graph_loop(Graph *graph, const Loop *parent, int64_t trip_count, bool reversed) {
-  Loop *loop = NEW(graph->arena, Loop);
-  *loop = (Loop){.parent = parent,
-                 .id = graph->loop_count++,
-                 .depth = parent ? parent->depth + 1 : 0,
-                 .trip_count = trip_count,
-                 .reversed = reversed};
-  INVARIANT(trip_count >= 1 && loop->depth < MAX_SCAN_DEPTH);
-  return loop;
+  return graph_loop_like(graph, (Loop){parent, .trip_count = trip_count, .reversed = reversed});
+}
+
+int64_t loop_runs(const Loop *loop) {
+  return loop->parent ? loop_runs(loop->parent) * loop->parent->trip_count : 1;
+}
+
+double loop_live_share(const Loop *loop) {
+  int64_t runs = loop_runs(loop), live = 0;
+  for (int64_t i = 0; loop->live && i < runs; i++) live += loop->live[i].end - loop->live[i].first;
+  return loop->live ? (double)live / (double)(runs * loop->trip_count) : 1;
 }
 
 const Node *graph_scan_index(Graph *graph, const Loop *loop) {

@@ -41,7 +41,8 @@ int order_find(const NodeList *order, const Node *node) {
   return low < order->count && order->items[low] == node ? low : -1;
 }
 
-static const Node *rebuild_elementwise(Graph *graph, const Node *node, const Node *const *x) {
+const Node *graph_elementwise_like(Graph *graph, const Node *node, const Node *const *operands) {
+  const Node *const *x = operands;
   if (node->op == OP_CAST) return graph_cast(graph, x[0], node->type);
   if (node->op == OP_COPY) return graph_packed(graph, x[0], node->packing);
   if (node->op == OP_RANDOM) return graph_random(graph, x[0], node->site, node->batched);
@@ -62,7 +63,7 @@ const Node *graph_rebuild(Graph *graph, const Node *node, const Node *const *ope
   const Shape *shape = node->shape;
   switch (node->op) {
     LEAF_OPS(OP_CASE) break;
-    CASE_ELEMENTWISE return rebuild_elementwise(graph, node, x);
+    CASE_ELEMENTWISE return graph_elementwise_like(graph, node, x);
   case OP_RESHAPE: return graph_reshape(graph, x[0], shape);
   case OP_VIEW: return graph_view(graph, x[0], shape, node->view);
   case OP_FOLD: return graph_fold(graph, x[0], shape, node->view);

@@ -103,7 +103,16 @@ static void add_carry_sinks(Planner *planner, const Node *scan) {
     Buffer *buffer = buffer_of(planner, carry);
     buffer->is_replaced = true;
     add_sink(planner, scan_first(scan, i), buffer, planner->enclosing[loop->id], scan);
-    if (next != carry) add_sink(planner, next, buffer, loop, scan);
+    if (next != carry && planner->placements[next->id].buffer != buffer)
+      add_sink(planner, next, buffer, loop, scan);
+  }
+}
+
+static void place_stacks_on_carries(Planner *planner, const Node *scan) {
+  for (int i = 0; i < scan_carry_count(scan); i++) {
+    const Node *next = scan_next(scan, i);
+    if (next->op == OP_SCAN_STACK && next->scan.loop->stacks_in_place)
+      planner->placements[next->id].buffer = buffer_of(planner, scan->operands[i]);
   }
 }
 
@@ -136,6 +145,9 @@ void find_sinks(Planner *planner) {
   for (int i = 0; i < planner->nodes.count; i++)
     if (planner->nodes.items[i]->op == OP_RESHAPE && !only_splits(planner->nodes.items[i]))
       planner->placements[planner->nodes.items[i]->operands[0]->id].reshaped = true;
+  for (int i = 0; i < planner->nodes.count; i++)
+    if (planner->nodes.items[i]->op == OP_SCAN)
+      place_stacks_on_carries(planner, planner->nodes.items[i]);
   for (int i = 0; i < planner->nodes.count; i++) {
     const Node *node = planner->nodes.items[i];
     if (node->op == OP_SCAN) add_carry_sinks(planner, node);

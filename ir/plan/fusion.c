@@ -92,6 +92,13 @@ static void make_units(Fuser *fuser) {
     FusionUnit *unit = add_unit(fuser, sink->write.value, sink);
     if (sink->scan) add_need(fuser, fuser->unit_of[sink->scan->id], unit);
   }
+  // A stack that is written in place has no sink in the loop whose carry it replaces.
+  for (int i = 0; i < planner->nodes.count; i++) {
+    const Node *scan = planner->nodes.items[i];
+    for (int k = 0; scan->op == OP_SCAN && k < scan_carry_count(scan); k++)
+      if (scan_next(scan, k)->op == OP_SCAN_STACK)
+        add_need(fuser, fuser->unit_of[scan->id], fuser->unit_of[scan_next(scan, k)->id]);
+  }
   for (int i = 0; i < fuser->units.count; i++) {
     FusionUnit *unit = fuser->units.items[i];
     for (int k = 0; k < unit->inputs.count; k++) {
@@ -252,6 +259,21 @@ static Job *find_sibling(const Fuser *fuser, const FusionUnit *unit, const Job *
   return NULL;
 }
 
+// A product that nothing needs yet can wait for the other inputs of its epilogue.
+static Job *postpone_product(const Fuser *fuser, const FusionUnit *unit) {
+  JobList *jobs = &fuser->planner->jobs;
+  for (int i = 0; i < unit->needs.count && !root_of(unit); i++) {
+    Job *job = unit->needs.items[i]->job;
+    if (!job || job->is_needed || !job->group || !job->group->root ||
+        job->group->root->op != OP_CONTRACT || !can_join(fuser, unit, job))
+      continue;
+    for (; job->position < jobs->count - 1; job->position++)
+      (jobs->items[job->position] = jobs->items[job->position + 1])->position--;
+    return jobs->items[job->position] = job;
+  }
+  return NULL;
+}
+
 static Job *choose_job(Fuser *fuser, FusionUnit *unit) {
   INVARIANT(unit->value);
   Job *newest = NULL;
@@ -263,6 +285,8 @@ static Job *choose_job(Fuser *fuser, FusionUnit *unit) {
     unit->is_total = root_of(unit) != NULL;
     return newest;
   }
+  Job *product = postpone_product(fuser, unit);
+  if (product) return product;
   Job *sibling = find_sibling(fuser, unit, newest);
   if (sibling) return sibling;
   // Scalars share a kernel even when they have nothing else in common.
@@ -317,6 +341,9 @@ static bool can_be_late(const FusionUnit *unit) {
 
 static void join_job(Fuser *fuser, FusionUnit *unit, Job *job) {
   unit->job = job;
+  for (int i = 0; i < unit->needs.count; i++)
+    if (unit->needs.items[i]->job && unit->needs.items[i]->job != job)
+      unit->needs.items[i]->job->is_needed = true;
   job->operations += unit->operations;
   job->varies |= unit->varies;
   job->has_mixes |= unit->has_mixes;

@@ -55,8 +55,7 @@ static void widen_life(Life *life, const EntryPlan *plan, const int *parents) {
   int first = life->first;
   int last = life->last;
   int stage = stage_of(plan, parents, first);
-  bool is_scratch =
-      stage >= 0 && stage == stage_of(plan, parents, last) && buffer->batched && !buffer->is_public;
+  bool is_scratch = stage >= 0 && stage == stage_of(plan, parents, last) && !buffer->is_public;
   for (int end = 0; end < 2; end++) {
     for (int step = parents[end ? last : first]; step >= 0; step = parents[step]) {
       int step_end = step + plan->steps.items[step].inside;

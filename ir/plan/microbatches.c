@@ -78,6 +78,10 @@ bool loop_fits_microbatches(const Planner *planner, const JobList *body) {
          (planner->plan->module->usual_rows >= 8 || weight_bytes <= small_weight_bytes(target));
 }
 
+bool runs_in_parallel(const Planner *planner, const Loop *loop) {
+  return loop->is_parallel && planner->target->uses[USE_MICROBATCHES];
+}
+
 // Each iteration reads all weights again, which takes a few tiles of examples to pay for.
 static int64_t rows_for_loops(int64_t usual_rows) {
   return usual_rows >= 64 ? 16 : usual_rows >= 16 ? 8 : 4;

@@ -195,9 +195,13 @@ static void add_kernel(Orderer *orderer, const Group *group, int64_t microbatch_
 static void order_region(Orderer *orderer, const Loop *loop);
 
 static void add_loop(Orderer *orderer, const Loop *loop) {
-  int step = add_step(orderer, (Step){.kind = STEP_LOOP, .loop = loop});
+  bool is_stage = runs_in_parallel(orderer->planner, loop);
+  int step = add_step(orderer, (Step){is_stage ? STEP_MICROBATCHES : STEP_LOOP,
+                                      .microbatch_rows = is_stage, .loop = loop});
   orderer->enclosing[orderer->depth++] = loop;
+  orderer->microbatch_rows += is_stage;
   order_region(orderer, loop);
+  orderer->microbatch_rows -= is_stage;
   orderer->depth--;
   close_step(orderer, step);
 }
@@ -408,12 +412,19 @@ static void consider_microbatched_loop(const Orderer *orderer, Task *task) {
     inside->items[i]->microbatched = false;
 }
 
+static bool lies_in_parallel_loop(const Planner *planner, const Job *job) {
+  const Loop *loop = job->region;
+  while (loop && !runs_in_parallel(planner, loop)) loop = loop->parent;
+  return loop != NULL;
+}
+
 static void make_tasks(Orderer *orderer) {
   Planner *planner = orderer->planner;
   for (int i = 0; i < planner->jobs.count; i++) {
     Task *task = &orderer->tasks[i];
     task->job = planner->jobs.items[i];
-    task->microbatched = job_fits_microbatches(planner, task->job);
+    task->microbatched =
+        !lies_in_parallel_loop(planner, task->job) && job_fits_microbatches(planner, task->job);
     if (task->job->loop) orderer->loops[task->job->loop->id] = task;
     LoopBody *region = region_of(orderer, task->job->region);
     PUSH(planner->arena, region->tasks, task);
@@ -423,7 +434,9 @@ static void make_tasks(Orderer *orderer) {
     Task *task = &orderer->tasks[i];
     for (int k = 0; k < task->job->needs.count; k++)
       link_tasks(orderer, task, &orderer->tasks[task->job->needs.items[k]->position]);
-    if (task->job->loop) consider_microbatched_loop(orderer, task);
+    if (task->job->loop && !task->job->loop->is_parallel &&
+        !lies_in_parallel_loop(planner, task->job))
+      consider_microbatched_loop(orderer, task);
     if (!task->job->group) continue;
     note_old_values(orderer, task);
     avoid_own_reads(orderer, task);

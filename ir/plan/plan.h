@@ -90,8 +90,8 @@ typedef struct Step {
   const Group *group; // KERNEL
   // Of MICROBATCHES, and of a KERNEL that lies inside them or merges their partial accumulators.
   int64_t microbatch_rows, partials;
-  const Loop *loop;                      // LOOP
-  const Buffer *buffer;                  // ALL_REDUCE
+  const Loop *loop;     // LOOP; in MICROBATCHES, the tiles of an example, if it has any
+  const Buffer *buffer; // ALL_REDUCE
   const Loop *enclosing[MAX_SCAN_DEPTH]; // from the outermost
 } Step;
 

@@ -24,6 +24,7 @@ struct Job {
   NodeList scattered_reads;           // values of which it reads other elements than it writes
   int64_t microbatch_rows, partials;  // of the stage whose partial accumulators it merges
   int operations;
+  bool is_needed; // by another job
   bool varies;    // it reads a setting or draws random numbers
   bool has_mixes; // so its axes will be unrolled, and cannot follow a product's tiles
 };
@@ -67,6 +68,8 @@ bool job_fits_microbatches(const Planner *planner, const Job *job);
 // Whether a micro-batch can go through all iterations of a loop with these jobs, independently of
 // the rest of the batch.
 bool loop_fits_microbatches(const Planner *planner, const JobList *body);
+// Whether each iteration of each example is a micro-batch of its own.
+bool runs_in_parallel(const Planner *planner, const Loop *loop);
 int64_t choose_microbatch_rows(const Planner *planner, const JobList *stage);
 int64_t choose_partials(const Planner *planner, const JobList *stage); // 0 if no job sums the batch
 int64_t bytes_per_row(const AccessList *accesses);

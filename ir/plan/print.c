@@ -37,10 +37,16 @@ static void print_steps(FILE *out, Arena *arena, int indent, const Step *steps, 
     switch (step->kind) {
     case STEP_KERNEL: print_kernel(out, arena, indent, step->group); break;
     case STEP_MICROBATCHES:
+      if (step->loop) fprintf(out, "%" PRId64 " tiles of ", step->loop->trip_count);
       fprintf(out, "micro-batches of %" PRId64 " rows, %" PRId64 " partial accumulators\n",
               step->microbatch_rows, step->partials);
       break;
-    case STEP_LOOP: fprintf(out, "loop of %" PRId64 " iterations\n", step->loop->trip_count); break;
+    case STEP_LOOP:
+      fprintf(out, "loop of %" PRId64 " iterations", step->loop->trip_count);
+      if (loop_live_share(step->loop) < 1)
+        fprintf(out, ", %.0f%% of them masked", 100 - 100 * loop_live_share(step->loop));
+      fputc('\n', out);
+      break;
     case STEP_ALL_REDUCE: fprintf(out, "all-reduce %%%d\n", step->buffer->node->id); break;
     }
     print_steps(out, arena, indent + 2, step + 1, step->inside);

@@ -13,7 +13,7 @@ static double step_cycles(const Step *step, double rows) {
   double cycles = 0;
   for (const Step *inner = step + 1; inner <= step + step->inside; inner += 1 + inner->inside)
     cycles += step_cycles(inner, rows);
-  if (step->kind == STEP_LOOP) return cycles * (double)step->loop->trip_count;
+  if (step->loop) return cycles * (double)step->loop->trip_count;
   if (step->kind != STEP_KERNEL) return cycles;
   const Node *core = step->group->core;
   return (step->group->flops + step->group->flops_per_row * rows) /
@@ -33,7 +33,7 @@ static Use *use_of(Table *uses, const Buffer *buffer) {
 }
 
 static bool is_worth_replicating(const Step *step, Table *uses) {
-  if (step->kind == STEP_LOOP || (step->kind == STEP_MICROBATCHES && step->partials)) return false;
+  if (step->loop || (step->kind == STEP_MICROBATCHES && step->partials)) return false;
   bool read_by_all = false;
   for (const Step *inner = step; inner <= step + step->inside; inner++) {
     for (int i = 0; inner->group && i < inner->group->writes.count; i++) {

@@ -54,12 +54,18 @@ bool is_in_memory(const Node *node) {
          node->op == OP_SCAN_CARRY || node->op == OP_SCAN_FINAL || node->op == OP_SCAN_STACK;
 }
 
+// A loop's position, or a number that a table holds for it.
+static bool is_loop_position(const Node *node) {
+  bool is_looked_up = node->op == OP_GATHER && node->operands[0]->op == OP_LITERAL;
+  return (is_looked_up ? node->operands[1] : node)->op == OP_SCAN_INDEX && node->shape->rank == 0;
+}
+
 // True if the node only changes which address is read, and keeps addresses affine.
 static bool is_addressing(const Node *node) {
   switch (node->op) {
   case OP_VIEW: return true;
   case OP_RESHAPE: return node->operands[0]->op != OP_VIEW;
-  case OP_GATHER: return node->operands[1]->op == OP_SCAN_INDEX;
+  case OP_GATHER: return is_loop_position(node->operands[1]);
   default: return op_is_leaf(node->op);
   }
 }
@@ -106,11 +112,21 @@ static bool is_cheap_to_repeat(const Node *node, const Demand *demand) {
   return large == 1 && !node->inside && node->shape->rank > 0;
 }
 
+// Such as a causal mask, which takes fewer instructions to compute than to load.
+static bool compares_positions(const Node *node) {
+  for (int i = 0; i < node->operand_count; i++) {
+    const Node *x = node->operands[i];
+    while (!op_is_leaf(x->op) && is_addressing(x)) x = x->operands[0];
+    if (x->op != OP_IOTA) return false;
+  }
+  return op_is_comparison(node->op);
+}
+
 static bool must_store(const Node *node, const Demand *demand) {
   if (is_reduction_root(node) || node->op == OP_COPY || demand->unmixed) return true;
   if (op_is_leaf(node->op)) return false;
   if (demand->depth > DEEPEST_INLINING) return true;
-  if (is_addressing(node)) return false;
+  if (is_addressing(node) || compares_positions(node)) return false;
   return demand->repeated || demand->multiplied ||
          (demand->uses > 1 && !is_cheap_to_repeat(node, demand));
 }

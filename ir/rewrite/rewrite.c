@@ -1,5 +1,7 @@
 #include "ir/rewrite/rewrite.h"
 
+#include "ir/rewrite/tiling/tiling.h"
+
 static void apply_to_entry(Graph *graph, Entry *entry, RewriteRule *rule, Rewriting *rewriting) {
   NodeList roots = entry_roots(graph->arena, entry);
   graph_rewrite(graph, roots.items, roots.count, rule, rewriting);
@@ -47,6 +49,16 @@ static void keep_outputs_batched(Module *copy, const Module *module) {
   }
 }
 
+static void apply_tiling(Module *module, const Rewriting *rewriting) {
+  Graph *graph = module->graph;
+  for (int i = 0; i < module->entries.count; i++) {
+    Entry *entry = &module->entries.items[i];
+    NodeList roots = entry_roots(graph->arena, entry);
+    tile_bulky_values(graph, &roots, rewriting);
+    *entry = entry_with_roots(graph->arena, entry, roots.items);
+  }
+}
+
 const Module *rewrite_module(const Module *module, const Target *target) {
   Arena *arena = module->graph->arena;
   Module *copy = arena_copy(arena, module, sizeof *module);
@@ -62,10 +74,11 @@ const Module *rewrite_module(const Module *module, const Target *target) {
   apply(copy, rewrite_folded_matmul, &rewriting);
   if (target->uses[USE_WINOGRAD]) apply(copy, rewrite_winograd, &rewriting);
   if (target->uses[USE_VECTORS]) apply(copy, rewrite_matmul_operands, &rewriting);
-  if (target_takes_pairs(target)) apply(copy, rewrite_packed_operands, &rewriting);
   apply(copy, rewrite_large_sum, &rewriting);
   apply(copy, rewrite_wide_concat, &rewriting);
   apply(copy, rewrite_nested_loop, &rewriting);
+  if (target->uses[USE_RECOMPUTED_TILES]) apply_tiling(copy, &rewriting);
+  if (target_takes_pairs(target)) apply(copy, rewrite_packed_operands, &rewriting);
   keep_outputs_batched(copy, module);
   copy->usual_rows = rewriting.usual_rows;
   return copy;

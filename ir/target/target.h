@@ -13,6 +13,7 @@
   X(PADDED_STRIDES, "padding")                                                                     \
   X(MICROBATCHES, "chunks")                                                                        \
   X(PARTIAL_ACCUMULATORS, "slots")                                                                 \
+  X(RECOMPUTED_TILES, "blockwise")                                                                 \
   X(WINOGRAD, "winograd")                                                                          \
   X(ZERO_SKIPPING, "skip-zeros")                                                                   \
   X(FUSED_TOTALS, "totals")                                                                        \

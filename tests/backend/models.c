@@ -200,3 +200,50 @@ Sample *random_model(int seed) {
 Sample *random_large_model(int seed) {
   return grow_model(seed, &LARGE);
 }
+
+Sample *bulky_model(int index, int batch_size, bool *is_masked) {
+  static const struct {
+    int length;
+    bool is_masked;
+    const char *body;
+  } MODELS[BULKY_MODELS] = {
+      {32, true, "multi_head_attention(x, x, 3, 2, use_causal_mask = true)"},
+      {37, true, "multi_head_attention(x, x, 2, 3, use_causal_mask = true, dropout = 0.25)"},
+      {41, false, "multi_head_attention(x, x[:18], 2, 2, value_mask = iota([18]) > word)"},
+      // Some rows are masked whole, and then attend to all positions alike.
+      {24, false,
+       "multi_head_attention(x, x, 1, 2, use_causal_mask = true, value_mask = t > word)"},
+      {48, true, "multi_head_attention(x, x, 2, 2, attention_mask = abs(t - t[:, none]) < 3)"},
+      {29, true, "softmax(x @ transpose(x) / 2 + where(t >= t[:, none], 0, -inf)) @ dense(x, 3)"},
+      {30, false, "sum(rsqrt(sum(square(x[:, none] - x[none]), -1) + 0.5), 0)"},
+      {26, true, "tril(tanh(x @ transpose(sin(x)))) @ x"},
+      {25, false, "mean(logsumexp(x @ transpose(cos(x)), 0)) + max(x @ transpose(x + 1))"},
+  };
+  Sample *s = sample_create((uint64_t)index);
+  s->name = MODELS[index].body;
+  *is_masked = MODELS[index].is_masked;
+  take_model(
+      s,
+      arena_format(s->arena,
+                   "%.*smodel bulky(given: f32[%d, 3], word: i32) {\n"
+                   "x = dense(given, 4)\nt = iota([len(x)])\n%s\n}\n",
+                   (int)(strstr(HEAD, "model random") - HEAD), HEAD, MODELS[index].length, s->name),
+      arena_format(s->arena, "train {\nloss = misfit\noptimizer = watched\nbatch_size = %d\n}\n",
+                   batch_size));
+  add_values(s);
+  return s;
+}
+
+Tiling tiling_of(Sample *s, const Target *target) {
+  const Plan *plan = plan_for(&s->module, target);
+  const EntryPlan *train =
+      &plan->entries[module_entry(&s->module, ENTRY_TRAIN) - s->module.entries.items];
+  Tiling tiling = {0};
+  for (const Step *step = train->steps.items; step < train->steps.items + train->steps.count;
+       step++) {
+    const Loop *loop = step->loop;
+    tiling.nests += loop && loop->is_parallel;
+    tiling.whole_loops += loop && loop->live && loop_live_share(loop) > 0.7;
+  }
+  return tiling;
+}

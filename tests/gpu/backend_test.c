@@ -1,6 +1,7 @@
 // The GPU's kernels against the interpreter.
 #include "tests/backend/cases/cases.h"
 #include "tests/backend/cases/notation.h"
+#include "tests/backend/models.h"
 #include "tests/gpu/checking.h"
 
 #include "tests/backend/functions.h"
@@ -39,6 +40,15 @@ Test(backend, with_each_optimisation_off) {
 
 Test(backend, random_graphs) {
   check_random(random_sample, "graph", 3, 9);
+}
+
+// A GPU tiles only what would fill its memory, so these are tuned for a huge batch.
+Test(backend, tiles_bulky_values) {
+  for (int i = 1; i < BULKY_MODELS; i += 5) {
+    Sample *s = bulky_model(i, 1 << 17, &(bool){0});
+    cr_expect_gt(tiling_of(s, gpu_targets(s->arena, 90, &(TargetOptions){0}).items).nests, 0);
+    check(s, 3, "bulky", (Variant){0});
+  }
 }
 
 Test(backend, random_networks) {

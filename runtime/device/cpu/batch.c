@@ -18,10 +18,6 @@ enum { CACHE_LINE = 64, PREFETCHED_BYTES = 2048 }; // of a row; the processor se
 // than this in a row.
 enum { MICROBATCHES_IN_STRIP = 256 };
 
-typedef struct {
-  int64_t first, end;
-} Range;
-
 // One thread's state as it interprets the plan.
 typedef struct {
   const Batch *batch;
@@ -29,11 +25,12 @@ typedef struct {
   int place, sharers; // among those who share each kernel's tasks
   bool together;      // all are in one micro-batch, whose kernels were planned for a single thread
   int depth;          // of loops
+  int64_t ordinal;    // the iterations of all those loops as one number
   bool replicating;
   char *spaces[2][SPACE_SCRATCH + 1]; // by whether an address is private
   int64_t row, partial;               // the micro-batch's
   TfccCall call;
-  Range *ahead; // its rows of the next batch that are not yet prefetched
+  TfccRange *ahead; // its rows of the next batch that are not yet prefetched
 } Walker;
 
 static int64_t divide_up(int64_t a, int64_t b) {
@@ -41,9 +38,9 @@ static int64_t divide_up(int64_t a, int64_t b) {
 }
 
 // Rounded up, so that a lone item is the first thread's.
-static Range share(int64_t count, int place, int sharers) {
-  if (sharers == 1) return (Range){0, count};
-  return (Range){divide_up(count * place, sharers), divide_up(count * (place + 1), sharers)};
+static TfccRange share(int64_t count, int place, int sharers) {
+  if (sharers == 1) return (TfccRange){0, count};
+  return (TfccRange){divide_up(count * place, sharers), divide_up(count * (place + 1), sharers)};
 }
 
 static int64_t task_count(const TfccKernel *kernel, int64_t rows) {
@@ -54,14 +51,22 @@ static double flops_of(const TfccKernel *kernel, int64_t rows) {
   return kernel->flops + kernel->flops_per_row * (double)rows;
 }
 
+static int64_t trips_of(const TfccStep *step) {
+  return step->trip_count ? step->trip_count : 1;
+}
+
+static int64_t microbatch_count(const TfccStep *step, int64_t rows) {
+  return divide_up(rows, step->microbatch_rows) * trips_of(step);
+}
+
 static int64_t partial_count(const TfccStep *microbatches, int64_t rows) {
-  int64_t count = divide_up(rows, microbatches->microbatch_rows);
+  int64_t count = microbatch_count(microbatches, rows);
   return microbatches->partials && microbatches->partials < count ? microbatches->partials : count;
 }
 
 // The work of `count` steps on so many rows, and how often threads would meet in them.
 typedef struct {
-  double flops, barriers;
+  double flops, barriers, calls; // of kernels
 } Effort;
 
 static Effort effort_of(const TfccStep *steps, int count, int64_t rows) {
@@ -69,7 +74,8 @@ static Effort effort_of(const TfccStep *steps, int count, int64_t rows) {
   Effort total = {0};
   for (const TfccStep *step = steps; step < steps + count; step += 1 + step->inside) {
     Effort inside = effort_of(step + 1, step->inside, rows);
-    double trip_count = step->kind == STEP_LOOP ? (double)step->trip_count : 1;
+    double trip_count = (double)trips_of(step);
+    total.calls += trip_count * inside.calls + (step->kind == STEP_KERNEL);
     total.flops += trip_count * inside.flops;
     total.barriers += step->barrier + (step->kind == STEP_LOOP ? trip_count * inside.barriers : 0);
     if (step->kind == STEP_KERNEL)
@@ -112,7 +118,7 @@ static bool has_private_columns(const Batch *batch) {
   return false;
 }
 
-static void gather(const Walker *walker, Range rows) {
+static void gather(const Walker *walker, TfccRange rows) {
   const Batch *batch = walker->batch;
   for (int column = 0; column < batch->program->column_count; column++) {
     if (!is_gathered(batch, column)) continue;
@@ -171,7 +177,7 @@ static void run_kernel(Walker *walker, const TfccStep *step) {
   const Batch *batch = walker->batch;
   const TfccKernel *kernel = &step->kernel;
   if (walker->ahead->first < walker->ahead->end) prefetch_row(batch, walker->ahead->first++);
-  Range tasks = share(task_count(kernel, walker->call.rows), walker->place, walker->sharers);
+  TfccRange tasks = share(task_count(kernel, walker->call.rows), walker->place, walker->sharers);
   if (tasks.first == tasks.end) return;
   walker->call.first_task = tasks.first;
   walker->call.end_task = tasks.end;
@@ -212,7 +218,8 @@ static void carry_partial(const Walker *walker, const TfccStep *step, bool is_fi
 int64_t batch_partial_total_bytes(const TfccPlan *plan, int64_t rows) {
   int64_t most = 0;
   for (const TfccStep *step = plan->steps; step < plan->steps + plan->step_count; step++) {
-    if (!step->partials || rows <= MICROBATCHES_IN_STRIP * step->partials * step->microbatch_rows)
+    if (step->kind != STEP_MICROBATCHES || !step->partials ||
+        microbatch_count(step, rows) <= MICROBATCHES_IN_STRIP * step->partials)
       continue;
     int64_t bytes = 0;
     for (const TfccStep *inner = step + 1; inner <= step + step->inside; inner++)
@@ -223,18 +230,30 @@ int64_t batch_partial_total_bytes(const TfccPlan *plan, int64_t rows) {
   return most;
 }
 
+static void run_iteration(Walker *walker, const TfccStep *step, int64_t iteration) {
+  int64_t outer = walker->ordinal;
+  walker->ordinal = outer * step->trip_count + iteration;
+  walker->call.iteration[walker->depth++] = iteration;
+  walk(walker, step + 1, step->inside);
+  walker->call.iteration[--walker->depth] = 0;
+  walker->ordinal = outer;
+}
+
 static void run_partial(Walker *walker, const TfccStep *step, int64_t partial, int64_t partials) {
   const Batch *batch = walker->batch;
-  int64_t microbatches = divide_up(batch->rows, step->microbatch_rows);
+  int64_t microbatches = microbatch_count(step, batch->rows);
   int64_t first = partial * microbatches / partials, end = (partial + 1) * microbatches / partials;
   walker->partial = step->partials ? partial : 0;
   for (int64_t microbatch = first; microbatch < end; microbatch++) {
-    walker->row = microbatch * step->microbatch_rows;
+    walker->row = microbatch / trips_of(step) * step->microbatch_rows;
+    int64_t left = batch->rows - walker->row;
     walker->call.first_row = batch->first_row + walker->row;
-    walker->call.rows =
-        microbatch + 1 < microbatches ? step->microbatch_rows : batch->rows - walker->row;
+    walker->call.rows = left < step->microbatch_rows ? left : step->microbatch_rows;
     walker->call.accumulate = (microbatch - first) % MICROBATCHES_IN_STRIP != 0;
-    walk(walker, step + 1, step->inside);
+    if (step->trip_count)
+      run_iteration(walker, step, microbatch % step->trip_count);
+    else
+      walk(walker, step + 1, step->inside);
     int64_t done = microbatch + 1 - first;
     if (end - first > MICROBATCHES_IN_STRIP &&
         (done % MICROBATCHES_IN_STRIP == 0 || microbatch + 1 == end))
@@ -256,11 +275,14 @@ static void run_microbatches(const Walker *outside, const TfccStep *step) {
   const Batch *batch = outside->batch;
   int64_t partials = partial_count(step, batch->rows);
   if (partials == 0) return;
-  double work = outside->sharers > 1 ? effort_of(step + 1, step->inside, batch->rows).flops : 0;
-  double kernel_calls = (double)(divide_up(batch->rows, step->microbatch_rows) * step->inside);
+  Effort effort = {0};
+  if (outside->sharers > 1) effort = effort_of(step + 1, step->inside, batch->rows);
+  double work = effort.flops * (double)trips_of(step);
+  double kernel_calls = effort.calls * (double)microbatch_count(step, batch->rows);
 
   Walker walker = *outside;
-  if (2 * partials <= batch->threads && work / kernel_calls / 2 >= SHARE_WORTH_A_BARRIER) {
+  if (2 * partials <= batch->threads &&
+      work / kernel_calls >= 2 * (double)partials * SHARE_WORTH_A_BARRIER) {
     // There are fewer partial accumulators than threads, so the threads share the tasks of each
     // kernel instead, and use the first thread's scratch.
     walker.together = true;
@@ -278,17 +300,15 @@ static void run_microbatches(const Walker *outside, const TfccStep *step) {
     run_partials_by_ticket(&walker, step, partials);
     return;
   }
-  Range mine = share(partials, outside->place, outside->sharers);
+  TfccRange mine = share(partials, outside->place, outside->sharers);
   for (int64_t partial = mine.first; partial < mine.end; partial++)
     run_partial(&walker, step, partial, partials);
 }
 
 static void run_loop(Walker *walker, const TfccStep *step) {
-  int64_t *iteration = &walker->call.iteration[walker->depth++];
-  for (*iteration = 0; *iteration < step->trip_count; ++*iteration)
-    walk(walker, step + 1, step->inside);
-  *iteration = 0;
-  walker->depth--;
+  TfccRange live = step->live ? step->live[walker->ordinal] : (TfccRange){0, step->trip_count};
+  for (int64_t iteration = live.first; iteration < live.end; iteration++)
+    run_iteration(walker, step, iteration);
 }
 
 // The first thread alone talks to other ranks.
@@ -357,7 +377,7 @@ static void run_member(void *context, int member) {
   const Batch *batch = context;
   bool replicating = batch->private_rows && batch->threads > 1;
   int gatherers = replicating && has_private_columns(batch) ? 1 : batch->threads;
-  Range ahead = share(batch->next_rows, member, gatherers);
+  TfccRange ahead = share(batch->next_rows, member, gatherers);
   Walker walker = {
       .batch = batch,
       .member = member,

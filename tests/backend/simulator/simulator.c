@@ -21,6 +21,7 @@ typedef struct {
   TfccCall call;
   int64_t first, partial; // of a micro-batch
   int depth;
+  int64_t ordinal; // of the iteration, among those of all enclosing loops
 } Place;
 
 static Span span_of(const Simulator *simulator, const Buffer *buffer, int64_t first,
@@ -107,11 +108,21 @@ static void run_kernel(Simulator *simulator, const Place *place, int index) {
 
 static void run_steps(Simulator *simulator, const Place *place, int first, int end);
 
+static void run_iteration(Simulator *simulator, Place place, int index, int64_t iteration) {
+  const Step *step = &simulator->plan->entries[place.entry].steps.items[index];
+  if (step->loop) {
+    place.ordinal = place.ordinal * step->loop->trip_count + iteration;
+    place.call.iteration[place.depth++] = iteration;
+  }
+  run_steps(simulator, &place, index + 1, index + 1 + step->inside);
+}
+
 // Partial accumulators may run in any order, so here the last goes first.
 static void run_microbatches(Simulator *simulator, const Place *batch, int index) {
   const EntryPlan *plan = &simulator->plan->entries[batch->entry];
   const Step *step = &plan->steps.items[index];
-  int64_t microbatches = (batch->call.rows + step->microbatch_rows - 1) / step->microbatch_rows;
+  int64_t tiles = step->loop ? step->loop->trip_count : 1, rows = step->microbatch_rows;
+  int64_t microbatches = (batch->call.rows + rows - 1) / rows * tiles;
   int64_t partials =
       step->partials && step->partials < microbatches ? step->partials : microbatches;
   for (int64_t partial = partials - 1; partial >= 0; partial--) {
@@ -119,13 +130,13 @@ static void run_microbatches(Simulator *simulator, const Place *batch, int index
          microbatch < (partial + 1) * microbatches / partials; microbatch++) {
       Place place = *batch;
       place.partial = partial;
-      place.first = microbatch * step->microbatch_rows;
+      place.first = microbatch / tiles * rows;
       place.call.first_row += place.first;
-      place.call.rows =
-          microbatch + 1 < microbatches ? step->microbatch_rows : batch->call.rows - place.first;
+      place.call.rows -= place.first;
+      if (place.call.rows > rows) place.call.rows = rows;
       place.call.accumulate = microbatch != partial * microbatches / partials;
       memset(simulator->spaces[SPACE_SCRATCH], 0, (size_t)plan->scratch_bytes * sizeof(Memory));
-      run_steps(simulator, &place, index + 1, index + 1 + step->inside);
+      run_iteration(simulator, place, index, microbatch % tiles);
     }
   }
 }
@@ -135,12 +146,11 @@ static void run_steps(Simulator *simulator, const Place *place, int first, int e
   for (int i = first; i < end; i += 1 + steps[i].inside) {
     if (steps[i].kind == STEP_KERNEL) run_kernel(simulator, place, i);
     if (steps[i].kind == STEP_MICROBATCHES) run_microbatches(simulator, place, i);
-    for (int64_t iteration = 0; steps[i].kind == STEP_LOOP && iteration < steps[i].loop->trip_count;
-         iteration++) {
-      Place inside = *place;
-      inside.call.iteration[inside.depth++] = iteration;
-      run_steps(simulator, &inside, i + 1, i + 1 + steps[i].inside);
-    }
+    if (steps[i].kind != STEP_LOOP) continue;
+    const Loop *loop = steps[i].loop;
+    TfccRange live = loop->live ? loop->live[place->ordinal] : (TfccRange){0, loop->trip_count};
+    for (int64_t iteration = live.first; iteration < live.end; iteration++)
+      run_iteration(simulator, *place, i, iteration);
   }
 }
 

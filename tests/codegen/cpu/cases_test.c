@@ -15,7 +15,7 @@ TestSuite(cpu, IN_SANDBOX);
 
 static bool can_run(const char *cpu) {
 #ifdef __x86_64__
-  return strcmp(cpu, "x86-64-v2") == 0 || strcmp(cpu, "native") == 0 ||
+  return strncmp(cpu, "x86-64-v2", 9) == 0 || strcmp(cpu, "native") == 0 ||
          (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"));
 #else
   return strcmp(cpu, "native") == 0;
@@ -52,7 +52,7 @@ static void check(Sample *s, Trials *trials, TargetOptions options) {
 
 // The processors in turn, every other time with one optimisation left out, and sometimes on ranks.
 static TargetOptions variant(int number) {
-  static const char *const CPUS[] = {"x86-64-v2", "x86-64-v4-on-v3", "x86-64-v3"};
+  static const char *const CPUS[] = {"x86-64-v2", "x86-64-v4-on-v3", "x86-64-v3", "x86-64-v2-toy"};
   int round = number / COUNT_OF(CPUS);
   int switches = 1;
   while (optimization_name(switches) && strncmp(optimization_name(switches), "gpu-", 4) != 0)
@@ -100,6 +100,24 @@ Test(cpu, drops_the_quotients_of_padding) {
   Trials *trials = trials_create(s, 2);
   for (int i = 0; i < COUNT_OF(CPUS); i++) check(s, trials, (TargetOptions){.cpus = CPUS[i]});
   sample_destroy(s);
+}
+
+Test(cpu, tiles_bulky_values) {
+  TargetOptions toy = {.cpus = "x86-64-v2-toy"};
+  for (int i = 0; i < BULKY_MODELS; i++) {
+    bool is_masked = false;
+    Sample *s = bulky_model(i, 1 + i % 2, &is_masked);
+    TargetList cpus;
+    cr_assert(choose_cpus(s->arena, &toy, &cpus, IGNORED_ERROR));
+    Tiling tiling = tiling_of(s, cpus.items);
+    cr_expect_gt(tiling.nests, 0, "%s", s->name);
+    cr_expect_eq(tiling.whole_loops == 0, is_masked, "%s", s->name);
+    Trials *trials = trials_create(s, 3);
+    check(s, trials, toy);
+    if (i < 2)
+      check(s, trials, (TargetOptions){toy.cpus, .disabled = "chunks", .across_ranks = true});
+    sample_destroy(s);
+  }
 }
 
 static bool shows(Sample *s, TargetOptions options, Stage stage, const char *words) {
