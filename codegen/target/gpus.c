@@ -21,6 +21,7 @@ static const Target GPU = {.is_gpu = true,
                                     [USE_SORTED_SCATTERS] = true,
                                     [USE_MATMULS_ON_ROWS] = true,
                                     [USE_RECOMPUTED_TILES] = true,
+                                    [USE_FORWARD_MODE] = true,
                                     [USE_DIRECT_MATMULS] = true,
                                     [USE_SPLIT_K] = true,
                                     [USE_JOINED_LAUNCHES] = true}};

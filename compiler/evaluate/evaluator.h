@@ -139,7 +139,9 @@ struct Evaluator {
   LIST(Site) sites; // the rows of the summary
   Table makers;     // by node: the name of the last of those rows that gave it
   bool has_probes;
-  LIST(Output) checks; // for start-up
+  bool has_small_grads; // some `grad` is by so few elements that forward mode may be faster
+  bool in_forward_mode; // for those
+  LIST(Output) checks;  // for start-up
 
   // Of the current pass:
   Table counters;  // of labels, of random numbers and of totals

@@ -7,6 +7,8 @@
 #include "compiler/evaluate/convert.h"
 #include "ir/autodiff/gradient.h"
 
+enum { MOST_TANGENTS = 4 };
+
 static const Node *probe_at(Evaluator *evaluator, int binding, const Shape *shape) {
   evaluator->has_probes = true;
   return graph_variable(evaluator->graph, FIRST_PROBE + binding, TYPE_F32, shape);
@@ -55,9 +57,13 @@ Value gradient_by(Evaluator *evaluator, Value y, Value x) {
          shape_text(evaluator->arena, number->shape));
   number = graph_squeeze(evaluator->graph, number);
   const Node *by = node_to_differentiate_by(evaluator, number, x);
-  const Node *gradient = NULL;
+  bool is_small = shape_size(by->shape) <= MOST_TANGENTS;
+  evaluator->has_small_grads |= is_small;
+  const Node *gradient = is_small && evaluator->in_forward_mode
+                             ? differentiate_forward(evaluator->graph, number, by)
+                             : NULL;
   Origin origin = evaluator->graph->origin;
-  differentiate(evaluator->graph, number, &by, 1, &gradient);
+  if (!gradient) differentiate(evaluator->graph, number, &by, 1, &gradient);
   evaluator->graph->origin = origin;
   if (gradient) return tensor_value(gradient);
   if (y.binding && y.binding < x.binding && !evaluator->has_learnt)

@@ -2,6 +2,7 @@
 
 #include "compiler/evaluate/natives/natives.h"
 #include "compiler/lower/lowering.h"
+#include "ir/autodiff/modes.h"
 
 #include <sys/resource.h>
 
@@ -32,14 +33,15 @@ static bool try_lowering(Evaluator *evaluator) {
   return true;
 }
 
-Model *lower_model(Diagnostics *diagnostics, const Program *program) {
+// Given a model that was lowered already, this adds to its graph, with `grad` in forward mode.
+static const Evaluator *evaluate_program(Diagnostics *diagnostics, const Program *program,
+                                         Table *lessons, const Model *lowered) {
   Arena *arena = diagnostics->arena;
-  Table lessons = {.arena = arena};
   size_t memory_ceiling = arena_bytes(arena) + (size_t)MAX_MEGABYTES * 1000000;
   Evaluator *evaluator = NEW(arena, Evaluator);
   do {
     Model *model = NEW(arena, Model);
-    model->module.graph = graph_create(arena);
+    model->module.graph = lowered ? lowered->module.graph : graph_create(arena);
     *evaluator = (Evaluator){
         .arena = arena,
         .diagnostics = diagnostics,
@@ -52,7 +54,8 @@ Model *lower_model(Diagnostics *diagnostics, const Program *program) {
         .steps = evaluator->steps,
         .memory_ceiling = memory_ceiling,
         .stack_floor = stack_floor(),
-        .lessons = &lessons,
+        .lessons = lessons,
+        .in_forward_mode = lowered != NULL,
         .weight_names = {.arena = arena},
         .logits = {.arena = arena},
         .are_logits = {.arena = arena},
@@ -62,6 +65,16 @@ Model *lower_model(Diagnostics *diagnostics, const Program *program) {
         .counters = {.arena = arena},
     };
   } while (!try_lowering(evaluator));
+  return evaluator;
+}
+
+Model *lower_model(Diagnostics *diagnostics, const Program *program) {
+  Table lessons = {.arena = diagnostics->arena};
+  const Evaluator *evaluator = evaluate_program(diagnostics, program, &lessons, NULL);
+  if (evaluator->has_small_grads)
+    offer_forward_mode(
+        &evaluator->model->module,
+        &evaluate_program(diagnostics, program, &lessons, evaluator->model)->model->module);
   evaluator->model->name = program->main->model->name;
   evaluator->model->source = program->main->source->text;
   return evaluator->model;

@@ -74,22 +74,26 @@ static const Node *beneath_moves(Graph *graph, const Node *x, NodeList *moves) {
   return x;
 }
 
-void differentiate(Graph *graph, const Node *y, const Node *const *xs, int count,
-                   const Node **gradients) {
+Differentiation find_paths(Graph *graph, const Node *y, const Node *const *goals, int count) {
   INVARIANT(y->type == TYPE_F32 && shape_size(y->shape) == 1);
-  Origin origin = graph->origin;
   Differentiation all = {
       .graph = graph, .per_example = y->batched, .order = graph_order(graph, &y, 1)};
   all.facts = NEW_ARRAY(graph->arena, Facts, all.order.count);
-  NodeList *moves = NEW_ARRAY(graph->arena, NodeList, count);
-  int *places = NEW_ARRAY(graph->arena, int, count);
-  for (int i = 0; i < count; i++) {
-    places[i] = order_find(&all.order, beneath_moves(graph, xs[i], &moves[i]));
-    if (places[i] >= 0) all.facts[places[i]].is_goal = true;
-  }
+  for (int i = 0; i < count; i++)
+    if (order_find(&all.order, goals[i]) >= 0) facts_of(&all, goals[i])->is_goal = true;
   find_scans(&all);
   mark_what_feeds(&all, y);
   mark_what_reads_goals(&all);
+  return all;
+}
+
+void differentiate(Graph *graph, const Node *y, const Node *const *xs, int count,
+                   const Node **gradients) {
+  Origin origin = graph->origin;
+  NodeList *moves = NEW_ARRAY(graph->arena, NodeList, count);
+  const Node **goals = NEW_ARRAY(graph->arena, const Node *, count);
+  for (int i = 0; i < count; i++) goals[i] = beneath_moves(graph, xs[i], &moves[i]);
+  Differentiation all = find_paths(graph, y, goals, count);
 
   ReverseSweep sweep = {.all = &all, .backward = y->inside};
   sweep_take_origin(&sweep, y);
@@ -99,7 +103,8 @@ void differentiate(Graph *graph, const Node *y, const Node *const *xs, int count
 
   graph->origin = origin;
   for (int i = 0; i < count; i++) {
-    const Node *gradient = places[i] >= 0 ? all.facts[places[i]].gradient : NULL;
+    int place = order_find(&all.order, goals[i]);
+    const Node *gradient = place >= 0 ? all.facts[place].gradient : NULL;
     for (int k = moves[i].count - 1; gradient && k >= 0; k--) {
       gradient = graph_rebuild(graph, moves[i].items[k], &gradient);
     }

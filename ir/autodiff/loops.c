@@ -92,10 +92,6 @@ typedef struct {
   NodeList forward, leaves, first, next;
 } Carries;
 
-static const Node *or_zeros(Graph *graph, const Node *g, const Node *like) {
-  return g ? g : graph_constant(graph, TYPE_F32, like->shape, 0);
-}
-
 static void open_carry(ReverseSweep *body, Carries *carries, const Node *carry,
                        const SeedList *seeds) {
   Graph *graph = body->all->graph;

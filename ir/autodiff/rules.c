@@ -42,8 +42,7 @@ static const Node *power_rule(Graph *graph, const Node *y, const Node *a, const 
   return where(graph, graph_binary(graph, OP_EQUAL, b, zero), false, times(graph, b, lowered));
 }
 
-static const Node *elementwise_rule(const ReverseSweep *sweep, const Node *node, int side,
-                                    const Node *g) {
+const Node *elementwise_rule(const ReverseSweep *sweep, const Node *node, int side, const Node *g) {
   Graph *graph = sweep->all->graph;
   const Node *y = forward_value(sweep, node);
   const Node *a = forward_value(sweep, node->operands[0]);
@@ -96,7 +95,7 @@ static const Node *repeat(Graph *graph, const Node *x, const Shape *shape, AxisS
   return graph_view(graph, x, shape, &view);
 }
 
-static const Node *reduce_rule(const ReverseSweep *sweep, const Node *node, const Node *g) {
+const Node *reduce_rule(const ReverseSweep *sweep, const Node *node, const Node *g) {
   Graph *graph = sweep->all->graph;
   const Node *x = node->operands[0];
   const Shape *shape = x->shape;

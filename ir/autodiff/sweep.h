@@ -73,9 +73,16 @@ static inline bool wants_gradient(const ReverseSweep *sweep, const Node *node) {
   return facts->feeds_y && facts->reads_x;
 }
 
+static inline const Node *or_zeros(Graph *graph, const Node *g, const Node *like) {
+  return g ? g : graph_constant(graph, TYPE_F32, like->shape, 0);
+}
+
 static inline bool sweep_covers(const ReverseSweep *sweep, const Node *node) {
   return !sweep->scan || node->inside == sweep->scan->scan.loop;
 }
+
+// gradient.c: lists the nodes under y, and marks those that lie between it and the goals.
+Differentiation find_paths(Graph *graph, const Node *y, const Node *const *goals, int count);
 
 // sweep.c
 void sweep_run(ReverseSweep *sweep);
@@ -88,6 +95,10 @@ const Node *sweep_collect(ReverseSweep *sweep, const Node *node);
 void sweep_take_origin(ReverseSweep *sweep, const Node *node);
 
 // rules.c
+// What the cotangent g of an elementwise node gives to one operand, and of a REDUCE to its only
+// one.
+const Node *elementwise_rule(const ReverseSweep *sweep, const Node *node, int side, const Node *g);
+const Node *reduce_rule(const ReverseSweep *sweep, const Node *node, const Node *g);
 void apply_rule(ReverseSweep *sweep, const Node *node, const Node *g);
 // Contributes a deferred cotangent whose target the sweep covers, and keeps any other for later.
 void settle_deferred(ReverseSweep *sweep, DeferredCotangent deferred);

@@ -31,11 +31,13 @@ typedef struct {
 } Output;
 
 // Computes from one batch and the variables as they were, then makes all assignments at once.
-typedef struct {
+typedef struct Entry {
   const char *name;
   unsigned flags; // of TfccEntryFlag
   LIST(Assignment) assignments;
   LIST(Output) outputs;
+  // The same values with the model's `grad` calls in forward mode, if that is less work. Or NULL.
+  const struct Entry *in_forward_mode;
 } Entry;
 
 typedef struct {

@@ -67,6 +67,9 @@ const Module *rewrite_module(const Module *module, const Target *target) {
   copy->entries.capacity = copy->entries.count;
 
   Rewriting rewriting = {target, module->usual_rows > 0 ? module->usual_rows : 1, {.arena = arena}};
+  for (Entry *entry = copy->entries.items; entry < copy->entries.items + copy->entries.count;
+       entry++)
+    if (entry->in_forward_mode && target->uses[USE_FORWARD_MODE]) *entry = *entry->in_forward_mode;
   apply(copy, drop_gradient_marks, &rewriting);
   if (target->uses[USE_MATMULS_ON_ROWS]) apply_to_roots(copy, move_products_to_rows);
   if (target->uses[USE_SORTED_SCATTERS]) apply(copy, rewrite_joined_scatters, &rewriting);

@@ -25,6 +25,7 @@
   X(DOT_PRODUCTS, "dots")                                                                          \
   X(SORTED_SCATTERS, "sorting")                                                                    \
   X(MATMULS_ON_ROWS, "gathers")                                                                    \
+  X(FORWARD_MODE, "forward-mode")                                                                  \
   X(DIRECT_MATMULS, "gpu-direct")                                                                  \
   X(SPLIT_K, "gpu-split")                                                                          \
   X(JOINED_LAUNCHES, "gpu-joining")

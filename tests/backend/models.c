@@ -171,6 +171,12 @@ Sample *model_sample(const char *source) {
   return s;
 }
 
+Sample *runnable_model_sample(const char *source) {
+  Sample *s = model_sample(source);
+  add_values(s);
+  return s;
+}
+
 static Sample *grow_model(int seed, const Scale *scale) {
   Sample *s = sample_create((uint64_t)seed << 32);
   const char *tail = arena_format(s->arena, "%sbatch_size = %s\n}\n", expanded(s, scale, TAIL),

@@ -18,3 +18,5 @@ typedef struct {
 Tiling tiling_of(Sample *s, const Target *target);
 // The module of this model file, with no values.
 Sample *model_sample(const char *source);
+// The same, with data to run it on and the model's own first weights.
+Sample *runnable_model_sample(const char *source);

@@ -208,6 +208,27 @@ static void check_random(Sample *(*make)(int seed), int usual_count, int most_ro
   }
 }
 
+static Sample *equation(const char *residual) {
+  return runnable_model_sample(
+      formatted("model m(point: f32[3]) {\n x, y, t = point\n"
+                " h = [x, y, t] |> dense(24, activation = tanh) |> dense(24)\n"
+                " u = t * dense(sin(h), 1)[0] + x * y\n"
+                " add_loss(square(%s))\n u\n}\n"
+                "train {\n loss = none\n optimizer = sgd()\n}\n",
+                residual));
+}
+
+// The interpreter takes all derivatives in reverse mode.
+Test(cpu, takes_derivatives_in_the_mode_with_less_work) {
+  Sample *s = equation("grad(u, t) + u * grad(u, x) - 0.1 * grad(grad(grad(u, x), x), x)");
+  cr_expect_not_null(module_entry(&s->module, ENTRY_TRAIN)->in_forward_mode);
+  check(s, trials_create(s, 19), (TargetOptions){.cpus = "native"});
+  sample_destroy(s);
+  s = equation("norm(grad(u, point)) - 1");
+  cr_expect_null(module_entry(&s->module, ENTRY_TRAIN)->in_forward_mode);
+  sample_destroy(s);
+}
+
 Test(cpu, random_graphs) {
   check_random(random_sample, 12, 40);
 }

@@ -105,6 +105,65 @@ static const Node *gradient_by(const Node *y, const Node *x) {
   return gradient;
 }
 
+// Moves every real input and variable along a random direction, by a multiple of the probe.
+static const Node *moved_by_probe(Graph *graph, const Node *old, const Node *node, void *probe) {
+  if ((old->op != OP_INPUT && old->op != OP_VARIABLE) || old->type != TYPE_F32) return node;
+  const double *direction = sample_draw(s, AROUND_ZERO, shape_size(node->shape));
+  return add(s, node, multiply(s, probe, graph_literal(graph, TYPE_F32, node->shape, direction)));
+}
+
+// Returns how many first and second derivatives forward mode could take.
+static int compare_modes(void) {
+  const Node *probe = sample_state(s, SCALAR, BETWEEN(0, 0));
+  NodeList outputs = entry_roots(s->arena, &s->module.entries.items[SAMPLE_PREDICT]);
+  graph_rewrite(s->graph, outputs.items, outputs.count, moved_by_probe, (void *)probe);
+  SampleData data = sample_data(s, 2);
+  int compared = 0;
+  for (int i = 0; i < outputs.count; i++) {
+    if (outputs.items[i]->type != TYPE_F32) continue;
+    const Node *y = sum_all(s, unary(s, OP_SIN, outputs.items[i]));
+    if (!isfinite(weighed(&data, y, NULL))) continue;
+    for (int order = 1; order <= 2; order++, compared++) {
+      const Node *forward = differentiate_forward(s->graph, y, probe);
+      if (!forward) break;
+      double expected = weighed(&data, gradient_by(y, probe), NULL);
+      double found = weighed(&data, forward, NULL);
+      cr_assert(!isfinite(expected) || fabs(found - expected) <= 1e-9 * (1 + fabs(expected)),
+                "%s, output %d, order %d: %.12g, but %.12g in reverse", s->name, i, order, found,
+                expected);
+      y = forward;
+    }
+  }
+  return compared;
+}
+
+Test(gradient, is_the_same_in_forward_mode) {
+  void (*const groups[])(Sample *) = {cases_arithmetic, cases_functions, cases_moves,
+                                      cases_reductions, cases_pooling,   cases_indexing};
+  for (int i = 0; i < COUNT_OF(groups); i++) {
+    sample_destroy(s);
+    s = sample_create(1);
+    groups[i](s);
+    cr_expect_gt(compare_modes(), 10, "group %d", i);
+  }
+  Seeds seeds = seeds_to_try(100);
+  int compared = 0;
+  for (int seed = seeds.first; seed < seeds.end; seed++) {
+    sample_destroy(s);
+    s = random_sample(seed);
+    compared += compare_modes();
+  }
+  cr_expect_geq(compared, (seeds.end - seeds.first) / 2);
+}
+
+Test(gradient, in_forward_mode_is_zero_where_a_root_does_not_move) {
+  const Node *x = sample_column(s, TYPE_F32, SHAPE(2), (Values){.given = (double[]){-1, 4}});
+  const Node *y = sum_all(s, unary(s, OP_SQRT, rectify(s, x)));
+  SampleData data = sample_data(s, 1);
+  const Node *slopes = differentiate_forward(s->graph, y, x);
+  cr_assert_eq(weighed(&data, slopes, (double[]){100, 1}), 0.25);
+}
+
 Test(gradient, settles_ties) {
   const Node *x = known(SHAPE(4), (double[]){2, 0, 2, -1});
   ASSERT_ELEMENTS(gradient_by(graph_reduce(s->graph, x, REDUCE_MAX, 1), x), 0.5, 0, 0.5, 0);
