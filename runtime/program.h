@@ -220,6 +220,15 @@ typedef struct {
   bool written;
 } TfccExtent;
 
+// A kernel may prefetch for the kernels that follow it. It then takes one more argument, and task t
+// prefetches block t from there on. Up to `end_task`, that argument lies `skip` bytes past the
+// address in this micro-batch, or in the thread's next one.
+typedef struct {
+  TfccAddress address;
+  int64_t skip, end_task;
+  bool is_next;
+} TfccFetch;
+
 // A kernel has tasks * (rows_per_task ? ceil(rows / rows_per_task) : 1) tasks. They write apart,
 // and how they are shared among threads changes no bit of the result.
 typedef struct {
@@ -234,7 +243,9 @@ typedef struct {
   int64_t tasks, rows_per_task;
   double flops, flops_per_row;
   const TfccMatmul *matmul; // if not NULL, BLAS does the kernel's work
-  const TfccMatmul *sizes;  // of the matmul that it holds, for a whole batch, or NULL
+  const TfccFetch *fetches;
+  int fetch_count;
+  const TfccMatmul *sizes; // of the matmul that it holds, for a whole batch, or NULL
 } TfccKernel;
 
 // One kernel in a GPU's launch. The launch gives it

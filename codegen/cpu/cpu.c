@@ -17,8 +17,10 @@ TfccKernel cpu_compile_kernel(CpuCode *code, const Step *step, const Kernel *ker
   table.tasks = schedule.tasks;
   table.rows_per_task = schedule.rows_per_task;
   table.matmul = kept(code->arena, schedule.call);
-  if (!schedule.call)
-    table.function_symbol = cpu_code_add(code, kernel->name, write_cpu_loops(&schedule), target);
+  if (schedule.call) return table;
+  table.function_symbol = cpu_code_add(code, kernel->name, write_cpu_loops(&schedule), target);
+  if (fetched_per_task(&schedule))
+    tabulate_fetches(code->arena, &table, step, fetched_per_task(&schedule));
   return table;
 }
 

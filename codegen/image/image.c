@@ -12,7 +12,7 @@ typedef unsigned char RawByte;
   X(char) X(RawByte) X(NamePointer) X(TfccProgram) X(TfccPart) X(TfccColumn) X(TfccIndexRange) \
   X(TfccVariable) X(TfccOption) X(TfccConst) X(TfccEntry) X(TfccOutput) X(TfccTraining) \
   X(TfccTarget) X(TfccPlace) X(TfccFeature) X(TfccImage) X(TfccPlan) X(TfccAddress) X(TfccStep) \
-  X(TfccKernel) X(TfccExtent) X(TfccMatmul) X(TfccLaunch) X(TfccStage) X(TfccRange)
+  X(TfccKernel) X(TfccExtent) X(TfccFetch) X(TfccMatmul) X(TfccLaunch) X(TfccStage) X(TfccRange)
 // clang-format on
 
 typedef enum {
@@ -78,6 +78,7 @@ static const PointerMember POINTERS[] = {
     STRING(TfccKernel, name), {AT(TO_SYMBOL, TfccKernel, function_symbol, char)},
     ARRAY(TfccKernel, arguments, TfccAddress, argument_count),
     ARRAY(TfccKernel, extents, TfccExtent, argument_count),
+    ARRAY(TfccKernel, fetches, TfccFetch, fetch_count),
     ONE(TfccKernel, matmul, TfccMatmul), ONE(TfccKernel, sizes, TfccMatmul),
     ARRAY(TfccLaunch, stages, TfccStage, stage_count),
     STRING(TfccStage, name), ONE(TfccStage, reference, TfccKernel),

@@ -83,6 +83,23 @@ TfccKernel kernel_table(Arena *arena, const Step *step, const KernelArgument *ar
                       count,       .flops = group->flops,  group->flops_per_row};
 }
 
+// Each range gets the nearest whole number of tasks.
+void tabulate_fetches(Arena *arena, TfccKernel *table, const Step *step, int64_t task_bytes) {
+  TfccFetch *fetches = NEW_ARRAY(arena, TfccFetch, step->fetches.count);
+  int64_t bytes = 0, tasks = 0;
+  for (int i = 0; i < step->fetches.count; i++) {
+    const Fetch *fetch = &step->fetches.items[i];
+    bytes += fetch->end - fetch->first;
+    int64_t end_task = (bytes + task_bytes / 2) / task_bytes;
+    if (end_task == tasks) continue;
+    fetches[table->fetch_count++] =
+        (TfccFetch){address_of(fetch->buffer, true), fetch->first - tasks * task_bytes, end_task,
+                    fetch->is_next};
+    tasks = end_task;
+  }
+  table->fetches = fetches;
+}
+
 TfccStep step_table(const Step *step) {
   TfccStep table = {step->kind, .replicated = step->replicated, .inside = step->inside,
                     .microbatch_rows = step->microbatch_rows, .partials = step->partials};

@@ -7,6 +7,8 @@
 void tabulate_module(TfccProgram *program, const Module *module);
 // All but the steps of its plans, which the back end adds through `plans`.
 TfccTarget target_table(const Plan *plan, TfccPlan **plans);
+// Shares the step's prefetches among the kernel's tasks, each of which fetches so many bytes.
+void tabulate_fetches(Arena *arena, TfccKernel *table, const Step *step, int64_t task_bytes);
 // All but its kernel, barriers and launch.
 TfccStep step_table(const Step *step);
 // All that does not depend on its code.

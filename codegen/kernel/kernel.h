@@ -43,7 +43,8 @@ typedef struct {
   const char *name;
   int64_t usual_rows; // of a whole batch
   bool in_microbatch;
-  bool is_narrowed; // a matmul whose factors are all bf16 numbers, however they are stored
+  int64_t fetched_bytes; // it prefetches so many for later kernels: see TfccFetch
+  bool is_narrowed;      // a matmul whose factors are all bf16 numbers, however they are stored
   LIST(KernelArgument) arguments;
   LIST(Axis) axes; // outer before inner; those that run on contiguously in memory are merged
 

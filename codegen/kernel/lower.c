@@ -203,6 +203,8 @@ Kernel *lower_kernel(Arena *arena, const Plan *plan, const Step *step) {
                      .name = step->group->name,
                      .usual_rows = plan->module->usual_rows,
                      .in_microbatch = step->microbatch_rows && step->group->kind != GROUP_MERGE};
+  for (int i = 0; i < step->fetches.count; i++)
+    kernel->fetched_bytes += step->fetches.items[i].end - step->fetches.items[i].first;
   KernelBuilder builder = {
       .pool = kernel->pool, .kernel = kernel, .step = step, .done.arena = arena};
   const Node *core = step->group->core;

@@ -15,11 +15,17 @@ double block_capacity(const Schedule *schedule) {
   return 0.375 * (double)schedule->target->caches.l2 / real_bytes(schedule->target);
 }
 
+// Vectors that both operands run along, as the channels of a depthwise convolution, go innermost:
+// nothing is read again, so memory may as well be walked in order.
 static void list_axes(const Schedule *schedule, MatmulRole second, int *order) {
   MatmulRole roles[] = {MATMUL_BATCH, second, second == MATMUL_N ? MATMUL_M : MATMUL_N};
+  int last = schedule->outputs - 1;
+  bool streams =
+      last >= 0 && schedule->vector_axis == last && schedule->roles[last] == MATMUL_BATCH;
   for (int i = 0; i < COUNT_OF(roles); i++)
-    for (int a = 0; a < schedule->outputs; a++)
+    for (int a = 0; a < schedule->outputs - streams; a++)
       if (schedule->roles[a] == roles[i]) *order++ = a;
+  if (streams) *order = last;
 }
 
 // Cuts the axis into at least so many parts, as far as it has tiles.

@@ -110,6 +110,16 @@ static inline int64_t tile_count(const Cut *cut) {
   return cut->runs[0].count + cut->runs[1].count;
 }
 
+// In a micro-batch of the full size.
+static inline int64_t microbatch_tasks(const Schedule *schedule) {
+  int64_t rows = schedule->rows_per_task;
+  return schedule->tasks * (rows ? quotient_up(axis_at(schedule, 0)->usual, rows) : 1);
+}
+
+static inline int64_t fetched_per_task(const Schedule *schedule) {
+  return schedule->kernel->fetched_bytes / microbatch_tasks(schedule);
+}
+
 static inline int64_t count_blocks(BlockCount count, int64_t rows) {
   return count.blocks *
          (count.row_elements ? quotient_up(rows * count.row_elements, count.block_elements) : 1);

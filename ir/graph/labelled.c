@@ -110,6 +110,41 @@ Labelled labelled_lead_with(Graph *graph, const Labelled *x, const LabelList *fi
   return y;
 }
 
+Labelled labelled_copy_with_last(Graph *graph, const Labelled *x, int label) {
+  LabelList others = {0};
+  for (int axis = 0; axis < x->node->shape->rank; axis++)
+    if (x->labels[axis] != label) labels_add(&others, x->labels[axis]);
+  Labelled copy = labelled_lead_with(graph, x, &others);
+  copy.node = graph_unary(graph, OP_COPY, copy.node);
+  return copy;
+}
+
+Labelled labelled_without(Graph *graph, const Labelled *x, AxisSet axes) {
+  Labelled y = {0};
+  Shape shape = {0};
+  View view = {0};
+  for (int axis = 0; axis < x->node->shape->rank; axis++) {
+    if (axis_in(axes, axis)) continue;
+    y.labels[shape.rank] = x->labels[axis];
+    view.source_axis[shape.rank] = axis;
+    view.stride[shape.rank] = 1;
+    shape_append(&shape, x->node->shape->extents[axis]);
+  }
+  y.node = graph_view(graph, x->node, &shape, &view);
+  return y;
+}
+
+bool find_window_axes(const Node *view, int source_axis, WindowAxes *found) {
+  int axes[MAX_RANK], count = 0;
+  for (int axis = 0; axis < view->shape->rank; axis++)
+    if (view->view->source_axis[axis] == source_axis) axes[count++] = axis;
+  if (count != 2 || view->view->stride[axes[0]] < 0 || view->view->stride[axes[1]] < 0)
+    return false;
+  bool is_swapped = view->shape->extents[axes[0]] < view->shape->extents[axes[1]];
+  *found = (WindowAxes){axes[is_swapped], axes[!is_swapped]};
+  return true;
+}
+
 int64_t operand_stride(const Node *operand, int axis) {
   int64_t stride = 1;
   if (operand->op == OP_VIEW) {

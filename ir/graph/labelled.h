@@ -45,6 +45,17 @@ Labelled labelled_split(Graph *graph, const Labelled *x, int label, int64_t offs
 Labelled labelled_merge(Graph *graph, const Labelled *x, int label);
 // Puts these labels first, in this order, and keeps the order of the others.
 Labelled labelled_lead_with(Graph *graph, const Labelled *x, const LabelList *first);
+// A stored copy, with this label's axis last.
+Labelled labelled_copy_with_last(Graph *graph, const Labelled *x, int label);
+// Takes the first element along each of these axes.
+Labelled labelled_without(Graph *graph, const Labelled *x, AxisSet axes);
+
+// The two axes of a VIEW node that slide windows along one axis of its source: the longer counts
+// the places of a window, and the shorter its taps.
+typedef struct {
+  int places, taps;
+} WindowAxes;
+bool find_window_axes(const Node *view, int source_axis, WindowAxes *found);
 
 // How many elements the operand moves in memory along one of its axes, if it is stored densely.
 int64_t operand_stride(const Node *operand, int axis);

@@ -178,7 +178,8 @@ static const char *kernel_name(Arena *arena, const Node *node) {
 static Job *add_job(const Fuser *fuser, const FusionUnit *unit) {
   Planner *planner = fuser->planner;
   Job *job = NEW(planner->arena, Job);
-  *job = (Job){.position = planner->jobs.count, .region = unit->region};
+  *job = (Job){
+      .position = planner->jobs.count, .region = unit->region, .phase = unit->value->origin.phase};
   if (unit->value->op == OP_SCAN) {
     job->loop = unit->value->scan.loop;
   } else {
@@ -251,9 +252,9 @@ static Job *find_sibling(const Fuser *fuser, const FusionUnit *unit, const Job *
   for (int i = 0; i < unit->inputs.count && !root_of(unit) && !unit->has_mixes; i++) {
     const Node *input = unit->inputs.items[i].node;
     Job *job = fuser->newest_reader[input->id];
-    if (job && shape_size(input->shape) >= shape_size(unit->shape) &&
-        input->batched == unit->batched && (!newest || newest->position < job->position) &&
-        can_join(fuser, unit, job))
+    if (job && job->phase == unit->value->origin.phase &&
+        shape_size(input->shape) >= shape_size(unit->shape) && input->batched == unit->batched &&
+        (!newest || newest->position < job->position) && can_join(fuser, unit, job))
       return job;
   }
   return NULL;

@@ -17,7 +17,8 @@ struct Task {
   LIST(const Buffer *) old_values; // the variables and carries that it reads
   int waiting;
   bool microbatched;
-  bool on_demand; // it makes more bytes than it reads, so it runs just before its first user
+  bool recomputes;
+  bool on_demand; // it runs just before its first user: it recomputes, or makes more than it reads
   bool invariant;
   bool done;
 };
@@ -389,10 +390,20 @@ static bool can_last(const Planner *planner, const Task *task, const bool *assig
   return true;
 }
 
+// Work for the backward pass that needs only forward values.
+static bool is_recomputation(const Task *task) {
+  for (int i = 0; i < task->needs.count; i++) {
+    const Task *need = task->needs.items[i];
+    if (keeps_rows(need) && need->job->phase != PHASE_FORWARD && !need->recomputes) return false;
+  }
+  return task->job->phase == PHASE_BACKWARD && task->job->group && !task->job->group->root;
+}
+
 static bool runs_on_demand(const Task *task) {
   const Group *group = task->job->group;
   if (!task->microbatched || !group || group->root || !task->users.count ||
-      task->old_values.count || bytes_per_row(&group->writes) <= bytes_per_row(&group->reads))
+      !(task->recomputes ||
+        (!task->old_values.count && bytes_per_row(&group->writes) > bytes_per_row(&group->reads))))
     return false;
   for (int i = 0; i < task->users.count; i++)
     if (!task->users.items[i]->microbatched) return false;
@@ -457,6 +468,7 @@ void order_jobs(Planner *planner) {
     assigned[planner->entry->assignments.items[i].variable] = true;
   for (int i = 0; i < planner->jobs.count; i++) {
     orderer.tasks[i].invariant = can_last(planner, &orderer.tasks[i], assigned);
+    orderer.tasks[i].recomputes = is_recomputation(&orderer.tasks[i]);
     orderer.tasks[i].on_demand = runs_on_demand(&orderer.tasks[i]);
   }
   order_region(&orderer, NULL);

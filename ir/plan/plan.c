@@ -19,6 +19,7 @@ static void plan_entry(Planner *planner, int index) {
   order_jobs(planner);
   place_buffers(planner);
   choose_replicated(planner);
+  choose_fetches(planner);
 }
 
 const Plan *plan_module(const Module *module, const Target *target) {

@@ -82,12 +82,21 @@ typedef struct {
   double flops, flops_per_row;
 } Group;
 
+// Bytes [first, end) of a buffer's rows in this micro-batch or the next, to prefetch.
+typedef struct {
+  const Buffer *buffer;
+  int64_t first, end;
+  bool is_next;
+} Fetch;
+typedef LIST(Fetch) FetchList;
+
 // Steps form a tree, listed with each parent before the `inside` steps below it.
 typedef struct Step {
   TfccStepKind kind;
   int inside;
   bool replicated;    // see TfccStep
   const Group *group; // KERNEL
+  FetchList fetches;  // KERNEL: for those that follow it
   // Of MICROBATCHES, and of a KERNEL that lies inside them or merges their partial accumulators.
   int64_t microbatch_rows, partials;
   const Loop *loop;     // LOOP; in MICROBATCHES, the tiles of an example, if it has any

@@ -24,6 +24,7 @@ struct Job {
   NodeList scattered_reads;           // values of which it reads other elements than it writes
   int64_t microbatch_rows, partials;  // of the stage whose partial accumulators it merges
   int operations;
+  Phase phase;
   bool is_needed; // by another job
   bool varies;    // it reads a setting or draws random numbers
   bool has_mixes; // so its axes will be unrolled, and cannot follow a product's tiles
@@ -62,6 +63,7 @@ void fuse_into_jobs(Planner *planner);    // fusion.c
 void order_jobs(Planner *planner);        // ordering.c
 void place_buffers(Planner *planner);     // memory.c
 void choose_replicated(Planner *planner); // replication.c
+void choose_fetches(Planner *planner);    // streaming.c
 
 // microbatches.c: which jobs take the batch in micro-batches, and of how many rows.
 bool job_fits_microbatches(const Planner *planner, const Job *job);

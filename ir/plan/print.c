@@ -31,11 +31,23 @@ static void print_kernel(FILE *out, Arena *arena, int indent, const Group *group
   print_accesses(out, arena, indent + 4, "write", &group->writes);
 }
 
+static void print_fetches(FILE *out, int indent, const FetchList *fetches) {
+  for (int i = 0; i < fetches->count; i++) {
+    const Fetch *fetch = &fetches->items[i];
+    fprintf(out, "%*sfetch %%%d: bytes %" PRId64 " to %" PRId64 "%s\n", indent, "",
+            fetch->buffer->node->id, fetch->first, fetch->end,
+            fetch->is_next ? " of the next micro-batch" : "");
+  }
+}
+
 static void print_steps(FILE *out, Arena *arena, int indent, const Step *steps, int count) {
   for (const Step *step = steps; step < steps + count; step += 1 + step->inside) {
     fprintf(out, "%*s%s", indent, "", step->replicated ? "on every thread, " : "");
     switch (step->kind) {
-    case STEP_KERNEL: print_kernel(out, arena, indent, step->group); break;
+    case STEP_KERNEL:
+      print_kernel(out, arena, indent, step->group);
+      print_fetches(out, indent + 4, &step->fetches);
+      break;
     case STEP_MICROBATCHES:
       if (step->loop) fprintf(out, "%" PRId64 " tiles of ", step->loop->trip_count);
       fprintf(out, "micro-batches of %" PRId64 " rows, %" PRId64 " partial accumulators\n",

@@ -71,11 +71,12 @@ static bool is_addressing(const Node *node) {
 }
 
 // A MIX is cheap only when its kernel's axes are unrolled along it. So it is fused with the views
-// and reshapes of its result, and then with elementwise work, but no further.
-typedef enum { NO_MIX, MIX_ARRANGED, MIX_MAPPED } MixBelow;
+// and reshapes of its result, and then with elementwise work, but no further, and not past a value
+// that has several users.
+typedef enum { NO_MIX, MIX_ARRANGED, MIX_MAPPED, MIX_SHARED } MixBelow;
 
 static bool carries_mix(const Node *node, MixBelow below) {
-  if (op_is_elementwise(node->op)) return true;
+  if (op_is_elementwise(node->op)) return below != MIX_SHARED;
   return below == MIX_ARRANGED && (node->op == OP_MIX || node->op == OP_RESHAPE ||
                                    (node->op == OP_VIEW && !has_windows(node)));
 }
@@ -88,6 +89,20 @@ static MixBelow mix_below(const Node *node, const MixBelow *mixes) {
       return op_is_elementwise(node->op) ? MIX_MAPPED : MIX_ARRANGED;
   }
   return NO_MIX;
+}
+
+static const MixBelow *find_mixes(const Planner *planner, int node_count) {
+  MixBelow *mixes = NEW_ARRAY(planner->arena, MixBelow, node_count);
+  int *users = NEW_ARRAY(planner->arena, int, node_count);
+  for (int i = 0; i < planner->nodes.count; i++)
+    for (int k = 0; k < planner->nodes.items[i]->operand_count; k++)
+      users[planner->nodes.items[i]->operands[k]->id]++;
+  for (int i = 0; i < planner->nodes.count; i++) {
+    const Node *node = planner->nodes.items[i];
+    MixBelow below = mix_below(node, mixes);
+    mixes[node->id] = below && users[node->id] > 1 ? MIX_SHARED : below;
+  }
+  return mixes;
 }
 
 static bool is_summing(const Node *node) {
@@ -165,9 +180,7 @@ static void ask_operands(const Node *node, Demand by, bool stored, const MixBelo
 void choose_stored(Planner *planner) {
   int node_count = planner->plan->module->graph->node_count;
   Demand *demands = NEW_ARRAY(planner->arena, Demand, node_count);
-  MixBelow *mixes = NEW_ARRAY(planner->arena, MixBelow, node_count);
-  for (int i = 0; i < planner->nodes.count; i++)
-    mixes[planner->nodes.items[i]->id] = mix_below(planner->nodes.items[i], mixes);
+  const MixBelow *mixes = find_mixes(planner, node_count);
   for (int i = 0; i < planner->sinks.count; i++) {
     const Sink *sink = &planner->sinks.items[i];
     ask(&demands[sink->write.value->id], &(Demand){.uses = 1}, sink->write.value,

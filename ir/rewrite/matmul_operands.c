@@ -4,8 +4,9 @@
 #include "ir/graph/labelled.h"
 #include "ir/rewrite/rewrite.h"
 
-// The same view, of a copy of just the box of elements that it reaches, padding included.
-static const Node *view_of_padded_copy(Graph *graph, const Node *node) {
+const Node *without_bounds_checks(Graph *graph, const Node *node) {
+  if (node->op != OP_VIEW || view_is_inside(node->view, node->shape, node->operands[0]->shape))
+    return node;
   const Node *source = node->operands[0];
   View inner = *node->view;
   View padding = view_identity(source->shape->rank);
@@ -39,15 +40,6 @@ static bool runs_along(const Labelled *x, int label) {
   return axis == NO_AXIS || operand_stride(x->node, axis) == 1;
 }
 
-static Labelled copy_with_last(Graph *graph, const Labelled *x, int label) {
-  LabelList others = {0};
-  for (int axis = 0; axis < x->node->shape->rank; axis++)
-    if (x->labels[axis] != label) labels_add(&others, x->labels[axis]);
-  Labelled copy = labelled_lead_with(graph, x, &others);
-  copy.node = graph_unary(graph, OP_COPY, copy.node);
-  return copy;
-}
-
 // The longest summed label along which this operand is contiguous, or -1.
 static int contiguous_sum(const Einsum *einsum, const Labelled *x) {
   int best = -1;
@@ -79,10 +71,10 @@ static void order_operands(Graph *graph, Einsum *einsum, const Rewriting *rewrit
     bool narrow = 2 * labelled_extent(x, last) <= lanes && depth >= 2 * lanes;
     bool too_few_reads = reads < 2 || (reads < 128 && depth >= 16 * lanes);
     if (narrow && !runs_along(x, summed) && reads >= 8)
-      *x = copy_with_last(graph, x, summed);
+      *x = labelled_copy_with_last(graph, x, summed);
     else if (!runs_along(x, last) &&
              !((narrow || too_few_reads) && summed >= 0 && runs_along(x, summed)))
-      *x = copy_with_last(graph, x, last);
+      *x = labelled_copy_with_last(graph, x, last);
   }
 }
 
@@ -92,10 +84,7 @@ const Node *rewrite_matmul_operands(Graph *graph, const Node *old, const Node *n
   if (node->op != OP_CONTRACT) return node;
   Einsum einsum = einsum_of(node);
   order_operands(graph, &einsum, context);
-  for (int side = 0; side < 2; side++) {
-    const Node **x = &einsum.operands[side].node;
-    if ((*x)->op == OP_VIEW && !view_is_inside((*x)->view, (*x)->shape, (*x)->operands[0]->shape))
-      *x = view_of_padded_copy(graph, *x);
-  }
+  for (Labelled *x = einsum.operands; x < einsum.operands + 2; x++)
+    x->node = without_bounds_checks(graph, x->node);
   return einsum_build(graph, &einsum.operands[0], &einsum.operands[1], &einsum.result).node;
 }

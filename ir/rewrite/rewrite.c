@@ -73,8 +73,10 @@ const Module *rewrite_module(const Module *module, const Target *target) {
   apply(copy, drop_gradient_marks, &rewriting);
   if (target->uses[USE_MATMULS_ON_ROWS]) apply_to_roots(copy, move_products_to_rows);
   if (target->uses[USE_SORTED_SCATTERS]) apply(copy, rewrite_joined_scatters, &rewriting);
+  if (target->uses[USE_RECOMPUTATION]) apply(copy, rewrite_recomputed, &rewriting);
   narrow_module(copy, &target->precision);
   apply(copy, rewrite_folded_matmul, &rewriting);
+  if (target->uses[USE_SHARED_WINDOWS]) apply(copy, rewrite_filter_gradient, &rewriting);
   if (target->uses[USE_WINOGRAD]) apply(copy, rewrite_winograd, &rewriting);
   if (target->uses[USE_VECTORS]) apply(copy, rewrite_matmul_operands, &rewriting);
   apply(copy, rewrite_large_sum, &rewriting);

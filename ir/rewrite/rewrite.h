@@ -25,9 +25,13 @@ RewriteRule rewrite_packed_operands;
 void move_products_to_rows(Graph *graph, NodeList *roots);
 // The sum of two scatters into a large table as one scatter.
 RewriteRule rewrite_joined_scatters;
+// Values behind a statistic of the batch, computed again for the gradients instead of kept.
+RewriteRule rewrite_recomputed;
 // fold(contract(a, b)) as contract(windows(a), flipped(b)): no window-sized buffer.
 RewriteRule rewrite_folded_matmul;
-// A product over 3 x 3 windows in a quarter of the multiplications.
+// A filter's gradient over the same windows as the input's gradient, so that the two share them.
+RewriteRule rewrite_filter_gradient;
+// A product over windows of up to 5 x 5, in as little as a quarter of the multiplications.
 RewriteRule rewrite_winograd;
 // Copies of a product's operands, where padding or their order would slow its inner loop.
 RewriteRule rewrite_matmul_operands;
@@ -38,3 +42,6 @@ RewriteRule rewrite_wide_concat;
 // Splits an inner scan whose results do not all depend on the same outer loops, as the planner
 // needs.
 RewriteRule rewrite_nested_loop;
+
+// For a padded view, the same view of a copy of just the box that it reaches, padding included.
+const Node *without_bounds_checks(Graph *graph, const Node *node);

@@ -1,45 +1,35 @@
-// Winograd's minimal filtering (Lavin and Gray, 2015). Along one axis, m outputs of a 3-tap filter
-// g over m + 2 inputs d take m + 2 multiplications instead of 3m:
+// Winograd's minimal filtering (Lavin and Gray, 2015). Along one axis, m outputs of a filter g of r
+// taps over n = m + r - 1 inputs d take n multiplications instead of m * r:
 //   y = A'((G g) * (B' d))         and, for the filter's gradient,   dg = G'((A dy) * (B' d))
-// On two axes, the products of all tiles and channels are (m + 2)^2 matrix products. The
-// transforms are MIX nodes, so what comes out is an ordinary graph.
+// On two axes, the products of all tiles and channels are n^2 matrix products. A volume's third
+// axis stays a plain convolution. The transforms are MIX nodes, so the result is an ordinary graph.
 #include "ir/graph/labelled.h"
 #include "ir/rewrite/rewrite.h"
 
 #include <math.h>
 
-enum { TAPS = 3, MOST_POINTS = 6 };
+enum { MOST_POINTS = 6, LONGEST_TILE = 4 }; // more would lose too many digits
+
+// The polynomials are evaluated at the first n - 1 of these points, and at infinity.
+static const double POINTS[MOST_POINTS - 1] = {0, 1, -1, 2, -2};
 
 typedef struct {
-  int tile;
+  int points;
   const double *input;  // B': [points][points]
-  const double *filter; // G: [points][TAPS]
-  const double *output; // A': [tile][points]
+  const double *scales; // of the rows of G
 } Scheme;
 
 // clang-format off
-static const Scheme schemes[] = {
-  {2, // at the points 0, 1, -1 and infinity
-   (const double[]){1, 0, -1, 0,   0, 1, 1, 0,   0, -1, 1, 0,   0, -1, 0, 1},
-   (const double[]){1, 0, 0,   0.5, 0.5, 0.5,   0.5, -0.5, 0.5,   0, 0, 1},
-   (const double[]){1, 1, 1, 0,   0, 1, -1, 1}},
-  {4, // at 0, 1, -1, 2, -2 and infinity
-   (const double[]){4,  0, -5,  0, 1, 0,
-                    0, -4, -4,  1, 1, 0,
-                    0,  4, -4, -1, 1, 0,
-                    0, -2, -1,  2, 1, 0,
-                    0,  2, -1, -2, 1, 0,
-                    0,  4,  0, -5, 0, 1},
-   (const double[]){ 1 / 4.0,   0,         0,
-                    -1 / 6.0,  -1 / 6.0,  -1 / 6.0,
-                    -1 / 6.0,   1 / 6.0,  -1 / 6.0,
-                     1 / 24.0,  1 / 12.0,  1 / 6.0,
-                     1 / 24.0, -1 / 12.0,  1 / 6.0,
-                     0,         0,         1},
-   (const double[]){1, 1,  1, 1,  1, 0,
-                    0, 1, -1, 2, -2, 0,
-                    0, 1,  1, 4,  4, 0,
-                    0, 1, -1, 8, -8, 1}},
+static const Scheme SCHEMES[] = {
+  {4, (const double[]){1, 0, -1, 0,   0, 1, 1, 0,   0, -1, 1, 0,   0, -1, 0, 1},
+      (const double[]){1, 0.5, 0.5, 1}},
+  {6, (const double[]){4,  0, -5,  0, 1, 0,
+                       0, -4, -4,  1, 1, 0,
+                       0,  4, -4, -1, 1, 0,
+                       0, -2, -1,  2, 1, 0,
+                       0,  2, -1, -2, 1, 0,
+                       0,  4,  0, -5, 0, 1},
+      (const double[]){1 / 4.0, -1 / 6.0, -1 / 6.0, 1 / 24.0, 1 / 24.0, 1}},
 };
 // clang-format on
 
@@ -49,6 +39,7 @@ typedef struct {
   Graph *graph;
   Labelled windows, other;
   LabelList result, o, k;
+  LIST(WindowAxes) plain; // windows along further axes
   bool sums_windows;
   bool over_batch; // a BATCH_SUM follows
   const Scheme *scheme;
@@ -63,56 +54,82 @@ static bool in_other(const Filtering *f, int label) {
   return labelled_axis(&f->other, label) != NO_AXIS;
 }
 
-static void add_window_axis(Filtering *f, int o_axis, int k_axis) {
+static bool add_window_axis(Filtering *f, WindowAxes axes) {
   const Node *windows = f->windows.node;
-  const View *view = windows->view;
-  int o = (int)f->windows.labels[o_axis];
-  int k = (int)f->windows.labels[k_axis];
-  if (o_axis == k_axis || view->source_axis[o_axis] != view->source_axis[k_axis] ||
-      view->stride[o_axis] != 1 || view->stride[k_axis] != 1 ||
-      windows->shape->extents[k_axis] != TAPS || windows->shape->extents[o_axis] <= TAPS)
-    return;
+  int o = (int)f->windows.labels[axes.places], k = (int)f->windows.labels[axes.taps];
   bool sums_windows = is_summed(f, o);
-  if (is_summed(f, k) == sums_windows || in_other(f, sums_windows ? k : o)) return;
-  if (f->o.count == 2 || (f->o.count == 1 && sums_windows != f->sums_windows)) return;
-  if (labels_find(&f->o, o) != NO_AXIS || labels_find(&f->k, k) != NO_AXIS) return;
+  if (windows->view->stride[axes.places] != 1 || windows->view->stride[axes.taps] != 1 ||
+      windows->shape->extents[axes.taps] >= MOST_POINTS || is_summed(f, k) == sums_windows ||
+      in_other(f, sums_windows ? k : o) || !in_other(f, sums_windows ? o : k) || f->o.count == 2 ||
+      (f->o.count == 1 && sums_windows != f->sums_windows))
+    return false;
   f->sums_windows = sums_windows;
   labels_add(&f->o, o);
   labels_add(&f->k, k);
+  return true;
+}
+
+// From the first element that the windows read along their axis to the last.
+static int64_t window_span(const Node *windows, WindowAxes axes) {
+  const int64_t *extents = windows->shape->extents, *stride = windows->view->stride;
+  return (extents[axes.places] - 1) * stride[axes.places] +
+         (extents[axes.taps] - 1) * stride[axes.taps] + 1;
+}
+
+// How many times the windows read each of those elements.
+static double window_overlap(const Node *windows, WindowAxes axes) {
+  return (double)(windows->shape->extents[axes.places] * windows->shape->extents[axes.taps]) /
+         (double)window_span(windows, axes);
 }
 
 static bool find_filtering(const Einsum *einsum, int side, Filtering *f) {
   f->windows = einsum->operands[side];
   f->other = einsum->operands[1 - side];
   f->result = einsum->result;
-  f->o.count = f->k.count = 0;
+  f->o.count = f->k.count = f->plain.count = 0;
   const Node *windows = f->windows.node;
   if (windows->op != OP_VIEW || !isfinite(windows->view->fill)) return false;
   if (windows->shape->rank + 4 > MAX_RANK || f->result.count + 4 > MAX_RANK ||
       f->other.node->shape->rank + 4 > MAX_RANK)
     return false;
-  for (int o = 0; o < windows->shape->rank; o++)
-    for (int k = 0; k < windows->shape->rank; k++) add_window_axis(f, o, k);
+  WindowAxes axes;
+  for (int along = 0; along < windows->operands[0]->shape->rank; along++)
+    if (find_window_axes(windows, along, &axes) && !add_window_axis(f, axes) &&
+        window_overlap(windows, axes) > 1)
+      PUSH(f->graph->arena, f->plain, axes);
   return f->o.count == 2;
 }
 
-static int64_t tile_count(const Filtering *f, const Scheme *scheme, int which) {
-  return (labelled_extent(&f->windows, f->o.labels[which]) + scheme->tile - 1) / scheme->tile;
+// These take which of the two axes is meant.
+static int tap_count(const Filtering *f, int which) {
+  return (int)labelled_extent(&f->windows, f->k.labels[which]);
 }
 
-// The work of a scheme as a share of the direct product's, with transforms and the traffic of the
+static int tile_length(const Filtering *f, int which) {
+  return f->scheme->points - tap_count(f, which) + 1;
+}
+
+static int64_t tile_count(const Filtering *f, int which) {
+  int tile = tile_length(f, which);
+  return (labelled_extent(&f->windows, f->o.labels[which]) + tile - 1) / tile;
+}
+
+// The work of the scheme as a share of the direct product's, with transforms and the traffic of the
 // larger filters counted in multiply-adds.
-static double relative_cost(const Filtering *f, const Scheme *scheme, const Node *node,
-                            double direct, double rows) {
+static double relative_cost(const Filtering *f, const Node *node, double direct, double rows) {
   const double element_cost = 10;
-  double windows = (double)labelled_extent(&f->windows, f->o.labels[0]) *
-                   (double)labelled_extent(&f->windows, f->o.labels[1]);
-  double points = (scheme->tile + 2) * (scheme->tile + 2);
-  double tiles = (double)tile_count(f, scheme, 0) * (double)tile_count(f, scheme, 1);
-  double taps = TAPS * TAPS;
+  double windows = 1, taps = 1, tiles = 1, points = f->scheme->points * f->scheme->points;
+  for (int i = 0; i < 2; i++) {
+    if (tile_length(f, i) < 2 || tile_length(f, i) > LONGEST_TILE) return INFINITY;
+    windows *= (double)labelled_extent(&f->windows, f->o.labels[i]);
+    taps *= tap_count(f, i);
+    tiles *= (double)tile_count(f, i);
+  }
   const Node *filter = f->sums_windows ? node : f->other.node;
   const Node *output = f->sums_windows ? f->other.node : node;
   double inputs = (double)shape_size(f->windows.node->shape) / windows / taps * points * tiles;
+  for (int i = 0; i < f->plain.count; i++)
+    inputs /= window_overlap(f->windows.node, f->plain.items[i]);
   double outputs = (double)shape_size(output->shape) / windows * points * tiles;
   double filters = (double)shape_size(filter->shape) / taps * points;
   double filter_cost = (filters * real_bytes(f->target) > (double)f->target->caches.l3 ? 16 : 4) +
@@ -121,15 +138,23 @@ static double relative_cost(const Filtering *f, const Scheme *scheme, const Node
          (element_cost * (inputs + outputs) + filter_cost * filters) / direct;
 }
 
-// Applies the [rows][columns] matrix, or its transpose, along the first two axes.
-static Labelled transform(const Filtering *f, Labelled x, const double *matrix, int rows,
-                          int columns, bool transposed) {
-  double flipped[MOST_POINTS * MOST_POINTS];
-  for (int i = 0; i < rows * columns; i++) flipped[i % columns * rows + i / columns] = matrix[i];
-  // The gradient transforms its input again: that is quicker than keeping it from the forward pass.
-  for (int axis = 0; axis < 2; axis++)
-    x.node = graph_mix(f->graph, x.node, axis, transposed ? columns : rows,
-                       transposed ? flipped : matrix, f->sums_windows);
+// G and A evaluate a polynomial at the points, and their transposes go back.
+typedef enum { MATRIX_G, MATRIX_A } Evaluation;
+typedef enum { TO_POINTS, FROM_POINTS } Direction;
+
+// Applies the matrix along the first two axes.
+static Labelled evaluate(const Filtering *f, Labelled x, Evaluation kind, Direction direction) {
+  int points = f->scheme->points;
+  for (int axis = 0; axis < 2; axis++) {
+    int powers = kind == MATRIX_G ? tap_count(f, axis) : tile_length(f, axis);
+    double matrix[MOST_POINTS * MOST_POINTS];
+    for (int i = 0; i < points; i++)
+      for (int j = 0; j < powers; j++)
+        matrix[direction == TO_POINTS ? i * powers + j : j * points + i] =
+            (i + 1 < points ? pow(POINTS[i], j) : j + 1 == powers) *
+            (kind == MATRIX_G ? f->scheme->scales[i] : 1);
+    x.node = graph_mix(f->graph, x.node, axis, direction == TO_POINTS ? points : powers, matrix, 0);
+  }
   return x;
 }
 
@@ -148,22 +173,60 @@ static Labelled store_tiles(const Filtering *f, const Labelled *x) {
   return merged;
 }
 
-static Labelled transform_input(const Filtering *f) {
-  int points = f->scheme->tile + 2;
+// The windows as overlapping tiles, in which each element along a plain axis appears only once.
+static Labelled input_tiles(const Filtering *f) {
   Labelled tiles = f->windows;
   View view = *tiles.node->view;
   Shape shape = *tiles.node->shape;
   for (int i = 0; i < 2; i++) {
     int o = labelled_axis(&tiles, f->o.labels[i]);
-    view.stride[o] = f->scheme->tile;
-    shape.extents[o] = tile_count(f, f->scheme, i);
-    shape.extents[labelled_axis(&tiles, f->k.labels[i])] = points;
+    view.stride[o] = tile_length(f, i);
+    shape.extents[o] = tile_count(f, i);
+    shape.extents[labelled_axis(&tiles, f->k.labels[i])] = f->scheme->points;
+  }
+  AxisSet dropped = 0;
+  for (int i = 0; i < f->plain.count; i++) {
+    WindowAxes axes = f->plain.items[i];
+    view.stride[axes.places] = 1;
+    shape.extents[axes.places] = window_span(tiles.node, axes);
+    shape.extents[axes.taps] = 1;
+    dropped |= (AxisSet)1 << axes.taps;
   }
   tiles.node = graph_view(f->graph, tiles.node->operands[0], &shape, &view);
+  return labelled_without(f->graph, &tiles, dropped);
+}
+
+static Labelled transform_input(const Filtering *f) {
+  const Node *windows = f->windows.node;
   LabelList order = tile_labels(f);
-  tiles = labelled_lead_with(f->graph, &tiles, &order);
-  tiles = transform(f, tiles, f->scheme->input, points, points, false);
-  return store_tiles(f, &tiles);
+  Labelled x = input_tiles(f);
+  x = labelled_lead_with(f->graph, &x, &order);
+  // Transforming a forward value again is quicker than keeping its transform for the gradient.
+  int copy = f->sums_windows && windows->origin.phase == PHASE_FORWARD;
+  for (int axis = 0; axis < 2; axis++)
+    x.node = graph_mix(f->graph, x.node, axis, f->scheme->points, f->scheme->input, copy);
+  x = store_tiles(f, &x);
+  for (int i = 0; i < f->plain.count; i++) {
+    Part parts[2];
+    for (int k = 0; k < 2; k++) {
+      int axis = k ? f->plain.items[i].taps : f->plain.items[i].places;
+      parts[k] = (Part){f->windows.labels[axis], windows->shape->extents[axis],
+                        windows->view->stride[axis]};
+    }
+    x = labelled_split(f->graph, &x, parts[0].label, 0, parts[0], parts[1]);
+  }
+  return x;
+}
+
+// Where the product needs the filter transposed, that is done before the transform enlarges it.
+static Labelled transform_filter(const Filtering *f) {
+  Labelled filter = f->other;
+  int last = (int)f->result.labels[f->result.count - 1];
+  if (in_other(f, last) && operand_stride(filter.node, labelled_axis(&filter, last)) != 1)
+    filter = labelled_copy_with_last(f->graph, &filter, last);
+  filter = evaluate(f, labelled_lead_with(f->graph, &filter, &f->k), MATRIX_G, TO_POINTS);
+  filter.node = graph_unary(f->graph, OP_COPY, filter.node);
+  return filter;
 }
 
 static Labelled multiply(const Filtering *f, const Labelled *other, LabelList leading) {
@@ -180,8 +243,8 @@ static Labelled multiply(const Filtering *f, const Labelled *other, LabelList le
 static Labelled part_tiles(const Filtering *f, const Labelled *x) {
   LabelList labels = tile_labels(f);
   Shape shape = {.rank = 2, .extents = {x->node->shape->extents[0], x->node->shape->extents[1]}};
-  shape_append(&shape, tile_count(f, f->scheme, 0));
-  shape_append(&shape, tile_count(f, f->scheme, 1));
+  shape_append(&shape, tile_count(f, 0));
+  shape_append(&shape, tile_count(f, 1));
   for (int axis = 3; axis < x->node->shape->rank; axis++) {
     labels_add(&labels, x->labels[axis]);
     shape_append(&shape, x->node->shape->extents[axis]);
@@ -192,14 +255,11 @@ static Labelled part_tiles(const Filtering *f, const Labelled *x) {
 }
 
 static const Node *filter_by_tiles(const Filtering *f, const Shape *shape) {
-  int tile = f->scheme->tile;
-  Labelled filter = labelled_lead_with(f->graph, &f->other, &f->k);
-  filter = transform(f, filter, f->scheme->filter, tile + 2, TAPS, false);
-  filter.node = graph_unary(f->graph, OP_COPY, filter.node);
+  Labelled filter = transform_filter(f);
   LabelList leading = f->k;
   labels_add(&leading, f->o.labels[0]);
   Labelled y = multiply(f, &filter, leading);
-  y = transform(f, part_tiles(f, &y), f->scheme->output, tile, tile + 2, false);
+  y = evaluate(f, part_tiles(f, &y), MATRIX_A, FROM_POINTS);
 
   LabelList order = {0};
   Shape whole_tiles = *shape;
@@ -208,7 +268,7 @@ static const Node *filter_by_tiles(const Filtering *f, const Shape *shape) {
     labels_add(&order, f->result.labels[axis]);
     if (which == NO_AXIS) continue;
     labels_add(&order, f->k.labels[which]);
-    whole_tiles.extents[axis] = tile * tile_count(f, f->scheme, which);
+    whole_tiles.extents[axis] = tile_length(f, which) * tile_count(f, which);
   }
   y = labelled_lead_with(f->graph, &y, &order);
   View crop = view_identity(shape->rank);
@@ -216,19 +276,19 @@ static const Node *filter_by_tiles(const Filtering *f, const Shape *shape) {
 }
 
 static const Node *filter_gradient_by_tiles(const Filtering *f) {
-  int tile = f->scheme->tile;
   Labelled dy = f->other;
   for (int i = 0; i < 2; i++) {
-    Part tiles = {f->o.labels[i], tile_count(f, f->scheme, i), tile};
+    int tile = tile_length(f, i);
+    Part tiles = {f->o.labels[i], tile_count(f, i), tile};
     dy = labelled_split(f->graph, &dy, f->o.labels[i], 0, tiles, (Part){f->k.labels[i], tile, 1});
   }
   LabelList order = tile_labels(f);
   dy = labelled_lead_with(f->graph, &dy, &order);
-  dy = transform(f, dy, f->scheme->output, tile, tile + 2, true);
+  dy = evaluate(f, dy, MATRIX_A, TO_POINTS);
   dy = store_tiles(f, &dy);
   Labelled dg = multiply(f, &dy, f->k);
   if (f->over_batch) dg.node = graph_batch_sum(f->graph, dg.node);
-  dg = transform(f, dg, f->scheme->filter, tile + 2, TAPS, true);
+  dg = evaluate(f, dg, MATRIX_G, FROM_POINTS);
   return labelled_lead_with(f->graph, &dg, &f->result).node;
 }
 
@@ -246,13 +306,15 @@ const Node *rewrite_winograd(Graph *graph, const Node *old, const Node *node, vo
 
   double rows = contraction->batched ? (double)rewriting->usual_rows : 1;
   // Transformed operands are no longer narrow, so they lose the dot-product instruction.
-  double best = target_takes_pairs(f.target) && node_is_narrowed_product(contraction) ? 0.45 : 0.8;
-  for (int i = 0; i < COUNT_OF(schemes); i++) {
-    double cost = relative_cost(&f, &schemes[i], node, einsum_multiplies(&einsum), rows);
-    if (cost >= best) continue;
-    best = cost;
-    f.scheme = &schemes[i];
+  double least = target_takes_pairs(f.target) && node_is_narrowed_product(contraction) ? 0.45 : 0.8;
+  const Scheme *best = NULL;
+  for (f.scheme = SCHEMES; f.scheme < SCHEMES + COUNT_OF(SCHEMES); f.scheme++) {
+    double cost = relative_cost(&f, node, einsum_multiplies(&einsum), rows);
+    if (cost >= least) continue;
+    least = cost;
+    best = f.scheme;
   }
+  f.scheme = best;
   if (!f.scheme) return node;
   return f.sums_windows ? filter_gradient_by_tiles(&f) : filter_by_tiles(&f, node->shape);
 }

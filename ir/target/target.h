@@ -15,12 +15,16 @@
   X(PARTIAL_ACCUMULATORS, "slots")                                                                 \
   X(RECOMPUTED_TILES, "blockwise")                                                                 \
   X(WINOGRAD, "winograd")                                                                          \
+  X(SHARED_WINDOWS, "shared-windows")                                                              \
+  X(PHASE_SPLITTING, "phases")                                                                     \
+  X(RECOMPUTATION, "recompute")                                                                    \
   X(ZERO_SKIPPING, "skip-zeros")                                                                   \
   X(FUSED_TOTALS, "totals")                                                                        \
   X(REPLICATION, "repeats")                                                                        \
   X(K_BLOCKING, "passes")                                                                          \
   X(M_BLOCKING, "bands")                                                                           \
   X(PREFETCHING, "prefetch")                                                                       \
+  X(STREAMING, "streaming")                                                                        \
   X(TRANSPOSES, "transposes")                                                                      \
   X(DOT_PRODUCTS, "dots")                                                                          \
   X(SORTED_SCATTERS, "sorting")                                                                    \

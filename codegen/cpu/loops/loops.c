@@ -13,7 +13,7 @@ typedef struct {
   Routine *routine;
   Share *shares; // by output axis
   TileSpan *spans;
-  Lookahead lookahead;
+  Prefetching prefetching;
 } Nest;
 
 static void write_level(Nest *nest, Block *block, int level);
@@ -68,13 +68,13 @@ static void write_row_runs(Nest *nest, Block *block, int level, const Cut *cut, 
 static void write_level(Nest *nest, Block *block, int level) {
   const Schedule *schedule = nest->schedule;
   if (level == schedule->outputs) {
-    write_tile(schedule, nest->routine, block, nest->spans, &nest->lookahead);
+    write_tile(schedule, nest->routine, block, nest->spans, &nest->prefetching);
     return;
   }
   int axis = schedule->nest[level];
   if (level > 0 && schedule->roles[axis] == MATMUL_M &&
       schedule->roles[schedule->nest[level - 1]] == MATMUL_N)
-    nest->lookahead = start_lookahead(schedule, block, nest->spans);
+    nest->prefetching.panel = start_lookahead(schedule, block, nest->spans);
   (axis_is_fixed(&schedule->kernel->axes.items[axis]) ? write_fixed_runs : write_row_runs)(
       nest, block, level, &schedule->cuts[axis], nest->shares[axis]);
 }
@@ -120,14 +120,14 @@ static Block *write_m_blocks(const Schedule *schedule, Block *block, Share *m_bl
   return block;
 }
 
-static void write_tasks(const Schedule *schedule, Routine *routine, Block *body) {
+static void write_tasks(const Schedule *schedule, Routine *routine, Block *body, Lookahead stream) {
   const Kernel *kernel = schedule->kernel;
   Pool *pool = kernel->pool;
   Nest nest = {schedule,
                routine,
                NEW_ARRAY(pool->arena, Share, schedule->outputs),
                NEW_ARRAY(pool->arena, TileSpan, schedule->outputs),
-               {0}};
+               {.rows = stream}};
   Share m_block = {0};
   if (schedule->m_block) body = write_m_blocks(schedule, body, &m_block);
   const Expr *task = expr_index(pool, 0);
@@ -167,15 +167,16 @@ Routine *write_cpu_loops(const Schedule *schedule) {
                         expr_call(pool, CALL_END_TASK, 1, most));
     return routine;
   }
+  Lookahead stream = start_streaming(schedule, routine);
   Schedule of_k_block = *schedule;
   if (schedule->k_block) {
     const Expr *count = block_let(pool, &routine->body, "k_blocks", early_k_blocks(schedule));
     const Expr *index = NULL;
     Block *body = block_for(pool, &routine->body, "k_block", expr_index(pool, 0), count, &index);
     of_k_block.kernel = kernel_of_k_block(schedule, index, false);
-    write_tasks(&of_k_block, routine, body);
+    write_tasks(&of_k_block, routine, body, stream);
     of_k_block.kernel = kernel_of_k_block(schedule, count, true);
   }
-  write_tasks(&of_k_block, routine, &routine->body);
+  write_tasks(&of_k_block, routine, &routine->body, stream);
   return routine;
 }

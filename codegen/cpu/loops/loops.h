@@ -29,6 +29,13 @@ typedef struct {
   int64_t per_line; // and how much of it one prefetch covers
 } Lookahead;
 
+// The next panel, by steps of a tile's sum, and rows for later kernels, by steps of one position.
+typedef struct {
+  Lookahead panel, rows;
+} Prefetching;
+
+// Call it at the start of the routine, to which it adds the argument that TfccFetch describes.
+Lookahead start_streaming(const Schedule *schedule, Routine *routine);
 // Call it where the spans of all axes but the block's are set.
 Lookahead start_lookahead(const Schedule *schedule, Block *block, const TileSpan *spans);
 void advance_lookahead(Pool *pool, Block *block, const Lookahead *lookahead, int64_t steps);
@@ -48,4 +55,4 @@ Block *loop_over_nonzero_terms(const Schedule *schedule, const LongSum *sum, Blo
 // ---- tile.c: the work inside the innermost loop over outputs ----
 
 void write_tile(const Schedule *schedule, Routine *routine, Block *block, const TileSpan *spans,
-                const Lookahead *lookahead);
+                const Prefetching *prefetching);

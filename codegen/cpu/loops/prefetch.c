@@ -87,6 +87,24 @@ Lookahead start_lookahead(const Schedule *schedule, Block *block, const TileSpan
   return (Lookahead){count, position, panel->array, 1, 1};
 }
 
+Lookahead start_streaming(const Schedule *schedule, Routine *routine) {
+  const Kernel *kernel = schedule->kernel;
+  Pool *pool = kernel->pool;
+  if (!fetched_per_task(schedule)) return (Lookahead){0};
+  double steps = 1;
+  for (int a = 0; a < kernel->axes.count; a++)
+    steps *= (double)quotient_up(axis_at(schedule, a)->usual,
+                                 a == schedule->vector_axis ? routine->lanes : 1);
+  KernelArray *array = NEW(pool->arena, KernelArray);
+  *array = (KernelArray){ARRAY_ARGUMENT, routine->argument_count++, .type = NUMBER_U8};
+  Lookahead lookahead = {expr_register(pool, "stream", SCALAR_INDEX, 0), array,
+                         (double)kernel->fetched_bytes / steps, schedule->target->caches.line};
+  const Expr *first_task = expr_call(pool, CALL_FIRST_TASK, 0, microbatch_tasks(schedule));
+  block_assign_one(pool, &routine->body, lookahead.position,
+                   index_scale(pool, first_task, fetched_per_task(schedule)));
+  return lookahead;
+}
+
 void advance_lookahead(Pool *pool, Block *block, const Lookahead *lookahead, int64_t steps) {
   if (!lookahead->count) return;
   int64_t advance = (int64_t)ceil(lookahead->per_step * (double)steps);
@@ -104,7 +122,8 @@ void advance_lookahead(Pool *pool, Block *block, const Lookahead *lookahead, int
 static bool is_far(const Schedule *schedule, const Expr *load) {
   const Buffer *buffer = buffer_of_load(schedule->kernel, load);
   int64_t copies = buffer->space == SPACE_ROWS ? schedule->kernel->usual_rows : 1;
-  return buffer->space != SPACE_SCRATCH && !buffer->layout.panel &&
+  bool is_streamed = buffer->space == SPACE_ROWS && schedule->kernel->fetched_bytes;
+  return buffer->space != SPACE_SCRATCH && !is_streamed && !buffer->layout.panel &&
          (double)buffer->bytes * (double)copies > (double)schedule->target->caches.l2 / 4;
 }
 

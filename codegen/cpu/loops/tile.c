@@ -30,7 +30,7 @@ typedef struct {
   const Schedule *schedule;
   const Kernel *kernel;
   Pool *pool;
-  const Lookahead *lookahead;
+  const Prefetching *prefetching;
   PositionList positions;
   int chains;
   int step_cost;  // of all positions
@@ -178,7 +178,9 @@ static void write_trip_count(const Tile *tile, Block *block, const Expr **at, Ti
     TileSpan whole = {expr_index(tile->pool, 0), tile->kernel->axes.items[tile->order[i]].usual};
     trip_count = unroll_along(tile, trip_count, tile->order[i], whole);
   }
-  advance_lookahead(tile->pool, block, tile->lookahead, trip_count.count);
+  advance_lookahead(tile->pool, block, &tile->prefetching->panel, trip_count.count);
+  advance_lookahead(tile->pool, block, &tile->prefetching->rows,
+                    (int64_t)trip_count.count * tile->positions.count);
   for (int i = 0; i < trip_count.count; i++)
     write_iteration(tile, block, trip_count.items[i], i % tile->chains);
 }
@@ -355,15 +357,18 @@ static void prefetch_for_writes(const Tile *tile, Block *block) {
 }
 
 void write_tile(const Schedule *schedule, Routine *routine, Block *block, const TileSpan *spans,
-                const Lookahead *lookahead) {
+                const Prefetching *prefetching) {
   const Kernel *kernel = schedule->kernel;
-  Tile tile = {schedule, kernel, kernel->pool, lookahead,
+  Tile tile = {schedule, kernel, kernel->pool, prefetching,
                .positions = list_positions(schedule, spans)};
   INVARIANT(tile.positions.items);
   Substitution first = placing(kernel, 0, schedule->outputs, tile.positions.items[0].at);
   tile.kernel = kernel_for_segment(kernel, &first);
   if (schedule->prefetches) prefetch_for_writes(&tile, block);
-  if (kernel->term) write_reduction(&tile, block, spans);
+  if (kernel->term)
+    write_reduction(&tile, block, spans);
+  else
+    advance_lookahead(tile.pool, block, &prefetching->rows, tile.positions.count);
   int lead = schedule->lead_axis;
   ExprList roots = epilogue_roots(kernel);
   if (kernel_is_matmul(kernel) && lead != NO_AXIS && lead != schedule->vector_axis &&

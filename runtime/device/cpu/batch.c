@@ -29,6 +29,7 @@ typedef struct {
   bool replicating;
   char *spaces[2][SPACE_SCRATCH + 1]; // by whether an address is private
   int64_t row, partial;               // the micro-batch's
+  int64_t next_row;                   // of the micro-batch that this thread takes next
   TfccCall call;
   TfccRange *ahead; // its rows of the next batch that are not yet prefetched
 } Walker;
@@ -151,14 +152,32 @@ static void meet(const Walker *walker) {
   if (walker->sharers > 1) team_barrier(walker->batch->team, walker->member);
 }
 
-static void call(const Walker *walker, const TfccKernel *kernel, void *const *arguments) {
+// Each stretch of tasks prefetches from a place of its own.
+static void call_fetching(const Walker *walker, const TfccKernel *kernel, void **arguments) {
+  TfccCall part = walker->call;
+  for (int i = 0; i < kernel->fetch_count; i++) {
+    const TfccFetch *fetch = &kernel->fetches[i];
+    bool is_last = i + 1 == kernel->fetch_count || fetch->end_task >= walker->call.end_task;
+    part.end_task = is_last ? walker->call.end_task : fetch->end_task;
+    if (part.end_task <= part.first_task) continue;
+    int64_t row = fetch->is_next ? walker->next_row : walker->row;
+    arguments[kernel->argument_count] =
+        start_of(walker, &fetch->address) + (row * fetch->address.row_stride + fetch->skip);
+    kernel->function(&part, arguments);
+    part.first_task = part.end_task;
+  }
+}
+
+static void call(const Walker *walker, const TfccKernel *kernel, void **arguments) {
   if (kernel->matmul)
     blas_multiply(kernel, &walker->call, arguments);
+  else if (kernel->fetch_count)
+    call_fetching(walker, kernel, arguments);
   else
     kernel->function(&walker->call, arguments);
 }
 
-static void call_timed(const Walker *walker, const TfccStep *step, void *const *arguments) {
+static void call_timed(const Walker *walker, const TfccStep *step, void **arguments) {
   const Batch *batch = walker->batch;
   KernelTime *time =
       &batch
@@ -239,12 +258,20 @@ static void run_iteration(Walker *walker, const TfccStep *step, int64_t iteratio
   walker->ordinal = outer;
 }
 
-static void run_partial(Walker *walker, const TfccStep *step, int64_t partial, int64_t partials) {
+// Returns the thread's next partial accumulator, by ticket if there are any. It is drawn before the
+// last micro-batch, which prefetches for it.
+static int64_t run_partial(Walker *walker, const TfccStep *step, int64_t partial, int64_t partials,
+                           atomic_llong *tickets) {
   const Batch *batch = walker->batch;
   int64_t microbatches = microbatch_count(step, batch->rows);
   int64_t first = partial * microbatches / partials, end = (partial + 1) * microbatches / partials;
+  int64_t next = partial + 1;
   walker->partial = step->partials ? partial : 0;
   for (int64_t microbatch = first; microbatch < end; microbatch++) {
+    if (tickets && microbatch + 1 == end) next = atomic_fetch_add(tickets, 1);
+    int64_t following = microbatch + 1 < end ? microbatch + 1 : next * microbatches / partials;
+    if (following >= microbatches) following = microbatch;
+    walker->next_row = following / trips_of(step) * step->microbatch_rows;
     walker->row = microbatch / trips_of(step) * step->microbatch_rows;
     int64_t left = batch->rows - walker->row;
     walker->call.first_row = batch->first_row + walker->row;
@@ -259,14 +286,14 @@ static void run_partial(Walker *walker, const TfccStep *step, int64_t partial, i
         (done % MICROBATCHES_IN_STRIP == 0 || microbatch + 1 == end))
       carry_partial(walker, step, done == MICROBATCHES_IN_STRIP, microbatch + 1 == end);
   }
+  return next;
 }
 
 static void run_partials_by_ticket(Walker *walker, const TfccStep *step, int64_t partials) {
   const Batch *batch = walker->batch;
   atomic_llong *tickets = &batch->tickets[step - batch->plan->steps];
-  int64_t ticket = 0;
-  while ((ticket = atomic_fetch_add(tickets, 1)) < partials)
-    run_partial(walker, step, ticket, partials);
+  int64_t ticket = atomic_fetch_add(tickets, 1);
+  while (ticket < partials) ticket = run_partial(walker, step, ticket, partials, tickets);
   if (ticket == partials + batch->threads - 1)
     atomic_store(tickets, 0); // this was the last thread to ask
 }
@@ -288,7 +315,7 @@ static void run_microbatches(const Walker *outside, const TfccStep *step) {
     walker.together = true;
     walker.spaces[0][SPACE_SCRATCH] = batch->spaces[SPACE_SCRATCH];
     for (int64_t partial = 0; partial < partials; partial++)
-      run_partial(&walker, step, partial, partials);
+      run_partial(&walker, step, partial, partials, NULL);
     meet(&walker);
     return;
   }
@@ -302,7 +329,7 @@ static void run_microbatches(const Walker *outside, const TfccStep *step) {
   }
   TfccRange mine = share(partials, outside->place, outside->sharers);
   for (int64_t partial = mine.first; partial < mine.end; partial++)
-    run_partial(&walker, step, partial, partials);
+    run_partial(&walker, step, partial, partials, NULL);
 }
 
 static void run_loop(Walker *walker, const TfccStep *step) {

@@ -258,7 +258,7 @@ static bool allocate(Cpu *cpu, int cores) {
       if (plan->steps[i].kernel.argument_count > most_arguments)
         most_arguments = plan->steps[i].kernel.argument_count;
   }
-  batch->argument_stride = most_arguments + 16; // so that no two threads write to one cache line
+  batch->argument_stride = most_arguments + 16; // one for a fetch, and no cache line in common
   batch->arguments = calloc((size_t)(batch->argument_stride * cpu->most_threads), sizeof(void *));
   batch->tickets = calloc((size_t)most_steps + 1, sizeof *batch->tickets);
   batch->team = team_create(cpu->most_threads, cores);

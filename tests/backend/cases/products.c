@@ -175,6 +175,8 @@ void cases_wide_convolutions(Sample *s) {
       {{3, {30, 30, 32}}, 32, {.size = {3, 3}}, 1},
       {{3, {13, 13, 64}}, 64, {.size = {3, 3}}, 1},
       {{3, {15, 14, 37}}, 50, {.size = {3, 3}, .same = true}, 1},
+      {{3, {8, 9, 32}}, 48, {.size = {5, 5}, .same = true}, 1},
+      {{4, {8, 7, 5, 16}}, 24, {.size = {3, 3, 3}, .same = true}, 1},
   };
   convolutions(s, TABLE, COUNT_OF(TABLE));
   sample_begin(s, "only_summed");

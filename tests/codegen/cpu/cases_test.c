@@ -199,6 +199,38 @@ Test(cpu, without_each_optimization) {
   }
 }
 
+// At this batch size the activations are computed again, and kernels prefetch for each other.
+Test(cpu, normalized_convolutions) {
+  Sample *s = runnable_model_sample(
+      "def unit(x, layer) { x |> layer() |> batch_normalization(epsilon = 0.3) |> silu() }\n"
+      "model m(x: f32[12, 12, 16]) {\n"
+      "  y = unit(x, conv2d(filters = 16, kernel_size = 3, padding = \"same\", use_bias = false))\n"
+      "  unit(x + y, depthwise_conv2d(kernel_size = 3, strides = 2, use_bias = false))\n"
+      "    |> conv2d(8, 1) |> global_average_pooling2d()\n"
+      "}\n"
+      "train { loss = mse, optimizer = sgd(), batch_size = 512 }\n");
+  Trials *trials = trials_create(s, 7);
+  TargetOptions with = {.cpus = "native"}, without = {.cpus = "x86-64-v3", .disabled = "streaming"};
+  cr_expect(shows(s, with, STAGE_FUSED, "of the next micro-batch"));
+  cr_expect_not(shows(s, without, STAGE_FUSED, "fetch"));
+  check(s, trials, with);
+  check(s, trials, without);
+  sample_destroy(s);
+}
+
+// The squares of these values would keep no digit of their variance.
+Test(cpu, normalizes_a_batch_far_from_zero) {
+  Sample *s = runnable_model_sample(
+      "model m(x: f32[20, 20, 3]) {\n"
+      "  y = batch_normalization(floor(64 * x) + 100000, momentum = 0, center = false)\n"
+      "  add_loss(mean(y * y))\n"
+      "  x\n"
+      "}\n"
+      "train { loss = none, optimizer = sgd() }\n");
+  check(s, trials_create(s, 9), (TargetOptions){.cpus = "native"});
+  sample_destroy(s);
+}
+
 static void check_random(Sample *(*make)(int seed), int usual_count, int most_rows) {
   Seeds seeds = seeds_to_try(usual_count);
   for (int seed = seeds.first; seed < seeds.end; seed++) {

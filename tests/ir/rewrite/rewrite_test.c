@@ -1,5 +1,6 @@
 #include "ir/rewrite/rewrite.h"
 
+#include "ir/graph/labelled.h"
 #include "ir/graph/verify.h"
 #include "tests/backend/cases/cases.h"
 #include "tests/ir/fixture.h"
@@ -9,6 +10,9 @@ static const Target EVERYTHING = {.caches.l3 = 8 << 20,
                                   .precision.accumulate = NUMBER_F32,
                                   .uses = {[USE_VECTORS] = true,
                                            [USE_WINOGRAD] = true,
+                                           [USE_SHARED_WINDOWS] = true,
+                                           [USE_PHASE_SPLITTING] = true,
+                                           [USE_RECOMPUTATION] = true,
                                            [USE_SORTED_SCATTERS] = true,
                                            [USE_MATMULS_ON_ROWS] = true}};
 
@@ -61,7 +65,55 @@ static void train_convolution(const Shape *image, int64_t filters, Window window
 Test(rewrite, takes_all_three_products_of_a_wide_convolution_through_winograd) {
   train_convolution(SHAPE(11, 12, 48), 48, (Window){.size = {3, 3}, .same = true});
   NodeList nodes = rewritten();
-  cr_assert_eq(count_of(&nodes, OP_MIX), 3 * 3 * 2); // products, transforms, axes
+  // Each product has three transforms on two axes, and the gradients share that of dy.
+  cr_assert_eq(count_of(&nodes, OP_MIX), (3 * 3 - 1) * 2);
+}
+
+Test(rewrite, takes_filters_of_other_sizes_through_winograd) {
+  train_convolution(SHAPE(8, 9, 48), 48, (Window){.size = {5, 4}, .same = true});
+  NodeList nodes = rewritten();
+  cr_assert_eq(count_of(&nodes, OP_MIX), (3 * 3 - 1) * 2);
+}
+
+Test(rewrite, transforms_each_plane_of_a_volume_once) {
+  const Node *x = input(s, SHAPE(8, 8, 6, 16));
+  const Window window = {.size = {3, 3, 3}, .same = true};
+  sample_train(s, convolve(s, x, kernel(s, SHAPE(3, 3, 3, 16, 16), 432), &window), SMOOTH);
+  NodeList nodes = rewritten();
+  cr_assert_gt(count_of(&nodes, OP_MIX), 0);
+  for (int i = 0; i < nodes.count; i++)
+    if (nodes.items[i]->op == OP_MIX && nodes.items[i]->batched)
+      cr_assert_leq(shape_size(nodes.items[i]->shape), 6 * 6 * 2 * 2 * (6 + 2) * 16);
+}
+
+Test(rewrite, multiplies_no_zero_taps_in_a_strided_gradient) {
+  train_convolution(SHAPE(12, 12, 4), 5, (Window){.size = {3, 3}, .stride = 2, .same = true});
+  NodeList nodes = rewritten();
+  double multiplies = 0;
+  for (int i = 0; i < nodes.count; i++) {
+    if (nodes.items[i]->op != OP_CONTRACT) continue;
+    Einsum einsum = einsum_of(nodes.items[i]);
+    multiplies += einsum_multiplies(&einsum);
+  }
+  cr_assert_eq(multiplies, 3 * (6 * 6) * (3 * 3) * (4 * 5));
+}
+
+Test(rewrite, takes_depthwise_gradients_as_windowed_products) {
+  for (int64_t stride = 1; stride <= 2; stride++) {
+    const Window window = {.size = {3, 5}, .stride = stride, .same = true};
+    const Node *x = input(s, SHAPE(9, 10, 4));
+    sample_train(s, convolve(s, x, kernel(s, SHAPE(3, 5, 1, 4), 15), &window), SMOOTH);
+  }
+  NodeList nodes = rewritten();
+  cr_assert_eq(count_of(&nodes, OP_FOLD), 0);
+}
+
+Test(rewrite, computes_an_activation_again_behind_a_statistic_of_the_batch) {
+  const Node *x = affine(s, input(s, SHAPE(5, 6)), 7);
+  x = squash(s, subtract(s, x, batch_mean(s, graph_reduce(s->graph, x, REDUCE_SUM, 1))));
+  sample_train(s, affine(s, squash(s, affine(s, x, 3)), 2), SMOOTH);
+  NodeList nodes = rewritten();
+  cr_assert_eq(count_of(&nodes, OP_TANH), 3); // the second one stands behind a product
 }
 
 Test(rewrite, leaves_a_narrow_convolution_direct) {
