@@ -16,10 +16,10 @@ static const Module *verified(const Module *module) {
 
 // .model -> syntax tree -> tensor graph, with gradients
 Model *model_load_text(Diagnostics *diagnostics, const char *path, const char *text,
-                       const Define *defines, int count) {
+                       const Define *defines, int count, NumberType real) {
   if (setjmp(diagnostics->failed)) return NULL;
   Program program = program_load(diagnostics, path, text, defines, count);
-  Model *model = lower_model(diagnostics, &program);
+  Model *model = lower_model(diagnostics, &program, real);
   verified(&model->module);
   model->meaning = arena_format(diagnostics->arena, "%016" PRIx64,
                                 program_meaning(diagnostics->arena, &program));
@@ -30,7 +30,7 @@ Model *model_load_text(Diagnostics *diagnostics, const char *path, const char *t
 Model *model_load(Arena *arena, const char *path, const Define *defines, int define_count,
                   FILE *diagnostics) {
   return model_load_text(&(Diagnostics){.arena = arena, .out = diagnostics}, path, NULL, defines,
-                         define_count);
+                         define_count, NUMBER_F32);
 }
 
 // tensor graph -> rewritten graph -> plan
@@ -73,7 +73,7 @@ BlobList compile_module(const Module *module, const Targets *targets, TfccProgra
   if (!(gpus && gpu_build_finish(gpus, &program, error)) && targets->architectures.count)
     return (BlobList){0};
   program.precision = targets->options.precision;
-  tabulate_module(&program, module);
+  tabulate_module(&program, module, real_type(&program));
   ProgramImage image = flatten_program(arena, &program);
   PUSH(arena, objects, llvm_image_object(arena, last_cpu, &image));
   return objects;

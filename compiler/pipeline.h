@@ -7,7 +7,8 @@
 // Returns NULL after writing one diagnostic. `text`, if not NULL, stands for what the file holds.
 // Everything returned lives in the arena.
 Model *model_load_text(Diagnostics *diagnostics, const char *path, const char *text,
-                       const Define *defines, int count);
+                       const Define *defines, int count, NumberType real);
+// The same for a file, in f32.
 Model *model_load(Arena *arena, const char *path, const Define *defines, int define_count,
                   FILE *diagnostics);
 

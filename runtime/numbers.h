@@ -3,6 +3,7 @@
 #pragma once
 
 #include <float.h>
+#include <math.h>
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -62,12 +63,23 @@ static inline double number_rounded(NumberType type, double number) {
   return type == NUMBER_F32 ? (float)number : number;
 }
 
+// Of a real type: the gap between 1 and the next number, and the largest finite number.
+static inline double number_epsilon(NumberType type) {
+  return ldexp(1, 1 - number_traits(type)->significand_bits);
+}
+
+static inline double number_largest(NumberType type) {
+  int exponent_bits = 8 * number_size(type) - number_traits(type)->significand_bits;
+  return ldexp(2 - number_epsilon(type), (1 << (exponent_bits - 1)) - 1);
+}
+
 // How a program holds the graph's real numbers: one row for each value of --precision.
 // X(NAME, name, operand, accumulate, fallback, tolerance)
 #define PRECISIONS(X)                                                                              \
   X(F32, "f32", F32, F32, F32, 1e-3)                                                               \
   X(TF32, "tf32", TF32, F32, F32, 1e-2)                                                            \
-  X(BF16, "bf16", BF16, F32, BF16, 1e-2)
+  X(BF16, "bf16", BF16, F32, BF16, 1e-2)                                                           \
+  X(F64, "f64", F64, F64, F64, 1e-11)
 
 typedef enum {
 #define X(NAME, ...) PRECISION_##NAME,

@@ -163,7 +163,7 @@ typedef struct {
 
 // Every space starts on a 256-byte boundary and may be read, not written, for TFCC_SLACK_BYTES
 // past its end, since vector loads do not stop at a tensor's last element.
-enum { TFCC_SLACK_BYTES = 256, TFCC_CAPACITY_MULTIPLE = 16 };
+enum { TFCC_SLACK_BYTES = 512, TFCC_CAPACITY_MULTIPLE = 16 };
 typedef enum {
   SPACE_VARIABLES,
   SPACE_CONSTANTS,
@@ -211,6 +211,7 @@ typedef struct {
 typedef struct {
   TfccSize count, m, n, k;
   TfccMatrix a, b, c;
+  NumberType type;
 } TfccMatmul;
 
 // How much of an argument a kernel may touch.
@@ -406,6 +407,11 @@ typedef struct {
     const char *transport_symbol;
   };
 } TfccProgram;
+
+// What holds the program's real inputs, outputs, weights and options.
+static inline NumberType real_type(const TfccProgram *program) {
+  return precision_of(program->precision)->accumulate;
+}
 
 // -1 if the program has no such entry.
 static inline int entry_index(const TfccProgram *program, const char *name) {

@@ -21,9 +21,8 @@ static TfccEntry entry_table(Arena *arena, const Entry *entry, NumberType real) 
   return (TfccEntry){entry->name, entry->flags, outputs, entry->outputs.count};
 }
 
-void tabulate_module(TfccProgram *program, const Module *module) {
+void tabulate_module(TfccProgram *program, const Module *module, NumberType real) {
   Arena *arena = module->graph->arena;
-  NumberType real = precision_of(program->precision)->accumulate;
   TfccColumn *columns = NEW_ARRAY(arena, TfccColumn, module->columns.count);
   TfccVariable *variables = NEW_ARRAY(arena, TfccVariable, module->variables.count);
   TfccEntry *entries = NEW_ARRAY(arena, TfccEntry, module->entries.count);

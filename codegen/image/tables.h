@@ -4,7 +4,7 @@
 #include "codegen/kernel/kernel.h"
 
 // Fills in the columns, variables and entries.
-void tabulate_module(TfccProgram *program, const Module *module);
+void tabulate_module(TfccProgram *program, const Module *module, NumberType real);
 // All but the steps of its plans, which the back end adds through `plans`.
 TfccTarget target_table(const Plan *plan, TfccPlan **plans);
 // Shares the step's prefetches among the kernel's tasks, each of which fetches so many bytes.

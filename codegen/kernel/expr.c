@@ -34,7 +34,7 @@ Pool *pool_create(Arena *arena, NumberType real) {
 }
 
 NumberType scalar_number_type(const Pool *pool, Scalar type) {
-  return type == SCALAR_REAL ? pool->real : NUMBER_I32;
+  return type == SCALAR_REAL ? pool->real : type == SCALAR_I64 ? NUMBER_I64 : NUMBER_I32;
 }
 
 const Expr *expr_intern(Pool *pool, const Expr *draft) {
@@ -174,7 +174,8 @@ const Expr *expr_unary(Pool *pool, ExprOp op, const Expr *x) {
     return expr_real(pool, -x->number);
   if (op == EXPR_FIRST_LANE && !x->lanes) return x;
   Scalar type = x->type;
-  if (op == EXPR_BITCAST) type = type == SCALAR_REAL ? SCALAR_I32 : SCALAR_REAL;
+  Scalar bits = pool->real == NUMBER_F64 ? SCALAR_I64 : SCALAR_I32;
+  if (op == EXPR_BITCAST) type = type == SCALAR_REAL ? bits : SCALAR_REAL;
   return apply(pool, op, type, 1, &x);
 }
 

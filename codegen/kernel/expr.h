@@ -8,7 +8,8 @@
 
 #include "ir/graph/graph.h"
 
-typedef enum { SCALAR_REAL, SCALAR_I32, SCALAR_BOOL, SCALAR_INDEX } Scalar;
+// An i64 holds only the bits of an f64, and only on the CPU.
+typedef enum { SCALAR_REAL, SCALAR_I32, SCALAR_BOOL, SCALAR_INDEX, SCALAR_I64 } Scalar;
 
 #define KERNEL_OPS(X)                                                                              \
   X(CONSTANT, "constant", 0, 0) /* `number`, or `constant` for every other type */                 \
@@ -27,7 +28,7 @@ typedef enum { SCALAR_REAL, SCALAR_I32, SCALAR_BOOL, SCALAR_INDEX } Scalar;
   X(FALLBACK, "fallback", 3,                                                                       \
     2)                        /* a SELECT whose first value, seldom needed, is one call of libm */ \
   X(FMOD, "fmod", 2, 0)       /* as in C; only in a FALLBACK */                                    \
-  X(BITCAST, "bitcast", 1, 0) /* between f32 and i32 */                                            \
+  X(BITCAST, "bitcast", 1, 0) /* between a real and the integer as wide */                         \
   X(BIT_AND, "bit_and", 2, 1)                                                                      \
   X(BIT_OR, "bit_or", 2, 1)                                                                        \
   X(BIT_XOR, "bit_xor", 2, 1)                                                                      \

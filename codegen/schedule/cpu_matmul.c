@@ -169,7 +169,7 @@ void choose_sparse_operand(Schedule *schedule) {
   for (int operand = 1; operand >= 0; operand--) {
     const Expr *load = kernel->term->operands[operand];
     if (shows_bytes(kernel->arguments.items[load->array->index].buffer->node) &&
-        load->array->type == NUMBER_F32 && expr_is(load->operands[1], true) &&
+        load->array->type == kernel->pool->real && expr_is(load->operands[1], true) &&
         matmul_role(kernel, axis_at(schedule, 1), operand) == MATMUL_M &&
         (is_contiguous_along(schedule, load, 0) || is_contiguous_along(schedule, load, 2)))
       schedule->sparse = load;

@@ -315,7 +315,8 @@ static RegisterTile sparse_tile(const Vectoring *vectoring, double dense_cycles)
   const Target *target = vectoring->schedule->target;
   int64_t vectors = 2 * target_panel(target) / target_lanes(target);
   int64_t rows = (target->registers - 1 - !target->has_fma) / (vectors + 1);
-  return (RegisterTile){{0, 1}, {rows < 4 ? rows : 4, vectors}, dense_cycles * 0.6};
+  int64_t most = target_lanes(target) < 4 ? target_lanes(target) : 4; // one vector marks them all
+  return (RegisterTile){{0, 1}, {rows < most ? rows : most, vectors}, dense_cycles * 0.6};
 }
 
 // A long sum down columns takes a few vectors side by side, so that it uses whole cache lines.

@@ -1,11 +1,14 @@
 // The tile of an implicit GEMM, and how many blocks share its K axis.
 #include "codegen/schedule/choosing.h"
 
+#include <math.h>
+
 enum {
   K_TILE = 16,
   SMALL_MATMUL = 1 << 23,
   BUSY_BLOCKS = 3, // on each multiprocessor
   LEAST_K_TILES_IN_SPLIT = 4,
+  MOST_TILE_BYTES = 32 << 10, // of sums, which fill the registers and pass through shared memory
 };
 
 static const BlockTile TILES[] = {
@@ -45,8 +48,11 @@ static void choose_tile(Schedule *schedule) {
   const AxisGroup *groups = schedule->tiled.groups;
   int64_t k_tiles = quotient_up(groups[MATMUL_K].usual, K_TILE),
           enough = (int64_t)BUSY_BLOCKS * schedule->target->cores;
-  double best = 0;
+  double best = INFINITY;
   for (const BlockTile *tile = TILES; tile < TILES + COUNT_OF(TILES); tile++) {
+    if (tile->size[MATMUL_M] * tile->size[MATMUL_N] * real_bytes(schedule->target) >
+        MOST_TILE_BYTES)
+      continue;
     int64_t blocks = groups[MATMUL_BATCH].usual;
     for (int side = 0; side < 2; side++)
       blocks *= quotient_up(groups[side].usual, tile->size[side]);
@@ -59,7 +65,7 @@ static void choose_tile(Schedule *schedule) {
     double time =
         (double)(blocks > enough ? blocks : enough) *
         ((double)quotient_up(k_tiles, splits) * k_tile_time + (splits > 1 ? 96 : 16) * elements);
-    if (tile != TILES && time >= best) continue;
+    if (time >= best) continue;
     best = time;
     schedule->tiled.tile = *tile;
     schedule->split_k = splits;

@@ -54,13 +54,14 @@ static TfccSize size_of(const Dimension *dimension) {
                              : (TfccSize){.fixed = dimension->fixed};
 }
 
-static TfccMatmul *matmul_of_sizes(Arena *arena, const Layouts *layouts) {
+static TfccMatmul *matmul_of_sizes(const Pool *pool, const Layouts *layouts) {
   const Dimension *dimensions = layouts->dimensions;
-  TfccMatmul *matmul = NEW(arena, TfccMatmul);
+  TfccMatmul *matmul = NEW(pool->arena, TfccMatmul);
   *matmul = (TfccMatmul){.count = size_of(&dimensions[MATMUL_BATCH]),
                          .m = size_of(&dimensions[MATMUL_M]),
                          .n = size_of(&dimensions[MATMUL_N]),
-                         .k = size_of(&dimensions[MATMUL_K])};
+                         .k = size_of(&dimensions[MATMUL_K]),
+                         .type = pool->real};
   return matmul;
 }
 
@@ -87,7 +88,7 @@ static bool describe(const Kernel *kernel, const Layouts *layouts, int matrix, i
                          .stride = dimensions[MATMUL_BATCH].strides[matrix]};
   result->transposed = !result->pitch && matrix != C;
   if (result->transposed) result->pitch = pitch_of(matrix, &dimensions[along], &dimensions[lines]);
-  return access->array->type == NUMBER_F32 && result->pitch && start->op == EXPR_CONSTANT &&
+  return access->array->type == kernel->pool->real && result->pitch && start->op == EXPR_CONSTANT &&
          expr_is(access->operands[1], true);
 }
 
@@ -99,7 +100,7 @@ bool choose_library(Schedule *schedule) {
     return false;
   for (int left = 0; left < 2 && !schedule->call; left++) {
     Layouts layouts = find_layouts(kernel, left);
-    TfccMatmul *matmul = matmul_of_sizes(kernel->pool->arena, &layouts);
+    TfccMatmul *matmul = matmul_of_sizes(kernel->pool, &layouts);
     if (layouts.is_even && describe(kernel, &layouts, A, MATMUL_M, MATMUL_K, &matmul->a) &&
         describe(kernel, &layouts, B, MATMUL_K, MATMUL_N, &matmul->b) &&
         describe(kernel, &layouts, C, MATMUL_M, MATMUL_N, &matmul->c))
@@ -116,5 +117,5 @@ bool choose_library(Schedule *schedule) {
 const TfccMatmul *matmul_sizes(const Kernel *kernel) {
   if (!kernel_is_matmul(kernel)) return NULL;
   Layouts layouts = find_layouts(kernel, 0);
-  return matmul_of_sizes(kernel->pool->arena, &layouts);
+  return matmul_of_sizes(kernel->pool, &layouts);
 }

@@ -4,6 +4,7 @@
 #include "ir/support/invariant.h"
 #include "ir/support/table.h"
 #include "ir/support/text.h"
+#include "ir/target/target.h"
 #include "runtime/support/embedded.h"
 
 #include <ctype.h>
@@ -60,12 +61,14 @@ static void add_shapes(Table *blanks, Parameter parameter, const char *c_type) {
   text_add(fortran, "%s), which C calls %s\n", batched ? "rows" : "1", parameter.c_name);
 }
 
-static void add_parameter(Table *blanks, Parameter parameter) {
-  static const char *const types[][2] = {[TYPE_F32] = {"float", "real(c_float)"},
-                                         [TYPE_I32] = {"int32_t", "integer(c_int32_t)"},
-                                         [TYPE_U8] = {"uint8_t", "integer(c_int8_t)"},
-                                         [TYPE_BOOL] = {"uint8_t", "integer(c_int8_t)"}};
-  const char *const *type = types[parameter.node->type];
+// In C and in Fortran.
+static const char *const TYPE_NAMES[][2] = {[NUMBER_F32] = {"float", "real(c_float)"},
+                                            [NUMBER_F64] = {"double", "real(c_double)"},
+                                            [NUMBER_I32] = {"int32_t", "integer(c_int32_t)"},
+                                            [NUMBER_U8] = {"uint8_t", "integer(c_int8_t)"}};
+
+static void add_parameter(Table *blanks, NumberType real, Parameter parameter) {
+  const char *const *type = TYPE_NAMES[number_type_for(parameter.node->type, real)];
   const char *group = parameter.group;
   bool is_output = strcmp(group, "OUTPUTS") == 0;
   add_shapes(blanks, parameter, type[0]);
@@ -79,7 +82,7 @@ static void add_parameter(Table *blanks, Parameter parameter) {
 
 // Inputs keep their names behind a prefix, which no keyword has. Fortran ignores case, so it
 // counts.
-static void add_parameters(Table *blanks, const Module *module) {
+static void add_parameters(Table *blanks, NumberType real, const Module *module) {
   Arena *arena = blanks->arena;
   int targets = 0;
   for (int i = 0; i < module->columns.count; i++) {
@@ -88,12 +91,14 @@ static void add_parameters(Table *blanks, const Module *module) {
                                          : arena_format(arena, "input%d", i + 1);
     const char *c_name = column->is_target ? name : arena_format(arena, "in_%s", column->name);
     add_parameter(
-        blanks, (Parameter){column->is_target ? "TARGETS" : "INPUTS", c_name, name, column->node});
+        blanks, real,
+        (Parameter){column->is_target ? "TARGETS" : "INPUTS", c_name, name, column->node});
   }
   const Entry *predict = module_entry(module, ENTRY_PREDICT);
   for (int i = 0; i < predict->outputs.count; i++) {
     const char *name = arena_format(arena, "output%d", i + 1);
-    add_parameter(blanks, (Parameter){"OUTPUTS", name, name, predict->outputs.items[i].value});
+    add_parameter(blanks, real,
+                  (Parameter){"OUTPUTS", name, name, predict->outputs.items[i].value});
   }
 }
 
@@ -129,7 +134,9 @@ Bindings write_bindings(Arena *arena, const Model *model) {
             model->name, in_fortran);
   text_add(named(&blanks, "", "VERSION"), TFCC_VERSION);
   text_add(named(&blanks, "", "COLUMN_COUNT"), "%d", model->module.columns.count);
-  add_parameters(&blanks, &model->module);
+  text_add(named(&blanks, "C_", "REAL"), "%s", TYPE_NAMES[model->real][0]);
+  text_add(named(&blanks, "FORTRAN_", "REAL"), "%s", TYPE_NAMES[model->real][1]);
+  add_parameters(&blanks, model->real, &model->module);
   return (Bindings){.header = fill(&blanks, "library.h.in"),
                     .fortran = fold_fortran(arena, fill(&blanks, "library.f90.in")),
                     .glue = fill(&blanks, "library.c.in")};

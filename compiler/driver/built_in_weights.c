@@ -14,10 +14,10 @@ static bool check_values(const Safetensors *file, const TfccTensor *tensor, Erro
          weights_read(file, tensor, values.data, error);
 }
 
-static bool check_fit(Arena *arena, const Safetensors *file, const Module *module, Error *error) {
+static bool check_fit(Arena *arena, const Safetensors *file, const Model *model, Error *error) {
   LIST(TfccVariable) weights = {0};
   TfccProgram program = {0};
-  tabulate_module(&program, module);
+  tabulate_module(&program, &model->module, model->real);
   for (int i = 0; i < program.variable_count; i++)
     if (is_weight(&program.variables[i])) PUSH(arena, weights, program.variables[i]);
   if (!weights_match(file, weights.items, weights.count, (SkipList){0}, error)) return false;
@@ -26,22 +26,27 @@ static bool check_fit(Arena *arena, const Safetensors *file, const Module *modul
   return true;
 }
 
-bool weights_fit_module(Arena *arena, const char *path, const char *name, const Module *module,
-                        Error *error) {
+bool weights_fit_model(Arena *arena, const char *path, const char *name, const Model *model,
+                       Error *error) {
   AUTO(buffer_free) HostBuffer bytes = {0};
   AUTO(safetensors_close) Safetensors file = {0};
   if (!file_map(path, &bytes, error)) return false;
   if (safetensors_parse(&file, name, buffer_bytes(&bytes), error) &&
-      check_fit(arena, &file, module, error))
+      check_fit(arena, &file, model, error))
     return true;
   error_drop_remedy(error);
   return false;
 }
 
+static Model *load(Arena *arena, const Request *request, const Define *defines, int count) {
+  return model_load_text(&(Diagnostics){.arena = arena, .out = stderr}, request->model_path, NULL,
+                         defines, count,
+                         precision_of(request->targets.options.precision)->accumulate);
+}
+
 // A -D value can bring other consts into the model, so the weights say which ones count.
 static Model *load_as_trained(Arena *arena, const Request *request, const json_t *provenance) {
-  const char *path = request->model_path;
-  Model *model = model_load(arena, path, request->defines.items, request->defines.count, stderr);
+  Model *model = load(arena, request, request->defines.items, request->defines.count);
   LIST(Define) defines = {0};
   bool adopts = false;
   for (int i = 0; model && i < model->consts.count; i++) {
@@ -55,7 +60,7 @@ static Model *load_as_trained(Arena *arena, const Request *request, const json_t
     fprintf(stderr, "note: the weights bring -D %s=%s\n", constant->name, value);
     adopts = true;
   }
-  return adopts ? model_load(arena, path, defines.items, defines.count, stderr) : model;
+  return adopts ? load(arena, request, defines.items, defines.count) : model;
 }
 
 static bool check_meaning(Arena *arena, const WeightsFile *weights, const Model *model,
@@ -72,7 +77,7 @@ static bool check_meaning(Arena *arena, const WeightsFile *weights, const Model 
 static bool copy_with_provenance(Arena *arena, const WeightsFile *weights, Blob *file,
                                  Error *error) {
   const Safetensors *source = &weights->tensors;
-  AUTO_FREE char *provenance = json_dumps(weights->provenance, JSON_COMPACT | JSON_DIGITS);
+  AUTO_FREE char *provenance = json_print(weights->provenance, JSON_COMPACT);
   Metadata metadata[] = {{SCHEMA_METADATA_KEY, safetensors_metadata(source, SCHEMA_METADATA_KEY)},
                          {PROVENANCE_METADATA_KEY, provenance}};
   SafetensorsContents contents = {source->tensors, source->count, metadata, COUNT_OF(metadata)};
@@ -90,7 +95,7 @@ Model *model_load_with_weights(Arena *arena, const Request *request, Blob *file,
   Model *model = load_as_trained(arena, request, weights.provenance);
   *file = (Blob){0};
   if (!model || !request->weights) return model;
-  bool good = check_fit(arena, &weights.tensors, &model->module, error) &&
+  bool good = check_fit(arena, &weights.tensors, model, error) &&
               check_meaning(arena, &weights, model, error) &&
               copy_with_provenance(arena, &weights, file, error);
   return good ? model : NULL;

@@ -9,5 +9,5 @@ Model *model_load_with_weights(Arena *arena, const Request *request, Blob *file,
 
 // Whether the file has exactly the module's weights, with usable values. Messages call it
 // `name`, and give no remedy, since the user did not choose the file.
-bool weights_fit_module(Arena *arena, const char *path, const char *name, const Module *module,
-                        Error *error);
+bool weights_fit_model(Arena *arena, const char *path, const char *name, const Model *model,
+                       Error *error);

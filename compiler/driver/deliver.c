@@ -18,7 +18,7 @@ static const Model *try_source(const Import *import, const char *source, const c
                                Diagnostics *front_end, Error *error) {
   HeapText text;
   *front_end = (Diagnostics){.arena = import->arena, .out = heap_text_begin(&text)};
-  const Model *model = model_load_text(front_end, path, source, NULL, 0);
+  const Model *model = model_load_text(front_end, path, source, NULL, 0, NUMBER_F64);
   AUTO_FREE char *diagnostic = heap_text_end(&text);
   if (!model)
     error_set(error, "%s cannot be imported, since its translation does not compile:\n%.*s",
@@ -68,8 +68,7 @@ bool import_deliver(Import *import, const char *model_path, const char *weights_
   return flush(&source, error) && replacement_begin(&weights, weights_path, error) &&
          safetensors_print(weights.stream, weights_path, &contents, error) &&
          flush(&weights, error) &&
-         weights_fit_module(import->arena, weights.temporary, import->path, &model->module,
-                            error) &&
+         weights_fit_model(import->arena, weights.temporary, import->path, model, error) &&
          (!replacement_loses_bytes(&weights) || file_refuse_link(weights_path, error)) &&
          inputs_check(error) && keep_earlier(&source, model_path, error) &&
          keep_earlier(&weights, weights_path, error) && replacement_commit(&weights, error) &&

@@ -2,7 +2,6 @@
 #include "compiler/evaluate/convert.h"
 #include "compiler/evaluate/evaluate.h"
 
-#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -57,7 +56,9 @@ static Value declare_option(Evaluator *evaluator, const Declaration *option) {
   Value given = evaluate_const(evaluator, option);
   point_at(evaluator, option->value->span);
   double value = to_number(evaluator, given, "an option's default");
-  if (!(fabs(value) <= FLT_MAX)) fail(evaluator, "an option's default must fit in an f32");
+  NumberType real = evaluator->model->real;
+  if (!(fabs(value) <= number_largest(real)))
+    fail(evaluator, "an option's default must fit in an %s", number_name(real));
   point_at(evaluator, option->span);
   for (int i = 0; i < COUNT_OF(flag_names); i++)
     if (strcmp(option->name, flag_names[i]) == 0)

@@ -14,13 +14,13 @@ static Interval point(double x) {
 }
 
 // For an operation that is monotonic in each operand. Unlike the kernels' i32, it never wraps.
-static Interval of_corners(const Node *node, Interval a, Interval b) {
+static Interval of_corners(NumberType real, const Node *node, Interval a, Interval b) {
   Interval all = {INFINITY, -INFINITY};
   for (int corner = 0; corner < 4; corner++) {
     double operands[] = {corner / 2 ? a.high : a.low, corner % 2 ? b.high : b.low};
     double value = op_evaluate(node->op, TYPE_F32, operands);
     if (node->type == TYPE_I32) value = node->op == OP_CAST ? trunc(value) : floor(value);
-    all = hull(all, point(node->type == TYPE_F32 ? (float)value : value));
+    all = hull(all, point(node->type == TYPE_F32 ? number_rounded(real, value) : value));
   }
   return all;
 }
@@ -86,7 +86,7 @@ static Interval compute(Evaluator *evaluator, const Node *node, int depth) {
   case OP_STOP_GRADIENT: return a;
   case OP_SELECT: return hull(a, b);
   case OP_MODULO: return hull(b, point(0));
-  case OP_DIVIDE: return b.low > 0 ? of_corners(node, a, b) : ANYTHING;
+  case OP_DIVIDE: return b.low > 0 ? of_corners(evaluator->model->real, node, a, b) : ANYTHING;
   case OP_CAST:
   case OP_FLOOR:
   case OP_NEGATE:
@@ -94,7 +94,7 @@ static Interval compute(Evaluator *evaluator, const Node *node, int depth) {
   case OP_SUBTRACT:
   case OP_MULTIPLY:
   case OP_MAXIMUM:
-  case OP_MINIMUM: return of_corners(node, a, b);
+  case OP_MINIMUM: return of_corners(evaluator->model->real, node, a, b);
   default: return ANYTHING;
   }
 }

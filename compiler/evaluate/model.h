@@ -11,6 +11,7 @@ typedef struct {
   // 16 hexadecimal digits from the syntax of the file, its imports and the -D values. Comments,
   // spacing, the defaults of flags and tfcc's own library play no part.
   const char *meaning;
+  NumberType real; // what will hold the graph's real numbers
   Module module;
   LIST(TfccOption) options;
   ConstList consts;

@@ -2,6 +2,8 @@
 
 #include "compiler/interop/spelling.h"
 
+#include <string.h>
+
 void import_refuse(Import *import, const char *place, const char *format, ...) {
   Arena *arena = import->arena;
   va_list arguments;
@@ -23,11 +25,23 @@ void import_note(Import *import, const char *format, ...) {
   PUSH(import->arena, import->notes, note);
 }
 
+void import_require_f64(Import *import, const char *cause) {
+  if (!import->needs_f64) import_note(import, "%s, so it needs --precision f64", cause);
+  import->needs_f64 = true;
+}
+
 const char *import_text(const Import *import) {
   Text text = {.arena = import->arena};
   for (int i = 0; i < import->notes.count; i++)
     add_comment(&text, arena_format(import->arena, "Note: %s.", import->notes.items[i]));
-  text_add(&text, "%s%s", text.length ? "\n" : "", text_string(&import->source));
+  const char *source = text_string(&import->source), *heading_end = ") {\n";
+  const char *body = import->needs_f64 ? strstr(strstr(source, "\nmodel "), heading_end) : NULL;
+  body = body ? body + strlen(heading_end) : source;
+  text_add(&text, "%s%.*s%s%s", text.length ? "\n" : "", (int)(body - source), source,
+           import->needs_f64 ? "  check machine_epsilon < 1e-10, \"f32 is too coarse here\\nhelp: "
+                               "compile with --precision f64\"\n"
+                             : "",
+           body);
   return text_string(&text);
 }
 

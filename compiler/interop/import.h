@@ -27,6 +27,7 @@ typedef struct {
   Text source;
   Text training; // a train block, which is left out with a note if the front end refuses it
   bool training_is_partial; // it lacks something that matters, and becomes a comment
+  bool needs_f64;           // see import_require_f64
   LIST(NamedArray) weights;
   LIST(const char *) refusals, notes;
 } Import;
@@ -41,6 +42,8 @@ void import_refuse(Import *import, const char *place, const char *format, ...)
 // What the file leaves ambiguous, or what is left out and changes no result. The import succeeds,
 // and the note stands both on the screen and in the model file.
 void import_note(Import *import, const char *format, ...) __attribute__((format(printf, 2, 3)));
+// For a file that f32 would get wrong: a note, and a check that fails under any other precision.
+void import_require_f64(Import *import, const char *cause);
 // The model file: the notes as comments, and then the source.
 const char *import_text(const Import *import);
 

@@ -166,13 +166,13 @@ const char *fresh_scope_name(Names *names, const char *wanted) {
 
 // ---- Numbers ----
 
-const char *float_literal(Arena *arena, double value) {
-  float wanted = (float)value;
+const char *float_literal(Arena *arena, NumberType type, double value) {
+  double wanted = number_rounded(type, value);
   if (isinf(wanted)) return wanted > 0 ? "inf" : "-inf";
   char text[32];
-  for (int digits = 1; digits <= 9; digits++) {
-    snprintf(text, sizeof text, "%.*g", digits, (double)wanted);
-    if ((float)strtod(text, NULL) == wanted) break;
+  for (int digits = 1; digits <= DBL_DECIMAL_DIG; digits++) {
+    snprintf(text, sizeof text, "%.*g", digits, wanted);
+    if (number_rounded(type, strtod(text, NULL)) == wanted) break;
   }
   double shortest = strtod(text, NULL);
   if (shortest == floor(shortest) && fabs(shortest) < 1e7)

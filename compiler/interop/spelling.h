@@ -3,6 +3,7 @@
 
 #include "ir/support/table.h"
 #include "ir/support/text.h"
+#include "runtime/numbers.h"
 
 #include <stdbool.h>
 
@@ -28,8 +29,8 @@ const char *fresh_scope_name(Names *names, const char *wanted);
 const char *printable(Arena *arena, const char *text);
 // A string literal of the printable text.
 const char *quoted(Arena *arena, const char *text);
-// A float expression with the fewest digits that give the same f32. Not for NaN.
-const char *float_literal(Arena *arena, double value);
+// A float expression with the fewest digits that give the same value in the type. Not for NaN.
+const char *float_literal(Arena *arena, NumberType type, double value);
 // "[28, 28]"
 const char *list_literal(Arena *arena, const int64_t *numbers, int count);
 

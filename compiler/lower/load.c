@@ -35,12 +35,13 @@ static bool try_lowering(Evaluator *evaluator) {
 
 // Given a model that was lowered already, this adds to its graph, with `grad` in forward mode.
 static const Evaluator *evaluate_program(Diagnostics *diagnostics, const Program *program,
-                                         Table *lessons, const Model *lowered) {
+                                         NumberType real, Table *lessons, const Model *lowered) {
   Arena *arena = diagnostics->arena;
   size_t memory_ceiling = arena_bytes(arena) + (size_t)MAX_MEGABYTES * 1000000;
   Evaluator *evaluator = NEW(arena, Evaluator);
   do {
     Model *model = NEW(arena, Model);
+    model->real = real;
     model->module.graph = lowered ? lowered->module.graph : graph_create(arena);
     *evaluator = (Evaluator){
         .arena = arena,
@@ -68,13 +69,13 @@ static const Evaluator *evaluate_program(Diagnostics *diagnostics, const Program
   return evaluator;
 }
 
-Model *lower_model(Diagnostics *diagnostics, const Program *program) {
+Model *lower_model(Diagnostics *diagnostics, const Program *program, NumberType real) {
   Table lessons = {.arena = diagnostics->arena};
-  const Evaluator *evaluator = evaluate_program(diagnostics, program, &lessons, NULL);
+  const Evaluator *evaluator = evaluate_program(diagnostics, program, real, &lessons, NULL);
   if (evaluator->has_small_grads)
     offer_forward_mode(
         &evaluator->model->module,
-        &evaluate_program(diagnostics, program, &lessons, evaluator->model)->model->module);
+        &evaluate_program(diagnostics, program, real, &lessons, evaluator->model)->model->module);
   evaluator->model->name = program->main->model->name;
   evaluator->model->source = program->main->source->text;
   return evaluator->model;

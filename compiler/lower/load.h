@@ -5,6 +5,6 @@
 #include "ir/plan/plan.h"
 
 // Evaluates the program, and takes its gradients. A fault ends in the diagnostics' longjmp.
-Model *lower_model(Diagnostics *diagnostics, const Program *program);
+Model *lower_model(Diagnostics *diagnostics, const Program *program, NumberType real);
 // The plan, for any processor, gives the need of memory.
 const char *model_summary(Arena *arena, const Model *model, const Plan *plan);

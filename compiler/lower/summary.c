@@ -64,7 +64,8 @@ static int64_t copy_bytes(const Model *model) {
   int64_t all = 0, weights = 0;
   for (int i = 0; i < model->module.variables.count; i++) {
     const Variable *variable = &model->module.variables.items[i];
-    int64_t bytes = shape_size(variable->node->shape) * (int64_t)sizeof(float);
+    int64_t bytes = shape_size(variable->node->shape) *
+                    number_size(number_type_for(variable->node->type, model->real));
     all += bytes;
     if (variable->role == ROLE_PARAMETER || variable->role == ROLE_STATE) weights += bytes;
   }

@@ -46,8 +46,9 @@ ExitStatus command_help(Session *session) {
   if (program->option_count)
     printf("\nOptions of %s (trained weights bring their own defaults)\n", program->name);
   for (int i = 0; i < program->option_count; i++)
-    print_flag((Flag){.name = program->options[i].name, .value = "NUMBER", .help = ""},
-               heap_format("%.9g", shortest_decimal((float)program->options[i].value)));
+    print_flag(
+        (Flag){.name = program->options[i].name, .value = "NUMBER", .help = ""},
+        heap_format("%s", shortest_decimal(real_type(program), program->options[i].value).text));
   for (int part = 0; PARTS[part].heading; part++) {
     printf("\n%s\n", PARTS[part].heading);
     for (FlagId id = PARTS[part].first; id < PARTS[part + 1].first; id++)

@@ -5,7 +5,6 @@
 #include "runtime/support/nearest.h"
 #include "runtime/support/shell.h"
 
-#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,11 +24,13 @@ static bool read_share(const FlagArgument *argument, double *share, Error *error
               argument->value);
 }
 
-static bool read_option(const FlagArgument *argument, double *option, Error *error) {
+static bool read_option(const FlagArgument *argument, NumberType type, double *option,
+                        Error *error) {
   double value = 0;
   if (!flag_number(argument, &value, error)) return false;
-  if (fabs(value) > FLT_MAX)
-    return FAIL(error, "--%s %s is too large for an f32", argument->name, argument->value);
+  if (fabs(value) > number_largest(type))
+    return FAIL(error, "--%s %s is too large for an %s", argument->name, argument->value,
+                number_name(type));
   *option = value;
   return true;
 }
@@ -99,8 +100,9 @@ static bool read_word(Invocation *invocation, const char *word, Error *error) {
 }
 
 // The model's options come first in the table, so that one wins over a flag that was added later.
-static bool read_arguments(Invocation *invocation, FlagReader *reader, int option_count,
+static bool read_arguments(Invocation *invocation, FlagReader *reader, const TfccProgram *program,
                            Error *error) {
+  int option_count = program->option_count;
   FlagArgument argument;
   while (flags_next(reader, &argument, error)) {
     if (argument.flag == ARGUMENT_END) return true;
@@ -111,7 +113,8 @@ static bool read_arguments(Invocation *invocation, FlagReader *reader, int optio
     bool is_option = argument.flag < option_count;
     int id = is_option ? FLAG_COUNT + argument.flag : argument.flag - option_count;
     invocation->given[invocation->given_count++] = (GivenFlag){id, argument.name, argument.value};
-    if (is_option ? !read_option(&argument, &invocation->options[argument.flag], error)
+    if (is_option ? !read_option(&argument, real_type(program), &invocation->options[argument.flag],
+                                 error)
                   : !read_value(invocation, (FlagId)id, &argument, error))
       return false;
   }
@@ -176,7 +179,7 @@ bool invocation_read(Invocation *invocation, const TfccProgram *program, char *c
     invocation->options[i] = program->options[i].value;
   }
   FlagReader reader = {flags, program->option_count + FLAG_COUNT, argv + (words > 0), false};
-  bool ok = read_arguments(invocation, &reader, program->option_count, error);
+  bool ok = read_arguments(invocation, &reader, program, error);
   apply_defaults(invocation, program);
   return ok &&
          (invocation_has(invocation, FLAG_HELP) || check_agreement(invocation, program, error));

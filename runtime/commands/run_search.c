@@ -23,14 +23,15 @@ static json_t *traits_of(const json_t *record) {
       "validation-split", json_object_get(definition, "validation_split"), "epochs",
       json_object_get(settings, "epochs"), "data", json_object_get(settings, "data"), "device",
       json_object_get(settings, "device"));
-  const char *precision = json_string_value(json_object_get(definition, "precision"));
-  json_object_set_new(traits, "precision", json_string(precision ? precision : "f32"));
+  json_object_set_new(traits, "precision",
+                      json_string(precision_of(definition_precision(definition))->name));
   json_object_update(traits, json_object_get(definition, "options"));
   return traits;
 }
 
-static bool has_value(const json_t *trait, const char *value) {
-  if (json_is_number(trait)) return json_float_value(trait) == (float)strtod(value, NULL);
+static bool has_value(const json_t *trait, const char *value, NumberType type) {
+  if (json_is_number(trait))
+    return json_real_value_in(type, trait) == number_rounded(type, strtod(value, NULL));
   if (json_is_boolean(trait)) return strcasecmp(value, json_is_true(trait) ? "true" : "false") == 0;
   return json_is_string(trait) && strcmp(json_string_value(trait), value) == 0;
 }
@@ -39,7 +40,8 @@ static bool has_value(const json_t *trait, const char *value) {
 static json_t *runs_with(json_t *runs, const GivenFlag *flag) {
   json_t *kept = json_object();
   FOR_EACH_MEMBER (run, runs)
-    if (has_value(json_object_get(run.value, flag->name), flag->value))
+    if (has_value(json_object_get(run.value, flag->name), flag->value,
+                  precision_of(definition_precision(run.value))->accumulate))
       json_object_set_nocheck(kept, run.key, run.value);
   return kept;
 }
@@ -62,6 +64,17 @@ static json_t *narrow(json_t *runs, const Invocation *invocation, bool strictly)
     if (keeps) runs = kept;
   }
   return runs;
+}
+
+// A run in a precision that the program does not hold counts only if there is no other.
+static json_t *prefer_own_precisions(json_t *runs, const TfccProgram *program) {
+  json_t *own = json_object();
+  FOR_EACH_MEMBER (run, runs)
+    if (precisions_come_together(definition_precision(run.value), program->precision))
+      json_object_set_nocheck(own, run.key, run.value);
+  bool has_own = json_object_size(own) > 0;
+  json_decref(has_own ? runs : own);
+  return has_own ? own : runs;
 }
 
 json_t *built_in_digest(const TfccProgram *program) {
@@ -146,7 +159,7 @@ static void add_list(json_t *runs, Error *error) {
     error_add(error, "\n  %s ", run.key);
     FOR_EACH_MEMBER (trait, run.value) {
       if (!sets_apart(runs, trait.key, trait.value)) continue;
-      AUTO_FREE char *text = json_dumps(trait.value, JSON_ENCODE_ANY | JSON_DIGITS);
+      AUTO_FREE char *text = json_print(trait.value, JSON_ENCODE_ANY);
       error_add(error, " --%s %s", trait.key, text);
     }
     if (!has_finished(run.key)) error_add(error, " (not finished)");
@@ -159,8 +172,8 @@ static void add_list(json_t *runs, Error *error) {
 bool run_search(Session *session, const Variables *built_in, char **folder) {
   Error *error = &session->error;
   json_auto_t *all = runs_of_program(session->program, built_in);
-  json_auto_t *fitting =
-      narrow(narrow(json_copy(all), &session->invocation, true), &session->invocation, false);
+  json_auto_t *fitting = narrow(json_copy(all), &session->invocation, true);
+  fitting = narrow(prefer_own_precisions(fitting, session->program), &session->invocation, false);
   size_t finished = drop_abandoned(fitting), count = json_object_size(fitting);
   const char *first = json_object_iter_key(json_object_iter(fitting));
   *folder = count == 1 && finished ? heap_format("%s", first) : NULL;

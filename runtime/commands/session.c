@@ -51,9 +51,10 @@ json_t *session_show_evaluation(Session *session, const char *split, int64_t row
   for (int i = 0; i < report->output_count; i++) {
     const char *name = report->outputs[i].tensor.name;
     if (strcmp(name, LEARNING_RATE) == 0) continue;
-    float value = (float)session->engine.report[i];
+    double value = session->engine.report[i];
     fprintf(line.stream, "  %s %s", name, figure_of_metric(value).text);
-    if (!json_object_get(event, name)) json_object_set_new(event, name, json_float(value));
+    if (!json_object_get(event, name))
+      json_object_set_new(event, name, json_real_in(real_type(session->program), value));
   }
   json_object_set_new(event, "rows", json_integer(rows));
   json_object_set_new(event, "seconds", json_float((float)seconds));

@@ -65,17 +65,19 @@ static void adopt_settings(Session *session, const json_t *provenance, WeightsUs
     invocation->training.seed = provenance_state(provenance).seed;
   const char *out = invocation_value(invocation, FLAG_OUT);
   bool may_resume = use == USE_TO_TRAIN && out && !invocation_has(invocation, FLAG_RESTART);
+  NumberType type = real_type(program);
   json_auto_t *begun = may_resume ? record_read(out) : NULL;
   for (int i = 0; i < program->option_count; i++) {
     const char *name = program->options[i].name;
     bool in_prediction = names_include(program->prediction.options, name);
-    double *value = &invocation->options[i], before = (float)*value, own = 0;
+    double *value = &invocation->options[i], before = number_rounded(type, *value), own = 0;
     if (invocation_has(invocation, FLAG_COUNT + i) || (use == USE_TO_TRAIN && !in_prediction) ||
-        (provenance_option(json_object_get(begun, "definition"), name, &own) && own == before))
+        (provenance_option(json_object_get(begun, "definition"), name, type, &own) &&
+         own == before))
       continue;
-    if (provenance_option(provenance, name, value) && in_prediction && *value != before)
-      fprintf(told, "%s --%s %.9g", ftell(told) ? "" : ", with their", name,
-              shortest_decimal((float)*value));
+    if (provenance_option(provenance, name, type, value) && in_prediction && *value != before)
+      fprintf(told, "%s --%s %s", ftell(told) ? "" : ", with their", name,
+              shortest_decimal(type, *value).text);
   }
 }
 

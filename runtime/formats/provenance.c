@@ -51,7 +51,7 @@ char *provenance_text(const TfccProgram *program, TrainingState state) {
       "{so so ss* ss*}", "consts", consts, "defines", provenance_defines(program), "prediction",
       program->prediction.digest, "inputs", program->prediction.inputs_digest);
   bool is_whole = json_object_update(provenance, model) == 0;
-  return is_whole ? json_dumps(provenance, JSON_COMPACT | JSON_SORT_KEYS | JSON_DIGITS) : NULL;
+  return is_whole ? json_print(provenance, JSON_COMPACT | JSON_SORT_KEYS) : NULL;
 }
 
 // ---- Reading ----
@@ -128,10 +128,10 @@ static json_t *trained_value(const json_t *provenance, const char *name) {
   return json_is_string(text) ? const_value(json_string_value(text)) : NULL;
 }
 
-bool provenance_option(const json_t *provenance, const char *name, double *value) {
+bool provenance_option(const json_t *provenance, const char *name, NumberType type, double *value) {
   json_auto_t *trained = trained_value(provenance, name);
   bool is_known = json_is_number(trained);
-  if (is_known) *value = json_float_value(trained);
+  if (is_known) *value = json_real_value_in(type, trained);
   return is_known;
 }
 

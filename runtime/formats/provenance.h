@@ -64,7 +64,7 @@ bool weights_file_check(const WeightsFile *file, const TfccProgram *program, Wei
 // These take a NULL provenance.
 TrainingState provenance_state(const json_t *provenance);
 // Sets `value` to what the program's option was in training, if that is known.
-bool provenance_option(const json_t *provenance, const char *name, double *value);
+bool provenance_option(const json_t *provenance, const char *name, NumberType type, double *value);
 // Adds the -D values of the training to a message, since they may explain a misfit.
 void provenance_mention_defines(const json_t *provenance, Error *error);
 

@@ -13,7 +13,6 @@
 #include <unistd.h>
 
 enum { LARGEST_BATCH = 1024, BATCH_BYTES = 64 << 20 }; // of a prediction
-enum { LARGEST_EXACT_FLOAT = 1 << 24 };
 
 typedef enum {
   WEIGHTS_UNCHOSEN, // the initial ones, which nobody has asked for
@@ -64,7 +63,7 @@ static bool take_options(TfccModel *model, const json_t *provenance) {
   for (int i = 0; i < program->option_count; i++) {
     const TfccOption *option = &program->options[i];
     if (!model->is_set[i] && names_include(program->prediction.options, option->name) &&
-        !provenance_option(provenance, option->name, option_at(model, i)))
+        !provenance_option(provenance, option->name, real_type(program), option_at(model, i)))
       *option_at(model, i) = option->value;
   }
   bool ok = check_options(model);
@@ -121,7 +120,7 @@ static bool write_weights(TfccModel *model, const Variables *weights, const char
   json_t *options = json_object();
   for (int i = 0; i < model->program->option_count; i++)
     json_object_set_new(options, model->program->options[i].name,
-                        json_float((float)*option_at(model, i)));
+                        json_real_in(real_type(model->program), *option_at(model, i)));
   bool has_epochs = settings[SETTING_STEPS_PER_EPOCH].i32 > 1 || settings[SETTING_EPOCH].i32 > 0;
   TrainingState state = {options, (uint32_t)settings[SETTING_SEED].i32,
                          has_epochs ? settings[SETTING_EPOCH].i32 + 1 : 0,
@@ -160,13 +159,15 @@ static bool redraw_initial_weights(TfccModel *model) {
 
 // ---- Options ----
 
-static bool check_whole(TfccModel *model, const char *name, float value, int least) {
-  return (value >= (float)least && value < LARGEST_EXACT_FLOAT && value == floorf(value)) ||
-         FAIL(&model->error, "%s must be a whole number from %d to %d, not %.9g", name, least,
-              LARGEST_EXACT_FLOAT - 1, value);
+static bool check_whole(TfccModel *model, const char *name, double value, int least) {
+  // The caller's type may have rounded a larger one.
+  int most = (int)fmin(2 / number_epsilon(real_type(model->program)) - 1, INT32_MAX);
+  return (value >= least && value <= most && value == floor(value)) ||
+         FAIL(&model->error, "%s must be a whole number from %d to %d, not %.9g", name, least, most,
+              value);
 }
 
-static bool set_model_option(TfccModel *model, int index, float value) {
+static bool set_model_option(TfccModel *model, int index, double value) {
   double before = *option_at(model, index);
   *option_at(model, index) = value;
   if (!check_options(model)) {
@@ -177,7 +178,7 @@ static bool set_model_option(TfccModel *model, int index, float value) {
   return redraw_initial_weights(model);
 }
 
-static bool set_option(TfccModel *model, const char *name, float value) {
+static bool set_option(TfccModel *model, const char *name, double value) {
   if (!isfinite(value)) return FAIL(&model->error, "%s must be finite", name);
   for (int i = 0; i < model->program->option_count; i++)
     if (strcmp(model->program->options[i].name, name) == 0)
@@ -316,7 +317,7 @@ static bool check_can_step(TfccModel *model) {
               program->name);
 }
 
-static bool train_step(TfccModel *model, const Rows *rows, float *loss) {
+static bool train_step(TfccModel *model, const Rows *rows, void *loss) {
   Engine *engine = &model->engine;
   if (!check_training_rows(model, rows) || !check_can_step(model)) return false;
   if (!model->has_stepped) engine_set_progress(engine, 0, 0);
@@ -330,7 +331,7 @@ static bool train_step(TfccModel *model, const Rows *rows, float *loss) {
           model, pass_over(entry_index(model->program, ENTRY_TRAIN), rows, rows->count)) ||
       !engine_report(engine, &model->error))
     return false;
-  if (loss) *loss = (float)engine->report[0];
+  if (loss) element_store(real_type(model->program), loss, 0, engine->report[0]);
   model->weights = isfinite(engine->report[0]) ? WEIGHTS_TRAINED : WEIGHTS_DIVERGED;
   return check_not_diverged(model);
 }
@@ -429,7 +430,7 @@ int tfcc_save_weights(TfccModel *model, const char *path) {
                visit.may_go_on && is_given(model, path, "path") && save_weights(model, path));
 }
 
-int tfcc_set_option(TfccModel *model, const char *name, float value) {
+int tfcc_set_option(TfccModel *model, const char *name, double value) {
   Visit visit = enter(model);
   return leave(visit,
                visit.may_go_on && is_given(model, name, "name") && set_option(model, name, value));
@@ -445,7 +446,7 @@ int tfcc_adapt(TfccModel *model, int64_t rows, const void *const *columns) {
   return leave(visit, visit.may_go_on && adapt(model, &(Rows){rows, columns}));
 }
 
-int tfcc_train_step(TfccModel *model, int64_t rows, const void *const *columns, float *loss) {
+int tfcc_train_step(TfccModel *model, int64_t rows, const void *const *columns, void *loss) {
   Visit visit = enter(model);
   return leave(visit, visit.may_go_on && train_step(model, &(Rows){rows, columns}, loss));
 }

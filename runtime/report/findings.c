@@ -14,22 +14,22 @@ typedef struct {
   int64_t count;
 } Values;
 
-static float value_at(Values values, int64_t index) {
-  return (float)element_load(values.type, values.values, index);
+static double value_at(Values values, int64_t index) {
+  return element_load(values.type, values.values, index);
 }
 
-static float largest_of(Values values, int64_t group, int64_t width) {
+static double largest_of(Values values, int64_t group, int64_t width) {
   int64_t best = 0;
   for (int64_t i = 1; i < width; i++)
     if (value_at(values, group * width + i) > value_at(values, group * width + best)) best = i;
-  return (float)best;
+  return (double)best;
 }
 
 // Whether all are 0 or 1, and with a width above 1, whether each group has a single 1.
 static bool is_one_hot(Values values, int64_t width) {
   int64_t ones = 0;
   for (int64_t i = 0; i < values.count; i++) {
-    float value = value_at(values, i);
+    double value = value_at(values, i);
     if (value != 0 && value != 1) return false;
     ones += value == 1;
     if (width > 1 && (i + 1) % width == 0 && ones != (i + 1) / width) return false;

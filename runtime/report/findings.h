@@ -6,7 +6,7 @@
 #include "runtime/support/json.h"
 
 typedef struct {
-  float truth, predicted;
+  double truth, predicted;
 } Pair;
 
 // Zeroed, there are none.

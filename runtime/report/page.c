@@ -139,8 +139,7 @@ static void write_kernels(FILE *out, const Profile *profile) {
 }
 
 static void write_value(FILE *out, const json_t *value) {
-  AUTO_FREE char *text =
-      json_is_string(value) ? NULL : json_dumps(value, JSON_ENCODE_ANY | JSON_DIGITS);
+  AUTO_FREE char *text = json_is_string(value) ? NULL : json_print(value, JSON_ENCODE_ANY);
   html_write_text(out, text ? text : json_string_value(value));
 }
 

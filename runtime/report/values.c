@@ -2,20 +2,13 @@
 
 #include "runtime/engine/engine.h"
 
-// With no more digits than tell it from its neighbours.
-static double decimal_at(NumberType type, const void *values, int64_t index) {
-  double value = element_load(type, values, index);
-  return is_real(type) && decimal_digits(type) <= FLT_DECIMAL_DIG ? shortest_decimal((float)value)
-                                                                  : value;
-}
-
 // Both walk the axes from `axis` on, and move `next` past the elements that they have taken.
 
 static void print_axes(FILE *out, const TfccTensor *tensor, int axis, const void *values,
                        int64_t *next) {
   if (axis == tensor->rank) {
-    fprintf(out, "%.*g", decimal_digits(tensor->type) + 1,
-            decimal_at(tensor->type, values, (*next)++));
+    double value = element_load(tensor->type, values, (*next)++);
+    fputs(shortest_decimal(is_real(tensor->type) ? tensor->type : NUMBER_F64, value).text, out);
     return;
   }
   fputc('[', out);
@@ -29,10 +22,9 @@ static void print_axes(FILE *out, const TfccTensor *tensor, int axis, const void
 
 static json_t *axes_to_json(const TfccTensor *tensor, int axis, const void *values, int64_t *next) {
   if (axis == tensor->rank) {
-    double value = decimal_at(tensor->type, values, (*next)++);
-    return !isfinite(value)        ? json_null()
-           : is_real(tensor->type) ? json_real(value)
-                                   : json_integer((json_int_t)value);
+    double value = element_load(tensor->type, values, (*next)++);
+    return is_real(tensor->type) ? json_real_in(tensor->type, value)
+                                 : json_integer((json_int_t)value);
   }
   json_t *array = json_array();
   for (int64_t i = 0; i < tensor->shape[axis]; i++)

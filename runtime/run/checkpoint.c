@@ -26,14 +26,14 @@ Checksum checkpoint_checksum(const char *state, const NamedArray *tensors, int c
   return checksum;
 }
 
-static json_t *watch_to_json(const WatchState *watch) {
-  return json_pack("{so sI sI sI}", "best", json_float(watch->best), "best_epoch",
+static json_t *watch_to_json(NumberType type, const WatchState *watch) {
+  return json_pack("{so sI sI sI}", "best", json_real_in(type, watch->best), "best_epoch",
                    (json_int_t)watch->best_epoch, "waited", (json_int_t)watch->waited, "cooldown",
                    (json_int_t)watch->cooldown);
 }
 
-static WatchState watch_from_json(const json_t *json) {
-  return (WatchState){.best = json_float_value(json_object_get(json, "best")),
+static WatchState watch_from_json(NumberType type, const json_t *json) {
+  return (WatchState){.best = json_real_value_in(type, json_object_get(json, "best")),
                       .best_epoch = json_integer_at(json, "best_epoch"),
                       .waited = json_integer_at(json, "waited"),
                       .cooldown = json_integer_at(json, "cooldown")};
@@ -41,28 +41,28 @@ static WatchState watch_from_json(const json_t *json) {
 
 static char *state_text(const json_t *definition, const Snapshot *snapshot) {
   const Progress *progress = &snapshot->progress;
+  NumberType type = real_type(snapshot->current->program);
   json_auto_t *state = json_object();
   json_object_set_new(state, "definition", json_deep_copy(definition));
   json_object_set_new(state, "epoch", json_integer(progress->epoch));
   json_object_set_new(state, "row", json_integer(progress->row));
   json_object_set_new(state, "step", json_integer(progress->step));
-  json_object_set_new(state, "rate_scale", json_float(progress->rate_scale));
-  json_object_set_new(state, "early_stopping", watch_to_json(&progress->early_stopping));
-  json_object_set_new(state, "plateau", watch_to_json(&progress->plateau));
+  json_object_set_new(state, "rate_scale", json_real_in(type, progress->rate_scale));
+  json_object_set_new(state, "early_stopping", watch_to_json(type, &progress->early_stopping));
+  json_object_set_new(state, "plateau", watch_to_json(type, &progress->plateau));
   json_object_set_new(state, "stopped_early", json_boolean(progress->stopped_early));
   json_object_set_new(state, "has_best", json_boolean(snapshot->best));
-  HeapText text;
-  json_dumpf(state, heap_text_begin(&text), JSON_COMPACT | JSON_DIGITS);
-  return heap_text_end(&text);
+  return json_print(state, JSON_COMPACT);
 }
 
-static Progress progress_from_json(const json_t *state) {
+static Progress progress_from_json(NumberType type, const json_t *state) {
   return (Progress){.epoch = json_integer_at(state, "epoch"),
                     .row = json_integer_at(state, "row"),
                     .step = json_integer_at(state, "step"),
-                    .rate_scale = json_float_value(json_object_get(state, "rate_scale")),
-                    .early_stopping = watch_from_json(json_object_get(state, "early_stopping")),
-                    .plateau = watch_from_json(json_object_get(state, "plateau")),
+                    .rate_scale = json_real_value_in(type, json_object_get(state, "rate_scale")),
+                    .early_stopping =
+                        watch_from_json(type, json_object_get(state, "early_stopping")),
+                    .plateau = watch_from_json(type, json_object_get(state, "plateau")),
                     .stopped_early = json_is_true(json_object_get(state, "stopped_early"))};
 }
 
@@ -78,7 +78,7 @@ bool checkpoint_write(const char *path, const json_t *definition, const Snapshot
   for (int i = 0; history->epochs > 0 && i < history->count; i++)
     tensors[count++] =
         (NamedArray){heap_format(HISTORY_PREFIX "%s", history->series[i].name),
-                     array_dense(history->series[i].values, NUMBER_F32, 1, &history->epochs)};
+                     array_dense(history->series[i].values, NUMBER_F64, 1, &history->epochs)};
 
   AUTO_FREE char *state = state_text(definition, snapshot);
   Checksum checksum = checkpoint_checksum(state, tensors, count);
@@ -110,7 +110,7 @@ bool checkpoint_open(Checkpoint *checkpoint, const char *path, Error *error) {
   if (strcmp(checksum, checkpoint_checksum(state, file->tensors, file->count).text) != 0)
     return FAIL(error, "%s is damaged: its checksum does not match its contents", path);
   checkpoint->state = json_loads(state, 0, NULL);
-  Progress progress = progress_from_json(checkpoint->state);
+  Progress progress = progress_from_json(NUMBER_F64, checkpoint->state);
   if (!json_is_object(checkpoint_definition(checkpoint)) || !has_history_of(file, progress.epoch) ||
       progress.row < 0 || progress.step < 0)
     return FAIL(error, "%s is damaged: its state cannot be read", path);
@@ -167,15 +167,15 @@ static void read_history(const Safetensors *file, int64_t epochs, History *histo
   for (int i = 0; i < history->count; i++) {
     AUTO_FREE char *name = heap_format(HISTORY_PREFIX "%s", history->series[i].name);
     const Array *array = safetensors_find(file, name);
-    if (array && array->type == NUMBER_F32 && epochs > 0 && array_size(array) == epochs)
-      memcpy(history->series[i].values, array->data, array_bytes(array));
+    if (array && array_size(array) == epochs)
+      array_convert(array, NUMBER_F64, history->series[i].values);
   }
 }
 
 bool checkpoint_read(Checkpoint *checkpoint, const TfccProgram *program, Snapshot *snapshot,
                      History *history, Error *error) {
   Safetensors *file = &checkpoint->file;
-  snapshot->progress = progress_from_json(checkpoint->state);
+  snapshot->progress = progress_from_json(real_type(program), checkpoint->state);
   read_history(file, snapshot->progress.epoch, history);
   if (!take_current(file, program, snapshot, error)) return false;
   if (!json_is_true(json_object_get(checkpoint->state, "has_best"))) return true;

@@ -26,8 +26,11 @@ json_t *definition_create(const RunFacts *facts) {
   const TfccTraining *training = facts->training;
   json_t *options = json_object();
   for (int i = 0; i < program->option_count; i++)
-    json_object_set_new(options, program->options[i].name, json_float((float)facts->options[i]));
+    json_object_set_new(options, program->options[i].name,
+                        json_real_in(real_type(program), facts->options[i]));
   json_t *weights = facts->weights ? json_digest(variables_digest(facts->weights)) : NULL;
+  char split[32]; // 15 digits of it name a run
+  snprintf(split, sizeof split, "%.15g", training->validation_split);
   const char *precision = // f32 goes without saying
       facts->precision == PRECISION_F32 ? NULL : precision_of(facts->precision)->name;
   return json_pack("{ss so so* so* sI sb sf sI ss* so}", //
@@ -36,7 +39,7 @@ json_t *definition_create(const RunFacts *facts) {
                    fingerprint(program, facts->validation), "weights", weights, //
                    "batch_size", (json_int_t)training->batch_size,              //
                    "shuffle", training->shuffle,                                //
-                   "validation_split", training->validation_split,              //
+                   "validation_split", strtod(split, NULL),                     //
                    "seed", (json_int_t)training->seed,                          //
                    "precision", precision,                                      //
                    "options", options);
@@ -50,7 +53,8 @@ typedef struct {
 static ValueText value_text(const json_t *value) {
   ValueText result = {"not given"};
   if (json_is_number(value))
-    snprintf(result.text, sizeof result.text, "%.15g", json_number_value(value));
+    snprintf(result.text, sizeof result.text, "%s",
+             shortest_decimal(NUMBER_F64, json_number_value(value)).text);
   else if (json_is_string(value))
     snprintf(result.text, sizeof result.text, "%s", json_string_value(value));
   else if (json_is_boolean(value))
@@ -104,7 +108,20 @@ static void compare_objects(FILE *out, const json_t *saved, const json_t *wanted
       compare_member(out, member.key, member.value, NULL, of_options);
 }
 
+PrecisionId definition_precision(const json_t *definition) {
+  PrecisionId id = PRECISION_COUNT - 1;
+  while (id != PRECISION_F32 &&
+         strcmp(precision_of(id)->name, json_text_at(definition, "precision")) != 0)
+    id--;
+  return id;
+}
+
 char *definition_difference(const json_t *saved, const json_t *wanted) {
+  // It is named alone, since it changes the digests of the same data and weights too.
+  PrecisionId before = definition_precision(saved), now = definition_precision(wanted);
+  if (before != now)
+    return heap_format("--precision was %s and is now %s", precision_of(before)->name,
+                       precision_of(now)->name);
   HeapText text;
   compare_objects(heap_text_begin(&text), saved, wanted, false);
   char *difference = heap_text_end(&text);

@@ -24,3 +24,4 @@ char *definition_folder(const json_t *definition, const char *name, const char *
 char *definition_difference(const json_t *saved, const json_t *wanted);
 
 #define RUNS_FOLDER "runs"
+PrecisionId definition_precision(const json_t *definition);

@@ -17,7 +17,8 @@ static void add_series(History *history, const TfccEntry *report, int output, bo
 
 History history_create(const TfccProgram *program, bool validated) {
   const TfccEntry *report = entry_named(program, ENTRY_REPORT);
-  History history = {.series = heap_zeroed(2 * (size_t)report->output_count, sizeof(Series))};
+  History history = {.series = heap_zeroed(2 * (size_t)report->output_count, sizeof(Series)),
+                     .type = real_type(program)};
   int rate = report_find(program, LEARNING_RATE);
   for (int held_out = 0; held_out <= validated; held_out++)
     for (int i = 0; i < report->output_count; i++)
@@ -27,7 +28,8 @@ History history_create(const TfccProgram *program, bool validated) {
 }
 
 History history_like(const History *history) {
-  History copy = {heap_zeroed((size_t)history->count, sizeof(Series)), history->count, 0, 0};
+  History copy = {heap_zeroed((size_t)history->count, sizeof(Series)), history->count,
+                  .type = history->type};
   for (int i = 0; i < history->count; i++) {
     const Series *series = &history->series[i];
     copy.series[i] =
@@ -50,7 +52,7 @@ void history_resize(History *history, int64_t epochs) {
   if (grows) history->capacity = 2 * epochs;
   for (Series *series = history->series; series < history->series + history->count; series++) {
     if (grows)
-      series->values = heap_resize(series->values, (size_t)history->capacity, sizeof(float));
+      series->values = heap_resize(series->values, (size_t)history->capacity, sizeof(double));
     for (int64_t epoch = history->epochs; epoch < epochs; epoch++) series->values[epoch] = NAN;
   }
   history->epochs = epochs;
@@ -86,7 +88,8 @@ bool history_table_write(HistoryTable *table, const History *history, const char
   for (; table->epochs < history->epochs; table->epochs++) {
     fprintf(out, "%" PRId64, table->epochs + 1);
     for (int i = 0; i < history->count; i++)
-      fprintf(out, ",%.9g", shortest_decimal(history->series[i].values[table->epochs]));
+      fprintf(out, ",%s",
+              shortest_decimal(history->type, history->series[i].values[table->epochs]).text);
     fputc('\n', out);
   }
   if (fflush(out) != 0 || ferror(out)) return FAIL(error, "%s: out of memory", path);

@@ -8,16 +8,17 @@
 #define VALIDATION_PREFIX "val_"
 
 typedef struct {
-  char *name;    // "val_accuracy"
-  int output;    // of the report entry
-  bool held_out; // measured on the validation rows
-  float *values; // by epoch
+  char *name;     // "val_accuracy"
+  int output;     // of the report entry
+  bool held_out;  // measured on the validation rows
+  double *values; // by epoch
 } Series;
 
 typedef struct {
   Series *series;
   int count;
   int64_t epochs, capacity;
+  NumberType type; // in which the values were computed
 } History;
 
 // The report's values on the training rows, then on the validation rows, then the learning rate.

@@ -64,7 +64,7 @@ static void note_validation(Run *run, const History *history, int64_t epoch) {
     const Series *series = &history->series[i];
     if (series->held_out)
       json_object_set_new(scores, series->name + strlen(VALIDATION_PREFIX),
-                          json_float(series->values[epoch - 1]));
+                          json_real_in(history->type, series->values[epoch - 1]));
   }
   if (json_object_size(scores) > 0) json_object_set(run->record, "validation", scores);
 }
@@ -99,8 +99,8 @@ bool run_write_record(Run *run, const char *status, Error *error) {
   if (!lock_check(run->lock, error) ||
       !replacement_begin(&file, path_in(run->folder, RECORD_FILE).text, error))
     return false;
-  json_dumpf(run->record, file.stream, JSON_INDENT(2) | JSON_DIGITS);
-  fputc('\n', file.stream);
+  AUTO_FREE char *text = json_print(run->record, JSON_INDENT(2));
+  if (text) fprintf(file.stream, "%s\n", text);
   return replacement_commit(&file, error);
 }
 

@@ -7,7 +7,7 @@
 
 // What a callback that watches a metric remembers.
 typedef struct {
-  float best; // NaN before the first epoch
+  double best; // NaN before the first epoch
   int64_t best_epoch, waited, cooldown;
 } WatchState;
 
@@ -15,7 +15,7 @@ typedef struct {
   int64_t epoch; // those finished
   int64_t row;   // of the next epoch's order; all of them if only its validation is left
   int64_t step;
-  float rate_scale;
+  double rate_scale;
   WatchState early_stopping, plateau;
   bool stopped_early;
 } Progress;

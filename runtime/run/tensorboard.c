@@ -193,7 +193,7 @@ static void write_epoch(FILE *out, const History *history, int64_t epoch, bool h
     if (series->held_out != held_out) continue;
     const char *name = series->name + (held_out ? strlen(VALIDATION_PREFIX) : 0);
     put_field(value_begin(&value, heap_format("epoch_%s", name)), VALUE_SCALAR, WIRE_32_BITS,
-              &series->values[epoch], sizeof(float));
+              &(float){(float)series->values[epoch]}, sizeof(float));
     put_message(summary.stream, SUMMARY_VALUE, &value);
   }
   for (int i = 0; weights && i < weights->program->variable_count; i++) {

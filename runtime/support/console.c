@@ -1,6 +1,7 @@
 #include "runtime/support/console.h"
 
 #include "runtime/support/clock.h"
+#include "runtime/support/heap.h"
 
 #include <math.h>
 #include <stdarg.h>
@@ -50,8 +51,8 @@ void console_result(Console *console, const char *format, ...) {
 
 void console_event(Console *console, json_t *owned_event) {
   if (console->json && !console->silent) {
-    json_dumpf(owned_event, stdout, JSON_DIGITS);
-    fputc('\n', stdout);
+    AUTO_FREE char *text = json_print(owned_event, 0);
+    if (text) puts(text);
     fflush(stdout);
   }
   json_decref(owned_event);
@@ -73,7 +74,7 @@ static Figure time_left(Console *console, int64_t done, int64_t total) {
 }
 
 void console_progress(Console *console, const char *label, int64_t done, int64_t total,
-                      const float *loss) {
+                      const double *loss) {
   if (!console->on_terminal || seconds_now() < console->bar_is_due) return;
   console->bar_is_due = seconds_now() + REDRAW_SECONDS;
   double share = (double)done / (double)total;

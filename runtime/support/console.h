@@ -25,7 +25,7 @@ void console_event(Console *console, json_t *owned_event);
 
 // Draws the progress bar, if there is a terminal. `loss` may be NULL.
 void console_progress(Console *console, const char *label, int64_t done, int64_t total,
-                      const float *loss);
+                      const double *loss);
 void console_clear(Console *console);
 
 typedef struct {

@@ -1,18 +1,24 @@
 // What the runtime needs beside jansson.
 #pragma once
 
+#include "runtime/numbers.h"
+
 #include <jansson.h>
 #include <stdint.h>
 
-// Enough digits for any f32 and for what people type, but few enough that 0.1 stays 0.1.
-#define JSON_DIGITS JSON_REAL_PRECISION(15)
+typedef struct {
+  char text[32];
+} Decimal;
 
-// The shortest decimal that reads back as `value`. Print it with %.9g.
-double shortest_decimal(float value);
+// The shortest that reads back as the value in that real type: 0.1, and not 0.100000001.
+Decimal shortest_decimal(NumberType type, double value);
+// As json_dumps, with no more digits in a number than tell it from its neighbours.
+char *json_print(const json_t *json, size_t flags);
 
-// null for a value that is not finite, which json_float_value gives back as NaN.
-json_t *json_float(float value);
-float json_float_value(const json_t *json);
+// null for a value that is not finite, which json_real_value_in gives back as NaN.
+json_t *json_real_in(NumberType type, double value);
+double json_real_value_in(NumberType type, const json_t *json);
+json_t *json_float(float value); // for a measurement
 // null for NULL. Paths need not be UTF-8, so bytes that JSON cannot hold become '?'.
 json_t *json_text(const char *text);
 json_t *json_digest(uint64_t value); // 16 hexadecimal digits

@@ -121,8 +121,7 @@ static bool train_pass(Trainer *trainer, TrainingLoop *loop, Error *error) {
   if (!engine_report(engine, error)) return false;
   if (!isfinite(engine->report[0]))
     return diverged(trainer, "the loss", trainer->progress.step - 1, error);
-  console_progress(trainer->console, loop->label, pass->end, trainer->rows.count,
-                   &(float){(float)engine->report[0]});
+  console_progress(trainer->console, loop->label, pass->end, trainer->rows.count, engine->report);
   return !trainer->saver || saver_check(trainer->saver, error);
 }
 
@@ -150,7 +149,7 @@ static void record_report(Trainer *trainer, bool held_out) {
   for (int i = 0; i < history->count; i++) {
     Series *series = &history->series[i];
     if (series->held_out == held_out)
-      series->values[history->epochs - 1] = (float)trainer->engine->report[series->output];
+      series->values[history->epochs - 1] = trainer->engine->report[series->output];
   }
 }
 
@@ -164,7 +163,7 @@ static bool validate(Trainer *trainer, Error *error) {
          diverged(trainer, "the validation loss", trainer->progress.step, error);
 }
 
-static float latest(const Trainer *trainer, const char *name) {
+static double latest(const Trainer *trainer, const char *name) {
   const Series *series = history_find(&trainer->history, name);
   return series ? series->values[trainer->history.epochs - 1] : NAN;
 }
@@ -176,9 +175,9 @@ static void log_epoch(const Trainer *trainer, const TrainingLoop *loop, double s
   fputs(loop->label, heap_text_begin(&line));
   for (const Series *series = history->series; series < history->series + history->count;
        series++) {
-    float value = series->values[history->epochs - 1];
+    double value = series->values[history->epochs - 1];
     if (!json_object_get(event, series->name))
-      json_object_set_new(event, series->name, json_float(value));
+      json_object_set_new(event, series->name, json_real_in(history->type, value));
     // The learning rate is news only if it changes.
     bool is_steady = history->epochs == 1 || value == series->values[history->epochs - 2];
     if (!is_steady || strcmp(series->name, LEARNING_RATE) != 0)
@@ -199,7 +198,7 @@ static bool apply_watches(Trainer *trainer, Error *error) {
     double factor =
         watch_for_plateau(plateau, &progress->plateau, latest(trainer, plateau->monitor),
                           latest(trainer, LEARNING_RATE));
-    progress->rate_scale = (float)(progress->rate_scale * factor);
+    progress->rate_scale = number_rounded(trainer->history.type, progress->rate_scale * factor);
   }
   if (!stopping->monitor) return true;
   Advice advice = watch_for_stopping(stopping, &progress->early_stopping, progress->epoch,

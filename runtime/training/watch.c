@@ -1,12 +1,12 @@
 #include "runtime/training/watch.h"
 
-static bool improves(const TfccWatch *watch, const WatchState *state, float value) {
+static bool improves(const TfccWatch *watch, const WatchState *state, double value) {
   if (isnan(state->best)) return isfinite(value);
-  double gain = (double)value - (double)state->best;
+  double gain = value - state->best;
   return (strcmp(watch->mode, "max") == 0 ? gain : -gain) > fabs(watch->min_delta);
 }
 
-Advice watch_for_stopping(const TfccWatch *watch, WatchState *state, int64_t epoch, float value) {
+Advice watch_for_stopping(const TfccWatch *watch, WatchState *state, int64_t epoch, double value) {
   if (epoch < watch->start_from_epoch) return KEEP_TRAINING;
   if (improves(watch, state, value)) {
     *state = (WatchState){.best = value, .best_epoch = epoch};
@@ -16,7 +16,7 @@ Advice watch_for_stopping(const TfccWatch *watch, WatchState *state, int64_t epo
   return state->waited >= watch->patience && epoch > 0 ? STOP_TRAINING : KEEP_TRAINING;
 }
 
-double watch_for_plateau(const TfccWatch *watch, WatchState *state, float value, float rate) {
+double watch_for_plateau(const TfccWatch *watch, WatchState *state, double value, double rate) {
   if (state->cooldown > 0) {
     state->cooldown--;
     state->waited = 0;

@@ -1,50 +1,61 @@
 #include "tests/backend/functions.h"
 
 #include "ir/support/table.h"
+#include "runtime/support/elements.h"
 #include "tests/support/sandbox.h"
 
 #include <float.h>
-#include <math.h>
 #include <stdlib.h>
+#include <tgmath.h>
+
+typedef long double Wide; // for the true values
 
 enum { WIDTH = 64, ROWS = 100, POINTS = WIDTH * ROWS };
+// This and the absolute errors are for f32. In f64 they shrink as the unit in the last place does.
 static const double RELATIVE = 2e-5;
-static const double FLUSHED = 1e-35; // denormal steps on the way count as zero
+static const double FLUSHED =
+    3400;            // over the largest number: denormal steps on the way count as zero
 #define EXACT (-1.0) // in place of an absolute error: a true value that is a float must be hit
 
-static double logistic(double x) {
+static Wide logistic(Wide x) {
   return 1 / (1 + exp(-x));
 }
 
-static double softplus(double x) {
+static Wide softplus(Wide x) {
   return x > 0 ? x + log1p(exp(-x)) : log1p(exp(x));
 }
 
-static double erfinv(double x) {
+static Wide erfinv(Wide x) {
   if (!(fabs(x) < 1)) return fabs(x) == 1 ? x * INFINITY : NAN;
-  double y = 0;
-  for (int i = 0; i < 100; i++) y -= (erf(y) - x) * exp(y * y) / M_2_SQRTPI;
-  return y;
+  Wide y = 0;
+  for (int i = 0; i < 100; i++)
+    y -= (fabs(x) < 0.5 ? erf(y) - fabs(x) : 1 - fabs(x) - erfc(y)) * exp(y * y) / M_2_SQRTPI;
+  return copysign(y, x);
 }
 
-static double gelu_gate(double x) {
+static Wide gelu_gate(Wide x) {
   return logistic(sqrt(8 / M_PI) * (x + 0.044715 * x * x * x));
 }
 
-static double squareplus(double x) {
+static Wide squareplus(Wide x) {
   return x < 0 ? 2 / (hypot(x, 2) - x) : (x + hypot(x, 2)) / 2;
 }
 
-static double modulo(double x, double z) {
-  double rest = fmod(x, z);
+static Wide modulo(Wide x, Wide z) {
+  Wide rest = fmod(x, z);
   return rest != 0 && (rest < 0) != (z < 0) ? rest + z : rest;
 }
 
-static double logaddexp(double x, double z) {
+static Wide logaddexp(Wide x, Wide z) {
   return x == z ? x + M_LN2 : x > z ? x + softplus(z - x) : z + softplus(x - z);
 }
 
-static double squared(double x) {
+static Wide tanh_shrink(Wide x) {
+  Wide s = x * x;
+  return fabs(x) < 0.01 ? x * s * (1 - s * (2 - s * (17 - s * 62 / 9) / 21) / 5) / 3 : x - tanh(x);
+}
+
+static Wide squared(Wide x) {
   return x * x;
 }
 
@@ -56,7 +67,7 @@ static double squared(double x) {
   X(rsqrt, "rsqrt(x)", 1 / sqrt(x), -0.5 * pow(x, -1.5), 0)                                        \
   X(square, "square(x)", x *x, 2 * x, 0)                                                           \
   X(reciprocal, "reciprocal(x)", 1 / x, -1 / (x * x), 0)                                           \
-  X(cube_root, "x ** (1 / 3)", pow(x, 1.0 / 3), pow(x, -2.0 / 3) / 3, 0)                           \
+  X(cube_root, "x ** (1 / 3)", pow(x, 1.0 / 3), pow(x, 1.0 / 3 - 1) / 3, 0)                        \
   X(exp, "exp(x)", exp(x), exp(x), 0)                                                              \
   X(exp2, "exp2(x)", exp2(x), M_LN2 *exp2(x), EXACT)                                               \
   X(power, "floor(x) ** (floor(z) / 4)", pow(floor(x), floor(z) / 4), NAN, EXACT)                  \
@@ -98,8 +109,8 @@ static double squared(double x) {
   X(leaky_relu, "leaky_relu(x)", x <= 0 ? 0.2 * x : x, x <= 0 ? 0.2 : 1, 0)                        \
   X(elu, "elu(x)", x > 0 ? x : expm1(x), x > 0 ? 1 : exp(x), 0)                                    \
   X(celu, "celu(x, 2)", x > 0 ? x : 2 * expm1(x / 2), x > 0 ? 1 : exp(x / 2), 0)                   \
-  X(selu, "selu(x)", 1.050700987 * (x > 0 ? x : 1.673263242 * expm1(x)),                           \
-    1.050700987 * (x > 0 ? 1 : 1.673263242 * exp(x)), 0)                                           \
+  X(selu, "selu(x)", 1.0507009873554805 * (x > 0 ? x : 1.6732632423543772 * expm1(x)),             \
+    1.0507009873554805 * (x > 0 ? 1 : 1.6732632423543772 * exp(x)), 0)                             \
   X(gelu, "gelu(x)", x *erfc(-x *M_SQRT1_2) / 2,                                                   \
     erfc(-x * M_SQRT1_2) / 2 + x * exp(-x * x / 2) / sqrt(2 * M_PI), 1e-6)                         \
   X(gelu_tanh, "gelu(x, true)", x *gelu_gate(x),                                                   \
@@ -134,22 +145,21 @@ static double squared(double x) {
                              : x > 0,                                                                         \
     2e-7)                                                                                          \
   X(hard_tanh, "hard_tanh(x)", x < -1 ? -1 : x > 1 ? 1 : x, fabs(x) <= 1, 0)                       \
-  X(tanh_shrink, "tanh_shrink(x)", fabs(x) < 1e-3 ? x * x * x / 3 : x - tanh(x), squared(tanh(x)), \
-    0)                                                                                             \
+  X(tanh_shrink, "tanh_shrink(x)", tanh_shrink(x), squared(tanh(x)), 0)                            \
   X(soft_shrink, "soft_shrink(x)", fabs(x) <= 0.5 ? 0 : x - copysign(0.5, x), fabs(x) > 0.5, 0)    \
   X(hard_shrink, "hard_shrink(x)", fabs(x) <= 0.5 ? 0 : x, fabs(x) > 0.5, 0)
 
 #define X(name, text, value, derivative, absolute)                                                 \
-  static double reference_##name(double x, double z, bool derives) {                               \
+  static Wide reference_##name(Wide x, Wide z, bool derives) {                                     \
     (void)z;                                                                                       \
-    return (double[]){value, derivative}[derives];                                                 \
+    return (Wide[]){value, derivative}[derives];                                                   \
   }
 FUNCTIONS(X)
 #undef X
 
 static const struct {
   const char *text;
-  double (*reference)(double x, double z, bool derives);
+  Wide (*reference)(Wide x, Wide z, bool derives);
   double absolute;
 } SWEPT[] = {
 #define X(name, text, value, derivative, absolute) {text, reference_##name, absolute},
@@ -169,45 +179,55 @@ static double uniform(int key) {
   return (double)(hash_bytes(1, &key, sizeof key) >> 11) * 0x1p-53;
 }
 
-// Every binade with its two ends, the neighbours of 1, and the range where exp is finite.
-static void choose_points(float *x, float *z) {
-  static const float SPECIAL[] = {0, INFINITY, NAN, 88.7F, 89.3F, 89.5F, 3e7F, 1e8F};
-  int count = 0;
-  for (int i = 0; i < COUNT_OF(SPECIAL); i++) x[count++] = SPECIAL[i];
-  for (int exponent = FLT_MIN_EXP - 1; exponent < FLT_MAX_EXP; exponent++)
+// Every binade with its two ends (in f64 every eighth), the neighbours of 1, and the range where
+// exp is finite.
+static void choose_points(NumberType type, double *x, double *z) {
+  double largest = number_largest(type), epsilon = number_epsilon(type), limit = log(largest);
+  const double special[] = {0, INFINITY, NAN, limit - 0.02, limit + 0.6, limit + 0.8, 3e7, 1e8};
+  int count = 0, top = ilogb(largest);
+  for (int i = 0; i < COUNT_OF(special); i++) x[count++] = special[i];
+  for (int binade = 0; binade < 254; binade++)
     for (int i = 0; i < 8; i++, count++)
-      x[count] = (float)ldexp(i == 0 ? 1 : i == 1 ? 2 - FLT_EPSILON : 1 + uniform(count), exponent);
-  for (int bit = 1; bit < FLT_MANT_DIG; bit++)
-    for (int side = -1; side <= 1; side += 2) x[count++] = 1 + ldexpf((float)side, -bit);
-  for (; count < POINTS / 2; count++) x[count] = (float)(110 * pow(uniform(count), 3));
-  for (int i = 0; i < POINTS / 2; i++) x[count + i] = -x[i];
+      x[count] = ldexp(i == 0   ? 1
+                       : i == 1 ? 2 - epsilon
+                                : 1 + uniform(count),
+                       1 - top + binade * (2 * top - 1) / 253);
+  for (int bit = 1; bit < number_traits(type)->significand_bits; bit++)
+    for (int side = -1; side <= 1; side += 2) x[count++] = 1 + ldexp(side, -bit);
+  for (; count < POINTS / 2; count++)
+    x[count] = 1.24 * limit * pow(uniform(count), type == NUMBER_F64 ? 5 : 3);
+  for (int i = 0; i < POINTS / 2; i++) x[count + i] = -(x[i] = number_rounded(type, x[i]));
   // The second operand is any other point, or one of about the same size.
   for (int i = 0; i < POINTS; i++) {
-    float near = x[i] * (float)(16 * uniform(-i) - 8);
-    z[i] = i % 2 || fabsf(near) < FLT_MIN ? x[(int)(uniform(-i) * POINTS)] : near;
+    double near = number_rounded(type, x[i] * (16 * uniform(-i) - 8));
+    z[i] = i % 2 || fabs(near) < ldexp(1, 1 - top) ? x[(int)(uniform(-i) * POINTS)] : near;
   }
 }
 
-static bool is_close(double actual, double expected, double absolute) {
+static bool is_close(NumberType type, double actual, Wide expected, double absolute) {
+  double scale = number_epsilon(type) / FLT_EPSILON, largest = number_largest(type);
+  double flushed = FLUSHED / largest;
   if (isnan(expected) || isinf(expected))
     return isnan(expected) ? isnan(actual) : actual == expected;
-  if (isinf(actual)) return copysign(1, actual) * expected * (1 + RELATIVE) > FLT_MAX;
-  if (absolute == EXACT && (float)expected == expected) return fabs(actual - expected) <= FLUSHED;
-  return fabs(actual - expected) <= RELATIVE * fabs(expected) + fmax(absolute, 0) + FLUSHED;
+  if (isinf(actual)) return copysign(1.0, actual) * expected * (1 + RELATIVE * scale) > largest;
+  if (absolute == EXACT && number_rounded(type, (double)expected) == expected)
+    return fabs(actual - expected) <= flushed;
+  return fabs(actual - expected) <=
+         scale * (RELATIVE * fabs(expected) + fmax(absolute, 0.0)) + flushed;
 }
 
-static void judge(int function, bool derives, const float *x, const float *z, const float *actual,
-                  const char *label) {
+static void judge(int function, bool derives, NumberType type, const double *x, const double *z,
+                  const void *results, const char *label) {
+  double absolute = SWEPT[function].absolute;
   for (int i = 0; i < POINTS; i++) {
-    double expected = SWEPT[function].reference(x[i], z[i], derives);
+    Wide expected = SWEPT[function].reference(x[i], z[i], derives);
     bool is_regular = isfinite(x[i]) && isfinite(z[i]) &&
-                      fabs(SWEPT[function].reference(x[i], z[i], false)) <= FLT_MAX;
+                      fabs(SWEPT[function].reference(x[i], z[i], false)) <= number_largest(type);
     if (derives && (!is_regular || isnan(expected))) continue;
-    if (is_close(actual[i], expected,
-                 derives ? fmax(SWEPT[function].absolute, 0) : SWEPT[function].absolute))
-      continue;
-    cr_expect_fail("%s: %s%s at x = %.9g, z = %.9g is %.9g, not %.9g", label,
-                   derives ? "the derivative of " : "", SWEPT[function].text, x[i], z[i], actual[i],
+    double actual = element_load(type, results, i);
+    if (is_close(type, actual, expected, derives ? fmax(absolute, 0.0) : absolute)) continue;
+    cr_expect_fail("%s: %s%s at x = %.17g, z = %.17g is %.17g, not %.17Lg", label,
+                   derives ? "the derivative of " : "", SWEPT[function].text, x[i], z[i], actual,
                    expected);
     return;
   }
@@ -215,17 +235,22 @@ static void judge(int function, bool derives, const float *x, const float *z, co
 
 void check_functions(const TfccProgram *program, Device *device, const char *label) {
   enum { OUTPUTS = 2 * COUNT_OF(SWEPT) };
-  static float x[POINTS], z[POINTS], results[OUTPUTS][POINTS];
-  choose_points(x, z);
+  static double x[POINTS], z[POINTS], inputs[2][POINTS], results[OUTPUTS][POINTS];
+  NumberType type = real_type(program);
+  choose_points(type, x, z);
+  for (int i = 0; i < POINTS; i++) {
+    element_store(type, inputs[0], i, x[i]);
+    element_store(type, inputs[1], i, z[i]);
+  }
   void *outputs[OUTPUTS];
   for (int i = 0; i < OUTPUTS; i++) outputs[i] = results[i];
   Pass pass = {.entry = entry_index(program, ENTRY_PREDICT),
-               .rows = &(Rows){ROWS, (const void *[]){x, z}},
+               .rows = &(Rows){ROWS, (const void *[]){inputs[0], inputs[1]}},
                .end = ROWS,
                .batch_size = ROWS,
                .settings = (TfccSetting[SETTING_FIRST_OPTION]){{0}},
                .outputs = outputs};
   Error error;
   cr_assert(device->run(device, &pass, &error), "%s", error.message);
-  for (int i = 0; i < OUTPUTS; i++) judge(i / 2, i % 2, x, z, results[i], label);
+  for (int i = 0; i < OUTPUTS; i++) judge(i / 2, i % 2, type, x, z, results[i], label);
 }

@@ -2,6 +2,7 @@
 
 #include "ir/graph/verify.h"
 #include "ir/interpreter/interpreter.h"
+#include "runtime/support/elements.h"
 #include "tests/support/sandbox.h"
 
 #include <float.h>
@@ -14,7 +15,7 @@ static const double JITTER = 2 * FLT_EPSILON;
 // An output or a variable after a pass.
 typedef struct {
   const char *name;
-  Type type;
+  NumberType type;
   Tolerance tolerance;
   int64_t count;
   double *expected[2]; // exact, and with jitter
@@ -36,26 +37,29 @@ struct Trials {
   int reports;
 };
 
-static void *pack(Arena *arena, Type type, const double *elements, int64_t count) {
-  void *packed = arena_allocate(arena, (size_t)count, type == TYPE_U8 ? 1 : sizeof(float));
-  for (int64_t i = 0; i < count; i++) {
-    if (type == TYPE_F32) ((float *)packed)[i] = (float)elements[i];
-    if (type == TYPE_I32) ((int32_t *)packed)[i] = (int32_t)elements[i];
-    if (type == TYPE_U8) ((uint8_t *)packed)[i] = (uint8_t)elements[i];
-  }
+static void *pack(Arena *arena, NumberType type, const double *elements, int64_t count) {
+  void *packed = arena_allocate(arena, (size_t)count, (size_t)number_size(type));
+  for (int64_t i = 0; i < count; i++) element_store(type, packed, i, elements[i]);
   return packed;
 }
 
-static Result make_result(Arena *arena, const char *name, const Node *node, int64_t rows,
+static Result make_result(const Sample *sample, const char *name, const Node *node, int64_t rows,
                           Tolerance tolerance) {
+  Arena *arena = sample->arena;
   int64_t count = shape_size(node->shape) * (node->batched ? rows : 1);
+  NumberType type = number_type_for(node->type, sample_real(sample));
+  double scale = number_epsilon(sample_real(sample)) / FLT_EPSILON;
   return (Result){name,
-                  node->type,
-                  tolerance,
+                  type,
+                  {tolerance.relative * scale, tolerance.of_largest * scale},
                   count,
                   {NEW_ARRAY(arena, double, count), NEW_ARRAY(arena, double, count)},
-                  NEW_ARRAY(arena, int32_t, count),
-                  NEW_ARRAY(arena, int32_t, count)};
+                  arena_allocate(arena, (size_t)count, (size_t)number_size(type)),
+                  arena_allocate(arena, (size_t)count, (size_t)number_size(type))};
+}
+
+static size_t bytes_in(const Result *result) {
+  return (size_t)(result->count * number_size(result->type));
 }
 
 static void interpret_batch(const Trials *trials, const Trial *trial, int64_t first, int64_t rows,
@@ -108,13 +112,13 @@ static void add_trial(Trials *trials, const char *name, int64_t rows, int64_t ba
   for (int i = 0; i < entry->outputs.count; i++) {
     const Output *output = &entry->outputs.items[i];
     Tolerance tolerance = predicts ? sample->tolerances.items[i] : ROUNDED;
-    trial.outputs[i] = make_result(arena, output->name, output->value, rows, tolerance);
+    trial.outputs[i] = make_result(sample, output->name, output->value, rows, tolerance);
   }
   for (int i = 0; i < module->variables.count; i++) {
     const Variable *variable = &module->variables.items[i];
     Result *result = &trial.variables[i];
     *result =
-        make_result(arena, variable->name, variable->node, rows, predicts ? EXACTLY : ROUNDED);
+        make_result(sample, variable->name, variable->node, rows, predicts ? EXACTLY : ROUNDED);
     for (int jitters = 0; jitters < 2; jitters++)
       memcpy(result->expected[jitters], trials->data.variables[i],
              (size_t)result->count * sizeof(double));
@@ -136,8 +140,8 @@ Trials *trials_create(Sample *sample, int64_t most_rows) {
   const void **columns = NEW_ARRAY(sample->arena, const void *, module->columns.count);
   for (int i = 0; i < module->columns.count; i++) {
     const Node *node = module->columns.items[i].node;
-    columns[i] = pack(sample->arena, node->type, trials->data.columns[i],
-                      most_rows * shape_size(node->shape));
+    columns[i] = pack(sample->arena, number_type_for(node->type, sample_real(sample)),
+                      trials->data.columns[i], most_rows * shape_size(node->shape));
   }
   trials->rows = (Rows){most_rows, columns};
   for (int i = 0; i < COUNT_OF(trials->settings); i++) {
@@ -153,11 +157,6 @@ Trials *trials_create(Sample *sample, int64_t most_rows) {
     add_trial(trials, names[i], prime, prime);
   }
   return trials;
-}
-
-static double element_of(const Result *result, const void *elements, int64_t i) {
-  return result->type == TYPE_F32 ? (double)((const float *)elements)[i]
-                                  : (double)((const int32_t *)elements)[i];
 }
 
 // The tensor's largest value. Where terms cancel, rounding errors are as large as for the terms,
@@ -178,10 +177,11 @@ static int64_t first_wrong_element(const Result *result) {
   double largest = scale_of(result);
   for (int64_t i = 0; i < result->count; i++) {
     double expected = result->expected[0][i];
-    double actual = element_of(result, result->actual, i);
-    double rounded = result->type == TYPE_F32 ? (float)expected : expected;
+    double actual = element_load(result->type, result->actual, i);
+    double rounded = number_rounded(result->type, expected);
     double allowed = result->tolerance.relative * fabs(expected) +
-                     result->tolerance.of_largest * largest + FLT_MIN;
+                     result->tolerance.of_largest * largest +
+                     (result->type == NUMBER_F64 ? DBL_MIN : FLT_MIN);
     if (actual == rounded || (isnan(actual) && isnan(expected))) continue;
     if (!isfinite(rounded) || !(fabs(actual - expected) <= allowed)) return i;
   }
@@ -190,12 +190,13 @@ static int64_t first_wrong_element(const Result *result) {
 
 static void judge(Trials *trials, const Trial *trial, const Result *result, Match match,
                   const char *label) {
-  size_t bytes = (size_t)result->count * sizeof(int32_t);
+  size_t bytes = bytes_in(result);
   int64_t element = first_wrong_element(result);
   const char *fault = NULL;
   if (element >= 0) {
-    fault = formatted("cell %ld of %ld is %.9g, not %.9g", (long)element, (long)result->count,
-                      element_of(result, result->actual, element), result->expected[0][element]);
+    fault = formatted("cell %ld of %ld is %.17g, not %.17g", (long)element, (long)result->count,
+                      element_load(result->type, result->actual, element),
+                      result->expected[0][element]);
   } else if (match == MATCH_LAST_RUN_TOO && memcmp(result->actual, result->previous, bytes) != 0) {
     fault = "its bits have changed";
   }
@@ -218,8 +219,7 @@ static void run_trial(Trials *trials, const Trial *trial, Device *device) {
   }
   void **outputs = NEW_ARRAY(arena, void *, output_count);
   for (int i = 0; i < output_count; i++) {
-    outputs[i] =
-        memset(trial->outputs[i].actual, 0x7E, (size_t)trial->outputs[i].count * sizeof(int32_t));
+    outputs[i] = memset(trial->outputs[i].actual, 0x7E, bytes_in(&trial->outputs[i]));
   }
   Pass pass = {.entry = trial->entry,
                .rows = &trials->rows,

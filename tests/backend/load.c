@@ -9,7 +9,9 @@
 const TfccProgram *load_program(Sample *sample, const TargetOptions *options) {
   Targets targets;
   Error error;
-  cr_assert(choose_targets(sample->arena, options, &targets, &error), "%s", error.message);
+  TargetOptions chosen = *options;
+  if (sample->precision) chosen.precision = sample->precision;
+  cr_assert(choose_targets(sample->arena, &chosen, &targets, &error), "%s", error.message);
   TfccProgram program = {.name = "sample",
                          .option_count = sample->module.option_count,
                          .options =

@@ -121,18 +121,19 @@ static const char *expanded(Sample *s, const Scale *scale, const char *pattern) 
   return text_string(&text);
 }
 
-static const Model *load(Arena *arena, const char *head, const char *tail) {
+static const Model *load(Arena *arena, NumberType real, const char *head, const char *tail) {
   write_text("random.model", arena_format(arena, "%s%s", head, tail));
   FILE *refusals = fopen("refusal.txt", "w");
   cr_assert_not_null(refusals);
-  const Model *model = model_load(arena, "random.model", NULL, 0, refusals);
+  const Model *model = model_load_text(&(Diagnostics){.arena = arena, .out = refusals},
+                                       "random.model", NULL, NULL, 0, real);
   fclose(refusals);
   return model;
 }
 
 static bool is_usable(const Scale *scale, const char *head, const char *tail) {
   Arena *arena = arena_create();
-  const Model *model = load(arena, head, tail);
+  const Model *model = load(arena, NUMBER_F32, head, tail);
   const Node *y =
       model ? module_entry(&model->module, ENTRY_PREDICT)->outputs.items[0].value : NULL;
   bool usable = y && (double)shape_size(y->shape) <= scale->most_elements &&
@@ -159,20 +160,21 @@ static void add_values(Sample *s) {
 }
 
 static void take_model(Sample *s, const char *head, const char *tail) {
-  const Model *model = load(s->arena, head, tail);
+  const Model *model = load(s->arena, sample_real(s), head, tail);
   cr_assert_not_null(model, "%s", read_whole("refusal.txt", NULL));
   s->module = model->module;
   s->graph = model->module.graph;
 }
 
-Sample *model_sample(const char *source) {
+Sample *model_sample(const char *source, PrecisionId precision) {
   Sample *s = sample_create(1);
+  s->precision = precision;
   take_model(s, source, "");
   return s;
 }
 
 Sample *runnable_model_sample(const char *source) {
-  Sample *s = model_sample(source);
+  Sample *s = model_sample(source, PRECISION_F32);
   add_values(s);
   return s;
 }

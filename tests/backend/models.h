@@ -17,6 +17,6 @@ typedef struct {
 } Tiling;
 Tiling tiling_of(Sample *s, const Target *target);
 // The module of this model file, with no values.
-Sample *model_sample(const char *source);
+Sample *model_sample(const char *source, PrecisionId precision);
 // The same, with data to run it on and the model's own first weights.
 Sample *runnable_model_sample(const char *source);

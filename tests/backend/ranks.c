@@ -1,6 +1,7 @@
 #include "tests/backend/ranks.h"
 
 #include "ir/support/invariant.h"
+#include "runtime/support/elements.h"
 #include "runtime/support/heap.h"
 #include "runtime/support/tensor.h"
 
@@ -14,7 +15,7 @@ typedef struct {
   Job *job;
   Ranks ranks;
   Device *device;
-  float *offered;
+  void *offered;
   bool succeeded;
   Error error;
 } Rank;
@@ -32,16 +33,17 @@ static _Thread_local Rank *self;
 
 static void begin_all_reduce(NumberType type, const void *own, void *sums, int count,
                              Transfer *transfer) {
-  INVARIANT(type == NUMBER_F32);
-  float *values = sums;
   (void)transfer;
-  memmove(values, own, (size_t)count * sizeof *values);
+  memmove(sums, own, (size_t)count * (size_t)number_size(type));
   Job *job = self->job;
-  self->offered = values;
+  self->offered = sums;
   pthread_barrier_wait(&job->meeting);
   for (int i = 0; self == job->ranks && i < count; i++) {
-    for (int rank = 1; rank < job->count; rank++) values[i] += job->ranks[rank].offered[i];
-    for (int rank = 1; rank < job->count; rank++) job->ranks[rank].offered[i] = values[i];
+    double sum = 0;
+    for (int rank = 0; rank < job->count; rank++)
+      sum = number_rounded(type, sum + element_load(type, job->ranks[rank].offered, i));
+    for (int rank = 0; rank < job->count; rank++)
+      element_store(type, job->ranks[rank].offered, i, sum);
   }
   pthread_barrier_wait(&job->meeting);
 }

@@ -24,6 +24,7 @@ Test(real_sizes, random_models_compile) {
     TargetOptions options = {
         .cpus = CPUS[seed % COUNT_OF(CPUS)], .across_ranks = seed % 5 == 0, .blas = seed % 7 == 0};
     if (seed % 6 == 0) options = (TargetOptions){"x86-64-v4-bf16", .precision = PRECISION_BF16};
+    if (seed % 6 == 1) options.precision = PRECISION_F64;
     must_print(s, options, seed % 4 ? STAGE_KERNEL : STAGE_ASM);
     must_print(s, options, STAGE_CUDA);
     sample_destroy(s);
@@ -32,7 +33,7 @@ Test(real_sizes, random_models_compile) {
 
 Test(real_sizes, an_index_into_a_wide_layer) {
   Sample *s = model_sample("model m(x: f32[8], a: i32) { dense(x, 4000)[a] }\n"
-                           "train {\n loss = mse\n optimizer = sgd()\n}\n");
+                           "train {\n loss = mse\n optimizer = sgd()\n}\n", PRECISION_F32);
   must_print(s, (TargetOptions){.cpus = "native"}, STAGE_ASM);
   sample_destroy(s);
 }

@@ -138,11 +138,56 @@ Test(backend, batches_shared_among_gpus) {
   check(sample_of(cases_sharing), 35, "several", (Variant){.device.count = ALL_GPUS});
 }
 
-Test(backend, sweeps_every_function) {
+static void sweep_functions(const char *name, PrecisionId precision) {
   Error error;
-  const TfccProgram *program = gpu_program_of(functions_source(), "functions");
+  const TfccProgram *program = gpu_program_of(functions_source(), name, precision);
   Device *device = gpu_device_open(program, &(GpuOptions){0}, &error);
   cr_assert_not_null(device, "%s", error.message);
   check_functions(program, device, "GPU");
   device->close(device);
+}
+
+Test(backend, sweeps_every_function) {
+  sweep_functions("functions", PRECISION_F32);
+}
+
+// ---- f64 ----
+
+static Sample *in_f64(Sample *sample) {
+  sample->precision = PRECISION_F64;
+  return sample;
+}
+
+Test(backend, f64_sweeps_every_function) {
+  sweep_functions("f64_functions", PRECISION_F64);
+}
+
+Test(backend, f64_arithmetic) {
+  check(in_f64(sample_of(cases_arithmetic)), 5, "f64_arithmetic", (Variant){0});
+}
+
+Test(backend, f64_tiles) {
+  check(in_f64(sample_of(cases_tiles)), 2, "f64_tiles", (Variant){.code.disabled = "gpu-direct"});
+}
+
+Test(backend, f64_long_sums) {
+  check(in_f64(sample_of(cases_long_sums)), 4, "f64_long_sums", (Variant){0});
+}
+
+Test(backend, f64_products_through_cublas) {
+  check(in_f64(sample_of(cases_products)), 7, "f64_cublas", (Variant){.code.blas = true});
+}
+
+Test(backend, f64_batches_shared_among_gpus) {
+  setenv("STAND_IN_GPUS", "90,90,90", 1);
+  setenv("TFCC_GPU_DEBUG", "nccl", 1);
+  check(in_f64(sample_of(cases_sharing)), 35, "f64_several", (Variant){.device.count = ALL_GPUS});
+}
+
+static Sample *random_sample_in_f64(int seed) {
+  return in_f64(random_sample(seed));
+}
+
+Test(backend, f64_random_graphs) {
+  check_random(random_sample_in_f64, "f64_graph", 2, 9);
 }

@@ -7,3 +7,13 @@ TestSuite(gpu_models, ON_GPU);
 Test(gpu_models, random) {
   check_random(random_model, "model", 2, 5);
 }
+
+static Sample *random_model_in_f64(int seed) {
+  Sample *sample = random_model(seed);
+  sample->precision = PRECISION_F64;
+  return sample;
+}
+
+Test(gpu_models, f64_random) {
+  check_random(random_model_in_f64, "f64_model", 1, 5);
+}

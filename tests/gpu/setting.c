@@ -30,8 +30,8 @@ const TfccProgram *gpu_program(Sample *sample, const char *name, TargetOptions o
   return program;
 }
 
-const TfccProgram *gpu_program_of(const char *source, const char *name) {
-  Sample *sample = model_sample(source);
+const TfccProgram *gpu_program_of(const char *source, const char *name, PrecisionId precision) {
+  Sample *sample = model_sample(source, precision);
   const TfccProgram *program = gpu_program(sample, name, (TargetOptions){0});
   sample_destroy(sample);
   return program;

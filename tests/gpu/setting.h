@@ -15,4 +15,4 @@ int64_t gpu_rows(int64_t most);
 // `name` is unique among the tests.
 const TfccProgram *gpu_program(Sample *sample, const char *name, TargetOptions options);
 // The same for a model file.
-const TfccProgram *gpu_program_of(const char *source, const char *name);
+const TfccProgram *gpu_program_of(const char *source, const char *name, PrecisionId precision);

@@ -128,3 +128,10 @@ Test(mpi, several_tasks_without_it_are_refused) {
   assert_ends_with(run_command(MPICH " -n 2 ./net"), "compiled without --mpi");
   cr_assert_not(path_exists("runs"));
 }
+
+Test(mpi, sums_in_f64) {
+  compile_with("mpicc.mpich");
+  must_run("TFCC_MPICC=mpicc.mpich tfcc net.model --mpi --cpu native --gpu none --precision f64");
+  must_run(MPICH " -n 1 ./net --out one && " MPICH " -n 2 ./net --out two");
+  cr_assert_lt(weights_distance("one/weights.safetensors", "two/weights.safetensors"), 1e-12);
+}

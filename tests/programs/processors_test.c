@@ -45,6 +45,11 @@ Test(processors, aarch64) {
   cr_assert_eq(built.status, 0, "%s", built.err);
   need_tool("qemu-aarch64");
   assert_agrees_with_native("TFCC_EXACT_THREADS=1 qemu-aarch64 ./arm --threads 3", "aarch64");
+
+  must_run("tfcc net.model --precision f64 --cpu native --gpu none && ./net --out native64");
+  must_run("tfcc net.model --precision f64 --cpu aarch64 --static -o arm");
+  must_run("qemu-aarch64 ./arm --out arm64");
+  cr_assert_lt(weights_distance("native64/weights.safetensors", "arm64/weights.safetensors"), 1e-12);
 }
 
 #endif

@@ -1,4 +1,5 @@
 // Column-major products, held to the manual's rules on leading dimensions and workspaces.
+#include "runtime/support/elements.h"
 #include "tests/stand_in/stand_in.h"
 
 static const char BLAS[] = "cuBLAS handle";
@@ -10,7 +11,8 @@ struct cublasContext {
 };
 
 typedef struct {
-  const float *start;
+  NumberType type;
+  const void *start;
   int rows, columns, pitch; // as stored
   long long stride;
   bool transposed;
@@ -59,16 +61,21 @@ cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t mode) {
   return 0;
 }
 
-static float *element(const Matrix *matrix, long long index, long long row, long long column) {
-  return (float *)matrix->start + index * matrix->stride +
+static int64_t position(const Matrix *matrix, long long index, long long row, long long column) {
+  return index * matrix->stride +
          (matrix->transposed ? row * matrix->pitch + column : column * matrix->pitch + row);
+}
+
+static double element(const Matrix *matrix, long long index, long long row, long long column) {
+  return element_load(matrix->type, matrix->start, position(matrix, index, row, column));
 }
 
 static void visit_columns(const Matrix *matrix, long long index,
                           void (*visit)(const void *, size_t, const char *)) {
+  int size = number_size(matrix->type);
   for (long long column = 0; column < matrix->columns; column++)
-    visit(matrix->start + index * matrix->stride + column * matrix->pitch,
-          (size_t)matrix->rows * sizeof(float), "cuBLAS");
+    visit((const char *)matrix->start + size * (index * matrix->stride + column * matrix->pitch),
+          (size_t)matrix->rows * (size_t)size, "cuBLAS");
 }
 
 static bool multiply(void *data) {
@@ -83,49 +90,53 @@ static bool multiply(void *data) {
       for (int row = 0; row < product->c.rows; row++) {
         double sum = 0;
         for (int k = 0; k < product->k; k++)
-          sum += (double)*element(&product->a, i, row, k) * *element(&product->b, i, k, column);
-        *element(&product->c, i, row, column) = (float)sum;
+          sum += element(&product->a, i, row, k) * element(&product->b, i, k, column);
+        element_store(product->c.type, (void *)product->c.start,
+                      position(&product->c, i, row, column), sum);
       }
     }
   }
   return true;
 }
 
-static Matrix matrix_of(const float *start, cublasOperation_t turn, int rows, int columns,
-                        int pitch, long long stride) {
+static Matrix matrix_of(NumberType type, const void *start, cublasOperation_t turn, int rows,
+                        int columns, int pitch, long long stride) {
   bool transposed = turn == CUBLAS_OP_T;
   Matrix matrix = {
-      start, transposed ? columns : rows, transposed ? rows : columns, pitch, stride, transposed};
+      type,   start,     transposed ? columns : rows, transposed ? rows : columns, pitch,
+      stride, transposed};
   REQUIRE(pitch >= matrix.rows && pitch >= 1, "cuBLAS: a leading dimension is too small");
   return matrix;
 }
 
-// NOLINTBEGIN(readability-non-const-parameter): the prototypes are cuBLAS's
-cublasStatus_t cublasSgemmStridedBatched(cublasHandle_t handle, cublasOperation_t turn_a,
-                                         cublasOperation_t turn_b, int m, int n, int k,
-                                         const float *alpha, const float *a, int pitch_a,
-                                         long long stride_a, const float *b, int pitch_b,
-                                         long long stride_b, const float *beta, float *c,
-                                         int pitch_c, long long stride_c, int count) {
+static cublasStatus_t submit(cublasHandle_t handle, Product product, double alpha, double beta) {
   LOCKED;
   handle_check(handle, BLAS);
   REQUIRE(handle->workspace, "cuBLAS has no workspace, and so would allocate inside a graph");
-  REQUIRE(*alpha == 1 && *beta == 0, "the stand-in's cuBLAS does not scale");
-  Product product = {matrix_of(a, turn_a, m, k, pitch_a, stride_a),
-                     matrix_of(b, turn_b, k, n, pitch_b, stride_b),
-                     matrix_of(c, CUBLAS_OP_N, m, n, pitch_c, stride_c),
-                     k,
-                     count,
-                     handle->workspace};
+  REQUIRE(alpha == 1 && beta == 0, "the stand-in's cuBLAS does not scale");
+  product.workspace = handle->workspace;
   enqueue(handle->stream, multiply, &product, sizeof product);
   return 0;
 }
 
-cublasStatus_t cublasSgemm_v2(cublasHandle_t handle, cublasOperation_t turn_a,
-                              cublasOperation_t turn_b, int m, int n, int k, const float *alpha,
-                              const float *a, int pitch_a, const float *b, int pitch_b,
-                              const float *beta, float *c, int pitch_c) {
-  return cublasSgemmStridedBatched(handle, turn_a, turn_b, m, n, k, alpha, a, pitch_a, 0, b,
-                                   pitch_b, 0, beta, c, pitch_c, 0, 1);
-}
-// NOLINTEND(readability-non-const-parameter)
+// NOLINTBEGIN(readability-non-const-parameter,bugprone-macro-parentheses): cuBLAS's prototypes
+#define GEMMS(single, batched, T, type)                                                            \
+  cublasStatus_t batched(                                                                          \
+      cublasHandle_t handle, cublasOperation_t turn_a, cublasOperation_t turn_b, int m, int n,     \
+      int k, const T *alpha, const T *a, int pitch_a, long long stride_a, const T *b, int pitch_b, \
+      long long stride_b, const T *beta, T *c, int pitch_c, long long stride_c, int count) {       \
+    Product product = {matrix_of(type, a, turn_a, m, k, pitch_a, stride_a),                        \
+                       matrix_of(type, b, turn_b, k, n, pitch_b, stride_b),                        \
+                       matrix_of(type, c, CUBLAS_OP_N, m, n, pitch_c, stride_c), k,                \
+                       .count = count};                                                            \
+    return submit(handle, product, *alpha, *beta);                                                 \
+  }                                                                                                \
+  cublasStatus_t single(cublasHandle_t handle, cublasOperation_t turn_a, cublasOperation_t turn_b, \
+                        int m, int n, int k, const T *alpha, const T *a, int pitch_a, const T *b,  \
+                        int pitch_b, const T *beta, T *c, int pitch_c) {                           \
+    return batched(handle, turn_a, turn_b, m, n, k, alpha, a, pitch_a, 0, b, pitch_b, 0, beta, c,  \
+                   pitch_c, 0, 1);                                                                 \
+  }
+GEMMS(cublasSgemm_v2, cublasSgemmStridedBatched, float, NUMBER_F32)
+GEMMS(cublasDgemm_v2, cublasDgemmStridedBatched, double, NUMBER_F64)
+// NOLINTEND(readability-non-const-parameter,bugprone-macro-parentheses)

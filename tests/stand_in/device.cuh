@@ -39,13 +39,18 @@ extern "C" {
 float fmaf(float, float, float), powf(float, float), fabsf(float), floorf(float), sqrtf(float);
 float expf(float), logf(float), tanhf(float), erff(float), sinf(float), cosf(float);
 float expm1f(float), fmodf(float, float);
-double pow(double, double);
+double fma(double, double, double), pow(double, double), fabs(double), floor(double), sqrt(double);
+double exp(double), log(double), tanh(double), erf(double), sin(double), cos(double);
+double expm1(double), fmod(double, double);
 }
 
 static inline float __int_as_float(int x) { return __builtin_bit_cast(float, x); }
 static inline int __float_as_int(float x) { return __builtin_bit_cast(int, x); }
 static inline int __float2int_rz(float x) {
   return x != x ? 0 : x >= 0x1p31f ? 2147483647 : x <= -0x1p31f ? -2147483647 - 1 : (int)x;
+}
+static inline int __double2int_rz(double x) {
+  return x != x || x <= -0x1p31 ? -2147483647 - 1 : x >= 0x1p31 ? 2147483647 : (int)x;
 }
 
 // Converts to whatever the kernel's parameter is.

@@ -97,7 +97,9 @@ static Parameter read_parameter(const char *text) {
                          .for_each_row = strstr(text, "rows x") != NULL};
   if (note)
     parameter.bytes =
-        strtoll(strpbrk(note, "0123456789"), NULL, 10) * (strstr(text, "char") ? 1 : 4);
+        strtoll(strpbrk(note, "0123456789"), NULL, 10) * (strstr(text, "char")     ? 1
+                                                          : strstr(text, "double") ? 8
+                                                                                   : 4);
   return parameter;
 }
 

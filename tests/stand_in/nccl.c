@@ -1,4 +1,5 @@
 // Sums over ranks through a shared file, so that they may be threads or processes.
+#include "runtime/support/elements.h"
 #include "tests/stand_in/stand_in.h"
 
 #include <fcntl.h>
@@ -10,7 +11,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { MOST_FLOATS = 1 << 24, INVALID_USAGE = 5, REMOTE_ERROR = 6 };
+enum { MOST_BYTES = 64 << 20, INVALID_USAGE = 5, REMOTE_ERROR = 6 };
 static const char COMMUNICATOR[] = "communicator";
 
 typedef struct {
@@ -19,7 +20,7 @@ typedef struct {
   atomic_llong ready;         // how many captured sums are in graphs that are ready to run
   size_t count;
   long long capture;
-  float values[MOST_FLOATS];
+  char values[MOST_BYTES];
 } Seat;
 
 struct ncclComm {
@@ -32,8 +33,9 @@ struct ncclComm {
 
 typedef struct {
   ncclComm_t communicator;
-  const float *from;
-  float *to;
+  NumberType type;
+  const void *from;
+  void *to;
   size_t count;
   long long capture; // its place among the captured sums, or 0 outside a graph
 } Sum;
@@ -153,7 +155,7 @@ static bool add_up(void *data) {
   ncclComm_t communicator = sum->communicator;
   if (!communicator->handle.kind) return true; // an abort ends all that waits
   Seat *seats = communicator->seats, *own = &seats[communicator->rank];
-  size_t bytes = sum->count * sizeof(float);
+  size_t bytes = sum->count * (size_t)number_size(sum->type);
   if (hangs_in("sum")) return false;
   for (int i = 0; i < communicator->count; i++)
     REQUIRE(seats[i].process != own->process || seats[i].ready >= sum->capture,
@@ -175,7 +177,10 @@ static bool add_up(void *data) {
   mark_set(sum->to, bytes, "NCCL");
   memcpy(sum->to, seats[0].values, bytes);
   for (int i = 1; i < communicator->count; i++)
-    for (size_t k = 0; k < sum->count; k++) sum->to[k] += seats[i].values[k];
+    for (int64_t k = 0; k < (int64_t)sum->count; k++)
+      element_store(sum->type, sum->to, k,
+                    element_load(sum->type, sum->to, k) +
+                        element_load(sum->type, seats[i].values, k));
   log_line("nccl sum on %d", current_context()->ordinal);
   own->taken++;
   return true;
@@ -185,12 +190,14 @@ ncclResult_t ncclAllReduce(const void *from, void *to, size_t count, ncclDataTyp
                            ncclRedOp_t operation, ncclComm_t communicator, CUstream stream) {
   LOCKED;
   handle_check(communicator, COMMUNICATOR);
-  REQUIRE(type == ncclFloat32 && operation == ncclSum && count <= MOST_FLOATS,
+  NumberType real = type == ncclFloat64 ? NUMBER_F64 : NUMBER_F32;
+  REQUIRE((type == ncclFloat32 || type == ncclFloat64) && operation == ncclSum &&
+              count * (size_t)number_size(real) <= MOST_BYTES,
           "the stand-in's NCCL only sums floats");
   REQUIRE(communicator->is_connected || !is_captured(stream),
           "NCCL: it would connect inside a capture");
   communicator->is_connected = true;
   long long capture = is_captured(stream) ? ++communicator->captured_sums : 0;
-  enqueue(stream, add_up, &(Sum){communicator, from, to, count, capture}, sizeof(Sum));
+  enqueue(stream, add_up, &(Sum){communicator, real, from, to, count, capture}, sizeof(Sum));
   return 0;
 }

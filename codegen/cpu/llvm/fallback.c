@@ -1,7 +1,7 @@
 // A FALLBACK: a cold branch that calls the C library if any lane needs it.
 #include "codegen/cpu/llvm/emitter.h"
 
-// It works in double, so that every C library's result rounds to the same float.
+// It works in double, so that every C library's result rounds to the same f32.
 static LLVMValueRef call_in_double(LlvmEmitter *emitter, ExprOp op, LLVMValueRef function) {
   LLVMBuilderRef builder = emitter->builder;
   LLVMTypeRef type = LLVMTypeOf(LLVMGetFirstParam(function));

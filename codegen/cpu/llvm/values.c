@@ -37,7 +37,8 @@ static LLVMValueRef call_alike(LlvmEmitter *emitter, const char *name, LLVMValue
 // ---- Types ----
 
 static bool is_narrow(const Expr *index) {
-  return index->lanes && index->min > INT32_MIN / 2 && index->max < INT32_MAX / 2;
+  return index->type == SCALAR_INDEX && index->lanes && index->min > INT32_MIN / 2 &&
+         index->max < INT32_MAX / 2;
 }
 
 LLVMTypeRef llvm_number_type(const LlvmEmitter *emitter, NumberType type) {

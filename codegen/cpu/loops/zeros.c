@@ -4,6 +4,7 @@
 #include "codegen/kernel/index.h"
 
 enum { WORD_BITS = 32 };
+_Static_assert(sizeof(double[2 * WORD_BITS]) <= TFCC_SLACK_BYTES, "marking reads past the end");
 
 typedef struct {
   const Schedule *schedule;
@@ -20,9 +21,8 @@ static const Expr *bits_at(const Marker *marker, const Expr *row, const Expr *te
 }
 
 static const Expr *mark(Pool *pool, const Expr *marks, const Expr *bits, const Expr *bit) {
-  const Expr *zero = expr_i32(pool, 0);
-  return expr_binary(pool, EXPR_BIT_OR, marks,
-                     expr_select(pool, expr_binary(pool, EXPR_EQUAL, bits, zero), zero, bit));
+  const Expr *is_zero = expr_binary(pool, EXPR_EQUAL, bits, expr_number(pool, bits->type, 0));
+  return expr_binary(pool, EXPR_BIT_OR, marks, expr_select(pool, is_zero, expr_i32(pool, 0), bit));
 }
 
 static const Expr *join_lanes(const Marker *marker, const Expr *marks) {

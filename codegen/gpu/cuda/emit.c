@@ -123,7 +123,7 @@ static CudaText constant_phrase(const CudaEmitter *emitter, const Expr *expr) {
     return PHRASE(emitter, expr->constant < 0 ? ADDITIVE : PRIMARY, "%" PRId64, expr->constant);
   double number = expr->number;
   if (!isfinite(number))
-    return PHRASE(emitter, PRIMARY, "__int_as_float(%s /* %g */)",
+    return PHRASE(emitter, PRIMARY, "(%s)__int_as_float(%s /* %g */)", type_of(emitter, expr),
                   isnan(number) ? "0x7fc00000"
                   : number > 0  ? "0x7f800000"
                                 : "0xff800000",
@@ -183,7 +183,7 @@ static CudaText cast_phrase(CudaEmitter *emitter, const Expr *expr) {
   const Expr *x = expr->operands[0];
   if (expr->type == SCALAR_BOOL)
     return PHRASE(emitter, COMPARISON, "%s != 0", say(emitter, x, ADDITIVE));
-  if (x->type == SCALAR_REAL) return call_phrase(emitter, "__float2int_rz", expr);
+  if (x->type == SCALAR_REAL) return call_phrase(emitter, "truncated", expr);
   return PHRASE(emitter, PRIMARY, "(%s)%s", type_of(emitter, expr), say(emitter, x, PRIMARY));
 }
 
@@ -287,7 +287,6 @@ static CudaText phrase_of(CudaEmitter *emitter, const Expr *expr) {
     return PHRASE(emitter, CONDITIONAL, "%s ? %s : %s", say(emitter, x[0], LOGICAL),
                   say(emitter, x[1], LOGICAL), say(emitter, x[2], LOGICAL));
   case EXPR_CAST: return cast_phrase(emitter, expr);
-  case EXPR_BITCAST: return call_phrase(emitter, whole ? "__float_as_int" : "__int_as_float", expr);
   case EXPR_FMA: return math_phrase(emitter, "fma", expr);
   case EXPR_ADD: return arithmetic(emitter, expr, "+", ADDITIVE);
   case EXPR_SUBTRACT: return arithmetic(emitter, expr, "-", ADDITIVE);
@@ -335,6 +334,7 @@ static CudaText phrase_of(CudaEmitter *emitter, const Expr *expr) {
   case EXPR_DOT:
   case EXPR_BUTTERFLY:
   case EXPR_FIRST_LANE:
+  case EXPR_BITCAST: // nor its expansions of functions
   case EXPR_FALLBACK:
   case EXPR_FMOD:
   case EXPR_STOP_GRADIENT:

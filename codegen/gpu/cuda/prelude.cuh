@@ -20,9 +20,19 @@ extern __shared__ float4 shared_memory[];
 
 INLINE bool runs(const Call &call, int stage) { return call.only < 0 || call.only == stage; }
 
+// CUDA 13 deprecates its own.
+#define double4 FourDoubles
+struct alignas(16) double4 {
+  double x, y, z, w;
+};
+
+INLINE double4 load4(const double *at) { return *(const double4 *)at; }
 INLINE float4 load4(const float *at) { return *(const float4 *)at; }
 INLINE int4 load4(const int *at) { return *(const int4 *)at; }
 INLINE uchar4 load4(const unsigned char *at) { return *(const uchar4 *)at; }
+INLINE void store4(double *at, double x, double y, double z, double w) {
+  *(double4 *)at = double4{x, y, z, w};
+}
 INLINE void store4(float *at, float x, float y, float z, float w) {
   *(float4 *)at = make_float4(x, y, z, w);
 }
@@ -36,15 +46,24 @@ template <typename T> INLINE T maximum(T a, T b) { return a >= b || a != a ? a :
 template <typename T> INLINE T minimum(T a, T b) { return a <= b || a != a ? a : b; }
 
 INLINE float logistic(float x) { return 1.0f / (1.0f + expf(-x)); }
-INLINE float modulo(float a, float b) {
-  float rest = fmodf(a, b);
+INLINE double logistic(double x) { return 1.0 / (1.0 + exp(-x)); }
+
+template <typename T> INLINE T with_sign_of(T b, T rest) {
   return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
+INLINE float modulo(float a, float b) { return with_sign_of(b, fmodf(a, b)); }
+INLINE double modulo(double a, double b) { return with_sign_of(b, fmod(a, b)); }
+
+// It saturates, and NaN gives 0. From a double, the instruction would give the least int.
+INLINE int truncated(float x) { return __float2int_rz(x); }
+INLINE int truncated(double x) { return x != x ? 0 : __double2int_rz(x); }
+
 // In double where the result may be exact, as on the CPU: powf is off by a few units.
 INLINE float power(float a, float b) {
   bool is_short = a == floorf(a) || !(__float_as_int(a) & 0xfff);
   return is_short && a != 0 && 4 * b == floorf(4 * b) ? (float)pow((double)a, (double)b) : powf(a, b);
 }
+INLINE double power(double a, double b) { return pow(a, b); }
 
 // To the nearest bf16, and from a tie to the even one.
 INLINE float narrow(float x) {

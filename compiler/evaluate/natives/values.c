@@ -22,6 +22,16 @@ TYPE_NATIVE(native_i32, TYPE_I32)
 TYPE_NATIVE(native_u8, TYPE_U8)
 TYPE_NATIVE(native_bool, TYPE_BOOL)
 
+static Value native_machine_epsilon(Evaluator *evaluator, const Value *arguments) {
+  (void)arguments;
+  return float_value(number_epsilon(evaluator->model->real));
+}
+
+static Value native_largest_float(Evaluator *evaluator, const Value *arguments) {
+  (void)arguments;
+  return float_value(number_largest(evaluator->model->real));
+}
+
 static Type to_element_type(Evaluator *evaluator, Value value) {
   static const char *const keras_names[] = {"float32", "int32", "uint8", "bool"};
   for (Type type = TYPE_F32; type <= TYPE_BOOL; type++) {
@@ -118,6 +128,8 @@ const NativeEntry value_natives[] = {
     {"i32", native_i32},
     {"u8", native_u8},
     {"bool", native_bool},
+    {"machine_epsilon", native_machine_epsilon},
+    {"largest_float", native_largest_float},
     {"cast", native_cast},
     {"array", native_array},
     {"dtype", native_dtype},

@@ -139,8 +139,8 @@ const char *tensor_text_of(const Keras *keras, KerasTensor tensor) {
   return arena_format(keras->arena, "%s[%d]", tensor.call->variable, tensor.index);
 }
 
-static const char *spell_real(Arena *arena, double value) {
-  const char *literal = float_literal(arena, value);
+static const char *spell_real(Arena *arena, NumberType real, double value) {
+  const char *literal = float_literal(arena, real, value);
   double divisor = round(1 / value);
   bool is_fraction = strlen(literal) > 9 && divisor > 1 && fabs(value * divisor - 1) < 1e-12;
   return is_fraction ? arena_format(arena, "1 / %.0f", divisor) : literal;
@@ -235,7 +235,7 @@ const char *spell_value(const Phrase *phrase, const char *key, const json_t *val
   if (json_object_get(value, SPELT)) return json_text_at(value, SPELT);
   if (!value || json_is_null(value)) return "none";
   if (json_is_boolean(value)) return json_is_true(value) ? "true" : "false";
-  if (json_is_real(value)) return spell_real(arena, json_real_value(value));
+  if (json_is_real(value)) return spell_real(arena, phrase->keras->real, json_real_value(value));
   if (json_is_integer(value))
     return is_among(key, "axis axes axis1 axis2 source destination shared_axes attention_axes")
                ? spell_axis(phrase, key, json_integer_value(value))
@@ -274,14 +274,15 @@ static bool is_idle(const char *key, const json_t *value) {
                        "ema_overwrite_frequency rng_type seed");
 }
 
-static bool is_default(const Binding *parameter, const char *text) {
+static bool is_default(NumberType real, const Binding *parameter, const char *text) {
   if (!parameter->value) return false;
   Span span = parameter->value->span;
   const char *usual = span.source->text + span.start;
   size_t length = (size_t)(span.end - span.start);
   if (strcmp(text, "linear") == 0 && strncmp(usual, "none", length) == 0) return true;
   char *text_end = NULL, *usual_end = NULL;
-  bool are_equal = (float)strtod(text, &text_end) == (float)strtod(usual, &usual_end);
+  bool are_equal = number_rounded(real, strtod(text, &text_end)) ==
+                   number_rounded(real, strtod(usual, &usual_end));
   if (!*text_end && usual_end == usual + length) return are_equal;
   return strlen(text) == length && strncmp(text, usual, length) == 0;
 }
@@ -312,7 +313,7 @@ const char *spell_arguments(const Phrase *phrase, json_t *values) {
               : json_is_null(value) ? NULL
                                     : spell_initializer(phrase, parameter->name, value);
     in_order = in_order && spelt && (!parameter->value || i < phrase->positional);
-    if (!spelt || (!in_order && is_default(parameter, spelt))) continue;
+    if (!spelt || (!in_order && is_default(phrase->keras->real, parameter, spelt))) continue;
     text_add(&text, "%s%s%s%s", text.length ? ", " : "", in_order ? "" : parameter->name,
              in_order ? "" : " = ", spelt);
   }

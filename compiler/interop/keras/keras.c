@@ -304,12 +304,18 @@ static void write_model(Keras *keras) {
   text_add(&import->source, "%s}\n", body);
 }
 
-static void note_precision(const Keras *keras) {
+static void find_precision(Keras *keras) {
+  keras->real = NUMBER_F32;
   for (int i = 0; i < keras->layers.count; i++) {
     const json_t *config = keras->layers.items[i]->config;
     const char *type = json_text_at(config_of(json_object_get(config, "dtype")), "name");
     if (!*type) type = json_text_at(config, "dtype");
-    if (strstr(type, "float16") || strstr(type, "float64"))
+    if (strstr(type, "float64")) {
+      keras->real = NUMBER_F64;
+      import_note(keras->import,
+                  "Keras computed in float64; to keep its digits, compile with --precision f64");
+    }
+    if (strstr(type, "float16"))
       import_note(keras->import, "Keras rounded to %s here and there, and tfcc rounds to f32",
                   type);
   }
@@ -337,8 +343,8 @@ bool import_keras(Import *import, Error *error) {
     done = network_read(&keras, error) && optimizer_read(&keras, error);
   }
   if (done) {
+    find_precision(&keras);
     write_model(&keras);
-    note_precision(&keras);
     check_frozen_whole(&keras);
     done = import->refusals.count || keras_weights_take(&keras, error);
   }

@@ -74,6 +74,7 @@ typedef struct {
   Network *model;
   LIST(KerasLayer *) layers; // of all networks, each once
   bool shares_across;        // some layer belongs to two networks
+  NumberType real;           // f64 if any layer computes in it
   bool is_version2;
   const json_t *optimizer; // NULL unless the model was compiled
   bool resumes;            // the file has the optimizer's state

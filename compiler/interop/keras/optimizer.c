@@ -156,14 +156,14 @@ static void match_state(Matcher *matcher, SavedTensor weight, const char *state)
 static void add_nadam_products(const Keras *keras, SavedTensors trained) {
   enum { MOST_FACTORS = 100000 };
   double beta = json_number_value(setting(keras, "beta_1")), decay = schedule_decay(keras);
-  float *product = NEW(keras->arena, float);
+  double *product = NEW(keras->arena, double);
   *product = 1;
   for (int step = 1; step <= keras->saved_steps && step < MOST_FACTORS; step++)
-    *product *= (float)(beta * (1 - 0.5 * pow(0.96, decay * step)));
+    *product *= beta * (1 - 0.5 * pow(0.96, decay * step));
   for (int i = 0; i < trained.count; i++)
     if (trained.items[i].name)
       import_weight(keras->import, state_path(keras, trained.items[i], "so_far"),
-                    array_dense(product, NUMBER_F32, 0, (int64_t[]){1}));
+                    array_dense(product, NUMBER_F64, 0, (int64_t[]){1}));
 }
 
 SavedTensors optimizer_states(const Keras *keras, SavedTensors trained) {

@@ -94,7 +94,8 @@ static void adapt_activity_regularization(const Keras *keras, json_t *values) {
     double factor = json_number_value(json_object_get(values, keys[i]));
     if (factor != 0)
       set_spelt(values, keys[i],
-                arena_format(keras->arena, "%s * batch_rows", float_literal(keras->arena, factor)));
+                arena_format(keras->arena, "%s * batch_rows",
+                             float_literal(keras->arena, keras->real, factor)));
   }
 }
 

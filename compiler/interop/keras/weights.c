@@ -5,6 +5,7 @@
 #include "compiler/interop/keras/classes.h"
 #include "compiler/interop/keras/optimizer.h"
 #include "compiler/interop/keras/versions.h"
+#include "runtime/support/elements.h"
 #include "runtime/support/memory.h"
 
 #include <math.h>
@@ -83,32 +84,33 @@ static void gather(Taker *taker, const KerasLayer *layer) {
 }
 
 // With 64 bits, Keras could work with numbers that f32 cannot hold or tell apart.
-static void check_narrowed(const Keras *keras, const Wanted *wanted) {
+static void check_fits_f32(const Keras *keras, const Wanted *wanted) {
   const NamedArray *last = &keras->import->weights.items[keras->import->weights.count - 1];
-  const float *values = (const float *)last->array.data;
   int64_t count = array_size(&last->array);
   bool follows_means = keras->import->weights.count > 1 && ends_with(last->name, "variance") &&
                        array_size(&last[-1].array) == count;
   for (int64_t i = 0; i < count; i++) {
-    float mean = follows_means ? ((const float *)last[-1].array.data)[i] : 0;
-    if (isinf(values[i]) || (values[i] > 0 && fabsf(mean) > 1e4F * sqrtf(values[i]))) {
-      import_refuse(
-          keras->import, wanted->place,
-          "its numbers need float64, and tfcc computes in f32; center and scale the data");
+    double value = element_load(NUMBER_F64, last->array.data, i);
+    double mean = follows_means ? element_load(last[-1].array.type, last[-1].array.data, i) : 0;
+    if (isinf((float)value) || (value > 0 && fabs(mean) > 1e4 * sqrt(value))) {
+      import_require_f64(
+          keras->import,
+          arena_format(keras->arena, "f32 cannot hold the numbers of %s", wanted->place));
       return;
     }
   }
 }
 
 // Reverses all axes but the two of channels.
-static void flip_kernel(float *values, const Array *form) {
-  if (form->rank < 3) return;
-  int64_t tap = form->shape[form->rank - 2] * form->shape[form->rank - 1];
-  for (int64_t low = 0, high = array_size(form) - tap; low < high; low += tap, high -= tap)
+static void flip_kernel(char *bytes, const Array *kernel) {
+  if (kernel->rank < 3) return;
+  int64_t tap = kernel->strides[kernel->rank - 3];
+  for (int64_t low = 0, high = (int64_t)array_bytes(kernel) - tap; low < high;
+       low += tap, high -= tap)
     for (int64_t i = 0; i < tap; i++) {
-      float value = values[low + i];
-      values[low + i] = values[high + i];
-      values[high + i] = value;
+      char byte = bytes[low + i];
+      bytes[low + i] = bytes[high + i];
+      bytes[high + i] = byte;
     }
 }
 
@@ -124,18 +126,20 @@ static bool take(Taker *taker, const Wanted *wanted, const Hdf5Array *array) {
   if (!wanted->name) return true;
   if (!hdf5_admit(file, array, taker->error)) return false;
   const Array *form = &array->form;
-  taker->bytes += (uint64_t)array_size(form) * sizeof(float);
+  Array dense = array_dense(NULL, form->type == NUMBER_F64 ? NUMBER_F64 : NUMBER_F32, form->rank,
+                            form->shape);
+  taker->bytes += array_bytes(&dense);
   if (taker->bytes > memory_allowed() / 3) // they are read back twice, to be checked
     return FAIL(taker->error, "%s: its weights take over a third of the memory allowed",
                 file->name);
-  float *values = NEW_ARRAY(keras->arena, float, array_size(form));
-  import_weight(keras->import, wanted->name,
-                array_dense(values, NUMBER_F32, form->rank, form->shape));
+  void *values = NEW_ARRAY(keras->arena, double, array_bytes(&dense) / sizeof(double) + 1);
+  dense.data = values;
+  import_weight(keras->import, wanted->name, dense);
   if (array_size(form) &&
-      !hdf5_read(file, array, 0, form->rank ? form->shape[0] : 1, NUMBER_F32, values, taker->error))
+      !hdf5_read(file, array, 0, form->rank ? form->shape[0] : 1, dense.type, values, taker->error))
     return false;
-  if (wanted->is_flipped) flip_kernel(values, form);
-  if (form->type == NUMBER_F64) check_narrowed(keras, wanted);
+  if (wanted->is_flipped) flip_kernel(values, &dense);
+  if (form->type == NUMBER_F64) check_fits_f32(keras, wanted);
   return true;
 }
 

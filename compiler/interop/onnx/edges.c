@@ -245,9 +245,7 @@ static void translate_input(Translator *t, void *context) {
     own &= ~(1U << input->batch_axis);
     batch = (BatchPlace){input->batch_axis, t->batch > 1};
   }
-  if (type_is_float(type) && type != NUMBER_F32)
-    translator_note(
-        t, FORMAT(t, "what the file computes in %s is computed in f32", number_name(type)));
+  translator_meet_type(t, type);
   Axes order = axes_of_set(own);
   const char *stored = type_is_float(type)                        ? "f32"
                        : type == NUMBER_U8 || type == NUMBER_BOOL ? "u8"

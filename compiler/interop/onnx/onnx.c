@@ -122,7 +122,7 @@ static void add_weight(Import *import, const ScriptWeight *weight) {
   Array array = weight->array;
   if (array.type != weight->type || !array_is_dense(&array)) {
     int64_t size = array_size(&array);
-    void *elements = arena_allocate(import->arena, (size_t)size, sizeof(float));
+    void *elements = arena_allocate(import->arena, (size_t)size, (size_t)number_size(weight->type));
     if (array_convert(&array, weight->type, elements) < size)
       import_refuse(import, weight->name, "it holds a number that does not fit in 32 bits");
     array = array_dense(elements, weight->type, array.rank, array.shape);
@@ -147,6 +147,7 @@ bool import_onnx(Import *import, Error *error) {
 
   note_doubts(t, &draft.weights);
   for (int i = 0; i < t->notes.count; i++) import_note(import, "%s", t->notes.items[i]);
+  if (t->f64_need) import_require_f64(import, t->f64_need);
   add_heading(import, &file);
   text_add(&import->source, "%s", draft.source.bytes);
   for (int i = 0; i < draft.weights.weights.count; i++)

@@ -15,7 +15,7 @@ static int count_calls(const TfccKernel *kernel) {
 static void keep_busy(void *context, int member) {
   (void)member;
   const TfccKernel *kernel = context;
-  _Alignas(256) float zeros[(TFCC_PEAK_BYTES + TFCC_SLACK_BYTES) / sizeof(float)] = {0};
+  _Alignas(256) char zeros[TFCC_PEAK_BYTES + TFCC_SLACK_BYTES] = {0};
   for (int i = count_calls(kernel); i > 0; i--)
     kernel->function(&(TfccCall){.end_task = 1}, (void *[]){zeros});
 }

@@ -114,19 +114,22 @@ enum {
     (CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, CUstream,   \
      void **, void **))
 
+#define GEMM_PARAMETERS(T)                                                                         \
+  (cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int, const T *, const T *, int, \
+   const T *, int, const T *, T *, int)
+#define BATCHED_GEMM_PARAMETERS(T)                                                                 \
+  (cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int, const T *, const T *, int, \
+   long long, const T *, int, long long, const T *, T *, int, long long, int)
 #define CUBLAS_FUNCTIONS(X)                                                                        \
   X(cublasStatus_t, create, cublasCreate_v2, (cublasHandle_t *))                                   \
   X(cublasStatus_t, destroy, cublasDestroy_v2, (cublasHandle_t))                                   \
   X(cublasStatus_t, set_stream, cublasSetStream_v2, (cublasHandle_t, CUstream))                    \
   X(cublasStatus_t, set_workspace, cublasSetWorkspace_v2, (cublasHandle_t, void *, size_t))        \
   X(cublasStatus_t, set_math, cublasSetMathMode, (cublasHandle_t, cublasMath_t))                   \
-  X(cublasStatus_t, multiply, cublasSgemm_v2,                                                      \
-    (cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int, const float *,           \
-     const float *, int, const float *, int, const float *, float *, int))                         \
-  X(cublasStatus_t, multiply_many, cublasSgemmStridedBatched,                                      \
-    (cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int, const float *,           \
-     const float *, int, long long, const float *, int, long long, const float *, float *, int,    \
-     long long, int))
+  X(cublasStatus_t, sgemm, cublasSgemm_v2, GEMM_PARAMETERS(float))                                 \
+  X(cublasStatus_t, dgemm, cublasDgemm_v2, GEMM_PARAMETERS(double))                                \
+  X(cublasStatus_t, sgemm_batched, cublasSgemmStridedBatched, BATCHED_GEMM_PARAMETERS(float))      \
+  X(cublasStatus_t, dgemm_batched, cublasDgemmStridedBatched, BATCHED_GEMM_PARAMETERS(double))
 
 #define NCCL_FUNCTIONS(X)                                                                          \
   X(const char *, error_string, ncclGetErrorString, (ncclResult_t))                                \

@@ -9,8 +9,9 @@
 
 enum { BYTES_PER_MOVER = 4096, MOST_MOVERS = 256 }; // blocks that copy one row
 
-static float *matrix_start(const Gpu *gpu, const TfccKernel *kernel, TfccMatrix matrix) {
-  return (float *)gpu_pointer(gpu_address(gpu, kernel->arguments[matrix.argument])) + matrix.offset;
+static void *matrix_start(const Gpu *gpu, const TfccKernel *kernel, TfccMatrix matrix) {
+  return (char *)gpu_pointer(gpu_address(gpu, kernel->arguments[matrix.argument])) +
+         matrix.offset * number_size(kernel->matmul->type);
 }
 
 // cuBLAS is column-major, and so sees c' = b' a'.
@@ -20,22 +21,24 @@ static bool multiply(Gpu *gpu, const TfccKernel *kernel) {
   int count = (int)size_for(matmul->count, rows), m = (int)size_for(matmul->m, rows);
   int n = (int)size_for(matmul->n, rows), k = (int)size_for(matmul->k, rows);
   TfccMatrix a = matmul->a, b = matmul->b, c = matmul->c;
-  float *result = matrix_start(gpu, kernel, c);
+  void *result = matrix_start(gpu, kernel, c);
   if (!count || !m || !n) return true;
   if (!k)
     return CUDA(gpu, fill, (uintptr_t)result, 0,
-                (size_t)count * (size_t)m * (size_t)n * sizeof(float), gpu->stream);
-  const float one = 1, zero = 0;
-  const float *left = matrix_start(gpu, kernel, a), *right = matrix_start(gpu, kernel, b);
+                (size_t)count * (size_t)m * (size_t)n * (size_t)number_size(matmul->type),
+                gpu->stream);
+  const void *left = matrix_start(gpu, kernel, a), *right = matrix_start(gpu, kernel, b);
   int transpose_a = a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
   int transpose_b = b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
-  cublasStatus_t status =
-      count == 1
-          ? gpu->cublas.multiply(gpu->blas, transpose_b, transpose_a, n, m, k, &one, right,
-                                 (int)b.pitch, left, (int)a.pitch, &zero, result, (int)c.pitch)
-          : gpu->cublas.multiply_many(gpu->blas, transpose_b, transpose_a, n, m, k, &one, right,
-                                      (int)b.pitch, b.stride, left, (int)a.pitch, a.stride, &zero,
-                                      result, (int)c.pitch, c.stride, count);
+#define GEMM(T, gemm)                                                                              \
+  (count == 1                                                                                      \
+       ? gpu->cublas.gemm(gpu->blas, transpose_b, transpose_a, n, m, k, &(T){1}, right,            \
+                          (int)b.pitch, left, (int)a.pitch, &(T){0}, result, (int)c.pitch)         \
+       : gpu->cublas.gemm##_batched(gpu->blas, transpose_b, transpose_a, n, m, k, &(T){1}, right,  \
+                                    (int)b.pitch, b.stride, left, (int)a.pitch, a.stride, &(T){0}, \
+                                    result, (int)c.pitch, c.stride, count))
+  cublasStatus_t status = matmul->type == NUMBER_F64 ? GEMM(double, dgemm) : GEMM(float, sgemm);
+#undef GEMM
   return !status || FAIL(gpu->error, "cuBLAS failed in %s with status %d; compile without --blas",
                          kernel->name, status);
 }

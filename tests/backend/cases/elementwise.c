@@ -101,6 +101,26 @@ void cases_arithmetic(Sample *s) {
   leaves(s);
 }
 
+static void functions_beyond_f32(Sample *s) {
+  const struct {
+    Op op;
+    Values range;
+  } functions[] = {{OP_EXP, BETWEEN(-720, 720)},   {OP_EXPM1, BETWEEN(-50, 720)},
+                   {OP_EXPM1, DECADES(1e-300, 1)}, {OP_LOG, DECADES(1e-307, 1e308)},
+                   {OP_TANH, BETWEEN(-25, 25)},    {OP_LOGISTIC, BETWEEN(-720, 50)},
+                   {OP_ERF, BETWEEN(-6.5, 6.5)},   {OP_SIN, BETWEEN(-2e7, 2e7)},
+                   {OP_COS, DECADES(1, 1e300)}};
+  for (int i = 0; i < COUNT_OF(functions); i++) {
+    sample_begin(s, op_name(functions[i].op));
+    const Node *x = sample_column(s, TYPE_F32, SHAPE(131), functions[i].range);
+    sample_output(s, unary(s, functions[i].op, x), ULPS(4));
+  }
+  sample_begin(s, "power");
+  const Node *a = sample_column(s, TYPE_F32, SHAPE(131), DECADES(1e-30, 1e30));
+  sample_output(s, binary(s, OP_POWER, a, sample_column(s, TYPE_F32, a->shape, BETWEEN(-10, 10))),
+                ULPS(4));
+}
+
 void cases_functions(Sample *s) {
   const Tolerance wave = {.relative = 4 * FLT_EPSILON, .of_largest = FLT_EPSILON};
   const struct {
@@ -125,13 +145,14 @@ void cases_functions(Sample *s) {
       sample_output(s, unary(s, functions[i].op, x), functions[i].tolerance);
     }
   }
+  if (s->precision == PRECISION_F64) functions_beyond_f32(s);
   static const double NO_ANGLES[] = {0, INFINITY, -INFINITY, NAN};
   sample_begin(s, "no_angles");
   const Node *x = sample_column(s, TYPE_F32, SHAPE(9), LISTED(NO_ANGLES));
   sample_output(s, unary(s, OP_SIN, x), wave);
   sample_output(s, unary(s, OP_COS, x), wave);
 
-  // As exp(b log a), a power loses a unit in the last place for each unit of |b log a|.
+  // As exp(b log a), a power in f32 loses a unit in the last place for each unit of |b log a|.
   const Values powers[][2] = {{DECADES(1e-3, 1e3), BETWEEN(-4, 4)},
                               {BETWEEN(-3, 3), WHOLE(-6, 6)},
                               {BETWEEN(0.9, 1), WHOLE(1, 200)},
@@ -140,6 +161,6 @@ void cases_functions(Sample *s) {
   for (int i = 0; i < COUNT_OF(powers); i++) {
     const Node *a = sample_column(s, TYPE_F32, SHAPE(131), powers[i][0]);
     sample_output(s, binary(s, OP_POWER, a, sample_column(s, TYPE_F32, a->shape, powers[i][1])),
-                  ULPS(128));
+                  ULPS(s->precision == PRECISION_F64 ? 4 : 128));
   }
 }

@@ -43,14 +43,16 @@ static double draw_one(Sample *sample, const Values *values) {
   double width = values->high - values->low;
   if (values->step > 0)
     return values->low + values->step * floor(share * (width / values->step + 1));
-  return (float)(values->logarithmic ? values->low * pow(values->high / values->low, share)
-                                     : values->low + share * width);
+  return number_rounded(sample_real(sample),
+                        values->logarithmic ? pow(values->low, 1 - share) * pow(values->high, share)
+                                            : values->low + share * width);
 }
 
 double *sample_draw(Sample *sample, Values values, int64_t count) {
   double *elements = NEW_ARRAY(sample->arena, double, count);
   for (int64_t i = 0; i < count; i++)
-    elements[i] = values.given ? (float)values.given[i] : draw_one(sample, &values);
+    elements[i] = values.given ? number_rounded(sample_real(sample), values.given[i])
+                               : draw_one(sample, &values);
   return elements;
 }
 

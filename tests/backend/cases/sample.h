@@ -2,12 +2,13 @@
 #pragma once
 
 #include "ir/graph/module.h"
+#include "runtime/numbers.h"
 
 #define SHAPE(...)                                                                                 \
   (&(Shape){.rank = COUNT_OF(((int64_t[]){__VA_ARGS__})), .extents = {__VA_ARGS__}})
 #define SCALAR (&(Shape){0})
 
-// How the elements of a column or variable are drawn. All are exact as floats.
+// How the elements of a column or variable are drawn. All are exact in the sample's real type.
 typedef struct {
   double low, high;
   double step;          // if not 0, values are low + a multiple of this
@@ -22,7 +23,8 @@ typedef struct {
 #define WHOLE(from, to) ((Values){.low = (from), .high = (to), .step = 1})
 #define AROUND_ZERO BETWEEN(-1, 1)
 
-// An error may reach relative * |the element| + of_largest * |the tensor's largest element|.
+// An error may reach relative * |the element| + of_largest * |the tensor's largest element|. These
+// are for f32. In f64 they shrink as the unit in the last place does, so 2e-5 becomes 4e-14.
 typedef struct {
   double relative, of_largest;
 } Tolerance;
@@ -41,6 +43,7 @@ typedef struct {
   Arena *arena;
   Graph *graph;
   Module module;
+  PrecisionId precision; // f32, or f64 if it is set before the data is drawn
   uint64_t random;
   LIST(Values) columns, variables;
   LIST(Tolerance) tolerances; // of the outputs of ENTRY_PREDICT; all else is ROUNDED
@@ -55,6 +58,10 @@ enum { SAMPLE_PREDICT, SAMPLE_TRAIN };
 Sample *sample_create(uint64_t seed);
 void sample_destroy(Sample *sample);
 void sample_begin(Sample *sample, const char *name);
+
+static inline NumberType sample_real(const Sample *sample) {
+  return precision_of(sample->precision)->accumulate;
+}
 
 double sample_uniform(Sample *sample);           // in [0, 1)
 int sample_below(Sample *sample, int64_t limit); // in [0, limit)

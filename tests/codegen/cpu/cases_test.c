@@ -73,9 +73,30 @@ static void check_group(void (*add_cases)(Sample *), int64_t rows, int number) {
   sample_destroy(s);
 }
 
+// Each group has another processor, and the functions have all.
+static void check_group_in_f64(void (*add_cases)(Sample *), int64_t rows, int number) {
+  Sample *s = sample_create(1);
+  s->precision = PRECISION_F64;
+  add_cases(s);
+  Trials *trials = trials_create(s, rows);
+  if (number % 2 == 0 || add_cases == cases_functions)
+    check(s, trials, (TargetOptions){.cpus = "native"});
+  Seeds seeds = seeds_to_try(add_cases == cases_functions ? 3 : number % 2);
+  for (int seed = seeds.first; seed < seeds.end; seed++)
+    check(s, trials, variant(seed + 7 * number));
+  sample_destroy(s);
+}
+
 #define X(name, rows)                                                                              \
   Test(cpu, name) {                                                                                \
     check_group(cases_##name, rows, __COUNTER__);                                                  \
+  }
+CASE_GROUPS(X)
+#undef X
+
+#define X(name, rows)                                                                              \
+  Test(cpu, f64_##name) {                                                                          \
+    check_group_in_f64(cases_##name, rows, __COUNTER__);                                           \
   }
 CASE_GROUPS(X)
 #undef X
@@ -231,10 +252,12 @@ Test(cpu, normalizes_a_batch_far_from_zero) {
   sample_destroy(s);
 }
 
-static void check_random(Sample *(*make)(int seed), int usual_count, int most_rows) {
+static void check_random(Sample *(*make)(int seed), int usual_count, int most_rows,
+                         PrecisionId precision) {
   Seeds seeds = seeds_to_try(usual_count);
   for (int seed = seeds.first; seed < seeds.end; seed++) {
     Sample *s = make(seed);
+    s->precision = precision;
     check(s, trials_create(s, 2 + sample_below(s, most_rows - 1)), variant(seed));
     sample_destroy(s);
   }
@@ -262,20 +285,32 @@ Test(cpu, takes_derivatives_in_the_mode_with_less_work) {
 }
 
 Test(cpu, random_graphs) {
-  check_random(random_sample, 12, 40);
+  check_random(random_sample, 12, 40, PRECISION_F32);
 }
 
 Test(cpu, random_networks) {
-  check_random(random_network, 6, 10);
+  check_random(random_network, 6, 10, PRECISION_F32);
 }
 
 Test(cpu, random_models) {
-  check_random(random_model, 5, 12);
+  check_random(random_model, 5, 12, PRECISION_F32);
 }
 
-Test(cpu, sweeps_every_function) {
+Test(cpu, f64_random_graphs) {
+  check_random(random_sample, 6, 40, PRECISION_F64);
+}
+
+Test(cpu, f64_random_networks) {
+  check_random(random_network, 3, 10, PRECISION_F64);
+}
+
+Test(cpu, f64_random_models) {
+  check_random(random_model, 3, 12, PRECISION_F64);
+}
+
+static void sweep_functions(PrecisionId precision) {
   static const char *const CPUS[] = {"x86-64-v2", "x86-64-v3", "x86-64-v4-on-v3", "native"};
-  Sample *s = model_sample(functions_source());
+  Sample *s = model_sample(functions_source(), precision);
   for (int i = 0; i < COUNT_OF(CPUS); i++) {
     if (!can_run(CPUS[i])) continue;
     const TfccProgram *program = load_program(s, &(TargetOptions){.cpus = CPUS[i]});
@@ -284,6 +319,14 @@ Test(cpu, sweeps_every_function) {
     device->close(device);
   }
   sample_destroy(s);
+}
+
+Test(cpu, sweeps_every_function) {
+  sweep_functions(PRECISION_F32);
+}
+
+Test(cpu, f64_sweeps_every_function) {
+  sweep_functions(PRECISION_F64);
 }
 
 // Tuned for a small batch a sum is one kernel's, and for a large one it goes through partial

@@ -57,8 +57,8 @@ static const Tensor *plain(Translator *t) {
   return tensor_map(t, entry->pattern, entry->fold, type, t->step.inputs, entry->most_inputs);
 }
 
-// Everything is computed in 32 bits. A large offset of doubles, as for times, or a large factor of
-// long integers, as in a hash, shows that the file needs its 64.
+// A large offset of doubles, as for times, or a large factor of long integers, as in a hash, shows
+// that the file needs its 64 bits.
 static void check_width(Translator *t) {
   bool is_product = t->step.entry->fold == elements_multiply;
   for (int side = 0; side < 2; side++) {
@@ -67,12 +67,16 @@ static void check_width(Translator *t) {
         type_is_float(x->type) == is_product || (!is_product && constant_is_mask(x)))
       continue;
     const double *values = constant_values(t, x);
-    for (int64_t i = 0, size = shape_size(&x->shape); i < size; i++)
-      if (fabs(values[i]) >= 0x1p20 && isfinite(values[i]))
+    for (int64_t i = 0, size = shape_size(&x->shape); i < size; i++) {
+      if (fabs(values[i]) < 0x1p20 || !isfinite(values[i])) continue;
+      if (is_product)
         step_refuse(t,
-                    "with %.17g it needs 64 bits, but all is computed in 32; do this step to the "
-                    "data beforehand",
+                    "with %.17g it needs 64 bits, but integers have 32; do this step to the data "
+                    "beforehand",
                     values[i]);
+      t->f64_need = FORMAT(t, "the model shifts an f64 by %.17g", values[i]);
+      break;
+    }
   }
 }
 
@@ -164,9 +168,7 @@ static const Tensor *cast_to(Translator *t, const Tensor *x, NumberType type) {
     step_refuse(t, "it casts to %s, and all integers here have 32 bits", number_name(type));
   if (type == NUMBER_BF16 && !x->known)
     step_refuse(t, "it casts to bf16; export the model in float32");
-  if (type_is_float(type) && type != NUMBER_F32)
-    translator_note(
-        t, FORMAT(t, "what the file computes in %s is computed in f32", number_name(type)));
+  translator_meet_type(t, type);
   if (x->type == NUMBER_BOOL || type_is_float(x->type) != type_is_float(type))
     return tensor_map(t, type_is_float(type) ? "cast($0, f32)" : "cast($0, i32)",
                       type_is_float(type) ? same : truncated, type, &x, 1);
@@ -293,7 +295,7 @@ static const Tensor *dropout(Translator *t) {
   double rate = ratio ? constant_number(t, ratio) : step_number(t, "ratio", 0.5);
   if (is_on && !(rate >= 0 && rate < 1)) step_refuse(t, "its ratio is %g", rate);
   if (!(rate > 0 && rate < 1)) return x;
-  const char *call = FORMAT(t, "dropout($0, %s%s)", float_literal(t->arena, rate),
+  const char *call = FORMAT(t, "dropout($0, %s%s)", float_literal(t->arena, NUMBER_F32, rate),
                             is_on ? ", training = true" : "");
   bool may_meet_batch = !is_on && t->batch > 1 && !x->batch.stride; // and then needs its recipe
   return may_meet_batch ? map_one(t, call, x) : dropped_out(t, x, call);

@@ -22,6 +22,16 @@ void translator_note(Translator *t, const char *note) {
   PUSH(t->arena, t->notes, note);
 }
 
+void translator_meet_type(Translator *t, NumberType type) {
+  t->has_f64 |= type == NUMBER_F64;
+  if (type == NUMBER_F64)
+    translator_note(t,
+                    "the file computes in f64; to keep its digits, compile with --precision f64");
+  else if (number_traits(type)->kind == KIND_FLOAT && type != NUMBER_F32)
+    translator_note(
+        t, FORMAT(t, "what the file computes in %s is computed in f32", number_name(type)));
+}
+
 void translator_doubt(Translator *t, Doubt doubt, const char *name) {
   PUSH(t->arena, t->doubts[doubt], name);
 }

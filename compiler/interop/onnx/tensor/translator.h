@@ -54,6 +54,8 @@ typedef struct {
   LIST(Remark) refusals;
   LIST(const char *) notes, doubts[DOUBT_COUNT];
   bool mixes_examples;
+  bool has_f64;
+  const char *f64_need; // why f32 would not do, or NULL
 } Translator;
 
 #define FORMAT(t, ...) arena_format((t)->arena, __VA_ARGS__)
@@ -62,7 +64,8 @@ typedef struct {
 _Noreturn void step_refuse(Translator *t, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 _Noreturn void step_refuse_mixing(Translator *t);
-void translator_note(Translator *t, const char *note); // once
+void translator_note(Translator *t, const char *note);     // once
+void translator_meet_type(Translator *t, NumberType type); // of an input or a cast
 void translator_doubt(Translator *t, Doubt doubt, const char *name);
 
 // ---- Values ----

@@ -12,8 +12,11 @@ const char *number_literal(Translator *t, NumberType type, double value) {
   if (isnan(value)) return "nan";
   if (type_is_float(type) && value != 0 && isfinite(value) &&
       ((float)value == 0 || isinf((float)value)))
-    step_refuse(t, "the number %g does not fit in f32; export the model in float32", value);
-  if (type_is_float(type)) return float_literal(t->arena, value);
+    t->f64_need = FORMAT(t, "the number %g does not fit in f32", value);
+  if (type == NUMBER_F64) return float_literal(t->arena, type, value);
+  // Attributes are f32, and a file that computes in f64 takes them with all their digits.
+  if (type_is_float(type))
+    return float_literal(t->arena, t->has_f64 ? NUMBER_F64 : NUMBER_F32, (float)value);
   if (type == NUMBER_BOOL) return value != 0 ? "true" : "false";
   if (value < INT32_MIN || value > INT32_MAX)
     step_refuse(t, "the integer %.0f does not fit in 32 bits", value);
@@ -85,7 +88,9 @@ static const WeightSet *weight_set(Translator *t, const char *name, const LayerW
     const Tensor *value = weights[i].value;
     if (!value) continue;
     Provenance *source = value->provenance;
-    NumberType type = type_is_float(value->type) ? NUMBER_F32 : NUMBER_I32;
+    NumberType type = value->type == NUMBER_F64    ? NUMBER_F64
+                      : type_is_float(value->type) ? NUMBER_F32
+                                                   : NUMBER_I32;
     PUSH(t->arena, set->weights,
          (ScriptWeight){weights[i].name, *value->known, type, source,
                         is_trained && !is_statistic(&weights[i]) && !is_fixed(&weights[i]),

@@ -80,9 +80,25 @@ Test(onnx_training, refuses_what_it_would_compute_otherwise) {
                  "export after model.eval()");
   assert_failure(import_lines("integer prime 73856093\nnode Cast x i to=7\nnode Mul i,prime y"), 1,
                  "it needs 64 bits");
-  assert_failure(import_lines("integer start 1700000000\nnode Cast start s to=11\n"
-                              "node Cast x d to=11\nnode Sub d,s y"),
-                 1, "it needs 64 bits");
+}
+
+// The slope of LeakyRelu is an f32, like all attributes.
+Test(onnx_training, keeps_the_digits_of_f64) {
+  assert_failure(import_lines("integer start 1700000001\nintegers sizes 3,7,9,11,13,17,19,21,23\n"
+                              "integer one 1\nnode Cast one unit to=11\nnode Cast sizes n to=11\n"
+                              "node Div unit,n table\nnode Cast start s to=11\n"
+                              "node Cast x d to=11\nnode Sub d,s e\nnode LeakyRelu e r\n"
+                              "node Concat r,r,r c axis=1\nnode Mul c,table y"),
+                 0, "it needs --precision f64");
+  assert_failure(run_command("tfcc net.model"), 1, "compile with --precision f64");
+  must_run("tfcc net.model --precision f64 --weights net.safetensors --cpu native --gpu none");
+  write_text("x.csv", "1700000000.5,1700000003,0\n");
+  must_run("./net predict --data x.csv --to y.npy");
+  Array y = read_array("y.npy");
+  double values[2];
+  array_read(&y, 0, 2, values);
+  cr_expect_float_eq(values[0], -0.5 * 0.01F / 3, 1e-18);
+  cr_expect_float_eq(values[1], 2.0 / 7, 1e-16);
 }
 
 static Array predicted(const char *lines, const float *rows, int count) {
