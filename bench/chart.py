@@ -4,11 +4,8 @@ from html import escape
 
 from race import Race
 
-WIDTH, LABELS, BAR, LINE = 720, 130, 460, 18
-STYLE = (
-    "text{font:12px sans-serif;fill:#767f89}.title{font-weight:bold}"
-    "rect{fill:#9aa4af}rect.tfcc{fill:#1f7ae0}"
-)
+WIDTH, LABELS, BAR, LINE = 720, 150, 300, 22
+STYLE = "text{font:12px sans-serif;fill:#767f89}rect{fill:#1f7ae0}path{stroke:#9aa4af}"
 
 
 def duration(seconds: float) -> str:
@@ -19,22 +16,22 @@ def duration(seconds: float) -> str:
 
 
 def chart(races: list[Race], caption: str) -> str:
-    shapes, y = [], 0
+    shapes, y, unit = [], 0, BAR / max(1, *(race.ratio() for race in races))
     for race in races:
-        y += LINE + 10
-        title = f"{race.name}: {race.ratio():.1f} times as fast as {race.rival()}"
-        shapes.append(f'<text class="title" x="8" y="{y}">{escape(title)}</text>')
-        ranking = sorted(race.figures.items(), key=lambda item: item[1].seconds)
-        for name, figures in ranking:
-            y += LINE
-            length = BAR * ranking[0][1].seconds / figures.seconds
-            box = f'x="{LABELS}" y="{y - 11}" width="{length:.0f}" height="13"'
-            shapes += [
-                f'<text x="{LABELS - 8}" y="{y}" text-anchor="end">{name}</text>',
-                f'<rect class="{name}" {box}/>',
-                f'<text x="{LABELS + length + 6:.0f}" y="{y}">{duration(figures.seconds)}</text>',
-            ]
-    shapes.append(f'<text x="8" y="{y + 30}">Longer is faster. {escape(caption)}</text>')
-    size = f'width="{WIDTH}" height="{y + 42}" viewBox="0 0 {WIDTH} {y + 42}"'
+        y += LINE
+        length = unit * race.ratio()
+        ours, theirs = (duration(race.figures[name].seconds) for name in ("tfcc", race.rival()))
+        figures = f"{race.ratio():.1f}: {ours}, and {race.rival()} {theirs}"
+        shapes += [
+            f'<text x="{LABELS - 8}" y="{y}" text-anchor="end">{escape(race.name)}</text>',
+            f'<rect x="{LABELS}" y="{y - 12}" width="{length:.0f}" height="15"/>',
+            f'<text x="{LABELS + max(length, unit) + 6:.0f}" y="{y}">{figures}</text>',
+        ]
+    shapes += [
+        f'<path d="M{LABELS + unit:.0f} 4V{y + 10}"/>',
+        f'<text x="8" y="{y + 30}">Times as fast as the fastest peer, which the line marks.</text>',
+        f'<text x="8" y="{y + 48}">{escape(caption)}</text>',
+    ]
+    size = f'width="{WIDTH}" height="{y + 60}" viewBox="0 0 {WIDTH} {y + 60}"'
     head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} role="img"><style>{STYLE}</style>'
     return "\n".join([head, *shapes, "</svg>\n"])

@@ -1,5 +1,6 @@
 """The parts of the benchmark. Each yields races, with their contenders, ready to be run."""
 
+import json
 import os
 import re
 import shutil
@@ -7,16 +8,28 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
 
-from race import Contender, Events, Race
-from workloads import CONV_MODEL, CONV_SWEEP, DENSE_SWEEP, NETWORKS, PRETRAINED, ROWS, STEP_BATCHES
+from race import Contender, Events, Peer, Race, Steps
+from workloads import (
+    CONV_MODEL,
+    CONV_SWEEP,
+    DENSE_SWEEP,
+    EXAMPLES,
+    FAMILIES,
+    NETWORKS,
+    PRETRAINED,
+    ROWS,
+    STEPS,
+)
 
 BENCH = Path(__file__).resolve().parent
 ROOT = BENCH.parent
 DOWNLOADS = ROOT / ".deps/pretrained"
-Entries = Iterator[tuple[Race, list[Contender]]]
+COMPILED = (ROOT / ".deps/peers-cache").resolve()
+Entries = Iterator[tuple[Race, list[Contender | Peer]]]
 
 QUIET = {"TF_CPP_MIN_LOG_LEVEL": "3", "CUDA_VISIBLE_DEVICES": "", "KERAS_BACKEND": "tensorflow"}
 # malloc keeps what is freed: otherwise page faults can take half of a framework's step.
@@ -25,11 +38,17 @@ TUNED = QUIET | {
     "MALLOC_TRIM_THRESHOLD_": str(2**32),
     "MALLOC_TOP_PAD_": str(2**28),
     "TF_ENABLE_ONEDNN_OPTS": "1",
+    "TORCHINDUCTOR_CACHE_DIR": str(COMPILED / "torch"),
+    "JAX_COMPILATION_CACHE_DIR": str(COMPILED / "jax"),
+    "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    "PYTHONPATH": str(BENCH),
 }
 OPEN_MPI_AS_ANYONE = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
-TRAINERS = ["keras", "keras-tuned", "torch", "torch-compile", "jax"]
-STEPPERS = ["tensorflow", "tensorflow-xla", "torch", "torch-compile", "jax"]
-PREDICTORS = ["keras-tuned", "torch", "torch-compile", "jax", "onnxruntime"]
+NATIVE = "--cpu", "native"
+TRAINERS = ["keras", "torch", "torch-compile", "jax"]
+STEPPERS = ["tensorflow", "torch", "torch-compile", "jax"]
+HAS_BF16 = "bf16" in Path("/proc/cpuinfo").read_text()
+ZERO_SHARES = {"no zeros": 0, "80% zeros": 0.8}  # MNIST has 81%
 
 DENSE_SOURCE = "model layer(x: f32[{}]) {{ dense(x, {}, use_bias = false) }}\n"
 # The scale is there so that the convolution's input needs its gradient too.
@@ -60,6 +79,10 @@ def best_epoch(events: Events) -> float:
     return float(min([event["seconds"] for event in events if event["event"] == "epoch"][1:]))
 
 
+def total_speed(events: Events) -> float:
+    return float(sum(event["flops_per_second"] for event in events))
+
+
 @dataclass
 class Parts:
     tfcc: Path
@@ -67,6 +90,7 @@ class Parts:
     folder: Path
     invited: list[str] | None
     pattern: str
+    made: dict[object, Path] = field(default_factory=dict)
 
     def wants(self, race: Race) -> bool:
         return bool(re.search(self.pattern, race.name))
@@ -76,12 +100,13 @@ class Parts:
 
     def program(self, source: str, *flags: str) -> Path:
         """In a folder of its own."""
-        folder = Path(tempfile.mkdtemp(dir=self.folder))
-        (folder / "program.model").write_text(source)
-        command: list[str | Path] = [self.tfcc, "program.model", "--gpu", "none", *flags]
-        if self.invites("tfcc"):
+        if (source, flags) not in self.made:
+            folder = Path(tempfile.mkdtemp(dir=self.folder))
+            (folder / "program.model").write_text(source)
+            command: list[str | Path] = [self.tfcc, "program.model", "--gpu", "none", *flags]
             subprocess.run([*command, *self.flags], cwd=folder, check=True)
-        return folder / "program"
+            self.made[source, flags] = folder / "program"
+        return self.made[source, flags]
 
     def native(self, name: str, *flags: str) -> Path:
         program = self.folder / name
@@ -98,21 +123,64 @@ class Parts:
             subprocess.run(copy, check=True)
         return path
 
-    def peers(self, names: list[str], *task: object) -> list[Contender]:
-        return [
-            Contender(
-                name,
-                [sys.executable, "-m", "peers", name, *map(str, task)],
-                last_seconds,
-                (QUIET if name == "keras" else TUNED) | {"PYTHONPATH": str(BENCH)},
-            )
-            for name in names
-        ]
+    def summary(self, source: str) -> str:
+        (self.folder / "checked.model").write_text(source)
+        return output_of(self.tfcc, "check", self.folder / "checked.model")
 
-    def timed_steps(self, source: str, race: Race, *flags: str) -> Contender:
-        runs = min(max(5, int(3e10 / race.flops)), 20_000)
-        command: list[str | Path] = [self.program(source, "--cpu", "native"), "bench", "--json"]
-        return Contender("tfcc", [*command, "--runs", str(runs), *flags], best_run)
+    def batch(self, source: str, rows: int, zeros: float = 0) -> Path:
+        """Random rows, in a folder of their own."""
+        path, summary = Path(tempfile.mkdtemp(dir=self.folder), "batch.npz"), self.summary(source)
+        command = [sys.executable, str(BENCH / "make_batch.py"), str(path), str(rows), str(zeros)]
+        subprocess.run(command, input=summary, text=True, check=True)
+        return path
+
+    def reference(self, source: str, rows: int) -> Path:
+        """The folder that peers/reference.py reads."""
+        if (source, rows) not in self.made:
+            batch, program = self.batch(source, rows), self.program(source, *NATIVE)
+            data = [f"--data={batch}", f"--validation-data={batch}", "--validation-split=0"]
+            train, start = (
+                [program, *data, f"--batch-size={rows}", "--json"],
+                batch.parent / "start",
+            )
+            output_of(*train, "--epochs=1", f"--out={start}")
+            lines = output_of(*train, "--epochs=2", f"--out={start}-on", f"--weights={start}")
+            events = map(json.loads, lines.splitlines())
+            losses = [event["loss"] for event in events if event["event"] == "epoch"]
+            parameters = number_in(self.summary(source), r"^Parameters .*?([\d,]+)[a-z ]*$")
+            expected = json.dumps({"parameters": parameters, "losses": losses})
+            (batch.parent / "expected.json").write_text(expected)
+            self.made[source, rows] = batch.parent
+        return self.made[source, rows]
+
+    def peers(self, names: list[str], *task: object) -> list[Peer]:
+        return [Peer(name, list(map(str, task)), TUNED) for name in names]
+
+    def timed_steps(self, source: str, *flags: str, precision: str | None = None) -> Contender:
+        program = self.program(
+            source, *NATIVE, *([f"--precision={precision}"] if precision else [])
+        )
+        return Steps("tfcc", [program, "bench", "--json", *flags], best_run)
+
+    def step_race(self, name: str, title: str, target: float | None) -> Race:
+        """The gradients cost two more products for each, but the input needs none."""
+        step, summary = STEPS[name], self.summary(plain_source(name))
+        first = number_in(summary, r"^Layer .*\n.* ([\d,]+)$")
+        flops = 3 * number_in(summary, r"^FLOPs +([\d,]+)") - first
+        return Race(f"{name}, {title}", step.rows * step.evaluations * flops, target)
+
+    def our_step(self, name: str, precision: str | None = None) -> Contender:
+        rows = STEPS[name].rows
+        return self.timed_steps(plain_source(name), f"--batch-size={rows}", precision=precision)
+
+    def their_steps(self, name: str, peers: list[str]) -> Iterator[Peer]:
+        for peer in filter(self.invites, peers):
+            source = plain_source(name)
+            if "compile" in peer and "lstm(" in source:
+                continue  # torch.compile leaves an LSTM to the eager mode
+            if "torch" in peer and "strides" in source:
+                source = source.replace('"same"', '"half"')  # PyTorch pads both sides alike
+            yield from self.peers([peer], "step", name, self.reference(source, STEPS[name].rows))
 
     def three_epochs(self, name: str, *flags: str) -> list[str | Path]:
         data, program = self.data(NETWORKS[name].data), self.program(model_source(name), *flags)
@@ -125,52 +193,92 @@ class Parts:
             data, program = self.data("mnist"), self.program(model_source("mnist"))
             script: list[str | Path] = [sys.executable, BENCH / "peers/keras_script.py", data]
             ours = Contender("tfcc", [program, "--data", data, "--restart"])
-            yield race, [ours, Contender("keras", script, environment=QUIET)]
+            yield race, [ours, Contender("keras-script", script, environment=QUIET)]
 
     def train(self) -> Entries:
         """An epoch of each network, and one run of conv.model"""
         for name, network in NETWORKS.items():
-            race = Race(f"{name}, an epoch", ROWS[network.data] * network.flops(True), 2)
+            race = Race(f"{name}, an epoch", ROWS[network.data] * network.flops(True), 3)
             if self.wants(race):
                 ours = Contender("tfcc", self.three_epochs(name), best_epoch)
                 yield race, [ours, *self.peers(TRAINERS, "epoch", name, self.data(network.data))]
         race = Race("conv, a run", CONV_MODEL.flops(), 1.2)
         if self.wants(race):
-            ours = self.timed_steps(model_source("conv"), race)
+            ours = self.timed_steps(model_source("conv"))
             yield race, [ours, *self.peers(TRAINERS, "conv")]
-
-    def summary(self, name: str) -> tuple[int, int]:
-        """The trained parameters of a model, and its FLOPs for predicting one example."""
-        command: list[str | Path] = [self.tfcc, "check", ROOT / f"models/{name}.model"]
-        text = subprocess.run(command, check=True, capture_output=True, text=True).stdout
-        text = text.replace(",", "")
-        (parameters,) = re.findall(r"^Parameters .*?(\d+)[a-z ]*$", text, re.MULTILINE)
-        (flops,) = re.findall(r"^FLOPs +(\d+)", text, re.MULTILINE)
-        return int(parameters), int(flops)
 
     def step(self) -> Entries:
         """One training step of the U-Net, ResNet-20, the LSTM and the GPT"""
-        for name, rows in STEP_BATCHES.items():
-            parameters, flops = self.summary(name)
-            race = Race(f"{name}, a step", 3 * rows * flops, 1.2, 1)
-            plain = model_source(name).replace("augment = true", "augment = false")
+        for name, step in EXAMPLES.items():
+            race = replace(self.step_race(name, "a step", step.target), memory_target=1)
             if self.wants(race):
-                ours = self.timed_steps(plain, race, "--batch-size", str(rows))
-                yield race, [ours, *self.peers(STEPPERS, "step", name, parameters)]
-            augmented = Race(f"{name}, augmented", race.flops, round(1 / 1.05, 3))
-            if plain != model_source(name) and self.wants(augmented):
-                without = replace(self.timed_steps(plain, race), name="without")
-                yield augmented, [self.timed_steps(model_source(name), race), without]
+                yield race, [self.our_step(name), *self.their_steps(name, STEPPERS)]
+
+    def families(self) -> Entries:
+        """One training step of each network of bench/models"""
+        for name, step in FAMILIES.items():
+            if self.wants(race := self.step_race(name, "a step", step.target)):
+                yield race, [self.our_step(name), *self.their_steps(name, STEPPERS)]
+
+    def peak(self) -> Entries:
+        """The wide MLP's step, against multiply-adds alone"""
+        if self.wants(race := self.step_race("wide_mlp", "share of the peak", 0.85)):
+            ideal = Contender("peak", self.on_all_cores(), lambda e: race.flops / total_speed(e))
+            yield race, [self.our_step("wide_mlp"), ideal]
+
+    def on_all_cores(self) -> list[str | Path]:
+        """Measures the peak with all cores busy, since they share power and maybe multipliers."""
+        program = self.native("peak", "-march=native", "-ffp-contract=fast")
+        return ["sh", "-c", '"$0" & ' * len(os.sched_getaffinity(0)) + "wait", program]
+
+    def long(self) -> Entries:
+        """The memory of the transformer's step over 32,768 positions"""
+        race = Race("transformer, 32,768 positions", 0, None, most_megabytes=4000)
+        if self.wants(race):
+            source = model_source("transformer").replace("context = 2048", "context = 32768")
+            program, batch = self.program(source, *NATIVE), self.batch(source, 1)
+            yield race, [Contender("tfcc", [program, "--data", batch, "--restart"])]
+
+    def augmented(self) -> Entries:
+        """ResNet-20's step on shifted and mirrored images, against the plain one"""
+        if self.wants(race := self.step_race("resnet20", "augmented", round(1 / 1.05, 3))):
+            without = replace(self.our_step("resnet20"), name="without")
+            yield race, [self.timed_steps(model_source("resnet20")), without]
+
+    def autocast(self) -> Entries:
+        """Steps in bf16, against PyTorch's autocast"""
+        if not HAS_BF16:
+            print("Left out, since the processor has no bf16", file=sys.stderr)
+            return
+        for name in STEPS:
+            if self.wants(race := self.step_race(name, "bf16 beside autocast", 1.4)):
+                peers = self.their_steps(name, ["torch-bf16", "torch-compile-bf16"])
+                yield race, [self.our_step(name, "bf16"), *peers]
+
+    def against_f32(self, name: str, precision: str, target: float | None) -> Entries:
+        if self.wants(race := self.step_race(name, f"{precision} beside f32", target)):
+            yield race, [self.our_step(name, precision), replace(self.our_step(name), name="f32")]
+
+    def bf16(self) -> Entries:
+        """Steps in bf16, against tfcc's own f32"""
+        for name, step in STEPS.items():
+            target = 1.5 if HAS_BF16 and step.is_product_bound else None
+            yield from self.against_f32(name, "bf16", target)
+
+    def f64(self) -> Entries:
+        """Steps in f64, against tfcc's own f32"""
+        for name in STEPS:
+            yield from self.against_f32(name, "f64", 0.4)
 
     def predict(self) -> Entries:
-        """One prediction of 1 row and of 256"""
-        for name, network in NETWORKS.items():
-            source = model_source(name).partition("\ntrain {")[0]
-            for rows in 1, 256:
-                race = Race(f"{name}, predict {rows}", rows * network.flops(False), None)
-                if self.wants(race):
-                    ours = self.timed_steps(source, race, "--batch-size", str(rows))
-                    yield race, [ours, *self.peers(PREDICTORS, "predict", name, rows)]
+        """One prediction of 1 row and of 256, with zeros and without, against ONNX Runtime"""
+        for name, rows, kind in product(NETWORKS, (1, 256), ZERO_SHARES):
+            race = Race(f"{name}, predict {rows}, {kind}", rows * NETWORKS[name].flops(False), 1)
+            if self.wants(race):
+                source = model_source(name).partition("\ntrain {")[0]
+                batch = self.batch(source, rows, ZERO_SHARES[kind])
+                ours = self.timed_steps(source, f"--batch-size={rows}", f"--data={batch}")
+                yield race, [ours, *self.peers(["onnxruntime"], "predict", name, batch)]
 
     def dense(self) -> Entries:
         """Matrix products, rows x inputs x outputs, against OpenBLAS"""
@@ -178,7 +286,7 @@ class Parts:
             race = Race(f"{rows} x {inputs} x {outputs}", 2 * rows * inputs * outputs, 0.8)
             if self.wants(race):
                 source = DENSE_SOURCE.format(inputs, outputs)
-                ours = self.timed_steps(source, race, "--batch-size", str(rows))
+                ours = self.timed_steps(source, "--batch-size", str(rows))
                 sgemm = self.native("sgemm", *openblas_flags())
                 sizes = map(str, (rows, inputs, outputs))
                 yield race, [ours, Contender("openblas", [sgemm, *sizes], last_seconds)]
@@ -189,7 +297,7 @@ class Parts:
             name = "{0} x {1}x{1}x{2} to {3}, kernel {4}/{5}".format(*shape)
             race = Race(name, 3 * shape.flops(), 0.8)
             if self.wants(race):
-                ours = self.timed_steps(CONV_SOURCE.format(**shape._asdict()), race)
+                ours = self.timed_steps(CONV_SOURCE.format(**shape._asdict()))
                 yield race, [ours, *self.peers(["torch"], "conv_both_ways", *shape)]
 
     def imported_source(self, name: str) -> str:
@@ -201,7 +309,7 @@ class Parts:
         subprocess.run([*command, *PRETRAINED[name][1]], check=True, stdout=subprocess.DEVNULL)
         source = stem.with_suffix(".model").read_text()
         if self.invites("tfcc"):
-            program, outputs = self.program(source, "--cpu", "native"), self.folder / "outputs.npy"
+            program, outputs = self.program(source, *NATIVE), self.folder / "outputs.npy"
             flags = [f"--weights={stem}.safetensors", f"--data={stem}.npz", f"--to={outputs}"]
             subprocess.run([program, "predict", *flags], check=True)
             subprocess.run([*script, DOWNLOADS, outputs], check=True)
@@ -216,7 +324,7 @@ class Parts:
                 if self.wants(race):
                     source = source or self.imported_source(name)
                     flags = [f"--weights={stem}.safetensors", f"--data={stem}.npz"]
-                    ours = self.timed_steps(source, race, f"--batch-size={rows}", *flags)
+                    ours = self.timed_steps(source, f"--batch-size={rows}", *flags)
                     yield race, [ours, *self.peers(["onnxruntime"], "pretrained", stem, rows)]
 
     def library(self) -> Entries:
@@ -226,7 +334,8 @@ class Parts:
             folder = self.program(model_source("mnist"), "--library").parent
             call = self.native("call", f"-I{folder}", f"{folder}/libmnist.a", "-pthread")
             ours = Contender("tfcc", [call], last_seconds)
-            yield race, [ours, *self.peers(["onnxruntime"], "predict", "mnist", 1)]
+            row = self.batch(model_source("mnist"), 1)
+            yield race, [ours, *self.peers(["onnxruntime"], "predict", "mnist", row)]
 
     def sharing(self) -> Entries:
         """Too many threads, and two programs on the same cores, against the usual way"""
@@ -262,7 +371,23 @@ class Parts:
 
 
 def model_source(name: str) -> str:
-    return (ROOT / f"models/{name}.model").read_text()
+    return ((BENCH if name in FAMILIES else ROOT) / f"models/{name}.model").read_text()
+
+
+def plain_source(name: str) -> str:
+    return model_source(name).replace("augment = true", "augment = false")
+
+
+def output_of(*command: object) -> str:
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise ChildProcessError(done.stderr)
+    return done.stdout
+
+
+def number_in(summary: str, pattern: str) -> int:
+    (digits,) = re.findall(pattern, summary, re.MULTILINE)
+    return int(digits.replace(",", ""))
 
 
 def openblas_flags() -> list[str]:

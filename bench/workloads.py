@@ -1,10 +1,11 @@
-"""The networks of models/, described once for all peers, and the shapes of the two sweeps."""
+"""The networks, described once for all peers, their targets, and the shapes of the two sweeps."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple
 
+TURN_SECONDS = 0.4  # for which a contender repeats its work in each round
 Shape = tuple[int, ...]
 
 
@@ -84,10 +85,45 @@ NETWORKS = {
     "mnist512": mnist(512),
     "cifar10": Network("cifar10", (32, 32, 3), 1, CIFAR_LAYERS, "sgd", 256),
 }
-ROWS = {"mnist": 60_000, "cifar10": 5_120}
+ROWS = {"mnist": 60_000, "cifar10": 2_560}
 LEARNING_RATE = 0.001
-# The larger networks, which each framework spells out in peers/, and their batch sizes.
-STEP_BATCHES = {"unet": 16, "resnet20": 128, "forecaster": 64, "gpt": 16}
+
+
+class Optimizer(NamedTuple):
+    """SGD if it has a momentum, and otherwise Adam."""
+
+    rate: float = LEARNING_RATE
+    momentum: float = 0
+    decay: float = 0
+    clipnorm: float = 0
+
+
+class Step(NamedTuple):
+    """A training step of a model file, which peers/networks.py repeats for the frameworks."""
+
+    rows: int
+    target: float | None  # for the fastest peer's time over tfcc's, in f32
+    optimizer: Optimizer = Optimizer()
+    is_product_bound: bool = False
+    evaluations: int = 1  # of the network in its loss, with each derivative as one
+
+
+EXAMPLES = {  # of models/
+    "unet": Step(16, 3),
+    "resnet20": Step(128, 3, Optimizer(0.1, momentum=0.9, decay=0.005)),
+    "forecaster": Step(64, 2.2, Optimizer(clipnorm=1)),
+    "gpt": Step(16, 2.2, Optimizer(decay=0.1), is_product_bound=True),
+}
+FAMILIES = {  # of bench/models/
+    "unet3d": Step(1, 2.5, is_product_bound=True),
+    "mobilenet": Step(32, 2.5, Optimizer(0.01, momentum=0.9)),
+    "graph": Step(1, 2.5),
+    "recommender": Step(1024, 1.5),
+    "wide_mlp": Step(512, None, is_product_bound=True),  # its target is a share of the peak
+    "transformer": Step(1, 2.5, Optimizer(decay=0.1), is_product_bound=True),
+    "pinn": Step(4096, 2.5, evaluations=4),
+}
+STEPS = EXAMPLES | FAMILIES
 
 
 class ConvShape(NamedTuple):

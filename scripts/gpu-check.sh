@@ -36,7 +36,7 @@ say "The models"
 for name in mnist mnist512 cifar10 conv unet resnet20 forecaster gpt; do
   compile "$root/models/$name.model" "$pack/models/$name"
 done
-(cd "$root/bench" && cp --parents gpu.py workloads.py peers/{__init__,with_torch,torch_networks}.py "$pack/bench")
+(cd "$root/bench" && cp --parents gpu.py workloads.py peers/*.py "$pack/bench")
 
 if [[ -d $cases ]]; then
   say "The conformance cases"

@@ -1,4 +1,4 @@
-// Prints the GFLOP/s of one core that does nothing but independent f32 multiply-adds.
+// Prints the speed of one core that does nothing but independent f32 multiply-adds.
 // Built with -march=native -ffp-contract=fast.
 #include "bench/native/timing.h"
 
@@ -34,6 +34,6 @@ static void multiply_and_add(void *context) {
 int main(void) {
   Vector zeros[2] = {0};
   double flops = 2.0 * SUMS * TURNS * VECTOR_BYTES / sizeof(float);
-  printf("%.1f\n", flops / fastest_call(multiply_and_add, zeros, 0.5) / 1e9);
+  printf("{\"flops_per_second\": %g}\n", flops / fastest_call(multiply_and_add, zeros, 0.5));
   return 0;
 }

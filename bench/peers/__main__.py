@@ -1,28 +1,57 @@
-"""python -m peers PEER TASK ARGUMENT...: prints the fastest time of a task, after a warm-up."""
+"""python -m peers PEER: imports a framework once, and does each task in a copy of the process.
+
+It answers each line of its input with one of JSON. A list `[TASK, ARGUMENT...]` sets a task up,
+"turn" asks for its fastest time and peak memory, and "end" ends it. A task that has ended or
+failed answers with its exit status.
+"""
 
 import json
+import os
+import resource
 import sys
 import time
 from collections.abc import Callable
 from importlib import import_module
 
-LEAST_CALLS, LEAST_SECONDS, MOST_SECONDS = 2, 0.5, 20
+from workloads import TURN_SECONDS
+
+from peers import Calls
 
 
 def fastest(call: Callable[[], object]) -> float:
-    call()
     times: list[float] = []
-    end = time.perf_counter() + LEAST_SECONDS
-    while len(times) < LEAST_CALLS or time.perf_counter() < end:
+    end = time.perf_counter() + TURN_SECONDS
+    while time.perf_counter() < end:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
-        if times[0] > MOST_SECONDS:
-            break
     return min(times)
 
 
-peer, task, *arguments = sys.argv[1:]
-framework, _, variant = peer.partition("-")
-calls = getattr(import_module(f"peers.with_{framework}"), task)(bool(variant), *arguments)
-print(json.dumps({"seconds": min(fastest(call) for call in calls)}))
+def answer(**figures: float) -> None:
+    """Waits first until no thread spins, since that would slow the next contender."""
+    for _ in range(100):
+        before = time.process_time()
+        time.sleep(0.02)
+        if time.process_time() - before < 0.002:
+            break
+    print(json.dumps(figures), flush=True)
+
+
+def take_turns(calls: Calls) -> None:
+    for call in calls:
+        call()
+    answer()
+    while sys.stdin.readline() == '"turn"\n':
+        seconds = min(fastest(call) for call in calls)
+        answer(seconds=seconds, megabytes=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+
+
+framework, *options = sys.argv[1].split("-")
+module = import_module(f"peers.with_{framework}")
+for line in sys.stdin:
+    if os.fork() == 0:
+        task, *arguments = json.loads(line)
+        take_turns(getattr(module, task)(options, *arguments))
+        os._exit(0)
+    answer(status=os.waitstatus_to_exitcode(os.wait()[1]))

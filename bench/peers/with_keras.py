@@ -1,11 +1,11 @@
-"""Keras on TensorFlow. Tuned, it makes many steps in each call, and dense networks go through XLA,
+"""Keras on TensorFlow, tuned: it makes many steps in each call, and dense networks go through XLA,
 whose CPU convolutions are slower than oneDNN's."""
 
 import keras
 import tensorflow as tf
 from workloads import CONV_MODEL, LEARNING_RATE, NETWORKS, Conv, Dense, Dropout, Network
 
-from peers import Calls, random_rows, training_data
+from peers import Calls, Options, training_data
 
 
 def build(network: Network) -> keras.Model:
@@ -25,7 +25,7 @@ def build(network: Network) -> keras.Model:
     return model
 
 
-def epoch(tuned: bool, name: str, data: str) -> Calls:
+def epoch(_: Options, name: str, data: str) -> Calls:
     network = NETWORKS[name]
     x, y = training_data(network, data)
     model = build(network)
@@ -34,27 +34,19 @@ def epoch(tuned: bool, name: str, data: str) -> Calls:
         optimizer(LEARNING_RATE),
         keras.losses.SparseCategoricalCrossentropy(from_logits=True),
         metrics=["accuracy"],
-        steps_per_execution=min(125, len(x) // network.batch) if tuned else 1,
-        jit_compile=len(network.shape) == 1 if tuned else "auto",
+        steps_per_execution=min(125, len(x) // network.batch),
+        jit_compile=len(network.shape) == 1,
     )
     return [lambda: model.fit(x, y, batch_size=network.batch, verbose=0)]
 
 
-def predict(tuned: bool, name: str, rows: str) -> Calls:
-    model, x = build(NETWORKS[name]), tf.constant(random_rows(NETWORKS[name], int(rows)))
-    plain, xla = (
-        tf.function(model, jit_compile=jit).get_concrete_function(x) for jit in (False, tuned)
-    )
-    return [lambda: plain(x).numpy(), lambda: xla(x).numpy()]
-
-
-def conv(tuned: bool) -> Calls:
-    batch, side, channels, filters, kernel, _ = CONV_MODEL
+def conv(_: Options) -> Calls:
+    batch, side, channels, filters, kernel, _stride = CONV_MODEL
     layer = keras.layers.Conv2D(filters, kernel)
 
     def total() -> tf.Tensor:
         return tf.reduce_sum(layer(tf.random.normal([batch, side, side, channels])))
 
     total()  # makes the weights, which a traced function may not
-    call = tf.function(total) if tuned else total
+    call = tf.function(total)
     return [lambda: float(call())]

@@ -9,7 +9,7 @@ import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 from workloads import NETWORKS, Conv, Dense, Network, Pool
 
-from peers import Calls, random_rows
+from peers import Calls, Options
 
 
 def build(network: Network, shape: tuple[int, ...]) -> bytes:
@@ -58,12 +58,14 @@ def calls_of(model: bytes | str, inputs: dict[str, np.ndarray]) -> Calls:
     return [call_on(1), call_on(len(os.sched_getaffinity(0)))]
 
 
-def predict(_: bool, name: str, rows: str) -> Calls:
-    x = random_rows(NETWORKS[name], int(rows))
-    x = np.ascontiguousarray(np.moveaxis(x, -1, 1))
+def predict(_: Options, name: str, batch: str) -> Calls:
+    """On floats, so that it does not pay for converting the bytes."""
+    with np.load(batch) as arrays:
+        x = arrays["image"].reshape(-1, *NETWORKS[name].shape)
+    x = np.ascontiguousarray(np.moveaxis(x, -1, 1) * NETWORKS[name].scale, np.float32)
     return calls_of(build(NETWORKS[name], x.shape), {"value0": x})
 
 
-def pretrained(_: bool, stem: str, rows: str) -> Calls:
+def pretrained(_: Options, stem: str, rows: str) -> Calls:
     with np.load(f"{stem}.npz") as arrays:
         return calls_of(f"{stem}.onnx", {name: arrays[name][: int(rows)] for name in arrays})

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from math import prod
 
 import torch
+import torch._dynamo  # the optimizers need it, and it is slow, so it is imported once for all tasks
 from torch import nn
 from workloads import (
     CONV_MODEL,
     LEARNING_RATE,
     NETWORKS,
-    STEP_BATCHES,
+    STEPS,
     Conv,
     ConvShape,
     Dense,
@@ -17,11 +18,13 @@ from workloads import (
     Network,
 )
 
-from peers import Calls, check_parameters, random_rows, training_data
-from peers.torch_networks import example
+from peers import Calls, Options, networks, training_data
+from peers.reference import Reference
+from peers.torch_layers import Layers, as_column, as_weight
 
 torch.set_flush_denormal(True)
-THREADS = torch.get_num_threads()
+# Keras adds its 1e-7 before it corrects Adam's bias. With this, the first steps are equal.
+ADAM_EPSILON = 1e-7 / 0.001**0.5
 
 
 class Flatten(nn.Module):
@@ -52,16 +55,7 @@ def build(network: Network) -> nn.Module:
     return model.to(memory_format=torch.channels_last)
 
 
-def on_threads(call: Callable[[], object], threads: int) -> Callable[[], object]:
-    def run() -> object:
-        if torch.get_num_threads() != threads:
-            torch.set_num_threads(threads)
-        return call()
-
-    return run
-
-
-def epoch(compiled: bool, name: str, data: str) -> Calls:
+def epoch(options: Options, name: str, data: str) -> Calls:
     network = NETWORKS[name]
     images, labels = training_data(network, data)
     x, y = torch.from_numpy(images), torch.from_numpy(labels).long()
@@ -74,7 +68,7 @@ def epoch(compiled: bool, name: str, data: str) -> Calls:
     def loss_of(inputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         return nn.functional.cross_entropy(model(channels_last(inputs)), targets)
 
-    forward = torch.compile(loss_of) if compiled else loss_of
+    forward = torch.compile(loss_of) if "compile" in options else loss_of
 
     def run() -> None:
         for rows in torch.randperm(len(x)).split(network.batch):
@@ -85,38 +79,42 @@ def epoch(compiled: bool, name: str, data: str) -> Calls:
     return [run]
 
 
-def step(compiled: bool, name: str, parameters: str) -> Calls:
-    model, x, y = example(name, STEP_BATCHES[name])
-    weights = list(model.parameters())
-    check_parameters(sum(weight.numel() for weight in weights), parameters)
-    if name == "resnet20":
-        optimizer = torch.optim.SGD(weights, 0.1, 0.9, weight_decay=5e-4, fused=True)
+def step(options: Options, name: str, folder: str) -> Calls:
+    reference, (rate, momentum, decay, clipnorm) = Reference(folder), STEPS[name].optimizer
+    is_compiled, is_bf16 = "compile" in options, "bf16" in options
+    weights = [
+        {key: as_weight(scope, key, values, is_compiled) for key, values in layer.items()}
+        for scope, layer in reference.layers.items()
+    ]
+    trained = [w for layer in weights for w in layer.values() if w.requires_grad]
+    if momentum:
+        optimizer = torch.optim.SGD(trained, rate, momentum, weight_decay=decay, fused=True)
     else:
-        optimizer = torch.optim.AdamW(weights, weight_decay=0.1 * (name == "gpt"), fused=True)
-    loss = nn.functional.mse_loss if y.is_floating_point() else nn.functional.cross_entropy
+        optimizer = torch.optim.AdamW(
+            trained, rate, eps=ADAM_EPSILON, weight_decay=decay, fused=True
+        )
+    network, batch = (
+        getattr(networks, name),
+        [as_column(column, is_compiled) for column in reference.batch],
+    )
 
     def loss_of() -> torch.Tensor:
-        return loss(model(x), y)
+        with torch.autocast("cpu", torch.bfloat16, enabled=is_bf16):
+            return network(Layers(weights), *batch)
 
-    forward = torch.compile(loss_of) if compiled else loss_of
+    forward = torch.compile(loss_of, fullgraph=True) if is_compiled else loss_of
 
-    def run() -> None:
+    def run() -> torch.Tensor:
         optimizer.zero_grad()
-        forward().backward()
-        if name == "forecaster":
-            nn.utils.clip_grad_norm_(weights, 1)
+        loss = forward()
+        loss.backward(inputs=trained)
+        if clipnorm:
+            nn.utils.clip_grad_norm_(trained, clipnorm, foreach=True)
         optimizer.step()
+        return loss.detach()
 
+    reference.check(sum(w.numel() for w in trained), run, is_bf16)
     return [run]
-
-
-def predict(compiled: bool, name: str, rows: str) -> Calls:
-    torch.set_grad_enabled(False)
-    model = build(NETWORKS[name]).eval()
-    x = channels_last(torch.from_numpy(random_rows(NETWORKS[name], int(rows))))
-    if compiled:
-        model = torch.compile(model, options={"freezing": True})
-    return [on_threads(lambda: model(x), threads) for threads in (THREADS, 1)]
 
 
 def convolution(shape: ConvShape, bias: bool) -> nn.Module:
@@ -128,17 +126,17 @@ def random_images(shape: ConvShape) -> torch.Tensor:
     return channels_last(torch.randn(shape.batch, shape.side, shape.side, shape.channels))
 
 
-def conv(compiled: bool) -> Calls:
+def conv(options: Options) -> Calls:
     torch.set_grad_enabled(False)
     layer = convolution(CONV_MODEL, bias=True)
 
     def total() -> torch.Tensor:
         return layer(random_images(CONV_MODEL)).sum()
 
-    return [torch.compile(total) if compiled else total]
+    return [torch.compile(total) if "compile" in options else total]
 
 
-def conv_both_ways(_: bool, *sizes: str) -> Calls:
+def conv_both_ways(_: Options, *sizes: str) -> Calls:
     """Only the three convolutions, in both of PyTorch's layouts. tfcc's step does a little more."""
     shape = ConvShape(*map(int, sizes))
 
