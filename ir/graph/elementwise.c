@@ -180,7 +180,8 @@ const Node *graph_packed(Graph *graph, const Node *x, Packing packing) {
 }
 
 bool node_is_narrowed(const Node *node) {
-  while (node_is_move(node) || node->op == OP_COPY || node->op == OP_GATHER) node = node->operands[0];
+  while (node_is_move(node) || node->op == OP_COPY || node->op == OP_GATHER)
+    node = node->operands[0];
   return node->op == OP_NARROW;
 }
 

@@ -33,7 +33,8 @@ Test(real_sizes, random_models_compile) {
 
 Test(real_sizes, an_index_into_a_wide_layer) {
   Sample *s = model_sample("model m(x: f32[8], a: i32) { dense(x, 4000)[a] }\n"
-                           "train {\n loss = mse\n optimizer = sgd()\n}\n", PRECISION_F32);
+                           "train {\n loss = mse\n optimizer = sgd()\n}\n",
+                           PRECISION_F32);
   must_print(s, (TargetOptions){.cpus = "native"}, STAGE_ASM);
   sample_destroy(s);
 }

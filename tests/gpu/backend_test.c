@@ -1,7 +1,6 @@
 // The GPU's kernels against the interpreter.
 #include "tests/backend/cases/cases.h"
 #include "tests/backend/cases/notation.h"
-#include "tests/backend/models.h"
 #include "tests/gpu/checking.h"
 
 #include "tests/backend/functions.h"
@@ -43,14 +42,6 @@ Test(backend, random_graphs) {
 }
 
 // A GPU tiles only what would fill its memory, so these are tuned for a huge batch.
-Test(backend, tiles_bulky_values) {
-  for (int i = 1; i < BULKY_MODELS; i += 5) {
-    Sample *s = bulky_model(i, 1 << 17, &(bool){0});
-    cr_expect_gt(tiling_of(s, gpu_targets(s->arena, 90, &(TargetOptions){0}).items).nests, 0);
-    check(s, 3, "bulky", (Variant){0});
-  }
-}
-
 Test(backend, random_networks) {
   check_random(random_network, "network", 2, 5);
 }

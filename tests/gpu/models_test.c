@@ -8,6 +8,14 @@ Test(gpu_models, random) {
   check_random(random_model, "model", 2, 5);
 }
 
+Test(gpu_models, tiles_bulky_values) {
+  for (int i = 1; i < BULKY_MODELS; i += 5) {
+    Sample *s = bulky_model(i, 1 << 17, &(bool){0});
+    cr_expect_gt(tiling_of(s, gpu_targets(s->arena, 90, &(TargetOptions){0}).items).nests, 0);
+    check(s, 3, formatted("bulky%d", i), (Variant){0});
+  }
+}
+
 static Sample *random_model_in_f64(int seed) {
   Sample *sample = random_model(seed);
   sample->precision = PRECISION_F64;

@@ -151,7 +151,8 @@ Test(programs, compare_and_bench) {
   assert_contains(must_run("./conv 2>&1"), "sm_90, tf32)");
   assert_contains(must_run("./conv --precision f32 2>&1"), "sm_90, f32)");
   must_run("tfcc conv.model --cpu native --gpu sm_90 --precision f64");
-  cr_assert_lt(event_number(must_run("./conv compare --runs 1 --json"), "compare", 0, "error"), 1e-13);
+  cr_assert_lt(event_number(must_run("./conv compare --runs 1 --json"), "compare", 0, "error"),
+               1e-13);
 
   compile_tiny("--gpu sm_90");
   cr_assert_gt(event_number(must_run("./net bench --json"), "kernel", 0, "seconds"), 0);

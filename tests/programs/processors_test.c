@@ -49,7 +49,8 @@ Test(processors, aarch64) {
   must_run("tfcc net.model --precision f64 --cpu native --gpu none && ./net --out native64");
   must_run("tfcc net.model --precision f64 --cpu aarch64 --static -o arm");
   must_run("qemu-aarch64 ./arm --out arm64");
-  cr_assert_lt(weights_distance("native64/weights.safetensors", "arm64/weights.safetensors"), 1e-12);
+  cr_assert_lt(weights_distance("native64/weights.safetensors", "arm64/weights.safetensors"),
+               1e-12);
 }
 
 #endif

@@ -97,10 +97,11 @@ Lookahead start_streaming(const Schedule *schedule, Routine *routine) {
                                  a == schedule->vector_axis ? routine->lanes : 1);
   KernelArray *array = NEW(pool->arena, KernelArray);
   *array = (KernelArray){ARRAY_ARGUMENT, routine->argument_count++, .type = NUMBER_U8};
-  Lookahead lookahead = {expr_register(pool, "stream", SCALAR_INDEX, 0), array,
-                         (double)kernel->fetched_bytes / steps, schedule->target->caches.line};
+  const Expr *count = expr_register(pool, "stream", SCALAR_INDEX, 0);
+  Lookahead lookahead = {count, count, array, (double)kernel->fetched_bytes / steps,
+                         schedule->target->caches.line};
   const Expr *first_task = expr_call(pool, CALL_FIRST_TASK, 0, microbatch_tasks(schedule));
-  block_assign_one(pool, &routine->body, lookahead.position,
+  block_assign_one(pool, &routine->body, count,
                    index_scale(pool, first_task, fetched_per_task(schedule)));
   return lookahead;
 }
