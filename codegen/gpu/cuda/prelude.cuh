@@ -54,9 +54,9 @@ template <typename T> INLINE T with_sign_of(T b, T rest) {
 INLINE float modulo(float a, float b) { return with_sign_of(b, fmodf(a, b)); }
 INLINE double modulo(double a, double b) { return with_sign_of(b, fmod(a, b)); }
 
-// It saturates, and NaN gives 0. From a double, the instruction would give the least int.
+// It saturates. The kernel has replaced NaN before.
 INLINE int truncated(float x) { return __float2int_rz(x); }
-INLINE int truncated(double x) { return x != x ? 0 : __double2int_rz(x); }
+INLINE int truncated(double x) { return __double2int_rz(x); }
 
 // In double where the result may be exact, as on the CPU: powf is off by a few units.
 INLINE float power(float a, float b) {
