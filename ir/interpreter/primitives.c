@@ -3,10 +3,14 @@
 #include "ir/support/invariant.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
-static double add(Type type, double a, double b) {
-  return op_evaluate(OP_ADD, type, (double[]){a, b});
+// Wider than a double, so that a long sum can judge one in f64.
+typedef long double Total;
+
+static Total add(Type type, Total a, double b) {
+  return type == TYPE_F32 ? a + b : op_evaluate(OP_ADD, type, (double[]){(double)a, b});
 }
 
 static void clear(const Node *node, double *y) {
@@ -33,7 +37,7 @@ static void fold(const Node *node, const double *x, double *y) {
   clear(node, y);
   for (int64_t element = 0, size = shape_size(shape); element < size; element++) {
     int64_t to = view_source_element(node->view, shape, node->shape, element);
-    if (to >= 0) y[to] = add(node->type, y[to], x[element]);
+    if (to >= 0) y[to] = (double)add(node->type, y[to], x[element]);
   }
 }
 
@@ -90,7 +94,7 @@ static inline bool cursor_advance(Odometer *cursor) {
 }
 
 static double reduce_elements(const Node *node, const double *x, Odometer *reduced) {
-  double result = *x;
+  Total result = *x;
   int64_t first_largest = 0;
   for (int64_t place = 1; cursor_advance(reduced); place++) {
     double value = x[reduced->at[0]];
@@ -101,7 +105,7 @@ static double reduce_elements(const Node *node, const double *x, Odometer *reduc
       first_largest = place;
     }
   }
-  return node->reduce.kind == REDUCE_ARGMAX ? (double)first_largest : result;
+  return node->reduce.kind == REDUCE_ARGMAX ? (double)first_largest : (double)result;
 }
 
 static void reduce(const Node *node, const double *x, double *y) {
@@ -175,12 +179,15 @@ static void gather(const Node *node, const double *const *x, double *y) {
 }
 
 static void scatter(const Node *node, const double *const *x, double *y) {
-  clear(node, y);
+  Total *totals = calloc((size_t)shape_size(node->shape), sizeof *totals);
+  INVARIANT(totals);
   for (int64_t element = 0, size = shape_size(node->operands[0]->shape); element < size;
        element++) {
-    double *to = &y[picked_element(node, node->shape, x[1], element)];
+    Total *to = &totals[picked_element(node, node->shape, x[1], element)];
     *to = add(node->type, *to, x[0][element]);
   }
+  for (int64_t i = 0, size = shape_size(node->shape); i < size; i++) y[i] = (double)totals[i];
+  free(totals);
 }
 
 void compute_primitive(const Node *node, const double *const *x, double *y) {

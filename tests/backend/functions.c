@@ -55,6 +55,15 @@ static Wide tanh_shrink(Wide x) {
   return fabs(x) < 0.01 ? x * s * (1 - s * (2 - s * (17 - s * 62 / 9) / 21) / 5) / 3 : x - tanh(x);
 }
 
+static Wide complement(Wide x) {
+  return (1 - x) * (1 + x);
+}
+
+// As in every framework, the square is a double. That of an f32 is then exact.
+static Wide erf_slope(Wide x) {
+  return M_2_SQRTPI * exp(-(Wide)(double)(x * x));
+}
+
 static Wide squared(Wide x) {
   return x * x;
 }
@@ -87,13 +96,13 @@ static Wide squared(Wide x) {
   X(sinh, "sinh(x)", sinh(x), cosh(x), 0)                                                          \
   X(cosh, "cosh(x)", cosh(x), sinh(x), 0)                                                          \
   X(tanh, "tanh(x)", tanh(x), 1 / squared(cosh(x)), 5e-7)                                          \
-  X(arcsin, "arcsin(x)", asin(x), 1 / sqrt(1 - x * x), 0)                                          \
-  X(arccos, "arccos(x)", acos(x), -1 / sqrt(1 - x * x), 0)                                         \
+  X(arcsin, "arcsin(x)", asin(x), 1 / sqrt(complement(x)), 0)                                      \
+  X(arccos, "arccos(x)", acos(x), -1 / sqrt(complement(x)), 0)                                     \
   X(arctan, "arctan(x)", atan(x), 1 / (1 + x * x), 0)                                              \
   X(arcsinh, "arcsinh(x)", asinh(x), 1 / hypot(x, 1), 0)                                           \
-  X(arccosh, "arccosh(x)", acosh(x), 1 / sqrt(x * x - 1), 0)                                       \
-  X(arctanh, "arctanh(x)", atanh(x), 1 / (1 - x * x), 0)                                           \
-  X(erf, "erf(x)", erf(x), M_2_SQRTPI *exp(-x *x), 0)                                              \
+  X(arccosh, "arccosh(x)", acosh(x), 1 / sqrt((x - 1) * (x + 1)), 0)                               \
+  X(arctanh, "arctanh(x)", atanh(x), 1 / complement(x), 0)                                         \
+  X(erf, "erf(x)", erf(x), erf_slope(x), 0)                                                        \
   X(erfinv, "erfinv(x)", erfinv(x), exp(squared(erfinv(x))) / M_2_SQRTPI, 0)                       \
   X(arctan2, "arctan2(x, z)", atan2(x, z), z / (x * x + z * z), 0)                                 \
   X(hypot, "hypot(x, z)", isnan(x) || isnan(z) ? NAN : hypot(x, z), x / hypot(x, z), 0)            \
@@ -210,7 +219,9 @@ static bool is_close(NumberType type, double actual, Wide expected, double absol
   if (isnan(expected) || isinf(expected))
     return isnan(expected) ? isnan(actual) : actual == expected;
   if (isinf(actual)) return copysign(1.0, actual) * expected * (1 + RELATIVE * scale) > largest;
-  if (absolute == EXACT && number_rounded(type, (double)expected) == expected)
+  // An irrational value can end in 20 zero bits by chance, so an exact one must have more.
+  bool is_short = fmod(ldexp(frexp(expected, &(int){0}), 36), 1) == 0;
+  if (absolute == EXACT && is_short && number_rounded(type, (double)expected) == expected)
     return fabs(actual - expected) <= flushed;
   return fabs(actual - expected) <=
          scale * (RELATIVE * fabs(expected) + fmax(absolute, 0.0)) + flushed;

@@ -94,7 +94,7 @@ Test(f64, shares_weights_but_no_run_with_f32) {
 Test(f64, normalizes_what_f32_takes_for_constant) {
   write_text("net.model", "model net(x: f32[2]) { normalization(x) }\n"
                           "train { loss = mse, optimizer = sgd, epochs = 1, batch_size = 7 }\n");
-  must_run("for i in $(seq 150); do echo 1700000000.1,0.7,0,0; echo 1700000000.3,0.7,0,0; done "
+  must_run("for i in $(seq 150); do echo 1700000000.1,0.7,0,0; echo 1700000000.3,0.7,1,2; done "
            "> rows.csv");
   write_text("new.csv", "1700000000.4,1.7,0,0\n");
   must_run("tfcc net.model -o double" IN_F64 " && tfcc net.model --cpu native --gpu none");
