@@ -230,7 +230,8 @@ static const Node *move_product(Graph *graph, const Node *old, const Node *node,
   return node;
 }
 
-void move_products_to_rows(Graph *graph, NodeList *roots) {
+void move_products_to_rows(Graph *graph, NodeList *roots, const Rewriting *rewriting) {
+  (void)rewriting;
   Table usages = {.arena = graph->arena};
   NodeList nodes = graph_order(graph, roots->items, roots->count);
   bool has_indices = false;

@@ -1,6 +1,6 @@
 #include "ir/rewrite/rewrite.h"
 
-#include "ir/rewrite/tiling/tiling.h"
+#include "ir/tiling/tiling.h"
 
 static void apply_to_entry(Graph *graph, Entry *entry, RewriteRule *rule, Rewriting *rewriting) {
   NodeList roots = entry_roots(graph->arena, entry);
@@ -20,11 +20,11 @@ void narrow_module(Module *module, const Precision *precision) {
       apply_to_entry(module->graph, &module->entries.items[i], rewrite_narrowing, NULL);
 }
 
-static void apply_to_roots(Module *module, void (*rewrite)(Graph *, NodeList *)) {
+static void apply_to_roots(Module *module, GraphRewrite *rewrite, const Rewriting *rewriting) {
   for (int i = 0; i < module->entries.count; i++) {
     Entry *entry = &module->entries.items[i];
     NodeList roots = entry_roots(module->graph->arena, entry);
-    rewrite(module->graph, &roots);
+    rewrite(module->graph, &roots, rewriting);
     *entry = entry_with_roots(module->graph->arena, entry, roots.items);
   }
 }
@@ -49,14 +49,8 @@ static void keep_outputs_batched(Module *copy, const Module *module) {
   }
 }
 
-static void apply_tiling(Module *module, const Rewriting *rewriting) {
-  Graph *graph = module->graph;
-  for (int i = 0; i < module->entries.count; i++) {
-    Entry *entry = &module->entries.items[i];
-    NodeList roots = entry_roots(graph->arena, entry);
-    tile_bulky_values(graph, &roots, rewriting);
-    *entry = entry_with_roots(graph->arena, entry, roots.items);
-  }
+static void tile(Graph *graph, NodeList *roots, const Rewriting *rewriting) {
+  tile_bulky_values(graph, roots, rewriting->target, rewriting->usual_rows);
 }
 
 const Module *rewrite_module(const Module *module, const Target *target) {
@@ -71,7 +65,7 @@ const Module *rewrite_module(const Module *module, const Target *target) {
        entry++)
     if (entry->in_forward_mode && target->uses[USE_FORWARD_MODE]) *entry = *entry->in_forward_mode;
   apply(copy, drop_gradient_marks, &rewriting);
-  if (target->uses[USE_MATMULS_ON_ROWS]) apply_to_roots(copy, move_products_to_rows);
+  if (target->uses[USE_MATMULS_ON_ROWS]) apply_to_roots(copy, move_products_to_rows, &rewriting);
   if (target->uses[USE_SORTED_SCATTERS]) apply(copy, rewrite_joined_scatters, &rewriting);
   if (target->uses[USE_RECOMPUTATION]) apply(copy, rewrite_recomputed, &rewriting);
   narrow_module(copy, &target->precision);
@@ -82,7 +76,7 @@ const Module *rewrite_module(const Module *module, const Target *target) {
   apply(copy, rewrite_large_sum, &rewriting);
   apply(copy, rewrite_wide_concat, &rewriting);
   apply(copy, rewrite_nested_loop, &rewriting);
-  if (target->uses[USE_RECOMPUTED_TILES]) apply_tiling(copy, &rewriting);
+  if (target->uses[USE_RECOMPUTED_TILES]) apply_to_roots(copy, tile, &rewriting);
   if (target_takes_pairs(target)) apply(copy, rewrite_packed_operands, &rewriting);
   keep_outputs_batched(copy, module);
   copy->usual_rows = rewriting.usual_rows;

@@ -11,6 +11,9 @@ typedef struct {
   Table clone_loops;
 } Rewriting;
 
+// For a rewrite that must see the whole graph, not one node at a time. It replaces the roots.
+typedef void GraphRewrite(Graph *graph, NodeList *roots, const Rewriting *rewriting);
+
 // The module after every rewrite that the target uses.
 const Module *rewrite_module(const Module *module, const Target *target);
 
@@ -22,7 +25,7 @@ RewriteRule rewrite_narrowing;
 // Narrowed operands in the pairs that a dot-product instruction reads.
 RewriteRule rewrite_packed_operands;
 // Products of gathered or scattered values as products of the fewer rows. It replaces the roots.
-void move_products_to_rows(Graph *graph, NodeList *roots);
+GraphRewrite move_products_to_rows;
 // The sum of two scatters into a large table as one scatter.
 RewriteRule rewrite_joined_scatters;
 // Values behind a statistic of the batch, computed again for the gradients instead of kept.

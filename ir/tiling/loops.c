@@ -1,6 +1,6 @@
 // A nest's loops, as scans. Tiles have no axes of extent 1, so that no reshape stands between a
 // contraction and its epilogue.
-#include "ir/rewrite/tiling/tiling.h"
+#include "ir/tiling/tiling.h"
 
 #include <math.h>
 

@@ -12,7 +12,8 @@
 // An exit that needs another's result, as a softmax's sum needs its maximum, is in a later pass.
 #pragma once
 
-#include "ir/rewrite/rewrite.h"
+#include "ir/graph/graph.h"
+#include "ir/target/target.h"
 
 typedef enum { CUT_PARALLEL, CUT_OUTER, CUT_INNER, CUT_COUNT } CutLevel;
 
@@ -49,7 +50,7 @@ static inline bool is_maximum(const Node *exit) {
 }
 
 // Replaces each exit under the roots by its nest's result.
-void tile_bulky_values(Graph *graph, NodeList *roots, const Rewriting *rewriting);
+void tile_bulky_values(Graph *graph, NodeList *roots, const Target *target, int64_t usual_rows);
 
 // nests.c: the cuts of an operand. False if a tile of the node reads outside one of the operand.
 bool follow_cuts(const Node *node, int side, CutAxes axes, CutAxes *of_operand);

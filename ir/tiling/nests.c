@@ -1,15 +1,16 @@
 // Which values are bulky, which exits share a nest, and how its axes are cut.
 #include "ir/graph/axes.h"
 #include "ir/graph/labelled.h"
-#include "ir/rewrite/tiling/tiling.h"
+#include "ir/tiling/tiling.h"
 
 #include <math.h>
 
 enum {
   SHRINKING = 4, // a small value is at most this share of a bulky one
-  CHEAP_DEPTH =
-      128, // a deeper contraction, or a dense layer, costs more to recompute than to read,
-  FAR_SHRINKING = 16, // so it is bulky only where that saves much memory
+  // A contraction deeper than this, or a dense layer, costs more to recompute than to read. It is
+  // bulky only where that saves much memory.
+  CHEAP_DEPTH = 128,
+  FAR_SHRINKING = 16,
   MOST_PARTS = 16,    // each partial sum takes memory
   GPU_TILE = 1 << 25, // elements for the whole batch: a GPU tiles only to bound its memory
 };
@@ -19,7 +20,8 @@ typedef enum { ORDINARY, THIN, BULKY } Bulk;
 
 typedef struct {
   Graph *graph;
-  const Rewriting *rewriting;
+  const Target *target;
+  int64_t usual_rows;
   const Table *maxima;
   NodeList order;
   Bulk *bulk;    // by id
@@ -31,9 +33,9 @@ static bool is_smaller(const Node *small, const Node *large, int64_t times) {
 }
 
 static bool is_large(const Survey *survey, const Node *node) {
-  const Target *target = survey->rewriting->target;
+  const Target *target = survey->target;
   int64_t size = shape_size(node->shape);
-  return target->is_gpu ? size > 2 * GPU_TILE / survey->rewriting->usual_rows
+  return target->is_gpu ? size > 2 * GPU_TILE / survey->usual_rows
                         : size * real_bytes(target) >= 2 * target->caches.l2;
 }
 
@@ -89,10 +91,11 @@ static bool escape(Survey *survey, const Node *node) {
   return survey->escapes[node->id] = true;
 }
 
-static Survey survey_graph(Graph *graph, const NodeList *roots, const Rewriting *rewriting,
-                           const Table *maxima, Arena *arena) {
+static Survey survey_graph(Graph *graph, const NodeList *roots, const Target *target,
+                           int64_t usual_rows, const Table *maxima, Arena *arena) {
   Survey survey = {graph,
-                   rewriting,
+                   target,
+                   usual_rows,
                    maxima,
                    graph_order(graph, roots->items, roots->count),
                    NEW_ARRAY(arena, Bulk, graph->node_count),
@@ -193,7 +196,7 @@ static void take_exit(const Survey *survey, TileNest *nest, const Node *node, in
 // The cuts spread from the first exit's tiles to all bulky values that are made from those, and
 // every exit that they reach joins if it can.
 static TileNest grow_nest(const Survey *survey, const Node *first, CutAxes axes, Arena *arena) {
-  TileNest nest = {survey->graph, survey->rewriting->target, survey->maxima,
+  TileNest nest = {survey->graph, survey->target, survey->maxima,
                    .nodes = NEW_ARRAY(arena, TiledNode, survey->graph->node_count)};
   CutAxes *reached = NEW_ARRAY(arena, CutAxes, survey->graph->node_count);
   int first_side = shrunk_side(survey, first);
@@ -241,10 +244,10 @@ static int longest_axis(const Shape *shape, int but, int nor) {
 static TileNest best_nest(const Survey *survey, const Node *first, Arena *arena) {
   const Shape *shape = first->operands[shrunk_side(survey, first)]->shape;
   int a = longest_axis(shape, NO_AXIS, NO_AXIS), b = longest_axis(shape, a, NO_AXIS);
-  int c = survey->rewriting->target->is_gpu ? NO_AXIS : longest_axis(shape, a, b);
+  int c = survey->target->is_gpu ? NO_AXIS : longest_axis(shape, a, b);
   const CutAxes choices[] = {{{c, a, b}}, {{c, b, a}}, {{NO_AXIS, a, b}}, {{NO_AXIS, b, a}}};
   TileNest best = {0};
-  if (b == NO_AXIS || (double)shape->extents[b] < 1.5 * tile_side(survey->rewriting->target) ||
+  if (b == NO_AXIS || (double)shape->extents[b] < 1.5 * tile_side(survey->target) ||
       shape->rank + 4 > MAX_RANK)
     return best;
   for (int i = c == NO_AXIS ? 2 : 0; i < COUNT_OF(choices); i++) {
@@ -279,7 +282,7 @@ static void choose_blocks(const Survey *survey, TileNest *nest) {
   const Target *target = nest->target;
   const Node *first = nest->exits.items[0];
   Blocking *parallel = &nest->cuts[CUT_PARALLEL], *outer = parallel + 1, *inner = parallel + 2;
-  int64_t rows = survey->rewriting->usual_rows;
+  int64_t rows = survey->usual_rows;
   double size = (double)shape_size(first->operands[shrunk_side(survey, first)]->shape);
   *parallel = (Blocking){parallel->extent, 1, parallel->extent, 1};
   if (target->is_gpu) {
@@ -319,10 +322,10 @@ static void note_maxima(const TileNest *nest, const Node **values, Table *maxima
 }
 
 // The survey is taken afresh for each nest, since the results of one are the inputs of the next.
-static bool tile_first_exit(Graph *graph, NodeList *roots, const Rewriting *rewriting,
+static bool tile_first_exit(Graph *graph, NodeList *roots, const Target *target, int64_t usual_rows,
                             Table *maxima) {
   Arena *arena = arena_create();
-  Survey survey = survey_graph(graph, roots, rewriting, maxima, arena);
+  Survey survey = survey_graph(graph, roots, target, usual_rows, maxima, arena);
   const Node **values = NULL;
   for (int i = 0; i < survey.order.count && !values; i++) {
     if (shrunk_side(&survey, survey.order.items[i]) < 0) continue;
@@ -339,7 +342,7 @@ static bool tile_first_exit(Graph *graph, NodeList *roots, const Rewriting *rewr
   return values != NULL;
 }
 
-void tile_bulky_values(Graph *graph, NodeList *roots, const Rewriting *rewriting) {
+void tile_bulky_values(Graph *graph, NodeList *roots, const Target *target, int64_t usual_rows) {
   Table maxima = {.arena = graph->arena};
-  while (tile_first_exit(graph, roots, rewriting, &maxima)) continue;
+  while (tile_first_exit(graph, roots, target, usual_rows, &maxima)) continue;
 }

@@ -2,7 +2,7 @@
 //
 // It assumes two things, as every blockwise attention does: a contraction's result stays far above
 // the -1e30 or -inf of a mask, and a masked weight of 0 cancels whatever it is multiplied by.
-#include "ir/rewrite/tiling/tiling.h"
+#include "ir/tiling/tiling.h"
 
 #include <math.h>
 
