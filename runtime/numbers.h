@@ -70,7 +70,7 @@ static inline double number_epsilon(NumberType type) {
 
 static inline double number_largest(NumberType type) {
   int exponent_bits = 8 * number_size(type) - number_traits(type)->significand_bits;
-  return ldexp(2 - number_epsilon(type), (1 << (exponent_bits - 1)) - 1);
+  return ldexp(2 - number_epsilon(type), (int)ldexp(1, exponent_bits - 1) - 1);
 }
 
 // How a program holds the graph's real numbers: one row for each value of --precision.

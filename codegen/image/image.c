@@ -143,6 +143,7 @@ static void follow_pointers(Flattener *flattener, PlacedArray array) {
 }
 
 // Nothing reads the padding between members, but equal programs should be equal files.
+// NOLINTNEXTLINE(readability-non-const-parameter): only GCC has the builtin
 static void clear_padding(char *items, PlacedArray array) {
   (void)items, (void)array;
 #if __has_builtin(__builtin_clear_padding)

@@ -37,9 +37,10 @@ static bool has_name_of_source(const char *path) {
 
 static bool is_source(const Request *request, const Model *model, const char *path) {
   const char *data = model->training ? model->training->data : NULL;
+  // A program may be named like its data set, as ./mnist is.
+  bool may_be_input = (data && is_listed_file(path, data)) || has_name_of_source(path);
   return is_same_file(path, request->model_path) || is_same_file(path, request->weights) ||
-         (data && is_listed_file(path, data)) ||
-         (has_name_of_source(path) && holds_other_work(path, IN_A_PROGRAM));
+         (may_be_input && holds_other_work(path, IN_A_PROGRAM));
 }
 
 bool output_check(const Request *request, const Model *model, Error *error) {

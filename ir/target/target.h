@@ -113,7 +113,7 @@ static inline int target_panel(const Target *target) {
 // work long enough on each term to read a prefetched panel from the second.
 static inline int64_t target_strided_terms(const Target *target, bool is_prefetched) {
   const Caches *caches = &target->caches;
-  bool is_wide = target->panel_vectors * target->vector_bytes > caches->line;
+  bool is_wide = (int64_t)target->panel_vectors * target->vector_bytes > caches->line;
   return (is_wide && is_prefetched ? caches->l2 / 16 : 3 * caches->l1 / 8) / caches->line;
 }
 

@@ -35,7 +35,7 @@ static bool is_smaller(const Node *small, const Node *large, int64_t times) {
 static bool is_large(const Survey *survey, const Node *node) {
   const Target *target = survey->target;
   int64_t size = shape_size(node->shape);
-  return target->is_gpu ? size > 2 * GPU_TILE / survey->usual_rows
+  return target->is_gpu ? size / 2 > GPU_TILE / survey->usual_rows
                         : size * real_bytes(target) >= 2 * target->caches.l2;
 }
 

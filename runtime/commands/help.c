@@ -29,10 +29,10 @@ static char *default_of(const TfccProgram *program, FlagId id) {
 }
 
 static void print_flag(Flag flag, char *owned_default) {
-  AUTO_FREE char *help = NULL;
-  if (owned_default)
-    flag.help = help =
-        heap_format("%s%sdefault: %s", flag.help, *flag.help ? "; " : "", owned_default);
+  AUTO_FREE char *help = owned_default ? heap_format("%s%sdefault: %s", flag.help,
+                                                     *flag.help ? "; " : "", owned_default)
+                                       : NULL;
+  if (help) flag.help = help;
   flags_print_help(stdout, &flag, 1);
   free(owned_default);
 }

@@ -179,7 +179,7 @@ int64_t array_convert(const Array *array, NumberType type, void *values) {
 // a fixed length are tested without a branch, which vectorises.
 int64_t first_not_finite(NumberType type, const void *values, int64_t count, bool allows_infinity) {
   if (!is_real(type)) return count;
-  int64_t size = number_size(type), at = 0, block = BLOCK * 8 / size;
+  int64_t size = number_size(type), at = 0, block = (int64_t)BLOCK * 8 / size;
   uint64_t ones = UINT64_MAX / (UINT64_MAX >> (64 - 8 * size)), signs = ones << (8 * size - 1);
   uint64_t step = (ones << (number_traits(type)->significand_bits - 1)) - ones * allows_infinity;
   for (uint64_t carries = 0, word = 0; at + block <= count; at += block) {

@@ -83,8 +83,7 @@ bool file_load(const char *path, HostBuffer *file, Error *error) {
 // ---- Writing ----
 
 bool folder_create(const char *path, Error *error) {
-  AUTO_FREE char *prefix = strdup(path);
-  if (!prefix) return FAIL(error, "out of memory");
+  AUTO_FREE char *prefix = heap_format("%s", path);
   int cause = 0;
   for (char *slash = strchr(prefix, '/'); slash; slash = strchr(slash + 1, '/')) {
     *slash = '\0';

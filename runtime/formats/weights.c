@@ -63,8 +63,7 @@ static bool check_patterns(const Safetensors *file, const TfccVariable *variable
 bool weights_match(const Safetensors *file, const TfccVariable *variables, int count, SkipList skip,
                    Error *error) {
   if (!check_patterns(file, variables, count, skip, error)) return false;
-  AUTO_FREE bool *claimed = calloc((size_t)file->count + 1, sizeof *claimed);
-  if (!claimed) return FAIL(error, "%s: out of memory", file->name);
+  AUTO_FREE bool *claimed = heap_zeroed((size_t)file->count + 1, sizeof *claimed);
   Faults missing = {0}, misshapen = {0}, extra = {0};
   for (int i = 0; i < count; i++) {
     const TfccTensor *tensor = &variables[i].tensor;

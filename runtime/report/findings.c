@@ -84,7 +84,8 @@ bool findings_compare(Findings *findings, Engine *engine, const Rows *rows, int6
   const TfccEntry *entry = entry_named(program, ENTRY_PREDICT);
   int column = 0;
   while (column < program->column_count && !program->columns[column].is_target) column++;
-  if (column == program->column_count || !entry->outputs[0].batched) return true;
+  if (column == program->column_count || !entry->output_count || !entry->outputs[0].batched)
+    return true;
   const TfccTensor *target = &program->columns[column].tensor;
   const TfccTensor *output = &entry->outputs[0].tensor;
   int64_t width = output->rank > 0 ? output->shape[output->rank - 1] : 1;

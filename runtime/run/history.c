@@ -23,7 +23,7 @@ History history_create(const TfccProgram *program, bool validated) {
   for (int held_out = 0; held_out <= validated; held_out++)
     for (int i = 0; i < report->output_count; i++)
       if (i != rate) add_series(&history, report, i, held_out);
-  if (rate >= 0) add_series(&history, report, rate, false);
+  if (rate >= 0 && report->output_count) add_series(&history, report, rate, false);
   return history;
 }
 

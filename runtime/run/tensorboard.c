@@ -89,7 +89,7 @@ static bool is_checked(Bytes file, size_t offset, uint64_t size) {
 // event, and the only kind that has a step, which follows the 9 bytes of its time.
 static size_t scan_records(Bytes file, int64_t most, int64_t *epochs) {
   size_t offset = 0;
-  while (is_checked(file, offset, 8)) {
+  while (offset < file.size && is_checked(file, offset, 8)) {
     uint64_t size = little_endian(file.data + offset, 8);
     if (!is_checked(file, offset + 12, size)) break;
     bool is_epoch = size > 9 && file.data[offset + 12 + 9] == EVENT_STEP << 3;

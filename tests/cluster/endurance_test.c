@@ -18,7 +18,8 @@ Test(endurance, a_full_disk) {
     Outcome outcome = run_command("./net --out disk/run --epochs 5");
     failures += outcome.status != 0;
     if (outcome.status != 0) assert_failure(outcome, 1, "No space left on device");
-    must_run("./net evaluate --out disk/run && rm disk/filler && ./net --out disk/run --epochs 5");
+    must_run("./net evaluate --weights disk/run/weights.safetensors");
+    must_run("rm disk/filler && ./net --out disk/run --epochs 5");
     cr_assert(same_bytes("disk/run/weights.safetensors", "steady/weights.safetensors"));
     cr_assert(same_bytes("disk/run/history.csv", "steady/history.csv"));
     cr_assert_str_eq(must_run("ls -A disk/run"), must_run("ls -A steady"));

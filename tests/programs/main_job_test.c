@@ -75,6 +75,14 @@ Test(main_job, each_stage_can_be_printed) {
   cr_assert_str_eq(read_whole("m.ir", NULL), must_run("tfcc m.model --emit ir"));
 }
 
+Test(main_job, replaces_a_program_that_is_named_like_its_data) {
+  write_text("mnist.model", "model mnist(x: f32[2]) { dense(x, 1) }\n"
+                            "train { data = \"mnist\", loss = mse, optimizer = sgd }");
+  must_run("tfcc mnist.model" QUICKLY " && tfcc mnist.model -o mnist" QUICKLY);
+  write_text("mnist", "1,2,3\n");
+  assert_failure(run_command("tfcc mnist.model -o mnist" QUICKLY), 1, "would overwrite mnist");
+}
+
 Test(main_job, a_failure_leaves_the_old_program_and_nothing_else) {
   must_run("mkdir tmp && echo old > m");
   write_text("m.model", "model m() { 1.0 }");

@@ -39,12 +39,11 @@ static const Expr *mark_along_terms(const Marker *marker, const Expr *first) {
   const Expr *extent = axis_at(marker->schedule, 2)->extent;
   for (int at = 0; at < WORD_BITS; at += marker->lane->lanes) {
     const Expr *place = index_offset(pool, marker->lane, at);
-    const Expr *bits = NULL;
-    for (int64_t row = 0; row < marker->rows.elements; row++) {
-      const Expr *own = bits_at(marker, index_offset(pool, marker->rows.start, row),
-                                index_add(pool, first, place));
-      bits = bits ? expr_binary(pool, EXPR_BIT_OR, bits, own) : own;
-    }
+    const Expr *term = index_add(pool, first, place);
+    const Expr *bits = bits_at(marker, marker->rows.start, term);
+    for (int64_t row = 1; row < marker->rows.elements; row++)
+      bits = expr_binary(pool, EXPR_BIT_OR, bits,
+                         bits_at(marker, index_offset(pool, marker->rows.start, row), term));
     marks = mark(
         pool, marks, bits,
         expr_binary(pool, EXPR_SHIFT_LEFT, expr_i32(pool, 1), expr_cast(pool, place, SCALAR_I32)));

@@ -114,12 +114,14 @@ enum {
     (CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, CUstream,   \
      void **, void **))
 
+// NOLINTBEGIN(bugprone-macro-parentheses): T is a type
 #define GEMM_PARAMETERS(T)                                                                         \
   (cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int, const T *, const T *, int, \
    const T *, int, const T *, T *, int)
 #define BATCHED_GEMM_PARAMETERS(T)                                                                 \
   (cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int, const T *, const T *, int, \
    long long, const T *, int, long long, const T *, T *, int, long long, int)
+// NOLINTEND(bugprone-macro-parentheses)
 #define CUBLAS_FUNCTIONS(X)                                                                        \
   X(cublasStatus_t, create, cublasCreate_v2, (cublasHandle_t *))                                   \
   X(cublasStatus_t, destroy, cublasDestroy_v2, (cublasHandle_t))                                   \

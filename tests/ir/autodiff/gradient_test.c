@@ -161,7 +161,8 @@ Test(gradient, in_forward_mode_is_zero_where_a_root_does_not_move) {
   const Node *y = sum_all(s, unary(s, OP_SQRT, rectify(s, x)));
   SampleData data = sample_data(s, 1);
   const Node *slopes = differentiate_forward(s->graph, y, x);
-  cr_assert_eq(weighed(&data, slopes, (double[]){100, 1}), 0.25);
+  for (int i = 0; i < 2; i++)
+    cr_assert_eq(weighed(&data, graph_slice(s->graph, slopes, 0, i, 1, 1, 0), NULL), 0.25 * i);
 }
 
 Test(gradient, settles_ties) {

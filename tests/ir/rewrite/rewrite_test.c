@@ -83,7 +83,7 @@ Test(rewrite, transforms_each_plane_of_a_volume_once) {
   cr_assert_gt(count_of(&nodes, OP_MIX), 0);
   for (int i = 0; i < nodes.count; i++)
     if (nodes.items[i]->op == OP_MIX && nodes.items[i]->batched)
-      cr_assert_leq(shape_size(nodes.items[i]->shape), 6 * 6 * 2 * 2 * (6 + 2) * 16);
+      cr_assert_leq(shape_size(nodes.items[i]->shape), (int64_t)6 * 6 * 2 * 2 * (6 + 2) * 16);
 }
 
 Test(rewrite, multiplies_no_zero_taps_in_a_strided_gradient) {

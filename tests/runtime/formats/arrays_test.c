@@ -4,6 +4,7 @@
 #include "tests/runtime/formats/makers.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 TestSuite(arrays, IN_SANDBOX);
 
@@ -100,6 +101,7 @@ Test(arrays, written_npy_is_what_numpy_writes) {
   Bytes values = VALUES(float, 1, 2, 3);
   Array array = array_dense(values.data, NUMBER_F32, 1, (int64_t[]){3});
   FILE *ours = fopen("ours.npy", "wb");
+  if (!ours) abort();
   npy_write_header(ours, &array);
   fwrite(values.data, 1, values.size, ours);
   cr_assert_eq(fclose(ours), 0);
