@@ -55,6 +55,12 @@ const Expr *load_element(KernelBuilder *builder, const Buffer *buffer, const Ele
   Pool *pool = builder->pool;
   Packing packing = buffer->layout.packing;
   Element pair = *element;
+  if (buffer->cut.tiles) {
+    int axis = buffer->cut.axis;
+    pair.flat = NULL;
+    pair.at[axis] = index_add_multiple(pool, pair.at[axis], -buffer->shape->extents[axis],
+                                       loop_position(builder, buffer->cut.tiles));
+  }
   const Expr **halved = packing.kind == PAIRS_OF_ROWS ? &copy : &pair.at[packing.axis];
   const Expr *half = packing.kind ? index_remainder(pool, *halved, 2) : NULL;
   if (half) *halved = index_quotient(pool, *halved, 2);

@@ -2,6 +2,7 @@
 #include "codegen/kernel/elements.h"
 #include "codegen/kernel/index.h"
 #include "codegen/kernel/segments.h"
+#include "ir/graph/labelled.h"
 #include "ir/support/invariant.h"
 
 const Expr *add_axis(KernelBuilder *builder, AxisRole role, const char *name, const Expr *extent,
@@ -21,6 +22,17 @@ static const Expr *add_reduced_axis(KernelBuilder *builder, int64_t extent) {
   return add_fixed_axis(builder, AXIS_REDUCED, extent);
 }
 
+// An axis of the shape that the group's cut may divide. The kernel then has only one tile of it.
+static const Expr *add_axis_of(KernelBuilder *builder, AxisRole role, const Shape *shape,
+                               int axis) {
+  const Group *group = builder->step->group;
+  if (!group->cut.tiles || group->cut.axis != axis || group->batched != (role == AXIS_OUTPUT))
+    return add_fixed_axis(builder, role, shape->extents[axis]);
+  int64_t length = shape->extents[axis] / tiles_of(group->cut);
+  return index_add_multiple(builder->pool, add_fixed_axis(builder, role, length), length,
+                            loop_position(builder, group->cut.tiles));
+}
+
 static const Expr *all_rows(Pool *pool) {
   return expr_call(pool, CALL_ROWS, 0, INT32_MAX);
 }
@@ -38,8 +50,8 @@ static void add_rows(KernelBuilder *builder, AxisRole role) {
 static Element add_elements(KernelBuilder *builder, const Shape *shape, AxisSet ordered) {
   Element element = element_anywhere(builder->pool);
   for (int axis = 0; axis < shape->rank; axis++)
-    element.at[axis] = add_fixed_axis(builder, axis_in(ordered, axis) ? AXIS_ORDERED : AXIS_OUTPUT,
-                                      shape->extents[axis]);
+    element.at[axis] =
+        add_axis_of(builder, axis_in(ordered, axis) ? AXIS_ORDERED : AXIS_OUTPUT, shape, axis);
   return element;
 }
 
@@ -53,13 +65,19 @@ static const Expr *contraction_term(KernelBuilder *builder, const Node *node,
   // The larger operand sets the order of the sum, which then runs along its memory.
   int first = shape_size(node->operands[1]->shape) > shape_size(node->operands[0]->shape);
   const Expr *factors[2];
+  Einsum einsum = einsum_of(node);
   for (int iteration = 0; iteration < 2; iteration++) {
     int side = iteration ^ first;
     const Node *operand = node->operands[side];
     Element of_operand = element_anywhere(builder->pool);
     for (int axis = 0; axis < operand->shape->rank; axis++) {
-      const Expr **at = &by_label[node->labels->operand[side][axis]];
-      if (!*at) *at = add_reduced_axis(builder, operand->shape->extents[axis]);
+      int8_t label = node->labels->operand[side][axis];
+      const Expr **at = &by_label[label];
+      int of_first = labelled_axis(&einsum.operands[0], label);
+      if (!*at)
+        *at = of_first == NO_AXIS
+                  ? add_reduced_axis(builder, operand->shape->extents[axis])
+                  : add_axis_of(builder, AXIS_REDUCED, node->operands[0]->shape, of_first);
       of_operand.at[axis] = *at;
     }
     factors[side] = lower_element(builder, operand, &of_operand);
@@ -78,7 +96,7 @@ static const Expr *reduction_term(KernelBuilder *builder, const Node *node,
       of_operand.at[axis] = element->at[kept++];
       continue;
     }
-    of_operand.at[axis] = add_reduced_axis(builder, shape->extents[axis]);
+    of_operand.at[axis] = add_axis_of(builder, AXIS_REDUCED, shape, axis);
     position = index_add_multiple(pool, of_operand.at[axis], shape->extents[axis], position);
   }
   Kernel *kernel = builder->kernel;
@@ -98,8 +116,11 @@ static const Expr *merge_term(KernelBuilder *builder, const Element *element) {
   const Step *step = builder->step;
   const Access *sums = &step->group->reads.items[step->group->reads.count - 1];
   INVARIANT(step->microbatch_rows > 0);
-  const Expr *microbatches = index_quotient_up(pool, all_rows(pool), step->microbatch_rows);
-  int64_t usual = (builder->kernel->usual_rows + step->microbatch_rows - 1) / step->microbatch_rows;
+  int64_t tiles = tiles_of(step->group->cut);
+  const Expr *microbatches =
+      index_scale(pool, index_quotient_up(pool, all_rows(pool), step->microbatch_rows), tiles);
+  int64_t usual =
+      (builder->kernel->usual_rows + step->microbatch_rows - 1) / step->microbatch_rows * tiles;
   const Expr *partial =
       add_axis(builder, AXIS_REDUCED, "slot",
                expr_binary(pool, EXPR_MINIMUM, microbatches, expr_index(pool, step->partials)),

@@ -27,9 +27,8 @@ static Packing packing_of(const Node *node) {
 }
 
 // `unit` is the type of what its strides count.
-static Layout layout_for(const Planner *planner, const Node *node, NumberType unit) {
+static Layout layout_for(const Planner *planner, const Node *node, Shape shape, NumberType unit) {
   Packing packing = packing_of(node);
-  Shape shape = *node->shape;
   bool is_halved = packing.kind == PAIRS_ALONG_AXIS;
   if (is_halved) shape.extents[packing.axis] = (shape.extents[packing.axis] + 1) / 2;
   int64_t panel = node->batched ? 0 : shared_layout(&planner->layouts, node).panel;
@@ -43,19 +42,36 @@ static Layout layout_for(const Planner *planner, const Node *node, NumberType un
   return layout;
 }
 
-Buffer *new_buffer(Planner *planner, const Node *node) {
+static void lay_out(const Planner *planner, Buffer *buffer) {
   const Target *target = planner->target;
-  NumberType type = node_packing(node).kind
-                        ? NUMBER_BF16
-                        : number_type_for(node->type, target->precision.accumulate);
-  NumberType unit = packing_of(node).kind ? NUMBER_BF16X2 : type;
-  Buffer *buffer = add_buffer(planner, node, layout_for(planner, node, unit));
-  buffer->type = type;
-  if (node->batched && target->uses[USE_PADDED_STRIDES] &&
+  NumberType unit = packing_of(buffer->node).kind ? NUMBER_BF16X2 : buffer->type;
+  buffer->layout = layout_for(planner, buffer->node, *buffer->shape, unit);
+  buffer->stride = buffer->batched ? buffer->layout.size : 0;
+  if (buffer->batched && target->uses[USE_PADDED_STRIDES] &&
       buffer_row_bytes(buffer) >= 4 * target->caches.line)
-    buffer->stride =
-        stride_between_copies(target, buffer->stride, buffer_pairs_rows(buffer) ? unit : type);
+    buffer->stride = stride_between_copies(target, buffer->stride,
+                                           buffer_pairs_rows(buffer) ? unit : buffer->type);
+}
+
+Buffer *new_buffer(Planner *planner, const Node *node) {
+  Buffer *buffer = add_buffer(planner, node, (Layout){0});
+  if (node_packing(node).kind) buffer->type = NUMBER_BF16;
+  lay_out(planner, buffer);
   return buffer;
+}
+
+void settle_cut(const Planner *planner, Buffer *buffer, bool is_scratch) {
+  Shape tile = *buffer->shape;
+  tile.extents[buffer->cut.axis] /= tiles_of(buffer->cut);
+  Packing packing = node_packing(buffer->node);
+  bool parts_pairs = packing.kind == PAIRS_ALONG_AXIS && packing.axis == buffer->cut.axis &&
+                     tile.extents[packing.axis] % 2;
+  if (!is_scratch || parts_pairs) {
+    buffer->cut.tiles = NULL;
+    return;
+  }
+  buffer->shape = arena_copy(planner->arena, &tile, sizeof tile);
+  lay_out(planner, buffer);
 }
 
 static Buffer *public_buffer(Planner *planner, const Node *node) {

@@ -50,12 +50,14 @@ static int stage_of(const EntryPlan *plan, const int *parents, int step) {
 // A buffer that is used both inside and outside a loop is live through all its iterations.
 // Micro-batches run in any order, so the same holds for a stage of them, except for a thread's own
 // scratch.
-static void widen_life(Life *life, const EntryPlan *plan, const int *parents) {
+static void widen_life(const Planner *planner, Life *life, const int *parents) {
+  const EntryPlan *plan = planner->result;
   Buffer *buffer = life->buffer;
   int first = life->first;
   int last = life->last;
   int stage = stage_of(plan, parents, first);
   bool is_scratch = stage >= 0 && stage == stage_of(plan, parents, last) && !buffer->is_public;
+  if (buffer->cut.tiles) settle_cut(planner, buffer, is_scratch);
   for (int end = 0; end < 2; end++) {
     for (int step = parents[end ? last : first]; step >= 0; step = parents[step]) {
       int step_end = step + plan->steps.items[step].inside;
@@ -144,7 +146,7 @@ void place_buffers(Planner *planner) {
     Life life = by_id[plan->buffers.items[i]->id - first_id];
     if (life.last < 0) continue;
     life.buffer = plan->buffers.items[i];
-    widen_life(&life, plan, parents);
+    widen_life(planner, &life, parents);
     if (planner->target->uses[USE_JOINED_LAUNCHES] && life.buffer->bytes <= UNSHARED_BYTES)
       life = (Life){life.buffer, -1, INT_MAX};
     lives[count++] = life;

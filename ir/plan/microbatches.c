@@ -31,8 +31,7 @@ static bool sums_batch(const Group *group) {
   return group->root && group->root->op == OP_BATCH_SUM;
 }
 
-// Elements of the shared tensor that a product reads or sums into.
-static double weights_of(const Group *group) {
+double weights_of(const Group *group) {
   if (sums_batch(group)) return (double)shape_size(group->shape);
   if (!group->root || group->root->op != OP_CONTRACT) return 0;
   for (int side = 0; side < 2; side++)
@@ -121,7 +120,8 @@ int64_t choose_partials(const Planner *planner, const JobList *stage) {
   for (int i = 0; i < stage->count; i++) {
     const Group *group = stage->items[i]->group;
     if (!group) continue;
-    flops += group->flops_per_row * (double)planner->plan->module->usual_rows;
+    flops += group->flops_per_row * (double)planner->plan->module->usual_rows *
+             (double)tiles_of(group->cut);
     if (sums_batch(group)) partial_bytes += real_bytes(planner->target) * weights_of(group);
   }
   if (partial_bytes == 0) return 0;

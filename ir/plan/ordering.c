@@ -257,10 +257,10 @@ static bool run_all_whole(Orderer *orderer, LoopBody *region, bool (*accepts)(co
 
 // ---- Stages of micro-batches ----
 
-static void add_to_stage(Orderer *orderer, Task *task, TaskList *stage) {
+static void add_to_stage(Orderer *orderer, Task *task, JobList *stage) {
   for (int i = 0; i < task->needs.count; i++)
     if (!task->needs.items[i]->done) add_to_stage(orderer, task->needs.items[i], stage);
-  PUSH(orderer->planner->arena, *stage, task);
+  PUSH(orderer->planner->arena, *stage, task->job);
   mark_done(orderer, task);
 }
 
@@ -282,6 +282,7 @@ static const Group *split_off_partial(Orderer *orderer, Task *task, int64_t rows
                      .core = merge->core,
                      .shape = merge->shape,
                      .reads = job->root_reads,
+                     .cut = merge->cut,
                      .flops_per_row = merge->flops_per_row};
   PUSH(planner->arena, partial->writes, sums);
 
@@ -295,20 +296,20 @@ static const Group *split_off_partial(Orderer *orderer, Task *task, int64_t rows
   return partial;
 }
 
-static void add_stage(Orderer *orderer, LoopBody *region, const TaskList *stage) {
+static void add_stretch(Orderer *orderer, LoopBody *region, const Stretch *stretch) {
   Planner *planner = orderer->planner;
-  JobList jobs = {0};
-  for (int i = 0; i < stage->count; i++) PUSH(planner->arena, jobs, stage->items[i]->job);
-  int64_t rows = choose_microbatch_rows(planner, &jobs);
-  int64_t partials = choose_partials(planner, &jobs);
-  if (stage->count == 1 && !partials && jobs.items[0]->group) {
-    add_kernel(orderer, jobs.items[0]->group, 0, 0);
+  const JobList *jobs = &stretch->jobs;
+  int64_t rows = choose_microbatch_rows(planner, jobs);
+  int64_t partials = choose_partials(planner, jobs);
+  if (jobs->count == 1 && !partials && jobs->items[0]->group) {
+    add_kernel(orderer, jobs->items[0]->group, 0, 0);
     return;
   }
-  int step = add_step(
-      orderer, (Step){.kind = STEP_MICROBATCHES, .microbatch_rows = rows, .partials = partials});
-  for (int i = 0; i < stage->count; i++) {
-    Task *task = stage->items[i];
+  int step = add_step(orderer, (Step){STEP_MICROBATCHES, .microbatch_rows = rows,
+                                      .partials = partials, .loop = stretch->tiles});
+  if (stretch->tiles) orderer->enclosing[orderer->depth++] = stretch->tiles;
+  for (int i = 0; i < jobs->count; i++) {
+    Task *task = &orderer->tasks[jobs->items[i]->position];
     const Group *group = task->job->group;
     if (!group) {
       orderer->microbatch_rows = rows;
@@ -324,6 +325,7 @@ static void add_stage(Orderer *orderer, LoopBody *region, const TaskList *stage)
     }
     add_kernel(orderer, group, rows, partials);
   }
+  orderer->depth -= stretch->tiles != NULL;
   close_step(orderer, step);
 }
 
@@ -332,7 +334,7 @@ static bool keeps_rows(const Task *task) {
 }
 
 static bool run_stage(Orderer *orderer, LoopBody *region) {
-  TaskList stage = {0};
+  JobList stage = {0};
   bool took_any = false;
   for (int i = 0; i < region->ready.count; i++) {
     Task *task = region->ready.items[i];
@@ -349,7 +351,9 @@ static bool run_stage(Orderer *orderer, LoopBody *region) {
     for (int k = 0; k < task->old_values.count; k++)
       ++*readers_of(orderer, task->old_values.items[k]);
   }
-  if (stage.count) add_stage(orderer, region, &stage);
+  StretchList stretches =
+      stage.count ? cut_into_stretches(orderer->planner, &stage) : (StretchList){0};
+  for (int i = 0; i < stretches.count; i++) add_stretch(orderer, region, &stretches.items[i]);
   return took_any;
 }
 

@@ -6,6 +6,16 @@
 
 #include <stdio.h>
 
+// An axis that is cut into equal tiles, of which each iteration of the loop takes one.
+typedef struct {
+  const Loop *tiles; // or NULL
+  int axis;
+} TileAxis;
+
+static inline int64_t tiles_of(TileAxis cut) {
+  return cut.tiles ? cut.tiles->trip_count : 1;
+}
+
 typedef struct {
   int id;
   NumberType type;
@@ -18,6 +28,7 @@ typedef struct {
   bool is_replaced; // a variable or a carry, whose old value is read before its new one is written
   bool is_public;   // a column or an output, which the runtime fills or reads
   bool is_private;  // a replicated step writes it
+  TileAxis cut;     // if it holds only the tile at hand, whose `shape` it then has
 
   TfccSpace space;
   int64_t offset, bytes; // in SPACE_ROWS, both are for each row of the capacity
@@ -46,6 +57,12 @@ typedef struct {
   AxisSet totalled;    // a write of the value's sum over these axes
 } Access;
 typedef LIST(Access) AccessList;
+
+static inline bool accesses_have(const AccessList *accesses, const Buffer *buffer) {
+  for (int i = 0; i < accesses->count; i++)
+    if (accesses->items[i].buffer == buffer) return true;
+  return false;
+}
 
 typedef enum {
   GROUP_PLAIN,
@@ -79,6 +96,8 @@ typedef struct {
   bool batched;
   AccessList reads, writes;
   const Segments *segments; // that it makes, or that its SCATTER follows; else NULL
+  // It does one tile: of `shape`, or in a sum over the batch, of the first operand of `core`.
+  TileAxis cut;
   double flops, flops_per_row;
 } Group;
 

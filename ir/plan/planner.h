@@ -75,6 +75,15 @@ bool runs_in_parallel(const Planner *planner, const Loop *loop);
 int64_t choose_microbatch_rows(const Planner *planner, const JobList *stage);
 int64_t choose_partials(const Planner *planner, const JobList *stage); // 0 if no job sums the batch
 int64_t bytes_per_row(const AccessList *accesses);
+double weights_of(const Group *group); // elements of the shared tensor that it reads or sums into
+
+// stretches.c: a stage's jobs in runs that take each example tile by tile, or else whole.
+typedef struct {
+  JobList jobs;
+  const Loop *tiles; // or NULL
+} Stretch;
+typedef LIST(Stretch) StretchList;
+StretchList cut_into_stretches(Planner *planner, const JobList *stage);
 
 // segments.c: scatters by sorted indices. `sums_batch` says that a BATCH_SUM has absorbed it.
 bool has_wide_rows(const Node *scatter);
@@ -90,6 +99,8 @@ Buffer *buffer_of(Planner *planner, const Node *node);
 Buffer *buffer_create(Planner *planner, const Node *node, Layout layout);
 // A further buffer for values like this node.
 Buffer *new_buffer(Planner *planner, const Node *node);
+// For a buffer that has a cut: makes it hold one tile if it is scratch, and else drops the cut.
+void settle_cut(const Planner *planner, Buffer *buffer, bool is_scratch);
 // Gives the buffer the next free offset of a space in which nothing is reused.
 void append_buffer(Buffer *buffer, TfccSpace space, int64_t *space_bytes);
 

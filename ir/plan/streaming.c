@@ -28,15 +28,10 @@ static double cycles_of(const Streamer *streamer, const Step *step) {
          (group->flops_per_row / FLOPS_PER_CYCLE + lines * CYCLES_PER_LINE);
 }
 
-static bool touches(const AccessList *accesses, const Buffer *buffer) {
-  for (int i = 0; i < accesses->count; i++)
-    if (accesses->items[i].buffer == buffer) return true;
-  return false;
-}
-
 static bool is_first_touch(const Streamer *streamer, const Step *step, const Buffer *buffer) {
   while (step-- > streamer->first)
-    if (touches(&step->group->reads, buffer) || touches(&step->group->writes, buffer)) return false;
+    if (accesses_have(&step->group->reads, buffer) || accesses_have(&step->group->writes, buffer))
+      return false;
   return true;
 }
 

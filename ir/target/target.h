@@ -13,6 +13,7 @@
   X(PADDED_STRIDES, "padding")                                                                     \
   X(MICROBATCHES, "chunks")                                                                        \
   X(PARTIAL_ACCUMULATORS, "slots")                                                                 \
+  X(EXAMPLE_TILES, "stretches")                                                                    \
   X(RECOMPUTED_TILES, "blockwise")                                                                 \
   X(WINOGRAD, "winograd")                                                                          \
   X(SHARED_WINDOWS, "shared-windows")                                                              \

@@ -23,7 +23,7 @@ typedef struct {
   const Batch *batch;
   int member;
   int place, sharers; // among those who share each kernel's tasks
-  bool together;      // all are in one micro-batch, whose kernels were planned for a single thread
+  bool together;      // they are in one micro-batch, whose kernels were planned for a single thread
   int depth;          // of loops
   int64_t ordinal;    // the iterations of all those loops as one number
   bool replicating;
@@ -149,7 +149,13 @@ static void prefetch_row(const Batch *batch, int64_t row) {
 static void walk(Walker *walker, const TfccStep *steps, int count);
 
 static void meet(const Walker *walker) {
-  if (walker->sharers > 1) team_barrier(walker->batch->team, walker->member);
+  Team *team = walker->batch->team;
+  int first = walker->member - walker->place;
+  if (walker->sharers == 1) return;
+  if (walker->sharers == walker->batch->threads)
+    team_barrier(team, walker->member);
+  else
+    team_crew_barrier(team, walker->member, first, first + walker->sharers);
 }
 
 // Each stretch of tasks prefetches from a place of its own.
@@ -298,6 +304,20 @@ static void run_partials_by_ticket(Walker *walker, const TfccStep *step, int64_t
     atomic_store(tickets, 0); // this was the last thread to ask
 }
 
+// Each partial accumulator gets a crew of threads, which share the tasks of its kernels and the
+// scratch of the first among them.
+static void run_partials_by_crews(Walker *walker, const TfccStep *step, int64_t partials,
+                                  int size) {
+  const Batch *batch = walker->batch;
+  int crew = walker->member / size;
+  if (crew >= partials) return;
+  walker->together = true;
+  walker->place = walker->member % size;
+  walker->sharers = size;
+  walker->spaces[0][SPACE_SCRATCH] -= walker->place * batch->scratch_stride;
+  run_partial(walker, step, crew, partials, NULL);
+}
+
 static void run_microbatches(const Walker *outside, const TfccStep *step) {
   const Batch *batch = outside->batch;
   int64_t partials = partial_count(step, batch->rows);
@@ -305,18 +325,14 @@ static void run_microbatches(const Walker *outside, const TfccStep *step) {
   Effort effort = {0};
   if (outside->sharers > 1) effort = effort_of(step + 1, step->inside, batch->rows);
   double work = effort.flops * (double)trips_of(step);
-  double kernel_calls = effort.calls * (double)microbatch_count(step, batch->rows);
+  double kernel_calls = fmax(1, effort.calls * (double)microbatch_count(step, batch->rows));
 
   Walker walker = *outside;
-  if (2 * partials <= batch->threads &&
-      work / kernel_calls >= 2 * (double)partials * SHARE_WORTH_A_BARRIER) {
-    // There are fewer partial accumulators than threads, so the threads share the tasks of each
-    // kernel instead, and use the first thread's scratch.
-    walker.together = true;
-    walker.spaces[0][SPACE_SCRATCH] = batch->spaces[SPACE_SCRATCH];
-    for (int64_t partial = 0; partial < partials; partial++)
-      run_partial(&walker, step, partial, partials, NULL);
-    meet(&walker);
+  int crew_size = (int)fmin(floor(outside->sharers / (double)partials),
+                            work / kernel_calls / SHARE_WORTH_A_BARRIER);
+  if (crew_size > 1) {
+    run_partials_by_crews(&walker, step, partials, crew_size);
+    meet(outside);
     return;
   }
   walker.place = 0;

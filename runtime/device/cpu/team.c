@@ -31,6 +31,7 @@ typedef struct {
 // where the updates of one shared counter would queue.
 typedef struct {
   Counter jobs, arrivals;
+  Counter reports, releases; // in a crew; they are equal outside its barrier
   alignas(APART) Team *team;
   pthread_t thread;
   unsigned arrived; // what `arrivals` holds, without touching its cache line
@@ -97,8 +98,27 @@ void team_barrier(Team *team, int member) {
       self->waiting += counter_await(&team->members[other].arrivals, self->arrived, may_spin(team));
 }
 
+static unsigned next_value(Counter *counter) {
+  return atomic_load(&counter->value) + 1;
+}
+
+// Crews meet different numbers of times, so each member keeps count only with its first one.
+void team_crew_barrier(Team *team, int member, int first, int end) {
+  TeamMember *self = &team->members[member];
+  if (member != first) {
+    unsigned count = next_value(&self->reports);
+    counter_raise(&self->reports, count);
+    self->waiting += counter_await(&self->releases, count, may_spin(team));
+    return;
+  }
+  for (TeamMember *other = self + 1; other < team->members + end; other++)
+    self->waiting += counter_await(&other->reports, next_value(&other->releases), may_spin(team));
+  for (TeamMember *other = self + 1; other < team->members + end; other++)
+    counter_raise(&other->releases, next_value(&other->releases));
+}
+
 static void wake(TeamMember *member) {
-  counter_raise(&member->jobs, atomic_load(&member->jobs.value) + 1);
+  counter_raise(&member->jobs, next_value(&member->jobs));
 }
 
 static void wake_followers(Team *team, int member) {

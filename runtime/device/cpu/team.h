@@ -19,6 +19,8 @@ int team_resize(Team *team, int size);
 void team_run(Team *team, TeamJob *job, void *context);
 // Inside a job: waits until every member has come as far.
 void team_barrier(Team *team, int member);
+// The same for a crew: the members from `first` up to `end`. All must meet before crews change.
+void team_crew_barrier(Team *team, int member, int first, int end);
 
 // The seconds that member 0 has spent waiting for the others since the last call.
 double team_take_waiting(Team *team);
