@@ -232,7 +232,7 @@ typedef struct {
 
 // A kernel has tasks * (rows_per_task ? ceil(rows / rows_per_task) : 1) tasks. They write apart,
 // and how they are shared among threads changes no bit of the result.
-typedef struct {
+typedef struct TfccKernel {
   const char *name; // "dense.forward"
   union {
     TfccFunction *function;
@@ -247,6 +247,8 @@ typedef struct {
   const TfccFetch *fetches;
   int fetch_count;
   const TfccMatmul *sizes; // of the matmul that it holds, for a whole batch, or NULL
+  // If it skips the zeros in a column of bytes: a twin that does not, and gives the same bits.
+  const struct TfccKernel *dense;
 } TfccKernel;
 
 // One kernel in a GPU's launch. The launch gives it

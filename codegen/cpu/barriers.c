@@ -35,7 +35,8 @@ static TouchList touches_of(const Placer *placer, int index) {
     PUSH(placer->arena, touches, (Touch){steps[index].buffer, true, true});
   const TfccKernel *kernel = &placer->tables[index].kernel;
   bool is_single = steps[index].kind == STEP_KERNEL && kernel->tasks == 1 &&
-                   !kernel->rows_per_task && !(placer->replicating && steps[index].replicated);
+                   !kernel->rows_per_task && !kernel->dense &&
+                   !(placer->replicating && steps[index].replicated);
   for (int i = index; i <= index + steps[index].inside; i++) {
     if (steps[i].kind != STEP_KERNEL) continue;
     add_touches(placer, &touches, &steps[i].group->reads, (Touch){NULL, false, is_single});

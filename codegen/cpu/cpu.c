@@ -9,18 +9,29 @@ static const TfccMatmul *kept(Arena *arena, const TfccMatmul *matmul) {
   return matmul ? arena_copy(arena, matmul, sizeof *matmul) : NULL;
 }
 
+static TfccKernel compile_schedule(CpuCode *code, const Step *step, const Schedule *schedule) {
+  const Kernel *kernel = schedule->kernel;
+  TfccKernel table =
+      kernel_table(code->arena, step, kernel->arguments.items, kernel->arguments.count);
+  table.tasks = schedule->tasks;
+  table.rows_per_task = schedule->rows_per_task;
+  table.matmul = kept(code->arena, schedule->call);
+  if (schedule->call) return table;
+  table.function_symbol =
+      cpu_code_add(code, kernel->name, write_cpu_loops(schedule), schedule->target);
+  if (fetched_per_task(schedule))
+    tabulate_fetches(code->arena, &table, step, fetched_per_task(schedule));
+  return table;
+}
+
 TfccKernel cpu_compile_kernel(CpuCode *code, const Step *step, const Kernel *kernel,
                               const Target *target) {
   Schedule schedule = choose_schedule(kernel, target);
-  TfccKernel table =
-      kernel_table(code->arena, step, kernel->arguments.items, kernel->arguments.count);
-  table.tasks = schedule.tasks;
-  table.rows_per_task = schedule.rows_per_task;
-  table.matmul = kept(code->arena, schedule.call);
-  if (schedule.call) return table;
-  table.function_symbol = cpu_code_add(code, kernel->name, write_cpu_loops(&schedule), target);
-  if (fetched_per_task(&schedule))
-    tabulate_fetches(code->arena, &table, step, fetched_per_task(&schedule));
+  TfccKernel table = compile_schedule(code, step, &schedule);
+  if (!schedule.sparse) return table;
+  Schedule twin = choose_dense_twin(&schedule);
+  TfccKernel dense = compile_schedule(code, step, &twin);
+  table.dense = arena_copy(code->arena, &dense, sizeof dense);
   return table;
 }
 

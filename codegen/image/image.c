@@ -80,6 +80,7 @@ static const PointerMember POINTERS[] = {
     ARRAY(TfccKernel, extents, TfccExtent, argument_count),
     ARRAY(TfccKernel, fetches, TfccFetch, fetch_count),
     ONE(TfccKernel, matmul, TfccMatmul), ONE(TfccKernel, sizes, TfccMatmul),
+    ONE(TfccKernel, dense, TfccKernel),
     ARRAY(TfccLaunch, stages, TfccStage, stage_count),
     STRING(TfccStage, name), ONE(TfccStage, reference, TfccKernel),
 };

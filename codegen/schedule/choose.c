@@ -13,6 +13,8 @@ static void choose_for_cpu(Schedule *schedule) {
     schedule->outputs++;
   choose_sparse_operand(schedule);
   choose_register_tile(schedule);
+  if (schedule->vector_axis != 1) schedule->sparse = NULL;
+  schedule->is_sequential = schedule->sparse != NULL;
   choose_transposing(schedule);
   choose_panel(schedule);
   choose_k_block(schedule);
@@ -29,4 +31,13 @@ Schedule choose_schedule(const Kernel *kernel, const Target *target) {
   else if (!choose_tiled(&schedule))
     choose_direct(&schedule);
   return schedule;
+}
+
+Schedule choose_dense_twin(const Schedule *sparse) {
+  Schedule dense = *sparse;
+  dense.sparse = NULL;
+  dense.m_block = dense.rows_per_task = 0;
+  choose_register_tile(&dense);
+  choose_tasks(&dense);
+  return dense;
 }

@@ -46,7 +46,8 @@ Cut aligned_cut(int64_t extent, int64_t elements) {
 }
 
 int64_t chain_count(const Schedule *schedule, int64_t positions) {
-  if (schedule->kernel->reduction == REDUCE_ARGMAX || positions > schedule->target->latency)
+  if (schedule->kernel->reduction == REDUCE_ARGMAX || schedule->is_sequential ||
+      positions > schedule->target->latency)
     return 1;
   return positions > 2 ? 2 : 4;
 }
@@ -362,6 +363,7 @@ void choose_register_tile(Schedule *schedule) {
     if (axis != NO_AXIS &&
         (!schedule->target->uses[USE_VECTORS] || !can_be_vectors(schedule, axis)))
       continue;
+    if (schedule->is_sequential && axis != 1) continue;
     Vectoring vectoring = try_vectors(schedule, axis, unrolled);
     vectoring.end_cycles *= likely_k_blocks(schedule);
     RegisterTile tile = kernel_is_matmul(kernel) && schedule->target->uses[USE_REGISTER_TILES]

@@ -71,6 +71,7 @@ typedef struct {
   int panel;          // the operand of the term that has the N axes, and is read again along M
   MatmulRole *roles;  // by output axis
   const Expr *sparse; // the operand whose zeros are skipped, or NULL
+  bool is_sequential; // each sum takes its terms one by one, as it does where zeros are skipped
   bool prefetches;
   bool transposes;       // tiles of a map are squares, which it transposes in registers
   int64_t k_block;       // elements of the first reduced axis, or 0 for all
@@ -92,6 +93,8 @@ typedef struct {
 
 // Leaves the kernel as it is. The schedule's own may have its functions expanded.
 Schedule choose_schedule(const Kernel *kernel, const Target *target);
+// For a schedule that skips zeros: one with the same bits that is faster where there are few.
+Schedule choose_dense_twin(const Schedule *sparse);
 const char *schedule_text(const Schedule *schedule);
 
 // ---- What the choosers and the writers of loops share ----

@@ -1,5 +1,8 @@
 // Backpropagation through time. The gradient of a scan is a scan over the same positions in
 // reverse. It carries the cotangents of the carries, and reads the forward values from stacks.
+//
+// A long scan may instead stack only its carries (gradient checkpointing). The backward scan then
+// computes the body again, and adds up the weights' gradients as it goes.
 #include "ir/autodiff/sweep.h"
 
 static const Node *at_position(const ReverseSweep *sweep, const Node *stack) {
@@ -22,6 +25,16 @@ static bool is_squashing(const Node *node) {
   return node->op == OP_TANH || node->op == OP_LOGISTIC;
 }
 
+static const Node *recall(const ReverseSweep *sweep, const Node *node, int depth);
+
+static const Node *recompute(const ReverseSweep *sweep, const Node *node, int depth) {
+  Graph *graph = sweep->all->graph;
+  const Node **operands = NEW_ARRAY(graph->arena, const Node *, node->operand_count);
+  for (int i = 0; i < node->operand_count; i++)
+    operands[i] = recall(sweep, node->operands[i], depth + 1);
+  return graph_rebuild(graph, node, operands);
+}
+
 // A forward value inside a backward loop, either read from a stack or recomputed. Views are
 // recomputed, since windows are many times the size of their source. So are short elementwise
 // functions of one value, which costs less than storing every intermediate.
@@ -31,14 +44,17 @@ static const Node *recall(const ReverseSweep *sweep, const Node *node, int depth
   if (!own->scan) return node;
   Graph *graph = sweep->all->graph;
   if (node->op == OP_SCAN_INDEX) return graph_scan_index(graph, own->backward);
+  if (own->recomputed && node->operand_count && node->operands[0]->op != OP_SCAN) {
+    if (!table_find(own->recomputed, &node->id, sizeof node->id)) {
+      const Node *again = recompute(own, node, 0);
+      *table_place(own->recomputed, &node->id, sizeof node->id) = (void *)again;
+    }
+    return table_find(own->recomputed, &node->id, sizeof node->id);
+  }
   if (node_is_move(node)
           ? depth < LONGEST_RECOMPUTED + MAX_MOVES_SEEN_THROUGH
-          : depth < LONGEST_RECOMPUTED && follows_one_value(own, node) && !is_squashing(node)) {
-    const Node *operands[3];
-    for (int i = 0; i < node->operand_count; i++)
-      operands[i] = recall(sweep, node->operands[i], depth + 1);
-    return graph_rebuild(graph, node, operands);
-  }
+          : depth < LONGEST_RECOMPUTED && follows_one_value(own, node) && !is_squashing(node))
+    return recompute(sweep, node, depth);
   Origin origin = graph->origin;
   graph->origin = node->origin;
   const Node *stack = graph_scan_stack(graph, own->scan, node);
@@ -111,11 +127,46 @@ static void open_carry(ReverseSweep *body, Carries *carries, const Node *carry,
   if (wants_gradient(body, next)) sweep_contribute(body, carry, next, leaf);
 }
 
+// Whether the stacks would take about a gigabyte for each example, far more than the carries do.
+static bool is_worth_recomputing(const Differentiation *all, const Node *scan) {
+  const double many_elements = 1 << 26; // in the results of products; a few times that is stacked
+  const Loop *loop = scan->scan.loop;
+  double products = 0, carries = 0;
+  for (int i = 0; i < all->order.count && loop->recomputation == RECOMPUTE_IF_LARGE; i++) {
+    const Node *node = all->order.items[i];
+    if (node->inside != loop || !node->batched) continue;
+    if (node->op == OP_CONTRACT) products += (double)shape_size(node->shape);
+    if (node->op == OP_SCAN_CARRY) carries += (double)shape_size(node->shape);
+  }
+  return loop->recomputation == RECOMPUTE_ALWAYS ||
+         (products * (double)loop->trip_count >= many_elements && products >= 2 * carries);
+}
+
+static bool is_summed_at_once(const ReverseSweep *body, const DeferredCotangent *deferred) {
+  return body->recomputed && deferred->kind != DEFERRED_ITERATION;
+}
+
+static void add_running_sum(ReverseSweep *body, Carries *carries,
+                            const DeferredCotangent *deferred) {
+  Graph *graph = body->all->graph;
+  sweep_take_origin(body, deferred->consumer);
+  const Node *term = deferred_term(graph, deferred);
+  if (deferred->consumer->batched && !deferred->target->batched && !body->all->per_example)
+    term = graph_batch_sum(graph, term);
+  const Node *sum = graph_scan_carry(graph, body->backward, carries->leaves.count, TYPE_F32,
+                                     term->shape, term->batched);
+  PUSH(graph->arena, carries->leaves, sum);
+  PUSH(graph->arena, carries->first, or_zeros(graph, NULL, sum));
+  PUSH(graph->arena, carries->next, graph_binary(graph, OP_ADD, sum, term));
+}
+
 static void reverse_scan(ReverseSweep *outer, const Node *scan, const SeedList *seeds) {
   Graph *graph = outer->all->graph;
   const Loop *loop = scan->scan.loop;
+  Table recomputed = {.arena = graph->arena};
   ReverseSweep body = {.all = outer->all, .outer = outer, .scan = scan};
   body.backward = graph_loop(graph, outer->backward, loop->trip_count, !loop->reversed);
+  if (is_worth_recomputing(outer->all, scan)) body.recomputed = &recomputed;
   Carries carries = {0};
   for (int i = 0; i < scan_carry_count(scan); i++) {
     if (wants_gradient(outer, scan->operands[i]))
@@ -134,16 +185,25 @@ static void reverse_scan(ReverseSweep *outer, const Node *scan, const SeedList *
     const Node *carry = carries.forward.items[i];
     PUSH(graph->arena, carries.next, or_zeros(graph, sweep_collect(&body, carry), carry));
   }
-  const Node *backward = graph_scan(graph, body.backward, count, carries.leaves.items,
-                                    carries.first.items, carries.next.items);
+  for (int i = 0; i < body.deferrals.count; i++)
+    if (is_summed_at_once(&body, &body.deferrals.items[i]))
+      add_running_sum(&body, &carries, &body.deferrals.items[i]);
+  sweep_take_origin(outer, scan);
+  const Node *backward = graph_scan(graph, body.backward, carries.leaves.count,
+                                    carries.leaves.items, carries.first.items, carries.next.items);
   for (int i = 0; i < count; i++) {
     const Node *carry = carries.forward.items[i];
     const Node *first = scan_first(scan, carry->scan.index);
     if (wants_gradient(outer, first))
       sweep_contribute(outer, carry, first, graph_scan_final(graph, backward, i));
   }
-  for (int i = 0; i < body.deferrals.count; i++)
-    defer_further(outer, backward, body.deferrals.items[i]);
+  for (int i = 0; i < body.deferrals.count; i++) {
+    const Node *target = body.deferrals.items[i].target;
+    if (is_summed_at_once(&body, &body.deferrals.items[i]))
+      sweep_contribute(outer, target, target, graph_scan_final(graph, backward, count++));
+    else
+      defer_further(outer, backward, body.deferrals.items[i]);
+  }
 }
 
 // All results of a scan share one backward scan, made when the sweep reaches the SCAN node. A

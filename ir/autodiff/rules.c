@@ -209,17 +209,18 @@ static const Node *gather_rule(Graph *graph, const DeferredCotangent *deferred) 
                        deferred->target->shape->extents[axis]);
 }
 
+const Node *deferred_term(Graph *graph, const DeferredCotangent *deferred) {
+  if (deferred->kind == DEFERRED_CONTRACT) return contract_rule(graph, deferred);
+  if (deferred->kind == DEFERRED_SCATTER) return gather_rule(graph, deferred);
+  return graph_reduce(graph, deferred->g, REDUCE_SUM, (1U << deferred->stacked) - 1);
+}
+
 void settle_deferred(ReverseSweep *sweep, DeferredCotangent deferred) {
   Graph *graph = sweep->all->graph;
-  if (!sweep_covers(sweep, deferred.target)) {
+  if (sweep_covers(sweep, deferred.target))
+    sweep_contribute(sweep, deferred.consumer, deferred.target, deferred_term(graph, &deferred));
+  else
     PUSH(graph->arena, sweep->deferrals, deferred);
-    return;
-  }
-  const Node *g = deferred.kind == DEFERRED_CONTRACT ? contract_rule(graph, &deferred)
-                  : deferred.kind == DEFERRED_SCATTER
-                      ? gather_rule(graph, &deferred)
-                      : graph_reduce(graph, deferred.g, REDUCE_SUM, (1U << deferred.stacked) - 1);
-  sweep_contribute(sweep, deferred.consumer, deferred.target, g);
 }
 
 static void operand_rule(ReverseSweep *sweep, const Node *node, int side, const Node *g) {

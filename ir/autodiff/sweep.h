@@ -57,6 +57,7 @@ typedef struct ReverseSweep {
   NodeList pending;     // a heap, the highest id first
   SeedList seeds;       // waiting for the sweep to reach their scan
   LIST(DeferredCotangent) deferrals;
+  Table *recomputed; // forward values by id, if the body is computed again; else NULL
 } ReverseSweep;
 
 static inline Facts *facts_of(const Differentiation *all, const Node *node) {
@@ -100,6 +101,8 @@ void sweep_take_origin(ReverseSweep *sweep, const Node *node);
 const Node *elementwise_rule(const ReverseSweep *sweep, const Node *node, int side, const Node *g);
 const Node *reduce_rule(const ReverseSweep *sweep, const Node *node, const Node *g);
 void apply_rule(ReverseSweep *sweep, const Node *node, const Node *g);
+// The term that it stands for, summed over the loops left so far.
+const Node *deferred_term(Graph *graph, const DeferredCotangent *deferred);
 // Contributes a deferred cotangent whose target the sweep covers, and keeps any other for later.
 void settle_deferred(ReverseSweep *sweep, DeferredCotangent deferred);
 

@@ -38,6 +38,9 @@ typedef enum {
   REDUCE_ARGMAX,    // the row-major position of that first one among the reduced axes
 } Reduction;
 
+// Whether a scan's gradient computes the body again from the carries, or reads stored values.
+typedef enum { RECOMPUTE_IF_LARGE, RECOMPUTE_ALWAYS, RECOMPUTE_NEVER } Recomputation;
+
 // A scan's identity. Its body is whatever depends on its SCAN_INDEX or SCAN_CARRY leaves, so a
 // value that does not change from iteration to iteration stands outside by construction.
 typedef struct Loop {
@@ -45,6 +48,7 @@ typedef struct Loop {
   int id, depth; // an outermost loop has depth 0
   int64_t trip_count;
   bool reversed; // the position counts down
+  Recomputation recomputation;
 
   // What tiling knows of its own loops. None of it changes a result.
   bool is_parallel;      // it has no carries, and each iteration is worth a thread

@@ -151,12 +151,12 @@ static void grow(Stretcher *stretcher, Job *seed, int seed_axis) {
     int count = stretcher->members.count;
     // One that makes more than it reads is best left for its user to bring.
     if (!stretcher->is_waiting[job->position] ||
-        (job->phase != seed->phase && bytes_per_row(&job->group->writes) > bytes_per_row(&job->group->reads)))
+        (job->phase != seed->phase &&
+         bytes_per_row(&job->group->writes) > bytes_per_row(&job->group->reads)))
       continue;
     for (int axis = 0; axis < shape_to_cut(job->group)->rank; axis++)
-      if (!stretcher->cuts[job->position].tiles &&
-          can_cut(stretcher, job->group, axis) && bytes_found(stretcher, job, axis, count) &&
-          !take_in(stretcher, job, axis))
+      if (!stretcher->cuts[job->position].tiles && can_cut(stretcher, job->group, axis) &&
+          bytes_found(stretcher, job, axis, count) && !take_in(stretcher, job, axis))
         drop_members(stretcher, count);
   }
 }
@@ -250,7 +250,6 @@ StretchList cut_into_stretches(Planner *planner, const JobList *stage) {
                          stage,
                          NEW_ARRAY(arena, bool, planner->jobs.count),
                          NEW_ARRAY(arena, TileAxis, planner->jobs.count),
-                         .tiles.is_parallel = true,
                          .axes = NEW_ARRAY(arena, int, module->graph->node_count),
                          .visits = NEW_ARRAY(arena, int, module->graph->node_count)};
   for (int i = 0; i < stage->count; i++) stretcher.is_waiting[stage->items[i]->position] = true;

@@ -251,6 +251,7 @@ Tiling tiling_of(Sample *s, const Target *target) {
        step++) {
     const Loop *loop = step->loop;
     tiling.nests += loop && loop->is_parallel;
+    tiling.stretches += loop && !loop->is_parallel && step->kind == STEP_MICROBATCHES;
     tiling.whole_loops += loop && loop->live && loop_live_share(loop) > 0.7;
   }
   return tiling;

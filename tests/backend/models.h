@@ -14,6 +14,7 @@ Sample *bulky_model(int index, int batch_size, bool *is_masked);
 // Of a training step.
 typedef struct {
   int nests, whole_loops; // inner loops of which a mask hides little or nothing
+  int stretches;
 } Tiling;
 Tiling tiling_of(Sample *s, const Target *target);
 // The module of this model file, with no values.

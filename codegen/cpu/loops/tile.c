@@ -203,6 +203,7 @@ static void write_innermost_loop(const Tile *tile, Block *block, const Expr **at
          (unroll < 4 && 2 * unroll * inner_trip_count * tile->step_cost <= LOOP_BODY))
     unroll *= 2;
   if (axis_is_segment(&tile->kernel->axes.items[axis])) unroll = 1; // most are short
+  if (tile->schedule->is_sequential) unroll = 1; // so that strips end at the same terms
   int64_t elements = unroll * step_along(tile->schedule, axis);
   const Expr *count = index_quotient(pool, extent, elements);
   const Expr *done = index_scale(pool, count, elements);
@@ -274,14 +275,11 @@ static void write_reduction(Tile *tile, Block *block, const TileSpan *spans) {
   tile->step_cost = (int)cost * tile->positions.count;
   int64_t inner_trip_count = plan_reduction(tile);
   const Schedule *schedule = tile->schedule;
-  bool skips = schedule->sparse && schedule->vector_axis == 1 &&
-               spans[0].elements <= target_lanes(schedule->target);
-  if (skips || kernel_segment(kernel)) tile->chains = 1;
+  if (kernel_segment(kernel)) tile->chains = 1;
   start_sums(tile, block);
-  if (skips) {
+  if (schedule->sparse) {
     const Expr *term = NULL;
     Block *body = loop_over_nonzero_terms(schedule, &tile->sum, block, spans[0], &term);
-
     write_iteration(tile, body, (Iteration){.at = &term}, 0);
   } else {
     write_loops_of_sum(tile, block, inner_trip_count);

@@ -103,7 +103,7 @@ static const Node *stack_output(Scan *scan, const Node *y) {
   return graph_scan_stack(scan->graph, scan->node, y);
 }
 
-// (f, carry, xs, length, reverse)
+// (f, carry, xs, length, reverse, recompute)
 Value native_scan(Evaluator *evaluator, const Value *arguments) {
   Scan scan = {evaluator, evaluator->graph, .number = ++evaluator->scans};
   if (!is_none(arguments[3]))
@@ -113,8 +113,12 @@ Value native_scan(Evaluator *evaluator, const Value *arguments) {
   const Loop *outer = evaluator->loop;
   if (outer && outer->depth + 1 == MAX_SCAN_DEPTH)
     fail(evaluator, "the nesting of scans is past the limit of %d", MAX_SCAN_DEPTH);
-  scan.loop =
-      graph_loop(scan.graph, outer, scan.trip_count, to_bool(evaluator, arguments[4], "`reverse`"));
+  Loop loop = {outer, .trip_count = scan.trip_count,
+               .reversed = to_bool(evaluator, arguments[4], "`reverse`")};
+  if (!is_none(arguments[5]))
+    loop.recomputation =
+        to_bool(evaluator, arguments[5], "`recompute`") ? RECOMPUTE_ALWAYS : RECOMPUTE_NEVER;
+  scan.loop = graph_loop_like(scan.graph, loop);
 
   Value carry = map_leaves(&scan, arguments[1], open_carry);
   evaluator->loop = scan.loop;

@@ -144,6 +144,26 @@ static void prefetch_row(const Batch *batch, int64_t row) {
   }
 }
 
+// A kernel skips only what is zero in all four rows of its tile, and gains from a third on.
+bool batch_has_few_zeros(const Batch *batch, int64_t first, int64_t rows) {
+  enum { TILE_ROWS = 4, LEAST_ROWS = 8, SAMPLES = 61 };
+  if (rows < LEAST_ROWS) return false;
+  int64_t zeros = 0, all = 0;
+  for (int column = 0; column < batch->program->column_count; column++) {
+    const TfccTensor *tensor = &batch->program->columns[column].tensor;
+    if (!is_gathered(batch, column) || tensor->type != NUMBER_U8) continue;
+    int64_t bytes = tensor_bytes(tensor);
+    for (int64_t i = 0; i < SAMPLES; i++) {
+      int any = 0;
+      for (int64_t row = i % 2 * TILE_ROWS; row < (i % 2 + 1) * TILE_ROWS; row++)
+        any |= example(batch, column, first + row, bytes)[i * bytes / SAMPLES];
+      zeros += any ? 0 : bytes;
+      all += bytes;
+    }
+  }
+  return 3 * zeros < all;
+}
+
 // ---- Steps ----
 
 static void walk(Walker *walker, const TfccStep *steps, int count);
@@ -183,13 +203,17 @@ static void call(const Walker *walker, const TfccKernel *kernel, void **argument
     kernel->function(&walker->call, arguments);
 }
 
+static const TfccKernel *kernel_of(const Batch *batch, const TfccStep *step) {
+  return step->kernel.dense && batch->has_few_zeros ? step->kernel.dense : &step->kernel;
+}
+
 static void call_timed(const Walker *walker, const TfccStep *step, void **arguments) {
   const Batch *batch = walker->batch;
   KernelTime *time =
       &batch
            ->times[(int64_t)walker->member * batch->plan->step_count + (step - batch->plan->steps)];
   double start = seconds_now();
-  call(walker, &step->kernel, arguments);
+  call(walker, kernel_of(batch, step), arguments);
   time->seconds += seconds_now() - start;
   time->name = step->kernel.name;
   time->sizes = step->kernel.sizes;
@@ -200,7 +224,7 @@ static void call_timed(const Walker *walker, const TfccStep *step, void **argume
 
 static void run_kernel(Walker *walker, const TfccStep *step) {
   const Batch *batch = walker->batch;
-  const TfccKernel *kernel = &step->kernel;
+  const TfccKernel *kernel = kernel_of(batch, step);
   if (walker->ahead->first < walker->ahead->end) prefetch_row(batch, walker->ahead->first++);
   TfccRange tasks = share(task_count(kernel, walker->call.rows), walker->place, walker->sharers);
   if (tasks.first == tasks.end) return;

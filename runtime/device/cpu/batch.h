@@ -30,6 +30,7 @@ typedef struct {
   const int64_t *order;
   const TfccSetting *settings;
   int first_step;
+  bool has_few_zeros;            // so kernels that would skip them give way to their twins
   int64_t first, rows;           // its places in the order
   int64_t next_first, next_rows; // those of the batch after it, to prefetch
   int64_t first_row;             // for random numbers
@@ -37,6 +38,8 @@ typedef struct {
 
 void batch_run(Batch *batch);
 
+// Judged from a sample of the rows at this place in the order.
+bool batch_has_few_zeros(const Batch *batch, int64_t first, int64_t rows);
 // What each thread needs at `partial_totals` for a batch of so many rows.
 int64_t batch_partial_total_bytes(const TfccPlan *plan, int64_t rows);
 // The address of a column's or an output's first row.

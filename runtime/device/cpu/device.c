@@ -183,6 +183,7 @@ static bool run(Device *device, const Pass *pass, Error *error) {
   batch->plan = &cpu->target->plans[pass->entry];
   batch->data = pass->rows;
   batch->order = pass->order;
+  batch->has_few_zeros = batch_has_few_zeros(batch, pass->first, rows);
   const Ranks *ranks = ranks_sharing(device->ranks, &batch->program->entries[pass->entry], rows);
   if (ranks && !cpu->reducers[pass->entry])
     cpu->reducers[pass->entry] = all_reducer_create(ranks, batch->plan);

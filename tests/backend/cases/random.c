@@ -299,7 +299,11 @@ static const Node *step_scan(Maker *m, const Node *x) {
   bool walks = x->shape->rank > 0 && x->shape->extents[0] <= 9;
   int64_t trip_count = walks ? x->shape->extents[0] : 2;
   Maker body = {
-      .s = s, .states = m->states, .loop = graph_loop(s->graph, m->loop, trip_count, below(m, 2))};
+      .s = s,
+      .states = m->states,
+      .loop = graph_loop_like(
+          s->graph, (Loop){m->loop, .trip_count = trip_count, .reversed = below(m, 2),
+                           .recomputation = trip_count % 2 ? RECOMPUTE_ALWAYS : RECOMPUTE_NEVER})};
   for (int i = 0; i < m->values.count; i++) PUSH(s->arena, body.values, m->values.items[i]);
   if (walks)
     PUSH(s->arena, body.values,

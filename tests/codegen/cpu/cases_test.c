@@ -1,4 +1,5 @@
 // Machine code against the interpreter.
+#include "compiler/pipeline.h"
 #include "compiler/stages.h"
 #include "tests/backend/cases/cases.h"
 #include "tests/backend/cases/notation.h"
@@ -139,6 +140,116 @@ Test(cpu, tiles_bulky_values) {
       check(s, trials, (TargetOptions){toy.cpus, .disabled = "chunks", .across_ranks = true});
     sample_destroy(s);
   }
+}
+
+static void drop_dense_twins(const TfccProgram *program, TfccProgram *copy, Arena *arena) {
+  TfccTarget *target = arena_copy(arena, program->cpus, sizeof *target);
+  TfccPlan *plans = arena_copy(arena, target->plans, (size_t)target->plan_count * sizeof *plans);
+  int twins = 0;
+  for (TfccPlan *plan = plans; plan < plans + target->plan_count; plan++) {
+    TfccStep *steps = arena_copy(arena, plan->steps, (size_t)plan->step_count * sizeof *steps);
+    for (int i = 0; i < plan->step_count; i++) {
+      twins += steps[i].kernel.dense != NULL;
+      steps[i].kernel.dense = NULL;
+    }
+    plan->steps = steps;
+  }
+  cr_expect_eq(twins, 2); // of the product and of its gradient
+  target->plans = plans;
+  *copy = *program;
+  copy->cpus = target;
+}
+
+Test(cpu, gives_the_same_bits_whether_it_skips_zeros_or_not) {
+  static const int64_t WIDTHS[] = {784, 2306, 5000};
+  for (int i = 0; i < COUNT_OF(WIDTHS); i++) {
+    Sample *s = sample_create(1);
+    const Node *x =
+        sample_column(s, TYPE_U8, SHAPE(WIDTHS[i]), (Values){.high = 3, .step = 1, .zeros = 0.5});
+    sample_train(s, affine(s, to_real(s, x), 70), SMOOTH);
+    Trials *trials = trials_create(s, 45);
+    TfccProgram programs[2] = {*load_program(s, &(TargetOptions){.cpus = "native"})};
+    drop_dense_twins(&programs[0], &programs[1], s->arena);
+    for (int skips = 0; skips < 2; skips++) {
+      Device *device = open_cpu(&programs[skips], 2);
+      trials_run(trials, device, skips ? MATCH_LAST_RUN_TOO : MATCH_INTERPRETER, "bytes");
+      device->close(device);
+    }
+    sample_destroy(s);
+  }
+}
+
+static int stretches_of(Sample *s, TargetOptions options) {
+  TargetList cpus;
+  cr_assert(choose_cpus(s->arena, &options, &cpus, IGNORED_ERROR));
+  return tiling_of(s, cpus.items).stretches;
+}
+
+Test(cpu, takes_small_batches_tile_by_tile) {
+  Seeds seeds = seeds_to_try(10);
+  int tiled = 0;
+  for (int seed = seeds.first; seed < seeds.end; seed++) {
+    Sample *s = seed % 2 ? random_model(seed) : random_network(seed);
+    s->module.usual_rows = 1 + seed % 3;
+    TargetOptions toy = {.cpus = "x86-64-v2-toy", .across_ranks = seed % 5 == 0};
+    if (stretches_of(s, toy)) {
+      tiled++;
+      check(s, trials_create(s, 3), toy);
+    }
+    sample_destroy(s);
+  }
+  cr_expect_geq(tiled, (seeds.end - seeds.first) / 5);
+}
+
+Test(cpu, tiles_a_volume_and_a_long_table_at_real_sizes) {
+  static const char *const MODELS[] = {
+      "model m(x: f32[16, 16, 20, 16]) {\n"
+      "  x |> conv3d(16, 3, padding = \"same\", use_bias = false) |> group_normalization(groups = "
+      "4)\n"
+      "    |> tanh() |> conv3d(3, 1) |> global_average_pooling3d()\n",
+      "model m(x: f32[3000, 24]) {\n"
+      "  y = x |> dense(96, activation = tanh) |> layer_normalization() |> dropout(0.2)\n"
+      "  mean(softmax(dense(y, 40)) * dense(y, 40), 0)\n"};
+  for (int i = 0; i < COUNT_OF(MODELS); i++) {
+    Sample *s = runnable_model_sample(
+        formatted("%s}\ntrain { loss = mse, optimizer = sgd(), batch_size = 1 }\n", MODELS[i]));
+    cr_expect_geq(stretches_of(s, (TargetOptions){.cpus = "native"}), 2);
+    cr_expect_eq(stretches_of(s, (TargetOptions){.cpus = "native", .disabled = "stretches"}), 0);
+    check(s, trials_create(s, 1 + i), (TargetOptions){.cpus = "native"});
+    sample_destroy(s);
+  }
+}
+
+static Sample *rollout(int side, int steps, const char *recompute) {
+  return runnable_model_sample(formatted(
+      "def turn(u, nothing) {\n"
+      "  change = u |> conv2d(32, 3, padding = \"same\", activation = tanh) |> dropout(0.1)\n"
+      "  [u + 0.1 * conv2d(change, 2, 3, padding = \"same\"), mean(u)]\n"
+      "}\n"
+      "model m(u: f32[%d, %d, 2]) { scan(turn, u, length = %d, recompute = %s)[1] }\n"
+      "train { loss = mse, optimizer = sgd(), batch_size = 16 }\n",
+      side, side, steps, recompute));
+}
+
+static int64_t bytes_for_each_row(Sample *s) {
+  TargetList cpus;
+  cr_assert(choose_cpus(s->arena, &(TargetOptions){.cpus = "native"}, &cpus, IGNORED_ERROR));
+  const Plan *plan = plan_for(&s->module, cpus.items);
+  const EntryPlan *train =
+      &plan->entries[module_entry(&s->module, ENTRY_TRAIN) - s->module.entries.items];
+  int64_t bytes = train->row_bytes + train->scratch_bytes;
+  sample_destroy(s);
+  return bytes;
+}
+
+Test(cpu, recomputes_a_long_scan) {
+  Sample *s = rollout(16, 12, "true");
+  check(s, trials_create(s, 3), (TargetOptions){.cpus = "native", .across_ranks = true});
+  sample_destroy(s);
+  cr_expect_lt(20 * bytes_for_each_row(rollout(64, 600, "none")),
+               bytes_for_each_row(rollout(64, 600, "false")));
+  cr_expect_eq(bytes_for_each_row(rollout(64, 60, "none")),
+               bytes_for_each_row(rollout(64, 60, "false")));
 }
 
 static bool shows(Sample *s, TargetOptions options, Stage stage, const char *words) {
