@@ -13,6 +13,9 @@ static void print_kernel(FILE *out, const Plan *plan, int entry, int index, Stag
   fprintf(out, "kernel %s, step %d of %s\n%sscheduled for %s in %s: %s\n", kernel->name, index,
           plan->module->entries.items[entry].name, stage == STAGE_KERNEL ? kernel_text(kernel) : "",
           plan->target->name, plan->target->precision.name, schedule_text(&schedule));
+  if (schedule.sparse)
+    fprintf(out, "where zeros are few: %s\n",
+            schedule_text((Schedule[]){choose_dense_twin(&schedule)}));
   if (stage == STAGE_KERNEL && !schedule.call)
     fprintf(out, "%s\n", routine_text(write_cpu_loops(&schedule)));
   arena_destroy(arena);

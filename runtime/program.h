@@ -331,7 +331,8 @@ typedef enum {
   CPUID_7_1_EAX,
   CPUID_EXTENDED_ECX,
   X86_XCR0,
-  X86_VENDOR, // bit 0: AMD
+  X86_VENDOR,      // bit 0: AMD
+  X86_PERMISSIONS, // the parts of XCR0 that Linux grants this process on request
   ARM_HWCAP,
   ARM_HWCAP2
 } TfccFeatureWord;

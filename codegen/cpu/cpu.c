@@ -80,6 +80,19 @@ static TfccKernel compile_peak(CpuCode *code, const Target *target) {
                       .tasks = 1, .flops = (pairs ? 4.0 : 2.0) * sums * lanes * TRIP_COUNT};
 }
 
+static TfccKernel compile_matrix_peak(CpuCode *code, const Target *target) {
+  enum { TRIP_COUNT = 1 << 15 };
+  Pool *pool = pool_create(code->arena, target->precision.accumulate);
+  Routine routine = {pool, target_lanes(target), .argument_count = 1};
+  configure_matrix_unit(&routine, routine.lanes, routine.lanes);
+  Block *body = block_for(pool, &routine.body, "k", expr_index(pool, 0),
+                          expr_index(pool, TRIP_COUNT), &(const Expr *){NULL});
+  double flops = write_matrix_peak(&routine, body) * TRIP_COUNT;
+  release_matrix_unit(&routine);
+  return (TfccKernel){"peak", .function_symbol = cpu_code_add(code, "peak", &routine, target),
+                      .tasks = 1, .flops = flops};
+}
+
 TfccTarget cpu_compile(CpuCode *code, const Plan *plan) {
   TfccPlan *plans;
   TfccTarget table = target_table(plan, &plans);
@@ -97,6 +110,7 @@ TfccTarget cpu_compile(CpuCode *code, const Plan *plan) {
     plans[e].invariant_steps = entry->invariant_steps;
     plans[e].replicate_rows = entry->replicate_rows;
   }
-  table.peak = compile_peak(code, plan->target);
+  table.peak = (target_has_matrix_unit(plan->target) ? compile_matrix_peak
+                                                     : compile_peak)(code, plan->target);
   return table;
 }

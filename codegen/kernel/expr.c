@@ -250,6 +250,7 @@ const Expr *expr_cast(Pool *pool, const Expr *x, Scalar type) {
 }
 
 const Expr *expr_butterfly(Pool *pool, const Expr *x, int distance) {
+  if (!x->lanes) return x;
   return expr_intern(pool, &(Expr){.op = EXPR_BUTTERFLY,
                                    .type = x->type,
                                    .constant = distance,

@@ -148,6 +148,23 @@ const char *kernel_text(const Kernel *kernel) {
   return text_string(&printer.text);
 }
 
+static void print_matrix(KernelPrinter *printer, const Statement *statement) {
+  static const char *const NAMES[] = {
+#define X(NAME, name, ...) name,
+      MATRIX_OPS(X)
+#undef X
+  };
+  MatrixStep step = statement->matrix;
+  const char *words =
+      arena_format(printer->pool->arena, "matrix %s %d %d %d, pitch %" PRId64 "%s", NAMES[step.op],
+                   step.registers[0], step.registers[1], step.registers[2], step.pitch,
+                   statement->begin ? ", at " : "\n");
+  if (statement->begin)
+    print_line(printer, words, statement->begin, "", NULL);
+  else
+    start_line(printer, words);
+}
+
 static void print_block(KernelPrinter *printer, const Block *block) {
   printer->indent++;
   for (int i = 0; i < block->count; i++) {
@@ -172,6 +189,7 @@ static void print_block(KernelPrinter *printer, const Block *block) {
       break;
     case STATEMENT_IF: print_line(printer, "if ", statement->condition, "", NULL); break;
     case STATEMENT_PREFETCH: print_line(printer, "prefetch ", statement->begin, "", NULL); break;
+    case STATEMENT_MATRIX: print_matrix(printer, statement); break;
     case STATEMENT_BARRIER: start_line(printer, "barrier\n"); break;
     case STATEMENT_WARP_MATMUL:
       print_line(printer, "warp product of ", statement->begin, " and ", statement->end);

@@ -14,7 +14,30 @@ typedef enum {
   // The target's MatrixInstruction. The LOADs `variable`, `begin` and `end` are the first of this
   // thread's elements of the sum and of the two factors.
   STATEMENT_WARP_MATMUL,
+  STATEMENT_MATRIX, // `matrix`, on a CPU's matrix unit; its memory starts at the LOAD `begin`
 } StatementKind;
+
+// X(NAME, name, LLVM's intrinsic, the registers that it names)
+#define MATRIX_OPS(X)                                                                              \
+  X(CONFIGURE, "configure", "llvm.x86.ldtilecfg", 0)                                               \
+  X(CLEAR, "clear", "llvm.x86.tilezero", 1)                                                        \
+  X(LOAD, "load", "llvm.x86.tileloadd64", 1)                                                       \
+  X(MULTIPLY, "multiply", "llvm.x86.tdpbf16ps",                                                    \
+    3) /* adds the product of the last two to the first */                                         \
+  X(STORE, "store", "llvm.x86.tilestored64", 1)                                                    \
+  X(RELEASE, "release", "llvm.x86.tilerelease", 0)
+
+typedef enum {
+#define X(NAME, ...) MATRIX_##NAME,
+  MATRIX_OPS(X)
+#undef X
+} MatrixOp;
+
+typedef struct {
+  MatrixOp op;
+  int registers[3];
+  int64_t pitch; // in bytes, from row to row in memory
+} MatrixStep;
 
 typedef struct Statement Statement;
 typedef LIST(Statement *) Block;
@@ -24,6 +47,7 @@ struct Statement {
   WriteList writes;
   const Expr *variable, *begin, *end;
   const Expr *condition;
+  MatrixStep matrix;
   int unroll; // on a GPU, how many iterations of a FOR are laid out in a row, or 0 for all
   Block body;
 };

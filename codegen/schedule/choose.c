@@ -17,6 +17,7 @@ static void choose_for_cpu(Schedule *schedule) {
   schedule->is_sequential = schedule->sparse != NULL;
   choose_transposing(schedule);
   choose_panel(schedule);
+  choose_matrix_tile(schedule);
   choose_k_block(schedule);
   choose_tasks(schedule);
 }

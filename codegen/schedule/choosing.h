@@ -13,8 +13,11 @@ void choose_sparse_operand(Schedule *schedule);
 void choose_register_tile(Schedule *schedule);
 void choose_transposing(Schedule *schedule);
 void choose_panel(Schedule *schedule);
+void choose_matrix_tile(Schedule *schedule);
 void choose_k_block(Schedule *schedule);
 void choose_tasks(Schedule *schedule);
+
+enum { MATRIX_SPEEDUP = 4 }; // of a matrix unit over dot products, as kernels reach it
 
 // What a task may take of the M operand, in elements: 3/8 of the second cache.
 double block_capacity(const Schedule *schedule);

@@ -130,9 +130,11 @@ void choose_k_block(Schedule *schedule) {
     return;
   const Expr *block = kernel->term->operands[1 - schedule->panel];
   Depths depths = is_packed(schedule, block) ? packed_depths(schedule) : strided_depths(schedule);
+  // A matrix unit is so fast that it pays to keep even the M operand for the next panel.
+  double reuse = tiles_along(schedule, MATMUL_M) *
+                 (schedule->matrix.depth ? tiles_along(schedule, MATMUL_N) : 1);
   if (depth < depths.long_sum || schedule->vector_axis >= schedule->outputs ||
-      !waiting_place(kernel, &(const Expr *){NULL}) ||
-      tiles_along(schedule, MATMUL_M) < LEAST_TILES)
+      !waiting_place(kernel, &(const Expr *){NULL}) || reuse < LEAST_TILES)
     return;
   for (int a = 0; a < schedule->outputs; a++)
     if (axis_at(schedule, a)->role == AXIS_ORDERED) return;

@@ -62,8 +62,9 @@ static bool fit_block_in_cache(Schedule *schedule, const Expr *load) {
     reach += reach_along(schedule, load, a, along);
     *(a < schedule->outputs ? &elements : &depth) *= extent;
     if (a >= schedule->outputs) continue;
-    double parts = fmin(fmin(elements * depth, reach) / block_capacity(schedule),
-                        elements / LEAST_BLOCK_ELEMENTS);
+    double parts =
+        fmin(fmin(elements * depth, reach) / block_capacity(schedule),
+             elements / LEAST_BLOCK_ELEMENTS / (schedule->matrix.depth ? MATRIX_SPEEDUP : 1));
     parts = exp2(floor(log2(parts))); // so that the tasks come out even on 32, 64 or 128 cores
     if (is_cut || parts >= 2) divide_axis(schedule, a, (int64_t)(is_cut ? extent : parts));
     is_cut |= parts >= 2;

@@ -23,6 +23,7 @@ static void add_cpu(Text *text, const Schedule *schedule) {
   add_fact(text, "M-block", schedule->m_block, 0);
   add_fact(text, "tasks", schedule->tasks, 0);
   add_fact(text, "rows for each task", schedule->rows_per_task, 0);
+  add_fact(text, "matrix unit of depth", schedule->matrix.depth, 0);
   if (kernel_takes_pairs(schedule->kernel)) text_add(text, ", dot products of pairs");
   if (schedule->transposes) text_add(text, ", transposes in registers");
   if (schedule->sparse) text_add(text, ", skips zeros");

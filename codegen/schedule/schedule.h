@@ -25,6 +25,13 @@ typedef struct {
   int64_t parts;   // tasks share the tiles of a fixed axis in so many parts
 } Cut;
 
+// A matrix unit takes `depth` terms at once along this reduced axis. Its rows lie along the lead
+// axis.
+typedef struct {
+  int axis;
+  int64_t depth; // 0 if the kernel does not use it
+} MatrixTile;
+
 // As in TfccStage: blocks * (row_elements ? ceil(rows * row_elements / block_elements) : 1) blocks.
 typedef struct {
   int64_t blocks, row_elements, block_elements;
@@ -71,6 +78,7 @@ typedef struct {
   int panel;          // the operand of the term that has the N axes, and is read again along M
   MatmulRole *roles;  // by output axis
   const Expr *sparse; // the operand whose zeros are skipped, or NULL
+  MatrixTile matrix;
   bool is_sequential; // each sum takes its terms one by one, as it does where zeros are skipped
   bool prefetches;
   bool transposes;       // tiles of a map are squares, which it transposes in registers
@@ -130,6 +138,7 @@ static inline int64_t count_blocks(BlockCount count, int64_t rows) {
 
 // How many independent sums of one element a tile of so many vectors needs to keep the units busy.
 int64_t chain_count(const Schedule *schedule, int64_t positions);
+int64_t matrix_rows(const Schedule *schedule); // in each register of the matrix unit
 // The instructions that the expressions take, roughly.
 double operation_cost(Pool *pool, const Expr *const *roots, int count);
 double tiles_along(const Schedule *schedule, MatmulRole role);

@@ -22,12 +22,15 @@
 // A program runs on every machine of its level, so these are figures that most server cores reach.
 #define SERVER .cores = 128, .vector_units = 2, .latency = 4, .caches = {64, 32 << 10, 512 << 10, 8 << 20}
 
-static const DotInstruction VDPBF16PS = {"+avx512bf16", "llvm.x86.avx512bf16.dpbf16ps.512", "llvm.x86.avx512bf16.cvtneps2bf16.512"};
+static const DotInstruction VDPBF16PS = {"+avx512bf16", "llvm.x86.avx512bf16.dpbf16ps.512", "llvm.x86.avx512bf16.cvtneps2bf16.512", false};
+static const DotInstruction AMX = {"+avx512bf16,+amx-tile,+amx-bf16", "llvm.x86.avx512bf16.dpbf16ps.512", "llvm.x86.avx512bf16.cvtneps2bf16.512", true};
 static const DotInstruction IMITATED_DOT = {0};
 
 // Within an architecture, the most demanding first.
 static const Target PROCESSORS[] = {
-    // Intel's processors have vdpbf16ps too, but it is slower there than multiply-adds.
+    {"x86-64-v4-amx", X86("x86-64-v4"), NEEDS(V4_FEATURES, {"avx512_bf16", CPUID_7_1_EAX, 5}, {"amx_bf16", CPUID_7_EDX, 22}, {"AMX state", X86_PERMISSIONS, 18}),
+     VECTORS(64, 32, 2), SERVER, .dot = &AMX, .has_fma = true, .is_default = true},
+    // Intel's processors have vdpbf16ps too, but without AMX it is slower there than multiply-adds.
     {"x86-64-v4-bf16", X86("x86-64-v4"), NEEDS(V4_FEATURES, {"avx512_bf16", CPUID_7_1_EAX, 5}, {"AMD's dot products", X86_VENDOR, 0}),
      VECTORS(64, 32, 2), SERVER, .dot = &VDPBF16PS, .has_fma = true, .is_default = true},
     {"x86-64-v4", X86("x86-64-v4"), NEEDS(V4_FEATURES), VECTORS(64, 32, 2), SERVER, .has_fma = true, .is_default = true},

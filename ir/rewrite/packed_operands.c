@@ -112,7 +112,19 @@ static int merit(const Einsum *einsum, int label) {
   return sum;
 }
 
-static const Node *pair_along_axis(Graph *graph, const Node *contraction) {
+// A matrix unit wants the terms of the M operand side by side. Its kernel can transpose them, but
+// in a filter's gradient it would do so again for each tap.
+static void transpose_block(Graph *graph, Einsum *einsum, int label) {
+  for (int side = 0; side < 2 && einsum->result.count; side++) {
+    Labelled *x = &einsum->operands[side];
+    if (labelled_axis(x, einsum->result.labels[einsum->result.count - 1]) == NO_AXIS &&
+        operand_stride(x->node, labelled_axis(x, label)) != 1 && !repeats_source(x->node) &&
+        repeats_source(einsum->operands[!side].node))
+      *x = labelled_copy_with_last(graph, x, label);
+  }
+}
+
+static const Node *pair_along_axis(Graph *graph, const Node *contraction, const Target *target) {
   Einsum einsum = einsum_of(contraction);
   Labelled *x = einsum.operands;
   int label = -1, best = 0;
@@ -124,6 +136,7 @@ static const Node *pair_along_axis(Graph *graph, const Node *contraction) {
     best = merit(&einsum, label);
   }
   if (!best) return contraction;
+  if (target_has_matrix_unit(target)) transpose_block(graph, &einsum, label);
   bool splits = false;
   for (int side = 0; side < 2; side++)
     splits |= !follows_pairs(x[side].node, labelled_axis(&x[side], label));
@@ -153,7 +166,7 @@ const Node *rewrite_packed_operands(Graph *graph, const Node *old, const Node *n
   if (!node_is_narrowed_product(product) || !has_room_for_halves(product->operands[0]) ||
       !has_room_for_halves(product->operands[1]))
     return node;
-  if (product == node) return pair_along_axis(graph, node);
+  if (product == node) return pair_along_axis(graph, node, rewriting->target);
   Einsum einsum = einsum_of(product);
   bool is_outer = einsum_multiplies(&einsum) == (double)shape_size(product->shape);
   return is_outer && rewriting->usual_rows > 1 ? pair_rows(graph, product) : node;

@@ -306,7 +306,9 @@ const Node *rewrite_winograd(Graph *graph, const Node *old, const Node *node, vo
 
   double rows = contraction->batched ? (double)rewriting->usual_rows : 1;
   // Transformed operands are no longer narrow, so they lose the dot-product instruction.
-  double least = target_takes_pairs(f.target) && node_is_narrowed_product(contraction) ? 0.45 : 0.8;
+  double least = 0.8;
+  if (target_takes_pairs(f.target) && node_is_narrowed_product(contraction))
+    least = target_has_matrix_unit(f.target) ? 0.2 : 0.45;
   const Scheme *best = NULL;
   for (f.scheme = SCHEMES; f.scheme < SCHEMES + COUNT_OF(SCHEMES); f.scheme++) {
     double cost = relative_cost(&f, node, einsum_multiplies(&einsum), rows);

@@ -58,6 +58,7 @@ static inline int factors_per_register(const MatrixInstruction *matrix) {
 // Without the names of LLVM's intrinsics, plain operations imitate it.
 typedef struct {
   const char *llvm_feature, *intrinsic, *narrowing;
+  bool has_matrix_unit; // which multiplies whole tiles of such pairs
 } DotInstruction;
 
 typedef struct {
@@ -102,6 +103,10 @@ static inline int target_lanes(const Target *target) {
 static inline bool target_takes_pairs(const Target *target) {
   return target->dot && target->precision.operand == NUMBER_BF16 && !target->uses_blas &&
          target->uses[USE_DOT_PRODUCTS] && target->uses[USE_VECTORS];
+}
+
+static inline bool target_has_matrix_unit(const Target *target) {
+  return target_takes_pairs(target) && target->dot->has_matrix_unit;
 }
 
 // The columns in a panel of weights.

@@ -5,10 +5,19 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+// Old systems' headers lack these numbers, and their kernels refuse the request.
+static inline uint64_t granted_state(void) {
+  enum { REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
+  return (uint64_t)(syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0) << TILE_DATA;
+}
 
 static inline uint64_t feature_word(TfccFeatureWord word) {
   // A leaf that the processor lacks leaves these zero.
   unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  if (word == X86_PERMISSIONS) return granted_state();
   if (word == X86_VENDOR) return __get_cpuid(0, &eax, &ebx, &ecx, &edx) && ebx == signature_AMD_ebx;
   unsigned leaf = word == CPUID_EXTENDED_ECX                ? 0x80000001
                   : word == CPUID_1_ECX || word == X86_XCR0 ? 1

@@ -133,6 +133,7 @@ static void add_trial(Trials *trials, const char *name, int64_t rows, int64_t ba
 
 Trials *trials_create(Sample *sample, int64_t most_rows) {
   const Module *module = &sample->module;
+  cr_assert_geq(most_rows, 2);
   const char *fault = verify_module(module);
   cr_assert_null(fault, "%s", fault);
   Trials *trials = NEW(sample->arena, Trials);

@@ -23,7 +23,9 @@ Test(real_sizes, random_models_compile) {
     cr_log_info("%s", s->name);
     TargetOptions options = {
         .cpus = CPUS[seed % COUNT_OF(CPUS)], .across_ranks = seed % 5 == 0, .blas = seed % 7 == 0};
-    if (seed % 6 == 0) options = (TargetOptions){"x86-64-v4-bf16", .precision = PRECISION_BF16};
+    if (seed % 6 == 0)
+      options = (TargetOptions){seed % 12 ? "x86-64-v4-amx" : "x86-64-v4-bf16",
+                                .precision = PRECISION_BF16};
     if (seed % 6 == 1) options.precision = PRECISION_F64;
     must_print(s, options, seed % 4 ? STAGE_KERNEL : STAGE_ASM);
     must_print(s, options, STAGE_CUDA);

@@ -1,4 +1,4 @@
-// NARROW and DOT, by the target's own instructions where it has them.
+// NARROW and DOT, by the target's own instructions where it has them, and its matrix unit.
 #include "codegen/kernel/bf16.h"
 #include "codegen/cpu/llvm/emitter.h"
 
@@ -52,4 +52,25 @@ LLVMValueRef emit_bf16(LlvmEmitter *emitter, const Expr *expr) {
   if (expr->op == EXPR_DOT)
     return call_recast(emitter, dot->intrinsic, (const Expr *[]){x[2], x[0], x[1]}, 3);
   return widen_bf16(emitter, call_recast(emitter, dot->narrowing, x, 1), type_of(emitter, expr));
+}
+
+void emit_matrix(LlvmEmitter *emitter, const Statement *statement) {
+  static const struct {
+    const char *name;
+    int registers;
+  } INTRINSICS[] = {
+#define X(NAME, name, intrinsic, registers) {intrinsic, registers},
+      MATRIX_OPS(X)
+#undef X
+  };
+  MatrixStep step = statement->matrix;
+  const Expr *memory = statement->begin;
+  LLVMValueRef arguments[3];
+  int count = 0;
+  for (; count < INTRINSICS[step.op].registers; count++)
+    arguments[count] = whole_number(emitter, 8, step.registers[count]);
+  if (memory) arguments[count++] = element_address(emitter, memory->array, memory->operands[0]);
+  if (step.op == MATRIX_LOAD || step.op == MATRIX_STORE)
+    arguments[count++] = whole_number(emitter, 64, step.pitch);
+  call_intrinsic(emitter, INTRINSICS[step.op].name, NULL, 0, arguments, count);
 }

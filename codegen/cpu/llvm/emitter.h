@@ -52,6 +52,7 @@ LLVMValueRef call_intrinsic(LlvmEmitter *emitter, const char *name, LLVMTypeRef 
 
 // bf16.c
 LLVMValueRef emit_bf16(LlvmEmitter *emitter, const Expr *expr);
+void emit_matrix(LlvmEmitter *emitter, const Statement *statement);
 // From 16-bit integers to the reals of that type, and from narrowed reals back.
 LLVMValueRef widen_bf16(LlvmEmitter *emitter, LLVMValueRef halves, LLVMTypeRef type);
 LLVMValueRef bf16_bits(LlvmEmitter *emitter, LLVMValueRef narrowed);
@@ -63,6 +64,7 @@ void emit_image(Arena *arena, LLVMModuleRef module, const ProgramImage *image);
 LLVMValueRef emit_fallback(LlvmEmitter *emitter, const Expr *fallback);
 
 // memory.c
+LLVMValueRef element_address(LlvmEmitter *emitter, const KernelArray *array, const Expr *position);
 LLVMValueRef emit_load(LlvmEmitter *emitter, const Expr *load);
 void emit_store(LlvmEmitter *emitter, const Expr *place, LLVMValueRef value);
 void emit_prefetch(LlvmEmitter *emitter, const Expr *load);

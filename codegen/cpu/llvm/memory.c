@@ -39,8 +39,7 @@ LLVMValueRef load_member(LlvmEmitter *emitter, LLVMValueRef base, size_t offset,
 }
 
 // The constant is added last, so that the accesses of a tile share one register.
-static LLVMValueRef address_of(LlvmEmitter *emitter, const KernelArray *array,
-                               const Expr *position) {
+LLVMValueRef element_address(LlvmEmitter *emitter, const KernelArray *array, const Expr *position) {
   LLVMValueRef address =
       (array->kind == ARRAY_ARGUMENT ? emitter->arguments : emitter->arrays)[array->index];
   int64_t constant = position->op == EXPR_SUM ? position->constant : 0;
@@ -83,7 +82,7 @@ static LLVMValueRef zeros(const LlvmEmitter *emitter) {
 // Where the guard fails, it reads zeros from elsewhere.
 static LLVMValueRef guarded_address(LlvmEmitter *emitter, const KernelArray *array,
                                     const Expr *start, const Expr *guard) {
-  LLVMValueRef address = address_of(emitter, array, start);
+  LLVMValueRef address = element_address(emitter, array, start);
   if (expr_is(guard, true)) return address;
   return LLVMBuildSelect(emitter->builder, emit_value(emitter, guard), address, zeros(emitter), "");
 }
@@ -145,7 +144,8 @@ LLVMValueRef emit_load(LlvmEmitter *emitter, const Expr *load) {
 
 static void store_whole(LlvmEmitter *emitter, const KernelArray *array, const Expr *start,
                         LLVMValueRef value) {
-  LLVMValueRef store = LLVMBuildStore(emitter->builder, value, address_of(emitter, array, start));
+  LLVMValueRef store =
+      LLVMBuildStore(emitter->builder, value, element_address(emitter, array, start));
   LLVMSetAlignment(store, (unsigned)number_size(array->type));
 }
 
@@ -156,7 +156,7 @@ static void store_halves(LlvmEmitter *emitter, const Expr *place, const Expr *st
   LLVMValueRef *mask = NEW_ARRAY(emitter->pool->arena, LLVMValueRef, 2 * lanes);
   for (int i = 0; i < 2 * lanes; i++)
     mask[i] = whole_number(emitter, 1, i % 2 == 0 && i / 2 < place->lanes);
-  LLVMValueRef address = address_of(emitter, place->array, start);
+  LLVMValueRef address = element_address(emitter, place->array, start);
   LLVMTypeRef words = LLVMVectorType(llvm_number_type(emitter, NUMBER_I32), (unsigned)lanes);
   LLVMTypeRef types[] = {
       LLVMVectorType(llvm_number_type(emitter, NUMBER_BF16), 2 * (unsigned)lanes),
@@ -195,7 +195,7 @@ void emit_prefetch(LlvmEmitter *emitter, const Expr *load) {
   enum { TO_READ = 0, SECOND_CACHE = 2, DATA = 1 };
   const Expr *start = in_lane(emitter->pool, load->operands[0], 0, emitter->routine->lanes);
   LLVMValueRef arguments[] = {
-      address_of(emitter, load->array, start), whole_number(emitter, 32, TO_READ),
+      element_address(emitter, load->array, start), whole_number(emitter, 32, TO_READ),
       whole_number(emitter, 32, SECOND_CACHE), whole_number(emitter, 32, DATA)};
   LLVMTypeRef pointer = LLVMTypeOf(arguments[0]);
   call_intrinsic(emitter, "llvm.prefetch", &pointer, 1, arguments, 4);

@@ -125,6 +125,7 @@ static void emit_block(LlvmEmitter *emitter, const Block *block) {
     case STATEMENT_FOR_BITS: emit_bit_loop(emitter, statement); break;
     case STATEMENT_IF: emit_branch(emitter, statement); break;
     case STATEMENT_PREFETCH: emit_prefetch(emitter, statement->begin); break;
+    case STATEMENT_MATRIX: emit_matrix(emitter, statement); break;
     case STATEMENT_BARRIER:
     case STATEMENT_WARP_MATMUL: UNREACHABLE();
     }

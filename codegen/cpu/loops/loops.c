@@ -167,6 +167,8 @@ Routine *write_cpu_loops(const Schedule *schedule) {
                         expr_call(pool, CALL_END_TASK, 1, most));
     return routine;
   }
+  if (schedule->matrix.depth)
+    configure_matrix_unit(routine, matrix_rows(schedule), schedule->matrix.depth);
   Lookahead stream = start_streaming(schedule, routine);
   Schedule of_k_block = *schedule;
   if (schedule->k_block) {
@@ -178,5 +180,6 @@ Routine *write_cpu_loops(const Schedule *schedule) {
     of_k_block.kernel = kernel_of_k_block(schedule, count, true);
   }
   write_tasks(&of_k_block, routine, &routine->body, stream);
+  if (schedule->matrix.depth) release_matrix_unit(routine);
   return routine;
 }

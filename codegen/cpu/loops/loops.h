@@ -41,8 +41,20 @@ Lookahead start_lookahead(const Schedule *schedule, Block *block, const TileSpan
 void advance_lookahead(Pool *pool, Block *block, const Lookahead *lookahead, int64_t steps);
 void prefetch_writes(const Schedule *schedule, Block *block, const Expr *const *roots, int count);
 
+// ---- matrix.c ----
+
+// Call them at the two ends of a routine whose schedule has a matrix tile.
+void configure_matrix_unit(Routine *routine, int64_t rows, int64_t depth);
+void release_matrix_unit(Routine *routine);
+// Products of whole registers that wait for nothing. Returns their FLOPs.
+double write_matrix_peak(Routine *routine, Block *body);
+// Returns an array of the tile's sums: whole vectors, row after row.
+const KernelArray *sum_on_matrix_unit(const Schedule *schedule, Routine *routine, Block *block,
+                                      const TileSpan *spans, const Prefetching *prefetching);
+
 // ---- transposes.c ----
 
+const Expr **transpose_square(Pool *pool, const Expr **vectors, int lanes);
 // Changes the assignments from `first` on, which are those of one tile.
 void transpose_loads(const Schedule *schedule, Block *assignments, int first);
 

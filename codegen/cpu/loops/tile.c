@@ -310,24 +310,30 @@ static void write_positions(const Schedule *schedule, Block *block, PositionList
 
 // Where a position's result is spilled for an epilogue that loops: vector `slot` of the array.
 static const Expr *spilled_result(const Routine *routine, const KernelArray *array,
-                                  const Expr *slot, const Expr *result) {
+                                  const Expr *slot, bool is_vector) {
   Pool *pool = routine->pool;
   const Expr *index = index_scale(pool, slot, routine->lanes);
-  if (result->lanes) index = index_add(pool, index, expr_lane(pool, routine->lanes));
+  if (is_vector) index = index_add(pool, index, expr_lane(pool, routine->lanes));
   return expr_load(pool, array, index, NULL);
 }
 
-static void write_in_loop(const Tile *tile, Routine *routine, Block *block, const TileSpan *spans) {
-  const Schedule *schedule = tile->schedule;
+static const KernelArray *spill_results(const Tile *tile, Routine *routine, Block *block) {
   Pool *pool = tile->pool;
   const PositionList *all = &tile->positions;
   const KernelArray *array =
       routine_array(routine, ARRAY_PRIVATE, pool->real, (int64_t)all->count * routine->lanes);
-  for (int i = 0; i < all->count; i++)
+  for (int i = 0; i < all->count; i++) {
+    const Expr *result = all->items[i].result;
     block_assign_one(pool, block,
-                     spilled_result(routine, array, expr_index(pool, i), all->items[i].result),
-                     all->items[i].result);
+                     spilled_result(routine, array, expr_index(pool, i), result->lanes), result);
+  }
+  return array;
+}
 
+static void write_in_loop(const Tile *tile, Routine *routine, Block *block, const TileSpan *spans,
+                          const KernelArray *results) {
+  const Schedule *schedule = tile->schedule;
+  Pool *pool = tile->pool;
   TileSpan *line = arena_copy(pool->arena, spans, (size_t)schedule->outputs * sizeof *spans);
   TileSpan lead = spans[schedule->lead_axis];
   const Expr *i = NULL;
@@ -335,10 +341,13 @@ static void write_in_loop(const Tile *tile, Routine *routine, Block *block, cons
       block_for(pool, block, "i", expr_index(pool, 0), expr_index(pool, lead.elements), &i);
   line[schedule->lead_axis] = (TileSpan){index_add(pool, lead.start, i), 1};
   PositionList positions = list_positions(schedule, line);
-  for (int p = 0; p < positions.count; p++)
+  for (int p = 0; p < positions.count; p++) {
+    const Expr *like = tile->positions.items[p].result; // a matrix unit leaves none
+    if (!like) like = positions.items[p].at[schedule->vector_axis];
     positions.items[p].result = spilled_result(
-        routine, array, index_add_multiple(pool, expr_index(pool, p), positions.count, i),
-        all->items[p].result);
+        routine, results, index_add_multiple(pool, expr_index(pool, p), positions.count, i),
+        like->lanes);
+  }
   write_positions(schedule, body, positions);
 }
 
@@ -363,16 +372,21 @@ void write_tile(const Schedule *schedule, Routine *routine, Block *block, const 
   Substitution first = placing(kernel, 0, schedule->outputs, tile.positions.items[0].at);
   tile.kernel = kernel_for_segment(kernel, &first);
   if (schedule->prefetches) prefetch_for_writes(&tile, block);
+  int lead = schedule->lead_axis;
+  if (schedule->matrix.depth && spans[lead].elements >= matrix_rows(schedule)) {
+    write_in_loop(&tile, routine, block, spans,
+                  sum_on_matrix_unit(schedule, routine, block, spans, prefetching));
+    return;
+  }
   if (kernel->term)
     write_reduction(&tile, block, spans);
   else
     advance_lookahead(tile.pool, block, &prefetching->rows, tile.positions.count);
-  int lead = schedule->lead_axis;
   ExprList roots = epilogue_roots(kernel);
   if (kernel_is_matmul(kernel) && lead != NO_AXIS && lead != schedule->vector_axis &&
       spans[lead].elements > 2 &&
       operation_cost(tile.pool, roots.items, roots.count) * tile.positions.count > LONGEST_WRITES)
-    write_in_loop(&tile, routine, block, spans);
+    write_in_loop(&tile, routine, block, spans, spill_results(&tile, routine, block));
   else
     write_positions(schedule, block, tile.positions);
 }

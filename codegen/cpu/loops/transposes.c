@@ -5,7 +5,7 @@
 #include "codegen/kernel/index.h"
 
 // Each round swaps the two blocks off the diagonal, in every square of side 2 * distance.
-static const Expr **transpose(Pool *pool, const Expr **vectors, int lanes) {
+const Expr **transpose_square(Pool *pool, const Expr **vectors, int lanes) {
   const Expr *lane = expr_cast(pool, expr_lane(pool, lanes), SCALAR_I32);
   for (int distance = 1; distance < lanes; distance *= 2) {
     const Expr *bit = expr_binary(pool, EXPR_BIT_AND, lane, expr_i32(pool, distance));
@@ -33,7 +33,7 @@ static void take_square(Substitution *squares, Table *left, const Expr *first, i
     if (!table_find(left, &moved(pool, first, 0, i)->id, sizeof(int))) return;
   const Expr **rows = NEW_ARRAY(pool->arena, const Expr *, lanes);
   for (int i = 0; i < lanes; i++) rows[i] = moved(pool, first, 1 - stride, i * stride);
-  const Expr **columns = transpose(pool, rows, lanes);
+  const Expr **columns = transpose_square(pool, rows, lanes);
   for (int i = 0; i < lanes; i++) {
     const Expr *load = moved(pool, first, 0, i);
     substitution_add(squares, load, columns[i]);

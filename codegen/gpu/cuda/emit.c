@@ -468,6 +468,7 @@ static void emit_statement(CudaEmitter *emitter, const Statement *statement) {
          element_phrase(emitter, statement->end).text);
     return;
   case STATEMENT_FOR_BITS:
+  case STATEMENT_MATRIX:
   case STATEMENT_PREFETCH: UNREACHABLE();
   case STATEMENT_IF:
     line(emitter, "if (%s) {", say(emitter, statement->condition, CONDITIONAL));

@@ -1,6 +1,7 @@
 // Machine code against the interpreter.
 #include "compiler/pipeline.h"
 #include "compiler/stages.h"
+#include "ir/rewrite/rewrite.h"
 #include "tests/backend/cases/cases.h"
 #include "tests/backend/cases/notation.h"
 #include "tests/backend/harness.h"
@@ -215,7 +216,7 @@ Test(cpu, tiles_a_volume_and_a_long_table_at_real_sizes) {
         formatted("%s}\ntrain { loss = mse, optimizer = sgd(), batch_size = 1 }\n", MODELS[i]));
     cr_expect_geq(stretches_of(s, (TargetOptions){.cpus = "native"}), 2);
     cr_expect_eq(stretches_of(s, (TargetOptions){.cpus = "native", .disabled = "stretches"}), 0);
-    check(s, trials_create(s, 1 + i), (TargetOptions){.cpus = "native"});
+    check(s, trials_create(s, 2), (TargetOptions){.cpus = "native"});
     sample_destroy(s);
   }
 }
@@ -307,18 +308,42 @@ Test(cpu, narrowed_products) {
   static const struct {
     const char *cpu;
     int64_t usual_rows;
-  } VARIANTS[] = {{"native", 512}, {"x86-64-v4-on-v3", 32}, {"x86-64-v2", 32}};
+  } VARIANTS[] = {{"native", 512}, {"native", 6}, {"x86-64-v4-on-v3", 32}, {"x86-64-v2", 32}};
   Sample *s = narrowed_sample();
   Trials *trials = trials_create(s, 14);
   TargetOptions with = {.cpus = "x86-64-v4-bf16", .precision = PRECISION_BF16}, without = with;
   without.disabled = "dots";
   cr_expect(shows(s, with, STAGE_SCHEDULE, "dot products"));
   cr_expect_not(shows(s, without, STAGE_SCHEDULE, "dot products"));
+  with.cpus = "x86-64-v4-amx";
+  cr_expect(shows(s, with, STAGE_ASM, "tdpbf16ps"));
   for (int i = 0; i < COUNT_OF(VARIANTS); i++) {
     s->module.usual_rows = VARIANTS[i].usual_rows;
     check(s, trials, (TargetOptions){.cpus = VARIANTS[i].cpu, .precision = PRECISION_BF16});
   }
   sample_destroy(s);
+}
+
+// Whole and partial registers of a matrix unit along M, N and K, K-blocks, and an odd last row.
+Test(cpu, narrowed_products_at_real_sizes) {
+  static const struct {
+    Shape x;
+    int64_t units, usual_rows, rows;
+  } LAYERS[] = {
+      {{1, {1000}}, 129, 96, 100}, {{2, {45, 200}}, 75, 4, 3}, {{1, {5200}}, 40, 128, 35}};
+  for (int i = 0; i < COUNT_OF(LAYERS); i++) {
+    Sample *s = sample_create(1);
+    const Shape *shape = &LAYERS[i].x;
+    int64_t depth = shape->extents[shape->rank - 1];
+    const Node *w = sample_weight(s, SHAPE(depth, LAYERS[i].units), BETWEEN(-1, 1));
+    const Node *y = einsum(s, shape->rank == 1 ? "k,kn->n" : "mk,kn->mn", input(s, shape), w);
+    sample_train(s, y, SMOOTH);
+    narrow_module(&s->module, precision_of(PRECISION_BF16));
+    s->module.usual_rows = LAYERS[i].usual_rows;
+    check(s, trials_create(s, LAYERS[i].rows),
+          (TargetOptions){"native", .precision = PRECISION_BF16});
+    sample_destroy(s);
+  }
 }
 
 Test(cpu, without_each_optimization) {
