@@ -116,7 +116,8 @@ static const Expr *merge_term(KernelBuilder *builder, const Element *element) {
   const Step *step = builder->step;
   const Access *sums = &step->group->reads.items[step->group->reads.count - 1];
   INVARIANT(step->microbatch_rows > 0);
-  int64_t tiles = tiles_of(step->group->cut);
+  const Loop *loop = step->group->cut.tiles;
+  int64_t tiles = loop && loop->is_parallel ? loop->trip_count : 1;
   const Expr *microbatches =
       index_scale(pool, index_quotient_up(pool, all_rows(pool), step->microbatch_rows), tiles);
   int64_t usual =
@@ -166,6 +167,8 @@ static void lower_write(KernelBuilder *builder, const Access *write, const Eleme
   const Expr *zero = expr_index(pool, 0);
   const Expr *terms_before = zero;
   if (group->kind == GROUP_PARTIAL) terms_before = expr_call(pool, CALL_ACCUMULATE, 0, 1);
+  if (group->kind == GROUP_PARTIAL && group->cut.tiles && !group->cut.tiles->is_parallel)
+    terms_before = index_add(pool, terms_before, loop_position(builder, group->cut.tiles));
   Element target = element_anywhere(pool);
   int rank = 0;
   if (write->stacked) target.at[rank++] = loop_position(builder, write->stacked);

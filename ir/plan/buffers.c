@@ -60,13 +60,13 @@ Buffer *new_buffer(Planner *planner, const Node *node) {
   return buffer;
 }
 
-void settle_cut(const Planner *planner, Buffer *buffer, bool is_scratch) {
+void settle_cut(const Planner *planner, Buffer *buffer, bool is_local) {
   Shape tile = *buffer->shape;
   tile.extents[buffer->cut.axis] /= tiles_of(buffer->cut);
   Packing packing = node_packing(buffer->node);
   bool parts_pairs = packing.kind == PAIRS_ALONG_AXIS && packing.axis == buffer->cut.axis &&
                      tile.extents[packing.axis] % 2;
-  if (!is_scratch || parts_pairs) {
+  if (!is_local || parts_pairs) {
     buffer->cut.tiles = NULL;
     return;
   }

@@ -57,7 +57,10 @@ static void widen_life(const Planner *planner, Life *life, const int *parents) {
   int last = life->last;
   int stage = stage_of(plan, parents, first);
   bool is_scratch = stage >= 0 && stage == stage_of(plan, parents, last) && !buffer->is_public;
-  if (buffer->cut.tiles) settle_cut(planner, buffer, is_scratch);
+  if (buffer->cut.tiles)
+    settle_cut(planner, buffer,
+               is_scratch && parents[first] == parents[last] &&
+                   plan->steps.items[parents[first]].loop == buffer->cut.tiles);
   for (int end = 0; end < 2; end++) {
     for (int step = parents[end ? last : first]; step >= 0; step = parents[step]) {
       int step_end = step + plan->steps.items[step].inside;

@@ -296,37 +296,66 @@ static const Group *split_off_partial(Orderer *orderer, Task *task, int64_t rows
   return partial;
 }
 
-static void add_stretch(Orderer *orderer, LoopBody *region, const Stretch *stretch) {
-  Planner *planner = orderer->planner;
-  const JobList *jobs = &stretch->jobs;
-  int64_t rows = choose_microbatch_rows(planner, jobs);
-  int64_t partials = choose_partials(planner, jobs);
-  if (jobs->count == 1 && !partials && jobs->items[0]->group) {
-    add_kernel(orderer, jobs->items[0]->group, 0, 0);
+static void add_to_microbatch(Orderer *orderer, LoopBody *region, const Job *job, int64_t rows,
+                              int64_t partials) {
+  Task *task = &orderer->tasks[job->position];
+  const Group *group = job->group;
+  if (!group) {
+    orderer->microbatch_rows = rows;
+    add_loop(orderer, job->loop);
+    orderer->microbatch_rows = 0;
     return;
   }
-  int step = add_step(orderer, (Step){STEP_MICROBATCHES, .microbatch_rows = rows,
-                                      .partials = partials, .loop = stretch->tiles});
-  if (stretch->tiles) orderer->enclosing[orderer->depth++] = stretch->tiles;
-  for (int i = 0; i < jobs->count; i++) {
-    Task *task = &orderer->tasks[jobs->items[i]->position];
-    const Group *group = task->job->group;
-    if (!group) {
-      orderer->microbatch_rows = rows;
-      add_loop(orderer, task->job->loop);
-      orderer->microbatch_rows = 0;
-      continue;
-    }
-    if (!group->batched) {
-      group = split_off_partial(orderer, task, rows, partials);
-      task->microbatched = task->done = false;
-      region->left++;
-      PUSH(planner->arena, region->ready, task);
-    }
-    add_kernel(orderer, group, rows, partials);
+  if (!group->batched) {
+    group = split_off_partial(orderer, task, rows, partials);
+    task->microbatched = task->done = false;
+    region->left++;
+    PUSH(orderer->planner->arena, region->ready, task);
   }
-  orderer->depth -= stretch->tiles != NULL;
+  add_kernel(orderer, group, rows, partials);
+}
+
+static bool is_parallel(const Stretch *stretch) {
+  return stretch->tiles && stretch->tiles->is_parallel;
+}
+
+// One stretch whose tiles are the micro-batches, or else any number that share a micro-batch.
+static void add_stretches(Orderer *orderer, LoopBody *region, const Stretch *first,
+                          const Stretch *end) {
+  Planner *planner = orderer->planner;
+  JobList jobs = {0};
+  for (const Stretch *stretch = first; stretch < end; stretch++)
+    for (int i = 0; i < stretch->jobs.count; i++)
+      PUSH(planner->arena, jobs, stretch->jobs.items[i]);
+  int64_t rows = choose_microbatch_rows(planner, &jobs);
+  int64_t partials = choose_partials(planner, &jobs);
+  if (jobs.count == 1 && !partials && jobs.items[0]->group) {
+    add_kernel(orderer, jobs.items[0]->group, 0, 0);
+    return;
+  }
+  int step =
+      add_step(orderer, (Step){STEP_MICROBATCHES, .microbatch_rows = rows, .partials = partials,
+                               .loop = is_parallel(first) ? first->tiles : NULL});
+  for (const Stretch *stretch = first; stretch < end; stretch++) {
+    int loop = stretch->tiles && !is_parallel(stretch)
+                   ? add_step(orderer, (Step){STEP_LOOP, .loop = stretch->tiles})
+                   : -1;
+    if (stretch->tiles) orderer->enclosing[orderer->depth++] = stretch->tiles;
+    for (int i = 0; i < stretch->jobs.count; i++)
+      add_to_microbatch(orderer, region, stretch->jobs.items[i], rows, partials);
+    orderer->depth -= stretch->tiles != NULL;
+    if (loop >= 0) close_step(orderer, loop);
+  }
   close_step(orderer, step);
+}
+
+static void add_stage(Orderer *orderer, LoopBody *region, const JobList *stage) {
+  StretchList all = cut_into_stretches(orderer->planner, stage);
+  for (int first = 0, end = 1; first < all.count; first = end++) {
+    while (end < all.count && !is_parallel(&all.items[first]) && !is_parallel(&all.items[end]))
+      end++;
+    add_stretches(orderer, region, all.items + first, all.items + end);
+  }
 }
 
 static bool keeps_rows(const Task *task) {
@@ -351,9 +380,7 @@ static bool run_stage(Orderer *orderer, LoopBody *region) {
     for (int k = 0; k < task->old_values.count; k++)
       ++*readers_of(orderer, task->old_values.items[k]);
   }
-  StretchList stretches =
-      stage.count ? cut_into_stretches(orderer->planner, &stage) : (StretchList){0};
-  for (int i = 0; i < stretches.count; i++) add_stretch(orderer, region, &stretches.items[i]);
+  if (stage.count) add_stage(orderer, region, &stage);
   return took_any;
 }
 

@@ -99,8 +99,9 @@ Buffer *buffer_of(Planner *planner, const Node *node);
 Buffer *buffer_create(Planner *planner, const Node *node, Layout layout);
 // A further buffer for values like this node.
 Buffer *new_buffer(Planner *planner, const Node *node);
-// For a buffer that has a cut: makes it hold one tile if it is scratch, and else drops the cut.
-void settle_cut(const Planner *planner, Buffer *buffer, bool is_scratch);
+// For a buffer that has a cut: makes it hold one tile if only its stretch uses it, and else drops
+// the cut.
+void settle_cut(const Planner *planner, Buffer *buffer, bool is_local);
 // Gives the buffer the next free offset of a space in which nothing is reused.
 void append_buffer(Buffer *buffer, TfccSpace space, int64_t *space_bytes);
 

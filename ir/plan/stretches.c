@@ -1,8 +1,10 @@
-// Tiling of large examples. Where one example overflows the cache and the batch is too small to
-// keep threads apart, a stage is cut into *stretches* of kernels that can go tile by tile. Each
-// tile is then a micro-batch: one thread takes it through the whole stretch, and what only that
-// stretch reads never leaves the cache. So a row is normalized in one pass over memory, and so is a
-// slab of a volume convolved.
+// Tiling of large examples. Where one example overflows the cache, a stage is cut into *stretches*
+// of kernels that can go tile by tile. One thread takes a tile through the whole stretch, and what
+// only that stretch reads never leaves the cache. So a row is normalized in one pass over memory,
+// and so is a slab of a volume convolved.
+//
+// In a batch too small to keep threads apart, each tile is a micro-batch of its own. Otherwise a
+// stretch is a loop inside its example's micro-batch.
 #include "ir/graph/axes.h"
 #include "ir/graph/labelled.h"
 #include "ir/plan/planner.h"
@@ -10,7 +12,7 @@
 #include <math.h>
 
 enum {
-  MOST_ROWS = 8,   // of a usual batch
+  FEW_ROWS = 8,    // of a usual batch
   LEAST_TILES = 4, // of an example
   MOST_TILES = 1024,
   UNREAD = -3,
@@ -27,9 +29,10 @@ typedef struct {
   int visit;
 } Stretcher;
 
+// A loop only helps the cache, while tiles in parallel also save barriers.
 static bool is_large(const Stretcher *stretcher, const Job *job) {
   return bytes_per_row(&job->group->reads) + bytes_per_row(&job->group->writes) >
-         stretcher->planner->target->caches.l2;
+         stretcher->planner->target->caches.l2 * (stretcher->tiles.is_parallel ? 1 : 4);
 }
 
 // ---- Which part of its inputs a tile reads ----
@@ -239,7 +242,7 @@ StretchList cut_into_stretches(Planner *planner, const JobList *stage) {
   Arena *arena = planner->arena;
   const Module *module = planner->plan->module;
   StretchList stretches = {0};
-  bool tiles = planner->target->uses[USE_EXAMPLE_TILES] && module->usual_rows <= MOST_ROWS;
+  bool tiles = planner->target->uses[USE_EXAMPLE_TILES];
   for (int i = 0; i < stage->count; i++)
     tiles &= stage->items[i]->group && !stage->items[i]->region;
   if (!tiles) {
@@ -250,6 +253,7 @@ StretchList cut_into_stretches(Planner *planner, const JobList *stage) {
                          stage,
                          NEW_ARRAY(arena, bool, planner->jobs.count),
                          NEW_ARRAY(arena, TileAxis, planner->jobs.count),
+                         .tiles.is_parallel = module->usual_rows <= FEW_ROWS,
                          .axes = NEW_ARRAY(arena, int, module->graph->node_count),
                          .visits = NEW_ARRAY(arena, int, module->graph->node_count)};
   for (int i = 0; i < stage->count; i++) stretcher.is_waiting[stage->items[i]->position] = true;

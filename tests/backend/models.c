@@ -250,8 +250,9 @@ Tiling tiling_of(Sample *s, const Target *target) {
   for (const Step *step = train->steps.items; step < train->steps.items + train->steps.count;
        step++) {
     const Loop *loop = step->loop;
-    tiling.nests += loop && loop->is_parallel;
-    tiling.stretches += loop && !loop->is_parallel && step->kind == STEP_MICROBATCHES;
+    bool is_stretch = loop && step[1].group && step[1].group->cut.tiles;
+    tiling.nests += loop && loop->is_parallel && !is_stretch;
+    tiling.stretches += is_stretch;
     tiling.whole_loops += loop && loop->live && loop_live_share(loop) > 0.7;
   }
   return tiling;

@@ -186,12 +186,12 @@ static int stretches_of(Sample *s, TargetOptions options) {
   return tiling_of(s, cpus.items).stretches;
 }
 
-Test(cpu, takes_small_batches_tile_by_tile) {
-  Seeds seeds = seeds_to_try(10);
+Test(cpu, takes_examples_tile_by_tile) {
+  Seeds seeds = seeds_to_try(16);
   int tiled = 0;
   for (int seed = seeds.first; seed < seeds.end; seed++) {
     Sample *s = seed % 2 ? random_model(seed) : random_network(seed);
-    s->module.usual_rows = 1 + seed % 3;
+    s->module.usual_rows = 1 + seed % 3 * 7;
     TargetOptions toy = {.cpus = "x86-64-v2-toy", .across_ranks = seed % 5 == 0};
     if (stretches_of(s, toy)) {
       tiled++;
@@ -216,7 +216,11 @@ Test(cpu, tiles_a_volume_and_a_long_table_at_real_sizes) {
         formatted("%s}\ntrain { loss = mse, optimizer = sgd(), batch_size = 1 }\n", MODELS[i]));
     cr_expect_geq(stretches_of(s, (TargetOptions){.cpus = "native"}), 2);
     cr_expect_eq(stretches_of(s, (TargetOptions){.cpus = "native", .disabled = "stretches"}), 0);
-    check(s, trials_create(s, 2), (TargetOptions){.cpus = "native"});
+    Trials *trials = trials_create(s, 2);
+    check(s, trials, (TargetOptions){.cpus = "native"});
+    s->module.usual_rows = 16;
+    if (i == 1) cr_expect_geq(stretches_of(s, (TargetOptions){.cpus = "native"}), 1);
+    check(s, trials, (TargetOptions){.cpus = "native"});
     sample_destroy(s);
   }
 }
