@@ -120,8 +120,7 @@ static const Expr *merge_term(KernelBuilder *builder, const Element *element) {
   int64_t tiles = loop && loop->is_parallel ? loop->trip_count : 1;
   const Expr *microbatches =
       index_scale(pool, index_quotient_up(pool, all_rows(pool), step->microbatch_rows), tiles);
-  int64_t usual =
-      (builder->kernel->usual_rows + step->microbatch_rows - 1) / step->microbatch_rows * tiles;
+  int64_t usual = quotient_up(builder->kernel->usual_rows, step->microbatch_rows) * tiles;
   const Expr *partial =
       add_axis(builder, AXIS_REDUCED, "slot",
                expr_binary(pool, EXPR_MINIMUM, microbatches, expr_index(pool, step->partials)),

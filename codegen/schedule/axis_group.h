@@ -26,8 +26,3 @@ void group_bind(const AxisGroup *group, Substitution *substitution, const Expr *
                 int lane);
 // Whether some load under `expr` moves to the next element as the group's last axis does.
 bool group_is_contiguous_in(Pool *pool, const AxisGroup *group, const Expr *expr);
-
-static inline int64_t quotient_up(int64_t a, int64_t b) {
-  INVARIANT(b > 0);
-  return (a + b - 1) / b;
-}

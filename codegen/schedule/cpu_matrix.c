@@ -27,7 +27,7 @@ static bool has_whole_vectors(const Schedule *schedule, const Expr *panel) {
 static int best_axis(const Schedule *schedule, bool is_reduced) {
   const Expr *const *operands = schedule->kernel->term->operands;
   const Expr *block = operands[1 - schedule->panel];
-  int64_t best_merit = 0, most = target_lanes(schedule->target) * (is_reduced ? 1 : 2);
+  int64_t best_merit = 0, most = (int64_t)target_lanes(schedule->target) * (is_reduced ? 1 : 2);
   int best = NO_AXIS;
   for (int a = 0; a < schedule->kernel->axes.count; a++) {
     const Axis *axis = axis_at(schedule, a);

@@ -261,20 +261,16 @@ static TileNest best_nest(const Survey *survey, const Node *first, Arena *arena)
 
 // ---- Block sizes ----
 
-static int64_t divided_up(int64_t a, int64_t b) {
-  return (a + b - 1) / b;
-}
-
 // Even blocks of whole cache lines, about as long as wanted.
 static void block_cut(const Target *target, Blocking *cut, double wanted, int64_t most_parts) {
   int64_t line = target->caches.line / real_bytes(target);
   int64_t count = (int64_t)fmax(1, round((double)cut->extent / fmax(wanted, (double)line)));
   int64_t parts = count < most_parts ? count : most_parts;
   cut->blocks = (count + parts / 2) / parts;
-  cut->length = divided_up(cut->extent, parts * cut->blocks * line) * line;
+  cut->length = quotient_up(cut->extent, parts * cut->blocks * line) * line;
   if (cut->length > cut->extent) cut->length = cut->extent;
-  cut->parts = divided_up(cut->extent, cut->length * cut->blocks);
-  cut->blocks = divided_up(cut->extent, cut->length * cut->parts);
+  cut->parts = quotient_up(cut->extent, cut->length * cut->blocks);
+  cut->blocks = quotient_up(cut->extent, cut->length * cut->parts);
 }
 
 // It takes two blocks to pay for a part's own partial sums.
@@ -293,7 +289,7 @@ static void choose_blocks(const Survey *survey, TileNest *nest) {
   double uncut = size / (double)parallel->extent / (double)outer->extent / (double)inner->extent;
   double side = tile_side(target) / sqrt(uncut);
   double parts = fmin(fmin(MOST_PARTS, (double)outer->extent / (2 * tile_side(target))),
-                      (double)divided_up(target->cores, rows * parallel->extent));
+                      (double)quotient_up(target->cores, rows * parallel->extent));
   block_cut(target, outer, side, partial_size(nest) ? (int64_t)fmax(1, parts) : outer->extent);
   block_cut(target, inner, side, 1);
 }
