@@ -71,15 +71,23 @@ class Layers(WeightQueue):
         return tf.reshape(tf.transpose(y, [0, 2, 1, 3]), [rows, length, -1])
 
     def lstm(self, x: Tensor) -> Tensor:
+        """BlockLSTMV2 has Keras's order of gates, but its gradient assumes this older one."""
+
+        def reordered(weights: Tensor) -> Tensor:
+            entry, forget, cell, output = tf.split(weights, 4, axis=-1)
+            return tf.concat([entry, cell, forget, output], -1)
+
         w = self.next()
         start = tf.zeros([x.shape[0], w["recurrent_kernel"].shape[0]])
-        return tf.raw_ops.BlockLSTMV2(
+        return tf.raw_ops.BlockLSTM(
             seq_len_max=tf.constant(x.shape[1], tf.int64),
             x=tf.transpose(x, [1, 0, 2]),
             cs_prev=start,
             h_prev=start,
-            w=tf.concat([w["kernel"], w["recurrent_kernel"]], 0),
-            b=w["bias"],
+            w=reordered(tf.concat([w["kernel"], w["recurrent_kernel"]], 0)),
+            b=reordered(w["bias"]),
+            forget_bias=0,
+            cell_clip=-1,
             **dict.fromkeys(("wci", "wcf", "wco"), start[0]),  # peepholes, which are off
         ).h[-1]
 
