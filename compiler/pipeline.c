@@ -28,9 +28,9 @@ Model *model_load_text(Diagnostics *diagnostics, const char *path, const char *t
 }
 
 Model *model_load(Arena *arena, const char *path, const Define *defines, int define_count,
-                  FILE *diagnostics) {
+                  NumberType real, FILE *diagnostics) {
   return model_load_text(&(Diagnostics){.arena = arena, .out = diagnostics}, path, NULL, defines,
-                         define_count, NUMBER_F32);
+                         define_count, real);
 }
 
 // tensor graph -> rewritten graph -> plan

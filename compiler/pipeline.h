@@ -8,9 +8,9 @@
 // Everything returned lives in the arena.
 Model *model_load_text(Diagnostics *diagnostics, const char *path, const char *text,
                        const Define *defines, int count, NumberType real);
-// The same for a file, in f32.
+// The same for a file.
 Model *model_load(Arena *arena, const char *path, const Define *defines, int define_count,
-                  FILE *diagnostics);
+                  NumberType real, FILE *diagnostics);
 
 const Plan *plan_for(const Module *module, const Target *target);
 // Plans the module for each of the build's GPUs, and writes its CUDA.

@@ -73,6 +73,11 @@ static inline double number_largest(NumberType type) {
   return ldexp(2 - number_epsilon(type), (int)ldexp(1, exponent_bits - 1) - 1);
 }
 
+// How many tell all values of the type apart: 9 for f32.
+static inline int decimal_digits(NumberType type) {
+  return number_traits(type)->significand_bits * 301 / 1000 + 2;
+}
+
 // How a program holds the graph's real numbers: one row for each value of --precision.
 // X(NAME, name, operand, accumulate, fallback, tolerance)
 #define PRECISIONS(X)                                                                              \

@@ -148,8 +148,7 @@ static const Expr *first_key(const Sorter *sorter, int64_t tasks_per_row, const 
   int64_t keys = sorter->kernel->sorting->keys;
   task = index_add_multiple(pool, task, -tasks_per_row, sorter->row);
   task = expr_binary(pool, EXPR_MAXIMUM, task, expr_index(pool, 0));
-  return expr_binary(pool, EXPR_MINIMUM,
-                     index_scale(pool, task, (keys + tasks_per_row - 1) / tasks_per_row),
+  return expr_binary(pool, EXPR_MINIMUM, index_scale(pool, task, quotient_up(keys, tasks_per_row)),
                      expr_index(pool, keys));
 }
 

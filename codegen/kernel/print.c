@@ -61,8 +61,7 @@ static void print_expr(KernelPrinter *printer, const Expr *expr) {
   if (name)
     text_add(text, "%s", name);
   else if (expr->op == EXPR_CONSTANT && expr->type == SCALAR_REAL)
-    text_add(text, "%.*gf", number_traits(printer->pool->real)->significand_bits * 301 / 1000 + 2,
-             expr->number);
+    text_add(text, "%.*gf", decimal_digits(printer->pool->real), expr->number);
   else if (expr->op == EXPR_CONSTANT)
     text_add(text, "%" PRId64, expr->constant);
   else if (expr->op == EXPR_CALL && expr->constant < CALL_FIRST_ITERATION)

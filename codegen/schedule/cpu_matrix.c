@@ -62,7 +62,7 @@ void choose_matrix_tile(Schedule *schedule) {
 }
 
 int64_t matrix_rows(const Schedule *schedule) {
-  const TileRun *runs = schedule->cuts[schedule->lead_axis].runs;
-  int64_t rows = runs[runs[1].count != 0].elements, lanes = target_lanes(schedule->target);
+  int64_t rows = last_tile_length(&schedule->cuts[schedule->lead_axis]);
+  int64_t lanes = target_lanes(schedule->target);
   return rows < lanes ? rows : lanes;
 }

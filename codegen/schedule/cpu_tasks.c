@@ -109,8 +109,7 @@ static void choose_m_block(Schedule *schedule, int index) {
   const Expr *block = schedule->kernel->term->operands[1 - schedule->panel];
   double row_size = reach_along(schedule, block, index, 2);
   double wanted = fmax(LEAST_BLOCK_ELEMENTS, block_capacity(schedule) / fmax(row_size, 1));
-  const TileRun *runs = schedule->cuts[index].runs;
-  int64_t tile = runs[runs[1].count != 0].elements;
+  int64_t tile = last_tile_length(&schedule->cuts[index]);
   int64_t rows =
       axis->usual + tile * (int64_t)ceil(fmax(0, wanted - (double)axis->usual) / (double)tile);
   if (rows < axis->extent->max) schedule->m_block = rows;

@@ -121,6 +121,10 @@ static inline int64_t tile_count(const Cut *cut) {
   return cut->runs[0].count + cut->runs[1].count;
 }
 
+static inline int64_t last_tile_length(const Cut *cut) {
+  return cut->runs[cut->runs[1].count != 0].elements;
+}
+
 // In a micro-batch of the full size.
 static inline int64_t microbatch_tasks(const Schedule *schedule) {
   int64_t rows = schedule->rows_per_task;

@@ -39,9 +39,8 @@ bool weights_fit_model(Arena *arena, const char *path, const char *name, const M
 }
 
 static Model *load(Arena *arena, const Request *request, const Define *defines, int count) {
-  return model_load_text(&(Diagnostics){.arena = arena, .out = stderr}, request->model_path, NULL,
-                         defines, count,
-                         precision_of(request->targets.options.precision)->accumulate);
+  return model_load(arena, request->model_path, defines, count,
+                    precision_of(request->targets.options.precision)->accumulate, stderr);
 }
 
 // A -D value can bring other consts into the model, so the weights say which ones count.

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "compiler/evaluate/evaluator.h"
+#include "ir/graph/interval.h"
 
 // x as indices, which must lie in [low, end). With an end of 0 it only notes that x is an index.
 const Node *require_in_range(Evaluator *evaluator, const Node *x, int64_t low, int64_t end);
@@ -15,9 +16,6 @@ void close_index_checks(Evaluator *evaluator, const Node *scan);
 void add_index_checks(Evaluator *evaluator, bool only_of_model);
 
 // intervals.c: interval arithmetic, which spares most of those counts.
-typedef struct {
-  double low, high; // both included
-} Interval;
 Interval interval_of(Evaluator *evaluator, const Node *node);
 void assume_interval(Evaluator *evaluator, const Node *node, Interval interval);
 // a % n of integers is written a - a // n * n. Returns n, or 0 for any other node.

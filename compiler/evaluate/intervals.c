@@ -3,38 +3,29 @@
 #include <math.h>
 
 enum { MAX_INTERVAL_DEPTH = 64 };
-static const Interval ANYTHING = {-INFINITY, INFINITY};
 
-static Interval hull(Interval a, Interval b) {
-  return (Interval){fmin(a.low, b.low), fmax(a.high, b.high)};
+static double as_result_of(NumberType real, const Node *node, double value) {
+  if (node->type == TYPE_I32) return node->op == OP_CAST ? trunc(value) : floor(value);
+  return node->type == TYPE_F32 ? number_rounded(real, value) : value;
 }
 
-static Interval point(double x) {
-  return isnan(x) ? ANYTHING : (Interval){x, x};
-}
-
-// For an operation that is monotonic in each operand. Unlike the kernels' i32, it never wraps.
+// Rounding is monotonic too, so only the ends need it.
 static Interval of_corners(NumberType real, const Node *node, Interval a, Interval b) {
-  Interval all = {INFINITY, -INFINITY};
-  for (int corner = 0; corner < 4; corner++) {
-    double operands[] = {corner / 2 ? a.high : a.low, corner % 2 ? b.high : b.low};
-    double value = op_evaluate(node->op, TYPE_F32, operands);
-    if (node->type == TYPE_I32) value = node->op == OP_CAST ? trunc(value) : floor(value);
-    all = hull(all, point(node->type == TYPE_F32 ? number_rounded(real, value) : value));
-  }
-  return all;
+  Interval exact = interval_of_corners(node->op, a, b);
+  return (Interval){as_result_of(real, node, exact.low), as_result_of(real, node, exact.high)};
 }
 
 static Interval of_leaf(const Node *node) {
-  Interval all = {INFINITY, -INFINITY};
+  Interval all = EMPTY_INTERVAL;
   switch (node->op) {
-  case OP_CONSTANT: return point(node->number);
+  case OP_CONSTANT: return interval_at(node->number);
   case OP_IOTA: return (Interval){0, (double)shape_size(node->shape) - 1};
   case OP_SCAN_INDEX: return (Interval){0, (double)node->scan.loop->trip_count - 1};
   case OP_LITERAL:
-    for (int64_t i = 0; i < shape_size(node->shape); i++) all = hull(all, point(node->numbers[i]));
+    for (int64_t i = 0; i < shape_size(node->shape); i++)
+      all = interval_hull(all, interval_at(node->numbers[i]));
     return all;
-  default: return node->type == TYPE_U8 ? (Interval){0, UINT8_MAX} : ANYTHING;
+  default: return node->type == TYPE_U8 ? (Interval){0, UINT8_MAX} : UNBOUNDED;
   }
 }
 
@@ -62,31 +53,33 @@ static Interval compute(Evaluator *evaluator, const Node *node, int depth) {
     // The bounds of a sum of floats leave room for its rounding.
     double slack = node->type == TYPE_F32 ? count * fmax(-each.low, each.high) * 0x1p-10 : 0;
     return isfinite(slack) ? (Interval){count * each.low - slack, count * each.high + slack}
-                           : ANYTHING;
+                           : UNBOUNDED;
   }
   if (node->op == OP_CONCAT) {
-    Interval all = {INFINITY, -INFINITY};
+    Interval all = EMPTY_INTERVAL;
     for (int i = 0; i < node->operand_count; i++)
-      all = hull(all, interval_within(evaluator, node->operands[i], depth + 1));
+      all = interval_hull(all, interval_within(evaluator, node->operands[i], depth + 1));
     return all;
   }
-  if (!op_is_elementwise(node->op) && !node_is_move(node) && node->op != OP_GATHER) return ANYTHING;
+  if (!op_is_elementwise(node->op) && !node_is_move(node) && node->op != OP_GATHER)
+    return UNBOUNDED;
 
   const Node *first = node->operands[node->op == OP_SELECT];
   Interval a = interval_within(evaluator, first, depth + 1);
   Interval b = interval_within(evaluator, node->operands[node->operand_count - 1], depth + 1);
   // What may be NaN stays so, however it is clipped.
-  if (node->type == TYPE_F32 && isinf(fmin(a.low, b.low))) return ANYTHING;
+  if (node->type == TYPE_F32 && isinf(fmin(a.low, b.low))) return UNBOUNDED;
   switch (node->op) {
   case OP_VIEW:
-    return view_is_inside(node->view, node->shape, first->shape) ? a
-                                                                 : hull(a, point(node->view->fill));
+    return view_is_inside(node->view, node->shape, first->shape)
+               ? a
+               : interval_hull(a, interval_at(node->view->fill));
   case OP_RESHAPE:
   case OP_GATHER:
   case OP_STOP_GRADIENT: return a;
-  case OP_SELECT: return hull(a, b);
-  case OP_MODULO: return hull(b, point(0));
-  case OP_DIVIDE: return b.low > 0 ? of_corners(evaluator->model->real, node, a, b) : ANYTHING;
+  case OP_SELECT: return interval_hull(a, b);
+  case OP_MODULO: return interval_hull(b, interval_at(0));
+  case OP_DIVIDE: return b.low > 0 ? of_corners(evaluator->model->real, node, a, b) : UNBOUNDED;
   case OP_CAST:
   case OP_FLOOR:
   case OP_NEGATE:
@@ -95,14 +88,14 @@ static Interval compute(Evaluator *evaluator, const Node *node, int depth) {
   case OP_MULTIPLY:
   case OP_MAXIMUM:
   case OP_MINIMUM: return of_corners(evaluator->model->real, node, a, b);
-  default: return ANYTHING;
+  default: return UNBOUNDED;
   }
 }
 
 static Interval interval_within(Evaluator *evaluator, const Node *node, int depth) {
   const Interval *known = table_find(&evaluator->intervals, &node->id, sizeof node->id);
   if (known) return *known;
-  if (depth > MAX_INTERVAL_DEPTH) return ANYTHING;
+  if (depth > MAX_INTERVAL_DEPTH) return UNBOUNDED;
   Interval interval = compute(evaluator, node, depth);
   if (node->type == TYPE_I32 && (interval.low < INT32_MIN || interval.high > INT32_MAX))
     interval = (Interval){INT32_MIN, INT32_MAX};

@@ -18,7 +18,7 @@ Layout layout_in_panels(const Shape *shape, int64_t panel) {
   Layout layout = layout_dense(&one_panel);
   layout.panel = panel;
   layout.panel_stride = layout.size;
-  layout.size *= (columns + panel - 1) / panel;
+  layout.size *= quotient_up(columns, panel);
   return layout;
 }
 
@@ -30,7 +30,7 @@ static int64_t padded_stride(const Target *target, int64_t stride, NumberType ty
 
 int64_t stride_between_copies(const Target *target, int64_t size, NumberType type) {
   int64_t line = target->caches.line / number_size(type);
-  return padded_stride(target, (size + line - 1) / line * line, type, 8);
+  return padded_stride(target, quotient_up(size, line) * line, type, 8);
 }
 
 // Loops walk the whole of the last axis but one, so its stride is padded soonest. Of the outer axes

@@ -27,6 +27,10 @@ int64_t bytes_per_row(const AccessList *accesses) {
   return bytes;
 }
 
+int64_t traffic_per_row(const Group *group) {
+  return bytes_per_row(&group->reads) + bytes_per_row(&group->writes);
+}
+
 static bool sums_batch(const Group *group) {
   return group->root && group->root->op == OP_BATCH_SUM;
 }
@@ -100,7 +104,7 @@ int64_t choose_microbatch_rows(const Planner *planner, const JobList *stage) {
   for (int i = 0; i < stage->count; i++) {
     const Group *group = stage->items[i]->group;
     if (!group) return rows_for_loops(usual_rows);
-    int64_t own = bytes_per_row(&group->reads) + bytes_per_row(&group->writes);
+    int64_t own = traffic_per_row(group);
     if (own > bytes) bytes = own;
     if (pairs_rows(&group->reads) || pairs_rows(&group->writes)) least_rows = 2;
     wants_tiles |= !reuses_weights(group, ENOUGH_REUSE);

@@ -75,6 +75,7 @@ bool runs_in_parallel(const Planner *planner, const Loop *loop);
 int64_t choose_microbatch_rows(const Planner *planner, const JobList *stage);
 int64_t choose_partials(const Planner *planner, const JobList *stage); // 0 if no job sums the batch
 int64_t bytes_per_row(const AccessList *accesses);
+int64_t traffic_per_row(const Group *group); // the bytes that it reads and writes
 double weights_of(const Group *group); // elements of the shared tensor that it reads or sums into
 
 // stretches.c: a stage's jobs in runs that take each example tile by tile, or else whole.

@@ -22,8 +22,7 @@ typedef struct {
 
 static double cycles_of(const Streamer *streamer, const Step *step) {
   const Group *group = step->group;
-  double lines = (double)(bytes_per_row(&group->reads) + bytes_per_row(&group->writes)) /
-                 (double)streamer->planner->target->caches.line;
+  double lines = (double)traffic_per_row(group) / (double)streamer->planner->target->caches.line;
   return (double)streamer->rows *
          (group->flops_per_row / FLOPS_PER_CYCLE + lines * CYCLES_PER_LINE);
 }

@@ -31,7 +31,7 @@ typedef struct {
 
 // A loop only helps the cache, while tiles in parallel also save barriers.
 static bool is_large(const Stretcher *stretcher, const Job *job) {
-  return bytes_per_row(&job->group->reads) + bytes_per_row(&job->group->writes) >
+  return traffic_per_row(job->group) >
          stretcher->planner->target->caches.l2 * (stretcher->tiles.is_parallel ? 1 : 4);
 }
 
@@ -173,8 +173,7 @@ static double saved_bytes(Stretcher *stretcher) {
     const Group *group = job->group;
     found += (double)bytes_found(stretcher, job, stretcher->cuts[job->position].axis, m);
     shared += real_bytes(stretcher->planner->target) * weights_of(group) * (group->batched ? 1 : 2);
-    largest = fmax(largest,
-                   (double)(bytes_per_row(&group->reads) + bytes_per_row(&group->writes)) / tiles);
+    largest = fmax(largest, (double)traffic_per_row(group) / tiles);
   }
   double cache = (double)stretcher->planner->target->caches.l2;
   return found / sqrt(fmax(1, 2 * largest / cache)) - tiles * (shared + cache / 64) / 8;

@@ -16,7 +16,7 @@ static bool can_swap(const Gradient *gradient, int along, WindowAxes axes) {
   const Labelled *windows = &gradient->einsum.operands[gradient->side];
   const Labelled *dy = &gradient->einsum.operands[1 - gradient->side];
   int o = (int)windows->labels[axes.places], k = (int)windows->labels[axes.taps];
-  int64_t tiles = (labelled_extent(windows, o) + gradient->growth - 1) / gradient->growth;
+  int64_t tiles = quotient_up(labelled_extent(windows, o), gradient->growth);
   return windows->node->view->stride[axes.places] == 1 &&
          labels_find(&gradient->einsum.result, o) == NO_AXIS && labelled_axis(dy, k) == NO_AXIS &&
          windows->node->operands[0]->shape->extents[along] <= tiles * gradient->growth;

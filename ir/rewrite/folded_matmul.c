@@ -73,14 +73,14 @@ static int64_t unfold(Unfolding *unfolding, Einsum *einsum, Overlap overlap, int
   int64_t step = fold->view->stride[overlap.o];
   int64_t dilation = fold->view->stride[overlap.k];
   int64_t offset = fold->view->offset[target];
-  int64_t taps = (labelled_extent(b, k) + step - 1) / step;
+  int64_t taps = quotient_up(labelled_extent(b, k), step);
   if (labelled_extent(b, k) % step)
     PUSH(graph->arena, unfolding->shortened, (ShortPhases){k, j, labelled_extent(b, k) % step});
 
   int64_t skipped = offset < 0 ? -offset / step : 0; // whole steps that fall before y
   offset += skipped * step;
   int64_t elements = fold->shape->extents[target] - offset;
-  int64_t positions = elements > step ? (elements + step - 1) / step : 1;
+  int64_t positions = elements > step ? quotient_up(elements, step) : 1;
   *a = labelled_split(graph, a, o, skipped - dilation * (taps - 1), (Part){o, positions, 1},
                       (Part){j, taps, dilation});
   *b = labelled_split(graph, b, k, step * (taps - 1), (Part){k, step, 1}, (Part){j, taps, -step});

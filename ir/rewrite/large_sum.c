@@ -28,7 +28,7 @@ static const Node *scatter_in_blocks(Graph *graph, const Node *node) {
   const Node *indices = node->operands[1];
   int64_t extent = node->shape->extents[node->axis], count = shape_size(indices->shape);
   int64_t length = 16 * extent > SCATTERED_BLOCK ? 16 * extent : SCATTERED_BLOCK;
-  int64_t blocks = (count + length - 1) / length;
+  int64_t blocks = quotient_up(count, length);
   if (blocks <= 4 || count > INT32_MAX || node->shape->rank == MAX_RANK) return node;
 
   const Node *zero = graph_scalar(graph, TYPE_I32, 0);

@@ -110,8 +110,7 @@ static int tile_length(const Filtering *f, int which) {
 }
 
 static int64_t tile_count(const Filtering *f, int which) {
-  int tile = tile_length(f, which);
-  return (labelled_extent(&f->windows, f->o.labels[which]) + tile - 1) / tile;
+  return quotient_up(labelled_extent(&f->windows, f->o.labels[which]), tile_length(f, which));
 }
 
 // The work of the scheme as a share of the direct product's, with transforms and the traffic of the

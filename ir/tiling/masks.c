@@ -2,16 +2,14 @@
 //
 // It assumes two things, as every blockwise attention does: a contraction's result stays far above
 // the -1e30 or -inf of a mask, and a masked weight of 0 cancels whatever it is multiplied by.
+#include "ir/graph/interval.h"
 #include "ir/tiling/tiling.h"
 
 #include <math.h>
 
 enum { MOST_VISITS = 1 << 14 };
 
-typedef struct {
-  double low, high;
-} Bounds;
-static const Bounds UNBOUNDED = {-INFINITY, INFINITY}, OF_CONTRACTION = {-1e20, 1e20};
+static const Interval OF_CONTRACTION = {-1e20, 1e20};
 
 // The elements of a value whose bounds are wanted: a range along each cut axis, and all of the
 // rest.
@@ -25,24 +23,20 @@ typedef struct {
   int visits;
 } Analysis;
 
-static Bounds bounds_of(const Node *node, Box box, Analysis *analysis);
+static Interval bounds_of(const Node *node, Box box, Analysis *analysis);
 
-static bool is_zero(Bounds x) {
+static bool is_zero(Interval x) {
   return x.low == 0 && x.high == 0;
 }
 
-static Bounds spanning(Bounds a, Bounds b) {
-  return (Bounds){fmin(a.low, b.low), fmax(a.high, b.high)};
-}
-
-static Bounds of_operand(const Node *node, int side, Box box, Analysis *analysis) {
+static Interval of_operand(const Node *node, int side, Box box, Analysis *analysis) {
   if (!follow_cuts(node, side, box.axes, &box.axes))
     box.axes = (CutAxes){{NO_AXIS, NO_AXIS, NO_AXIS}};
   return bounds_of(node->operands[side], box, analysis);
 }
 
-static Bounds of_iota(const Shape *shape, Box box) {
-  Bounds positions = {0, 0};
+static Interval of_iota(const Shape *shape, Box box) {
+  Interval positions = {0, 0};
   for (int axis = 0; axis < shape->rank; axis++) {
     TfccRange range = {0, shape->extents[axis]};
     for (int cut = 0; cut < CUT_COUNT; cut++)
@@ -77,59 +71,49 @@ static double least_maximum(const Node *node, Box box, Analysis *analysis) {
   return isinf(low) ? low : fmin(low, least_maximum(node, second, analysis));
 }
 
-// For an operation that is monotonic in each operand.
-static Bounds at_corners(const Node *node, Bounds a, Bounds b) {
-  Bounds all = {INFINITY, -INFINITY};
-  for (int corner = 0; corner < 4; corner++) {
-    double operands[] = {corner / 2 ? a.high : a.low, corner % 2 ? b.high : b.low};
-    double value = op_evaluate(node->op, TYPE_F32, operands);
-    if (isnan(value)) return UNBOUNDED;
-    all = spanning(all, (Bounds){value, value});
-  }
-  return all;
-}
-
-static Bounds of_elementwise(const Node *node, Box box, Analysis *analysis) {
-  Bounds a = of_operand(node, 0, box, analysis);
+static Interval of_elementwise(const Node *node, Box box, Analysis *analysis) {
+  Interval a = of_operand(node, 0, box, analysis);
   if (node->op == OP_SELECT && a.low == a.high)
     return of_operand(node, is_zero(a) ? 2 : 1, box, analysis);
-  Bounds b = node->operand_count > 1 ? of_operand(node, 1, box, analysis) : a;
+  Interval b = node->operand_count > 1 ? of_operand(node, 1, box, analysis) : a;
   bool is_exact = node->operands[0]->type != TYPE_F32;
   switch (node->op) {
-  case OP_SELECT: return spanning(b, of_operand(node, 2, box, analysis));
+  case OP_SELECT: return interval_hull(b, of_operand(node, 2, box, analysis));
   case OP_COPY: return a;
   case OP_CAST: {
     bool is_bit = a.low == a.high && (a.low == 0 || a.low == 1);
     return is_bit || (is_exact && node->type != TYPE_BOOL) ? a : UNBOUNDED;
   }
-  case OP_MULTIPLY: return is_zero(a) ? a : is_zero(b) ? b : at_corners(node, a, b);
+  case OP_MULTIPLY: return is_zero(a) ? a : is_zero(b) ? b : interval_of_corners(node->op, a, b);
   case OP_DIVIDE:
-    return is_zero(a) ? a : b.low > 0 && !is_exact ? at_corners(node, a, b) : UNBOUNDED;
-  case OP_EXP: return a.high < 1e6 * OF_CONTRACTION.low ? (Bounds){0, 0} : UNBOUNDED;
-  case OP_ABS: return (Bounds){fmax(0, fmax(a.low, -a.high)), fmax(-a.low, a.high)};
+    return is_zero(a)               ? a
+           : b.low > 0 && !is_exact ? interval_of_corners(node->op, a, b)
+                                    : UNBOUNDED;
+  case OP_EXP: return a.high < 1e6 * OF_CONTRACTION.low ? (Interval){0, 0} : UNBOUNDED;
+  case OP_ABS: return (Interval){fmax(0, fmax(a.low, -a.high)), fmax(-a.low, a.high)};
   case OP_LESS:
-  case OP_LESS_EQUAL: return is_exact ? at_corners(node, a, b) : UNBOUNDED;
+  case OP_LESS_EQUAL: return is_exact ? interval_of_corners(node->op, a, b) : UNBOUNDED;
   case OP_ADD:
   case OP_SUBTRACT:
   case OP_NARROW:
   case OP_NEGATE:
   case OP_NOT:
   case OP_AND:
-  case OP_OR: return at_corners(node, a, b);
-  case OP_TANH: return (Bounds){-1, 1};
+  case OP_OR: return interval_of_corners(node->op, a, b);
+  case OP_TANH: return (Interval){-1, 1};
   default: return UNBOUNDED;
   }
 }
 
-static Bounds of_node(const Node *node, Box box, Analysis *analysis) {
-  Bounds all = {INFINITY, -INFINITY};
+static Interval of_node(const Node *node, Box box, Analysis *analysis) {
+  Interval all = EMPTY_INTERVAL;
   if (op_is_elementwise(node->op)) return of_elementwise(node, box, analysis);
   switch (node->op) {
-  case OP_CONSTANT: return (Bounds){node->number, node->number};
+  case OP_CONSTANT: return (Interval){node->number, node->number};
   case OP_LITERAL:
     analysis->visits += (int)fmin(MOST_VISITS, (double)shape_size(node->shape));
     for (int64_t i = 0; analysis->visits < MOST_VISITS && i < shape_size(node->shape); i++)
-      all = spanning(all, (Bounds){node->numbers[i], node->numbers[i]});
+      all = interval_hull(all, (Interval){node->numbers[i], node->numbers[i]});
     return all.low <= all.high ? all : UNBOUNDED;
   case OP_IOTA: return of_iota(node->shape, box);
   case OP_CONTRACT: return OF_CONTRACTION;
@@ -139,19 +123,20 @@ static Bounds of_node(const Node *node, Box box, Analysis *analysis) {
                ? of_operand(node, 0, box, analysis)
                : UNBOUNDED;
   case OP_REDUCE:
-    return node->reduce.kind == REDUCE_MAX ? (Bounds){least_maximum(node, box, analysis), INFINITY}
-                                           : UNBOUNDED;
+    return node->reduce.kind == REDUCE_MAX
+               ? (Interval){least_maximum(node, box, analysis), INFINITY}
+               : UNBOUNDED;
   default: return UNBOUNDED;
   }
 }
 
-static Bounds bounds_of(const Node *node, Box box, Analysis *analysis) {
+static Interval bounds_of(const Node *node, Box box, Analysis *analysis) {
   const Node *maximum = table_find(analysis->maxima, &node->id, sizeof node->id);
   if (maximum) node = maximum;
-  Bounds x = ++analysis->visits < MOST_VISITS ? of_node(node, box, analysis) : UNBOUNDED;
-  if (node->type == TYPE_BOOL && (x.low < 0 || x.high > 1)) return (Bounds){0, 1};
+  Interval x = ++analysis->visits < MOST_VISITS ? of_node(node, box, analysis) : UNBOUNDED;
+  if (node->type == TYPE_BOOL && (x.low < 0 || x.high > 1)) return (Interval){0, 1};
   bool wraps = node->type == TYPE_I32 && (x.low < INT32_MIN || x.high > INT32_MAX);
-  return wraps ? (Bounds){INT32_MIN, INT32_MAX} : x;
+  return wraps ? (Interval){INT32_MIN, INT32_MAX} : x;
 }
 
 static bool leaves_exit_alone(const TileNest *nest, const Node *exit, Box box) {
@@ -159,7 +144,7 @@ static bool leaves_exit_alone(const TileNest *nest, const Node *exit, Box box) {
   Analysis analysis = {.maxima = nest->maxima};
   for (int side = 0; side < exit->operand_count; side++) {
     box.axes = tiled->operand_axes[side];
-    Bounds terms = bounds_of(exit->operands[side], box, &analysis);
+    Interval terms = bounds_of(exit->operands[side], box, &analysis);
     box.axes = tiled->axes;
     if (is_maximum(exit)
             ? terms.high == -INFINITY || terms.high < least_maximum(exit, box, &analysis)

@@ -13,11 +13,6 @@ static inline bool is_real(NumberType type) {
   return number_traits(type)->kind == KIND_FLOAT;
 }
 
-// How many tell all values of the type apart: 9 for f32.
-static inline int decimal_digits(NumberType type) {
-  return number_traits(type)->significand_bits * 301 / 1000 + 2;
-}
-
 static inline double from_f16(uint16_t bits) {
   int exponent = bits >> 10 & 31, fraction = bits & 1023;
   double magnitude = exponent == 31 ? (fraction ? NAN : INFINITY)

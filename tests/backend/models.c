@@ -125,8 +125,7 @@ static const Model *load(Arena *arena, NumberType real, const char *head, const 
   write_text("random.model", arena_format(arena, "%s%s", head, tail));
   FILE *refusals = fopen("refusal.txt", "w");
   cr_assert_not_null(refusals);
-  const Model *model = model_load_text(&(Diagnostics){.arena = arena, .out = refusals},
-                                       "random.model", NULL, NULL, 0, real);
+  const Model *model = model_load(arena, "random.model", NULL, 0, real, refusals);
   fclose(refusals);
   return model;
 }

@@ -78,8 +78,9 @@ static void expect_within(PlanCost cost, PlanCost limit, const char *model, cons
 
 static void check_model(const PlanLimits *limits) {
   Arena *arena = arena_create();
-  const Model *model = model_load(
-      arena, formatted("%s/models/%s.model", SOURCE_FOLDER, limits->model), NULL, 0, stderr);
+  const Model *model =
+      model_load(arena, formatted("%s/models/%s.model", SOURCE_FOLDER, limits->model), NULL, 0,
+                 NUMBER_F32, stderr);
   cr_assert_not_null(model);
   TargetList cpus = {0};
   Error error;
@@ -99,8 +100,8 @@ static void check_model(const PlanLimits *limits) {
 
 Test(plan_quality, never_stores_the_gradient_of_a_large_table) {
   Arena *arena = arena_create();
-  const Model *model =
-      model_load(arena, SOURCE_FOLDER "/bench/models/recommender.model", NULL, 0, stderr);
+  const Model *model = model_load(arena, SOURCE_FOLDER "/bench/models/recommender.model", NULL, 0,
+                                  NUMBER_F32, stderr);
   cr_assert_not_null(model);
   TargetList cpus = {0};
   cr_assert(choose_cpus(arena, &(TargetOptions){.cpus = "x86-64-v3"}, &cpus, IGNORED_ERROR));

@@ -11,7 +11,7 @@ Case case_load(const char *name, const char *source) {
   char *text = NULL;
   size_t size = 0;
   FILE *diagnostics = open_memstream(&text, &size);
-  loaded.model = model_load(loaded.arena, "case.model", NULL, 0, diagnostics);
+  loaded.model = model_load(loaded.arena, "case.model", NULL, 0, NUMBER_F32, diagnostics);
   fclose(diagnostics);
   loaded.diagnostic = arena_format(loaded.arena, "%s", text);
   free(text);

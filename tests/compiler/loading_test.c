@@ -13,7 +13,8 @@ static const char *outcome(const char *path, const char *name, const char *value
   char *text = NULL;
   size_t size = 0;
   FILE *out = open_memstream(&text, &size);
-  const Model *model = model_load(arena, path, &(Define){name, value}, name != NULL, out);
+  const Model *model =
+      model_load(arena, path, &(Define){name, value}, name != NULL, NUMBER_F32, out);
   if (model) {
     Machine machine = machine_start(arena, model, 1);
     fprintf(out, "%g", machine_run(&machine, ENTRY_PREDICT)[0][0]);

@@ -35,7 +35,7 @@ bool fuzz_language(Bytes file) {
   size_t size = 0;
   FILE *diagnostics = open_memstream(&message, &size);
   INVARIANT(diagnostics);
-  const Model *model = model_load(arena, fuzz_file(file), NULL, 0, diagnostics);
+  const Model *model = model_load(arena, fuzz_file(file), NULL, 0, NUMBER_F32, diagnostics);
   fclose(diagnostics);
   INVARIANT(model || size > 0);
   if (model) {

@@ -41,7 +41,6 @@ Test(backend, random_graphs) {
   check_random(random_sample, "graph", 3, 9);
 }
 
-// A GPU tiles only what would fill its memory, so these are tuned for a huge batch.
 Test(backend, random_networks) {
   check_random(random_network, "network", 2, 5);
 }

@@ -8,6 +8,7 @@ Test(gpu_models, random) {
   check_random(random_model, "model", 2, 5);
 }
 
+// A GPU tiles only what would fill its memory, so these are tuned for a huge batch.
 Test(gpu_models, tiles_bulky_values) {
   for (int i = 1; i < BULKY_MODELS; i += 5) {
     Sample *s = bulky_model(i, 1 << 17, &(bool){0});

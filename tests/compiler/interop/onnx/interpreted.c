@@ -182,7 +182,7 @@ static const char *check_set(const Import *import, const Module *module, const c
 
 const char *check_against_folder(const Import *import, const char *folder) {
   write_text("imported.model", import->source.bytes);
-  const Model *model = model_load(import->arena, "imported.model", NULL, 0, stderr);
+  const Model *model = model_load(import->arena, "imported.model", NULL, 0, NUMBER_F32, stderr);
   const char *fault = model ? check_set(import, &model->module, folder, 0) : "it does not compile";
   for (int set = 1; !fault && path_exists(formatted("%s/test_data_set_%d", folder, set)); set++)
     fault = check_set(import, &model->module, folder, set);
