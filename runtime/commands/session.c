@@ -2,6 +2,7 @@
 
 #include "runtime/commands/hardware.h"
 #include "runtime/support/heap.h"
+#include "runtime/support/parallel.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -19,6 +20,8 @@ bool session_open_engine(Session *session, Engine *engine, Device *device) {
 }
 
 bool session_start_engine(Session *session, int entry) {
+  int threads = session->invocation.threads;
+  parallel_set_threads(threads ? threads : session->ranks.cores);
   Device *device = hardware_open(session, entry);
   return device && session_open_engine(session, &session->engine, device);
 }

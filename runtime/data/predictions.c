@@ -3,11 +3,13 @@
 #include "runtime/formats/csv_text.h"
 #include "runtime/formats/file.h"
 #include "runtime/formats/npy.h"
+#include "runtime/support/parallel.h"
 #include "runtime/support/tensor.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <jansson.h>
+#include <stdio_ext.h>
 #include <stdlib.h>
 
 struct Predictions {
@@ -95,7 +97,7 @@ static void write_header(const Predictions *predictions) {
   fputc('\n', predictions->table);
 }
 
-static void write_class(const Predictions *predictions, const void *scores) {
+static void write_class(const Predictions *predictions, const void *scores, FILE *table) {
   const TfccOutput *output = predictions->entry->outputs;
   NumberType type = output->tensor.type;
   int64_t count = tensor_size(&output->tensor), best = 0;
@@ -103,13 +105,14 @@ static void write_class(const Predictions *predictions, const void *scores) {
   for (int64_t i = 1; i < count && (size_t)i < json_array_size(predictions->classes); i++)
     if (element_load(type, scores, i) > element_load(type, scores, best)) best = i;
   const char *name = json_string_value(json_array_get(predictions->classes, (size_t)best));
-  csv_write_text(predictions->table, name ? name : "");
+  csv_write_text(table, name ? name : "");
 }
 
-static void write_row(const Predictions *predictions, void *const *outputs, int64_t row) {
+static void write_row(const Predictions *predictions, void *const *outputs, int64_t row,
+                      FILE *table) {
   const TfccEntry *entry = predictions->entry;
-  FILE *table = predictions->table;
-  if (predictions->classes) write_class(predictions, row_of(entry->outputs, outputs[0], row));
+  if (predictions->classes)
+    write_class(predictions, row_of(entry->outputs, outputs[0], row), table);
   for (int i = 0; i < entry->output_count; i++) {
     const TfccTensor *tensor = &entry->outputs[i].tensor;
     const void *values = row_of(&entry->outputs[i], outputs[i], row);
@@ -119,6 +122,36 @@ static void write_row(const Predictions *predictions, void *const *outputs, int6
     }
   }
   fputc('\n', table);
+}
+
+typedef struct {
+  const Predictions *predictions;
+  void *const *outputs;
+  int64_t grain;
+  char **texts; // by range of rows
+} Printing;
+
+static int64_t print_rows(void *context, int64_t first, int64_t end) {
+  const Printing *printing = context;
+  HeapText text;
+  FILE *out = heap_text_begin(&text);
+  __fsetlocking(out, FSETLOCKING_BYCALLER);
+  for (int64_t row = first; row < end; row++)
+    write_row(printing->predictions, printing->outputs, row, out);
+  printing->texts[first / printing->grain] = heap_text_end(&text);
+  return end;
+}
+
+// Printing a number takes longer than many a model's prediction.
+static void add_to_table(const Predictions *predictions, void *const *outputs, int64_t rows) {
+  enum { VALUES_IN_A_TASK = 4096 };
+  int64_t grain = VALUES_IN_A_TASK / (tensor_size(&predictions->entry->outputs->tensor) + 1) + 1;
+  AUTO_FREE char **texts = heap_zeroed((size_t)(rows / grain) + 2, sizeof *texts);
+  parallel_search(rows, grain, print_rows, &(Printing){predictions, outputs, grain, texts});
+  for (char **text = texts; *text; text++) {
+    fputs(*text, predictions->table);
+    free(*text);
+  }
 }
 
 static bool scores_classes(const TfccOutput *output, int64_t classes) {
@@ -163,9 +196,7 @@ Predictions *predictions_open(const char *path, const TfccEntry *entry, int64_t 
 }
 
 void predictions_add(Predictions *predictions, void *const *outputs, int64_t rows) {
-  if (!predictions->table) add_to_arrays(predictions, outputs, rows);
-  for (int64_t row = 0; predictions->table && row < rows; row++)
-    write_row(predictions, outputs, row);
+  (predictions->table ? add_to_table : add_to_arrays)(predictions, outputs, rows);
 }
 
 bool predictions_commit(Predictions *predictions, Error *error) {

@@ -154,25 +154,29 @@ static int64_t store_all(NumberType type, const double *values, int64_t count, b
   return count;
 }
 
-int64_t array_convert(const Array *array, NumberType type, void *values) {
-  int64_t size = array_size(array);
-  if (size == 0) return 0;
+int64_t array_convert_part(const Array *array, int64_t first, int64_t count, NumberType type,
+                           void *values) {
+  if (count == 0) return 0;
   if (array->type == type) {
     if (array_is_dense(array))
-      memcpy(values, array->data, array_bytes(array));
+      memcpy(values, array->data + first * number_size(type), (size_t)(count * number_size(type)));
     else
-      gather(array, 0, size, values);
-    return size;
+      gather(array, first, count, values);
+    return count;
   }
   double block[BLOCK];
-  for (int64_t done = 0; done < size; done += BLOCK) {
-    int64_t count = size - done < BLOCK ? size - done : BLOCK;
-    array_read(array, done, count, block);
-    int64_t stored = store_all(type, block, count, is_real(type) && is_real(array->type),
+  for (int64_t done = 0; done < count; done += BLOCK) {
+    int64_t part = count - done < BLOCK ? count - done : BLOCK;
+    array_read(array, first + done, part, block);
+    int64_t stored = store_all(type, block, part, is_real(type) && is_real(array->type),
                                (char *)values + done * number_size(type));
-    if (stored < count) return done + stored;
+    if (stored < part) return done + stored;
   }
-  return size;
+  return count;
+}
+
+int64_t array_convert(const Array *array, NumberType type, void *values) {
+  return array_convert_part(array, 0, array_size(array), type, values);
 }
 
 // SIMD within a register: adding 1 to an exponent of all ones carries into the sign bit. Blocks of

@@ -38,6 +38,9 @@ void array_read(const Array *array, int64_t first, int64_t count, double *values
 // All elements, row-major, as `type`. Returns how many came before the first that the type cannot
 // hold, so array_size() if all is well. Reals round to a real type, but must not overflow it.
 int64_t array_convert(const Array *array, NumberType type, void *values);
+// The same for `count` elements from `first` on, which go to the start of `values`.
+int64_t array_convert_part(const Array *array, int64_t first, int64_t count, NumberType type,
+                           void *values);
 // The place of the first NaN or infinity among a tensor's elements, or `count`.
 int64_t first_not_finite(NumberType type, const void *values, int64_t count, bool allows_infinity);
 

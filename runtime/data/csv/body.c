@@ -2,6 +2,7 @@
 
 #include "runtime/data/csv/number.h"
 #include "runtime/support/elements.h"
+#include "runtime/support/parallel.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -13,12 +14,6 @@ static bool next_values(Cursor *cursor) {
     skip_line(cursor);
   }
   return false;
-}
-
-int64_t body_most_rows(const Form *form) {
-  Bytes rest = {form->body.at, (size_t)(form->body.end - form->body.at)};
-  int64_t lines = most_lines(rest), fitting = (int64_t)rest.size / form->width + 2;
-  return lines < fitting ? lines : fitting;
 }
 
 // `column` is negative for the row as a whole.
@@ -43,8 +38,19 @@ static bool takes_number(const Slot *slot) {
 
 // ---- The decimal mark ----
 
+typedef struct {
+  const unsigned char *text;
+  int byte;
+} ByteSearch;
+
+static int64_t find_byte(void *context, int64_t first, int64_t end) {
+  const ByteSearch *search = context;
+  return memchr(search->text + first, search->byte, (size_t)(end - first)) ? first : end;
+}
+
 static bool body_holds(const Form *form, int byte) {
-  return memchr(form->body.at, byte, (size_t)(form->body.end - form->body.at)) != NULL;
+  int64_t size = form->body.end - form->body.at;
+  return parallel_search(size, 4 << 20, find_byte, &(ByteSearch){form->body.at, byte}) < size;
 }
 
 // The mark that the delimiter suggests needs no proof: semicolons go with decimal commas.
@@ -66,7 +72,7 @@ static bool refuse_doubt(const Form *form, Cell cell, int64_t row, int column, E
 }
 
 // The first number that reads only one way decides: "0,5" or "1.234,5" does, but "1,234" does not.
-static bool find_mark(Body *body, Error *error) {
+bool body_find_mark(Body *body, Error *error) {
   const Form *form = body->form;
   unsigned char other = other_mark(body->mark = usual_mark(form));
   if (!body_holds(form, form->body.delimiter == other ? '"' : other)) return true;
@@ -133,7 +139,7 @@ static bool store_cell(const Body *body, Cell cell, int64_t row, int column, Err
     if (number_read(cell.text, body->mark, &value))
       return store(slot, row, value) || refuse_misfit(slot->type, cell, error);
   } else if (!cell_is_missing(cell)) {
-    return labels_intern(body->labels, cell, (int32_t *)slot->first + row, error);
+    return labels_intern(body->labels, body->spellings, cell, (int32_t *)slot->first + row, error);
   }
   if (cell.text.size == 0)
     return FAIL(error, "the cell is empty" REMEDY "remove the row or fill it in");
@@ -295,7 +301,7 @@ static double stored_value(const Slot *slot, int64_t row) {
 }
 
 // A spreadsheet's last row often has a word in its first cell, and the sums of the other columns.
-static bool check_totals(const Body *body, Cursor last, int64_t rows, Error *error) {
+bool body_check_totals(const Body *body, Cursor last, int64_t rows, Error *error) {
   const Form *form = body->form;
   if (rows < 3 || cell_kind(next_cell(&last)) == CELL_NUMBER) return true;
   int64_t terms = 0;
@@ -313,23 +319,23 @@ static bool check_totals(const Body *body, Cursor last, int64_t rows, Error *err
               place_at(form, last.at, rows - 1, -1).text);
 }
 
-bool body_read(Body *body, int64_t *rows, Error *error) {
+bool body_read_rows(Body *body, Cursor *cursor, const unsigned char *stop, int64_t *row,
+                    Cursor *last, Error *error) {
   const Form *form = body->form;
-  if (!body->mark && !find_mark(body, error)) return false;
-  Cursor cursor = form->body, last = cursor;
-  *rows = 0;
-  for (const unsigned char *above = NULL; next_row(&cursor);) {
-    if (is_comment(&cursor)) {
-      if (!skip_comment(body, &cursor, error)) return false;
+  json_auto_t *spellings = body->spellings = json_object();
+  for (const unsigned char *above = NULL;;) {
+    Cursor next = *cursor;
+    if (!next_row(&next) || next.at >= stop) return true;
+    *cursor = next;
+    if (is_comment(cursor)) {
+      if (!skip_comment(body, cursor, error)) return false;
       above = NULL;
       continue;
     }
-    if (above && form->margin + form->width == 1 && !check_gap(form, above, cursor.at, error))
+    if (above && form->margin + form->width == 1 && !check_gap(form, above, cursor->at, error))
       return false;
-    last = cursor;
-    if (!read_row(body, &cursor, (*rows)++, error)) return false;
-    above = cursor.at;
+    *last = next;
+    if (!read_row(body, cursor, (*row)++, error)) return false;
+    above = cursor->at;
   }
-  if (*rows == 0) return FAIL(error, "%s has no rows below its header", form->name);
-  return check_totals(body, last, *rows, error);
 }

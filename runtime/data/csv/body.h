@@ -29,11 +29,15 @@ typedef struct {
   unsigned char mark; // decimal; 0 to tell it from the cells that are used
   Familiar familiar[MOST_FAMILIAR];
   int familiar_count;
+  json_t *spellings; // see labels_intern
 } Body;
 
-// No fewer than body_read() will write, even when it fails.
-int64_t body_most_rows(const Form *form);
-bool body_read(Body *body, int64_t *rows, Error *error);
+bool body_find_mark(Body *body, Error *error);
+// Reads the rows that begin before `stop`, counts `row` on, and leaves the last one's start in
+// `last`. Threads may read different rows at once, each with a copy of the body.
+bool body_read_rows(Body *body, Cursor *cursor, const unsigned char *stop, int64_t *row,
+                    Cursor *last, Error *error);
+bool body_check_totals(const Body *body, Cursor last, int64_t rows, Error *error);
 
 // "file: line 7 (row 5), column 3 (width)". Slow: it reads the rows above again.
 Place body_place(const Form *form, int64_t row, int column);

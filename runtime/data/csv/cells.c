@@ -95,18 +95,13 @@ char *cell_string(Cell cell) {
 
 // ---- Lines ----
 
-int64_t most_lines(Bytes text) {
-  const unsigned char *end = text.data + text.size;
+int64_t line_number(Bytes text, const unsigned char *end) {
   int64_t count = 1;
   for (const unsigned char *at = text.data; (at = memchr(at, '\n', (size_t)(end - at))); at++)
     count++;
   for (const unsigned char *at = text.data; (at = memchr(at, '\r', (size_t)(end - at))); at++)
     count += at + 1 == end || at[1] != '\n';
   return count;
-}
-
-int64_t line_number(Bytes text, const unsigned char *at) {
-  return most_lines((Bytes){text.data, (size_t)(at - text.data)});
 }
 
 Cursor skip_line(Cursor *cursor) {

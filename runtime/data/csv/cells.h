@@ -16,10 +16,8 @@ typedef struct {
 
 // Drops a byte-order mark and turns UTF-16 into UTF-8. Fails if the content is not text.
 bool text_decode(Content *content, Error *error);
-// Counted from 1.
-int64_t line_number(Bytes text, const unsigned char *at);
-// No fewer than the text has.
-int64_t most_lines(Bytes text);
+// Of the line that holds `end`, counted from 1.
+int64_t line_number(Bytes text, const unsigned char *end);
 
 static inline bool is_line_end(unsigned char byte) {
   return byte == '\n' || byte == '\r';

@@ -2,6 +2,7 @@
 
 #include "runtime/support/tensor.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 
 enum { MOST_LISTED = 12 };
@@ -66,18 +67,29 @@ static json_t *number_of(ClassLabels *labels, const char *name, Error *error) {
   return json_object_get(labels->numbers, name);
 }
 
-bool labels_intern(ClassLabels *labels, Cell cell, int32_t *number, Error *error) {
+bool labels_intern(ClassLabels *labels, json_t *spellings, Cell cell, int32_t *number,
+                   Error *error) {
+  static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
   const char *spelling = (const char *)cell.text.data;
-  json_t *found = json_object_getn(labels->numbers, spelling, cell.text.size);
+  const json_t *found = json_object_getn(spellings, spelling, cell.text.size);
   if (!found) {
     error_set(error, "out of memory");
     AUTO_FREE char *name = cell_string(cell);
+    pthread_mutex_lock(&mutex);
     found = name ? number_of(labels, name, error) : NULL;
+    pthread_mutex_unlock(&mutex);
     if (!found) return false;
-    json_object_setn_nocheck(labels->numbers, spelling, cell.text.size, found);
+    json_object_setn_new_nocheck(spellings, spelling, cell.text.size,
+                                 json_integer(json_integer_value(found)));
   }
   *number = (int32_t)json_integer_value(found);
   return true;
+}
+
+void labels_forget(ClassLabels *labels) {
+  if (labels->is_fixed) return;
+  json_array_clear(labels->names);
+  json_object_clear(labels->numbers);
 }
 
 static int by_name(const void *left, const void *right, void *labels) {

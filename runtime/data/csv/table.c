@@ -1,7 +1,7 @@
 #include "runtime/data/csv/table.h"
 
-#include "runtime/data/csv/body.h"
 #include "runtime/data/csv/choice.h"
+#include "runtime/data/csv/pieces.h"
 #include "runtime/support/tensor.h"
 
 #include <stdlib.h>
@@ -11,6 +11,7 @@ struct CsvTable {
   const DatasetOptions *options;
   Content content;
   Form form;
+  TablePieces pieces;
   Choice choice;
   json_t *schema;
   char *schema_text;
@@ -64,6 +65,7 @@ void table_close(CsvTable *table) {
   free(table->schema_text);
   json_decref(table->schema);
   choice_free(&table->choice);
+  pieces_free(&table->pieces);
   form_free(&table->form);
   buffer_free(&table->content.owned);
   free(table);
@@ -161,7 +163,8 @@ static bool read_with_labels(CsvTable *table, bool for_training, Body body, Slot
       labels_create(column, json_object_get(table->schema, "classes"), table->options);
   *slot = (Slot){SLOT_LABEL, NUMBER_I32, buffer.data, sizeof *numbers};
   body.labels = &labels;
-  if (!body_read(&body, rows, error) || !check_first_label(table, numbers, *rows, &labels, error) ||
+  if (!pieces_read(&table->pieces, body, rows, error) ||
+      !check_first_label(table, numbers, *rows, &labels, error) ||
       (!for_training && !check_all_classes(table, &labels, error)))
     return false;
   labels_finish(&labels, numbers, *rows, column, target->content.owned.data);
@@ -192,7 +195,9 @@ bool table_read(CsvTable *table, bool for_training, Stored *stored, Error *error
   const DatasetOptions *options = table->options;
   const Form *form = &table->form;
   AUTO_FREE Slot *slots = heap_zeroed((size_t)form->margin + (size_t)form->width, sizeof *slots);
-  int64_t rows = body_most_rows(form);
+  pieces_free(&table->pieces);
+  table->pieces = pieces_cut(form);
+  int64_t rows = table->pieces.most_rows;
   Body body = {.form = form, .slots = slots, .mark = (unsigned char)options->decimal};
   bool done = plan_slots(table, rows, stored, slots, error);
   if (done && table->choice.has_labels)
@@ -200,7 +205,7 @@ bool table_read(CsvTable *table, bool for_training, Stored *stored, Error *error
                             &slots[form->margin + table->choice.target.columns[0]],
                             &stored[options->column_count - 1], &rows, error);
   else
-    done = done && body_read(&body, &rows, error);
+    done = done && pieces_read(&table->pieces, body, &rows, error);
   if (!done) return false;
   for (int i = 0; i < options->column_count; i++) stored[i].array.shape[0] = rows;
   // The text is needed again only to place an error, and a file's pages can be read back.

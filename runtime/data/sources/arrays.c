@@ -113,8 +113,9 @@ static const Member *find_rival(const Archive *archive, const TfccColumn *column
 static bool read_split(const Archive *archive, Split split, const DatasetOptions *options,
                        Stored *stored, Error *error) {
   const char *suffix = suffix_of(archive, split, options);
+  AUTO_FREE const Member **members = heap_zeroed((size_t)options->column_count, sizeof *members);
   for (int i = 0; i < options->column_count; i++) {
-    const Member *member = find_column(archive, options, i, suffix);
+    const Member *member = members[i] = find_column(archive, options, i, suffix);
     if (!member)
       return FAIL(error, "%s has no array %s%s for the model's %s" REMEDY "it holds %s",
                   archive->path, short_name(options, i), suffix,
@@ -125,11 +126,8 @@ static bool read_split(const Archive *archive, Split split, const DatasetOptions
                   "%s holds both %s and %s for `%s`" REMEDY
                   "unpack it and name the files, as in --data X.npy,Y.npy",
                   archive->path, member->name, rival->name, options->columns[i].tensor.name);
-    if (!archive_read(archive, member, &stored[i].content, error) ||
-        !stored_parse(&stored[i], error))
-      return false;
   }
-  return true;
+  return stored_unpack(archive, members, options->column_count, stored, error);
 }
 
 bool arrays_include(const Archive *folder, const DatasetOptions *options, const char *path) {

@@ -26,7 +26,7 @@ static bool is_same_stem(const char *a, const char *b) {
   return (!*a || strcmp(a, ".gz") == 0) && (!*b || strcmp(b, ".gz") == 0);
 }
 
-static bool read_part(const Archive *archive, Split split, const char *part, Stored *stored,
+static bool find_part(const Archive *archive, Split split, const char *part, const Member **result,
                       Error *error) {
   const Member *found = NULL;
   for (int i = 0; i < archive->count; i++) {
@@ -42,13 +42,16 @@ static bool read_part(const Archive *archive, Split split, const char *part, Sto
   if (!found)
     return FAIL(error, "%s lacks the file %s-%s-idx%d-ubyte, with or without .gz", archive->path,
                 split == SPLIT_TRAIN ? "train" : "t10k", part, part[0] == 'i' ? 3 : 1);
-  return archive_read(archive, found, &stored->content, error) && stored_parse(stored, error);
+  *result = found;
+  return true;
 }
 
 static bool read_split(const Archive *archive, Split split, const DatasetOptions *options,
                        Stored *stored, Error *error) {
-  return read_part(archive, split, "images", &stored[0], error) &&
-         (options->column_count == 1 || read_part(archive, split, "labels", &stored[1], error));
+  const Member *members[2];
+  return find_part(archive, split, "images", &members[0], error) &&
+         (options->column_count == 1 || find_part(archive, split, "labels", &members[1], error)) &&
+         stored_unpack(archive, members, options->column_count, stored, error);
 }
 
 const DataLayout IDX_LAYOUT = {has, read_split, .is_labelled_images = true};

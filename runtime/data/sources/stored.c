@@ -4,6 +4,7 @@
 #include "runtime/formats/idx.h"
 #include "runtime/formats/npy.h"
 #include "runtime/support/indices.h"
+#include "runtime/support/parallel.h"
 #include "runtime/support/tensor.h"
 
 #include <inttypes.h>
@@ -147,6 +148,44 @@ static bool refuse_value(const Stored *stored, const TfccColumn *column, int64_t
               tensor->name, number_name(tensor->type), hint);
 }
 
+// Each of the searches below takes a range of elements, or of rows, of one column.
+typedef struct {
+  const Array *array;
+  const TfccColumn *column;
+  unsigned char *converted;
+} ValueSearch;
+
+enum { GRAIN = 1 << 20 }; // elements
+
+static int64_t convert_range(void *context, int64_t first, int64_t end) {
+  const ValueSearch *search = context;
+  NumberType type = search->column->tensor.type;
+  return first + array_convert_part(search->array, first, end - first, type,
+                                    search->converted + first * number_size(type));
+}
+
+static int64_t find_not_finite(void *context, int64_t first, int64_t end) {
+  const Array *array = ((const ValueSearch *)context)->array;
+  const unsigned char *start = array->data + first * number_size(array->type);
+  return first + first_not_finite(array->type, start, end - first, false);
+}
+
+static int64_t find_improbable(void *context, int64_t first, int64_t end) {
+  const Array *array = ((const ValueSearch *)context)->array;
+  while (first < end && is_probability(element_load(array->type, array->data, first))) first++;
+  return first;
+}
+
+static int64_t find_stray_row(void *context, int64_t first, int64_t end) {
+  const ValueSearch *search = context;
+  const TfccTensor *tensor = &search->column->tensor;
+  StrayIndex stray;
+  return find_stray_index(search->column, search->array->data + first * tensor_bytes(tensor),
+                          end - first, &stray)
+             ? first + stray.element / tensor_size(tensor)
+             : end;
+}
+
 static bool convert(Stored *stored, const TfccColumn *column, Error *error) {
   Array *array = &stored->array;
   NumberType type = column->tensor.type;
@@ -155,7 +194,8 @@ static bool convert(Stored *stored, const TfccColumn *column, Error *error) {
   HostBuffer converted;
   size_t size = (size_t)(array_size(array) * number_size(type));
   if (!buffer_allocate_or_spill(&converted, size, stored->content.name, error)) return false;
-  int64_t good = array_convert(array, column->tensor.type, converted.data);
+  int64_t good = parallel_search(array_size(array), GRAIN, convert_range,
+                                 &(ValueSearch){array, column, converted.data});
   if (good < array_size(array)) {
     buffer_free(&converted);
     return refuse_value(stored, column, good, error);
@@ -167,26 +207,53 @@ static bool convert(Stored *stored, const TfccColumn *column, Error *error) {
   return true;
 }
 
+static bool check_indices(const Stored *stored, const TfccColumn *column, Error *error) {
+  if (!column->index_limit && !column->range_count) return true;
+  const Array *array = &stored->array;
+  int64_t size = tensor_size(&column->tensor);
+  int64_t row = parallel_search(array->shape[0], GRAIN / size, find_stray_row,
+                                &(ValueSearch){array, .column = column});
+  if (row == array->shape[0]) return true;
+  StrayIndex stray;
+  find_stray_index(column, array->data + row * tensor_bytes(&column->tensor), 1, &stray);
+  stray.element += row * size;
+  return refuse_index(stored, column, stray, error);
+}
+
 static bool check_probabilities(const Stored *stored, Error *error) {
-  for (int64_t i = 0, size = array_size(&stored->array); i < size; i++) {
-    double label = element_load(stored->array.type, stored->array.data, i);
-    if (!is_probability(label))
-      return FAIL(error,
-                  "%s: the label %.9g is outside 0 to 1, which the loss needs" REMEDY
-                  "renumber two classes as 0 and 1, or scale the values down",
-                  place_of(stored, i).text, label);
-  }
-  return true;
+  const Array *array = &stored->array;
+  int64_t bad =
+      parallel_search(array_size(array), GRAIN, find_improbable, &(ValueSearch){.array = array});
+  return bad == array_size(array) ||
+         FAIL(error,
+              "%s: the label %.9g is outside 0 to 1, which the loss needs" REMEDY
+              "renumber two classes as 0 and 1, or scale the values down",
+              place_of(stored, bad).text, element_load(array->type, array->data, bad));
 }
 
 bool stored_fit(Stored *stored, const TfccColumn *column, Error *error) {
   if (!check_shape(stored, column, error) || !convert(stored, column, error)) return false;
   const Array *array = &stored->array;
-  int64_t count = array_size(array);
-  int64_t good = first_not_finite(array->type, array->data, count, false);
+  int64_t count = is_real(array->type) ? array_size(array) : 0;
+  int64_t good = parallel_search(count, GRAIN, find_not_finite, &(ValueSearch){.array = array});
   if (good < count) return refuse_value(stored, column, good, error);
-  StrayIndex stray;
-  if (find_stray_index(column, array->data, array->shape[0], &stray))
-    return refuse_index(stored, column, stray, error);
-  return !column->is_probability || check_probabilities(stored, error);
+  return check_indices(stored, column, error) &&
+         (!column->is_probability || check_probabilities(stored, error));
+}
+
+typedef struct {
+  const Archive *archive;
+  const Member *const *members;
+  Stored *stored;
+} Unpacking;
+
+static bool unpack_member(void *context, int64_t index, Error *error) {
+  const Unpacking *all = context;
+  return archive_read(all->archive, all->members[index], &all->stored[index].content, error) &&
+         stored_parse(&all->stored[index], error);
+}
+
+bool stored_unpack(const Archive *archive, const Member *const *members, int count, Stored *stored,
+                   Error *error) {
+  return parallel_for(count, unpack_member, &(Unpacking){archive, members, stored}, error);
 }

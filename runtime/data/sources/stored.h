@@ -21,5 +21,9 @@ struct Stored {
 // Parses the content, which is an npy or an IDX file.
 bool stored_parse(Stored *stored, Error *error);
 
+// Reads and parses one member for each of `stored`, side by side.
+bool stored_unpack(const Archive *archive, const Member *const *members, int count, Stored *stored,
+                   Error *error);
+
 // Leaves the array dense, aligned and of the column's type, or says what is wrong with it.
 bool stored_fit(Stored *stored, const TfccColumn *column, Error *error);

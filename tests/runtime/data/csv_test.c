@@ -1,4 +1,5 @@
 #include "runtime/data/csv/number.h"
+#include "runtime/support/parallel.h"
 #include "tests/runtime/data/loading.h"
 
 #include <math.h>
@@ -173,6 +174,41 @@ Test(csv, pixels_stay_bytes) {
                    "0 255 12 0 0 3 1 2 3 4 5 6 | 7 2");
   assert_contains(load_table("7,0,255,12,0,0,3\n2,1,256,3,4,5,6\n", options).text,
                   "row 2 (line 2), column 3: \"256\" does not fit");
+}
+
+// About 4 MB, with these lines put in before two rows that are far apart.
+static void write_long_table(const char *early, const char *late) {
+  FILE *file = fopen("t.csv", "w");
+  fputs("a,b,note,kind\n", file);
+  for (int row = 0; row < 150000; row++)
+    fprintf(file, "%s%d.5,%d,some text,class %d\n",
+            row == 60000    ? early
+            : row == 140000 ? late
+                            : "",
+            row, -row, row * 7 / 1000 % 20);
+  fclose(file);
+}
+
+Test(csv, threads_change_neither_the_rows_nor_the_first_error) {
+  const char *const cases[][3] = {
+      {"\n\n# a comment\n", "", "0.5 0 1.5 -1"},
+      {"1,2,\"two\nlines\",class 0\n", "", "0.5 0 1.5 -1"},
+      {"1,x,,class 0\n", "1,2\n", "row 60001 (line 60002), column 2 (b)"},
+      {"1,2,,early\n", "1,2,,late\n", "row 60001 (line 60002), column 4 (kind): \"early\""}};
+  DatasetOptions options = {COLUMNS(TWO_FEATURES, LABEL(20)), .features = "a,b"};
+  write_long_table("", "");
+  uint64_t plain = load_split("t.csv", options, SPLIT_TRAIN).fingerprint;
+  for (size_t i = 0; i < LENGTH(cases); i++) {
+    write_long_table(cases[i][0], cases[i][1]);
+    parallel_set_threads(1);
+    LoadResult alone = load_split("t.csv", options, SPLIT_TRAIN);
+    parallel_set_threads(7);
+    LoadResult together = load_split("t.csv", options, SPLIT_TRAIN);
+    assert_contains(alone.text, cases[i][2]);
+    cr_assert_str_eq(together.text, alone.text);
+    cr_assert_eq(together.fingerprint, alone.fingerprint);
+    cr_assert_eq(together.fingerprint == plain, i == 0);
+  }
 }
 
 Test(csv, numbers_round_as_strtod_rounds_them) {
