@@ -169,7 +169,7 @@ typedef enum {
   SPACE_CONSTANTS,
   SPACE_WORK,    // work_bytes
   SPACE_ROWS,    // row_bytes * capacity, the most rows rounded up to TFCC_CAPACITY_MULTIPLE
-  SPACE_SCRATCH, // scratch_bytes for each thread
+  SPACE_SCRATCH, // scratch_bytes for each micro-batch that is under way
 } TfccSpace;
 
 // A kernel's argument is, in bytes,
@@ -180,6 +180,7 @@ typedef struct {
   int64_t offset, row_stride, partial_stride;
   bool is_private; // while steps are replicated, it lies in the thread's own copy of the space
   NumberType type;
+  int64_t crew_offset; // of scratch: see TfccCrew
 } TfccAddress;
 
 typedef struct {
@@ -249,6 +250,7 @@ typedef struct TfccKernel {
   const TfccMatmul *sizes; // of the matmul that it holds, for a whole batch, or NULL
   // If it skips the zeros in a column of bytes: a twin that does not, and gives the same bits.
   const struct TfccKernel *dense;
+  TfccSize traffic; // the bytes that one call reads and writes, each counted once
 } TfccKernel;
 
 // One kernel in a GPU's launch. The launch gives it
@@ -271,7 +273,7 @@ typedef struct {
 } TfccLaunch;
 
 typedef enum {
-  // All threads share its tasks, in contiguous ranges. With one task it is the first thread's.
+  // Threads share its tasks, in contiguous ranges.
   STEP_KERNEL,
   // Gradient accumulation. The batch is cut into n micro-batches of `microbatch_rows`, and each
   // goes through the steps inside: kernels and loops of kernels. Of s = min(n, partials) partial
@@ -289,16 +291,31 @@ typedef struct {
   int64_t first, end;
 } TfccRange;
 
+// What a stage of micro-batches allows where threads outnumber its partial accumulators. A crew of
+// them then takes several micro-batches at once, and cuts each into slices of rows. Afterwards it
+// runs the deferred kernels on those micro-batches in order, so every sum keeps its order.
+//
+// A micro-batch's scratch then holds the kept buffers, which deferred kernels read, and after them
+// each slice's own buffers. For either kind, `crew_offset` is in bytes for each row.
+typedef struct {
+  int64_t kept_bytes, bytes; // for each row: of the kept buffers, and of all
+  int64_t slice_multiple;    // of the rows in a slice, or 0 if micro-batches stay whole
+  bool defers;               // else only one micro-batch at a time can add to an accumulator
+} TfccCrew;
+
 // The steps of a plan form a tree, listed with each parent before the `inside` steps below it.
 typedef struct {
   TfccStepKind kind;
-  bool barrier;    // all threads must have finished the earlier steps
+  bool barrier;    // all threads that share it must have finished the earlier steps
   bool replicated; // every thread runs all of it, in a batch of up to the plan's replicate_rows
   bool barrier_if_replicating; // stands for `barrier` in such a batch
+  bool is_serial;              // the first of those threads runs all of it
+  bool is_deferred;            // see TfccCrew
   int inside;
   TfccKernel kernel;
   const TfccLaunch *launch; // on a GPU, where `kernel` has only a name, arguments and a matmul
   int64_t microbatch_rows, partials;
+  TfccCrew crew;
   int64_t trip_count;
   // If not NULL, the only iterations that change a result: one range for each time that the loop
   // begins, in the order of the loops around it.
@@ -320,6 +337,7 @@ typedef struct {
   const TfccAddress *outputs;
   int column_count, output_count;
   int64_t work_bytes, row_bytes, scratch_bytes;
+  double barrier_flops; // on a CPU: what a core could compute while it passes a barrier
 } TfccPlan;
 
 // One bit in one of the words by which a processor and its system say what they can do.

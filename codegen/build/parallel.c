@@ -1,34 +1,35 @@
 #include "codegen/build/parallel.h"
 
-#include <pthread.h>
-#include <sched.h>
-#include <stdatomic.h>
+#include "runtime/support/cores.h"
+#include "runtime/support/parallel.h"
 
-enum { MOST_THREADS = 8 }; // a login node is shared
+#include <math.h>
+#include <stdlib.h>
+
+enum { FAIR_SHARE = 8, STACK_BYTES = 8 << 20 };
+
+// A login node is shared, so beyond a fair share only its idle cores are taken.
+static void choose_threads(void) {
+  double load = 0, cores = cores_granted();
+  if (!cores_scheduled()) getloadavg(&load, 1);
+  parallel_set_threads((int)fmin(cores, fmax(FAIR_SHARE, cores - load)));
+  parallel_set_stack_bytes(STACK_BYTES);
+}
 
 typedef struct {
   void (*work)(void *context, int index);
   void *context;
-  int count;
-  atomic_int next;
-} Queue;
+} CompilerWork;
 
-static void *drain(void *context) {
-  Queue *queue = context;
-  for (int index; (index = atomic_fetch_add(&queue->next, 1)) < queue->count;)
-    queue->work(queue->context, index);
-  return NULL;
+static bool run_one(void *context, int64_t index, Error *error) {
+  (void)error;
+  const CompilerWork *all = context;
+  all->work(all->context, (int)index);
+  return true;
 }
 
 void run_in_parallel(int count, void (*work)(void *context, int index), void *context) {
-  Queue queue = {work, context, count, 0};
-  cpu_set_t allowed;
-  int cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
-  pthread_t helpers[MOST_THREADS];
-  int started = 0;
-  while (started + 1 < count && started + 1 < cores && started + 1 < MOST_THREADS &&
-         pthread_create(&helpers[started], NULL, drain, &queue) == 0)
-    started++;
-  drain(&queue);
-  for (int i = 0; i < started; i++) pthread_join(helpers[i], NULL);
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, choose_threads);
+  parallel_for(count, run_one, &(CompilerWork){work, context}, IGNORED_ERROR);
 }

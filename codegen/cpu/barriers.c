@@ -1,3 +1,6 @@
+// A barrier stands between two steps that touch the same memory, if either writes it. Two kernels
+// of one task each need none: they become serial, and so run on the same thread. The steps inside a
+// stage get barriers too, for the threads of a crew that share a slice.
 #include "codegen/cpu/barriers.h"
 
 // After this many accesses without a barrier one is placed anyway, which bounds the search for
@@ -7,7 +10,7 @@ enum { MOST_PENDING = 512 };
 typedef struct {
   const Buffer *buffer;
   bool writes;
-  bool by_first_thread;
+  TfccStep *single; // the step, if one thread runs all of it
 } Touch;
 typedef LIST(Touch) TouchList;
 
@@ -15,39 +18,48 @@ typedef struct {
   Arena *arena;
   const EntryPlan *plan;
   TfccStep *tables; // by step
-  bool replicating;
+  bool replicating, in_stage;
   TouchList pending; // since the last barrier
 } Placer;
 
 static void add_touches(const Placer *placer, TouchList *touches, const AccessList *accesses,
                         Touch like) {
   for (int i = 0; i < accesses->count; i++) {
-    like.buffer = accesses->items[i].buffer;
-    if (like.buffer->space != SPACE_SCRATCH && !(placer->replicating && like.buffer->is_private))
+    const Buffer *buffer = accesses->items[i].buffer;
+    like.buffer = buffer->in_crew ? buffer->in_crew : buffer;
+    if (placer->in_stage || !(buffer->in_crew || (placer->replicating && buffer->is_private)))
       PUSH(placer->arena, *touches, like);
   }
 }
 
+static bool is_single(const Placer *placer, const TfccStep *step) {
+  const TfccKernel *kernel = &step->kernel;
+  if (placer->replicating && step->replicated) return false;
+  return step->kind == STEP_ALL_REDUCE || step->is_serial ||
+         (step->kind == STEP_KERNEL && kernel->tasks == 1 && !kernel->rows_per_task &&
+          !kernel->dense);
+}
+
 static TouchList touches_of(const Placer *placer, int index) {
   const Step *steps = placer->plan->steps.items;
+  TfccStep *single = is_single(placer, &placer->tables[index]) ? &placer->tables[index] : NULL;
   TouchList touches = {0};
   if (steps[index].kind == STEP_ALL_REDUCE)
-    PUSH(placer->arena, touches, (Touch){steps[index].buffer, true, true});
-  const TfccKernel *kernel = &placer->tables[index].kernel;
-  bool is_single = steps[index].kind == STEP_KERNEL && kernel->tasks == 1 &&
-                   !kernel->rows_per_task && !kernel->dense &&
-                   !(placer->replicating && steps[index].replicated);
+    PUSH(placer->arena, touches, (Touch){steps[index].buffer, true, single});
   for (int i = index; i <= index + steps[index].inside; i++) {
     if (steps[i].kind != STEP_KERNEL) continue;
-    add_touches(placer, &touches, &steps[i].group->reads, (Touch){NULL, false, is_single});
-    add_touches(placer, &touches, &steps[i].group->writes, (Touch){NULL, true, is_single});
+    add_touches(placer, &touches, &steps[i].group->reads, (Touch){NULL, false, single});
+    add_touches(placer, &touches, &steps[i].group->writes, (Touch){NULL, true, single});
   }
   return touches;
 }
 
-static bool conflict(Touch a, Touch b) {
-  return (a.writes || b.writes) && !(a.by_first_thread && b.by_first_thread) &&
-         buffers_overlap(a.buffer, b.buffer);
+static bool needs_barrier(Touch a, Touch b) {
+  if (!(a.writes || b.writes) || !buffers_overlap(a.buffer, b.buffer)) return false;
+  if (!a.single || !b.single) return true;
+  if (a.single->kind == STEP_KERNEL) a.single->is_serial = true;
+  if (b.single->kind == STEP_KERNEL) b.single->is_serial = true;
+  return false;
 }
 
 static void place_before(Placer *placer, int index) {
@@ -57,7 +69,7 @@ static void place_before(Placer *placer, int index) {
   *barrier |= placer->pending.count > MOST_PENDING;
   for (int i = 0; i < touches.count && !*barrier; i++)
     for (int k = 0; k < placer->pending.count; k++)
-      *barrier |= conflict(touches.items[i], placer->pending.items[k]);
+      *barrier |= needs_barrier(touches.items[i], placer->pending.items[k]);
   if (*barrier) placer->pending.count = 0;
   for (int i = 0; i < touches.count; i++) PUSH(placer->arena, placer->pending, touches.items[i]);
 }
@@ -65,7 +77,8 @@ static void place_before(Placer *placer, int index) {
 static void place_among(Placer *placer, int first, int end) {
   const Step *steps = placer->plan->steps.items;
   for (int i = first; i < end; i += 1 + steps[i].inside) {
-    if (steps[i].kind != STEP_LOOP) {
+    if (steps[i].is_deferred) continue;
+    if (steps[i].kind != STEP_LOOP || placer->tables[i].is_serial) {
       place_before(placer, i);
       continue;
     }
@@ -78,4 +91,8 @@ static void place_among(Placer *placer, int first, int end) {
 void place_barriers(Arena *arena, const EntryPlan *plan, TfccStep *tables) {
   for (int replicating = 0; replicating < 2; replicating++)
     place_among(&(Placer){arena, plan, tables, .replicating = replicating}, 0, plan->steps.count);
+  for (int i = 0; i < plan->steps.count; i++)
+    if (tables[i].kind == STEP_MICROBATCHES)
+      place_among(&(Placer){arena, plan, tables, .in_stage = true}, i + 1,
+                  i + 1 + tables[i].inside);
 }

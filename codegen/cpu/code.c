@@ -8,7 +8,21 @@
 #include <string.h>
 
 // Small enough to share among cores, and large enough to pay for setting LLVM up.
-enum { UNIT_INSTRUCTIONS = 2500 };
+enum { UNIT_CHARACTERS = 55000 }; // of its routines' text: about 2,500 instructions
+
+typedef struct {
+  const char *symbol;
+  const Routine *routine;
+} NamedRoutine;
+
+struct CodeUnit {
+  const Target *target;
+  size_t characters;
+  LIST(NamedRoutine) unwritten;
+  Arena *arena; // its own, since units are written and compiled side by side
+  LlvmUnit *llvm;
+  Blob blob;
+};
 
 // "dense_1_forward_" and the hash, so that a profiler's report can be read.
 static const char *function_name(Arena *arena, const char *kernel_name, uint64_t hash) {
@@ -18,51 +32,75 @@ static const char *function_name(Arena *arena, const char *kernel_name, uint64_t
   return name;
 }
 
-static LlvmUnit *open_unit(CpuCode *code, const Target *target) {
-  if (code->last_target != target->name ||
-      llvm_unit_size(code->units.items[code->units.count - 1]) >= UNIT_INSTRUCTIONS)
-    PUSH(code->arena, code->units, llvm_unit_create(code->arena, target));
-  code->last_target = target->name;
-  return code->units.items[code->units.count - 1];
+// Writing a routine adds to its pool, so one thread must write all that share it.
+static bool shares_pool(const CodeUnit *unit, const Routine *routine) {
+  int count = unit->unwritten.count;
+  return count && unit->unwritten.items[count - 1].routine->pool == routine->pool;
 }
 
-const char *cpu_code_add(CpuCode *code, const char *name, const Routine *routine,
+static CodeUnit *open_unit(CpuCode *code, const Routine *routine, const Target *target) {
+  CodeUnit *last = code->units.count ? code->units.items[code->units.count - 1] : NULL;
+  if (last && last->target->name == target->name &&
+      (last->characters < UNIT_CHARACTERS || shares_pool(last, routine)))
+    return last;
+  CodeUnit *unit = NEW(code->arena, CodeUnit);
+  *unit = (CodeUnit){target, .arena = arena_create()};
+  PUSH(code->arena, code->units, unit);
+  return unit;
+}
+
+const char *cpu_code_text(const Routine *routine, const Target *target) {
+  return arena_format(routine->pool->arena, "%s\n%s", target->name, routine_text(routine));
+}
+
+const char *cpu_code_add(CpuCode *code, const char *name, const Routine *routine, const char *text,
                          const Target *target) {
-  const char *text =
-      arena_format(routine->pool->arena, "%s\n%s", target->name, routine_text(routine));
   code->functions.arena = code->arena;
   uint64_t seed = code->functions.count;
   void **symbol = table_place(&code->functions, text, strlen(text));
-  if (!*symbol) {
-    *symbol = (void *)function_name(code->arena, name, hash_bytes(seed, text, strlen(text)));
-    llvm_unit_add(open_unit(code, target), *symbol, routine);
-  }
+  if (*symbol) return *symbol;
+  *symbol = (void *)function_name(code->arena, name, hash_bytes(seed, text, strlen(text)));
+  CodeUnit *unit = open_unit(code, routine, target);
+  unit->characters += strlen(text);
+  PUSH(code->arena, unit->unwritten, (NamedRoutine){*symbol, routine});
   return *symbol;
+}
+
+static void write_unit(void *context, int index) {
+  CodeUnit *unit = ((CodeUnit **)context)[index];
+  if (!unit->llvm) unit->llvm = llvm_unit_create(unit->arena, unit->target);
+  for (int i = 0; i < unit->unwritten.count; i++)
+    llvm_unit_add(unit->llvm, unit->unwritten.items[i].symbol, unit->unwritten.items[i].routine);
+  unit->unwritten.count = 0;
+}
+
+void cpu_code_write(CpuCode *code) {
+  if (!code->units.count) return;
+  run_in_parallel(code->units.count - code->first_unwritten, write_unit,
+                  (void *)(code->units.items + code->first_unwritten));
+  code->first_unwritten = code->units.count - 1;
 }
 
 typedef struct {
   const CpuCode *code;
   UnitForm form;
-  Arena **arenas;
-  Blob *blobs;
 } Finishing;
 
 static void finish_unit(void *context, int index) {
-  Finishing *finishing = context;
-  Arena *arena = finishing->arenas[index] = arena_create();
-  finishing->blobs[index] =
-      llvm_unit_finish(finishing->code->units.items[index], arena, finishing->form);
+  const Finishing *finishing = context;
+  CodeUnit *unit = finishing->code->units.items[index];
+  unit->blob = llvm_unit_finish(unit->llvm, unit->arena, finishing->form);
 }
 
 BlobList cpu_code_finish(CpuCode *code, UnitForm form) {
-  int count = code->units.count;
-  Finishing finishing = {code, form, NEW_ARRAY(code->arena, Arena *, count),
-                         NEW_ARRAY(code->arena, Blob, count)};
-  run_in_parallel(count, finish_unit, &finishing);
-  for (int i = 0; i < count; i++) {
-    Blob *blob = &finishing.blobs[i];
-    blob->bytes = arena_copy(code->arena, blob->bytes, blob->size);
-    arena_destroy(finishing.arenas[i]);
+  cpu_code_write(code);
+  run_in_parallel(code->units.count, finish_unit, &(Finishing){code, form});
+  BlobList blobs = {0};
+  for (int i = 0; i < code->units.count; i++) {
+    const CodeUnit *unit = code->units.items[i];
+    PUSH(code->arena, blobs,
+         (Blob){arena_copy(code->arena, unit->blob.bytes, unit->blob.size), unit->blob.size});
+    arena_destroy(unit->arena);
   }
-  return (BlobList){finishing.blobs, count, count};
+  return blobs;
 }

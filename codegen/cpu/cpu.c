@@ -1,51 +1,132 @@
 #include "codegen/cpu/cpu.h"
 
+#include "codegen/build/parallel.h"
 #include "codegen/cpu/barriers.h"
 #include "codegen/cpu/loops/loops.h"
 #include "codegen/image/tables.h"
 #include "codegen/kernel/index.h"
 
+// Kernels that are drafted side by side. Each holds its memory until all are written.
+enum { DRAFTS_AT_ONCE = 128 };
+
+// A schedule with its loops.
+typedef struct {
+  Schedule schedule;
+  const Routine *routine; // NULL for a library's call
+  const char *text;
+} Version;
+
+// All that can be done for a kernel without the others.
+typedef struct {
+  Arena *arena;
+  Version first, dense; // the second if the first skips zeros
+  const TfccMatmul *sizes;
+} Draft;
+
+static Version write_version(Schedule schedule) {
+  if (schedule.call) return (Version){.schedule = schedule};
+  const Routine *routine = write_cpu_loops(&schedule);
+  return (Version){schedule, routine, cpu_code_text(routine, schedule.target)};
+}
+
+static Draft draft_kernel(const Kernel *kernel, const Target *target) {
+  Draft draft = {kernel->pool->arena, .first = write_version(choose_schedule(kernel, target))};
+  if (draft.first.schedule.sparse)
+    draft.dense = write_version(choose_dense_twin(&draft.first.schedule));
+  return draft;
+}
+
 static const TfccMatmul *kept(Arena *arena, const TfccMatmul *matmul) {
   return matmul ? arena_copy(arena, matmul, sizeof *matmul) : NULL;
 }
 
-static TfccKernel compile_schedule(CpuCode *code, const Step *step, const Schedule *schedule) {
+static TfccKernel add_version(CpuCode *code, const Step *step, const Version *version) {
+  const Schedule *schedule = &version->schedule;
   const Kernel *kernel = schedule->kernel;
   TfccKernel table =
       kernel_table(code->arena, step, kernel->arguments.items, kernel->arguments.count);
   table.tasks = schedule->tasks;
   table.rows_per_task = schedule->rows_per_task;
+  table.traffic =
+      kernel_traffic(kernel, kernel->in_microbatch ? step->microbatch_rows : kernel->usual_rows);
   table.matmul = kept(code->arena, schedule->call);
   if (schedule->call) return table;
   table.function_symbol =
-      cpu_code_add(code, kernel->name, write_cpu_loops(schedule), schedule->target);
+      cpu_code_add(code, kernel->name, version->routine, version->text, schedule->target);
   if (fetched_per_task(schedule))
     tabulate_fetches(code->arena, &table, step, fetched_per_task(schedule));
   return table;
 }
 
-TfccKernel cpu_compile_kernel(CpuCode *code, const Step *step, const Kernel *kernel,
-                              const Target *target) {
-  Schedule schedule = choose_schedule(kernel, target);
-  TfccKernel table = compile_schedule(code, step, &schedule);
-  if (!schedule.sparse) return table;
-  Schedule twin = choose_dense_twin(&schedule);
-  TfccKernel dense = compile_schedule(code, step, &twin);
+static TfccKernel add_draft(CpuCode *code, const Step *step, const Draft *draft) {
+  TfccKernel table = add_version(code, step, &draft->first);
+  table.sizes = kept(code->arena, draft->sizes);
+  if (!draft->dense.routine) return table;
+  TfccKernel dense = add_version(code, step, &draft->dense);
   table.dense = arena_copy(code->arena, &dense, sizeof dense);
   return table;
 }
 
-static TfccKernel compile_step(CpuCode *code, const Plan *plan, Step step) {
+TfccKernel cpu_compile_kernel(CpuCode *code, const Step *step, const Kernel *kernel,
+                              const Target *target) {
+  Draft draft = draft_kernel(kernel, target);
+  TfccKernel table = add_draft(code, step, &draft);
+  cpu_code_write(code);
+  return table;
+}
+
+typedef struct {
+  const Plan *plan;
+  const Step *steps;
+  Draft drafts[DRAFTS_AT_ONCE];
+} Drafting;
+
+static void draft_step(void *context, int index) {
+  Drafting *drafting = context;
+  Step step = drafting->steps[index];
+  if (step.kind != STEP_KERNEL) return;
   Arena *arena = arena_create();
-  const Kernel *kernel = lower_kernel(arena, plan, &step);
-  TfccKernel table = cpu_compile_kernel(code, &step, kernel, plan->target);
+  const Kernel *kernel = lower_kernel(arena, drafting->plan, &step);
+  drafting->drafts[index] = draft_kernel(kernel, drafting->plan->target);
   if (step.microbatch_rows == 1 && kernel_is_matmul(kernel)) { // one row hides the matmul's M
     step.microbatch_rows = 0;
-    kernel = lower_kernel(arena, plan, &step);
+    kernel = lower_kernel(arena, drafting->plan, &step);
   }
-  table.sizes = kept(code->arena, matmul_sizes(kernel));
-  arena_destroy(arena);
-  return table;
+  drafting->drafts[index].sizes = matmul_sizes(kernel);
+}
+
+static void fit_slices(TfccCrew *crew, const Schedule *schedule) {
+  int64_t multiple = slice_multiple(schedule);
+  if (crew->slice_multiple && (!multiple || multiple > crew->slice_multiple))
+    crew->slice_multiple = multiple;
+}
+
+static void compile_steps(CpuCode *code, const Plan *plan, const EntryPlan *entry,
+                          TfccStep *tables) {
+  Drafting *drafting = NEW(code->arena, Drafting);
+  for (int first = 0, stage = 0; first < entry->steps.count; first += DRAFTS_AT_ONCE) {
+    int left = entry->steps.count - first, count = left < DRAFTS_AT_ONCE ? left : DRAFTS_AT_ONCE;
+    *drafting = (Drafting){plan, .steps = entry->steps.items + first};
+    run_in_parallel(count, draft_step, drafting);
+    for (int i = first; i < first + count; i++) {
+      const Step *step = &entry->steps.items[i];
+      const Draft *draft = &drafting->drafts[i - first];
+      tables[i] = step_table(step);
+      if (step->kind == STEP_MICROBATCHES) stage = i;
+      if (step->kind == STEP_KERNEL) tables[i].kernel = add_draft(code, step, draft);
+      if (step->is_sliced) fit_slices(&tables[stage].crew, &draft->first.schedule);
+    }
+    cpu_code_write(code);
+    for (int i = 0; i < count; i++)
+      if (drafting->drafts[i].arena) arena_destroy(drafting->drafts[i].arena);
+  }
+}
+
+static TfccKernel add_peak(CpuCode *code, const Routine *routine, const Target *target,
+                           double flops) {
+  const char *symbol = cpu_code_add(code, "peak", routine, cpu_code_text(routine, target), target);
+  cpu_code_write(code);
+  return (TfccKernel){"peak", .function_symbol = symbol, .tasks = 1, .flops = flops};
 }
 
 // The kernel that measures the processor's peak. Nearly every register holds an independent sum, so
@@ -76,8 +157,7 @@ static TfccKernel compile_peak(CpuCode *code, const Target *target) {
                          expr_index(pool, TRIP_COUNT), &counter),
                steps);
   block_assign(pool, &routine.body, stores);
-  return (TfccKernel){"peak", .function_symbol = cpu_code_add(code, "peak", &routine, target),
-                      .tasks = 1, .flops = (pairs ? 4.0 : 2.0) * sums * lanes * TRIP_COUNT};
+  return add_peak(code, &routine, target, (pairs ? 4.0 : 2.0) * sums * lanes * TRIP_COUNT);
 }
 
 static TfccKernel compile_matrix_peak(CpuCode *code, const Target *target) {
@@ -89,8 +169,7 @@ static TfccKernel compile_matrix_peak(CpuCode *code, const Target *target) {
                           expr_index(pool, TRIP_COUNT), &(const Expr *){NULL});
   double flops = write_matrix_peak(&routine, body) * TRIP_COUNT;
   release_matrix_unit(&routine);
-  return (TfccKernel){"peak", .function_symbol = cpu_code_add(code, "peak", &routine, target),
-                      .tasks = 1, .flops = flops};
+  return add_peak(code, &routine, target, flops);
 }
 
 TfccTarget cpu_compile(CpuCode *code, const Plan *plan) {
@@ -99,15 +178,12 @@ TfccTarget cpu_compile(CpuCode *code, const Plan *plan) {
   for (int e = 0; e < table.plan_count; e++) {
     const EntryPlan *entry = &plan->entries[e];
     TfccStep *steps = NEW_ARRAY(code->arena, TfccStep, entry->steps.count);
-    for (int i = 0; i < entry->steps.count; i++) {
-      steps[i] = step_table(&entry->steps.items[i]);
-      if (steps[i].kind == STEP_KERNEL)
-        steps[i].kernel = compile_step(code, plan, entry->steps.items[i]);
-    }
+    compile_steps(code, plan, entry, steps);
     place_barriers(code->arena, entry, steps);
     plans[e].steps = steps;
     plans[e].step_count = entry->steps.count;
     plans[e].invariant_steps = entry->invariant_steps;
+    plans[e].barrier_flops = plan->target->barrier_flops;
     plans[e].replicate_rows = entry->replicate_rows;
   }
   table.peak = (target_has_matrix_unit(plan->target) ? compile_matrix_peak

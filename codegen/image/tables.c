@@ -56,7 +56,8 @@ static TfccAddress address_of(const Buffer *buffer, bool in_microbatch) {
                        buffer->space == SPACE_ROWS ? stride : 0,
                        buffer->partials && in_microbatch ? stride : 0,
                        buffer->is_private,
-                       buffer->type};
+                       buffer->type,
+                       buffer->in_crew ? buffer->in_crew->offset : 0};
 }
 
 static const TfccAddress *addresses_of(Arena *arena, Buffer *const *buffers, int count) {
@@ -100,8 +101,14 @@ void tabulate_fetches(Arena *arena, TfccKernel *table, const Step *step, int64_t
 }
 
 TfccStep step_table(const Step *step) {
-  TfccStep table = {step->kind, .replicated = step->replicated, .inside = step->inside,
-                    .microbatch_rows = step->microbatch_rows, .partials = step->partials};
+  TfccStep table = {step->kind,
+                    .replicated = step->replicated,
+                    .inside = step->inside,
+                    .is_serial = step->is_serial,
+                    .is_deferred = step->is_deferred,
+                    .crew = step->crew,
+                    .microbatch_rows = step->microbatch_rows,
+                    .partials = step->partials};
   if (step->loop) table.trip_count = step->loop->trip_count;
   if (step->loop && step->loop->live) {
     table.live = step->loop->live;

@@ -43,6 +43,7 @@ typedef struct {
   const char *name;
   int64_t usual_rows; // of a whole batch
   bool in_microbatch;
+  bool is_sliced;        // a row's bits must not depend on how many rows the call has
   int64_t fetched_bytes; // it prefetches so many for later kernels: see TfccFetch
   bool is_narrowed;      // a matmul whose factors are all bf16 numbers, however they are stored
   LIST(KernelArgument) arguments;
@@ -92,6 +93,8 @@ bool kernel_takes_pairs(const Kernel *kernel); // see pair_terms
 // given operand of the term. In other kernels, all output axes are MATMUL_BATCH.
 typedef enum { MATMUL_M, MATMUL_N, MATMUL_K, MATMUL_BATCH, MATMUL_ROLES } MatmulRole;
 MatmulRole matmul_role(const Kernel *kernel, const Axis *axis, int b);
+// The bytes that a call reads and writes, each counted once. `rows` are those that it is tuned for.
+TfccSize kernel_traffic(const Kernel *kernel, int64_t rows);
 // The places and values of the writes.
 ExprList epilogue_roots(const Kernel *kernel);
 // The term, the position, and each write's place and value.

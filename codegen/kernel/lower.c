@@ -225,7 +225,8 @@ Kernel *lower_kernel(Arena *arena, const Plan *plan, const Step *step) {
   *kernel = (Kernel){.pool = pool_create(arena, plan->target->precision.accumulate),
                      .name = step->group->name,
                      .usual_rows = plan->module->usual_rows,
-                     .in_microbatch = step->microbatch_rows && step->group->kind != GROUP_MERGE};
+                     .in_microbatch = step->microbatch_rows && step->group->kind != GROUP_MERGE,
+                     .is_sliced = step->is_sliced};
   for (int i = 0; i < step->fetches.count; i++)
     kernel->fetched_bytes += step->fetches.items[i].end - step->fetches.items[i].first;
   KernelBuilder builder = {

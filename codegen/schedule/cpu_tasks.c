@@ -87,16 +87,28 @@ static int64_t part_count(const Schedule *schedule) {
   return count;
 }
 
+bool tiles_slices(const Schedule *schedule, int axis) {
+  return schedule->kernel->is_sliced && kernel_is_matmul(schedule->kernel) &&
+         axis != schedule->vector_axis && !axis_is_fixed(axis_at(schedule, axis)) &&
+         axis_at(schedule, axis)->usual <= MOST_MICROBATCH_ROWS;
+}
+
 // Fits the tiles along the rows to the rows of one task.
 static void settle_rows(Schedule *schedule, int index) {
   const Axis *axis = axis_at(schedule, index);
   Cut *cut = &schedule->cuts[index];
   int64_t rows = schedule->rows_per_task ? schedule->rows_per_task : axis->usual;
   if (rows >= axis->extent->max) schedule->rows_per_task = 0;
-  if (index == schedule->vector_axis)
+  int64_t most = cut->runs[0].elements;
+  schedule->has_even_rows = tiles_slices(schedule, index) && !schedule->rows_per_task &&
+                            rows % 2 == 0 && most != 1 && most != 3;
+  int64_t unit = schedule->has_even_rows ? 2 : 1;
+  if (index == schedule->vector_axis) {
     *cut = (Cut){.runs = {cut->runs[0]}, .parts = 1};
-  else
-    *cut = balanced_cut(rows, cut->runs[0].elements);
+    return;
+  }
+  *cut = balanced_cut(rows / unit, most / unit);
+  for (int i = 0; i < 2; i++) cut->runs[i].elements *= unit;
 }
 
 // M-blocking. A batch may be far larger than the usual one, and would then leave the cache between
@@ -136,4 +148,17 @@ void choose_tasks(Schedule *schedule) {
     if (schedule->target->uses[USE_M_BLOCKING]) choose_m_block(schedule, a);
   }
   schedule->tasks = part_count(schedule);
+}
+
+// Rows left over from a matrix unit's tiles are rounded in another way, and those left over from a
+// matmul's vectors are slow.
+int64_t slice_multiple(const Schedule *schedule) {
+  const Kernel *kernel = schedule->kernel;
+  if (schedule->matrix.depth) return 0;
+  if (schedule->kind == SCHEDULE_CPU && kernel_is_matmul(kernel) &&
+      schedule->vector_axis != NO_AXIS && !axis_is_fixed(axis_at(schedule, schedule->vector_axis)))
+    return target_lanes(schedule->target);
+  for (int i = 0; i < kernel->arguments.count; i++)
+    if (buffer_pairs_rows(kernel->arguments.items[i].buffer)) return 2;
+  return schedule->has_even_rows ? 2 : 1;
 }

@@ -80,6 +80,9 @@ typedef struct {
   const Expr *sparse; // the operand whose zeros are skipped, or NULL
   MatrixTile matrix;
   bool is_sequential; // each sum takes its terms one by one, as it does where zeros are skipped
+  // Tiles and slices have even numbers of rows. So only a batch's last row can be alone in a tile,
+  // and its sums may then take the order that is fastest for one row.
+  bool has_even_rows;
   bool prefetches;
   bool transposes;       // tiles of a map are squares, which it transposes in registers
   int64_t k_block;       // elements of the first reduced axis, or 0 for all
@@ -140,6 +143,10 @@ static inline int64_t count_blocks(BlockCount count, int64_t rows) {
          (count.row_elements ? quotient_up(rows * count.row_elements, count.block_elements) : 1);
 }
 
+// Whether this axis of rows also has tiles of 4 and of 2, for slices too short for its usual ones.
+bool tiles_slices(const Schedule *schedule, int axis);
+// What the rows of a slice must be a multiple of, or 0 if a micro-batch must stay whole.
+int64_t slice_multiple(const Schedule *schedule);
 // How many independent sums of one element a tile of so many vectors needs to keep the units busy.
 int64_t chain_count(const Schedule *schedule, int64_t positions);
 int64_t matrix_rows(const Schedule *schedule); // in each register of the matrix unit

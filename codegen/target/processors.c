@@ -20,7 +20,7 @@
 #define ARM(cpu) .triple = "aarch64-unknown-linux-gnu", .llvm_cpu = (cpu)
 #define VECTORS(bytes, count, panel) .vector_bytes = (bytes), .registers = (count), .panel_vectors = (panel)
 // A program runs on every machine of its level, so these are figures that most server cores reach.
-#define SERVER .cores = 128, .vector_units = 2, .latency = 4, .caches = {64, 32 << 10, 512 << 10, 8 << 20}
+#define SERVER .cores = 128, .vector_units = 2, .latency = 4, .barrier_flops = 5e4, .caches = {64, 32 << 10, 512 << 10, 8 << 20}
 
 static const DotInstruction VDPBF16PS = {"+avx512bf16", "llvm.x86.avx512bf16.dpbf16ps.512", "llvm.x86.avx512bf16.cvtneps2bf16.512", false};
 static const DotInstruction AMX = {"+avx512bf16,+amx-tile,+amx-bf16", "llvm.x86.avx512bf16.dpbf16ps.512", "llvm.x86.avx512bf16.cvtneps2bf16.512", true};
@@ -38,8 +38,8 @@ static const Target PROCESSORS[] = {
     {"x86-64-v4-on-v3", X86("x86-64-v3"), NEEDS(V3_FEATURES), VECTORS(64, 32, 2), SERVER, .dot = &IMITATED_DOT, .has_fma = true},
     {"x86-64-v3", X86("x86-64-v3"), NEEDS(V3_FEATURES), VECTORS(32, 16, 2), SERVER, .has_fma = true, .is_default = true},
     {"x86-64-v2", X86("x86-64-v2"), NEEDS(V2_FEATURES), VECTORS(16, 16, 2), SERVER, .is_default = true},
-    // Toy caches, so that small tests meet what is done for large tensors.
-    {"x86-64-v2-toy", X86("x86-64-v2"), NEEDS(V2_FEATURES), VECTORS(16, 16, 2), .cores = 8, .vector_units = 2, .latency = 4, .caches = {16, 256, 512, 8 << 10}},
+    // Toy caches and free barriers, so that small tests meet what is done for large tensors.
+    {"x86-64-v2-toy", X86("x86-64-v2"), NEEDS(V2_FEATURES), VECTORS(16, 16, 2), .cores = 8, .vector_units = 2, .latency = 4, .barrier_flops = 1, .caches = {16, 256, 512, 8 << 10}},
     {"aarch64", ARM("generic"), NEEDS({"neon", ARM_HWCAP, 1}), VECTORS(16, 32, 4), SERVER, .has_fma = true, .is_default = true},
 };
 // clang-format on

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 
 enum { ALIGNMENT = 64, PAGE_BYTES = 4096 };
-// On a GPU, buffers this small never share memory: that would order their kernels, which could
-// otherwise run in one launch.
+// Buffers this small never share memory: that would order their kernels, which could otherwise run
+// in one launch, or without a barrier.
 enum { UNSHARED_BYTES = 4096 };
 
 // A live range: from the step that first touches a buffer to the step that last does.
@@ -125,6 +125,34 @@ static int64_t fill_space(Arena *arena, TfccSpace space, const Life *lives, int 
   return size;
 }
 
+static bool is_kept(const Step *stage, const Buffer *buffer) {
+  for (const Step *step = stage + 1; step <= stage + stage->inside; step++)
+    if (step->is_deferred && accesses_have(&step->group->reads, buffer)) return true;
+  return false;
+}
+
+// A second place for each buffer of a stage's scratch: see TfccCrew. The kept ones live longest,
+// and so lie first.
+static void place_for_crews(Planner *planner, int index, const Life *lives, int count) {
+  Arena *arena = planner->arena;
+  Step *stage = &planner->result->steps.items[index];
+  LIST(Life) copies = {0};
+  for (const Life *life = lives; life < lives + count; life++) {
+    Buffer *buffer = life->buffer;
+    if (buffer->space != SPACE_SCRATCH || life->first < index || life->last > index + stage->inside)
+      continue;
+    Buffer *copy = arena_copy(arena, buffer, sizeof *buffer);
+    copy->bytes = padded_bytes(buffer_row_bytes(buffer));
+    buffer->in_crew = copy;
+    bool kept = is_kept(stage, buffer);
+    if (kept) stage->crew.kept_bytes += copy->bytes;
+    PUSH(arena, copies, kept ? (Life){copy, -1, INT_MAX} : (Life){copy, life->first, life->last});
+  }
+  if (!copies.count) return;
+  qsort(copies.items, (size_t)copies.count, sizeof *lives, by_birth);
+  stage->crew.bytes = fill_space(arena, SPACE_SCRATCH, copies.items, copies.count);
+}
+
 void place_buffers(Planner *planner) {
   EntryPlan *plan = planner->result;
   if (!plan->buffers.count) return;
@@ -150,7 +178,8 @@ void place_buffers(Planner *planner) {
     if (life.last < 0) continue;
     life.buffer = plan->buffers.items[i];
     widen_life(planner, &life, parents);
-    if (planner->target->uses[USE_JOINED_LAUNCHES] && life.buffer->bytes <= UNSHARED_BYTES)
+    if (planner->target->uses[USE_JOINED_LAUNCHES] && life.buffer->bytes <= UNSHARED_BYTES &&
+        life.buffer->space != SPACE_SCRATCH)
       life = (Life){life.buffer, -1, INT_MAX};
     lives[count++] = life;
   }
@@ -158,4 +187,6 @@ void place_buffers(Planner *planner) {
   plan->work_bytes = fill_space(planner->arena, SPACE_WORK, lives, count);
   plan->row_bytes = fill_space(planner->arena, SPACE_ROWS, lives, count);
   plan->scratch_bytes = fill_space(planner->arena, SPACE_SCRATCH, lives, count);
+  for (int i = 0; i < plan->steps.count; i++)
+    if (plan->steps.items[i].kind == STEP_MICROBATCHES) place_for_crews(planner, i, lives, count);
 }

@@ -87,7 +87,7 @@ bool runs_in_parallel(const Planner *planner, const Loop *loop) {
 
 // Each iteration reads all weights again, which takes a few tiles of examples to pay for.
 static int64_t rows_for_loops(int64_t usual_rows) {
-  return usual_rows >= 64 ? 16 : usual_rows >= 16 ? 8 : 4;
+  return usual_rows >= 64 ? MOST_MICROBATCH_ROWS : usual_rows >= 16 ? 8 : 4;
 }
 
 static bool pairs_rows(const AccessList *accesses) {
@@ -113,12 +113,12 @@ int64_t choose_microbatch_rows(const Planner *planner, const JobList *stage) {
   int64_t rows = wants_tiles && bytes <= 4 * budget ? tile_rows : least_rows;
   // Leave many micro-batches for many threads.
   while (2 * rows * bytes <= budget &&
-         (rows < tile_rows || (2 * rows <= usual_rows / 64 && rows < 16)))
+         (rows < tile_rows || (2 * rows <= usual_rows / 64 && rows < MOST_MICROBATCH_ROWS)))
     rows *= 2;
   return rows;
 }
 
-int64_t choose_partials(const Planner *planner, const JobList *stage) {
+int64_t choose_partials(const Planner *planner, const JobList *stage, int64_t rows) {
   double flops = 0;
   double partial_bytes = 0;
   for (int i = 0; i < stage->count; i++) {
@@ -129,7 +129,9 @@ int64_t choose_partials(const Planner *planner, const JobList *stage) {
     if (sums_batch(group)) partial_bytes += real_bytes(planner->target) * weights_of(group);
   }
   if (partial_bytes == 0) return 0;
-  int64_t partials = 4, most = planner->target->cores / 2;
+  // With enough micro-batches, each core of a shared cache gets its own, and need not wait.
+  int64_t partials = planner->plan->module->usual_rows >= 32 * rows ? 8 : 4,
+          most = planner->target->cores / 2;
   while (2 * partials <= most &&
          (double)(2 * partials) * partial_bytes * FLOPS_PER_PARTIAL_BYTE <= flops)
     partials *= 2;

@@ -301,8 +301,10 @@ static void add_to_microbatch(Orderer *orderer, LoopBody *region, const Job *job
   Task *task = &orderer->tasks[job->position];
   const Group *group = job->group;
   if (!group) {
+    int step = orderer->planner->result->steps.count;
     orderer->microbatch_rows = rows;
     add_loop(orderer, job->loop);
+    orderer->planner->result->steps.items[step].is_serial = true;
     orderer->microbatch_rows = 0;
     return;
   }
@@ -328,7 +330,7 @@ static void add_stretches(Orderer *orderer, LoopBody *region, const Stretch *fir
     for (int i = 0; i < stretch->jobs.count; i++)
       PUSH(planner->arena, jobs, stretch->jobs.items[i]);
   int64_t rows = choose_microbatch_rows(planner, &jobs);
-  int64_t partials = choose_partials(planner, &jobs);
+  int64_t partials = choose_partials(planner, &jobs, rows);
   if (jobs.count == 1 && !partials && jobs.items[0]->group) {
     add_kernel(orderer, jobs.items[0]->group, 0, 0);
     return;

@@ -16,7 +16,7 @@ static inline int64_t tiles_of(TileAxis cut) {
   return cut.tiles ? cut.tiles->trip_count : 1;
 }
 
-typedef struct {
+typedef struct Buffer {
   int id;
   NumberType type;
   const Shape *shape;
@@ -31,7 +31,8 @@ typedef struct {
   TileAxis cut;     // if it holds only the tile at hand, whose `shape` it then has
 
   TfccSpace space;
-  int64_t offset, bytes; // in SPACE_ROWS, both are for each row of the capacity
+  int64_t offset, bytes;        // in SPACE_ROWS, both are for each row of the capacity
+  const struct Buffer *in_crew; // of scratch: a copy that has its place in a crew; see TfccCrew
 } Buffer;
 
 // Bytes of one row or partial accumulator, or of all of a buffer that has neither.
@@ -109,6 +110,8 @@ typedef struct {
 } Fetch;
 typedef LIST(Fetch) FetchList;
 
+enum { MOST_MICROBATCH_ROWS = 16 };
+
 // Steps form a tree, listed with each parent before the `inside` steps below it.
 typedef struct Step {
   TfccStepKind kind;
@@ -118,6 +121,10 @@ typedef struct Step {
   FetchList fetches;  // KERNEL: for those that follow it
   // Of MICROBATCHES, and of a KERNEL that lies inside them or merges their partial accumulators.
   int64_t microbatch_rows, partials;
+  bool is_sliced;       // KERNEL: a crew may call it on a slice of a micro-batch
+  bool is_serial;       // LOOP: a scan keeps its rows on one thread, and so needs no barriers
+  bool is_deferred;     // KERNEL: see TfccCrew
+  TfccCrew crew;        // MICROBATCHES; schedules may ask for larger slices
   const Loop *loop;     // LOOP; in MICROBATCHES, the tiles of an example, if it has any
   const Buffer *buffer; // ALL_REDUCE
   const Loop *enclosing[MAX_SCAN_DEPTH]; // from the outermost

@@ -76,6 +76,7 @@ typedef struct {
   const TfccFeature *features;
   int vector_bytes, registers; // of one vector, and how many the register file has
   int vector_units, latency;   // multiply-adds that start in each cycle, and the cycles of one
+  double barrier_flops;        // what a core could compute while it passes a barrier
   int panel_vectors;           // across the best register tile
   const DotInstruction *dot;   // or NULL, also where it is slower than multiply-adds
   bool has_fma;

@@ -46,8 +46,10 @@ static void show_timings(Session *session, const Workload *workload, const Timin
                             (json_int_t)runs, "seconds", json_float((float)timings->seconds),
                             "best_seconds", json_float((float)timings->best_seconds), "batch_size",
                             (json_int_t)workload->batch_size);
-  if (timings->peak > 0)
+  if (timings->peak > 0) {
     json_object_set_new(event, "peak_gflops", json_float((float)timings->peak));
+    json_object_set_new(event, "barriers", json_integer(session->engine.device->barriers));
+  }
   show_speed(session, timings,
              (KernelTime){"whole step", timings->best_seconds, .flops = profile->flops}, width,
              event);

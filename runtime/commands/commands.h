@@ -9,6 +9,7 @@ ExitStatus command_predict(Session *session);
 ExitStatus command_summary(Session *session);
 ExitStatus command_devices(Session *session);
 ExitStatus command_bench(Session *session);
+ExitStatus command_plan(Session *session);
 ExitStatus command_compare(Session *session);
 ExitStatus command_job(Session *session);
 ExitStatus command_help(Session *session);

@@ -7,6 +7,8 @@ const CommandText command_texts[COMMAND_COUNT] = {
     [COMMAND_SUMMARY] = {"summary", "layers, shapes and parameters, and what was compiled in"},
     [COMMAND_DEVICES] = {"devices", "the CPU and each GPU"},
     [COMMAND_BENCH] = {"bench", "time a step, whole and kernel by kernel"},
+    [COMMAND_PLAN] = {"plan",
+                      "count what a step costs on any number of threads, without running it"},
     [COMMAND_COMPARE] = {"compare", "CPU against GPU, kernel by kernel"},
     [COMMAND_JOB] = {"job", "`job slurm` or `job pbs`: a batch script for the flags that follow"},
 };

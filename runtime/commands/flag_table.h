@@ -11,6 +11,7 @@ typedef enum {
   COMMAND_SUMMARY,
   COMMAND_DEVICES,
   COMMAND_BENCH,
+  COMMAND_PLAN,
   COMMAND_COMPARE,
   COMMAND_JOB,
   COMMAND_COUNT,
@@ -59,7 +60,7 @@ typedef struct {
   X(FLAG_VERSION, "version", NULL, "the tfcc that compiled this program")                          \
   X(FLAG_HELP, "help", NULL, "this page", 'h')                                                     \
   X(FLAG_TIME, "time", "TIME", "of each turn in the queue; default: 01:00:00")                     \
-  X(FLAG_CORES, "cores", "N", "for each process; default: up to 4")                                \
+  X(FLAG_CORES, "cores", "N", "for each process; default: as many as the plan can use")                          \
   X(FLAG_MEMORY, "memory", "SIZE", "for each node, as in 8G; default: what model and data need")   \
   X(FLAG_GRES, "gres", "TEXT", "Slurm's name for the GPUs, as in gpu:1g.10gb:1")                   \
   X(FLAG_NODES, "nodes", "N", "more than one needs a program compiled with --mpi")                 \

@@ -1,7 +1,7 @@
 #include "runtime/commands/commands.h"
+#include "runtime/commands/job_cores.h"
 #include "runtime/commands/job_memory.h"
 #include "runtime/device/gpu/gpu.h"
-#include "runtime/support/cores.h"
 #include "runtime/support/heap.h"
 #include "runtime/support/shell.h"
 
@@ -9,7 +9,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { USUAL_SECONDS = 3600, USUAL_CORES = 4, MOST_NODES = 100000, MOST_ON_A_NODE = 4096 };
+enum { USUAL_SECONDS = 3600, MOST_NODES = 100000, MOST_ON_A_NODE = 4096 };
 
 // Its value is NULL if the flag was not given.
 static FlagArgument argument_of(const Session *session, FlagId id) {
@@ -109,8 +109,7 @@ static bool read_ranks(Session *session, JobScript *job) {
 
 static bool read_resources(Session *session, JobScript *job) {
   const Invocation *invocation = &session->invocation;
-  job->cores =
-      invocation->threads ? invocation->threads : (int)fmin(USUAL_CORES, cores_available());
+  job->cores = invocation->threads;
   for (int i = 0; i < invocation->given_count; i++)
     if (invocation->given[i].id == FLAG_MODULE)
       job->modules[job->module_count++] = invocation->given[i].value;
@@ -182,6 +181,7 @@ static bool write_script(Session *session, JobScript *job, JobSweep *sweep) {
   job->variants = heap_zeroed((size_t)job->variant_count, sizeof *job->variants);
   for (int i = 0; i < job->variant_count; i++)
     job->variants[i] = job_sweep_flags(sweep, i, invocation_value(invocation, FLAG_OUT));
+  job->cores = job_cores(session, job);
   job->command = command_of(session, job, is_pbs);
   if (!job->megabytes) job->megabytes = job_megabytes(session, sweep, job);
   (is_pbs ? script_for_pbs : script_for_slurm)(stdout, job);

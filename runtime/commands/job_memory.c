@@ -72,8 +72,8 @@ static double bytes_for_model(const Session *task, const JobScript *job, double 
   batch = batch / ranks + TFCC_CAPACITY_MULTIPLE;
   double most = 0; // since the job may get any kind of processor
   for (int i = 0; i < program->cpu_count; i++) {
-    Footprint need =
-        footprint_on_cpu(program, &program->cpus[i], entry_index(program, ENTRY_TRAIN), job->cores);
+    Footprint need = footprint_on_cpu(program, &program->cpus[i], entry_index(program, ENTRY_TRAIN),
+                                      (int64_t)batch, job->cores);
     most = fmax(most, need.fixed + need.per_row * batch);
   }
   return own + most;

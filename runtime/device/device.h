@@ -36,6 +36,7 @@ struct Device {
   const char *kind;        // "cpu" or "gpu"
   const char *description; // "AMD EPYC, x86-64-v3, 2 threads"
   int threads;
+  int64_t barriers;   // on the CPU: the most that any one thread passed in the last profile
   bool is_uploading;  // rows that last are not all there yet, and the next pass brings more
   const Ranks *ranks; // NULL, or set by the owner before the first pass
 

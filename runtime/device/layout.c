@@ -21,21 +21,25 @@ static Grid grid_of(const TfccTensor *tensor, TfccLayout layout) {
                 .pitch = (layout.panel ? layout.panel : pitch) * element};
 }
 
-static void copy(Grid grid, const char *from, char *to, bool storing) {
-  int64_t stored = 0;
+static void copy(Grid grid, const char *from, char *to, bool storing, LayoutPart part) {
+  int64_t first = grid.lines * part.index / part.count,
+          end = grid.lines * (part.index + 1) / part.count;
   for (int64_t start = 0; start < grid.width; start += grid.panel) {
     size_t run = (size_t)(grid.width - start < grid.panel ? grid.width - start : grid.panel);
-    for (int64_t line = 0; line < grid.lines; line++, stored += grid.pitch) {
+    int64_t stored = (start / grid.panel * grid.lines + first) * grid.pitch;
+    for (int64_t line = first; line < end; line++, stored += grid.pitch) {
       int64_t logical = line * grid.width + start;
       memcpy(to + (storing ? stored : logical), from + (storing ? logical : stored), run);
     }
   }
 }
 
-void layout_store(const TfccTensor *tensor, TfccLayout layout, const void *logical, void *stored) {
-  copy(grid_of(tensor, layout), logical, stored, true);
+void layout_store(const TfccTensor *tensor, TfccLayout layout, const void *logical, void *stored,
+                  LayoutPart part) {
+  copy(grid_of(tensor, layout), logical, stored, true, part);
 }
 
-void layout_load(const TfccTensor *tensor, TfccLayout layout, const void *stored, void *logical) {
-  copy(grid_of(tensor, layout), stored, logical, false);
+void layout_load(const TfccTensor *tensor, TfccLayout layout, const void *stored, void *logical,
+                 LayoutPart part) {
+  copy(grid_of(tensor, layout), stored, logical, false, part);
 }

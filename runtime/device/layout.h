@@ -3,6 +3,13 @@
 
 #include "runtime/program.h"
 
+// One of so many shares of the lines, for threads that copy together.
+typedef struct {
+  int index, count;
+} LayoutPart;
+
 // Both leave the padding alone.
-void layout_store(const TfccTensor *tensor, TfccLayout layout, const void *logical, void *stored);
-void layout_load(const TfccTensor *tensor, TfccLayout layout, const void *stored, void *logical);
+void layout_store(const TfccTensor *tensor, TfccLayout layout, const void *logical, void *stored,
+                  LayoutPart part);
+void layout_load(const TfccTensor *tensor, TfccLayout layout, const void *stored, void *logical,
+                 LayoutPart part);

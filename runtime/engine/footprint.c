@@ -1,5 +1,6 @@
 #include "runtime/engine/footprint.h"
 
+#include "runtime/device/cpu/division.h"
 #include "runtime/device/cpu/processor.h"
 #include "runtime/support/console.h"
 #include "runtime/support/memory.h"
@@ -14,14 +15,15 @@
 static const double SUGGESTED_SHARE = 0.8, SPARE_BYTES = 32 << 20;
 
 Footprint footprint_on_cpu(const TfccProgram *program, const TfccTarget *target, int entry,
-                           int threads) {
+                           int64_t rows, int threads) {
   Footprint most = {0};
   for (int i = 0; i < program->entry_count; i++) {
     if (i != entry && entry_has(program, i, ENTRY_TAKES_ROWS) &&
         !entry_has(program, entry, ENTRY_ADVANCES_STEP))
       continue;
     const TfccPlan *plan = &target->plans[i];
-    most.fixed = fmax(most.fixed, (double)plan->work_bytes + (double)plan->scratch_bytes * threads);
+    ScratchNeed scratch = division_scratch(plan, rows, threads);
+    most.fixed = fmax(most.fixed, (double)plan->work_bytes + (double)scratch.bytes * scratch.count);
     most.per_row = fmax(most.per_row, (double)plan->row_bytes);
   }
   most.fixed += (double)target->variable_bytes;
@@ -62,9 +64,9 @@ bool footprint_check(const Engine *engine, int entry, int64_t batch_size, int64_
   Footprint footprint = {0}; // a GPU took its own memory when it was opened
   const TfccTarget *cpu =
       strcmp(engine->device->kind, "cpu") == 0 ? processor_choose_target(program, error) : NULL;
-  if (cpu) footprint = footprint_on_cpu(program, cpu, entry, engine->device->threads);
-  footprint.fixed += extra;
   if (rows < batch_size) batch_size = rows;
+  if (cpu) footprint = footprint_on_cpu(program, cpu, entry, batch_size, engine->device->threads);
+  footprint.fixed += extra;
   int sharers = entry_has(program, entry, ENTRY_IS_COLLECTIVE) ? engine->ranks->count : 1;
   double for_rows = footprint.per_row * whole_capacities((double)batch_size / sharers, ceil);
   if (footprint.fixed + for_rows < 1 << 20) return true; // not worth asking the system

@@ -10,7 +10,7 @@ typedef struct {
 
 // Of the variables and of running `entry` on the CPU. Training runs every other entry too.
 Footprint footprint_on_cpu(const TfccProgram *program, const TfccTarget *target, int entry,
-                           int threads);
+                           int64_t rows, int threads);
 
 // Fails, with the size needed and a batch size that fits, if the job's memory cannot hold what the
 // process has now, batches of `entry` over so many rows, and `extra` bytes.

@@ -22,7 +22,7 @@ struct AllReducer {
   bool *waits;
   Transfer *transfers;
   Piece *pieces; // the small buffers, with their copies in the buckets
-  int64_t begun, done, piece_count;
+  int64_t begun, done, piece_count, calls;
   char *buckets, *copies; // transfers send from the second, or work in place if it is NULL
   size_t filled, sent, copied;
   NumberType bucket_type;
@@ -47,7 +47,7 @@ AllReducer *all_reducer_create(const Ranks *ranks, const TfccPlan *plan) {
                           .transfers = heap_zeroed(transfers, sizeof(Transfer)),
                           .pieces = heap_zeroed(transfers, sizeof(Piece)),
                           .buckets = heap_zeroed(small_bytes, 1)};
-  if (ranks->count >= FEWEST_FOR_TWO_BUFFERS) reducer->copies = heap_zeroed(all_bytes, 1);
+  if (ranks && ranks->count >= FEWEST_FOR_TWO_BUFFERS) reducer->copies = heap_zeroed(all_bytes, 1);
   overlap_find_waits(plan, reducer->waits);
   return reducer;
 }
@@ -66,7 +66,13 @@ const bool *all_reduce_waits(const AllReducer *reducer) {
   return reducer->waits;
 }
 
+int64_t all_reduce_calls(const AllReducer *reducer) {
+  return reducer->calls;
+}
+
 static void transfer(AllReducer *reducer, NumberType type, char *values, size_t bytes) {
+  reducer->calls += (int64_t)((bytes + LONGEST_TRANSFER - 1) / LONGEST_TRANSFER);
+  if (!reducer->ranks) return;
   char *from = reducer->copies ? memcpy(reducer->copies + reducer->copied, values, bytes) : values;
   reducer->copied += aligned(bytes);
   for (size_t at = 0; at < bytes; at += LONGEST_TRANSFER) {
@@ -91,8 +97,9 @@ void all_reduce_begin(AllReducer *reducer, const TfccStep *step, void *values) {
   }
   if (step->address.type != reducer->bucket_type) send_bucket(reducer);
   reducer->bucket_type = step->address.type;
-  void *copy = memcpy(reducer->buckets + reducer->filled, values, bytes);
-  reducer->pieces[reducer->piece_count++] = (Piece){values, copy, bytes};
+  if (reducer->ranks)
+    reducer->pieces[reducer->piece_count++] =
+        (Piece){values, memcpy(reducer->buckets + reducer->filled, values, bytes), bytes};
   reducer->filled += bytes;
   if (reducer->filled - reducer->sent >= FULL_BUCKET) send_bucket(reducer);
 }

@@ -6,7 +6,7 @@
 
 typedef struct AllReducer AllReducer;
 
-// With room for all the all-reduces of the plan.
+// With room for all the all-reduces of the plan. Without ranks, it only counts its calls.
 AllReducer *all_reducer_create(const Ranks *ranks, const TfccPlan *plan);
 void all_reducer_destroy(AllReducer *reducer); // takes NULL
 
@@ -14,6 +14,8 @@ void all_reducer_destroy(AllReducer *reducer); // takes NULL
 void all_reduce_begin(AllReducer *reducer, const TfccStep *step, void *values);
 void all_reduce_advance(AllReducer *reducer); // never waits
 void all_reduce_finish(AllReducer *reducer);
+
+int64_t all_reduce_calls(const AllReducer *reducer); // to MPI, so far
 
 // By step: see overlap_find_waits.
 const bool *all_reduce_waits(const AllReducer *reducer);

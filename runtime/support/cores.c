@@ -2,6 +2,7 @@
 
 #include "runtime/support/cgroup.h"
 
+#include <limits.h>
 #include <math.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -24,18 +25,22 @@ int cores_available(void) {
   return (int)fmax(1, fmin(cores_in_affinity(), ceil(cgroup_limit("cpu", cores_in_quota))));
 }
 
-int cores_granted(void) {
+int cores_scheduled(void) {
   // The first count that is set wins. The second name, if any, shows that the scheduler set it.
   static const char *const variables[][2] = {
       {"SLURM_CPUS_PER_TASK", NULL}, {"SLURM_CPUS_ON_NODE", NULL}, {"PBS_NUM_PPN", NULL},
       {"NCPUS", "PBS_JOBID"},        {"LSB_DJOB_NUMPROC", NULL},   {"NSLOTS", "SGE_ROOT"},
   };
-  int available = cores_available();
   for (size_t i = 0; i < sizeof variables / sizeof *variables; i++) {
     const char *text = getenv(variables[i][0]);
     if (!text || (variables[i][1] && !getenv(variables[i][1]))) continue;
     long granted = strtol(text, NULL, 10);
-    if (granted > 0) return granted < available ? (int)granted : available;
+    if (granted > 0) return granted < INT_MAX ? (int)granted : INT_MAX;
   }
-  return available;
+  return 0;
+}
+
+int cores_granted(void) {
+  int available = cores_available(), scheduled = cores_scheduled();
+  return scheduled && scheduled < available ? scheduled : available;
 }

@@ -4,13 +4,18 @@
 
 #include <stdatomic.h>
 
-enum { MOST_THREADS = 256, STACK_BYTES = 1 << 20 };
+enum { MOST_THREADS = 256 };
 
 static atomic_int chosen_threads;
+static size_t stack_bytes = 1 << 20;
 static _Thread_local bool is_in_task;
 
 void parallel_set_threads(int threads) {
   chosen_threads = threads;
+}
+
+void parallel_set_stack_bytes(size_t bytes) {
+  stack_bytes = bytes;
 }
 
 int parallel_threads(void) {
@@ -21,7 +26,7 @@ int parallel_threads(void) {
 bool parallel_start_thread(pthread_t *thread, void *(*run)(void *), void *context) {
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, STACK_BYTES);
+  pthread_attr_setstacksize(&attributes, stack_bytes);
   bool started = pthread_create(thread, &attributes, run, context) == 0;
   pthread_attr_destroy(&attributes);
   return started;

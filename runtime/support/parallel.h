@@ -9,6 +9,7 @@
 // For a command's start. With 0, and by default, it is as many as the job was granted.
 void parallel_set_threads(int threads);
 int parallel_threads(void);
+void parallel_set_stack_bytes(size_t bytes); // of the threads that it starts
 
 // Runs tasks 0 to count - 1, and fails with the error of the lowest that fails. Tasks after that
 // one may be left out. Inside a task, it runs on the task's own thread.

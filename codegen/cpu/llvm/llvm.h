@@ -12,8 +12,6 @@ bool llvm_can_target(const Target *target);
 LlvmUnit *llvm_unit_create(Arena *arena, const Target *target);
 // Adds a TfccFunction. Functions of one name must do the same, and the linker keeps one.
 void llvm_unit_add(LlvmUnit *unit, const char *name, const Routine *routine);
-// Its instructions so far, as a measure of the work that finishing it takes.
-int64_t llvm_unit_size(const LlvmUnit *unit);
 // Optimises and compiles the unit, and ends it. Units may be finished on several threads at once,
 // each with its own arena.
 Blob llvm_unit_finish(LlvmUnit *unit, Arena *arena, UnitForm form);

@@ -25,7 +25,6 @@ struct LlvmUnit {
   LLVMContextRef context;
   LLVMModuleRef module;
   LLVMTargetMachineRef machine;
-  int64_t size;
 };
 
 static void register_targets(void) {
@@ -64,14 +63,6 @@ LlvmUnit *llvm_unit_create(Arena *arena, const Target *target) {
 void llvm_unit_add(LlvmUnit *unit, const char *name, const Routine *routine) {
   LLVMValueRef function = emit_function(unit->target, unit->module, name, routine);
   INVARIANT(!LLVMVerifyFunction(function, LLVMPrintMessageAction));
-  for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block;
-       block = LLVMGetNextBasicBlock(block))
-    for (LLVMValueRef at = LLVMGetFirstInstruction(block); at; at = LLVMGetNextInstruction(at))
-      unit->size++;
-}
-
-int64_t llvm_unit_size(const LlvmUnit *unit) {
-  return unit->size;
 }
 
 static Blob take_buffer(Arena *arena, LLVMMemoryBufferRef buffer) {

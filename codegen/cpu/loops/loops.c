@@ -50,19 +50,28 @@ static void write_fixed_runs(Nest *nest, Block *block, int level, const Cut *cut
             runs[1].elements);
 }
 
-static void write_row_runs(Nest *nest, Block *block, int level, const Cut *cut, Share rows) {
+// Returns the rows that are left over.
+static Share write_row_run(Nest *nest, Block *block, int level, TileRun run, Share rows) {
   Pool *pool = nest->routine->pool;
   const Expr *zero = expr_index(pool, 0);
+  const Expr *left = greatest(pool, index_add_multiple(pool, rows.end, -1, rows.first), zero);
+  const Expr *count = index_quotient(pool, left, run.elements);
+  if (run.count) count = least(pool, count, expr_index(pool, run.count));
+  count = block_let(pool, block, "tiles", count);
+  write_run(nest, block, level, (Share){zero, count}, rows.first, run.elements);
+  return (Share){index_add_multiple(pool, rows.first, run.elements, count), rows.end};
+}
+
+static void write_row_runs(Nest *nest, Block *block, int level, const Cut *cut, Share rows) {
+  const Schedule *schedule = nest->schedule;
   for (int i = 0; i < 2 && cut->runs[i].count && cut->runs[i].elements > 1; i++) {
-    TileRun run = cut->runs[i];
-    const Expr *left = greatest(pool, index_add_multiple(pool, rows.end, -1, rows.first), zero);
-    const Expr *count = index_quotient(pool, left, run.elements);
-    if (i == 0 && cut->runs[1].count) count = least(pool, count, expr_index(pool, run.count));
-    count = block_let(pool, block, "tiles", count);
-    write_run(nest, block, level, (Share){zero, count}, rows.first, run.elements);
-    rows.first = index_add_multiple(pool, rows.first, run.elements, count);
+    int64_t most = i == 0 && cut->runs[1].count ? cut->runs[0].count : 0;
+    rows = write_row_run(nest, block, level, (TileRun){cut->runs[i].elements, most}, rows);
   }
-  write_run(nest, block, level, rows, zero, 1);
+  for (int64_t few = 4; few > 1 && tiles_slices(schedule, schedule->nest[level]); few /= 2)
+    if (few < last_tile_length(cut))
+      rows = write_row_run(nest, block, level, (TileRun){few, 0}, rows);
+  write_run(nest, block, level, rows, expr_index(nest->routine->pool, 0), 1);
 }
 
 static void write_level(Nest *nest, Block *block, int level) {

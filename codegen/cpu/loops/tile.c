@@ -33,9 +33,10 @@ typedef struct {
   const Prefetching *prefetching;
   PositionList positions;
   int chains;
-  int step_cost;  // of all positions
-  int *order;     // the reduced axes, from the outermost loop in
-  int loop_count; // of those; the rest are unrolled
+  int usual_positions; // which set the order of the sums
+  int step_cost;       // of all those
+  int *order;          // the reduced axes, from the outermost loop in
+  int loop_count;      // of those; the rest are unrolled
   LongSum sum;
 } Tile;
 
@@ -237,7 +238,7 @@ static int64_t plan_reduction(Tile *tile) {
     if (!axis_is_fixed(&axes[axis]) || more > 16 || more * tile->step_cost > UNROLLED_BODY) break;
     trip_count = more;
   }
-  tile->chains = tile->loop_count ? (int)chain_count(schedule, tile->positions.count) : 1;
+  tile->chains = tile->loop_count ? (int)chain_count(schedule, tile->usual_positions) : 1;
   if (tile->step_cost > LOOP_BODY) tile->chains = 1;
   return trip_count;
 }
@@ -268,11 +269,25 @@ static void write_loops_of_sum(const Tile *tile, Block *block, int64_t inner_tri
     write_trip_count(tile, block, at, (TileSpan){0});
 }
 
+// In a slice, a row may fall into any tile, and all of them must add its terms in the same order.
+static int count_usual_positions(const Tile *tile, const TileSpan *spans) {
+  const Schedule *schedule = tile->schedule;
+  int64_t count = 1;
+  for (int a = 0; a < schedule->outputs; a++) {
+    bool varies = tile->kernel->is_sliced && !axis_is_fixed(axis_at(schedule, a)) &&
+                  !(schedule->has_even_rows && spans[a].elements == 1);
+    count *= quotient_up(varies ? schedule->cuts[a].runs[0].elements : spans[a].elements,
+                         step_along(schedule, a));
+  }
+  return (int)count;
+}
+
 static void write_reduction(Tile *tile, Block *block, const TileSpan *spans) {
   const Kernel *kernel = tile->kernel;
   Pool *pool = tile->pool;
   double cost = kernel_is_matmul(kernel) ? 1 : operation_cost(pool, &kernel->term, 1) + 1;
-  tile->step_cost = (int)cost * tile->positions.count;
+  tile->usual_positions = count_usual_positions(tile, spans);
+  tile->step_cost = (int)cost * tile->usual_positions;
   int64_t inner_trip_count = plan_reduction(tile);
   const Schedule *schedule = tile->schedule;
   if (kernel_segment(kernel)) tile->chains = 1;

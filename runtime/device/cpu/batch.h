@@ -1,6 +1,8 @@
 // One batch through the steps of a plan, on all members of a team.
 #pragma once
 
+#include "runtime/device/cpu/division.h"
+#include "runtime/device/cpu/tally.h"
 #include "runtime/device/cpu/team.h"
 #include "runtime/device/device.h"
 #include "runtime/ranks/all_reduce.h"
@@ -12,6 +14,8 @@ typedef struct {
   const TfccPlan *plan;
   Team *team;
   int threads;
+  Division division;
+  Tally *tally; // if not NULL, kernels and barriers are counted there, and nothing runs
 
   char *spaces[SPACE_SCRATCH + 1];
   int64_t capacity, scratch_stride;
@@ -38,12 +42,7 @@ typedef struct {
 
 void batch_run(Batch *batch);
 
-// Judged from a sample of the rows at this place in the order.
-bool batch_has_few_zeros(const Batch *batch, int64_t first, int64_t rows);
-// What each thread needs at `partial_totals` for a batch of so many rows.
+// What each scratch needs at `partial_totals` for a batch of so many rows.
 int64_t batch_partial_total_bytes(const TfccPlan *plan, int64_t rows);
 // The address of a column's or an output's first row.
 char *batch_address(const Batch *batch, TfccAddress address);
-
-// How many threads a batch of this size can probably keep busy, before any is measured.
-int batch_guess_threads(const TfccPlan *plan, int64_t rows, int most);

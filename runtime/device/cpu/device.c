@@ -3,6 +3,7 @@
 
 #include "runtime/device/cpu/batch.h"
 #include "runtime/device/cpu/blas.h"
+#include "runtime/device/cpu/gather.h"
 #include "runtime/device/cpu/pace.h"
 #include "runtime/device/cpu/processor.h"
 #include "runtime/device/cpu/region.h"
@@ -17,7 +18,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { NO_ENTRY = -1 };
+enum { NO_ENTRY = -1, LARGE_VARIABLE = 1 << 20 };
 
 // What is known of one entry's speed, at one batch size.
 typedef struct {
@@ -30,9 +31,10 @@ typedef struct {
   char description[PROCESSOR_NAME_SIZE + 64];
   const TfccTarget *target;
   int most_threads;
-  bool exact; // always use them all
+  int step_threads; // of the last batch
+  bool exact;       // always use them all
   Region variables;
-  Region working;      // the work space, then the rows, then each thread's scratch
+  Region working;      // the work space, then the rows, then the scratches
   int invariant_entry; // whose loop-invariant steps still hold
   TfccSetting *settings;
   Speed *speeds;         // by entry
@@ -45,22 +47,50 @@ static size_t padded(int64_t bytes) {
   return ((size_t)bytes + 255) / 256 * 256 + TFCC_SLACK_BYTES;
 }
 
+// To a variable or from it.
+typedef struct {
+  Cpu *cpu;
+  int index, parts;
+  const void *from;
+  void *to;
+} VariableCopy;
+
+static void copy_part(void *context, int member) {
+  const VariableCopy *copy = context;
+  const TfccTensor *tensor = &copy->cpu->batch.program->variables[copy->index].tensor;
+  TfccPlace place = copy->cpu->target->places[copy->index];
+  char *stored = copy->cpu->variables.start + place.offset;
+  LayoutPart part = {member, copy->parts};
+  if (copy->from)
+    layout_store(tensor, place.layout, copy->from, stored, part);
+  else
+    layout_load(tensor, place.layout, stored, copy->to, part);
+}
+
+// A checkpoint's copy holds up all threads of the last step, so they share a large one.
+static void copy_variable(VariableCopy copy) {
+  Batch *batch = &copy.cpu->batch;
+  if (copy.cpu->step_threads > 1 &&
+      tensor_bytes(&batch->program->variables[copy.index].tensor) >= LARGE_VARIABLE) {
+    team_recover_from_fork(batch->team);
+    copy.parts = team_resize(batch->team, copy.cpu->step_threads);
+    team_run(batch->team, copy_part, &copy);
+  } else {
+    copy_part(&copy, 0);
+  }
+}
+
 static bool write_variable(Device *device, int index, const void *values, Error *error) {
   (void)error;
   Cpu *cpu = (Cpu *)device;
-  TfccPlace place = cpu->target->places[index];
-  layout_store(&cpu->batch.program->variables[index].tensor, place.layout, values,
-               cpu->variables.start + place.offset);
+  copy_variable((VariableCopy){cpu, index, 1, .from = values});
   cpu->invariant_entry = NO_ENTRY;
   return true;
 }
 
 static bool read_variable(Device *device, int index, void *values, Error *error) {
   (void)error;
-  Cpu *cpu = (Cpu *)device;
-  TfccPlace place = cpu->target->places[index];
-  layout_load(&cpu->batch.program->variables[index].tensor, place.layout,
-              cpu->variables.start + place.offset, values);
+  copy_variable((VariableCopy){(Cpu *)device, index, 1, .to = values});
   return true;
 }
 
@@ -69,18 +99,19 @@ static bool lay_out_spaces(Cpu *cpu, int64_t rows, Error *error) {
   const TfccPlan *plan = batch->plan;
   batch->capacity =
       (rows + TFCC_CAPACITY_MULTIPLE - 1) / TFCC_CAPACITY_MULTIPLE * TFCC_CAPACITY_MULTIPLE;
+  ScratchNeed scratches = division_scratch(plan, rows, cpu->most_threads);
   double need = (double)plan->work_bytes + (double)plan->row_bytes * (double)batch->capacity +
-                (double)plan->scratch_bytes * cpu->most_threads;
+                (double)scratches.bytes * scratches.count;
   if (need < 0x1p60) {
     size_t work = padded(plan->work_bytes), row_bytes = padded(plan->row_bytes * batch->capacity);
-    size_t scratch = padded(plan->scratch_bytes);
+    size_t scratch = padded(scratches.bytes);
     batch->partial_totals = (int64_t)scratch;
     scratch += (size_t)batch_partial_total_bytes(plan, rows);
-    bool replicates = cpu->most_threads > 1 && plan->replicate_rows && rows <= plan->replicate_rows;
+    bool replicates = scratches.replicates;
     batch->private_work = replicates ? (int64_t)scratch : 0;
     batch->private_rows = replicates ? (int64_t)(scratch + work) : 0;
     if (replicates) scratch += work + row_bytes;
-    size_t size = work + row_bytes + scratch * (size_t)cpu->most_threads;
+    size_t size = work + row_bytes + scratch * (size_t)scratches.count;
     if (size > cpu->working.size) cpu->invariant_entry = NO_ENTRY;
     if (region_reserve(&cpu->working, size)) {
       batch->spaces[SPACE_WORK] = cpu->working.start;
@@ -103,7 +134,9 @@ static Pace *pace_for(Cpu *cpu, int entry, int64_t rows) {
   Speed *speed = &cpu->speeds[entry];
   if (!speed->pace.threads || rows > 2 * speed->rows || 2 * rows < speed->rows) {
     int most = cpu->most_threads;
-    int threads = cpu->exact ? most : batch_guess_threads(cpu->batch.plan, rows, most);
+    int threads = cpu->exact ? most : division_guess_threads(cpu->batch.plan, rows, most);
+    if (!cpu->exact && threads > 1) // siblings only if they prove to help
+      threads = (int)smaller(threads, team_physical_cores(cpu->batch.team));
     *speed = (Speed){rows, pace_start(threads, most)};
   }
   return &speed->pace;
@@ -112,6 +145,7 @@ static Pace *pace_for(Cpu *cpu, int entry, int64_t rows) {
 static void run_paced(Cpu *cpu, Pace *pace, bool measure) {
   Batch *batch = &cpu->batch;
   batch->threads = team_resize(batch->team, pace->threads);
+  if (batch->rows) cpu->step_threads = batch->threads;
   if (batch->threads < pace->threads) *pace = pace_start(batch->threads, batch->threads);
   if (!measure || cpu->exact || pace->most == 1 || batch->times) {
     batch_run(batch);
@@ -183,7 +217,7 @@ static bool run(Device *device, const Pass *pass, Error *error) {
   batch->plan = &cpu->target->plans[pass->entry];
   batch->data = pass->rows;
   batch->order = pass->order;
-  batch->has_few_zeros = batch_has_few_zeros(batch, pass->first, rows);
+  batch->has_few_zeros = gather_finds_few_zeros(batch, pass->first, rows);
   const Ranks *ranks = ranks_sharing(device->ranks, &batch->program->entries[pass->entry], rows);
   if (ranks && !cpu->reducers[pass->entry])
     cpu->reducers[pass->entry] = all_reducer_create(ranks, batch->plan);
@@ -224,7 +258,9 @@ static bool profile(Device *device, const Pass *pass, const KernelTime **times, 
   cpu->times = calloc((size_t)steps * (size_t)cpu->most_threads + 1, sizeof *cpu->times);
   if (!cpu->times) return FAIL(error, "out of memory");
   cpu->batch.times = cpu->times;
+  team_take_barriers(cpu->batch.team);
   bool done = run(device, pass, error);
+  device->barriers = team_take_barriers(cpu->batch.team);
   cpu->batch.times = NULL;
   *times = cpu->times;
   *count = merge_times(cpu->times, steps, cpu->most_threads);
@@ -238,6 +274,7 @@ static void close_cpu(Device *device) {
   region_release(&cpu->working);
   free(cpu->batch.arguments);
   free(cpu->batch.tickets);
+  free(cpu->batch.division.steps);
   free(cpu->settings);
   free(cpu->speeds);
   for (int entry = 0; cpu->reducers && entry < cpu->batch.program->entry_count; entry++)
@@ -262,12 +299,14 @@ static bool allocate(Cpu *cpu, int cores) {
   batch->argument_stride = most_arguments + 16; // one for a fetch, and no cache line in common
   batch->arguments = calloc((size_t)(batch->argument_stride * cpu->most_threads), sizeof(void *));
   batch->tickets = calloc((size_t)most_steps + 1, sizeof *batch->tickets);
+  batch->division.steps = calloc((size_t)most_steps + 1, sizeof *batch->division.steps);
   batch->team = team_create(cpu->most_threads, cores);
   batch->settings = cpu->settings = malloc(settings_size(program));
   cpu->speeds = calloc((size_t)program->entry_count + 1, sizeof *cpu->speeds);
   cpu->reducers = calloc((size_t)program->entry_count + 1, sizeof *cpu->reducers);
-  return batch->arguments && cpu->reducers && batch->tickets && batch->team && cpu->settings &&
-         cpu->speeds && region_reserve(&cpu->variables, padded(cpu->target->variable_bytes));
+  return batch->arguments && cpu->reducers && batch->tickets && batch->division.steps &&
+         batch->team && cpu->settings && cpu->speeds &&
+         region_reserve(&cpu->variables, padded(cpu->target->variable_bytes));
 }
 
 static void describe(Cpu *cpu) {

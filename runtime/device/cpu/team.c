@@ -1,7 +1,9 @@
 #include "runtime/device/cpu/team.h"
 
 #include "runtime/device/cpu/processor.h"
+#include "runtime/device/cpu/topology.h"
 #include "runtime/support/clock.h"
+#include "runtime/support/cores.h"
 
 #include <linux/futex.h>
 #include <pthread.h>
@@ -16,7 +18,7 @@
 enum {
   APART = 128,      // two cache lines, since processors fetch them in pairs
   QUICK_SPINS = 32, // between looks at the clock
-  FAN_OUT = 4,      // how many members each one wakes
+  FAN_OUT = 8,      // of the tree along which members wait; as many cores often share a cache
 };
 // A few times what it costs to sleep and be woken.
 static const double SPIN_SECONDS = 150e-6;
@@ -27,14 +29,18 @@ typedef struct {
   atomic_uint sleepers;
 } Counter;
 
-// At a barrier each member raises its own counter and reads all the others. Those reads overlap,
-// where the updates of one shared counter would queue.
+// A member reports to its leader, who releases it. The two counts are equal between barriers.
+typedef struct {
+  Counter reports, releases;
+} Link;
+
 typedef struct {
   Counter jobs, arrivals;
-  Counter reports, releases; // in a crew; they are equal outside its barrier
+  Link links[CIRCLE_LEVELS];
   alignas(APART) Team *team;
   pthread_t thread;
   unsigned arrived; // what `arrivals` holds, without touching its cache line
+  int64_t barriers;
   double waiting;
 } TeamMember;
 
@@ -42,7 +48,10 @@ struct Team {
   TeamJob *job; // NULL tells members to end
   void *context;
   int size, started, most, cores;
-  pid_t process; // in which the members run
+  pid_t process;      // in which the members run
+  Topology *topology; // read when it is first needed
+  cpu_set_t allowed;
+  bool is_pinned;
   TeamMember members[];
 };
 
@@ -85,46 +94,84 @@ static bool may_spin(const Team *team) {
   return team->size <= team->cores;
 }
 
-static void arrive(TeamMember *member) {
-  counter_raise(&member->arrivals, ++member->arrived);
-}
-
-void team_barrier(Team *team, int member) {
-  if (team->size == 1) return;
-  TeamMember *self = &team->members[member];
-  arrive(self);
-  for (int other = 0; other < team->size; other++)
-    if (other != member)
-      self->waiting += counter_await(&team->members[other].arrivals, self->arrived, may_spin(team));
-}
-
 static unsigned next_value(Counter *counter) {
   return atomic_load(&counter->value) + 1;
 }
 
-// Crews meet different numbers of times, so each member keeps count only with its first one.
-void team_crew_barrier(Team *team, int member, int first, int end) {
+// ---- Barriers ----
+
+// In a small team each member raises its own counter and reads all the others. Those reads overlap,
+// so they take one trip between cores, where a tree takes two.
+static bool meets_directly(Circle circle) {
+  return circle.level == CIRCLE_OF_TEAM && circle.size <= FAN_OUT;
+}
+
+static void arrive(TeamMember *member) {
+  counter_raise(&member->arrivals, ++member->arrived);
+}
+
+// A tree over consecutive members, so that most links stay inside one cache. The member at `place`
+// leads those at place + k * s, for 0 < k < FAN_OUT and each power s of FAN_OUT below its span.
+static int span_of(int place, int size) {
+  int span = 1;
+  while (span < size && place % (span * FAN_OUT) == 0) span *= FAN_OUT;
+  return span;
+}
+
+static void await_followers(TeamMember *self, Circle circle, int place, bool spin) {
+  for (int step = 1; step < span_of(place, circle.size); step *= FAN_OUT)
+    for (int k = step; k < FAN_OUT * step && place + k < circle.size; k += step) {
+      Link *link = &self[k].links[circle.level];
+      self->waiting += counter_await(&link->reports, next_value(&link->releases), spin);
+    }
+}
+
+// Raises one counter of each follower, first of those that lead the most others.
+static void signal_followers(TeamMember *self, int place, int size, const Counter *own) {
+  ptrdiff_t offset = (const char *)own - (char *)self;
+  for (int step = span_of(place, size) / FAN_OUT; step; step /= FAN_OUT)
+    for (int k = step; k < FAN_OUT * step && place + k < size; k += step) {
+      Counter *counter = (Counter *)((char *)&self[k] + offset);
+      counter_raise(counter, next_value(counter));
+    }
+}
+
+void team_barrier(Team *team, int member, Circle circle) {
   TeamMember *self = &team->members[member];
-  if (member != first) {
-    unsigned count = next_value(&self->reports);
-    counter_raise(&self->reports, count);
-    self->waiting += counter_await(&self->releases, count, may_spin(team));
+  bool spin = may_spin(team);
+  self->barriers++;
+  if (meets_directly(circle)) {
+    arrive(self);
+    for (int other = 0; other < circle.size; other++)
+      if (other != member)
+        self->waiting += counter_await(&team->members[other].arrivals, self->arrived, spin);
     return;
   }
-  for (TeamMember *other = self + 1; other < team->members + end; other++)
-    self->waiting += counter_await(&other->reports, next_value(&other->releases), may_spin(team));
-  for (TeamMember *other = self + 1; other < team->members + end; other++)
-    counter_raise(&other->releases, next_value(&other->releases));
+  int place = member - circle.first;
+  Link *link = &self->links[circle.level];
+  await_followers(self, circle, place, spin);
+  if (place) {
+    unsigned count = next_value(&link->reports);
+    counter_raise(&link->reports, count);
+    self->waiting += counter_await(&link->releases, count, spin);
+  }
+  signal_followers(self, place, circle.size, &link->releases);
 }
 
-static void wake(TeamMember *member) {
-  counter_raise(&member->jobs, next_value(&member->jobs));
+// A member's half of the barrier that ends a job. It goes on to wait for the next job instead.
+static void leave_job(TeamMember *self, int member, Circle all, bool spin) {
+  Link *link = &self->links[CIRCLE_OF_TEAM];
+  self->barriers++;
+  if (meets_directly(all)) {
+    arrive(self);
+    return;
+  }
+  await_followers(self, all, member, spin);
+  signal_followers(self, member, all.size, &link->releases);
+  counter_raise(&link->reports, next_value(&link->reports));
 }
 
-static void wake_followers(Team *team, int member) {
-  for (int i = member * FAN_OUT + 1; i <= (member + 1) * FAN_OUT && i < team->size; i++)
-    wake(&team->members[i]);
-}
+// ---- Jobs ----
 
 static void *serve(void *argument) {
   TeamMember *self = argument;
@@ -135,10 +182,10 @@ static void *serve(void *argument) {
   for (unsigned jobs = 1;; jobs++) {
     counter_await(&self->jobs, jobs, spin);
     if (!team->job) return NULL;
-    wake_followers(team, member);
+    signal_followers(self, member, team->size, &self->jobs);
     team->job(team->context, member);
-    spin = may_spin(team); // once it has arrived, the team may change
-    arrive(self);
+    spin = may_spin(team); // once it has left, the team may change
+    leave_job(self, member, (Circle){CIRCLE_OF_TEAM, 0, team->size}, spin);
   }
 }
 
@@ -147,9 +194,35 @@ void team_run(Team *team, TeamJob *job, void *context) {
     team->job = job;
     team->context = context;
   }
-  wake_followers(team, 0);
+  signal_followers(team->members, 0, team->size, &team->members->jobs);
   job(context, 0);
-  team_barrier(team, 0);
+  if (team->size > 1) team_barrier(team, 0, (Circle){CIRCLE_OF_TEAM, 0, team->size});
+}
+
+// ---- Members and their cores ----
+
+int team_physical_cores(Team *team) {
+  if (!team->topology && sched_getaffinity(0, sizeof team->allowed, &team->allowed) == 0 &&
+      (team->topology = malloc(sizeof *team->topology)))
+    topology_read(team->topology, TOPOLOGY_FOLDER, &team->allowed, sched_getcpu());
+  return team->topology ? team->topology->cores : team->cores;
+}
+
+// Jobs that share a node without cpusets would all pin to the same cores. So members are pinned
+// only if they fill every core, or if the scheduler gave all of them to this team. The caller stays
+// free, since the threads that it starts would inherit its place; the core where it was is left to
+// it.
+static void pin_members(Team *team) {
+  if (team->started == 1) return;
+  int cores = team_physical_cores(team), seats = team->topology ? team->topology->count : 0;
+  bool pins = team->size <= seats &&
+              (team->size >= cores || (team->most >= seats && cores_scheduled() >= seats));
+  for (int i = 1; i < team->started && (pins || team->is_pinned); i++) {
+    cpu_set_t place =
+        pins && i < team->size ? topology_place(team->topology, i, team->size) : team->allowed;
+    pthread_setaffinity_np(team->members[i].thread, sizeof place, &place);
+  }
+  team->is_pinned = pins;
 }
 
 // Signals are for the thread that runs the command, so members start with all of them blocked.
@@ -187,7 +260,18 @@ int team_resize(Team *team, int size) {
     team->members[i].arrived = team->members[0].arrived;
     atomic_store(&team->members[i].arrivals.value, team->members[0].arrived);
   }
-  return team->size = size;
+  team->size = size;
+  pin_members(team);
+  return size;
+}
+
+int64_t team_take_barriers(Team *team) {
+  int64_t most = 0;
+  for (TeamMember *member = team->members; member < team->members + team->started; member++) {
+    if (member->barriers > most) most = member->barriers;
+    member->barriers = 0;
+  }
+  return most;
 }
 
 double team_take_waiting(Team *team) {
@@ -211,7 +295,9 @@ void team_destroy(Team *team) {
   if (!team) return;
   team_recover_from_fork(team);
   team->job = NULL;
-  for (int i = 1; i < team->started; i++) wake(&team->members[i]);
+  for (int i = 1; i < team->started; i++)
+    counter_raise(&team->members[i].jobs, next_value(&team->members[i].jobs));
   for (int i = 1; i < team->started; i++) pthread_join(team->members[i].thread, NULL);
+  free(team->topology);
   free(team);
 }

@@ -34,7 +34,7 @@ static Device *open_cpu(const TfccProgram *program, int threads) {
 
 // Any number of threads must give the bits of one. With one row, two of three ranks have none.
 static void check(Sample *s, Trials *trials, TargetOptions options) {
-  static const int THREADS[] = {1, 2, 3, 8};
+  static const int THREADS[] = {1, 2, 3, 8, 19};
   if (!can_run(options.cpus)) options.cpus = "native";
   const TfccProgram *program = load_program(s, &options);
   const char *label = formatted("%s on %s without %s", s->name, options.cpus,

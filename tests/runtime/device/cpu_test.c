@@ -66,6 +66,7 @@ KERNEL(apply) {
   }
 }
 
+static const TfccExtent ROWS_OF_ANY[] = {{.bytes.per_row = ROW}, {0}, {.bytes.per_row = ROW}};
 #define X {SPACE_ROWS, 0, ROW, 0}
 #define Y {SPACE_ROWS, ROW, ROW, 0}
 #define W {SPACE_VARIABLES, 0, 0, 0}
@@ -76,7 +77,7 @@ KERNEL(apply) {
   {#function,                                                                                      \
    {function},                                                                                     \
    (const TfccAddress[]){__VA_ARGS__},                                                             \
-   NULL,                                                                                           \
+   ROWS_OF_ANY,                                                                                    \
    sizeof(TfccAddress[]){__VA_ARGS__} / sizeof(TfccAddress),                                       \
    tasks}
 
@@ -96,10 +97,10 @@ typedef struct {
 static const TfccStep train[] = {
     {STEP_MICROBATCHES, .inside = 2, .microbatch_rows = MICROBATCH, .partials = PARTIALS},
     {STEP_KERNEL, .kernel = CALL(scale, WIDTH, X, W, SCALED)},
-    {STEP_KERNEL, .kernel = CALL(add_up, WIDTH, SCALED, SUMS)},
+    {STEP_KERNEL, true, .kernel = CALL(add_up, WIDTH, SCALED, SUMS)},
     {STEP_KERNEL, true, .kernel = CALL(merge, WIDTH, SUMS, W)},
     {STEP_LOOP, true, .inside = 1, .trip_count = TRIP_COUNT},
-    {STEP_KERNEL, .kernel = CALL(stir, 1, W)},
+    {STEP_KERNEL, .is_serial = true, .kernel = CALL(stir, 1, W)},
 };
 static const TfccStep predict[] = {
     {STEP_KERNEL, .kernel = CALL(pack, 1, W, SUMS, COUNTER)},
@@ -116,19 +117,23 @@ static const TfccEntry entries[ENTRY_COUNT] = {
     {.name = ENTRY_TRAIN, .flags = ENTRY_TAKES_ROWS | ENTRY_ADVANCES_STEP}};
 static const float first_weights[WIDTH] = {0.1F, -0.2F, 0.3F, 0.7F, 1.1F};
 
-// The device shares out micro-batches in three ways, by how many FLOPs their kernels claim.
-static void build_example(Example *e, double claimed_flops) {
+// The device shares out micro-batches by how many FLOPs their kernels claim, and by what the stage
+// allows a crew.
+static void build_example(Example *e, double claimed_flops, bool defers) {
   *e = (Example){.columns = {e->x}, .rows = {COUNT, e->columns}};
   memcpy(e->train, train, sizeof train);
   memcpy(e->predict, predict, sizeof predict);
   e->train[1].kernel.flops_per_row = claimed_flops;
+  e->train[0].crew = (TfccCrew){defers ? ROW : 0, ROW, defers, defers};
+  e->train[2].is_deferred = defers;
   e->predict[1].kernel.rows_per_task = 1;
   e->plans[TRAIN] = (TfccPlan){.steps = e->train,
                                .step_count = 6,
                                .columns = column_addresses,
                                .work_bytes = (int64_t)PARTIALS * ROW,
                                .row_bytes = ROW,
-                               .scratch_bytes = (int64_t)MICROBATCH * ROW};
+                               .scratch_bytes = (int64_t)MICROBATCH * ROW,
+                               .barrier_flops = 1e4};
   e->plans[PREDICT] = (TfccPlan){.steps = e->predict,
                                  .step_count = 2,
                                  .invariant_steps = 1,
@@ -181,9 +186,9 @@ static void train_by_hand(const Example *e, int batch_size, float *w) {
   }
 }
 
-static void assert_trains(double claimed_flops, int threads, int batch_size) {
+static void assert_trains(double claimed_flops, bool defers, int threads, int batch_size) {
   Example e;
-  build_example(&e, claimed_flops);
+  build_example(&e, claimed_flops, defers);
   Device *device = open_example(&e, threads);
   Pass pass = {.entry = TRAIN,
                .rows = &e.rows,
@@ -201,11 +206,12 @@ static void assert_trains(double claimed_flops, int threads, int batch_size) {
 }
 
 Test(cpu, gives_the_same_bits_however_it_shares_the_work) {
-  const int thread_counts[] = {1, 2, 3, 8}, batch_sizes[] = {1, 4, 13, 26, 100};
-  for (int i = 0; i < 4; i++)
+  const int thread_counts[] = {1, 2, 3, 7, 8, 24, 75}, batch_sizes[] = {1, 4, 13, 26, 100};
+  for (int i = 0; i < 7; i++)
     for (int j = 0; j < 5; j++) {
-      assert_trains(1, thread_counts[i], batch_sizes[j]);
-      assert_trains(1e8, thread_counts[i], batch_sizes[j]);
+      assert_trains(1, false, thread_counts[i], batch_sizes[j]);
+      assert_trains(1e8, false, thread_counts[i], batch_sizes[j]);
+      assert_trains(1e8, true, thread_counts[i], batch_sizes[j]);
     }
 }
 
@@ -228,7 +234,7 @@ static float predict_and_count_packings(Device *device, const Example *e) {
 
 Test(cpu, replicates_invariant_steps_only_after_a_change) {
   Example e;
-  build_example(&e, 1);
+  build_example(&e, 1, false);
   Device *device = open_example(&e, 3);
   cr_assert_eq(predict_and_count_packings(device, &e), 1);
   cr_assert_eq(predict_and_count_packings(device, &e), 1);
@@ -240,7 +246,7 @@ Test(cpu, replicates_invariant_steps_only_after_a_change) {
 
 Test(cpu, flushes_denormals_and_restores_the_callers_mode) {
   Example e;
-  build_example(&e, 1);
+  build_example(&e, 1, false);
   for (int row = 0; row < COUNT; row++) e.x[row][0] = FLT_MIN;
   Device *device = open_example(&e, 2);
   float y[COUNT][WIDTH];
@@ -262,7 +268,7 @@ Test(cpu, flushes_denormals_and_restores_the_callers_mode) {
 
 Test(cpu, profiles_each_kernel) {
   Example e;
-  build_example(&e, 7);
+  build_example(&e, 7, false);
   Device *device = open_example(&e, 2);
   Pass pass = {
       .entry = TRAIN, .rows = &e.rows, .end = COUNT, .batch_size = 20, .settings = e.settings};
@@ -278,7 +284,7 @@ Test(cpu, profiles_each_kernel) {
 
 Test(cpu, says_what_a_batch_too_large_needs) {
   Example e;
-  build_example(&e, 1);
+  build_example(&e, 1, false);
   e.plans[TRAIN].row_bytes = INT64_MAX / 4;
   Device *device = open_example(&e, 1);
   Pass pass = {
@@ -291,7 +297,7 @@ Test(cpu, says_what_a_batch_too_large_needs) {
 
 Test(cpu, takes_the_first_target_that_it_can_run) {
   Example e;
-  build_example(&e, 1);
+  build_example(&e, 1, false);
   TfccTarget targets[] = {e.target, e.target};
   targets[0].name = "future";
   targets[0].features = (const TfccFeature[]){{"teleport", X86_XCR0, 63}, {0}};
