@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -13,12 +12,14 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from chart import chart, duration
-from parts import ROOT, Parts, output_of, total_speed
+from parts import Parts, total_speed
+from programs import ROOT, output_of, processor
 from race import Race, run
+from scaling import report_scaling
 
 PARTS = (
     "job train step families peak long predict autocast bf16 f64 "
-    "augmented dense conv imported library sharing ranks"
+    "augmented dense conv imported library sharing scaling ranks"
 ).split()
 MEAN_TARGETS = {"families": 3, "dense": 1.0, "conv": 1.3}  # for a part's geometric mean
 CHARTED = ["train", "step", "families"]
@@ -45,16 +46,6 @@ def read_arguments() -> argparse.Namespace:
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"no part is called {unknown.pop()}")
     return arguments
-
-
-def processor() -> str:
-    """Virtual machines often give only the brand, so the family and the model follow."""
-    text = Path("/proc/cpuinfo").read_text()
-    facts = dict(re.findall(r"^(\S.*?)\s*: (.*)$", text, re.MULTILINE))
-    keys = "cpu family", "model", "CPU implementer", "CPU part"
-    details = [f"{key} {facts[key]}" for key in keys if key in facts]
-    details += sorted({"avx2", "avx512f", "avx512_bf16", "amx_bf16", "bf16"} & set(text.split()))
-    return f"{facts.get('model name', os.uname().machine)} ({', '.join(details)})"
 
 
 def peer_versions() -> str:
@@ -136,6 +127,8 @@ def main() -> None:
     headlines = [race for part in CHARTED for race in results.get(part, [])]
     if charted := [race for race in headlines if race.is_contested()]:
         (arguments.out / "chart.svg").write_text(chart(charted, machine))
+    if "scaling" in results:
+        report_scaling(results["scaling"], machine, arguments.out)
     print(f"\nResults are in {arguments.out}")
     if any(race.failed for result in results.values() for race in result):
         sys.exit("error: a contender failed")

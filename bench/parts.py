@@ -1,6 +1,5 @@
 """The parts of the benchmark. Each yields races, with their contenders, ready to be run."""
 
-import json
 import os
 import re
 import shutil
@@ -12,7 +11,19 @@ from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 
-from race import Contender, Events, Peer, Race, Steps
+from programs import (
+    BENCH,
+    QUIET,
+    ROOT,
+    TUNED,
+    best_run,
+    number_in,
+    output_of,
+    random_batch,
+    write_reference,
+)
+from race import Contender, Entries, Events, Peer, Race, Steps
+from scaling import SCALED, scaling_races
 from workloads import (
     CONV_MODEL,
     CONV_SWEEP,
@@ -25,24 +36,7 @@ from workloads import (
     STEPS,
 )
 
-BENCH = Path(__file__).resolve().parent
-ROOT = BENCH.parent
 DOWNLOADS = ROOT / ".deps/pretrained"
-COMPILED = (ROOT / ".deps/peers-cache").resolve()
-Entries = Iterator[tuple[Race, list[Contender | Peer]]]
-
-QUIET = {"TF_CPP_MIN_LOG_LEVEL": "3", "CUDA_VISIBLE_DEVICES": "", "KERAS_BACKEND": "tensorflow"}
-# malloc keeps what is freed: otherwise page faults can take half of a framework's step.
-TUNED = QUIET | {
-    "MALLOC_MMAP_THRESHOLD_": str(2**31 - 1),
-    "MALLOC_TRIM_THRESHOLD_": str(2**32),
-    "MALLOC_TOP_PAD_": str(2**28),
-    "TF_ENABLE_ONEDNN_OPTS": "1",
-    "TORCHINDUCTOR_CACHE_DIR": str(COMPILED / "torch"),
-    "JAX_COMPILATION_CACHE_DIR": str(COMPILED / "jax"),
-    "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
-    "PYTHONPATH": str(BENCH),
-}
 OPEN_MPI_AS_ANYONE = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 NATIVE = "--cpu", "native"
 TRAINERS = ["keras", "torch", "torch-compile", "jax"]
@@ -69,10 +63,6 @@ train {{
 
 def last_seconds(events: Events) -> float:
     return float(events[-1]["seconds"])
-
-
-def best_run(events: Events) -> float:
-    return float(next(event["best_seconds"] for event in events if event["event"] == "bench"))
 
 
 def best_epoch(events: Events) -> float:
@@ -128,29 +118,12 @@ class Parts:
         return output_of(self.tfcc, "check", self.folder / "checked.model")
 
     def batch(self, source: str, rows: int, zeros: float = 0) -> Path:
-        """Random rows, in a folder of their own."""
-        path, summary = Path(tempfile.mkdtemp(dir=self.folder), "batch.npz"), self.summary(source)
-        command = [sys.executable, str(BENCH / "make_batch.py"), str(path), str(rows), str(zeros)]
-        subprocess.run(command, input=summary, text=True, check=True)
-        return path
+        return random_batch(self.summary(source), rows, zeros, self.folder)
 
     def reference(self, source: str, rows: int) -> Path:
-        """The folder that peers/reference.py reads."""
         if (source, rows) not in self.made:
-            batch, program = self.batch(source, rows), self.program(source, *NATIVE)
-            data = [f"--data={batch}", f"--validation-data={batch}", "--validation-split=0"]
-            train, start = (
-                [program, *data, f"--batch-size={rows}", "--json"],
-                batch.parent / "start",
-            )
-            output_of(*train, "--epochs=1", f"--out={start}")
-            lines = output_of(*train, "--epochs=2", f"--out={start}-on", f"--weights={start}")
-            events = map(json.loads, lines.splitlines())
-            losses = [event["loss"] for event in events if event["event"] == "epoch"]
-            parameters = number_in(self.summary(source), r"^Parameters .*?([\d,]+)[a-z ]*$")
-            expected = json.dumps({"parameters": parameters, "losses": losses})
-            (batch.parent / "expected.json").write_text(expected)
-            self.made[source, rows] = batch.parent
+            program = self.program(source, *NATIVE)
+            self.made[source, rows] = write_reference(program, rows, self.folder)
         return self.made[source, rows]
 
     def peers(self, names: list[str], *task: object) -> list[Peer]:
@@ -356,6 +329,13 @@ class Parts:
                 ours = Contender("tfcc", ["sh", "-c", at_once, "sh", *job])
                 yield shared, [ours, Contender("in-turn", ["sh", "-c", in_turn, "sh", *job])]
 
+    def scaling(self) -> Entries:
+        """Steps on 1, 2, 4 and so on up to all cores, against PyTorch"""
+        for name in filter(lambda name: re.search(self.pattern, name), SCALED):
+            source = plain_source(name)
+            source = source.replace('"same"', '"half"') if "strides" in source else source
+            yield from scaling_races(name, self.program(source, *NATIVE), self.folder)
+
     def ranks(self) -> Entries:
         """An epoch on two MPI ranks of one thread, against one"""
         race = Race("cifar10, two ranks", ROWS["cifar10"] * NETWORKS["cifar10"].flops(True), 1.7)
@@ -376,18 +356,6 @@ def model_source(name: str) -> str:
 
 def plain_source(name: str) -> str:
     return model_source(name).replace("augment = true", "augment = false")
-
-
-def output_of(*command: object) -> str:
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise ChildProcessError(done.stderr)
-    return done.stdout
-
-
-def number_in(summary: str, pattern: str) -> int:
-    (digits,) = re.findall(pattern, summary, re.MULTILINE)
-    return int(digits.replace(",", ""))
 
 
 def openblas_flags() -> list[str]:

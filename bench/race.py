@@ -131,6 +131,7 @@ class Race:
     target: float | None  # for the fastest peer's time over tfcc's
     memory_target: float | None = None  # the same for peak memory
     most_megabytes: float | None = None  # of tfcc
+    cores: int = 0  # if it does not take all
     figures: dict[str, Figures] = field(default_factory=dict)
     failed: list[str] = field(default_factory=list)
 
@@ -162,6 +163,9 @@ class Race:
         except ChildProcessError as failure:
             print(f"{self.name}: {name} failed:\n{str(failure)[-1500:]}", file=sys.stderr)
             self.failed.append(name)
+
+
+Entries = Iterator[tuple[Race, list[Contender | Peer]]]
 
 
 def run(race: Race, contenders: list[Contender | Peer], rounds: int, folder: Path) -> Race:

@@ -22,7 +22,7 @@ rm -f "$archive"
 folder=$(mktemp -d)
 trap 'rm -rf "$folder"' EXIT
 pack=$folder/gpu-check
-mkdir -p "$pack"/{backend,lib,models,bench}
+mkdir -p "$pack"/{backend,lib,models,scaling,bench}
 cp "$root/scripts/checks/on_gpu.sh" "$pack/check.sh"
 
 say "The back end's tests"
@@ -36,7 +36,12 @@ say "The models"
 for name in mnist mnist512 cifar10 conv unet resnet20 forecaster gpt; do
   compile "$root/models/$name.model" "$pack/models/$name"
 done
-(cd "$root/bench" && cp --parents gpu.py workloads.py peers/*.py "$pack/bench")
+for name in cifar10 resnet20 gpt unet forecaster; do # as PyTorch computes them
+  sed 's/augment = true/augment = false/; /strides/s/"same"/"half"/' "$root/models/$name.model" \
+    >"$folder/$name.model"
+  "$root/build/tfcc" "$folder/$name.model" --gpu none -o "$pack/scaling/$name"
+done
+(cd "$root/bench" && cp --parents ./*.py peers/*.py "$pack/bench")
 
 if [[ -d $cases ]]; then
   say "The conformance cases"

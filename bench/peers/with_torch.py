@@ -1,5 +1,6 @@
 """PyTorch with channels last, fused optimizers and denormals flushed; compiled, or eager."""
 
+import os
 from collections.abc import Callable
 from math import prod
 
@@ -115,6 +116,12 @@ def step(options: Options, name: str, folder: str) -> Calls:
 
     reference.check(sum(w.numel() for w in trained), run, is_bf16)
     return [run]
+
+
+def on_cores(options: Options, cpus: str, task: str, *arguments: str) -> Calls:
+    os.sched_setaffinity(0, map(int, cpus.split(",")))
+    torch.set_num_threads(len(cpus.split(",")))
+    return (step if task == "step" else epoch)(options, *arguments)
 
 
 def convolution(shape: ConvShape, bias: bool) -> nn.Module:

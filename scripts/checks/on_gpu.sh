@@ -9,11 +9,11 @@ read -ra models <<<"${GPU_CHECK_MODELS:-mnist cifar10 forecaster gpt mnist512 co
 export GPU_CHECK_FOLDER=$here/backend
 ABSENT=77
 
-# The limits, in seconds, add up to less than ten minutes in each half.
+# The limits, in seconds, add up to less than ten minutes in each half. So is that of `scaling`.
 first=(backend conformance nccl resume ptx compare)
 second=(timings memcheck races)
 declare -A limit=([backend]=130 [conformance]=60 [nccl]=50 [resume]=30 [ptx]=80 [compare]=200
-  [timings]=170 [memcheck]=220 [races]=160)
+  [timings]=170 [memcheck]=220 [races]=160 [scaling]=580)
 
 backend=(env "LD_LIBRARY_PATH=$here/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
   "$here/test_backend" --jobs "$(nproc)")
@@ -94,6 +94,11 @@ stage_timings() {
   "$python" "$here/bench/gpu.py" "$here/models"
 }
 
+stage_scaling() {
+  "$python" -c 'import torch, safetensors' || absent "PyTorch with safetensors in $python"
+  "$python" "$here/bench/scaling.py" "$here/scaling" "$logs"
+}
+
 # sanitize LABEL TOOL COMMAND...: in the background, since the tools mostly keep one core busy.
 sanitize() {
   local label="$1, $2" options=(--tool "$2" --target-processes all --error-exitcode 1)
@@ -152,7 +157,7 @@ run_stage() {
   esac
   rm -rf "$folder"
   printf '%-10s %-12s %4d s  %s\n' "$verdict" "$stage" $((SECONDS - start)) "$log"
-  [[ $verdict == passed && $stage != timings ]] || tail -n 12 "$log" | cut -c -150 | sed 's/^/    /'
+  [[ $verdict == passed && $stage != timings && $stage != scaling ]] || tail -n 12 "$log" | cut -c -150 | sed 's/^/    /'
 }
 
 if [[ ${1:-} == --inside ]]; then
@@ -161,7 +166,7 @@ if [[ ${1:-} == --inside ]]; then
 fi
 
 stages=() result=0
-(($#)) || set -- first second
+(($#)) || set -- first second scaling
 for word; do
   case $word in
     first) stages+=("${first[@]}") ;;
@@ -169,7 +174,7 @@ for word; do
     *) stages+=("$word") ;;
   esac
   [[ ${limit[${stages[-1]}]:-} ]] ||
-    { echo "error: '$word' is not first, second or one of: ${first[*]} ${second[*]}" >&2 && exit 2; }
+    { echo "error: '$word' is not first, second or one of: ${first[*]} ${second[*]} scaling" >&2 && exit 2; }
 done
 mkdir -p "$logs" || exit
 # PyTorch's wheels bring cuBLAS and NCCL, and programs look in the environment that this names.
