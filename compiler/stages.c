@@ -21,12 +21,22 @@ static void print_kernel(FILE *out, const Plan *plan, int entry, int index, Stag
   arena_destroy(arena);
 }
 
+// Equal kernels share a function, which is named after the first.
+static void print_functions(FILE *out, Arena *arena, const TfccTarget *table, const char *comment) {
+  for (const TfccPlan *plan = table->plans; plan < table->plans + table->plan_count; plan++)
+    for (const TfccStep *step = plan->steps; step < plan->steps + plan->step_count; step++)
+      if (step->kernel.function_symbol)
+        fprintf(out, "%s kernel %s is %s\n", comment, printable_name(arena, step->kernel.name),
+                step->kernel.function_symbol);
+}
+
 static void print_for(FILE *out, const Plan *plan, Stage stage) {
   if (stage == STAGE_FUSED) {
     print_plan(out, plan);
   } else if (stage >= STAGE_LLVM) {
     CpuCode code = {.arena = plan->module->graph->arena};
-    cpu_compile(&code, plan);
+    TfccTarget table = cpu_compile(&code, plan);
+    print_functions(out, code.arena, &table, stage == STAGE_LLVM ? ";" : "#");
     BlobList units = cpu_code_finish(&code, stage == STAGE_LLVM ? FORM_IR : FORM_ASSEMBLY);
     for (int i = 0; i < units.count; i++) fwrite(units.items[i].bytes, 1, units.items[i].size, out);
   } else {
@@ -37,22 +47,35 @@ static void print_for(FILE *out, const Plan *plan, Stage stage) {
   }
 }
 
+static GpuBuild *plan_for_gpu(const Module *module, const Targets *targets, int architecture,
+                              Error *error) {
+  GpuBuild *build = gpu_build_create(module->graph->arena, (ArchitectureList){&architecture, 1, 1},
+                                     &targets->options);
+  return plan_for_gpus(module, build, error) ? build : NULL;
+}
+
 static bool print_for_gpu(FILE *out, const Module *module, Targets *targets, Stage stage,
                           Error *error) {
   Arena *arena = module->graph->arena;
   ArchitectureList *list = &targets->architectures;
-  const Nvrtc *nvrtc = stage == STAGE_PTX ? nvrtc_open(arena, list, error) : NULL;
-  if (stage == STAGE_PTX && !nvrtc) return false;
+  const Nvrtc *nvrtc = stage >= STAGE_PTX ? nvrtc_open(arena, list, error) : NULL;
+  if (stage >= STAGE_PTX && !nvrtc) return false;
   int newest = list->count ? list->items[list->count - 1] : NEWEST_DEFAULT_GPU;
-  GpuBuild *build = gpu_build_create(arena, (ArchitectureList){&newest, 1, 1}, &targets->options);
-  if (!plan_for_gpus(module, build, error)) return false;
+  const GpuBuild *build = plan_for_gpu(module, targets, newest, error);
+  if (!build) return false;
   const char *source = gpu_build_source(build, 0);
-  if (!nvrtc) return fputs(source, out), true;
-  const GpuCode *code = nvrtc_finish(nvrtc_start(arena, nvrtc, source, newest), error);
-  if (!code) return false;
-  fputs(code->ptx.bytes, out);
-  for (char *rest = arena_format(arena, "%s", code->report.bytes); rest && *rest;)
+  const GpuCode *code =
+      nvrtc ? nvrtc_finish(nvrtc_start(arena, nvrtc, source, newest), error) : NULL;
+  if (nvrtc && !code) return false;
+  if (code && stage == STAGE_CUBIN)
+    return fwrite(code->cubin.bytes, 1, code->cubin.size, out), true;
+  fputs(code ? code->ptx.bytes : source, out);
+  for (char *rest = code ? arena_format(arena, "%s", code->report.bytes) : NULL; rest && *rest;)
     fprintf(out, "// %s\n", strsep(&rest, "\n"));
+  fputs("\n// ---- Which function runs which kernels ----\n", out);
+  for (int i = 0; i < build->variants.count; i++)
+    print_launches(out, build->variants.items[i]->plan, arena_format(arena, "sm_%d", newest),
+                   "// ");
   return true;
 }
 
@@ -66,9 +89,12 @@ bool print_stage(FILE *out, const Module *module, TargetOptions options, Stage s
   if (stage == STAGE_IR) print_module(out, module);
   for (int i = 0; stage != STAGE_IR && i < targets.cpus.count; i++)
     print_for(out, plan_for(module, &targets.cpus.items[i]), stage);
-  for (int i = 0; stage == STAGE_SCHEDULE && i < targets.architectures.count; i++)
-    print_for(out,
-              plan_for(module, gpu_targets(arena, targets.architectures.items[i], &options).items),
-              stage);
+  for (int i = 0; stage == STAGE_SCHEDULE && i < targets.architectures.count; i++) {
+    int architecture = targets.architectures.items[i];
+    const GpuBuild *build = plan_for_gpu(module, &targets, architecture, error);
+    if (!build) return false;
+    print_launches(out, build->variants.items[0]->plan, arena_format(arena, "sm_%d", architecture),
+                   "");
+  }
   return true;
 }

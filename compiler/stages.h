@@ -6,7 +6,7 @@
 
 #include <stdio.h>
 
-#define STAGE_NAMES "ir|fused|schedule|kernel|llvm|asm|cuda|ptx"
+#define STAGE_NAMES "ir|fused|schedule|kernel|llvm|asm|cuda|ptx|cubin"
 typedef enum {
   STAGE_IR,
   STAGE_FUSED,
@@ -15,7 +15,8 @@ typedef enum {
   STAGE_LLVM,
   STAGE_ASM,
   STAGE_CUDA,
-  STAGE_PTX
+  STAGE_PTX,
+  STAGE_CUBIN
 } Stage;
 
 // Unless the options name targets, it shows this processor and the newest default GPU.

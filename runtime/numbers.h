@@ -21,7 +21,7 @@ typedef enum { KIND_UNSIGNED, KIND_SIGNED, KIND_FLOAT } NumberKind;
   X(U64, "u64", UNSIGNED, 8, 64, NULL)                                                             \
   X(I64, "i64", SIGNED, 8, 63, NULL)                                                               \
   X(F16, "f16", FLOAT, 2, 11, NULL)                                                                \
-  X(BF16, "bf16", FLOAT, 2, 8, NULL)                                                               \
+  X(BF16, "bf16", FLOAT, 2, 8, "Bf16")                                                             \
   X(F32, "f32", FLOAT, 4, 24, "float")                                                             \
   X(F64, "f64", FLOAT, 8, 53, "double")                                                            \
   X(LONG_DOUBLE, "long double", FLOAT, 16, LDBL_MANT_DIG, NULL) /* this processor's */             \

@@ -169,7 +169,8 @@ typedef enum {
   SPACE_CONSTANTS,
   SPACE_WORK,    // work_bytes
   SPACE_ROWS,    // row_bytes * capacity, the most rows rounded up to TFCC_CAPACITY_MULTIPLE
-  SPACE_SCRATCH, // scratch_bytes for each micro-batch that is under way
+  SPACE_SCRATCH, // scratch_bytes for each micro-batch that is under way; on a GPU, counters
+                 // of blocks, which are zeros between launches and are sized like SPACE_ROWS
 } TfccSpace;
 
 // A kernel's argument is, in bytes,
@@ -231,10 +232,15 @@ typedef struct {
   bool is_next;
 } TfccFetch;
 
+// The sums of a matmul that a core or a GPU's block holds in registers, or zeros.
+typedef struct {
+  int m, n;
+} TfccTile;
+
 // A kernel has tasks * (rows_per_task ? ceil(rows / rows_per_task) : 1) tasks. They write apart,
 // and how they are shared among threads changes no bit of the result.
 typedef struct TfccKernel {
-  const char *name; // "dense.forward"
+  const char *name; // "dense.forward#2", where a layer has several in one phase
   union {
     TfccFunction *function;
     const char *function_symbol;
@@ -251,25 +257,44 @@ typedef struct TfccKernel {
   // If it skips the zeros in a column of bytes: a twin that does not, and gives the same bits.
   const struct TfccKernel *dense;
   TfccSize traffic; // the bytes that one call reads and writes, each counted once
+  TfccTile tile;
 } TfccKernel;
 
-// One kernel in a GPU's launch. The launch gives it
-//   blocks * (row_elements ? ceil(rows * row_elements / block_elements) : 1)
-// blocks of its own. With none, it follows the stage before it in that one's blocks.
+// One kernel in a GPU's launch.
 typedef struct {
-  const char *name;
+  const char *name, *schedule; // the second is for people
   double flops, flops_per_row;
-  int64_t blocks, row_elements, block_elements;
+  TfccSize bytes; // that it reads and writes in device memory
+  TfccTile tile;
+  bool uses_tensor_cores;
   const TfccKernel *reference; // for `compare`, or NULL: the same work for the CPU
 } TfccStage;
 
+typedef struct {
+  int64_t blocks, row_elements, block_elements;
+} TfccBlocks;
+
+static inline int64_t blocks_for(TfccBlocks count, int64_t rows) {
+  if (!count.row_elements) return count.blocks;
+  return count.blocks *
+         ((rows * count.row_elements + count.block_elements - 1) / count.block_elements);
+}
+
 // The function takes a Call (see codegen/gpu/cuda/prelude.cuh), then the kernel's arguments.
-enum { TFCC_BLOCK_THREADS = 128 };
 typedef struct {
   int function; // its place in TfccTarget.functions
   int shared_bytes;
+  const TfccBlocks *grid; // it has the sum of their blocks
+  int grid_count;
+} TfccVariant;
+
+enum { TFCC_BLOCK_THREADS = 128, TFCC_BRANCHES = 4, TFCC_ALL_STAGES = -1 };
+typedef struct {
+  const TfccVariant *variants; // they give equal bits; a kernel with a `matmul` may have none
   const TfccStage *stages;
-  int stage_count;
+  int variant_count, stage_count;
+  int first_stage; // its number in the function, which may have more
+  int selection;   // the Call's `only` that runs all of these stages
 } TfccLaunch;
 
 typedef enum {
@@ -313,7 +338,13 @@ typedef struct {
   bool is_deferred;            // see TfccCrew
   int inside;
   TfccKernel kernel;
-  const TfccLaunch *launch; // on a GPU, where `kernel` has only a name, arguments and a matmul
+  // On a GPU, where `kernel` has only a name, arguments and a matmul. A launch also does all the
+  // steps inside its own: a loop's body, or its pieces, between which several GPUs have
+  // all-reduces.
+  const TfccLaunch *launch;
+  // A GPU's outermost steps lie on branches. Each waits for the one before on its own branch, and
+  // for the step so many places back on each other, unless that is 0.
+  int branch, after[TFCC_BRANCHES];
   int64_t microbatch_rows, partials;
   TfccCrew crew;
   int64_t trip_count;
@@ -387,9 +418,10 @@ typedef struct {
   int architecture; // 90 for sm_90
   const TfccImage *image;
   const char *const *functions; // their names in the image
+  const int *registers;         // by function, or 0 where the assembler did not say
   int function_count;
   int64_t most_rows; // in one GPU's batch; indices are only as wide as that needs
-  bool uses_blas;
+  bool uses_blas, has_tensor_cores;
 } TfccTarget;
 
 enum { TFCC_PEAK_BYTES = 8192 };

@@ -3,6 +3,8 @@
 #include "codegen/build/cache.h"
 
 #include "ir/support/table.h"
+#include "runtime/support/cache_folder.h"
+#include "runtime/support/heap.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -15,28 +17,14 @@
 #include <unistd.h>
 
 enum { MOST_BYTES = 256 << 20 }; // home folders on clusters have small quotas
-static const char SUFFIX[] = ".tfcc-cache";
-
-static const char *variable(const char *name) {
-  const char *value = getenv(name);
-  return value && *value ? value : NULL;
-}
-
-static char *cache_folder(Arena *arena) {
-  const char *path;
-  if ((path = variable("TFCC_CACHE"))) return arena_format(arena, "%s/", path);
-  if ((path = variable("XDG_CACHE_HOME"))) return arena_format(arena, "%s/tfcc/", path);
-  if ((path = variable("HOME"))) return arena_format(arena, "%s/.cache/tfcc/", path);
-  return NULL;
-}
 
 static const char *entry_path(Arena *arena, const char *folder, const char *recipe, Blob input) {
   uint64_t hash = hash_bytes(hash_bytes(0, recipe, strlen(recipe)), input.bytes, input.size);
-  return arena_format(arena, "%s%016" PRIx64 "%s", folder, hash, SUFFIX);
+  return arena_format(arena, "%s%016" PRIx64 "%s", folder, hash, CACHE_SUFFIX);
 }
 
 Blob cache_find(Arena *arena, const char *recipe, Blob input) {
-  const char *folder = cache_folder(arena);
+  AUTO_FREE char *folder = cache_folder();
   FILE *file = folder ? fopen(entry_path(arena, folder, recipe, input), "rbe") : NULL;
   if (!file) return (Blob){0};
   struct stat status;
@@ -75,7 +63,8 @@ static void trim(Arena *arena, const char *folder) {
   LIST(Kept) files = {0};
   for (const struct dirent *file; (file = readdir(listing));) {
     struct stat status;
-    if (strstr(file->d_name, SUFFIX) && fstatat(dirfd(listing), file->d_name, &status, 0) == 0)
+    if (strstr(file->d_name, CACHE_SUFFIX) &&
+        fstatat(dirfd(listing), file->d_name, &status, 0) == 0)
       PUSH(arena, files,
            {arena_format(arena, "%s", file->d_name), status.st_size, status.st_mtime});
   }
@@ -93,13 +82,9 @@ static bool write_all(int file, const void *bytes, size_t size) {
 }
 
 void cache_keep(Arena *arena, const char *recipe, Blob input, Blob output) {
-  char *folder = cache_folder(arena);
+  AUTO_FREE char *folder = cache_folder();
   if (!folder) return;
-  for (char *slash = folder; (slash = strchr(slash + 1, '/'));) {
-    *slash = 0;
-    mkdir(folder, 0700);
-    *slash = '/';
-  }
+  cache_folder_create();
   const char *path = entry_path(arena, folder, recipe, input);
   char *temporary = arena_format(arena, "%s.XXXXXX", path);
   int file = mkostemp(temporary, O_CLOEXEC);

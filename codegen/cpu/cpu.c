@@ -40,11 +40,21 @@ static const TfccMatmul *kept(Arena *arena, const TfccMatmul *matmul) {
   return matmul ? arena_copy(arena, matmul, sizeof *matmul) : NULL;
 }
 
+static TfccTile register_tile(const Schedule *schedule) {
+  if (schedule->kind != SCHEDULE_CPU || !kernel_is_matmul(schedule->kernel)) return (TfccTile){0};
+  TfccTile tile = {1, 1};
+  for (int axis = 0; axis < schedule->outputs; axis++)
+    *(schedule->roles[axis] == MATMUL_M ? &tile.m : &tile.n) *=
+        (int)schedule->cuts[axis].runs[0].elements;
+  return tile;
+}
+
 static TfccKernel add_version(CpuCode *code, const Step *step, const Version *version) {
   const Schedule *schedule = &version->schedule;
   const Kernel *kernel = schedule->kernel;
   TfccKernel table =
       kernel_table(code->arena, step, kernel->arguments.items, kernel->arguments.count);
+  table.tile = register_tile(schedule);
   table.tasks = schedule->tasks;
   table.rows_per_task = schedule->rows_per_task;
   table.traffic =

@@ -3,6 +3,8 @@
 #include "codegen/gpu/cuda/toolkit.h"
 #include "codegen/gpu/source.h"
 
+#include <stdlib.h>
+
 GpuBuild *gpu_build_create(Arena *arena, ArchitectureList architectures,
                            const TargetOptions *options) {
   GpuBuild *build = NEW(arena, GpuBuild);
@@ -51,8 +53,20 @@ void gpu_build_start(GpuBuild *build) {
 
 typedef LIST(TfccTarget) TargetTables;
 
-static void add_image(const GpuBuild *build, const GpuUnit *unit, Blob code, bool is_ptx,
+// As the assembler reports them, or 0.
+static const int *count_registers(Arena *arena, const TfccTarget *table, const char *report) {
+  int *registers = NEW_ARRAY(arena, int, table->function_count + 1);
+  for (int i = 0; i < table->function_count; i++) {
+    const char *at = strstr(report, arena_format(arena, "function '%s'", table->functions[i]));
+    if (at && (at = strstr(at, "Used ")))
+      registers[i] = (int)strtol(at + strlen("Used "), NULL, 10);
+  }
+  return registers;
+}
+
+static void add_image(const GpuBuild *build, const GpuUnit *unit, const GpuCode *all, bool is_ptx,
                       TargetTables *tables) {
+  Blob code = is_ptx ? all->ptx : all->cubin;
   TfccImage *image = NEW(build->arena, TfccImage);
   *image = (TfccImage){is_ptx, 1000 * build->nvrtc->major + 10 * build->nvrtc->minor,
                        (const unsigned char *)code.bytes, (int64_t)code.size + 1};
@@ -61,6 +75,7 @@ static void add_image(const GpuBuild *build, const GpuUnit *unit, Blob code, boo
     table.name = arena_format(build->arena, "%s_%d", is_ptx ? "compute" : "sm", unit->architecture);
     table.architecture = unit->architecture;
     table.image = image;
+    table.registers = count_registers(build->arena, &table, all->report.bytes);
     PUSH(build->arena, *tables, table);
   }
 }
@@ -73,8 +88,8 @@ bool gpu_build_finish(GpuBuild *build, TfccProgram *program, Error *error) {
     const GpuUnit *unit = &build->units.items[i];
     const GpuCode *code = nvrtc_finish(unit->job, is_whole ? error : IGNORED_ERROR);
     is_whole &= code != NULL;
-    if (code) add_image(build, unit, code->cubin, false, &tables);
-    if (code && i == build->units.count - 1) add_image(build, unit, code->ptx, true, &tables);
+    if (code) add_image(build, unit, code, false, &tables);
+    if (code && i == build->units.count - 1) add_image(build, unit, code, true, &tables);
   }
   program->gpus = is_whole ? tables.items : NULL;
   program->gpu_count = is_whole ? tables.count : 0;

@@ -3,7 +3,7 @@
 
 #include "codegen/cpu/code.h"
 #include "codegen/gpu/cuda/nvrtc.h"
-#include "codegen/gpu/launches.h"
+#include "codegen/gpu/launches/launches.h"
 
 // Targets that differ in nothing but their architecture share a plan and its tables.
 typedef struct {
@@ -35,6 +35,9 @@ const char *gpu_build_source(const GpuBuild *build, int unit);
 void gpu_build_start(GpuBuild *build);
 // Waits for NVRTC, and gives the program its GPUs. The variants have their tables by now.
 bool gpu_build_finish(GpuBuild *build, TfccProgram *program, Error *error);
+
+// print.c: the launches, with each kernel's schedule and the CUDA function that holds it.
+void print_launches(FILE *out, const GpuPlan *plan, const char *target, const char *margin);
 
 // tables.c: all but the name, architecture and image. The kernels that `compare` checks are
 // compiled for the CPU as well.

@@ -1,7 +1,7 @@
 // Launches as CUDA source. Equal stages and equal launches are written once, whatever their target.
 #pragma once
 
-#include "codegen/gpu/launches.h"
+#include "codegen/gpu/launches/launches.h"
 #include "runtime/support/error.h"
 
 // Gives the plan its definitions and each launch its function. `known` holds all earlier

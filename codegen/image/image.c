@@ -12,7 +12,8 @@ typedef unsigned char RawByte;
   X(char) X(RawByte) X(NamePointer) X(TfccProgram) X(TfccPart) X(TfccColumn) X(TfccIndexRange) \
   X(TfccVariable) X(TfccOption) X(TfccConst) X(TfccEntry) X(TfccOutput) X(TfccTraining) \
   X(TfccTarget) X(TfccPlace) X(TfccFeature) X(TfccImage) X(TfccPlan) X(TfccAddress) X(TfccStep) \
-  X(TfccKernel) X(TfccExtent) X(TfccFetch) X(TfccMatmul) X(TfccLaunch) X(TfccStage) X(TfccRange)
+  X(TfccKernel) X(TfccExtent) X(TfccFetch) X(TfccMatmul) X(TfccLaunch) X(TfccStage) X(TfccRange) \
+  X(TfccVariant) X(TfccBlocks) X(int)
 // clang-format on
 
 typedef enum {
@@ -70,6 +71,7 @@ static const PointerMember POINTERS[] = {
     ARRAY(TfccTarget, places, TfccPlace, place_count), ARRAY(TfccTarget, plans, TfccPlan, plan_count),
     ARRAY(TfccTarget, constants, RawByte, constant_bytes),
     ARRAY(TfccTarget, functions, NamePointer, function_count),
+    ARRAY(TfccTarget, registers, int, function_count),
     {AT(TO_TERMINATED, TfccTarget, features, TfccFeature)}, {AT(IS_NESTED, TfccTarget, peak, TfccKernel)},
     STRING(TfccFeature, name), ARRAY(TfccImage, bytes, RawByte, size),
     ARRAY(TfccPlan, steps, TfccStep, step_count), ARRAY(TfccPlan, columns, TfccAddress, column_count),
@@ -82,7 +84,9 @@ static const PointerMember POINTERS[] = {
     ONE(TfccKernel, matmul, TfccMatmul), ONE(TfccKernel, sizes, TfccMatmul),
     ONE(TfccKernel, dense, TfccKernel),
     ARRAY(TfccLaunch, stages, TfccStage, stage_count),
-    STRING(TfccStage, name), ONE(TfccStage, reference, TfccKernel),
+    ARRAY(TfccLaunch, variants, TfccVariant, variant_count),
+    ARRAY(TfccVariant, grid, TfccBlocks, grid_count),
+    STRING(TfccStage, name), STRING(TfccStage, schedule), ONE(TfccStage, reference, TfccKernel),
 };
 // clang-format on
 

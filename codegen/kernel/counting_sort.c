@@ -2,12 +2,12 @@
 
 #include "codegen/kernel/index.h"
 
-enum { WORD_BITS = 32, MARKED_AT_ONCE = 2 * WORD_BITS, LOADS_IN_FLIGHT = 8 };
+enum { WORD_BITS = 32, MARKED_AT_ONCE = 2 * WORD_BITS };
 
 typedef struct {
   const Kernel *kernel;
   Pool *pool;
-  int lanes; // 0 on a GPU
+  int lanes;
   const Expr *row, *low, *high;
 } Sorter;
 
@@ -103,7 +103,7 @@ static void visit_own(const Sorter *sorter, Block *block, Visit *visit, const Ex
     visit_marked(sorter, block, words, visit, lower);
     done = index_scale(pool, words, MARKED_AT_ONCE);
   }
-  block = block_unrolled_for(pool, block, "k", done, count, LOADS_IN_FLIGHT, &position);
+  block = block_for(pool, block, "k", done, count, &position);
   const Expr *key = block_let(pool, block, "key", key_at(sorter, position));
   if (lower) add_to(pool, block, lower, is_below(pool, key, sorter->low));
   visit(sorter, block_if(pool, block, is_own(sorter, key)), position, key);
@@ -130,11 +130,11 @@ static void sort_own_keys(const Sorter *sorter, Block *block) {
   Pool *pool = sorter->pool;
   const Expr *lower = expr_register(pool, "lower", SCALAR_I32, 0), *key = NULL;
   block_assign_one(pool, block, lower, expr_i32(pool, 0));
-  Block *body = block_unrolled_for(pool, block, "key", sorter->low, sorter->high, 1, &key);
+  Block *body = block_for(pool, block, "key", sorter->low, sorter->high, &key);
   block_assign_one(pool, body, end_of(sorter, key), expr_i32(pool, 0));
   visit_own(sorter, block, count_key, lower);
 
-  body = block_unrolled_for(pool, block, "key", sorter->low, sorter->high, 1, &key);
+  body = block_for(pool, block, "key", sorter->low, sorter->high, &key);
   WriteList writes = {0};
   PUSH(pool->arena, writes, (Write){end_of(sorter, key), lower});
   PUSH(pool->arena, writes,
@@ -157,8 +157,8 @@ void write_counting_sort(const Kernel *kernel, const Routine *routine, Block *bl
   Pool *pool = kernel->pool;
   Sorter sorter = {kernel, pool, routine->lanes, .row = expr_index(pool, 0)};
   if (sorts_each_row(kernel))
-    block = block_unrolled_for(pool, block, "row", index_quotient(pool, first, tasks_per_row),
-                               index_quotient_up(pool, end, tasks_per_row), 1, &sorter.row);
+    block = block_for(pool, block, "row", index_quotient(pool, first, tasks_per_row),
+                      index_quotient_up(pool, end, tasks_per_row), &sorter.row);
   sorter.low = block_let(pool, block, "low", first_key(&sorter, tasks_per_row, first));
   sorter.high = block_let(pool, block, "high", first_key(&sorter, tasks_per_row, end));
   sort_own_keys(&sorter,

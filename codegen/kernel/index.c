@@ -262,6 +262,10 @@ const Expr *index_binary(Pool *pool, ExprOp op, const Expr *a, const Expr *b) {
     INVARIANT(a->min >= 0 && b->min >= 0);
     draft.max = a->max;
     return expr_intern(pool, &draft);
+  case EXPR_BIT_XOR:
+    INVARIANT(a->min >= 0 && b->min >= 0);
+    while (draft.max < a->max || draft.max < b->max) draft.max = 2 * draft.max + 1;
+    return expr_intern(pool, &draft);
   case EXPR_MINIMUM:
   case EXPR_MAXIMUM: {
     bool takes_least = op == EXPR_MINIMUM;

@@ -190,7 +190,7 @@ static void print_block(KernelPrinter *printer, const Block *block) {
     case STATEMENT_PREFETCH: print_line(printer, "prefetch ", statement->begin, "", NULL); break;
     case STATEMENT_MATRIX: print_matrix(printer, statement); break;
     case STATEMENT_BARRIER: start_line(printer, "barrier\n"); break;
-    case STATEMENT_WARP_MATMUL:
+    case STATEMENT_CALL:
       print_line(printer, "warp product of ", statement->begin, " and ", statement->end);
       print_line(printer, "  added to ", statement->variable, "", NULL);
       break;

@@ -11,9 +11,9 @@ typedef enum {
   STATEMENT_IF,
   STATEMENT_PREFETCH, // of the LOAD `begin`, which may lie outside its array
   STATEMENT_BARRIER,  // among a GPU block's threads
-  // The target's MatrixInstruction. The LOADs `variable`, `begin` and `end` are the first of this
-  // thread's elements of the sum and of the two factors.
-  STATEMENT_WARP_MATMUL,
+  // Of a GPU's `function`, which gets the addresses of those `arguments` that are LOADs. If there
+  // is a body, it runs where the function returns true.
+  STATEMENT_CALL,
   STATEMENT_MATRIX, // `matrix`, on a CPU's matrix unit; its memory starts at the LOAD `begin`
 } StatementKind;
 
@@ -48,6 +48,8 @@ struct Statement {
   const Expr *variable, *begin, *end;
   const Expr *condition;
   MatrixStep matrix;
+  const char *function;
+  ExprList arguments;
   int unroll; // on a GPU, how many iterations of a FOR are laid out in a row, or 0 for all
   Block body;
 };

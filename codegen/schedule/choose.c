@@ -26,7 +26,7 @@ Schedule choose_schedule(const Kernel *kernel, const Target *target) {
   Schedule schedule = {SCHEDULE_CPU, kernel, target, .split_k = 1};
   if (target->uses_blas && choose_library(&schedule)) return schedule;
   if (kernel->sorting)
-    choose_sorting(&schedule);
+    (target->is_gpu ? choose_gpu_sorting : choose_sorting)(&schedule);
   else if (!target->is_gpu)
     choose_for_cpu(&schedule);
   else if (!choose_tiled(&schedule))

@@ -7,6 +7,12 @@ bool choose_library(Schedule *schedule);
 bool choose_tiled(Schedule *schedule);
 void choose_direct(Schedule *schedule);
 void choose_sorting(Schedule *schedule);
+void choose_gpu_sorting(Schedule *schedule);
+
+// For a GPU.
+void choose_block_tiles(Schedule *schedule);
+void split_sums(Schedule *schedule, int64_t wanted); // or a few fewer, in even groups
+const char *gpu_schedule_text(const Schedule *schedule);
 
 // For a CPU, in this order.
 void choose_sparse_operand(Schedule *schedule);

@@ -3,10 +3,9 @@
 #include "codegen/schedule/choosing.h"
 
 enum {
-  BUSY_THREADS = 256,       // on each multiprocessor, to hide the memory's latency
-  SMALL_BLOCKS = 8,         // for each multiprocessor
-  LONG_TRIP_COUNT = 64,     // a thread with more terms than this waits longer than a launch takes
-  MOST_ROW_TERMS = 1 << 15, // for one block
+  BUSY_THREADS = 256,   // on each multiprocessor, to hide the memory's latency
+  SMALL_BLOCKS = 8,     // for each multiprocessor
+  LONG_TRIP_COUNT = 64, // a thread with more terms than this waits longer than a launch takes
   CHEAP_EXPRESSIONS = 48,
   VECTOR_EXPRESSIONS = 160,
   MANY_ELEMENTS = 1 << 18,
@@ -17,6 +16,10 @@ static int64_t power_of_two_from(int64_t least) {
   int64_t power = 1;
   while (power < least) power *= 2;
   return power;
+}
+
+static int64_t busy_threads(const Target *target) {
+  return is_one_block(target) ? BLOCK_THREADS : (int64_t)BUSY_THREADS * target->cores;
 }
 
 static DirectSchedule choose_sharing(const Kernel *kernel, const Target *target) {
@@ -48,11 +51,12 @@ static DirectSchedule choose_sharing(const Kernel *kernel, const Target *target)
       direct.sharers_adjoin ? 1 : target->caches.line / real_bytes(target) / direct.width;
   int64_t most = BLOCK_THREADS / power_of_two_from(vectors < neighbours ? vectors : neighbours);
   while (direct.sharers < most && steps > 4 * direct.sharers &&
-         (vectors * direct.sharers < (int64_t)BUSY_THREADS * target->cores ||
+         (vectors * direct.sharers < busy_threads(target) ||
           (direct.sharers_adjoin && direct.sharers * direct.term_width < 32)))
     direct.sharers *= 2;
   // A short sum is unrolled, and then all its loads are in flight at once.
-  if (steps <= POOLED_AT_ONCE && direct.is_cheap) direct.sharers = 1;
+  if (steps <= POOLED_AT_ONCE && direct.is_cheap && !(direct.sharers_adjoin && steps > 4))
+    direct.sharers = 1;
   return direct;
 }
 
@@ -60,8 +64,9 @@ static int64_t usual_blocks(const DirectSchedule *direct) {
   return quotient_up(direct->elements.usual / direct->width, BLOCK_THREADS / direct->sharers);
 }
 
-static int64_t choose_split_k(const Schedule *schedule, int64_t small_blocks) {
+static int64_t choose_split_k(const Schedule *schedule) {
   const DirectSchedule *direct = &schedule->direct;
+  int64_t small_blocks = (int64_t)SMALL_BLOCKS * schedule->target->cores;
   int64_t steps = direct->terms.usual / direct->term_width / direct->sharers;
   int64_t wanted = steps / (LONG_TRIP_COUNT / 4), room = small_blocks / usual_blocks(direct);
   if (!schedule->target->uses[USE_SPLIT_K] || schedule->kernel->position ||
@@ -88,7 +93,7 @@ static void choose_owners(Schedule *schedule, int64_t ordered) {
   const Expr *index = scattering_index(schedule->kernel);
   direct->owns = expr_bool(pool, true);
   if (!index || index->min < 0 || ordered < OWNERS ||
-      direct->elements.usual >= (int64_t)BUSY_THREADS * schedule->target->cores)
+      direct->elements.usual >= busy_threads(schedule->target))
     return;
   const Expr *owner = expr_variable(pool, "owner", 0, OWNERS - 1);
   AxisGroup with_owners = NO_AXES;
@@ -100,36 +105,17 @@ static void choose_owners(Schedule *schedule, int64_t ordered) {
   direct->owns = expr_binary(pool, EXPR_EQUAL, index_remainder(pool, index, OWNERS), owner);
 }
 
-// One block for each row lets kernels follow each other with only a barrier between them.
-static void choose_rows_whole(DirectSchedule *direct, int64_t small_blocks) {
-  AxisGroup *elements = &direct->elements;
-  int64_t vectors = elements->fixed / direct->width;
-  if (!elements->rows || vectors > BLOCK_THREADS ||
-      elements->usual / elements->fixed > small_blocks ||
-      elements->fixed * direct->terms.usual > MOST_ROW_TERMS)
-    return;
-  while (direct->sharers * vectors > BLOCK_THREADS) direct->sharers /= 2;
-  direct->row = elements->axes.items++;
-  elements->axes.count--;
-  elements->rows = NULL;
-}
-
 void choose_direct(Schedule *schedule) {
   DirectSchedule *direct = &schedule->direct;
-  int64_t small_blocks = (int64_t)SMALL_BLOCKS * schedule->target->cores;
   schedule->kind = SCHEDULE_DIRECT;
   *direct = choose_sharing(schedule->kernel, schedule->target);
-  int64_t split_k = schedule->split_k = choose_split_k(schedule, small_blocks);
+  split_sums(schedule, choose_split_k(schedule));
   AxisGroup ordered = group_of_role(schedule->kernel, AXIS_ORDERED);
   if (ordered.axes.count) choose_owners(schedule, ordered.usual);
-  schedule->is_small = usual_blocks(direct) * split_k <= small_blocks;
-  if (schedule->target->uses[USE_JOINED_LAUNCHES] && split_k == 1)
-    choose_rows_whole(direct, small_blocks);
-
   int64_t vectors = direct->elements.fixed / direct->width,
           in_block = BLOCK_THREADS / direct->sharers;
-  schedule->count = direct->row ? (BlockCount){1, 1, 1}
-                    : direct->elements.rows
-                        ? (BlockCount){split_k, vectors, in_block}
-                        : (BlockCount){.blocks = split_k * quotient_up(vectors, in_block)};
+  schedule->count =
+      direct->elements.rows
+          ? (TfccBlocks){schedule->split_k, vectors, in_block}
+          : (TfccBlocks){.blocks = schedule->split_k * quotient_up(vectors, in_block)};
 }

@@ -1,5 +1,5 @@
 // `--emit schedule`
-#include "codegen/schedule/schedule.h"
+#include "codegen/schedule/choosing.h"
 #include "ir/support/text.h"
 
 #include <inttypes.h>
@@ -29,26 +29,12 @@ static void add_cpu(Text *text, const Schedule *schedule) {
   if (schedule->sparse) text_add(text, ", skips zeros");
 }
 
-static void add_gpu(Text *text, const Schedule *schedule) {
-  const TiledSchedule *tiled = &schedule->tiled;
-  if (schedule->kind == SCHEDULE_TILED) {
-    text_add(text, "tiles of %d x %d x %d by %s", tiled->tile.size[MATMUL_M],
-             tiled->tile.size[MATMUL_N], tiled->k_tile,
-             tiled->matrix ? tiled->matrix->opcode : "multiply-adds");
-  } else {
-    text_add(text, schedule->direct.row ? "direct, a block for each row" : "direct");
-    add_fact(text, "vector width", schedule->direct.width, 1);
-    add_fact(text, "threads for each sum", schedule->direct.sharers, 1);
-  }
-  add_fact(text, "split-K", schedule->split_k, 1);
-  add_fact(text, "blocks", count_blocks(schedule->count, schedule->kernel->usual_rows), 0);
-}
-
 const char *schedule_text(const Schedule *schedule) {
   if (schedule->kind == SCHEDULE_LIBRARY) return "a call of BLAS";
+  if (schedule->target->is_gpu) return gpu_schedule_text(schedule);
   Text text = {.arena = schedule->kernel->pool->arena};
   if (schedule->kind == SCHEDULE_SORTING)
     return arena_format(text.arena, "a counting sort, tasks %" PRId64, schedule->tasks);
-  (schedule->kind == SCHEDULE_CPU ? add_cpu : add_gpu)(&text, schedule);
+  add_cpu(&text, schedule);
   return text_string(&text);
 }

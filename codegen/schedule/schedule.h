@@ -3,14 +3,14 @@
 // decide, never the number of threads, so a schedule fixes the order of every sum.
 #pragma once
 
-#include "codegen/schedule/axis_group.h"
+#include "codegen/schedule/gpu_schedule.h"
 
 typedef enum {
   SCHEDULE_CPU,
   SCHEDULE_DIRECT,  // a few GPU threads take each element, and read its terms from memory
   SCHEDULE_TILED,   // an implicit GEMM, through a GPU's shared memory
   SCHEDULE_LIBRARY, // a call of OpenBLAS or cuBLAS
-  SCHEDULE_SORTING, // `tasks` share each row's keys; on a GPU each is a thread
+  SCHEDULE_SORTING, // `tasks` share each row's keys; on a GPU each is a block
 } ScheduleKind;
 
 // `count` tiles of `elements` elements each, side by side along an axis.
@@ -31,37 +31,6 @@ typedef struct {
   int axis;
   int64_t depth; // 0 if the kernel does not use it
 } MatrixTile;
-
-// As in TfccStage: blocks * (row_elements ? ceil(rows * row_elements / block_elements) : 1) blocks.
-typedef struct {
-  int64_t blocks, row_elements, block_elements;
-} BlockCount;
-
-typedef struct {
-  AxisGroup elements, terms;
-  int width, term_width; // elements that a thread takes at once, and terms in one iteration
-  int64_t sharers;       // threads for each of those groups of elements
-  bool sharers_adjoin;   // neighbouring threads take neighbouring terms, not neighbouring elements
-  bool is_cheap;         // the term is short enough to unroll its loop
-  const Axis *row;       // if not NULL, block i does all of row i
-  const Expr *owns;      // of a scatter: whether this thread adds the value at hand; else NULL
-} DirectSchedule;
-
-// By MATMUL_M and MATMUL_N.
-typedef struct {
-  int size[2];
-  int own[2]; // a thread's elements, without a matrix instruction
-} BlockTile;
-
-typedef struct {
-  AxisGroup groups[MATMUL_ROLES];
-  const Expr *operands[2]; // the result is contiguous along N
-  BlockTile tile;
-  int k_tile;
-  bool loads_along_k[2]; // by operand: neighbouring threads load neighbouring terms
-  int load_widths[2];
-  const MatrixInstruction *matrix; // or NULL, for multiply-adds
-} TiledSchedule;
 
 typedef struct {
   ScheduleKind kind;
@@ -93,9 +62,8 @@ typedef struct {
   int64_t rows_per_task; // 0 if every task takes all rows
 
   // On a GPU
-  int64_t split_k; // blocks that share each sum; with several, a second kernel adds theirs up
-  BlockCount count;
-  bool is_small; // it cannot fill the GPU, so its time is mostly that of its launch
+  int64_t split_k, split_fan; // blocks that share each sum, and how many of theirs one adds up
+  TfccBlocks count;
   union {
     DirectSchedule direct;
     TiledSchedule tiled;
@@ -106,11 +74,11 @@ typedef struct {
 Schedule choose_schedule(const Kernel *kernel, const Target *target);
 // For a schedule that skips zeros: one with the same bits that is faster where there are few.
 Schedule choose_dense_twin(const Schedule *sparse);
+// A GPU's schedule with another of its TiledSchedule.variants.
+Schedule tiled_variant(const Schedule *schedule, int variant);
 const char *schedule_text(const Schedule *schedule);
 
 // ---- What the choosers and the writers of loops share ----
-
-enum { BLOCK_THREADS = TFCC_BLOCK_THREADS, POOLED_AT_ONCE = 16 };
 
 static inline const Axis *axis_at(const Schedule *schedule, int index) {
   return &schedule->kernel->axes.items[index];
@@ -138,9 +106,8 @@ static inline int64_t fetched_per_task(const Schedule *schedule) {
   return schedule->kernel->fetched_bytes / microbatch_tasks(schedule);
 }
 
-static inline int64_t count_blocks(BlockCount count, int64_t rows) {
-  return count.blocks *
-         (count.row_elements ? quotient_up(rows * count.row_elements, count.block_elements) : 1);
+static inline bool uses_tensor_cores(const Schedule *schedule) {
+  return schedule->kind == SCHEDULE_TILED && schedule->tiled.matrix;
 }
 
 // Whether this axis of rows also has tiles of 4 and of 2, for slices too short for its usual ones.

@@ -1,37 +1,64 @@
-// One row for each matrix instruction of NVIDIA's GPUs.
+// One row for each generation of NVIDIA's GPUs, and for each of their matrix instructions.
 #include "codegen/target/targets.h"
 
 #include <stdlib.h>
 
-// For one operand type, the newest first.
-static const MatrixInstruction MATRIX_INSTRUCTIONS[] = {
-    {NUMBER_TF32, 80, 8, "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32",
-     "cvt.rna.tf32.f32 %0, %1;"},
-    {NUMBER_BF16, 80, 16, "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32",
-     "cvt.rn.bf16x2.f32 %0, %2, %1;"},
+// The newest first, each as its data-centre GPU: the H100, the A100 and the V100. A block takes
+// only the shared memory that every GPU has that can run the same code.
+static const struct {
+  int first_architecture, cores;
+  int shared_kib, core_shared_kib, multiply_rate, matrix_rate;
+  bool copies_async;
+} GENERATIONS[] = {
+    {90, 132, 99, 228, 128, 640, true},
+    {80, 108, 99, 164, 64, 512, true},
+    {0, 80, 48, 96, 64, 0, false},
 };
 
-// Operands are transposed and padded on their way to shared memory, so no rewrite copies one. Plans
+// For one operand type, the newest first.
+static const MatrixInstruction MATRIX_INSTRUCTIONS[] = {
+    {NUMBER_TF32, 80, 8, "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32"},
+    {NUMBER_BF16, 80, 16, "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32"},
+};
+
+// Operands are gathered and padded on their way to shared memory, so no rewrite copies one. Plans
 // always have their all-reduces, since any program may run on several GPUs.
 static const Target GPU = {.is_gpu = true,
-                           .cores = 128,
                            .caches.line = 64,
                            .across_ranks = true,
                            .uses = {[USE_REGISTER_TILES] = true,
+                                    [USE_DOT_PRODUCTS] = true,
                                     [USE_SORTED_SCATTERS] = true,
                                     [USE_MATMULS_ON_ROWS] = true,
                                     [USE_RECOMPUTED_TILES] = true,
                                     [USE_FORWARD_MODE] = true,
                                     [USE_DIRECT_MATMULS] = true,
                                     [USE_SPLIT_K] = true,
-                                    [USE_JOINED_LAUNCHES] = true}};
+                                    [USE_JOINED_LAUNCHES] = true,
+                                    [USE_CHAINS] = true,
+                                    [USE_LOOPS_IN_LAUNCHES] = true,
+                                    [USE_BRANCHES] = true,
+                                    [USE_VARIANTS] = true}};
+
+static Target gpu_of_generation(int architecture) {
+  int i = 0;
+  while (GENERATIONS[i].first_architecture > architecture) i++;
+  Target gpu = GPU;
+  gpu.cores = GENERATIONS[i].cores;
+  gpu.shared_bytes = GENERATIONS[i].shared_kib << 10;
+  gpu.core_shared_bytes = GENERATIONS[i].core_shared_kib << 10;
+  gpu.multiply_rate = GENERATIONS[i].multiply_rate;
+  gpu.matrix_rate = GENERATIONS[i].matrix_rate;
+  gpu.uses[USE_ASYNC_COPIES] = GENERATIONS[i].copies_async;
+  return gpu;
+}
 
 TargetList gpu_targets(Arena *arena, int architecture, const TargetOptions *options) {
   TargetList targets = {0};
   for (unsigned i = 0; i < PRECISION_COUNT; i++) {
     PrecisionId precision = (options->precision + i) % PRECISION_COUNT;
     if (!precisions_come_together(precision, options->precision)) continue;
-    Target gpu = GPU;
+    Target gpu = gpu_of_generation(architecture);
     gpu.name = arena_format(arena, "sm_%d", architecture);
     gpu.precision = *precision_of(precision);
     for (int k = COUNT_OF(MATRIX_INSTRUCTIONS) - 1; k >= 0; k--) {

@@ -1,5 +1,7 @@
 // Static memory planning by liveness. Every buffer's offset is fixed at compile time, and buffers
 // that are never live together share memory.
+#include "ir/plan/memory.h"
+
 #include "ir/plan/planner.h"
 
 #include <limits.h>
@@ -9,12 +11,6 @@ enum { ALIGNMENT = 64, PAGE_BYTES = 4096 };
 // Buffers this small never share memory: that would order their kernels, which could otherwise run
 // in one launch, or without a barrier.
 enum { UNSHARED_BYTES = 4096 };
-
-// A live range: from the step that first touches a buffer to the step that last does.
-typedef struct {
-  Buffer *buffer;
-  int first, last;
-} Life;
 
 static int64_t round_up(int64_t bytes, int64_t multiple) {
   return (bytes + multiple - 1) / multiple * multiple;
@@ -125,6 +121,13 @@ static int64_t fill_space(Arena *arena, TfccSpace space, const Life *lives, int 
   return size;
 }
 
+void place_lives(Arena *arena, EntryPlan *plan, Life *lives, int count) {
+  qsort(lives, (size_t)count, sizeof *lives, by_birth);
+  plan->work_bytes = fill_space(arena, SPACE_WORK, lives, count);
+  plan->row_bytes = fill_space(arena, SPACE_ROWS, lives, count);
+  plan->scratch_bytes = fill_space(arena, SPACE_SCRATCH, lives, count);
+}
+
 static bool is_kept(const Step *stage, const Buffer *buffer) {
   for (const Step *step = stage + 1; step <= stage + stage->inside; step++)
     if (step->is_deferred && accesses_have(&step->group->reads, buffer)) return true;
@@ -183,10 +186,7 @@ void place_buffers(Planner *planner) {
       life = (Life){life.buffer, -1, INT_MAX};
     lives[count++] = life;
   }
-  qsort(lives, (size_t)count, sizeof *lives, by_birth);
-  plan->work_bytes = fill_space(planner->arena, SPACE_WORK, lives, count);
-  plan->row_bytes = fill_space(planner->arena, SPACE_ROWS, lives, count);
-  plan->scratch_bytes = fill_space(planner->arena, SPACE_SCRATCH, lives, count);
+  place_lives(planner->arena, plan, lives, count);
   for (int i = 0; i < plan->steps.count; i++)
     if (plan->steps.items[i].kind == STEP_MICROBATCHES) place_for_crews(planner, i, lives, count);
 }

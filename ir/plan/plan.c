@@ -37,5 +37,6 @@ const Plan *plan_module(const Module *module, const Target *target) {
     append_buffer(plan->variables[i], SPACE_VARIABLES, &plan->variable_bytes);
   }
   for (int i = 0; i < module->entries.count; i++) plan_entry(&planner, i);
+  name_kernels(plan);
   return plan;
 }

@@ -90,7 +90,7 @@ static inline bool sorts_whole_batch(const Segments *segments) {
 // loop of its own: a CONTRACT, REDUCE, BATCH_SUM, SCATTER or overlapping FOLD.
 typedef struct {
   GroupKind kind;
-  const char *name; // "dense_1.backward"
+  const char *name; // "dense_1.backward#2": no other kernel of the plan has it
   const Node *root;
   const Node *core; // the reduction root, or the sum that a BATCH_SUM has absorbed
   const Shape *shape;
@@ -153,3 +153,5 @@ typedef struct {
 // The module has been rewritten for the target.
 const Plan *plan_module(const Module *module, const Target *target);
 void print_plan(FILE *out, const Plan *plan);
+// A name may come from a user's file. This one can stand in a comment of one line.
+const char *printable_name(Arena *arena, const char *name);

@@ -65,6 +65,7 @@ void prepare_crews(Planner *planner);     // crews.c
 void place_buffers(Planner *planner);     // memory.c
 void choose_replicated(Planner *planner); // replication.c
 void choose_fetches(Planner *planner);    // streaming.c
+void name_kernels(const Plan *plan);      // names.c, after all entries
 
 // microbatches.c: which jobs take the batch in micro-batches, and of how many rows.
 bool job_fits_microbatches(const Planner *planner, const Job *job);

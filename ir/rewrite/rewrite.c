@@ -78,6 +78,8 @@ const Module *rewrite_module(const Module *module, const Target *target) {
   apply(copy, rewrite_nested_loop, &rewriting);
   if (target->uses[USE_RECOMPUTED_TILES]) apply_to_roots(copy, tile, &rewriting);
   if (target_takes_pairs(target)) apply(copy, rewrite_packed_operands, &rewriting);
+  if (target->is_gpu && target->uses[USE_DOT_PRODUCTS] && !target->uses_blas)
+    apply(copy, rewrite_narrow_storage, &rewriting);
   keep_outputs_batched(copy, module);
   copy->usual_rows = rewriting.usual_rows;
   return copy;

@@ -24,6 +24,8 @@ void narrow_module(Module *module, const Precision *precision);
 RewriteRule rewrite_narrowing;
 // Narrowed operands in the pairs that a dot-product instruction reads.
 RewriteRule rewrite_packed_operands;
+// Narrowed operands in two bytes each, for a GPU.
+RewriteRule rewrite_narrow_storage;
 // Products of gathered or scattered values as products of the fewer rows. It replaces the roots.
 GraphRewrite move_products_to_rows;
 // The sum of two scatters into a large table as one scatter.

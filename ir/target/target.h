@@ -33,7 +33,12 @@
   X(FORWARD_MODE, "forward-mode")                                                                  \
   X(DIRECT_MATMULS, "gpu-direct")                                                                  \
   X(SPLIT_K, "gpu-split")                                                                          \
-  X(JOINED_LAUNCHES, "gpu-joining")
+  X(ASYNC_COPIES, "gpu-async")                                                                     \
+  X(JOINED_LAUNCHES, "gpu-joining")                                                                \
+  X(CHAINS, "gpu-chains")                                                                          \
+  X(LOOPS_IN_LAUNCHES, "gpu-loops")                                                                \
+  X(BRANCHES, "gpu-branches")                                                                      \
+  X(VARIANTS, "gpu-variants")
 
 typedef enum {
 #define X(NAME, name) USE_##NAME,
@@ -47,7 +52,6 @@ typedef struct {
   NumberType operand;
   int first_architecture, k;
   const char *opcode;
-  const char *packing; // PTX that narrows %1, and %2 if two fit, into the register %0
 } MatrixInstruction;
 
 static inline int factors_per_register(const MatrixInstruction *matrix) {
@@ -83,7 +87,9 @@ typedef struct {
   bool is_default; // among the processors of its triple
 
   // A GPU
-  const MatrixInstruction *matrix; // for the precision's operands, or NULL
+  const MatrixInstruction *matrix;     // for the precision's operands, or NULL
+  int shared_bytes, core_shared_bytes; // for one block, and of a whole multiprocessor
+  int multiply_rate, matrix_rate;      // its multiply-adds in a cycle: of f32, and of TF32
 
   // The user's choices
   Precision precision;

@@ -113,13 +113,15 @@ static const Node *compute_tile(NestBuilder *builder, const Node *node) {
 }
 
 // A later pass reads the costly tiles of an earlier one from a stack, and computes the rest again.
+// A GPU's blocks have no room for a stack of several.
 static const Node *tile_of(NestBuilder *builder, const Node *node, CutAxes axes, bool is_packed) {
   const TiledNode *tiled = &builder->nest->nodes[node->id];
   if (!tiled->is_tiled && !tiled->is_exit) return tile_of_input(builder, node, axes, is_packed);
   BuiltTile *built = &builder->tiles[node->id];
   if (built->value && (tiled->is_exit || built->pass == builder->passes.count)) return built->value;
-  if (built->value && (node->op == OP_CONTRACT || op_cost(node->op) > 1) && node->batched &&
-      node_varies_in(built->value, builder->outer)) {
+  bool stacks = !builder->nest->target->is_gpu || builder->counts[AT_INNER] == 1;
+  if (built->value && stacks && (node->op == OP_CONTRACT || op_cost(node->op) > 1) &&
+      node->batched && node_varies_in(built->value, builder->outer)) {
     const Node *scan = builder->passes.items[built->pass];
     if (!node_varies_in(built->value, scan->scan.loop)) return built->value;
     return graph_gather(builder->graph, graph_scan_stack(builder->graph, scan, built->value),

@@ -11,8 +11,12 @@ enum {
   // bulky only where that saves much memory.
   CHEAP_DEPTH = 128,
   FAR_SHRINKING = 16,
-  MOST_PARTS = 16,    // each partial sum takes memory
-  GPU_TILE = 1 << 25, // elements for the whole batch: a GPU tiles only to bound its memory
+  MOST_PARTS = 16, // each partial sum takes memory
+  // On a GPU, in elements for the whole batch: more than its cache holds, and a coarse tile.
+  GPU_CACHED = 1 << 24,
+  GPU_TILE = 1 << 25,
+  GPU_BLOCK_SIDE = 64,
+  GPU_BLOCKS = 256, // that fill it; a nest needs a quarter of them
 };
 
 // THIN is a view of something small, or a constant: large, but never stored.
@@ -23,6 +27,9 @@ typedef struct {
   const Target *target;
   int64_t usual_rows;
   const Table *maxima;
+  // A GPU first makes nests whose tiles fit its blocks, and that run as one launch. What those
+  // leave is cut into coarse tiles for the whole GPU, only to bound its memory.
+  bool is_coarse;
   NodeList order;
   Bulk *bulk;    // by id
   bool *escapes; // by id: something needs the value whole
@@ -35,19 +42,23 @@ static bool is_smaller(const Node *small, const Node *large, int64_t times) {
 static bool is_large(const Survey *survey, const Node *node) {
   const Target *target = survey->target;
   int64_t size = shape_size(node->shape);
-  return target->is_gpu ? size / 2 > GPU_TILE / survey->usual_rows
+  if (survey->is_coarse) return size / 2 > GPU_TILE / survey->usual_rows;
+  return target->is_gpu ? size >= GPU_CACHED / survey->usual_rows
                         : size * real_bytes(target) >= 2 * target->caches.l2;
 }
 
 // A CPU's tile is square, and a few of them fit the second cache.
-static double tile_side(const Target *target) {
-  return target->is_gpu ? 16 : sqrt((double)target->caches.l2 / 8 / real_bytes(target));
+static double tile_side(const Survey *survey) {
+  const Target *target = survey->target;
+  if (target->is_gpu) return survey->is_coarse ? 16 : GPU_BLOCK_SIDE;
+  return sqrt((double)target->caches.l2 / 8 / real_bytes(target));
 }
 
 static Bulk bulk_of_contraction(const Survey *survey, const Node *node) {
   Einsum einsum = einsum_of(node);
   bool is_cheap = einsum_multiplies(&einsum) <= CHEAP_DEPTH * (double)shape_size(node->shape) &&
                   node->operands[0]->batched && node->operands[1]->batched;
+  if (!is_cheap && survey->target->is_gpu && !survey->is_coarse) return ORDINARY;
   for (int side = 0; side < 2; side++)
     if (survey->bulk[node->operands[side]->id] == BULKY ||
         !is_smaller(node->operands[side], node, is_cheap ? SHRINKING : FAR_SHRINKING))
@@ -92,11 +103,12 @@ static bool escape(Survey *survey, const Node *node) {
 }
 
 static Survey survey_graph(Graph *graph, const NodeList *roots, const Target *target,
-                           int64_t usual_rows, const Table *maxima, Arena *arena) {
+                           int64_t usual_rows, const Table *maxima, bool is_coarse, Arena *arena) {
   Survey survey = {graph,
                    target,
                    usual_rows,
                    maxima,
+                   is_coarse,
                    graph_order(graph, roots->items, roots->count),
                    NEW_ARRAY(arena, Bulk, graph->node_count),
                    NEW_ARRAY(arena, bool, graph->node_count)};
@@ -244,10 +256,10 @@ static int longest_axis(const Shape *shape, int but, int nor) {
 static TileNest best_nest(const Survey *survey, const Node *first, Arena *arena) {
   const Shape *shape = first->operands[shrunk_side(survey, first)]->shape;
   int a = longest_axis(shape, NO_AXIS, NO_AXIS), b = longest_axis(shape, a, NO_AXIS);
-  int c = survey->target->is_gpu ? NO_AXIS : longest_axis(shape, a, b);
+  int c = survey->is_coarse ? NO_AXIS : longest_axis(shape, a, b);
   const CutAxes choices[] = {{{c, a, b}}, {{c, b, a}}, {{NO_AXIS, a, b}}, {{NO_AXIS, b, a}}};
   TileNest best = {0};
-  if (b == NO_AXIS || (double)shape->extents[b] < 1.5 * tile_side(survey->target) ||
+  if (b == NO_AXIS || (double)shape->extents[b] < 1.5 * tile_side(survey) ||
       shape->rank + 4 > MAX_RANK)
     return best;
   for (int i = c == NO_AXIS ? 2 : 0; i < COUNT_OF(choices); i++) {
@@ -281,15 +293,16 @@ static void choose_blocks(const Survey *survey, TileNest *nest) {
   int64_t rows = survey->usual_rows;
   double size = (double)shape_size(first->operands[shrunk_side(survey, first)]->shape);
   *parallel = (Blocking){parallel->extent, 1, parallel->extent, 1};
-  if (target->is_gpu) {
+  if (survey->is_coarse) {
     block_cut(target, outer, (double)outer->extent * GPU_TILE / (double)rows / size, 1);
     *inner = (Blocking){inner->extent, inner->extent, 1, 1};
     return;
   }
   double uncut = size / (double)parallel->extent / (double)outer->extent / (double)inner->extent;
-  double side = tile_side(target) / sqrt(uncut);
-  double parts = fmin(fmin(MOST_PARTS, (double)outer->extent / (2 * tile_side(target))),
-                      (double)quotient_up(target->cores, rows * parallel->extent));
+  double side = tile_side(survey) / sqrt(uncut);
+  int64_t workers = target->is_gpu ? GPU_BLOCKS : target->cores;
+  double parts = fmin(fmin(MOST_PARTS, (double)outer->extent / (2 * tile_side(survey))),
+                      (double)quotient_up(workers, rows * parallel->extent));
   block_cut(target, outer, side, partial_size(nest) ? (int64_t)fmax(1, parts) : outer->extent);
   block_cut(target, inner, side, 1);
 }
@@ -319,15 +332,18 @@ static void note_maxima(const TileNest *nest, const Node **values, Table *maxima
 
 // The survey is taken afresh for each nest, since the results of one are the inputs of the next.
 static bool tile_first_exit(Graph *graph, NodeList *roots, const Target *target, int64_t usual_rows,
-                            Table *maxima) {
+                            Table *maxima, bool is_coarse) {
   Arena *arena = arena_create();
-  Survey survey = survey_graph(graph, roots, target, usual_rows, maxima, arena);
+  Survey survey = survey_graph(graph, roots, target, usual_rows, maxima, is_coarse, arena);
   const Node **values = NULL;
   for (int i = 0; i < survey.order.count && !values; i++) {
     if (shrunk_side(&survey, survey.order.items[i]) < 0) continue;
     TileNest nest = best_nest(&survey, survey.order.items[i], arena);
     if (!nest.exits.count) continue;
     choose_blocks(&survey, &nest);
+    if (target->is_gpu && !is_coarse &&
+        usual_rows * nest.cuts[CUT_PARALLEL].parts * nest.cuts[CUT_OUTER].parts < GPU_BLOCKS / 4)
+      continue;
     values = build_nest(&nest);
     if (!values) continue;
     note_maxima(&nest, values, maxima);
@@ -340,5 +356,9 @@ static bool tile_first_exit(Graph *graph, NodeList *roots, const Target *target,
 
 void tile_bulky_values(Graph *graph, NodeList *roots, const Target *target, int64_t usual_rows) {
   Table maxima = {.arena = graph->arena};
-  while (tile_first_exit(graph, roots, target, usual_rows, &maxima)) continue;
+  while ((!target->is_gpu || target->uses[USE_LOOPS_IN_LAUNCHES]) &&
+         tile_first_exit(graph, roots, target, usual_rows, &maxima, false))
+    continue;
+  while (target->is_gpu && tile_first_exit(graph, roots, target, usual_rows, &maxima, true))
+    continue;
 }

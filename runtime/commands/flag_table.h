@@ -52,7 +52,7 @@ typedef struct {
   X(FLAG_THREADS, "threads", "N", "default: the cores that the job was given")                     \
   X(FLAG_GPUS, "gpus", "N|all", "share each batch among the GPUs of one node")                     \
   X(FLAG_PRECISION, "precision", PRECISION_CHOICES, "one of those that were built in")             \
-  X(FLAG_TO, "to", "FILE", "predict: write FILE.npy, FILE.csv or FILE.tsv")                        \
+  X(FLAG_TO, "to", "FILE", "predict: write FILE.npy, FILE.csv or FILE.tsv; compare: its page")                        \
   X(FLAG_SPLIT, "split", "train|test", "evaluate, predict: which rows; default: test")             \
   X(FLAG_LIMIT, "limit", "N", "evaluate, predict: only the first rows")                            \
   X(FLAG_RUNS, "runs", "N", "bench, compare: the steps to time; default: 10")                      \

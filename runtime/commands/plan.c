@@ -1,5 +1,6 @@
 // What a step would cost, by counts alone.
 #include "runtime/commands/commands.h"
+#include "runtime/commands/plan_gpu.h"
 #include "runtime/commands/workload.h"
 #include "runtime/device/cpu/processor.h"
 #include "runtime/device/cpu/tally.h"
@@ -7,20 +8,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-
-// Adds up the kernels that have the name of this one, or returns false if one of them came earlier.
-static bool count_namesakes(const TfccPlan *plan, const PlanCount *count, int first,
-                            StepCount *sum) {
-  for (int i = 0; i < plan->step_count; i++) {
-    const StepCount *step = &count->steps[i];
-    if (step->work == 0 || strcmp(plan->steps[i].kernel.name, plan->steps[first].kernel.name) != 0)
-      continue;
-    if (i < first) return false;
-    *sum = (StepCount){sum->flops + step->flops, sum->bytes + step->bytes, sum->work + step->work,
-                       sum->longest_share + step->longest_share};
-  }
-  return true;
-}
 
 static void show_kernels(Console *console, const TfccPlan *plan, const PlanCount *count) {
   int width = (int)strlen("kernel");
@@ -30,15 +17,15 @@ static void show_kernels(Console *console, const TfccPlan *plan, const PlanCount
   console_result(console, "%-*s %10s %10s %8s %8s", width, "kernel", "FLOPs", "bytes", "of work",
                  "threads");
   for (int i = 0; i < plan->step_count; i++) {
-    StepCount sum = {0};
-    if (count->steps[i].work > 0 && count_namesakes(plan, count, i, &sum))
+    const StepCount *step = &count->steps[i];
+    if (step->work > 0)
       console_result(console, "%-*s %10.3g %10.3g %7.1f%% %8.1f", width, plan->steps[i].kernel.name,
-                     sum.flops, sum.bytes, 100 * sum.work / count->work,
-                     sum.work / sum.longest_share);
+                     step->flops, step->bytes, 100 * step->work / count->work,
+                     step->work / step->longest_share);
   }
 }
 
-static bool plan_cpu(Session *session, int entry, int64_t rows) {
+static bool plan_cpu(Session *session, int entry, int64_t rows, bool beside_gpu) {
   const TfccProgram *program = session->program;
   const TfccTarget *target = processor_choose_target(program, &session->error);
   if (!target) return false;
@@ -55,11 +42,12 @@ static bool plan_cpu(Session *session, int entry, int64_t rows) {
                           json_float((float)parallelism), "shortening",
                           json_float((float)shortening), "all_reduces",
                           (json_int_t)tally_all_reduces(program, plan, rows)));
-  show_kernels(&session->console, plan, &count);
+  if (!beside_gpu) show_kernels(&session->console, plan, &count);
+  if (beside_gpu && !plan_gpu(session, entry, rows, plan, &count)) return false;
   console_result(&session->console,
                  "A step on %" PRId64 " row%s and %d thread%s (%s) has %" PRId64
                  " barrier%s and a parallelism of %.1f.\nIts longest path is %.1f times shorter "
-                 "than on one thread. These are counts, not timings.",
+                 "than on one thread.",
                  rows, plural(rows), threads, plural(threads), target->name, count.barriers,
                  plural(count.barriers), parallelism, shortening);
   return true;
@@ -68,6 +56,12 @@ static bool plan_cpu(Session *session, int entry, int64_t rows) {
 ExitStatus command_plan(Session *session) {
   int entry = workload_entry(session->program);
   bool takes_rows = entry_has(session->program, entry, ENTRY_TAKES_ROWS);
-  return session_status(
-      session, plan_cpu(session, entry, takes_rows ? session->invocation.training.batch_size : 0));
+  const Invocation *invocation = &session->invocation;
+  int64_t rows = takes_rows ? invocation->training.batch_size : 0;
+  bool is_bare = invocation->device == DEVICE_AUTO && !invocation->threads;
+  bool ok = invocation->device == DEVICE_GPU
+                ? plan_gpu(session, entry, rows, NULL, NULL)
+                : plan_cpu(session, entry, rows, is_bare && session->program->gpu_count);
+  if (ok) console_result(&session->console, "These are counts, not timings.");
+  return session_status(session, ok);
 }

@@ -180,7 +180,7 @@ static bool gather_findings(Training *training) {
   double affordable = PROFILE_SECONDS / training->trainer.step_seconds;
   int64_t runs = (int64_t)fmax(1, fmin(affordable, MOST_PROFILED_STEPS));
   if (!profile_take(&findings->profile, engine, &step, runs, &session->error)) return false;
-  profile_merge(&findings->profile);
+  profile_sort(&findings->profile);
   return true;
 }
 

@@ -29,6 +29,8 @@ typedef struct {
   const TfccMatmul *sizes;
   int64_t rows;
   double blas_seconds; // see blas_time_matmuls
+  double bytes;        // on a GPU, those that it reads and writes in device memory
+  bool uses_tensor_cores;
 } KernelTime;
 
 typedef struct Device Device;

@@ -37,30 +37,14 @@ bool profile_take(Profile *profile, Engine *engine, const Pass *step, int64_t ru
   return true;
 }
 
-static int by_name(const void *a, const void *b) {
-  return strcmp(((const KernelTime *)a)->name, ((const KernelTime *)b)->name);
-}
-
 static int by_falling_time(const void *a, const void *b) {
   double first = ((const KernelTime *)a)->seconds, second = ((const KernelTime *)b)->seconds;
   return (first < second) - (first > second);
 }
 
-void profile_merge(Profile *profile) {
-  KernelTime *kernels = profile->kernels;
-  if (profile->count == 0) return;
-  qsort(kernels, (size_t)profile->count, sizeof *kernels, by_name);
-  int last = 0;
-  for (int i = 1; i < profile->count; i++) {
-    if (by_name(&kernels[last], &kernels[i]) != 0) {
-      kernels[++last] = kernels[i];
-      continue;
-    }
-    kernels[last].seconds += kernels[i].seconds;
-    kernels[last].flops += kernels[i].flops;
-  }
-  profile->count = last + 1;
-  qsort(kernels, (size_t)profile->count, sizeof *kernels, by_falling_time);
+void profile_sort(Profile *profile) {
+  if (profile->count)
+    qsort(profile->kernels, (size_t)profile->count, sizeof *profile->kernels, by_falling_time);
 }
 
 void profile_free(Profile *profile) {

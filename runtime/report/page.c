@@ -35,15 +35,20 @@ static const char STYLE[] =
     ".none{color:var(--line)}\n"
     "pre{font-size:13px;overflow-x:auto;margin:0}";
 
-static void write_heading(FILE *out, const TfccProgram *program, const json_t *record) {
+void page_begin(FILE *out, const char *title) {
   fputs("<!doctype html>\n<html lang=en><meta charset=utf-8>"
         "<meta name=viewport content='width=device-width'>\n<title>",
         out);
-  html_write_text(out, program->name);
+  html_write_text(out, title);
   fprintf(out, "</title>\n<style>%s</style>\n<h1>", STYLE);
-  html_write_text(out, program->name);
+  html_write_text(out, title);
+  fputs("</h1>\n", out);
+}
+
+static void write_heading(FILE *out, const TfccProgram *program, const json_t *record) {
+  page_begin(out, program->name);
   int64_t epochs = json_integer_at(record, "epochs_done");
-  fprintf(out, "</h1>\n<p class=aside>The run %s after %" PRId64 " epoch%s and %s on ",
+  fprintf(out, "<p class=aside>The run %s after %" PRId64 " epoch%s and %s on ",
           json_text_at(record, "status"), epochs, plural(epochs),
           figure_of_seconds(json_number_value(json_object_get(record, "seconds"))).text);
   html_write_text(out, json_text_at(record, "hardware"));

@@ -1,6 +1,6 @@
 // Other tests pass as long as results are right. These fail when a plan of an example model gets
 // worse, as by one lost fusion. When a change improves a plan, lower its limits.
-#include "codegen/gpu/launches.h"
+#include "codegen/gpu/launches/launches.h"
 #include "codegen/target/targets.h"
 #include "compiler/pipeline.h"
 #include "tests/support/sandbox.h"
@@ -10,7 +10,8 @@
 
 TestSuite(plan_quality, IN_SANDBOX);
 
-// Of one batch of the usual size. A kernel in a loop counts once.
+// Of one batch of the usual size. A kernel in a loop counts once. A GPU's memory includes the
+// partial sums of split-K, and what lets launches on different branches run at once.
 typedef struct {
   int64_t kernels, moved_kib, memory_kib;
 } PlanCost;
@@ -22,20 +23,20 @@ typedef struct {
 } PlanLimits;
 
 static const PlanLimits LIMITS[] = {
-    {"cifar10", {79, 2250000, 114000}, {55, 753000, 141000}, 40},
+    {"cifar10", {79, 2250000, 114000}, {55, 753000, 180000}, 24},
     {"conv", {4, 26400, 13200}, {5, 252000, 125000}, 5},
-    {"fashion", {99, 446000, 25900}, {88, 224000, 30000}, 55},
-    {"forecaster", {41, 135000, 12100}, {37, 134000, 36500}, 17},
-    {"gpt", {424, 402000, 42900}, {361, 385000, 64000}, 255},
-    {"hello", {1, 2, 2}, {1, 2, 2}, 1},
-    {"mnist", {19, 3320, 1400}, {24, 4120, 1800}, 5},
-    {"mnist512", {19, 12300, 5190}, {24, 15500, 6790}, 8},
-    {"pinn", {40, 755, 184}, {46, 757, 244}, 4},
-    {"resnet20", {565, 3860000, 190000}, {425, 1800000, 233000}, 271},
-    {"signal", {89, 18700, 3140}, {95, 17400, 3500}, 41},
+    {"fashion", {99, 446000, 25900}, {88, 224000, 48800}, 29},
+    {"forecaster", {41, 135000, 12100}, {37, 134000, 52800}, 10},
+    {"gpt", {424, 402000, 42900}, {361, 385000, 70000}, 49},
+    {"hello", {1, 2, 2}, {1, 2, 2}, 2},
+    {"mnist", {19, 3320, 1400}, {24, 4120, 1800}, 6},
+    {"mnist512", {19, 12300, 5190}, {24, 15500, 7170}, 6},
+    {"pinn", {40, 755, 184}, {46, 757, 244}, 5},
+    {"resnet20", {565, 3860000, 190000}, {425, 1800000, 238000}, 138},
+    {"signal", {89, 18700, 3140}, {95, 17400, 2680}, 17},
     {"surrogate", {29, 373, 124}, {36, 378, 155}, 5},
-    {"unet", {250, 1160000, 75700}, {126, 398000, 64900}, 124},
-    {"vae", {35, 22800, 7710}, {39, 24300, 9500}, 17},
+    {"unet", {250, 1160000, 75700}, {126, 398000, 86700}, 53},
+    {"vae", {35, 22800, 7710}, {39, 24300, 10200}, 10},
 };
 
 // The training step, or prediction where there is none.
@@ -76,6 +77,17 @@ static void expect_within(PlanCost cost, PlanCost limit, const char *model, cons
       (long)limit.kernels, (long)limit.moved_kib, (long)limit.memory_kib);
 }
 
+// A launch in a loop counts for each iteration.
+static int64_t count_launches(const LaunchList *launches) {
+  int64_t count = 0;
+  for (int i = 0; i < launches->count; i++) {
+    const Launch *launch = launches->items[i];
+    count +=
+        launch->loop ? launch->loop->step->loop->trip_count * count_launches(&launch->body) : 1;
+  }
+  return count;
+}
+
 static void check_model(const PlanLimits *limits) {
   Arena *arena = arena_create();
   const Model *model =
@@ -90,10 +102,7 @@ static void check_model(const PlanLimits *limits) {
   const Target *gpu = gpu_targets(arena, 90, &(TargetOptions){.precision = PRECISION_TF32}).items;
   const GpuPlan *plan = pack_launches(plan_for(&model->module, gpu));
   expect_within(plan_cost(plan->plan), limits->gpu, limits->model, gpu->name);
-  const GpuEntry *entry = &plan->entries[main_entry(&model->module)];
-  int launches = 0;
-  for (int i = 0; i < entry->steps.count; i++)
-    launches += entry->steps.items[i]->kind == STEP_KERNEL;
+  int launches = 1 + (int)count_launches(&plan->entries[main_entry(&model->module)]); // 1 gathers
   cr_expect_leq(launches, limits->launches, "%s takes %d launches", limits->model, launches);
   arena_destroy(arena);
 }

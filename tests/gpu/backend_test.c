@@ -1,4 +1,5 @@
 // The GPU's kernels against the interpreter.
+#include "ir/rewrite/rewrite.h"
 #include "tests/backend/cases/cases.h"
 #include "tests/backend/cases/notation.h"
 #include "tests/gpu/checking.h"
@@ -34,7 +35,11 @@ TILED(grouped_convolutions, 3)
 
 Test(backend, with_each_optimisation_off) {
   check(sample_of(cases_network), 5, "plain",
-        (Variant){.code.disabled = "tiles,gpu-split,gpu-joining"});
+        (Variant){.code.disabled = "tiles,gpu-split,gpu-joining,gpu-chains,gpu-branches"});
+}
+
+Test(backend, scans_as_loops_of_launches) {
+  check(sample_of(cases_nested_scans), 9, "unfused", (Variant){.code.disabled = "gpu-loops"});
 }
 
 Test(backend, random_graphs) {
@@ -91,6 +96,68 @@ Test(backend, narrowed_products) {
                   .device.precision = PRECISION_BF16});
 }
 
+Test(backend, tiles_through_registers) {
+  check(sample_of(cases_tiles), 2, "registers", (Variant){.code.disabled = "gpu-direct,gpu-async"});
+}
+
+Test(backend, narrowed_products_in_four_bytes) {
+  check(narrowed_sample(), 2, "bf16_wide",
+        (Variant){.code = {.disabled = "gpu-direct,dots", .precision = PRECISION_BF16},
+                  .device.precision = PRECISION_BF16});
+}
+
+// The factors are exact in TF32, but their sums are not, so another order would change bits.
+static const Node *fine(Sample *s, const Shape *shape, bool batched) {
+  Values values = {.low = -2, .high = 2, .step = 0x1p-9};
+  return batched ? sample_column(s, TYPE_F32, shape, values) : sample_state(s, shape, values);
+}
+
+// Heavy at the usual rows: a layer's three products, and a convolution.
+static void cases_heavy(Sample *s) {
+  s->module.usual_rows = 1 << 12;
+  sample_begin(s, "dense");
+  const Node *x = fine(s, SHAPE(40, 96), true), *y = fine(s, SHAPE(40, 64), true);
+  const Node *w = fine(s, SHAPE(96, 64), false);
+  sample_output(s, einsum(s, "mk,kn->mn", x, w), ROUNDED);
+  sample_output(s, einsum(s, "mn,kn->mk", y, w), ROUNDED);
+  sample_output(s, graph_batch_sum(s->graph, einsum(s, "mk,mn->kn", x, y)), ROUNDED);
+  sample_begin(s, "convolution");
+  sample_output(s,
+                convolve(s, fine(s, SHAPE(6, 7, 16), true), fine(s, SHAPE(3, 3, 16, 32), false),
+                         &(Window){{3, 3}, .same = true}),
+                ROUNDED);
+}
+
+static void check_variants(PrecisionId precision) {
+  Sample *sample = sample_of(cases_heavy);
+  narrow_module(&sample->module, precision_of(precision));
+  const char *name = formatted("variants_%s", precision_of(precision)->name);
+  const TfccProgram *program = gpu_program(sample, name, (TargetOptions){.precision = precision});
+  const TfccPlan *plan = &program->gpus->plans[entry_index(program, ENTRY_PREDICT)];
+  int tuned = 0;
+  for (int i = 0; i < plan->step_count; i++)
+    tuned += plan->steps[i].launch && plan->steps[i].launch->variant_count > 1;
+  cr_assert_geq(tuned, 3);
+  Trials *trials = trials_create(sample, 3);
+  for (int variant = 0; variant < 3; variant++) {
+    Error error;
+    setenv("TFCC_GPU_DEBUG", formatted("variant=%d", variant), 1);
+    Device *device = gpu_device_open(program, &(GpuOptions){.precision = precision}, &error);
+    cr_assert_not_null(device, "%s", error.message);
+    trials_run(trials, device, variant ? MATCH_LAST_RUN_TOO : MATCH_INTERPRETER, name);
+    device->close(device);
+  }
+  sample_destroy(sample);
+}
+
+#define VARIANTS(name, precision)                                                                  \
+  Test(backend, variants_give_equal_bits_in_##name) {                                              \
+    check_variants(precision);                                                                     \
+  }
+VARIANTS(f32, PRECISION_F32)
+VARIANTS(tf32, PRECISION_TF32)
+VARIANTS(bf16, PRECISION_BF16)
+
 // Long enough that several blocks share them.
 static void cases_long_sums(Sample *s) {
   sample_begin(s, "long_sums");
@@ -103,6 +170,9 @@ static void cases_long_sums(Sample *s) {
   sample_begin(s, "many_indices");
   const Node *indices = sample_column(s, TYPE_I32, SHAPE(150), WHOLE(0, 99));
   sample_train(s, graph_gather(s->graph, weight(s, SHAPE(100, 8)), indices, 0), SMOOTH);
+  sample_begin(s, "many_keys");
+  indices = sample_column(s, TYPE_I32, SHAPE(300), WHOLE(0, 4999));
+  sample_train(s, graph_gather(s->graph, weight(s, SHAPE(5000, 2)), indices, 0), SMOOTH);
   sample_begin(s, "bias");
   sample_train(s, add(s, input(s, SHAPE(2500, 8)), weight(s, SHAPE(8))), SMOOTH);
 }

@@ -9,7 +9,7 @@ TestSuite(toolkit, ON_GPU);
 
 Test(toolkit, prototypes_match_the_real_headers) {
   const char *home = getenv("CUDA_HOME") ? getenv("CUDA_HOME") : "/usr/local/cuda";
-  if (!path_exists(formatted("%s/include/cublas_v2.h", home)))
+  if (!path_exists(formatted("%s/include/cublasLt.h", home)))
     cr_skip_test("no CUDA headers in %s", home);
   must_run(
       "cc -fsyntax-only -Werror -I '%s' -isystem '%s/include' '%s/tests/gpu/fixtures/prototypes.c'",
@@ -53,7 +53,7 @@ static void check_release(const char *library, const char *oldest) {
   write_text(
       "net.model",
       "model net() { random_normal([3, 20, 8]) |> conv1d(16, 3, activation = gelu) |> sum() }\n");
-  const char *compile = "tfcc net.model --disable gpu-direct --cpu native";
+  const char *compile = "tfcc net.model --disable gpu-direct,gpu-chains --cpu native";
   must_run("%s --gpu sm_%s,sm_90", compile, oldest);
   double expected = strtod(must_run("./net --device cpu"), NULL);
   cr_assert_float_eq(strtod(must_run("STAND_IN_GPUS=%s ./net --device gpu", oldest), NULL),
@@ -62,6 +62,8 @@ static void check_release(const char *library, const char *oldest) {
                      1e-2);
   const char *ptx = must_run("%s --gpu sm_90 --emit ptx", compile);
   assert_contains(ptx, "mma.sync");
+  assert_contains(ptx, "cp.async");
+  assert_contains(ptx, "ldmatrix");
   assert_contains(ptx, "ld.global.nc.v4");
   assert_contains(ptx, " 0 bytes spill stores");
 }

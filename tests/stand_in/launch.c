@@ -63,6 +63,8 @@ static bool run_launch(void *data) {
                launch->shared_bytes);
   hooks.grid = launch->grid;
   run_grid(function, values);
+  watch_launch_end();
+  pass_time(function->name);
   return true;
 }
 
@@ -83,8 +85,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
           "%s: no GPU has a grid of %u x %u x %u", name, grid_x, grid_y, grid_z);
   REQUIRE(block_x == TFCC_BLOCK_THREADS && block_y == 1 && block_z == 1 && !extra,
           "%s: the block does not match its launch bounds", name);
-  REQUIRE(shared_bytes <= sizeof shared_memory, "%s: %u bytes of shared memory need an opt-in",
-          name, shared_bytes);
+  REQUIRE(shared_bytes <= function->most_shared_bytes,
+          "%s: %u bytes of shared memory need an opt-in", name, shared_bytes);
   if (has_failed()) return LAUNCH_FAILED;
   Launch launch = {
       .function = function, .grid = {grid_x, grid_y, grid_z}, .shared_bytes = shared_bytes};

@@ -98,6 +98,7 @@ static Parameter read_parameter(const char *text) {
   if (note)
     parameter.bytes =
         strtoll(strpbrk(note, "0123456789"), NULL, 10) * (strstr(text, "char")     ? 1
+                                                          : strstr(text, "Bf16")   ? 2
                                                           : strstr(text, "double") ? 8
                                                                                    : 4);
   return parameter;
@@ -109,6 +110,7 @@ static void find_functions(CUmodule module) {
     at += strlen(KERNEL);
     snprintf(function->name, sizeof function->name, "%.*s", (int)strcspn(at, "("), at);
     function->module = module;
+    function->most_shared_bytes = 48 << 10;
     function->has_mma = strncmp(at, "tf32_", 5) == 0 || strncmp(at, "bf16_", 5) == 0;
     LIST(Parameter) parameters = {0};
     for (at = strchr(at, '('); *at != ')'; at += 1 + strcspn(at + 1, ",)"))
@@ -178,7 +180,7 @@ static void *compile(CUmodule module, bool has_mma) {
   size_t size = 0;
   const char *header = map_file(STAND_IN_SOURCE "/device.cuh", &size);
   REQUIRE(header, "cannot read %s/device.cuh", STAND_IN_SOURCE);
-  uint64_t hash = hash_bytes(hash_bytes(0, COMPILE, sizeof COMPILE), header, size);
+  uint64_t hash = hash_bytes(hash_bytes(sizeof(Hooks), COMPILE, sizeof COMPILE), header, size);
   munmap((void *)header, size);
   const char *path = arena_format(arena, "%s/%016llx.so", STAND_IN_MODULES,
                                   (unsigned long long)hash_bytes(hash, source, strlen(source)));
@@ -198,6 +200,23 @@ static void *compile(CUmodule module, bool has_mma) {
   void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
   REQUIRE(library, "%s", dlerror());
   return library;
+}
+
+// The limits are those of CUDA's programming guide.
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+  LOCKED;
+  handle_check(function, FUNCTION);
+  int architecture = current_context()->architecture;
+  int most = architecture == 90 || architecture == 100 ? 227
+             : architecture == 80                      ? 163
+             : architecture > 80                       ? 99
+             : architecture == 75                      ? 64
+             : architecture >= 70                      ? 96
+                                                       : 48;
+  REQUIRE(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES && value <= most << 10,
+          "%s: sm_%d has no %d bytes of shared memory", function->name, architecture, value);
+  function->most_shared_bytes = (unsigned)value;
+  return 0;
 }
 
 CUresult cuModuleGetFunction(CUfunction *found, CUmodule module, const char *name) {

@@ -10,10 +10,13 @@
 //   STAND_IN_FAILURE   how many launches the last device survives
 //   STAND_IN_HANG      where NCCL waits for ever: "join", "call" or "sum"
 //   STAND_IN_UPLOAD    the microseconds that an upload from pageable memory takes for each MB
-//   STAND_IN_LOG       a file that gets a line for each launch, graph, product and sum
+//   STAND_IN_FASTEST   a kernel, or "cublas": to events, all others seem to take a second longer
+//   STAND_IN_BANKS     with 1, the log gets each launch's conflicts among the banks of shared
+//   memory STAND_IN_LOG       a file that gets a line for each launch, graph, product and sum
 #pragma once
 
 #include "runtime/device/gpu/cuda_api.h"
+#include "runtime/program.h"
 #include "tests/stand_in/hooks.h"
 
 #include <stdbool.h>
@@ -26,7 +29,7 @@ CUBLAS_FUNCTIONS(X)
 NCCL_FUNCTIONS(X)
 #undef X
 
-enum { FAULT_STATUS = 70, MOST_DEVICES = 8 };
+enum { FAULT_STATUS = 70, MOST_DEVICES = 8, WARP = 32, MOST_SHARED_BYTES = 227 << 10 };
 
 _Noreturn void fault(const char *format, ...) __attribute__((format(printf, 1, 2)));
 #define REQUIRE(condition, ...) ((condition) ? (void)0 : fault(__VA_ARGS__))
@@ -89,6 +92,7 @@ void enqueue(CUstream stream, Action *action, const void *data, size_t bytes);
 bool is_captured(CUstream stream);
 void require_no_capture(const char *call);
 void finish_all_streams(void);
+void pass_time(const char *name); // see STAND_IN_FASTEST
 
 // ---- nccl.c ----
 
@@ -110,6 +114,7 @@ struct CUfunc_st {
   Parameter *parameters;
   int parameter_count;
   bool has_mma;
+  unsigned most_shared_bytes;
   Entry *entry;
 };
 
@@ -121,11 +126,55 @@ typedef struct {
   Allocation *allocation;
 } Extent;
 
-__attribute__((visibility("default"))) extern char shared_memory[48 << 10];
+__attribute__((visibility("default"))) extern char shared_memory[MOST_SHARED_BYTES];
+bool is_shared(const void *address);
 void watch_launch(const char *name, const Extent *allowed, int count, size_t shared_bytes);
+void watch_launch_end(void);
+uint64_t watch_time(void);
+void watch_fence(void);
+void watch_atomic(const void *address);
+void watch_copy(void *to, size_t size, bool has_landed);
 void watch_block(void);
 void watch_barrier(void);
 void watch_access(const void *address, size_t size, bool is_write);
+
+// ---- ordering.c ----
+
+typedef struct {
+  uint64_t first, end; // stamps
+} Span;
+
+void order_beside(const Span *spans, int count); // for the launches that follow
+void order_launch(uint64_t phase);
+void order_block(uint64_t phase);
+void order_fence(uint64_t phase);
+void order_counter(const void *address);
+bool may_be_running(uint64_t stamp, uint64_t phase);
+
+// ---- banks.c ----
+
+void note_bank_access(size_t offset, size_t size);
+long long count_bank_conflicts(void); // since the last call
+
+// ---- copies.c, for the thread at hand ----
+
+void start_copy(void *to, const void *from, size_t size, bool is_inside);
+void commit_copies(void);
+void wait_for_copies(int groups_left);
+bool has_pending_copies(void);
+
+// ---- warps.c ----
+
+typedef struct {
+  WarpOp op;
+  void *result;
+  const void *a, *b;
+} WarpCall;
+
+void run_in_warp(const WarpCall *calls); // by lane
+__attribute__((visibility("default"))) int stand_in_fragment(WarpOp op, char matrix, int lane,
+                                                             int i);
+__attribute__((visibility("default"))) int stand_in_matrix_load(WarpOp op, int lane, int i);
 
 // ---- threads.c ----
 

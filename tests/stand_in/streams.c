@@ -6,13 +6,21 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { PATIENCE_SECONDS = 120 };
+enum { PATIENCE_SECONDS = 120, MOST_BRANCHES = 8 };
 static const char STREAM[] = "stream", EVENT[] = "event", GRAPH[] = "graph",
                   INSTANCE[] = "graph instance";
+
+// A vector clock: how many nodes of each of a capture's streams come before.
+typedef struct {
+  int of[MOST_BRANCHES];
+} Past;
 
 typedef struct Work {
   struct Work *next;
   Action *action;
+  int branch; // in a graph, and there also
+  Past past;
+  Span span; // when it last ran
   max_align_t data[];
 } Work;
 
@@ -25,6 +33,8 @@ struct CUstream_st {
   Queue waiting, captured;
   long long enqueued, done;
   CUstream origin; // of the capture that it is part of
+  int branch;      // its number there
+  Past past;
 };
 
 struct CUevent_st {
@@ -32,6 +42,7 @@ struct CUevent_st {
   bool is_timed, in_capture;
   CUstream stream;
   long long place; // in that stream
+  Past past;
   double time;
 };
 
@@ -42,10 +53,12 @@ struct CUgraph_st {
 
 struct CUgraphExec_st {
   Handle handle;
-  const Work *nodes;
+  Work *nodes;
 };
 
-static _Thread_local CUstream capturing;
+static _Thread_local CUstream capturing, branches[MOST_BRANCHES];
+static _Thread_local int branch_count;
+static double delay; // that events see
 
 static void append(Queue *to, Queue *from) {
   if (!from->first) return;
@@ -68,6 +81,9 @@ void enqueue(CUstream stream, Action *action, const void *data, size_t bytes) {
   work->action = action;
   memcpy(work->data, data, bytes);
   REQUIRE(is_captured(stream) || !capturing, "work went to a stream that is not in the capture");
+  work->branch = stream->branch;
+  work->past = stream->past;
+  if (stream->origin) stream->past.of[stream->branch]++;
   append(stream->origin ? &stream->captured : &stream->waiting, &(Queue){work, work});
   stream->enqueued += !stream->origin;
 }
@@ -133,8 +149,13 @@ CUresult cuEventDestroy_v2(CUevent event) {
   return 0;
 }
 
+void pass_time(const char *name) {
+  const char *fastest = getenv("STAND_IN_FASTEST");
+  delay += fastest && strcmp(fastest, name) != 0;
+}
+
 static bool note_time(void *data) {
-  (*(CUevent *)data)->time = seconds_now();
+  (*(CUevent *)data)->time = seconds_now() + delay;
   return true;
 }
 
@@ -145,6 +166,7 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
   if (!event->in_capture) enqueue(stream, note_time, (const void *)&event, sizeof(CUevent));
   event->stream = stream;
   event->place = stream->enqueued;
+  event->past = stream->past;
   return 0;
 }
 
@@ -185,7 +207,13 @@ static bool follow(void *data) {
   return advance(event->stream, event->place);
 }
 
-// In a capture, a forked stream's work is put off until its origin waits for it.
+static void join_capture(CUstream stream) {
+  REQUIRE(branch_count < MOST_BRANCHES, "a capture has too many streams");
+  stream->origin = capturing;
+  stream->past = (Past){0};
+  branches[stream->branch = branch_count++] = stream;
+}
+
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
   LOCKED;
   handle_check(event, EVENT);
@@ -196,9 +224,9 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
     return 0;
   }
   REQUIRE(event->stream->origin, "waiting for an event of a capture that has ended");
-  if (!is_captured(stream)) stream->origin = event->stream->origin;
-  if (stream == stream->origin && event->stream != stream)
-    append(&stream->captured, &event->stream->captured);
+  if (!is_captured(stream)) join_capture(stream);
+  for (int i = 0; i < MOST_BRANCHES; i++)
+    if (event->past.of[i] > stream->past.of[i]) stream->past.of[i] = event->past.of[i];
   return 0;
 }
 
@@ -209,21 +237,35 @@ CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mode) {
   require_no_capture("another capture");
   REQUIRE(!is_captured(stream) && mode == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL,
           "a capture that is not thread-local disturbs the process's other threads");
-  capturing = stream->origin = stream;
+  capturing = stream;
+  branch_count = 0;
+  join_capture(stream);
   return 0;
+}
+
+// Lists these nodes, each only just before the first that needs it.
+static void list_nodes(Queue *nodes, Past wanted) {
+  for (int i = 0; i < branch_count; i++) {
+    Queue *left = &branches[i]->captured;
+    while (left->first && left->first->past.of[i] < wanted.of[i]) {
+      Work *node = left->first;
+      left->first = node->next;
+      node->next = NULL;
+      list_nodes(nodes, node->past);
+      append(nodes, &(Queue){node, node});
+    }
+  }
 }
 
 CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
   LOCKED;
   REQUIRE(is_captured(stream) && stream == capturing, "this thread is not capturing that stream");
   *graph = handle_create(GRAPH, sizeof **graph);
-  append(&(*graph)->nodes, &stream->captured);
+  list_nodes(&(*graph)->nodes, stream->past);
   capturing = NULL;
-  for (Handle *handle = all_handles(); handle; handle = handle->next) {
-    CUstream other = (CUstream)handle;
-    if (handle->kind != STREAM || other->origin != stream) continue;
-    REQUIRE(!other->captured.first, "a forked stream never rejoined the capture");
-    other->origin = NULL;
+  for (int i = 0; i < branch_count; i++) {
+    REQUIRE(!branches[i]->captured.first, "a forked stream never rejoined the capture");
+    branches[i]->origin = NULL;
   }
   return 0;
 }
@@ -237,9 +279,27 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *instance, CUgraph graph,
   return 0;
 }
 
+typedef struct {
+  Work *first, *next;
+} GraphRun;
+
+// A node must not race with those that have run but that it does not follow.
 static bool run_nodes(void *data) {
-  for (Work **next = data; *next; *next = (*next)->next)
-    if (!(*next)->action((*next)->data)) return false;
+  enum { MOST_BESIDE = 256 };
+  for (GraphRun *run = data; run->next; run->next = run->next->next) {
+    Work *node = run->next;
+    Span beside[MOST_BESIDE];
+    int count = 0;
+    for (const Work *other = run->first; other != node && count < MOST_BESIDE; other = other->next)
+      if (other->past.of[other->branch] >= node->past.of[other->branch])
+        beside[count++] = other->span;
+    order_beside(beside, count);
+    node->span.first = watch_time();
+    bool is_done = node->action(node->data);
+    node->span.end = watch_time();
+    order_beside(NULL, 0);
+    if (!is_done) return false;
+  }
   return true;
 }
 
@@ -255,8 +315,10 @@ CUresult cuGraphLaunch(CUgraphExec instance, CUstream stream) {
   LOCKED;
   require_no_capture("launching a graph");
   handle_check(instance, INSTANCE);
-  log_line("graph");
-  enqueue(stream, run_nodes, (const void *)&instance->nodes, sizeof(Work *));
+  int forked = 0;
+  for (const Work *node = instance->nodes; node; node = node->next) forked += node->branch != 0;
+  log_line("graph with %d forked nodes", forked);
+  enqueue(stream, run_nodes, &(GraphRun){instance->nodes, instance->nodes}, sizeof(GraphRun));
   return 0;
 }
 

@@ -127,7 +127,7 @@ static void emit_block(LlvmEmitter *emitter, const Block *block) {
     case STATEMENT_PREFETCH: emit_prefetch(emitter, statement->begin); break;
     case STATEMENT_MATRIX: emit_matrix(emitter, statement); break;
     case STATEMENT_BARRIER:
-    case STATEMENT_WARP_MATMUL: UNREACHABLE();
+    case STATEMENT_CALL: UNREACHABLE();
     }
   }
 }

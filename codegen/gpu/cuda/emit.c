@@ -30,7 +30,6 @@ typedef struct {
 typedef struct {
   Pool *pool;
   Arena *arena;
-  const MatrixInstruction *matrix;
   Text text, declarations;
   int indent, temporaries;
   Table names, stems; // of variables by id, and how many share each stem
@@ -175,8 +174,21 @@ static CudaText infix(CudaEmitter *emitter, const Expr *expr, const char *symbol
 static CudaText arithmetic(CudaEmitter *emitter, const Expr *expr, const char *symbol,
                            Precedence binding) {
   if (expr->type == SCALAR_I32) return call_phrase(emitter, expr_op_name(expr->op), expr);
-  INVARIANT(expr->type == SCALAR_REAL);
-  return infix(emitter, expr, symbol, binding);
+  CudaText phrase = infix(emitter, expr, symbol, binding);
+  return is_wide(expr) ? PHRASE(emitter, binding, "(long long)%s", phrase.text) : phrase;
+}
+
+// Unsigned division is the shorter, and that of a small number is one multiplication.
+static CudaText division_phrase(CudaEmitter *emitter, const Expr *expr) {
+  const Expr *x = expr->operands[0];
+  int64_t divisor = expr->constant;
+  if (divisor & (divisor - 1) && !is_wide(x) && x->max < UINT32_MAX / divisor)
+    return call_phrase(
+        emitter,
+        arena_format(emitter->arena, "small_%s<%" PRId64 ">", expr_op_name(expr->op), divisor),
+        expr);
+  return PHRASE(emitter, PRIMARY, "(%s)(%s %c %" PRId64 "u)", type_of(emitter, expr),
+                say(emitter, x, PRIMARY), expr->op == EXPR_QUOTIENT ? '/' : '%', divisor);
 }
 
 static CudaText cast_phrase(CudaEmitter *emitter, const Expr *expr) {
@@ -234,16 +246,16 @@ static CudaText load_phrase(CudaEmitter *emitter, const Expr *load) {
   NumberType type = load->array->type;
   const char *guard =
       expr_is(load->operands[1], true) ? NULL : say(emitter, load->operands[1], LOGICAL);
-  const char *widening = number_size(type) == 1 ? "(int)" : "";
+  const char *widening = number_size(type) == 1 ? "(int)" : type == NUMBER_BF16 ? "(float)" : "";
   int lane = 0;
   Vector *vector = vector_of(emitter, &emitter->loads, load, &lane);
   if (!is_whole(vector)) {
     const char *element = element_phrase(emitter, load).text;
-    return guard ? PHRASE(emitter, CONDITIONAL, "%s ? %s : 0", guard, element)
+    return guard ? PHRASE(emitter, CONDITIONAL, "%s ? %s%s : 0", guard, widening, element)
                  : PHRASE(emitter, PRIMARY, "%s%s", widening, element);
   }
   if (!vector->name) {
-    const char *kind = number_size(type) == 1 ? "uchar" : cuda_name(type);
+    const char *kind = number_size(type) == 1 ? "uchar" : type_of(emitter, load);
     const char *address = vector_address(emitter, load->array, vector);
     vector->name = arena_format(emitter->arena, "v%d", emitter->temporaries++);
     if (guard)
@@ -278,10 +290,7 @@ static CudaText phrase_of(CudaEmitter *emitter, const Expr *expr) {
   case EXPR_LOAD: return load_phrase(emitter, expr);
   case EXPR_SUM: return sum_phrase(emitter, expr);
   case EXPR_QUOTIENT:
-  case EXPR_REMAINDER: // unsigned division is the shorter
-    return PHRASE(emitter, PRIMARY, "(%s)(%s %c %" PRId64 "u)", type_of(emitter, expr),
-                  say(emitter, x[0], PRIMARY), expr->op == EXPR_QUOTIENT ? '/' : '%',
-                  expr->constant);
+  case EXPR_REMAINDER: return division_phrase(emitter, expr);
   case EXPR_CHOOSE: return choice_phrase(emitter, expr);
   case EXPR_SELECT:
     return PHRASE(emitter, CONDITIONAL, "%s ? %s : %s", say(emitter, x[0], LOGICAL),
@@ -429,7 +438,10 @@ static ExprList roots_of(const CudaEmitter *emitter, const Statement *statement)
   for (int i = 0; i < writes->count; i++)
     for (int k = 0; k < writes->items[i].place->operand_count; k++)
       PUSH(emitter->arena, roots, writes->items[i].place->operands[k]);
-  if (statement->kind == STATEMENT_WARP_MATMUL) PUSH(emitter->arena, roots, statement->variable);
+  for (int i = 0; i < statement->arguments.count; i++) {
+    const Expr *argument = statement->arguments.items[i];
+    PUSH(emitter->arena, roots, argument->op == EXPR_LOAD ? argument->operands[0] : argument);
+  }
   if (statement->begin) PUSH(emitter->arena, roots, statement->begin);
   if (statement->end) PUSH(emitter->arena, roots, statement->end);
   if (statement->condition) PUSH(emitter->arena, roots, statement->condition);
@@ -448,6 +460,18 @@ static void emit_assignment(CudaEmitter *emitter, const WriteList *writes) {
   for (int i = 0; i < writes->count; i++) emit_store(emitter, &writes->items[i], &stores);
 }
 
+static const char *call_text(CudaEmitter *emitter, const Statement *call) {
+  Text text = {.arena = emitter->arena};
+  for (int i = 0; i < call->arguments.count; i++) {
+    const Expr *argument = call->arguments.items[i];
+    if (argument->op == EXPR_LOAD)
+      text_add(&text, "%s&%s", i ? ", " : "", element_phrase(emitter, argument).text);
+    else
+      text_add(&text, "%s%s", i ? ", " : "", say(emitter, argument, CONDITIONAL));
+  }
+  return arena_format(emitter->arena, "%s(%s)", call->function, text_string(&text));
+}
+
 static void emit_block(CudaEmitter *emitter, const Block *block);
 
 static void emit_statement(CudaEmitter *emitter, const Statement *statement) {
@@ -462,11 +486,10 @@ static void emit_statement(CudaEmitter *emitter, const Statement *statement) {
          say(emitter, statement->begin, CONDITIONAL));
     return;
   case STATEMENT_BARRIER: line(emitter, "__syncthreads();"); return;
-  case STATEMENT_WARP_MATMUL:
-    line(emitter, "%s_product(&%s, &%s, &%s);", number_name(emitter->matrix->operand),
-         element_phrase(emitter, variable).text, element_phrase(emitter, statement->begin).text,
-         element_phrase(emitter, statement->end).text);
-    return;
+  case STATEMENT_CALL:
+    line(emitter, statement->body.count ? "if (%s) {" : "%s;", call_text(emitter, statement));
+    if (!statement->body.count) return;
+    break;
   case STATEMENT_FOR_BITS:
   case STATEMENT_MATRIX:
   case STATEMENT_PREFETCH: UNREACHABLE();
@@ -508,9 +531,10 @@ static void find_used(CudaEmitter *emitter, const Block *block) {
   }
 }
 
-// Returns the bytes of shared memory.
-static int declare_arrays(CudaEmitter *emitter, const Routine *routine) {
-  int vectors = 0;
+// Returns the bytes of shared memory. Arrays there that are never used at once may lie on top of
+// each other.
+static int declare_arrays(CudaEmitter *emitter, const Routine *routine, bool overlays) {
+  int end = 0;
   for (int i = 0; i < routine->arrays.count; i++) {
     const KernelArray *array = routine->arrays.items[i];
     const char *type = cuda_name(array->type), *name = array_name(emitter, array);
@@ -518,30 +542,32 @@ static int declare_arrays(CudaEmitter *emitter, const Routine *routine) {
       text_add(&emitter->declarations, "  %s %s[%" PRId64 "];\n", type, name, array->size);
       continue;
     }
+    int start = overlays ? 0 : end;
+    int vectors = (int)quotient_up(array->size * number_size(array->type), CHUNK_BYTES);
     text_add(&emitter->declarations, "  %s *%s = (%s *)&shared_memory[%d];\n", type, name, type,
-             vectors);
-    vectors += (int)quotient_up(array->size * number_size(array->type), 16);
+             start);
+    if (start + vectors > end) end = start + vectors;
   }
-  return 16 * vectors;
+  return CHUNK_BYTES * end;
 }
 
 CudaFunction emit_cuda(const GpuStage *stage) {
   const Routine *routine = &stage->routine;
   Arena *arena = routine->pool->arena;
-  CudaEmitter emitter = {routine->pool, arena, stage->schedule.target->matrix, .text.arena = arena,
-                         .declarations.arena = arena};
+  CudaEmitter emitter = {routine->pool, arena, .text.arena = arena, .declarations.arena = arena};
   emitter.names = emitter.stems = emitter.used = (Table){.arena = arena};
   Text text = {.arena = arena};
   text_add(&text, "(const Call &call, int %s", name_of(&emitter, routine->block));
+  if (stage->part) text_add(&text, ", int %s", name_of(&emitter, stage->part));
   for (int i = 0; i < routine->argument_count; i++) {
     const KernelArray *array = stage->kernel->arguments.items[i].array;
     text_add(&text, ",%s%s%s *%s", i % 4 ? " " : "\n    ", array->written ? "" : "const ",
              cuda_name(array->type), array_name(&emitter, array));
   }
   find_used(&emitter, &routine->body);
-  text_add(&emitter.declarations, "  const int %s = threadIdx.x;\n",
-           name_of(&emitter, routine->thread));
-  int shared_bytes = declare_arrays(&emitter, routine);
+  text_add(&emitter.declarations, "  const int %s = %s;\n", name_of(&emitter, routine->thread),
+           is_one_block(stage->schedule.target) ? "fresh_thread()" : "threadIdx.x");
+  int shared_bytes = declare_arrays(&emitter, routine, stage->schedule.kind == SCHEDULE_TILED);
   emit_block(&emitter, &routine->body);
   text_add(&text, ") {\n%s%s}\n", text_string(&emitter.declarations), text_string(&emitter.text));
   return (CudaFunction){text_string(&text), shared_bytes};

@@ -9,7 +9,7 @@ typedef struct {
   int shared_bytes;
 } CudaFunction;
 
-// The function takes the Call, the block's number, and then the kernel's arguments.
+// The function takes the Call, the block's number, its part if any, and the kernel's arguments.
 CudaFunction emit_cuda(const GpuStage *stage);
-// The function that a STATEMENT_WARP_MATMUL calls.
+// The function TYPE_product that tiles call, and the kernel TYPE_peak that does nothing else.
 const char *emit_matrix_function(Arena *arena, const MatrixInstruction *matrix);

@@ -1,5 +1,6 @@
 // A block takes a few groups of elements, and `sharers` threads take each group. They read every
-// sharers-th term straight from memory, and then combine their results through shared memory.
+// sharers-th term straight from memory, and then combine their results by shuffles, or through
+// shared memory.
 #include "codegen/gpu/loops/loops.h"
 #include "codegen/kernel/index.h"
 #include "codegen/kernel/long_sum.h"
@@ -10,27 +11,24 @@ typedef struct {
   const Kernel *kernel;
   Pool *pool;
   GpuStage *stage;
-  const Expr *group, *sharer, *split;
-  const Expr *is_inside; // of the group
+  const Expr *group, *sharer;
+  const Expr *is_inside, *stores; // the group is, and this thread does so for it
   const Expr *results[VECTOR_WIDTH], *positions[VECTOR_WIDTH];
 } Direct;
 
 static void place_threads(Direct *direct, Block *body) {
   Pool *pool = direct->pool;
-  const Schedule *schedule = direct->schedule;
   const DirectSchedule *sharing = direct->sharing;
   int64_t per_block = BLOCK_THREADS / sharing->sharers;
-  const Expr *thread = direct->stage->routine.thread, *block = direct->stage->routine.block;
+  const Expr *thread = direct->stage->routine.thread;
   const Expr *own = sharing->sharers_adjoin ? index_quotient(pool, thread, sharing->sharers)
                                             : index_remainder(pool, thread, per_block);
   direct->sharer =
       block_let(pool, body, "sharer",
                 sharing->sharers_adjoin ? index_remainder(pool, thread, sharing->sharers)
                                         : index_quotient(pool, thread, per_block));
-  direct->split = block_let(pool, body, "slice", index_remainder(pool, block, schedule->split_k));
-  if (!direct->sharing->row)
-    own = index_add_multiple(pool, own, per_block, index_quotient(pool, block, schedule->split_k));
-  own = block_let(pool, body, "place", own);
+  own =
+      block_let(pool, body, "place", index_add_multiple(pool, own, per_block, direct->stage->tile));
   const Expr *limit = group_vectors(pool, &sharing->elements, sharing->width);
   direct->is_inside = expr_binary(pool, EXPR_LESS, own, limit);
   direct->group = block_let_below(pool, body, "element", own, limit);
@@ -38,8 +36,6 @@ static void place_threads(Direct *direct, Block *body) {
 
 static Substitution element_of(const Direct *direct, int lane) {
   Substitution element = {.pool = direct->pool};
-  if (direct->sharing->row)
-    substitution_add(&element, direct->sharing->row->variable, direct->stage->routine.block);
   group_bind(&direct->sharing->elements, &element, direct->group, direct->sharing->width, lane);
   return element;
 }
@@ -96,7 +92,8 @@ static void reduce_own_terms(Direct *direct, Block *body) {
   const DirectSchedule *sharing = direct->sharing;
   int64_t stride = sharing->sharers * direct->schedule->split_k;
   const Expr *count = substitute(&own, group_vectors(pool, &sharing->terms, sharing->term_width));
-  const Expr *first = index_add_multiple(pool, direct->sharer, sharing->sharers, direct->split);
+  const Expr *first =
+      index_add_multiple(pool, direct->sharer, sharing->sharers, direct->stage->split);
   const Expr *trip_count =
       index_quotient_up(pool, index_add_multiple(pool, count, -1, first), stride);
   bool is_short = trip_count->op == EXPR_CONSTANT && trip_count->constant <= POOLED_AT_ONCE;
@@ -136,6 +133,28 @@ static Running post_of(const Direct *direct, Posts posts, const Expr *thread, in
   const Expr *at = index_offset(pool, index_scale(pool, thread, direct->sharing->width), lane);
   return (Running){expr_load(pool, posts.values, at, NULL),
                    posts.positions ? expr_load(pool, posts.positions, at, NULL) : NULL};
+}
+
+// A butterfly among neighbours in a warp.
+static void exchange_results(const Direct *direct, Block *body) {
+  Pool *pool = direct->pool;
+  INVARIANT(direct->kernel->term);
+  const Expr *round = NULL;
+  int64_t rounds = __builtin_ctzll((unsigned long long)direct->sharing->sharers);
+  body = block_repeat(pool, body, "round", expr_index(pool, rounds), 0, &round);
+  const Expr *distance =
+      expr_binary(pool, EXPR_SHIFT_LEFT, expr_i32(pool, 1), expr_cast(pool, round, SCALAR_I32));
+  WriteList writes = {0};
+  for (int lane = 0; lane < direct->sharing->width; lane++) {
+    Running own = running_of(direct, lane);
+    Running other = {expr_register(pool, "other", direct->kernel->term->type, 0),
+                     own.position ? expr_register(pool, "elsewhere", SCALAR_I32, 0) : NULL};
+    block_call(pool, body, "exchange", ARGUMENTS(other.value, own.value, distance));
+    if (own.position)
+      block_call(pool, body, "exchange", ARGUMENTS(other.position, own.position, distance));
+    add_writes(pool, &writes, own, take_in(direct, own, other, false));
+  }
+  block_assign(pool, body, writes);
 }
 
 // A tree reduction. In each round the first `left` sharers add in the results of the others.
@@ -189,19 +208,21 @@ static void store_in_order(const Direct *direct, Block *body) {
     Substitution element = element_of(direct, lane);
     group_bind(&ordered, &element, iteration, 1, 0);
     if (lane == 0) body = block_if(pool, body, substitute(&element, direct->sharing->owns));
-    add_element_writes(direct->stage, &element, direct->split, &writes);
+    add_element_writes(direct->kernel, &element, &writes);
   }
   block_assign(pool, body, writes);
 }
 
-static void store(const Direct *direct, Block *body) {
+static void store(const void *writer, const Kernel *kernel, Block *body) {
+  const Direct *direct = writer;
+  body = block_if(direct->pool, body, direct->stores);
   WriteList writes = {0};
   for (int lane = 0; lane < direct->sharing->width; lane++) {
     Substitution element = element_of(direct, lane);
     if (direct->kernel->term)
       substitution_add(&element, direct->kernel->reduced,
                        direct->positions[lane] ? direct->positions[lane] : direct->results[lane]);
-    add_element_writes(direct->stage, &element, direct->split, &writes);
+    add_element_writes(kernel, &element, &writes);
   }
   block_assign(direct->pool, body, writes);
 }
@@ -213,15 +234,15 @@ void write_direct(GpuStage *stage) {
   Block *body = &stage->routine.body;
   place_threads(&direct, body);
   if (kernel->term) start_results(&direct, body);
-  Block *inside = block_if(pool, body, direct.is_inside);
-  if (kernel->term) reduce_own_terms(&direct, inside);
-  if (direct.sharing->sharers > 1) {
-    pool_results(&direct, body);
-    const Expr *is_first = expr_binary(pool, EXPR_EQUAL, direct.sharer, expr_index(pool, 0));
-    inside = block_if(pool, body, expr_binary(pool, EXPR_AND, direct.is_inside, is_first));
-  }
+  if (kernel->term) reduce_own_terms(&direct, block_if(pool, body, direct.is_inside));
+  if (direct.sharing->sharers > 1)
+    (direct.sharing->sharers_adjoin && direct.sharing->sharers <= WARP_THREADS
+         ? exchange_results
+         : pool_results)(&direct, body);
+  direct.stores = expr_binary(pool, EXPR_AND, direct.is_inside,
+                              expr_binary(pool, EXPR_EQUAL, direct.sharer, expr_index(pool, 0)));
   if (direct.sharing->owns)
-    store_in_order(&direct, inside);
+    store_in_order(&direct, block_if(pool, body, direct.stores));
   else
-    store(&direct, inside);
+    finish_sums(stage, body, store, &direct);
 }

@@ -16,10 +16,14 @@ Block *block_repeat(Pool *pool, Block *block, const char *name, const Expr *trip
   return block_unrolled_for(pool, block, name, expr_index(pool, 0), trip_count, unroll, counter);
 }
 
-void add_element_writes(const GpuStage *stage, Substitution *element, const Expr *split,
-                        WriteList *writes) {
-  const Kernel *kernel = stage->kernel;
-  if (stage->split) substitution_add(element, stage->split, split);
+Block *block_call(Pool *pool, Block *block, const char *function, const Expr *const *arguments) {
+  Statement *call = block_add(pool, block, STATEMENT_CALL);
+  call->function = function;
+  for (; arguments && *arguments; arguments++) PUSH(pool->arena, call->arguments, *arguments);
+  return &call->body;
+}
+
+void add_element_writes(const Kernel *kernel, Substitution *element, WriteList *writes) {
   for (int i = 0; i < kernel->writes.count; i++) {
     Write write = kernel->writes.items[i];
     PUSH(kernel->pool->arena, *writes,

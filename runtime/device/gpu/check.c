@@ -92,7 +92,8 @@ static void note_error(Check *check, const TfccStage *stage, double error) {
 static bool check_stage(Gpu *gpu, const TfccStep *step, int index, Check *check) {
   const TfccStage *stage = &step->launch->stages[index];
   double largest_input;
-  if (!run_reference(gpu, stage, check, &largest_input) || !gpu_launch(gpu, step, index))
+  if (!run_reference(gpu, stage, check, &largest_input) ||
+      !gpu_launch(gpu, step, step->launch->first_stage + index))
     return false;
   for (int i = 0; i < stage->reference->argument_count; i++) {
     TfccExtent extent = stage->reference->extents[i];
@@ -110,10 +111,10 @@ static bool check_stage(Gpu *gpu, const TfccStep *step, int index, Check *check)
 // Of a scan only the first iterations are checked: the others run the same code.
 static bool check_stages(Gpu *gpu, const TfccStep *step, void *context) {
   for (int depth = 0; depth < MAX_SCAN_DEPTH; depth++)
-    if (gpu->call.iteration[depth] > 2) return gpu_launch(gpu, step, ALL_STAGES);
+    if (gpu->call.iteration[depth] > 2) return gpu_launch(gpu, step, step->launch->selection);
   for (int i = 0; i < step->launch->stage_count; i++)
     if (!(step->launch->stages[i].reference ? check_stage(gpu, step, i, context)
-                                            : gpu_launch(gpu, step, i)))
+                                            : gpu_launch(gpu, step, step->launch->first_stage + i)))
       return false;
   return true;
 }
@@ -143,7 +144,7 @@ bool gpu_check_kernels(Device *device, const Pass *pass, KernelError **errors, i
   Check check = {0};
   bool done = gpu_prepare_pass(gpu, pass) &&
               allocate_check(gpu, &gpu->target->plans[pass->entry], &check) &&
-              gpu_run_pass(gpu, pass, &(Visitor){check_stages, &check});
+              gpu_run_pass(gpu, pass, &(Visitor){check_stages, &check, .enters_loops = true});
   gpu_leave(gpu);
   buffer_free(&check.mirror);
   buffer_free(&check.found);

@@ -1,12 +1,13 @@
-// The parts of cuda.h, cublas_api.h and nccl.h that programs call, so that tfcc builds without
+// The parts of cuda.h, cublasLt.h and nccl.h that programs call, so that tfcc builds without
 // them. A test holds these against the real headers. The symbols are pinned to versions that every
 // driver from CUDA 11.4 on has: a name without its _v2 would be an older, different function.
 #pragma once
 
 #include <stddef.h>
+#include <stdint.h>
 
 #ifndef __cuda_cuda_h__
-typedef int CUresult, CUdevice, CUdevice_attribute, CUstreamCaptureMode;
+typedef int CUresult, CUdevice, CUdevice_attribute, CUfunction_attribute, CUstreamCaptureMode;
 typedef unsigned long long CUdeviceptr;
 typedef struct CUctx_st *CUcontext;
 typedef struct CUmod_st *CUmodule;
@@ -18,8 +19,19 @@ typedef struct CUgraphExec_st *CUgraphExec;
 #endif
 
 #ifndef CUBLAS_API_H_
-typedef int cublasStatus_t, cublasOperation_t, cublasMath_t;
-typedef struct cublasContext *cublasHandle_t;
+typedef int cublasStatus_t, cublasComputeType_t, cudaDataType_t, cublasLtMatmulDescAttributes_t,
+    cublasLtMatrixLayoutAttribute_t, cublasLtMatmulPreferenceAttributes_t;
+typedef struct cublasLtContext *cublasLtHandle_t;
+typedef struct BlasOperation *cublasLtMatmulDesc_t;
+typedef struct BlasLayout *cublasLtMatrixLayout_t;
+typedef struct BlasPreference *cublasLtMatmulPreference_t;
+typedef struct {
+  uint64_t data[8];
+} cublasLtMatmulAlgo_t;
+typedef struct {
+  cublasLtMatmulAlgo_t algo;
+  uint64_t unread[4];
+} cublasLtMatmulHeuristicResult_t;
 #endif
 
 #ifndef NCCL_H_
@@ -46,14 +58,25 @@ typedef struct {
   X(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, 37)                                               \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                                              \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                                              \
+  X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)                                            \
   X(CU_STREAM_NON_BLOCKING, 1)                                                                     \
   X(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1)                                                        \
   X(CU_EVENT_DISABLE_TIMING, 2)                                                                    \
   X(CUBLAS_STATUS_ALLOC_FAILED, 3)                                                                 \
   X(CUBLAS_OP_N, 0)                                                                                \
   X(CUBLAS_OP_T, 1)                                                                                \
-  X(CUBLAS_DEFAULT_MATH, 0)                                                                        \
-  X(CUBLAS_TF32_TENSOR_OP_MATH, 3)                                                                 \
+  X(CUBLAS_COMPUTE_32F, 68)                                                                        \
+  X(CUBLAS_COMPUTE_64F, 70)                                                                        \
+  X(CUBLAS_COMPUTE_32F_FAST_TF32, 77)                                                              \
+  X(CUDA_R_32F, 0)                                                                                 \
+  X(CUDA_R_64F, 1)                                                                                 \
+  X(CUBLASLT_MATMUL_DESC_TRANSA, 3)                                                                \
+  X(CUBLASLT_MATMUL_DESC_TRANSB, 4)                                                                \
+  X(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, 5)                                                         \
+  X(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, 6)                                                \
+  X(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, 1)                                                   \
+  X(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, 5)                                                 \
+  X(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, 8)                                                 \
   X(ncclFloat32, 7)                                                                                \
   X(ncclFloat64, 8)                                                                                \
   X(ncclSum, 0)
@@ -83,6 +106,7 @@ enum {
   X(CUresult, load_module, cuModuleLoadData, (CUmodule *, const void *))                           \
   X(CUresult, unload_module, cuModuleUnload, (CUmodule))                                           \
   X(CUresult, get_function, cuModuleGetFunction, (CUfunction *, CUmodule, const char *))           \
+  X(CUresult, set_function, cuFuncSetAttribute, (CUfunction, CUfunction_attribute, int))           \
   X(CUresult, free_memory, cuMemGetInfo_v2, (size_t *, size_t *))                                  \
   X(CUresult, allocate, cuMemAlloc_v2, (CUdeviceptr *, size_t))                                    \
   X(CUresult, deallocate, cuMemFree_v2, (CUdeviceptr))                                             \
@@ -114,24 +138,35 @@ enum {
     (CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, CUstream,   \
      void **, void **))
 
-// NOLINTBEGIN(bugprone-macro-parentheses): T is a type
-#define GEMM_PARAMETERS(T)                                                                         \
-  (cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int, const T *, const T *, int, \
-   const T *, int, const T *, T *, int)
-#define BATCHED_GEMM_PARAMETERS(T)                                                                 \
-  (cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int, const T *, const T *, int, \
-   long long, const T *, int, long long, const T *, T *, int, long long, int)
-// NOLINTEND(bugprone-macro-parentheses)
+// libcublas links these, so they are found through it.
 #define CUBLAS_FUNCTIONS(X)                                                                        \
-  X(cublasStatus_t, create, cublasCreate_v2, (cublasHandle_t *))                                   \
-  X(cublasStatus_t, destroy, cublasDestroy_v2, (cublasHandle_t))                                   \
-  X(cublasStatus_t, set_stream, cublasSetStream_v2, (cublasHandle_t, CUstream))                    \
-  X(cublasStatus_t, set_workspace, cublasSetWorkspace_v2, (cublasHandle_t, void *, size_t))        \
-  X(cublasStatus_t, set_math, cublasSetMathMode, (cublasHandle_t, cublasMath_t))                   \
-  X(cublasStatus_t, sgemm, cublasSgemm_v2, GEMM_PARAMETERS(float))                                 \
-  X(cublasStatus_t, dgemm, cublasDgemm_v2, GEMM_PARAMETERS(double))                                \
-  X(cublasStatus_t, sgemm_batched, cublasSgemmStridedBatched, BATCHED_GEMM_PARAMETERS(float))      \
-  X(cublasStatus_t, dgemm_batched, cublasDgemmStridedBatched, BATCHED_GEMM_PARAMETERS(double))
+  X(size_t, get_version, cublasLtGetVersion, (void))                                               \
+  X(cublasStatus_t, create, cublasLtCreate, (cublasLtHandle_t *))                                  \
+  X(cublasStatus_t, destroy, cublasLtDestroy, (cublasLtHandle_t))                                  \
+  X(cublasStatus_t, create_operation, cublasLtMatmulDescCreate,                                    \
+    (cublasLtMatmulDesc_t *, cublasComputeType_t, cudaDataType_t))                                 \
+  X(cublasStatus_t, set_operation, cublasLtMatmulDescSetAttribute,                                 \
+    (cublasLtMatmulDesc_t, cublasLtMatmulDescAttributes_t, const void *, size_t))                  \
+  X(cublasStatus_t, destroy_operation, cublasLtMatmulDescDestroy, (cublasLtMatmulDesc_t))          \
+  X(cublasStatus_t, create_layout, cublasLtMatrixLayoutCreate,                                     \
+    (cublasLtMatrixLayout_t *, cudaDataType_t, uint64_t, uint64_t, int64_t))                       \
+  X(cublasStatus_t, set_layout, cublasLtMatrixLayoutSetAttribute,                                  \
+    (cublasLtMatrixLayout_t, cublasLtMatrixLayoutAttribute_t, const void *, size_t))               \
+  X(cublasStatus_t, destroy_layout, cublasLtMatrixLayoutDestroy, (cublasLtMatrixLayout_t))         \
+  X(cublasStatus_t, create_preference, cublasLtMatmulPreferenceCreate,                             \
+    (cublasLtMatmulPreference_t *))                                                                \
+  X(cublasStatus_t, set_preference, cublasLtMatmulPreferenceSetAttribute,                          \
+    (cublasLtMatmulPreference_t, cublasLtMatmulPreferenceAttributes_t, const void *, size_t))      \
+  X(cublasStatus_t, destroy_preference, cublasLtMatmulPreferenceDestroy,                           \
+    (cublasLtMatmulPreference_t))                                                                  \
+  X(cublasStatus_t, suggest, cublasLtMatmulAlgoGetHeuristic,                                       \
+    (cublasLtHandle_t, cublasLtMatmulDesc_t, cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,       \
+     cublasLtMatrixLayout_t, cublasLtMatrixLayout_t, cublasLtMatmulPreference_t, int,              \
+     cublasLtMatmulHeuristicResult_t *, int *))                                                    \
+  X(cublasStatus_t, multiply, cublasLtMatmul,                                                      \
+    (cublasLtHandle_t, cublasLtMatmulDesc_t, const void *, const void *, cublasLtMatrixLayout_t,   \
+     const void *, cublasLtMatrixLayout_t, const void *, const void *, cublasLtMatrixLayout_t,     \
+     void *, cublasLtMatrixLayout_t, const cublasLtMatmulAlgo_t *, void *, size_t, CUstream))
 
 #define NCCL_FUNCTIONS(X)                                                                          \
   X(const char *, error_string, ncclGetErrorString, (ncclResult_t))                                \

@@ -1,6 +1,8 @@
 // One GPU as a device: choosing it, opening it, and the calls that commands make.
+#include "runtime/device/gpu/blas.h"
 #include "runtime/device/gpu/memory.h"
 #include "runtime/device/gpu/pass.h"
+#include "runtime/device/gpu/tuning.h"
 #include "runtime/support/tensor.h"
 
 #include <stdio.h>
@@ -70,7 +72,8 @@ static void destroy_handles(Gpu *gpu) {
   // Graphs hold on to the communicator, and a stream may be stuck in it if a partner has failed.
   gpu_forget_graphs(gpu);
   if (gpu->share.communicator) gpu->share.nccl.abandon(gpu->share.communicator);
-  if (gpu->stream) gpu->driver.finish_stream(gpu->stream);
+  for (int i = 0; i < TFCC_BRANCHES; i++)
+    if (gpu->branches[i]) gpu->driver.finish_stream(gpu->branches[i]);
   if (gpu->copy_stream) gpu->driver.finish_stream(gpu->copy_stream);
   if (gpu->reduce_stream) gpu->driver.finish_stream(gpu->reduce_stream);
   if (gpu->blas) gpu->cublas.destroy(gpu->blas);
@@ -83,7 +86,10 @@ static void destroy_handles(Gpu *gpu) {
   destroy_event(gpu, gpu->ended);
   destroy_event(gpu, gpu->reduce_ready);
   destroy_event(gpu, gpu->reduced);
-  if (gpu->stream) gpu->driver.destroy_stream(gpu->stream);
+  for (int i = 0; gpu->step_events && i < gpu->step_event_count; i++)
+    destroy_event(gpu, gpu->step_events[i]);
+  for (int i = 0; i < TFCC_BRANCHES; i++)
+    if (gpu->branches[i]) gpu->driver.destroy_stream(gpu->branches[i]);
   if (gpu->copy_stream) gpu->driver.destroy_stream(gpu->copy_stream);
   if (gpu->reduce_stream) gpu->driver.destroy_stream(gpu->reduce_stream);
   if (gpu->module) gpu->driver.unload_module(gpu->module);
@@ -105,6 +111,8 @@ static void close_gpu(Device *device) {
   free(gpu->addresses);
   free(gpu->parameters);
   free(gpu->times);
+  free(gpu->step_events);
+  free(gpu->tuned);
   free(gpu);
 }
 
@@ -120,11 +128,25 @@ static bool retain_context(Gpu *gpu) {
   return driver_check(&gpu->driver, result, "retain_context", gpu->error);
 }
 
+// More than 48 KiB must be asked for.
+static bool allow_shared_memory(Gpu *gpu, const TfccPlan *plan) {
+  for (const TfccStep *step = plan->steps; step < plan->steps + plan->step_count; step++)
+    for (int i = 0; step->launch && i < step->launch->variant_count; i++) {
+      const TfccVariant *variant = &step->launch->variants[i];
+      if (variant->shared_bytes > 48 << 10 &&
+          !CUDA(gpu, set_function, gpu->functions[variant->function],
+                CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, variant->shared_bytes))
+        return false;
+    }
+  return true;
+}
+
 static bool load_code(Gpu *gpu) {
   const TfccTarget *target = gpu->target;
   int most = 0;
   for (int entry = 0; entry < gpu->program->entry_count; entry++) {
     const TfccPlan *plan = &target->plans[entry];
+    if (plan->step_count >= gpu->step_event_count) gpu->step_event_count = plan->step_count + 1;
     for (int i = 0; i < plan->step_count; i++)
       if (plan->steps[i].kernel.argument_count > most) most = plan->steps[i].kernel.argument_count;
   }
@@ -132,7 +154,8 @@ static bool load_code(Gpu *gpu) {
   gpu->parameters = calloc((size_t)most + 1, sizeof *gpu->parameters);
   gpu->functions = calloc((size_t)target->function_count + 1, sizeof *gpu->functions);
   gpu->waits = calloc((size_t)gpu->program->entry_count + 1, sizeof *gpu->waits);
-  if (!gpu->waits || !gpu->addresses || !gpu->parameters || !gpu->functions)
+  gpu->step_events = calloc((size_t)gpu->step_event_count + 1, sizeof *gpu->step_events);
+  if (!gpu->step_events || !gpu->waits || !gpu->addresses || !gpu->parameters || !gpu->functions)
     return FAIL(gpu->error, "out of memory");
   if (!CUDA(gpu, load_module, &gpu->module, target->image->bytes) ||
       !CUDA(gpu, get_function, &gpu->fetch_batch, gpu->module, "fetch_batch") ||
@@ -141,6 +164,8 @@ static bool load_code(Gpu *gpu) {
   for (int i = 0; i < target->function_count; i++)
     if (!CUDA(gpu, get_function, &gpu->functions[i], gpu->module, target->functions[i]))
       return false;
+  for (int entry = 0; entry < gpu->program->entry_count; entry++)
+    if (!allow_shared_memory(gpu, &target->plans[entry])) return false;
   return true;
 }
 
@@ -149,28 +174,16 @@ static bool create_streams(Gpu *gpu) {
     if (!CUDA(gpu, create_event, &gpu->slots[i].filled, CU_EVENT_DISABLE_TIMING) ||
         !CUDA(gpu, create_event, &gpu->slots[i].done, CU_EVENT_DISABLE_TIMING))
       return false;
+  for (int i = 0; i < gpu->step_event_count; i++)
+    if (!CUDA(gpu, create_event, &gpu->step_events[i], CU_EVENT_DISABLE_TIMING)) return false;
+  for (int i = 0; i < TFCC_BRANCHES; i++)
+    if (!CUDA(gpu, create_stream, &gpu->branches[i], CU_STREAM_NON_BLOCKING)) return false;
+  gpu->stream = gpu->branches[0];
   return CUDA(gpu, create_event, &gpu->started, 0) && CUDA(gpu, create_event, &gpu->ended, 0) &&
          CUDA(gpu, create_event, &gpu->reduce_ready, CU_EVENT_DISABLE_TIMING) &&
          CUDA(gpu, create_event, &gpu->reduced, CU_EVENT_DISABLE_TIMING) &&
          CUDA(gpu, create_stream, &gpu->reduce_stream, CU_STREAM_NON_BLOCKING) &&
-         CUDA(gpu, create_stream, &gpu->stream, CU_STREAM_NON_BLOCKING) &&
          CUDA(gpu, create_stream, &gpu->copy_stream, CU_STREAM_NON_BLOCKING);
-}
-
-static bool start_blas(Gpu *gpu) {
-  if (!gpu->target->uses_blas) return true;
-  if (!cublas_open(&gpu->cublas, gpu->driver.version, gpu->facts.architecture, gpu->error))
-    return false;
-  cublasHandle_t handle;
-  cublasStatus_t status = gpu->cublas.create(&handle);
-  if (!status) status = gpu->cublas.set_stream(gpu->blas = handle, gpu->stream);
-  if (!status)
-    status = gpu->cublas.set_math(handle, gpu->target->precision == PRECISION_TF32
-                                              ? CUBLAS_TF32_TENSOR_OP_MATH
-                                              : CUBLAS_DEFAULT_MATH);
-  return !status ||
-         FAIL(gpu->error, "cuBLAS did not start: %s, status %d" REMEDY "compile without --blas",
-              status == CUBLAS_STATUS_ALLOC_FAILED ? "out of memory" : "a failure", status);
 }
 
 static bool start(Gpu *gpu, const GpuOptions *options) {
@@ -184,8 +197,8 @@ static bool start(Gpu *gpu, const GpuOptions *options) {
                ? ", as tf32 needs sm_80"
                : "");
   int64_t rows = (options->batch_size + gpu->share.count - 1) / gpu->share.count;
-  bool ready = load_code(gpu) && create_streams(gpu) && start_blas(gpu) &&
-               gpu_reserve(gpu, options->entry, rows);
+  bool ready = load_code(gpu) && create_streams(gpu) && gpu_start_blas(gpu) &&
+               gpu_reserve(gpu, options->entry, rows) && gpu_tune(gpu, options->entry, rows);
   gpu_leave(gpu);
   return ready;
 }

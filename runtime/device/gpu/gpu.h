@@ -25,13 +25,21 @@ typedef struct {
 
 // All that the driver shows, at least one, to be freed. `driver` is 12040 for CUDA 12.4.
 bool gpu_survey(GpuFacts **gpus, int *count, int *driver, Error *error);
-// Whether $TFCC_GPU_DEBUG names this mode: "nccl", "ptx" or "separate".
+// Whether $TFCC_GPU_DEBUG names this mode: "nccl", "ptx", "separate" or "variant=".
 bool gpu_debugs(const char *mode);
 bool gpu_has_code(const TfccProgram *program, Error *error);
 // The program's code for such a GPU under such a driver, or NULL and why there is none. It is in
 // that precision if the GPU's image has it, and else in its fallback.
 const TfccTarget *gpu_choose_target(const TfccProgram *program, const GpuFacts *gpu, int driver,
                                     PrecisionId precision, Error *error);
+
+// Each in one second. The first two are measured, and the second is 0 if the precision has none.
+typedef struct {
+  double multiply_adds, tensor_cores; // operations
+  double bytes_per_second; // by the memory's clock and width, or 0 if those are not known
+} GpuPeaks;
+
+bool gpu_measure_peaks(Device *device, GpuPeaks *peaks, Error *error); // of one GPU
 
 typedef struct {
   const char *name;

@@ -1,7 +1,9 @@
 #include "runtime/device/gpu/launch.h"
 
+#include "runtime/device/gpu/blas.h"
 #include "runtime/device/gpu/memory.h"
 #include "runtime/device/gpu/separate.h"
+#include "runtime/device/gpu/tuning.h"
 #include "runtime/ranks/overlap.h"
 
 #include <inttypes.h>
@@ -9,67 +11,32 @@
 
 enum { BYTES_PER_MOVER = 4096, MOST_MOVERS = 256 }; // blocks that copy one row
 
-static void *matrix_start(const Gpu *gpu, const TfccKernel *kernel, TfccMatrix matrix) {
-  return (char *)gpu_pointer(gpu_address(gpu, kernel->arguments[matrix.argument])) +
-         matrix.offset * number_size(kernel->matmul->type);
-}
-
-// cuBLAS is column-major, and so sees c' = b' a'.
-static bool multiply(Gpu *gpu, const TfccKernel *kernel) {
-  const TfccMatmul *matmul = kernel->matmul;
-  int64_t rows = gpu->call.rows;
-  int count = (int)size_for(matmul->count, rows), m = (int)size_for(matmul->m, rows);
-  int n = (int)size_for(matmul->n, rows), k = (int)size_for(matmul->k, rows);
-  TfccMatrix a = matmul->a, b = matmul->b, c = matmul->c;
-  void *result = matrix_start(gpu, kernel, c);
-  if (!count || !m || !n) return true;
-  if (!k)
-    return CUDA(gpu, fill, (uintptr_t)result, 0,
-                (size_t)count * (size_t)m * (size_t)n * (size_t)number_size(matmul->type),
-                gpu->stream);
-  const void *left = matrix_start(gpu, kernel, a), *right = matrix_start(gpu, kernel, b);
-  int transpose_a = a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
-  int transpose_b = b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
-#define GEMM(T, gemm)                                                                              \
-  (count == 1                                                                                      \
-       ? gpu->cublas.gemm(gpu->blas, transpose_b, transpose_a, n, m, k, &(T){1}, right,            \
-                          (int)b.pitch, left, (int)a.pitch, &(T){0}, result, (int)c.pitch)         \
-       : gpu->cublas.gemm##_batched(gpu->blas, transpose_b, transpose_a, n, m, k, &(T){1}, right,  \
-                                    (int)b.pitch, b.stride, left, (int)a.pitch, a.stride, &(T){0}, \
-                                    result, (int)c.pitch, c.stride, count))
-  cublasStatus_t status = matmul->type == NUMBER_F64 ? GEMM(double, dgemm) : GEMM(float, sgemm);
-#undef GEMM
-  return !status || FAIL(gpu->error, "cuBLAS failed in %s with status %d; compile without --blas",
-                         kernel->name, status);
-}
-
-static int64_t count_blocks(const TfccLaunch *launch, int64_t rows) {
+static int64_t count_blocks(const TfccVariant *variant, int64_t rows) {
   int64_t blocks = 0;
-  for (int i = 0; i < launch->stage_count; i++) {
-    const TfccStage *stage = &launch->stages[i];
-    int64_t elements = rows * stage->row_elements;
-    blocks +=
-        stage->blocks *
-        (stage->row_elements ? (elements + stage->block_elements - 1) / stage->block_elements : 1);
-  }
+  for (int i = 0; i < variant->grid_count; i++) blocks += blocks_for(variant->grid[i], rows);
   return blocks;
+}
+
+static const TfccVariant *chosen_variant(const Gpu *gpu, const TfccStep *step) {
+  return &step->launch
+              ->variants[gpu_candidate(gpu, step) - (step->kernel.matmul ? BLAS_CANDIDATES : 0)];
 }
 
 // With the arguments at the GPU's addresses.
 static bool launch_kernel(Gpu *gpu, const TfccStep *step) {
-  const TfccLaunch *launch = step->launch;
+  const TfccVariant *variant = chosen_variant(gpu, step);
   gpu->parameters[0] = &gpu->call;
   for (int i = 0; i < step->kernel.argument_count; i++) gpu->parameters[i + 1] = &gpu->addresses[i];
-  CUfunction function = gpu->functions[launch->function];
-  return CUDA(gpu, launch, function, (unsigned)count_blocks(launch, gpu->call.rows), 1, 1,
-              TFCC_BLOCK_THREADS, 1, 1, (unsigned)launch->shared_bytes, gpu->stream,
-              gpu->parameters, NULL);
+  return CUDA(gpu, launch, gpu->functions[variant->function],
+              (unsigned)count_blocks(variant, gpu->call.rows), 1, 1, TFCC_BLOCK_THREADS, 1, 1,
+              (unsigned)variant->shared_bytes, gpu->branches[gpu->branch], gpu->parameters, NULL);
 }
 
 bool gpu_launch(Gpu *gpu, const TfccStep *step, int only) {
   const TfccKernel *kernel = &step->kernel;
-  if (kernel->matmul) return multiply(gpu, kernel);
-  int64_t blocks = count_blocks(step->launch, gpu->call.rows);
+  if (kernel->matmul && gpu_candidate(gpu, step) < BLAS_CANDIDATES)
+    return gpu_multiply(gpu, kernel, gpu_candidate(gpu, step), gpu->branches[gpu->branch]);
+  int64_t blocks = count_blocks(chosen_variant(gpu, step), gpu->call.rows);
   if (!blocks) return true;
   if (blocks > INT32_MAX)
     return FAIL(gpu->error, "%s needs %" PRId64 " blocks, which no GPU has; use a smaller batch",
@@ -116,37 +83,75 @@ typedef struct {
   const TfccPlan *plan;
   const bool *waits; // NULL if this GPU has the batch to itself
   const Visitor *visitor;
+  bool is_nested;
+  int depth;   // of loops
+  int64_t run; // the iterations of those, as the digits of one number
 } Walk;
 
-static bool run_steps(Gpu *gpu, const Walk *walk, const TfccStep *step, const TfccStep *end,
-                      int depth) {
+static bool run_steps(Gpu *gpu, const Walk *walk, const TfccStep *step, const TfccStep *end);
+
+static bool run_inside(Gpu *gpu, const Walk *walk, const TfccStep *step) {
+  Walk inner = *walk;
+  inner.is_nested = true;
+  if (step->kind == STEP_KERNEL) return run_steps(gpu, &inner, step + 1, step + 1 + step->inside);
+  TfccRange live = step->live ? step->live[walk->run] : (TfccRange){0, step->trip_count};
+  bool done = true;
+  inner.depth++;
+  for (int64_t iteration = live.first; done && iteration < live.end; iteration++) {
+    gpu->call.iteration[walk->depth] = (int32_t)iteration;
+    inner.run = walk->run * step->trip_count + iteration;
+    done = run_steps(gpu, &inner, step + 1, step + 1 + step->inside);
+  }
+  gpu->call.iteration[walk->depth] = 0;
+  return done;
+}
+
+// A launch does all the steps inside it at once, unless something must come between them.
+static bool run_step(Gpu *gpu, const Walk *walk, const TfccStep *step) {
   const Visitor *visitor = walk->visitor;
+  bool is_parted = step->kind == STEP_LOOP ? visitor && visitor->enters_loops : walk->waits != NULL;
+  if (!step->launch || (step->inside && is_parted)) return run_inside(gpu, walk, step);
+  return visitor ? visitor->visit(gpu, step, visitor->context)
+                 : gpu_launch(gpu, step, step->launch->selection);
+}
+
+static bool run_steps(Gpu *gpu, const Walk *walk, const TfccStep *step, const TfccStep *end) {
   bool done = true;
   for (const TfccStep *next = NULL; done && step < end; step = next) {
     next = step + 1 + step->inside;
-    if (walk->waits && (depth || walk->waits[step - walk->plan->steps]) && !finish_all_reduces(gpu))
+    if (walk->waits && (walk->is_nested || walk->waits[step - walk->plan->steps]) &&
+        !finish_all_reduces(gpu))
       return false;
-    switch (step->kind) {
-    case STEP_KERNEL:
-      done =
-          visitor ? visitor->visit(gpu, step, visitor->context) : gpu_launch(gpu, step, ALL_STAGES);
-      break;
-    case STEP_LOOP:
-      for (int32_t iteration = 0; done && iteration < step->trip_count; iteration++) {
-        gpu->call.iteration[depth] = iteration;
-        done = run_steps(gpu, walk, step + 1, next, depth + 1);
-      }
-      gpu->call.iteration[depth] = 0;
-      break;
-    case STEP_ALL_REDUCE:
-      while (next < end && next->kind == STEP_ALL_REDUCE) next++;
-      done = !walk->waits || begin_all_reduces(gpu, step, next);
-      break;
-    case STEP_MICROBATCHES:
-      return FAIL(gpu->error, "the GPU's plan has micro-batches, a fault in tfcc");
+    if (step->kind != STEP_ALL_REDUCE) {
+      done = run_step(gpu, walk, step);
+      continue;
     }
+    while (next < end && next->kind == STEP_ALL_REDUCE) next++;
+    done = !walk->waits || begin_all_reduces(gpu, step, next);
   }
   return done && finish_all_reduces(gpu);
+}
+
+// Event i + 1 follows step i, and event 0 all that came before the plan.
+static bool run_on_branches(Gpu *gpu, const Walk *walk) {
+  const TfccStep *steps = walk->plan->steps;
+  int ends[TFCC_BRANCHES] = {0};
+  bool done = CUDA(gpu, record_event, gpu->step_events[0], gpu->stream);
+  for (int i = 0; done && i < walk->plan->step_count; i += 1 + steps[i].inside) {
+    if (steps[i].kind == STEP_ALL_REDUCE) continue;
+    CUstream stream = gpu->branches[gpu->branch = steps[i].branch];
+    if (gpu->branch && !ends[gpu->branch])
+      done = CUDA(gpu, follow_event, stream, gpu->step_events[0], 0);
+    for (const int *back = steps[i].after; done && back < steps[i].after + TFCC_BRANCHES; back++)
+      done = !*back || CUDA(gpu, follow_event, stream, gpu->step_events[i + 1 - *back], 0);
+    ends[gpu->branch] = i + 1;
+    done = done && run_step(gpu, walk, &steps[i]) &&
+           CUDA(gpu, record_event, gpu->step_events[i + 1], stream);
+  }
+  gpu->branch = 0;
+  for (int branch = 1; done && branch < TFCC_BRANCHES; branch++)
+    done = !ends[branch] || CUDA(gpu, follow_event, gpu->stream, gpu->step_events[ends[branch]], 0);
+  return done;
 }
 
 bool gpu_run_plan(Gpu *gpu, int entry, const Visitor *visitor) {
@@ -157,17 +162,10 @@ bool gpu_run_plan(Gpu *gpu, int entry, const Visitor *visitor) {
       return FAIL(gpu->error, "out of memory");
     overlap_find_waits(plan, *waits);
   }
-  return run_steps(gpu, &(Walk){plan, *waits, visitor}, plan->steps, plan->steps + plan->step_count,
-                   0);
-}
-
-int64_t gpu_count_launches(const TfccStep *steps, int count) {
-  int64_t launches = 0;
-  for (const TfccStep *step = steps; step < steps + count; step += 1 + step->inside)
-    launches += step->kind == STEP_LOOP
-                    ? step->trip_count * gpu_count_launches(step + 1, step->inside)
-                    : step->kind == STEP_KERNEL;
-  return launches;
+  Walk walk = {plan, *waits, .visitor = visitor};
+  return *waits || visitor || gpu->separates
+             ? run_steps(gpu, &walk, plan->steps, plan->steps + plan->step_count)
+             : run_on_branches(gpu, &walk);
 }
 
 // The grid is rows x tensors x pieces of a row. Even with none, one block moves the clock.

@@ -1,21 +1,21 @@
-// Puts a plan's kernels on the GPU's stream, and its sums over GPUs on a second one.
+// Puts a plan's launches on the GPU's streams, and its sums over GPUs on one more.
 #pragma once
 
 #include "runtime/device/gpu/state.h"
 
-// Sees each kernel of a batch in turn, in place of its launch.
+// Sees each launch of a batch in turn, in its place.
 typedef struct {
   bool (*visit)(Gpu *gpu, const TfccStep *step, void *context);
   void *context;
+  bool enters_loops; // even one that is a single launch, and so sees each of its stages
 } Visitor;
 
-// One stage of the step's launch, or ALL_STAGES, for the rows and iterations in the GPU's call.
+// One stage of the step's launch, or its selection, for the rows and iterations in the GPU's call.
 bool gpu_launch(Gpu *gpu, const TfccStep *step, int only);
+bool gpu_time_launch(Gpu *gpu, const TfccStep *step, int only, double *seconds); // timing.c
 
 // An entry once, or for each batch of a window. `visitor` may be NULL.
 bool gpu_run_plan(Gpu *gpu, int entry, const Visitor *visitor);
 bool gpu_run_batches(Gpu *gpu, WindowShape shape, const Visitor *visitor);
-// How many launches one batch takes.
-int64_t gpu_count_launches(const TfccStep *steps, int count);
 
 bool nccl_check(Gpu *gpu, ncclResult_t result);

@@ -1,5 +1,6 @@
 #include "runtime/device/gpu/memory.h"
 
+#include "runtime/device/gpu/blas.h"
 #include "runtime/device/gpu/graphs.h"
 #include "runtime/device/gpu/residents.h"
 #include "runtime/support/tensor.h"
@@ -7,10 +8,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum {
-  USUAL_SLOT_BYTES = 4 << 20,
-  BLAS_WORKSPACE_BYTES = 32 << 20, // what cuBLAS's manual asks for on Hopper
-};
+enum { USUAL_SLOT_BYTES = 4 << 20 };
 
 static size_t larger(size_t a, size_t b) {
   return a > b ? a : b;
@@ -95,6 +93,14 @@ static CUdeviceptr take(CUdeviceptr *next, size_t bytes) {
   return *next - bytes;
 }
 
+// The counters of all entries, which lie at different places for different rows.
+static size_t counter_bytes_per_row(const Gpu *gpu) {
+  size_t bytes = 0;
+  for (int i = 0; i < gpu->program->entry_count; i++)
+    bytes = larger(bytes, (size_t)gpu->target->plans[i].scratch_bytes);
+  return bytes;
+}
+
 // The variables are given as their whole space, or NULL for zeros.
 static bool allocate(Gpu *gpu, size_t slot_bytes, size_t batch_bytes, const void *variables,
                      int64_t rows) {
@@ -103,8 +109,10 @@ static bool allocate(Gpu *gpu, size_t slot_bytes, size_t batch_bytes, const void
   size_t constant_bytes = gpu_aligned(target->constant_bytes);
   size_t blas_bytes = gpu->blas ? BLAS_WORKSPACE_BYTES : 0;
   gpu->header_bytes = header_bytes(gpu->program);
-  size_t total = variable_bytes + constant_bytes + gpu->header_bytes + SLOT_COUNT * slot_bytes +
-                 blas_bytes + batch_bytes;
+  size_t counter_bytes =
+      gpu_aligned((int64_t)counter_bytes_per_row(gpu) * gpu_capacity(gpu->most_rows));
+  size_t total = counter_bytes + variable_bytes + constant_bytes + gpu->header_bytes +
+                 SLOT_COUNT * slot_bytes + blas_bytes + batch_bytes;
   CUdeviceptr next;
   CUresult result = gpu->driver.allocate(&next, total);
   if (result == CUDA_ERROR_OUT_OF_MEMORY) return explain_shortage(gpu, total, rows);
@@ -120,15 +128,16 @@ static bool allocate(Gpu *gpu, size_t slot_bytes, size_t batch_bytes, const void
     gpu->slots[i].host = (char *)pinned + i * slot_bytes;
     gpu->slots[i].device = take(&next, slot_bytes);
   }
-  void *workspace = gpu_pointer(take(&next, blas_bytes));
+  gpu->blas_workspace = take(&next, blas_bytes);
+  gpu->spaces[SPACE_SCRATCH] = take(&next, counter_bytes);
   gpu->spaces[SPACE_WORK] = next;
   gpu->call.first_row = gpu->header + offsetof(GpuClock, first_row);
   gpu->call.settings = gpu->header + header_settings(gpu->program);
   gpu->slot_bytes = slot_bytes;
   gpu->batch_bytes = batch_bytes;
 
-  if (gpu->blas && gpu->cublas.set_workspace(gpu->blas, workspace, blas_bytes))
-    return FAIL(gpu->error, "cuBLAS refused its workspace" REMEDY "compile without --blas");
+  if (counter_bytes && !CUDA(gpu, fill, gpu->spaces[SPACE_SCRATCH], 0, counter_bytes, gpu->stream))
+    return false;
   if (variable_bytes && !CUDA(gpu, fill, gpu->memory, 0, variable_bytes, gpu->stream)) return false;
   return gpu_write(gpu, gpu->memory, variables, variables ? (size_t)target->variable_bytes : 0) &&
          gpu_write(gpu, gpu->spaces[SPACE_CONSTANTS], target->constants,
@@ -139,15 +148,18 @@ static bool allocate(Gpu *gpu, size_t slot_bytes, size_t batch_bytes, const void
 static bool grow(Gpu *gpu, size_t slot_bytes, size_t batch_bytes, int64_t rows) {
   size_t variable_bytes = (size_t)gpu->target->variable_bytes;
   size_t old_slot = gpu->slot_bytes, old_batch = gpu->batch_bytes;
+  int64_t old_rows = gpu->most_rows;
   void *variables = malloc(variable_bytes + 1);
   if (!variables) return FAIL(gpu->error, "out of memory");
   bool grown = gpu_read(gpu, variables, gpu->memory, variable_bytes);
   if (grown) {
     gpu_release(gpu);
+    if (rows > old_rows) gpu->most_rows = rows;
     grown = allocate(gpu, slot_bytes, batch_bytes, variables, rows);
     if (!grown) {
       Error reason = *gpu->error;
       gpu_release(gpu);
+      gpu->most_rows = old_rows;
       if (allocate(gpu, old_slot, old_batch, variables, 0)) *gpu->error = reason;
     }
   }
@@ -169,9 +181,11 @@ bool gpu_reserve(Gpu *gpu, int entry, int64_t rows) {
   size_t slot_bytes = gpu_aligned((int64_t)(slot_overhead(gpu->program) + carried));
 
   bool ready = true;
+  if (!gpu->memory) gpu->most_rows = rows;
   if (!gpu->memory)
     ready = allocate(gpu, slot_bytes, batch_bytes, NULL, rows);
-  else if (batch_bytes > gpu->batch_bytes || slot_bytes > gpu->slot_bytes)
+  else if (batch_bytes > gpu->batch_bytes || slot_bytes > gpu->slot_bytes ||
+           gpu_capacity(rows) > gpu_capacity(gpu->most_rows))
     ready =
         grow(gpu, larger(slot_bytes, gpu->slot_bytes), larger(batch_bytes, gpu->batch_bytes), rows);
   gpu->spaces[SPACE_ROWS] = gpu->spaces[SPACE_WORK] + work_bytes;
@@ -179,6 +193,6 @@ bool gpu_reserve(Gpu *gpu, int entry, int64_t rows) {
 }
 
 CUdeviceptr gpu_address(const Gpu *gpu, TfccAddress address) {
-  int64_t scale = address.space == SPACE_ROWS ? gpu_capacity(gpu->call.rows) : 1;
+  int64_t scale = address.space >= SPACE_ROWS ? gpu_capacity(gpu->call.rows) : 1;
   return gpu->spaces[address.space] + (CUdeviceptr)(address.offset * scale);
 }

@@ -9,6 +9,7 @@ static inline size_t gpu_aligned(int64_t bytes) {
   return ((size_t)bytes + 255) / 256 * 256;
 }
 static inline int64_t gpu_capacity(int64_t rows) {
+  if (!rows) return TFCC_CAPACITY_MULTIPLE;
   return (rows + TFCC_CAPACITY_MULTIPLE - 1) / TFCC_CAPACITY_MULTIPLE * TFCC_CAPACITY_MULTIPLE;
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/device/gpu/pass.h"
 
+#include "runtime/device/gpu/counts.h"
 #include "runtime/device/gpu/memory.h"
 #include "runtime/device/gpu/residents.h"
 #include "runtime/support/tensor.h"

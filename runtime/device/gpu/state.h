@@ -1,4 +1,5 @@
-// One open GPU, as the files of this folder share it. Its kernels all go through one stream.
+// One open GPU, as the files of this folder share it. Its work is ordered by one stream, from
+// which the branches of a plan fork.
 #pragma once
 
 #include "runtime/device/gpu/driver.h"
@@ -22,7 +23,7 @@ typedef struct {
   int64_t bytes;
 } GpuMove;
 
-enum { ALL_STAGES = -1, SLOT_COUNT = 2, RECORDING_COUNT = 32, RESIDENT_COUNT = 32 };
+enum { SLOT_COUNT = 2, RECORDING_COUNT = 32, RESIDENT_COUNT = 32 };
 
 // Consecutive batches of one size, which one graph runs. NCCL wants the GPUs that share them to run
 // graphs that they captured together, so the whole batch's size counts, not only this GPU's part.
@@ -37,6 +38,13 @@ typedef struct {
   WindowShape shape;
   CUgraphExec instance;
 } Recording;
+
+// See tuning.h.
+typedef struct {
+  const TfccStep *step;
+  double flops;
+  int candidate;
+} TunedLaunch;
 
 // A column of the data that stays on the GPU.
 typedef struct {
@@ -85,17 +93,25 @@ typedef struct {
   CUmodule module;
   CUfunction *functions, fetch_batch, keep_outputs;
   CUstream stream, copy_stream, reduce_stream;
+  CUstream branches[TFCC_BRANCHES]; // the first is `stream`
+  int branch;                       // of the launch at hand
+  CUevent *step_events;
+  int step_event_count;
   CUevent reduce_ready, reduced;
   bool is_reducing;       // some are under way that `stream` has yet to wait for
   bool **waits;           // by entry, once it has been shared: see overlap_find_waits
   CUevent started, ended; // for timing
   Cublas cublas;
-  cublasHandle_t blas;
+  cublasLtHandle_t blas;
+  TunedLaunch *tuned;
+  int tuned_count, forced_candidate; // or -1
 
   CUdeviceptr memory; // the one allocation, which holds all that follows
   CUdeviceptr spaces[SPACE_SCRATCH + 1];
+  CUdeviceptr blas_workspace;
   CUdeviceptr header; // a GpuClock, a GpuMove for each column and output, then the settings
   size_t header_bytes, slot_bytes, batch_bytes;
+  int64_t most_rows; // that the counters have room for
   StagingSlot slots[SLOT_COUNT];
 
   Resident residents[RESIDENT_COUNT];

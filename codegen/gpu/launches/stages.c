@@ -1,0 +1,141 @@
+// Each kernel's schedule and loops, once it is known what it shares a launch with.
+#include "codegen/gpu/launches/packer.h"
+
+enum { FEW_SHARED_BYTES = 12 << 10 }; // with these, a multiprocessor still holds all its warps
+
+const Private *private_of(const Chain *chain, const Buffer *buffer) {
+  for (int i = 0; i < chain->privates.count; i++)
+    if (chain->privates.items[i].buffer == buffer) return &chain->privates.items[i];
+  return NULL;
+}
+
+bool is_in_shared_memory(const Chain *chain, const Buffer *buffer) {
+  const Private *private = private_of(chain, buffer);
+  return private && !private->copies;
+}
+
+TfccBlocks chain_blocks(const Chain *chain, int variant) {
+  if (!chain->parts) return chain->jobs.items[0]->stages[variant]->schedule.count;
+  return (TfccBlocks){chain->parts * parallel_iterations(chain), chain->batched, 1};
+}
+
+static void add_buffer(Arena *arena, Launch *launch, const Buffer *buffer) {
+  KernelArray array = {ARRAY_ARGUMENT, .type = buffer->type, .written = true};
+  add_arguments(arena, &launch->arguments,
+                &(KernelArgument){arena_copy(arena, &array, sizeof array), buffer}, 1);
+}
+
+// Private values take up to half of the shared memory, in the order in which they are made. The
+// others stay where they are, unless blocks would then meet in them.
+static void place_privates(const Packer *packer, Launch *launch, Chain *chain) {
+  Arena *arena = packer->arena;
+  int64_t room = packer->plan->target->shared_bytes / 2, parallel = parallel_iterations(chain);
+  for (int i = 0; i < launch->kernels.count && !chain_loop(chain); i++)
+    if (!launch->kernels.items[i]->is_small) room = FEW_SHARED_BYTES;
+  for (int i = 0, count = launch->arguments.count; i < count; i++) {
+    const Buffer *buffer = launch->arguments.items[i].buffer;
+    if (!launch->arguments.items[i].array->written || !is_private(packer, chain, buffer)) continue;
+    Private private = {buffer, buffer->layout.size / chain->parts, .offset = chain->shared_bytes};
+    int64_t bytes =
+        quotient_up(private.slice * number_size(buffer->type), CHUNK_BYTES) * CHUNK_BYTES;
+    if (chain->shared_bytes + bytes <= room) {
+      chain->shared_bytes += (int)bytes;
+    } else if (parallel > 1 || buffer->batched != chain->batched) {
+      private.copies = plain_buffer(arena, buffer->type,
+                                    parallel * bytes / number_size(buffer->type), chain->batched);
+      add_buffer(arena, launch, private.copies);
+    } else {
+      continue;
+    }
+    PUSH(arena, chain->privates, private);
+  }
+}
+
+static bool multiplies_shared_memory(const Chain *chain, const Kernel *kernel) {
+  for (int side = 0; chain && kernel_is_matmul(kernel) && side < 2; side++)
+    if (is_in_shared_memory(
+            chain, kernel->arguments.items[kernel->term->operands[side]->array->index].buffer))
+      return true;
+  return false;
+}
+
+// One block does a part of the kernel if it is in a chain, and else all of it.
+static void schedule_for_one_block(const Packer *packer, const Chain *chain, GpuJob *job) {
+  Target *block = arena_copy(packer->arena, packer->plan->target, sizeof(Target));
+  block->cores = 1;
+  block->shared_bytes /= 2;
+  block->uses_blas = block->uses[USE_SPLIT_K] = false;
+  block->uses[USE_ASYNC_COPIES] &= !multiplies_shared_memory(chain, job->kernel);
+  const Expr *part = NULL;
+  Schedule schedule =
+      choose_schedule(chain ? kernel_for_part(packer, chain, job, &part) : job->kernel, block);
+  job->stages[0] = write_gpu_loops(&schedule, (SplitBuffers){0}, part);
+  job->bytes = bytes_moved(chain, job);
+}
+
+// A heavy kernel has a launch to itself, and there it competes with its variants and the library.
+static void schedule_alone(const Packer *packer, Launch *launch, GpuJob *job) {
+  Target *target = arena_copy(packer->arena, packer->plan->target, sizeof(Target));
+  bool is_tuned = job->is_heavy && target->uses[USE_VARIANTS];
+  target->uses_blas &= !is_tuned;
+  Schedule variants[MOST_VARIANTS] = {choose_schedule(job->kernel, target)};
+  int count = is_tuned && variants->kind == SCHEDULE_TILED ? variants->tiled.variant_count : 1;
+  for (int i = 1; i < count; i++) variants[i] = tiled_variant(variants, i);
+  SplitBuffers buffers = split_buffers(variants, count);
+  for (int i = 0; i < count; i++) job->stages[i] = write_gpu_loops(&variants[i], buffers, NULL);
+  launch->variant_count = variants->kind == SCHEDULE_LIBRARY ? 0 : count;
+  job->bytes = bytes_moved(NULL, job);
+  if (!buffers.partials) return;
+  add_buffer(packer->arena, launch, buffers.partials);
+  add_buffer(packer->arena, launch, buffers.counters);
+  *(buffers.partials->batched ? &job->bytes.per_row : &job->bytes.fixed) +=
+      2 * buffer_row_bytes(buffers.partials);
+}
+
+// On several GPUs, a kernel of the tail that needs an all-reduce starts a new piece of the launch.
+static void number_kernels(Arena *arena, Launch *launch) {
+  launch->kernels = (GpuJobs){0};
+  for (int i = 0; i < launch->chains.count; i++)
+    for (int k = 0; k < launch->chains.items[i]->kernels.count; k++)
+      PUSH(arena, launch->kernels, launch->chains.items[i]->kernels.items[k]);
+  for (int i = 0, piece = 0; i < launch->tail.count; i++) {
+    GpuJob *job = launch->tail.items[i];
+    for (int k = 0; k < job->needs.count; k++) {
+      const GpuJob *need = job->needs.items[k];
+      piece += need->launch == launch && need->all_reduce && need->piece == piece;
+    }
+    job->piece = piece;
+    PUSH(arena, launch->kernels, job);
+  }
+  for (int i = 0; i < launch->kernels.count; i++) launch->kernels.items[i]->number = i;
+}
+
+static void schedule_launch(const Packer *packer, Launch *launch) {
+  launch->variant_count = 1;
+  number_kernels(packer->arena, launch);
+  for (int i = 0; i < launch->chains.count; i++) {
+    Chain *chain = launch->chains.items[i];
+    if (!chain->parts) {
+      schedule_alone(packer, launch, chain->jobs.items[0]);
+      continue;
+    }
+    place_privates(packer, launch, chain);
+    for (int k = 0; k < chain->kernels.count; k++)
+      schedule_for_one_block(packer, chain, chain->kernels.items[k]);
+  }
+  for (int i = 0; i < launch->tail.count; i++)
+    schedule_for_one_block(packer, NULL, launch->tail.items[i]);
+  if (launch->tail.count)
+    add_buffer(packer->arena, launch, launch->counter = counter_buffer(packer->arena, 1, false));
+}
+
+void schedule_launches(const Packer *packer, const LaunchList *launches) {
+  for (int i = 0; i < launches->count; i++) {
+    Launch *launch = launches->items[i];
+    if (!launch->loop) schedule_launch(packer, launch);
+    schedule_launches(packer, &launch->body);
+    for (int k = 0; k < launch->body.count; k++)
+      add_arguments(packer->arena, &launch->arguments, launch->body.items[k]->arguments.items,
+                    launch->body.items[k]->arguments.count);
+  }
+}
