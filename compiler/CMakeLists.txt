@@ -1,5 +1,5 @@
 tfcc_library(tfcc_compiler . EXCEPT "driver/main\\.c$")
-target_link_libraries(tfcc_compiler PUBLIC tfcc_codegen tfcc_formats)
+target_link_libraries(tfcc_compiler PUBLIC tfcc_codegen tfcc_runtime) # `init` reads data
 
 file(GLOB_RECURSE library_files CONFIGURE_DEPENDS library/*.model)
 tfcc_embed(tfcc_compiler library_files ${library_files})
@@ -15,10 +15,8 @@ foreach(library ${DEFLATE_ARCHIVE} ${JANSSON_ARCHIVE})
   endif()
 endforeach()
 
-include(${PROJECT_SOURCE_DIR}/scripts/cmake/on_demand.cmake)
 tfcc_on_demand(tfcc_compiler CURL curl/curl.h curl)
 tfcc_on_demand(tfcc_compiler CRYPTO openssl/sha.h crypto)
-tfcc_on_demand(tfcc_compiler HDF5 hdf5.h hdf5_serial hdf5)
 include(${PROJECT_SOURCE_DIR}/scripts/cmake/protobuf.cmake)
 tfcc_embed(tfcc_compiler onnx_defs interop/onnx/defs.model)
 

@@ -28,13 +28,33 @@ typedef struct {
   int64_t first, count, low, end;
 } TfccIndexRange;
 
+typedef enum { FIELD_NUMBERS, FIELD_CATEGORY, FIELD_DATE, FIELD_PICTURE } TfccFieldKind;
+// The rows that an example takes. The first axis of a past or a future counts them.
+typedef enum { WINDOW_OWN, WINDOW_PAST, WINDOW_FUTURE, WINDOW_FIXED } TfccWindow;
+typedef enum { RESIZE_NEVER, RESIZE_BILINEAR, RESIZE_NEAREST } TfccResizing;
+
+// How a column is read from a source. Zeroed, it is the numbers of the example's own row.
+typedef struct {
+  bool is_declared; // the model file names it as a field, so all columns are found by name
+  bool allows_nan;
+  bool is_indirect; // prediction does not need it, but no loss takes it as it is either
+  TfccFieldKind kind;
+  TfccWindow window;
+  const char *from;          // or NULL for the column's own name
+  const char *format;        // of a date, or NULL
+  const char *const *levels; // of a category if they are listed, and then NULL
+  int64_t level_limit;
+  TfccResizing resizing;
+} TfccField;
+
 typedef struct {
   TfccTensor tensor;
-  bool is_target;
+  bool is_target;      // prediction does not need it
   int64_t index_limit; // if not 0, values must lie in [0, index_limit)
   bool is_probability; // values must lie in [0, 1]
   int range_count;     // what index_limit cannot say
   const TfccIndexRange *ranges;
+  TfccField field;
 } TfccColumn;
 
 typedef enum {
@@ -44,6 +64,8 @@ typedef enum {
   ROLE_TOTAL,     // a running sum, zeroed before each pass over the data
   ROLE_FAULT,     // counts the indices or sums that were out of range; its name is the message
 } TfccRole;
+
+#define PRESENT_TOTAL "present" // in the name of a total that counts the values that are no gaps
 
 typedef struct {
   TfccTensor tensor;
@@ -69,6 +91,7 @@ typedef struct {
 #define ENTRY_EVALUATE "evaluate" // adds a batch to the totals
 #define ENTRY_REPORT "report"     // real scalars from the totals: "loss" first, then the metrics
 #define ENTRY_PREPARE "prepare"   // one for each pass that statistics of the data need
+#define ENTRY_GENERATE "generate" // makes up examples: an output for each column
 
 typedef enum {
   ENTRY_TAKES_ROWS = 1,
@@ -123,8 +146,15 @@ typedef struct {
   int64_t cooldown;
 } TfccWatch;
 
+#define HEADER_CHOICES "auto|true|false"
+#define DECIMAL_CHOICES "auto|point|comma"
+#define MISSING_CHOICES "error|drop"
+#define VALIDATION_CHOICES "last|random|stratified"
+
 typedef struct {
-  const char *data; // or NULL
+  const char *data;         // or NULL
+  const char *const *flags; // defaults for those that read data: a name, its value, ..., NULL
+  bool redraws;             // examples that are made up are new in each step
   int64_t epochs, batch_size, seed;
   bool shuffle;
   double validation_split;
@@ -138,6 +168,7 @@ typedef enum {
   SETTING_EPOCH,
   SETTING_STEPS_PER_EPOCH,
   SETTING_BATCH_ROWS, // of all ranks together
+  SETTING_DRAWS_ROWS, // 1 if a training step makes up its examples
   SETTING_RATE_SCALE, // this and the options are real
   SETTING_FIRST_OPTION,
 } TfccSettingIndex;

@@ -51,7 +51,7 @@ target_link_libraries(test_packed PRIVATE test_cases test_support tfcc_runtime)
 
 tfcc_suite(fuzz tfcc_compiler tfcc_runtime)
 if(TFCC_SANITIZE MATCHES fuzzer) # see scripts/fuzz.sh
-  add_executable(fuzzer fuzz/fixtures/libfuzzer.c fuzz/formats.c fuzz/models.c)
+  add_executable(fuzzer fuzz/fixtures/libfuzzer.c fuzz/formats.c fuzz/models.c fuzz/sources.c)
   target_link_libraries(fuzzer PRIVATE tfcc_compiler tfcc_runtime -fsanitize=fuzzer)
   target_compile_definitions(fuzzer PRIVATE SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
 endif()

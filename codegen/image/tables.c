@@ -33,7 +33,8 @@ void tabulate_module(TfccProgram *program, const Module *module, NumberType real
                                                     column->index_limit,
                                                     column->is_probability,
                                                     column->ranges.count,
-                                                    column->ranges.items};
+                                                    column->ranges.items,
+                                                    column->field};
   for (const Variable *variable = module->variables.items;
        program->variable_count < module->variables.count; variable++)
     variables[program->variable_count++] =

@@ -45,12 +45,13 @@ typedef struct {
   const char *group; // "INPUTS", "TARGETS" or "OUTPUTS"
   const char *c_name, *fortran_name;
   const Node *node;
+  bool is_fixed; // one value serves all rows
 } Parameter;
 
 static void add_shapes(Table *blanks, Parameter parameter, const char *c_type) {
   Text *c = named(blanks, "C_", "SHAPES"), *fortran = named(blanks, "FORTRAN_", "SHAPES");
   const Shape *shape = parameter.node->shape;
-  bool batched = parameter.node->batched;
+  bool batched = parameter.node->batched && !parameter.is_fixed;
   text_add(c, " *   %s %s[%s]", c_type, parameter.c_name, batched ? "rows" : "1");
   text_add(fortran, "!   %s(", parameter.fortran_name);
   for (int axis = 0; axis < shape->rank; axis++) {
@@ -90,15 +91,15 @@ static void add_parameters(Table *blanks, NumberType real, const Module *module)
     const char *name = column->is_target ? arena_format(arena, "target%d", ++targets)
                                          : arena_format(arena, "input%d", i + 1);
     const char *c_name = column->is_target ? name : arena_format(arena, "in_%s", column->name);
-    add_parameter(
-        blanks, real,
-        (Parameter){column->is_target ? "TARGETS" : "INPUTS", c_name, name, column->node});
+    add_parameter(blanks, real,
+                  (Parameter){column->is_target ? "TARGETS" : "INPUTS", c_name, name, column->node,
+                              column->field.window == WINDOW_FIXED});
   }
   const Entry *predict = module_entry(module, ENTRY_PREDICT);
   for (int i = 0; i < predict->outputs.count; i++) {
     const char *name = arena_format(arena, "output%d", i + 1);
     add_parameter(blanks, real,
-                  (Parameter){"OUTPUTS", name, name, predict->outputs.items[i].value});
+                  (Parameter){"OUTPUTS", name, name, predict->outputs.items[i].value, false});
   }
 }
 

@@ -10,4 +10,5 @@ typedef enum { STATUS_DONE, STATUS_FAULT, STATUS_USAGE } Status;
 // in `error`, or an empty one if it has printed a diagnostic itself.
 typedef Status Subcommand(Arena *arena, char *const *words, Error *error);
 
-Subcommand command_compile, command_check, command_doctor, command_import, command_fetch;
+Subcommand command_compile, command_check, command_doctor, command_import, command_fetch,
+    command_init;

@@ -6,6 +6,7 @@
 #include "compiler/support/configuration.h"
 #include "ir/support/text.h"
 #include "runtime/formats/dataset_names.h"
+#include "runtime/formats/libraries.h"
 #include "runtime/support/flags.h"
 #include "runtime/support/heap.h"
 
@@ -54,6 +55,14 @@ static void report_data(const char *name) {
   report(name, path, &error);
 }
 
+static void report_file_libraries(void) {
+  for (FileLibrary library = 0; library < LIB_COUNT; library++) {
+    Error why;
+    bool opens = file_library_open(library, (const char *[]){NULL}, NULL, &why);
+    report(file_library_format(library), opens ? file_library_path(library) : NULL, &why);
+  }
+}
+
 Status command_doctor(Arena *arena, char *const *words, Error *error) {
   static const Flag help = {"help", NULL, "print this", .letter = 'h'};
   FlagReader reader = {.flags = &help, .flag_count = 1, .words = words};
@@ -76,6 +85,7 @@ Status command_doctor(Arena *arena, char *const *words, Error *error) {
   report("NVRTC", describe_nvrtc(arena, &why), &why);
   report("MPI", if_working(arena, find_mpi_compiler(arena, &why), "mpi.h", "MPI_Finalize()", &why),
          &why);
+  report_file_libraries();
   report_data("mnist");
   report_data("fashion_mnist");
   report_data("cifar10");

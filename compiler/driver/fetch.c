@@ -3,13 +3,13 @@
 #include "compiler/fetch/catalogue.h"
 #include "compiler/fetch/download.h"
 #include "compiler/support/configuration.h"
-#include "compiler/support/on_demand.h"
 #include "ir/support/text.h"
 #include "runtime/formats/compression.h"
 #include "runtime/formats/content.h"
 #include "runtime/formats/dataset_names.h"
 #include "runtime/formats/file.h"
 #include "runtime/support/flags.h"
+#include "runtime/support/on_demand.h"
 
 #include <openssl/sha.h>
 #include <stdlib.h>

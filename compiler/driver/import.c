@@ -153,7 +153,7 @@ static bool import_model(ImportRequest *request, Importer *importer, Error *erro
 
 // ---- Arrays ----
 
-static bool import_arrays(const ImportRequest *request, Hdf5 *file, Error *error) {
+static bool import_arrays(Arena *arena, const ImportRequest *request, Hdf5 *file, Error *error) {
   const char *output = request->output;
   if (output && ends_with(output, ".model"))
     return FAIL(error,
@@ -161,8 +161,8 @@ static bool import_arrays(const ImportRequest *request, Hdf5 *file, Error *error
                 "and those of save_weights() do not",
                 file->name);
   if (output || request->arrays.count)
-    return arrays_convert(file, request->arrays.items, request->arrays.count, output ? output : ".",
-                          error);
+    return arrays_convert(arena, file, request->arrays.items, request->arrays.count,
+                          output ? output : ".", error);
   arrays_list(file);
   fputs("To write them as npy files, add -o FOLDER, and their names unless you want all.\n",
         stderr);
@@ -176,9 +176,9 @@ static bool import_file(ImportRequest *request, Error *error) {
   if (is_zip(import->file)) return import_model(request, import_keras, error);
   if (is_hdf5(import->file)) {
     Hdf5 file;
-    if (!hdf5_open(&file, import->arena, import->path, import->file, error)) return false;
+    if (!hdf5_open(&file, import->path, import->file, error)) return false;
     bool is_model = hdf5_text(&file, ".", "model_config");
-    bool done = is_model || import_arrays(request, &file, error);
+    bool done = is_model || import_arrays(import->arena, request, &file, error);
     hdf5_close(&file);
     return is_model ? import_model(request, import_keras, error) : done;
   }

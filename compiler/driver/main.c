@@ -11,10 +11,8 @@ static const struct {
   const char *name;
   Subcommand *run;
 } subcommands[] = {
-    {"doctor", command_doctor},
-    {"check", command_check},
-    {"import", command_import},
-    {"fetch", command_fetch},
+    {"doctor", command_doctor}, {"check", command_check}, {"import", command_import},
+    {"init", command_init},     {"fetch", command_fetch},
 };
 
 static Status dispatch(Arena *arena, char *const *words, Error *error) {

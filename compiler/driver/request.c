@@ -8,6 +8,7 @@
 static void print_help(const Flag *flags, int count) {
   fputs("tfcc compiles a model into one program that trains, evaluates and predicts.\n\n"
         "  tfcc MODEL [-o PROGRAM]       compile; needs no GPU and no data\n"
+        "  tfcc init SOURCE -o X.model   a first model file for a table, pictures or arrays\n"
         "  tfcc doctor                   what was found on this machine, and how to get the rest\n"
         "  tfcc check MODEL              layers, shapes, parameters, FLOPs and memory\n"
         "  tfcc import FILE -o X.model   a Keras or ONNX model as X.model and X.safetensors\n"

@@ -97,6 +97,8 @@ bool mark_as_index(Evaluator *evaluator, const Node *indices, int64_t *low, int6
   if (limit == 0 || shift != floor(shift) || fabs(shift) > INT32_MAX) return false;
   Column *column = &evaluator->model->module.columns.items[source->index];
   bool is_plain = !is_viewed && shift == 0;
+  // A row passes through all places of a window, so these cannot have bounds of their own.
+  if (!is_plain && column->field.window != WINDOW_OWN) return false;
   if (!is_plain) {
     ElementUse bounds = {true, shift != 0, *low - (int64_t)shift, limit - (int64_t)shift};
     if (!bound_elements(evaluator, indices, source, bounds)) return false;
@@ -113,4 +115,13 @@ void mark_as_probability(Evaluator *evaluator, const Node *x) {
   if (x->op != OP_INPUT) return;
   Column *column = &evaluator->model->module.columns.items[x->index];
   column->is_probability |= column->is_target;
+}
+
+const bool *columns_behind(Evaluator *evaluator, const Node *const *values, int count) {
+  bool *is_read = spend_memory(evaluator, evaluator->model->module.columns.count + 1, sizeof(bool));
+  NodeList order = graph_order(evaluator->graph, values, count);
+  spend(evaluator, order.count);
+  for (int i = 0; i < order.count; i++)
+    if (order.items[i]->op == OP_INPUT) is_read[order.items[i]->index] = true;
+  return is_read;
 }

@@ -77,6 +77,10 @@ void learn(Evaluator *evaluator, Lesson lesson, int subject, int detail) {
   evaluator->has_learnt = true;
 }
 
+int lesson_subject(const char *name) {
+  return (int)(hash_bytes(0, name, strlen(name)) & INT32_MAX);
+}
+
 void start_again(Evaluator *evaluator) {
   longjmp(*evaluator->again, 1);
 }

@@ -58,10 +58,12 @@ typedef struct Frame {
 typedef struct {
   int index;
   const Node *initial;
-  const Node *current;  // after the updates so far
-  const Node *averaged; // the argument of the data_mean that it holds, or NULL
-  bool is_anonymous;    // such a mean that no `state` has named
-  int opening;          // of the scope that last declared it
+  const Node *current;        // after the updates so far
+  const Node *averaged;       // the argument of the data_mean that it holds, or NULL
+  bool is_anonymous;          // such a mean that no `state` has named
+  int opening;                // of the scope that last declared it
+  const Node *averaged_share; // see PresentPart; NULL if that argument has no gaps
+  bool is_only_in_data;       // a param that the data block has read, and the model not yet
   bool seen_in_training;
   bool is_trained;
   bool is_running_sum; // a total that is complete only after the last batch
@@ -75,6 +77,9 @@ typedef enum {
   LESSON_WATCH,           // a binding that `grad` differentiates by
   LESSON_FLOAT_CARRY,     // of a scan, and a carry in it
   LESSON_BATCHED_CARRY,
+  LESSON_FIELD_ROLE,   // whether prediction needs a field is not as its name and rows suggest
+  LESSON_HAS_GAPS,     // of a column's name
+  LESSON_MODELS_SCOPE, // a scope of the data block holds params, and so is the model's of that name
 } Lesson;
 
 typedef struct {
@@ -115,7 +120,8 @@ struct Evaluator {
   Frame *frame;
   Span at; // the innermost of the user's code that is being evaluated
   Purpose purpose;
-  bool in_second_pass;      // the model is evaluated for prediction, and then for training
+  bool in_second_pass; // the model is evaluated for prediction, and then for training
+  bool in_data_block;
   const char *initializing; // the variable whose first value is being found, or NULL
   const Loop *loop;
 
@@ -151,6 +157,7 @@ struct Evaluator {
   LIST(Output) added_metrics;
   const Node *compared[2]; // the target and the output that a loss or a metric was given
   const char *metric;      // the name of the one that is being evaluated
+  bool metric_tests_gaps;  // it leaves out missing targets by itself
 };
 
 // Reports at the user's code. Lines after the first are help.
@@ -165,6 +172,7 @@ void *spend_memory(Evaluator *evaluator, int64_t count, size_t size);
 bool has_learnt(const Evaluator *evaluator, Lesson lesson, int subject, int detail);
 void learn(Evaluator *evaluator, Lesson lesson, int subject, int detail);
 _Noreturn void start_again(Evaluator *evaluator);
+int lesson_subject(const char *name);
 
 Native *native_of(Evaluator *evaluator, const Declaration *declaration);
 

@@ -204,13 +204,13 @@ static Value index_list(Evaluator *evaluator, Value list, Value subscript) {
 }
 
 Value apply_index(Evaluator *evaluator, Value base, const Value *subscripts, int count) {
-  if (base.kind == VALUE_TYPE && base.type->shape.rank == 0) {
+  if (base.kind == VALUE_TYPE && base.type->shape.rank == 0 && !base.type->field.is_declared) {
     TensorType *type = spend_memory(evaluator, 1, sizeof *type);
     if (count == 1 && subscripts[0].kind == VALUE_LIST)
-      *type = (TensorType){base.type->type, to_shape(evaluator, subscripts[0])};
+      *type = (TensorType){base.type->type, .shape = to_shape(evaluator, subscripts[0])};
     else
-      *type =
-          (TensorType){base.type->type, to_shape(evaluator, list_of(evaluator, subscripts, count))};
+      *type = (TensorType){base.type->type,
+                           .shape = to_shape(evaluator, list_of(evaluator, subscripts, count))};
     return (Value){.kind = VALUE_TYPE, .type = type};
   }
   if (base.kind == VALUE_LIST && count == 1) {

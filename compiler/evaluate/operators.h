@@ -20,3 +20,5 @@ const Node *checked_gather(Evaluator *evaluator, const Node *x, const Node *indi
 bool mark_as_index(Evaluator *evaluator, const Node *indices, int64_t *low, int64_t limit);
 // Has the data checked for values outside [0, 1], if x is a target.
 void mark_as_probability(Evaluator *evaluator, const Node *x);
+// By column: whether any of the values is computed from it.
+const bool *columns_behind(Evaluator *evaluator, const Node *const *values, int count);

@@ -39,7 +39,10 @@ void scope_open(Evaluator *evaluator, Scope *scope) {
   if (scope->path) return;
   scope_open(evaluator, scope->parent);
   claim_name(evaluator, scope);
-  scope->path = arena_format(evaluator->arena, "%s%s/", scope->parent->path, scope->name);
+  bool is_models = evaluator->in_data_block && !scope->parent->parent &&
+                   has_learnt(evaluator, LESSON_MODELS_SCOPE, lesson_subject(scope->name), 0);
+  scope->path =
+      arena_format(evaluator->arena, "%s%s/", is_models ? "" : scope->parent->path, scope->name);
   spend(evaluator, 100 + (int64_t)strlen(scope->path));
   scope->opening = ++evaluator->openings;
   scope->children.arena = evaluator->arena;

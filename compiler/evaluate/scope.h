@@ -3,6 +3,8 @@
 
 #include "compiler/evaluate/evaluator.h"
 
+#define DATA_SCOPE "data/"
+
 Scope scope_root(Evaluator *evaluator, const char *path);
 // Names the scope, and those around it that have no name yet.
 void scope_open(Evaluator *evaluator, Scope *scope);

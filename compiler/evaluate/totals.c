@@ -55,8 +55,21 @@ static const char *next_name(Evaluator *evaluator, const Node *x) {
   return numbered_name(evaluator->arena, stem, count_up(&evaluator->counters, stem));
 }
 
+RunningMean running_mean_of(Evaluator *evaluator, const char *name, PresentPart x,
+                            const Node *otherwise) {
+  Graph *graph = evaluator->graph;
+  RunningMean mean = running_mean(evaluator, name, graph_batch_sum(graph, x.values));
+  if (!x.share) return mean;
+  name = arena_format(evaluator->arena, "%s/" PRESENT_TOTAL, name);
+  RunningMean share = running_mean(evaluator, name, graph_batch_sum(graph, x.share));
+  return (RunningMean){mean_of_present(graph, mean.before, share.before, otherwise),
+                       mean_of_present(graph, mean.after, share.after, otherwise)};
+}
+
 const Node *metric_mean(Evaluator *evaluator, const Node *x) {
-  return running_mean(evaluator, next_name(evaluator, x), graph_batch_sum(evaluator->graph, x))
+  const char *name = next_name(evaluator, x);
+  return running_mean_of(evaluator, name, present_part(evaluator, x),
+                         graph_scalar(evaluator->graph, TYPE_F32, 0))
       .before;
 }
 

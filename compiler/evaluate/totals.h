@@ -1,7 +1,7 @@
 // Totals: sums that grow batch by batch over a pass through the data, which zeroes them first.
 #pragma once
 
-#include "compiler/evaluate/evaluator.h"
+#include "compiler/evaluate/gaps.h"
 
 // The mean of a value over the rows that a pass has seen.
 typedef struct {
@@ -10,6 +10,9 @@ typedef struct {
 
 // Adds the batch's sum to the totals of that name, as an update of theirs.
 RunningMean running_mean(Evaluator *evaluator, const char *name, const Node *batch_sum);
+// The same for a value of each example. Where it has nothing but gaps, the mean is `otherwise`.
+RunningMean running_mean_of(Evaluator *evaluator, const char *name, PresentPart x,
+                            const Node *otherwise);
 
 // For the metric that is being evaluated: the mean of x over a whole pass,
 const Node *metric_mean(Evaluator *evaluator, const Node *x);

@@ -26,6 +26,7 @@ typedef enum {
 typedef struct {
   Type type;
   Shape shape;
+  TfccField field;
 } TensorType;
 
 struct Value {

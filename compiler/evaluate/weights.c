@@ -2,6 +2,7 @@
 
 #include "compiler/evaluate/convert.h"
 #include "compiler/evaluate/evaluate.h"
+#include "compiler/evaluate/gaps.h"
 #include "compiler/evaluate/scope.h"
 
 #include <string.h>
@@ -76,6 +77,16 @@ static const Node *first_value(Evaluator *evaluator, const char *path, Value val
   return node;
 }
 
+// The data block's states are its own, but a param that it declares is the model's.
+static const char *path_in_model(Evaluator *evaluator, const char *path) {
+  const Scope *outermost = evaluator->frame->scope;
+  if (!outermost->parent) return path + strlen(DATA_SCOPE);
+  while (outermost->parent->parent) outermost = outermost->parent;
+  if (has_learnt(evaluator, LESSON_MODELS_SCOPE, lesson_subject(outermost->name), 0)) return path;
+  learn(evaluator, LESSON_MODELS_SCOPE, lesson_subject(outermost->name), 0);
+  start_again(evaluator);
+}
+
 const Node *declare_weight(Evaluator *evaluator, const char *name,
                            const SyntaxStatement *statement) {
   bool is_param = statement->kind == SYNTAX_PARAM;
@@ -83,6 +94,8 @@ const Node *declare_weight(Evaluator *evaluator, const char *name,
   if (is_param && in_optimizer)
     fail(evaluator, "an optimizer cannot hold a param\nhelp: make it a `state`");
   const char *path = scope_path(evaluator, name);
+  if (is_param && evaluator->in_data_block) path = path_in_model(evaluator, path);
+  bool is_new = !find_weight(evaluator, path);
   const char *outer = evaluator->initializing;
   evaluator->initializing = path;
   Value value = evaluate(evaluator, statement->value);
@@ -106,9 +119,11 @@ const Node *declare_weight(Evaluator *evaluator, const char *name,
   weight->opening = evaluator->frame->scope->opening;
 
   if (!is_param) return weight->current;
+  weight->is_only_in_data = evaluator->in_data_block && (is_new || weight->is_only_in_data);
   weight->is_trained |= evaluator->frame->trainable;
   // A weight that other calls train gets no gradient through a frozen one.
-  bool is_shielded = weight->is_trained && !evaluator->frame->trainable;
+  bool is_shielded =
+      (weight->is_trained && !evaluator->frame->trainable) || evaluator->in_data_block;
   return is_shielded ? graph_unary(evaluator->graph, OP_STOP_GRADIENT, weight->current)
                      : weight->current;
 }
@@ -152,9 +167,11 @@ const Node *declare_data_mean(Evaluator *evaluator, const Node *x, const Node *i
   int number = count_up(&evaluator->frame->scope->children, "data_mean()");
   path = numbered_name(evaluator->arena, path, number);
   bool is_new = !find_weight(evaluator, path);
+  PresentPart present = is_new ? present_part(evaluator, x) : (PresentPart){0}; // before the leaf
   Weight *weight = meet_weight(evaluator, path, ROLE_STATE, initial);
   if (is_new) {
-    weight->averaged = x;
+    weight->averaged = present.values;
+    weight->averaged_share = present.share;
     weight->is_anonymous = true;
   }
   return variable_of(evaluator, weight)->node;

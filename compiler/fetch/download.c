@@ -1,8 +1,8 @@
 #include "compiler/fetch/download.h"
 
 #include "compiler/support/configuration.h"
-#include "compiler/support/on_demand.h"
 #include "runtime/support/clock.h"
+#include "runtime/support/on_demand.h"
 
 #define CURL_DISABLE_TYPECHECK
 #include <curl/curl.h>

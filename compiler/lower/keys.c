@@ -12,7 +12,7 @@ static const char *const keys[] = {
     "epochs",       "batch_size",      "shuffle",        "validation_split",
     "seed",         "target",          "loss_weights",   "standardize_target",
     "class_weight", "global_clipnorm", "early_stopping", "reduce_lr_on_plateau",
-};
+    "redraw",       DATA_FLAG_KEYS};
 
 static void check_key(Evaluator *evaluator, const Binding *key) {
   point_at(evaluator, key->span);
@@ -70,6 +70,69 @@ static int64_t integer_key(Evaluator *evaluator, const char *key, int64_t least,
     fail(evaluator, "`%s` must be from %" PRId64 " to %" PRId64 ", but is %" PRId64, key, least,
          most, integer);
   return integer;
+}
+
+// ---- Data ----
+
+void read_redraw(Lowering *lowering) {
+  Evaluator *evaluator = lowering->evaluator;
+  const Unit *main = evaluator->program->main;
+  lowering->redraws = main->data && !main->data->bindings.count;
+  if (!main->train) return;
+  Frame frame = {.declaration = main->train, .site = &lowering->site};
+  evaluator->purpose = FOR_CONST;
+  enter_frame(evaluator, &frame);
+  Value examples = train_key(evaluator, "examples"), redraw = train_key(evaluator, "redraw");
+  if (!lowering->redraws && !(is_none(examples) && is_none(redraw)))
+    fail(evaluator, "this key is for examples that are made up\nhelp: add a `data() { ... }` "
+                    "block, or remove it");
+  if (!is_none(redraw)) lowering->redraws = to_bool(evaluator, redraw, "`redraw`");
+  leave_frame(evaluator);
+}
+
+static const char *choice_key(Evaluator *evaluator, const char *key, Value value,
+                              const char *choices) {
+  const char *word =
+      value.kind == VALUE_BOOL ? value_text(evaluator, value) : to_string(evaluator, value, key);
+  if (strchr(word, '|') || !strstr(arena_format(evaluator->arena, "|%s|", choices),
+                                   arena_format(evaluator->arena, "|%s|", word)))
+    fail(evaluator, "`%s` must be one of %s", key, choices);
+  return word;
+}
+
+// The key's value as its flag would give it.
+static const char *flag_text(Evaluator *evaluator, const char *key, Value value) {
+  static const char *const choices[][2] = {{"header", HEADER_CHOICES},
+                                           {"decimal", DECIMAL_CHOICES},
+                                           {"missing", MISSING_CHOICES},
+                                           {"validation_by", VALIDATION_CHOICES}};
+  for (int i = 0; i < COUNT_OF(choices); i++)
+    if (strcmp(key, choices[i][0]) == 0) return choice_key(evaluator, key, value, choices[i][1]);
+  if (strcmp(key, "stride") == 0 || strcmp(key, "examples") == 0)
+    return arena_format(evaluator->arena, "%" PRId64, integer_key(evaluator, key, 1, INT32_MAX, 0));
+  if (value.kind == VALUE_STRING) return value.string;
+  if (value.kind != VALUE_LIST || strcmp(key, "missing_values") != 0)
+    value = list_of(evaluator, &value, 1);
+  Text text = {.arena = evaluator->arena};
+  for (int i = 0; i < value.count; i++)
+    text_add(&text, "%s%.15g", i ? "," : "",
+             to_number(evaluator, value.items[i], arena_format(evaluator->arena, "`%s`", key)));
+  return text_string(&text);
+}
+
+static const char *const *read_data_flags(Evaluator *evaluator) {
+  static const char *const names[] = {DATA_FLAG_KEYS};
+  LIST(const char *) flags = {0};
+  for (int i = 0; i < COUNT_OF(names); i++) {
+    Value value = train_key(evaluator, names[i]);
+    if (is_none(value)) continue;
+    char *flag = arena_format(evaluator->arena, "%s", names[i]), *bar = strchr(flag, '_');
+    if (bar) *bar = '-';
+    PUSH(evaluator->arena, flags, flag);
+    PUSH(evaluator->arena, flags, flag_text(evaluator, names[i], value));
+  }
+  PUSH(evaluator->arena, flags, NULL);
+  return flags.items;
 }
 
 // ---- Watches ----
@@ -151,6 +214,8 @@ const TfccTraining *read_training(Lowering *lowering) {
     training->validation_split = to_number(evaluator, split, "`validation_split`");
   if (!(training->validation_split >= 0 && training->validation_split < 1))
     fail(evaluator, "`validation_split` must be at least 0 and below 1");
+  training->flags = read_data_flags(evaluator);
+  training->redraws = lowering->redraws;
   training->early_stopping = read_watch(lowering, "early_stopping");
   training->plateau = read_watch(lowering, "reduce_lr_on_plateau");
   return training;

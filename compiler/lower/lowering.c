@@ -104,6 +104,7 @@ void lower_program(Evaluator *evaluator) {
 
   evaluate_globals(evaluator);
   check_train_keys(evaluator);
+  read_redraw(&lowering);
   declare_inputs(&lowering);
   Entry evaluate = evaluate_pass(&lowering, false);
   Entry predict = predictions(&lowering);
@@ -121,6 +122,7 @@ void lower_program(Evaluator *evaluator) {
   module_add_entry(module, ENTRY_TRAIN, over_batches | ENTRY_ADVANCES_STEP, train);
   module_add_entry(module, ENTRY_EVALUATE, over_batches, evaluate);
   module_add_entry(module, ENTRY_REPORT, ENTRY_IS_COLLECTIVE, lowering.report);
+  module_add_entry(module, ENTRY_GENERATE, ENTRY_TAKES_ROWS, lowering.generate);
   if (evaluator->model->training) lower_preparations(&lowering);
   if (evaluator->has_probes) remove_probes(module);
   describe_parts(&lowering);

@@ -18,11 +18,15 @@ typedef struct {
 typedef struct {
   Evaluator *evaluator;
   Module *module;
-  LIST(Value) inputs;
-  Entry report;
+  const TensorType *input_types;
+  int *field_columns; // by field of the data block
+  bool redraws;       // a training step makes up its own examples
+  Entry generate, report;
   Table metrics; // their functions, by the names that they are logged under
 
   // Of the current pass:
+  LIST(Value) inputs;
+  Value data_target; // what the data block calls `target`, or none
   LIST(Output) outputs;
   LIST(Head) heads;
   Site site; // of the frame at the root
@@ -32,15 +36,24 @@ typedef struct {
 
 void lower_program(Evaluator *evaluator);
 
-// forward.c
+// data.c
 void declare_inputs(Lowering *lowering);
 int add_column(Lowering *lowering, const char *name, const TensorType *type, bool is_target);
 // The value of a column as the language sees it.
 Value column_value(const Lowering *lowering, int column);
+// Before the model: its inputs, and the data block's target.
+void find_inputs(Lowering *lowering, bool training);
+// After the model's first pass.
+void finish_data(Lowering *lowering);
+// The column that the data block hands on as this target, or 0.
+int column_behind_target(Lowering *lowering, const Node *target);
+
+// forward.c
 void evaluate_model(Lowering *lowering, bool training);
 
-// keys.c. All but the first need the train block's frame.
+// keys.c. All but the first two need the train block's frame.
 void check_train_keys(Evaluator *evaluator);
+void read_redraw(Lowering *lowering);
 // The key's value, or none if it is not given. Later errors point at it.
 Value train_key(Evaluator *evaluator, const char *key);
 void point_at_key(Evaluator *evaluator, const char *key);

@@ -44,6 +44,12 @@ Value share_of_head(const Lowering *lowering, const char *key, Value value, int 
 static Value evaluate_target_key(const Lowering *lowering) {
   Evaluator *evaluator = lowering->evaluator;
   const Unit *main = evaluator->program->main;
+  if (!is_none(lowering->data_target)) {
+    point_at_key(evaluator, "target");
+    if (program_train_key(evaluator->program, "target"))
+      fail(evaluator, "the data block gives the target already\nhelp: remove one of the two");
+    return lowering->data_target;
+  }
   Value *locals = evaluator->frame->locals;
   for (int local = 0; local < main->train->locals.count; local++)
     for (int i = 0; i < lowering->inputs.count; i++)
@@ -76,7 +82,7 @@ static void make_heads(Lowering *lowering, Value target) {
 // The output's type at first. If that turns out to be used as an index, evaluation starts again.
 static TensorType default_target(Lowering *lowering, int head, bool *is_open) {
   Evaluator *evaluator = lowering->evaluator;
-  TensorType type = {TYPE_F32, *lowering->heads.items[head].output.node->shape};
+  TensorType type = {TYPE_F32, .shape = *lowering->heads.items[head].output.node->shape};
   *is_open = !has_learnt(evaluator, LESSON_TARGET_IS_INDEX, head, 0);
   if (*is_open) return type;
   if (type.shape.rank) type.shape.extents[--type.shape.rank] = 0;
@@ -87,9 +93,16 @@ static TensorType default_target(Lowering *lowering, int head, bool *is_open) {
 Value target_of(Lowering *lowering, int index) {
   Evaluator *evaluator = lowering->evaluator;
   Head *head = &lowering->heads.items[index];
-  if (!is_none(head->target) && head->target.kind != VALUE_TYPE)
-    return head->target = tensor_value(to_tensor(evaluator, head->target));
+  if (!is_none(head->target) && head->target.kind != VALUE_TYPE) {
+    head->target = tensor_value(to_tensor(evaluator, head->target));
+    if (!evaluator->in_second_pass)
+      head->column = column_behind_target(lowering, head->target.node);
+    return head->target;
+  }
   if (!head->column) {
+    if (lowering->generate.outputs.count)
+      fail(evaluator,
+           "the data block makes up no target\nhelp: bind `target` there, or write `loss = none`");
     bool is_open = false;
     TensorType type =
         is_none(head->target) ? default_target(lowering, index, &is_open) : *head->target.type;
@@ -120,10 +133,11 @@ static Value standardize(Lowering *lowering, int index, Value target) {
 // Should the target hold classes: whether the output has a score for each. A loss of the user's
 // own may as well want the right class to score lowest.
 static TfccScores class_scores(const Lowering *lowering, const Head *head, const Function *loss) {
-  const Column *target = &lowering->module->columns.items[head->column];
   const Node *output = head->output.node;
-  int64_t size = shape_size(output->shape), targets = shape_size(target->node->shape);
-  if (size != targets && size != targets * target->index_limit) return SCORES_NONE;
+  int64_t size = shape_size(output->shape), targets = shape_size(head->target.node->shape);
+  int64_t classes =
+      head->column ? lowering->module->columns.items[head->column].index_limit : size / targets;
+  if (size != targets && size != targets * classes) return SCORES_NONE;
   if (are_logits(lowering->evaluator, output)) return SCORES_LOGITS;
   bool is_known =
       has_logits(lowering->evaluator, output) || loss->declaration->span.source->is_library;
@@ -148,7 +162,7 @@ static const Node *head_loss(Lowering *lowering, int index, Value loss, bool tra
   evaluator->compared[1] = head->output.kind == VALUE_TENSOR ? head->output.node : NULL;
   Value losses = call_with_two(evaluator, loss, target, head->output);
   if (head->column) evaluator->column_uses.items[head->column].is_open = false;
-  if (head->column && head->output.kind == VALUE_TENSOR)
+  if ((head->column || !is_none(lowering->data_target)) && head->output.kind == VALUE_TENSOR)
     lowering->outputs.items[index].scores = class_scores(lowering, head, function);
   losses = tensor_value(to_type(evaluator, losses, TYPE_F32));
 

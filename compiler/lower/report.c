@@ -59,8 +59,8 @@ static void lower_metric(Lowering *lowering, int index, Value metric) {
   evaluator->compared[0] = target.node;
   evaluator->compared[1] = head->prediction.kind == VALUE_TENSOR ? head->prediction.node : NULL;
   evaluator->purpose = FOR_METRIC;
+  evaluator->metric_tests_gaps = false;
   Value result = call_with_two(evaluator, metric, target, head->prediction);
-  evaluator->purpose = FOR_TRAINING;
 
   const Node *value = mean_of_elements(evaluator->graph, to_type(evaluator, result, TYPE_F32));
   Needs needs = needs_of(evaluator, value);
@@ -70,6 +70,7 @@ static void lower_metric(Lowering *lowering, int index, Value metric) {
          "help: compute its result from data_means alone",
          name);
   add_report(lowering, name, needs.running_sums ? value : metric_mean(evaluator, value));
+  evaluator->purpose = FOR_TRAINING;
 }
 
 void lower_metrics(Lowering *lowering) {

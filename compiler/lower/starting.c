@@ -61,9 +61,9 @@ static void prepare_weight(Lowering *lowering, Weight *weight) {
     start_from_initial(evaluator, weight);
     return;
   }
-  const Node *sum = graph_batch_sum(evaluator->graph, weight->averaged);
+  PresentPart x = {weight->averaged, weight->averaged_share};
   name = arena_format(evaluator->arena, "data_mean/%s", name);
-  weight->current = running_mean(evaluator, name, sum).after;
+  weight->current = running_mean_of(evaluator, name, x, weight->initial).after;
 }
 
 void lower_preparations(Lowering *lowering) {

@@ -58,6 +58,7 @@ static void add_exprs(Hasher *hasher, const char *word, const Expression *const 
 static void add_binding(Hasher *hasher, Binding binding) {
   add_word(hasher, binding.name ? binding.name : "");
   add_expr(hasher, binding.value);
+  if (binding.from) add_exprs(hasher, "from", &binding.from, 1);
 }
 
 static void add_link(Hasher *hasher, Link link) {
@@ -133,8 +134,8 @@ static uint64_t hash_declaration(Hasher *hasher, const Declaration *declaration)
 }
 
 static uint64_t hash_train_key(Hasher *hasher, Binding key) {
-  static const char *const flags[] = {"data", "epochs",           "batch_size",
-                                      "seed", "validation_split", "shuffle"};
+  static const char *const flags[] = {
+      "data", "epochs", "batch_size", "seed", "validation_split", "shuffle", DATA_FLAG_KEYS};
   for (int i = 0; i < COUNT_OF(flags); i++)
     if (strcmp(key.name, flags[i]) == 0) return 0;
   hasher->declaration = hasher->program->main->train;
@@ -157,6 +158,7 @@ uint64_t program_meaning(Arena *arena, const Program *program) {
   for (int i = 0; train && i < train->bindings.count; i++)
     sum += hash_train_key(&hasher, train->bindings.items[i]);
   reach(&hasher, program->main->model);
+  reach(&hasher, program->main->data);
   return sum + hash_reached(&hasher);
 }
 
@@ -166,7 +168,11 @@ static const bool *reached_by_model(Arena *arena, const Program *program, bool o
   Hasher hasher = {arena, program, model,
                    .reached = NEW_ARRAY(arena, bool, program->declarations.count)};
   for (int i = 0; i < model->bindings.count; i++) add_binding(&hasher, model->bindings.items[i]);
+  const Declaration *data = hasher.declaration = program->main->data;
+  for (int i = 0; data && i < data->bindings.count; i++)
+    add_binding(&hasher, data->bindings.items[i]);
   if (!only_inputs) reach(&hasher, model);
+  if (!only_inputs) reach(&hasher, data);
   hash_reached(&hasher);
   return hasher.reached;
 }

@@ -141,17 +141,23 @@ SyntaxBlock parse_block(Parser *parser) {
   return block;
 }
 
-// type = ("f32" | "i32" | "u8") ["[" expression {"," expression} "]"]
-static const Expression *parse_type(Parser *parser) {
+// type = ("f32" | "i32" | "u8") ["[" expression {"," expression} "]"] | "date" | field "(" ... ")"
+static void parse_type(Parser *parser, Binding *input) {
+  static const char *const words[] = {"f32",   "i32",      "u8",   "past",   "future",
+                                      "fixed", "category", "date", "picture"};
   if (!accept(parser, TOKEN_COLON)) expected(parser, "`:` and a type such as `f32[8]`");
-  Token name = parser->token;
-  if (!token_is(name, "f32") && !token_is(name, "i32") && !token_is(name, "u8"))
-    expected(parser, "one of the types `f32`, `i32` and `u8`");
-  return parse_expression(parser);
+  bool is_known = false;
+  for (int i = 0; i < COUNT_OF(words); i++) is_known |= token_is(parser->token, words[i]);
+  if (!is_known)
+    expected(parser, "one of the types `f32`, `i32` and `u8`, or a field such as `category(3)`");
+  input->value = parse_expression(parser);
+  if (!token_is(parser->token, "from") || peek(parser).kind == TOKEN_COLON) return;
+  advance(parser);
+  input->from = parse_expression(parser);
 }
 
 // parameters = "(" {name ["=" expression] ","} ")"
-// inputs = "(" {name ":" type ","} ")"
+// inputs = "(" {name ":" type ["from" expression] ","} ")"
 static void parse_parameters(Parser *parser, Declaration *declaration) {
   OpenBracket group = open_group(parser, TOKEN_OPEN_PAREN);
   for (; group_goes_on(parser, group); end_item(parser, group)) {
@@ -164,8 +170,8 @@ static void parse_parameters(Parser *parser, Declaration *declaration) {
       SYNTAX_ERROR(parser, parameter.span, "`%s` is declared twice", parameter.name);
     declaration->locals.items[local].is_bound = true;
     parameter.local = local;
-    if (declaration->kind == DECLARATION_MODEL)
-      parameter.value = parse_type(parser);
+    if (declaration->kind != DECLARATION_DEF)
+      parse_type(parser, &parameter);
     else if (accept(parser, TOKEN_ASSIGN))
       parameter.value = parse_expression(parser);
     PUSH(parser->arena, declaration->bindings, parameter);
@@ -194,6 +200,10 @@ static DeclarationKind parse_declaration_word(Parser *parser) {
       [DECLARATION_MODEL] = "model", [DECLARATION_TRAIN] = "train", [DECLARATION_IMPORT] = "import",
   };
   begin_line(parser);
+  if (token_is(parser->token, "data") && peek(parser).kind != TOKEN_ASSIGN) {
+    advance(parser);
+    return DECLARATION_DATA;
+  }
   for (int kind = 0; kind < COUNT_OF(words); kind++) {
     if (!token_is(parser->token, words[kind])) continue;
     advance(parser);
@@ -203,21 +213,29 @@ static DeclarationKind parse_declaration_word(Parser *parser) {
   if (!at(parser, TOKEN_NAME)) expected(parser, "a declaration");
   Suggestion suggestion = {.wanted = expect_name(parser)};
   for (int kind = 0; kind < COUNT_OF(words); kind++) suggestion_offer(&suggestion, words[kind]);
-  SYNTAX_ERROR(parser, span,
-               "expected `model`, `train`, `def`, `const`, `option` or `import`, found `%s`%s",
-               suggestion.wanted,
-               at(parser, TOKEN_ASSIGN) ? "\nhelp: put `const` before it"
-                                        : suggestion_text(parser->arena, &suggestion));
+  SYNTAX_ERROR(
+      parser, span,
+      "expected `model`, `train`, `data`, `def`, `const`, `option` or `import`, found `%s`%s",
+      suggestion.wanted,
+      at(parser, TOKEN_ASSIGN) ? "\nhelp: put `const` before it"
+                               : suggestion_text(parser->arena, &suggestion));
 }
 
 // declaration = "model" name inputs block | "def" name parameters block | train
-//   | ("const" | "option") name "=" expression | "import" string
+//   | ("const" | "option") name "=" expression | "import" string | "data" inputs block
 static void parse_declaration(Parser *parser, Declaration *declaration) {
   declaration->kind = parse_declaration_word(parser);
   if (declaration->kind == DECLARATION_TRAIN) {
     declaration->name = "train";
     declaration->span = parser->previous;
     parse_train(parser, declaration);
+    return;
+  }
+  if (declaration->kind == DECLARATION_DATA) {
+    declaration->name = "data";
+    declaration->span = parser->previous;
+    parse_parameters(parser, declaration);
+    declaration->body = parse_block(parser);
     return;
   }
   declaration->span = parser->token.span;

@@ -114,7 +114,9 @@ static void set_once(Loader *loader, Declaration **place, Declaration *declarati
   if (*place)
     report(loader->diagnostics, declaration->span,
            "a file has only one %s\nhelp: remove one of them; the other is at %s",
-           declaration->kind == DECLARATION_MODEL ? "model" : "train block",
+           declaration->kind == DECLARATION_MODEL  ? "model"
+           : declaration->kind == DECLARATION_DATA ? "data block"
+                                                   : "train block",
            span_text(loader->arena, (*place)->span));
   *place = declaration;
 }
@@ -129,6 +131,7 @@ static void declare_all(Loader *loader, Unit *unit) {
     case DECLARATION_IMPORT: import_file(loader, unit, declaration); break;
     case DECLARATION_MODEL: set_once(loader, &unit->model, declaration); break;
     case DECLARATION_TRAIN: set_once(loader, &unit->train, declaration); break;
+    case DECLARATION_DATA: set_once(loader, &unit->data, declaration); break;
     case DECLARATION_DEF:
     case DECLARATION_CONST:
     case DECLARATION_OPTION: make_visible(loader, unit, declaration, declaration->span); break;

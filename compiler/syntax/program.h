@@ -25,5 +25,10 @@ const Unit *library_load(Arena *arena);
 const Declaration *program_find(const Program *program, const Unit *unit, const char *name);
 void program_offer_names(const Program *program, const Unit *unit, Suggestion *suggestion);
 
+// Train keys that are defaults for the flags by which data is read.
+#define DATA_FLAG_KEYS                                                                             \
+  "header", "decimal", "missing", "missing_values", "time", "groups", "stride", "validation_by",   \
+      "validation_from", "test_from", "examples"
+
 // The value that the train block gives to a key, or NULL.
 const Expression *program_train_key(const Program *program, const char *key);

@@ -24,7 +24,8 @@ typedef struct {
   const char *name;        // NULL in a positional argument
   const Expression *value; // NULL in a parameter without a default
   Span span;
-  int local; // of a parameter or an input
+  int local;              // of a parameter or an input
+  const Expression *from; // of an input or a field, or NULL
 } Binding;
 typedef LIST(Binding) BindingList;
 
@@ -111,6 +112,7 @@ typedef enum {
   DECLARATION_MODEL,
   DECLARATION_TRAIN,
   DECLARATION_IMPORT,
+  DECLARATION_DATA,
 } DeclarationKind;
 
 struct Declaration {
@@ -119,7 +121,7 @@ struct Declaration {
   Span span;        // of the name
   const Unit *unit;
   int id;               // counts the declarations of all files
-  BindingList bindings; // parameters, inputs or train keys
+  BindingList bindings; // parameters, inputs, fields or train keys
   SyntaxBlock body;
   const Expression *value; // CONST, OPTION
   LIST(Local) locals;
@@ -133,5 +135,5 @@ struct Unit {
   LIST(Declaration *) declarations;
   LIST(const Declaration *) visible; // its own globals and those that it imports
   Table names;                       // of those
-  Declaration *model, *train;
+  Declaration *model, *train, *data;
 };

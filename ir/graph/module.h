@@ -11,6 +11,7 @@ typedef struct {
   int64_t index_limit; // if not 0, values are used as indices and must lie in [0, index_limit)
   bool is_probability; // values must lie in [0, 1]
   LIST(TfccIndexRange) ranges; // what index_limit cannot say
+  TfccField field;
 } Column;
 
 typedef struct {

@@ -1,7 +1,7 @@
 #include "runtime/commands/destination.h"
 
-#include "runtime/data/predictions.h"
-#include "runtime/data/source.h"
+#include "runtime/data/membership.h"
+#include "runtime/data/predictions/predictions.h"
 #include "runtime/formats/file.h"
 #include "runtime/formats/npy.h"
 #include "runtime/run/definition.h"

@@ -19,6 +19,7 @@ const Flag program_flags[FLAG_COUNT] = {PROGRAM_FLAGS(AS_FLAG)};
 bool command_takes(Command command, FlagId flag) {
   switch (flag) {
   case FLAG_RESTART: return command == COMMAND_TRAIN || command == COMMAND_JOB;
+  case FLAG_KEEP: return command == COMMAND_PREDICT;
   case FLAG_TO: return command == COMMAND_PREDICT || command == COMMAND_COMPARE;
   case FLAG_SPLIT:
   case FLAG_LIMIT: return command == COMMAND_PREDICT || command == COMMAND_EVALUATE;

@@ -1,7 +1,7 @@
 // The commands and flags of every generated program.
 #pragma once
 
-#include "runtime/numbers.h"
+#include "runtime/program.h"
 #include "runtime/support/flags.h"
 
 typedef enum {
@@ -26,17 +26,26 @@ typedef struct {
 // clang-format off
 #define PROGRAM_FLAGS(X)                                                                           \
   X(FLAG_DATA, "data", "SOURCE",                                                                   \
-    "mnist, fashion_mnist, cifar10, a folder or tar archive, FILE.npz, X.npy,Y.npy or FILE.csv")   \
+    "a CSV, npz, HDF5 or NetCDF file, a folder, a pattern, X.npy,Y.npy, or a name like mnist")     \
   X(FLAG_VALIDATION_DATA, "validation-data", "SOURCE", "rows to measure after each epoch")         \
   X(FLAG_TEST_DATA, "test-data", "SOURCE", "rows to measure at the end")                           \
   X(FLAG_TARGET, "target", "COLUMNS", "of a CSV file, by name or from 1; default: the last")       \
   X(FLAG_FEATURES, "features", "COLUMNS", "of a CSV file; default: all but the target")            \
-  X(FLAG_HEADER, "header", "auto|true|false", "whether a CSV file names its columns")              \
-  X(FLAG_DECIMAL, "decimal", "auto|point|comma", "a CSV file's decimal mark")                      \
+  X(FLAG_HEADER, "header", HEADER_CHOICES, "whether a CSV file names its columns")                 \
+  X(FLAG_DECIMAL, "decimal", DECIMAL_CHOICES, "a CSV file's decimal mark")                         \
+  X(FLAG_MISSING_VALUES, "missing-values", "A,B,...", "numbers that stand for a gap")              \
+  X(FLAG_MISSING, "missing", MISSING_CHOICES, "for examples with a gap that the model refuses")    \
+  X(FLAG_TIME_ARRAY, "time", "NAME", "the times or dates of the rows, or `none`")                  \
+  X(FLAG_GROUPS, "groups", "NAME", "patients or sites: windows and splits keep each whole")        \
+  X(FLAG_STRIDE, "stride", "N", "an example starts every N rows")                                  \
+  X(FLAG_EXAMPLES, "examples", "N", "how many a data block without fields makes up")               \
   X(FLAG_EPOCHS, "epochs", "N", "passes over the data; more extend a run")                         \
   X(FLAG_BATCH_SIZE, "batch-size", "N", "rows in a step, over all ranks")                          \
   X(FLAG_SHUFFLE, "shuffle", "true|false", "a new order of rows in each epoch")                    \
-  X(FLAG_VALIDATION_SPLIT, "validation-split", "SHARE", "hold out the last rows")                  \
+  X(FLAG_VALIDATION_SPLIT, "validation-split", "SHARE", "hold out so many of the rows")            \
+  X(FLAG_VALIDATION_BY, "validation-by", VALIDATION_CHOICES, "which those are; default: last")     \
+  X(FLAG_VALIDATION_FROM, "validation-from", "VALUE", "hold out the targets from this time on")    \
+  X(FLAG_TEST_FROM, "test-from", "VALUE", "test on the targets from this time on")                 \
   X(FLAG_SEED, "seed", "N", "of all random numbers")                                               \
   X(FLAG_WEIGHTS, "weights", "FILE",                                                               \
     "start from, evaluate or predict with these, or with a run's; also `initial` or `built-in`")   \
@@ -52,7 +61,9 @@ typedef struct {
   X(FLAG_THREADS, "threads", "N", "default: the cores that the job was given")                     \
   X(FLAG_GPUS, "gpus", "N|all", "share each batch among the GPUs of one node")                     \
   X(FLAG_PRECISION, "precision", PRECISION_CHOICES, "one of those that were built in")             \
-  X(FLAG_TO, "to", "FILE", "predict: write FILE.npy, FILE.csv or FILE.tsv; compare: its page")                        \
+  X(FLAG_TO, "to", "FILE",                                                                         \
+    "predict: write .csv, .tsv, .npy, .npz or .nc, or PNG files to DIR/; compare: its page")       \
+  X(FLAG_KEEP, "keep", "NAMES", "predict: copy these arrays beside the outputs")                   \
   X(FLAG_SPLIT, "split", "train|test", "evaluate, predict: which rows; default: test")             \
   X(FLAG_LIMIT, "limit", "N", "evaluate, predict: only the first rows")                            \
   X(FLAG_RUNS, "runs", "N", "bench, compare: the steps to time; default: 10")                      \

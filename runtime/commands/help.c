@@ -24,7 +24,9 @@ static char *default_of(const TfccProgram *program, FlagId id) {
   case FLAG_SEED: return heap_format("%" PRId64, training->seed);
   case FLAG_SHUFFLE: return heap_format("%s", training->shuffle ? "true" : "false");
   case FLAG_VALIDATION_SPLIT: return heap_format("%g", training->validation_split);
-  default: return NULL;
+  default:
+    return training_default(training, id) ? heap_format("%s", training_default(training, id))
+                                          : NULL;
   }
 }
 

@@ -1,6 +1,8 @@
 #include "runtime/commands/inference.h"
 
 #include "runtime/commands/destination.h"
+#include "runtime/commands/made_up.h"
+#include "runtime/data/predictions/predictions.h"
 #include "runtime/engine/footprint.h"
 
 // The flags come first, then the data of the run that the weights are from, then the train block.
@@ -21,18 +23,28 @@ static const char *choose_source(const Invocation *invocation, const json_t *rec
 static bool load_rows(Inference *inference, Session *session, bool only_predicts) {
   const Invocation *invocation = &session->invocation;
   const char *source = choose_source(invocation, inference->weights.record);
-  if (!source) return MISUSE(session, "the model needs rows" REMEDY "give --data SOURCE");
+  bool makes_up = session_makes_up_rows(session, source);
+  if (!source && !makes_up)
+    return MISUSE(session, "the model needs rows" REMEDY "give --data SOURCE");
   if (!destination_check(session, source)) return false;
   DatasetOptions options = session_data_options(session, inference->weights.schema);
   options.without_targets = only_predicts;
-  inference->dataset = dataset_open(source, &options, &session->error);
+  options.wants_times = predictions_take_grids(invocation_value(invocation, FLAG_TO));
+  options.weights = inference->weights.provenance ? WEIGHTS_FROM_A_RUN
+                    : inference->weights.values   ? WEIGHTS_FROM_ELSEWHERE
+                                                  : WEIGHTS_NONE;
+  if (makes_up && !weights_install(session, &inference->weights)) return false;
+  inference->dataset =
+      makes_up ? made_up_open(session, &options) : dataset_open(source, &options, &session->error);
   if (!inference->dataset ||
       !dataset_load(inference->dataset, invocation->split, &inference->rows, &session->error))
     return false;
   inference->split = !dataset_has_test(inference->dataset) ? dataset_place(inference->dataset)
                      : invocation->split == SPLIT_TEST     ? "test"
                                                            : "train";
-  if (invocation->limit < inference->rows.count) inference->rows.count = invocation->limit;
+  Rows *rows = &inference->rows;
+  if (invocation->limit < rows->count) rows->count = invocation->limit;
+  rows->place_count = rows_place(rows, rows->count - 1) + 1;
   return true;
 }
 

@@ -2,9 +2,11 @@
 
 #include "runtime/device/gpu/gpu.h"
 #include "runtime/support/heap.h"
+#include "runtime/support/json.h"
 #include "runtime/support/nearest.h"
 #include "runtime/support/shell.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -35,12 +37,26 @@ static bool read_option(const FlagArgument *argument, NumberType type, double *o
   return true;
 }
 
+static bool read_codes(const FlagArgument *argument, MissingCodes *codes, Error *error) {
+  AUTO_FREE char *list = heap_format("%s", argument->value);
+  codes->count = 0;
+  for (char *rest = *list ? list : NULL; rest;) {
+    if (codes->count == MOST_MISSING_CODES)
+      return FAIL(error, "--%s takes at most %d numbers", argument->name, MOST_MISSING_CODES);
+    FlagArgument one = {.name = argument->name, .value = strsep(&rest, ",")};
+    if (!flag_number(&one, &codes->values[codes->count++], error)) return false;
+  }
+  return true;
+}
+
 static bool read_choice(Invocation *invocation, FlagId id, const FlagArgument *argument,
                         Error *error) {
   int choice = 0;
   if (!flag_choice(argument, program_flags[id].value, &choice, error)) return false;
   if (id == FLAG_HEADER) invocation->header = (HeaderChoice)choice;
   if (id == FLAG_DECIMAL) invocation->decimal = "\0.,"[choice];
+  if (id == FLAG_MISSING) invocation->rows.drops_missing = choice;
+  if (id == FLAG_VALIDATION_BY) invocation->rows.validation_by = (ValidationChoice)choice;
   if (id == FLAG_SPLIT) invocation->split = (Split)choice;
   if (id == FLAG_DEVICE) invocation->device = (DeviceChoice)choice;
   if (id == FLAG_PRECISION) invocation->precision = (PrecisionId)choice;
@@ -51,7 +67,14 @@ static bool read_choice(Invocation *invocation, FlagId id, const FlagArgument *a
 static bool read_value(Invocation *invocation, FlagId id, const FlagArgument *argument,
                        Error *error) {
   TfccTraining *training = &invocation->training;
+  RowChoices *rows = &invocation->rows;
   switch (id) {
+  case FLAG_GROUPS: rows->groups = argument->value; return true;
+  case FLAG_VALIDATION_FROM: rows->validation_from = argument->value; return true;
+  case FLAG_TEST_FROM: rows->test_from = argument->value; return true;
+  case FLAG_MISSING_VALUES: return read_codes(argument, &rows->missing_values, error);
+  case FLAG_STRIDE: return flag_integer(argument, 1, INT32_MAX, &rows->stride, error);
+  case FLAG_EXAMPLES: return flag_integer(argument, 1, INT32_MAX, &invocation->examples, error);
   case FLAG_EPOCHS: return flag_integer(argument, 1, INT32_MAX, &training->epochs, error);
   case FLAG_BATCH_SIZE: return flag_integer(argument, 1, INT32_MAX, &training->batch_size, error);
   case FLAG_SEED: return flag_integer(argument, 0, UINT32_MAX, &training->seed, error);
@@ -69,6 +92,8 @@ static bool read_value(Invocation *invocation, FlagId id, const FlagArgument *ar
            read_count(argument, MOST_GPUS, &invocation->gpus, error);
   case FLAG_HEADER:
   case FLAG_DECIMAL:
+  case FLAG_MISSING:
+  case FLAG_VALIDATION_BY:
   case FLAG_SPLIT:
   case FLAG_DEVICE:
   case FLAG_PRECISION: return read_choice(invocation, id, argument, error);
@@ -91,6 +116,12 @@ static bool read_command(Invocation *invocation, const char *word, Error *error)
 }
 
 static bool read_word(Invocation *invocation, const char *word, Error *error) {
+  const char *dot = strrchr(word, '.'), *data = invocation_value(invocation, FLAG_DATA);
+  if (dot && data && ends_with(data, dot))
+    return FAIL(error,
+                "--data takes one source, but %s follows it" REMEDY
+                "put a pattern in quotes, as in --data '*%s'",
+                word, dot);
   if (invocation->command == COMMAND_COUNT) return read_command(invocation, word, error);
   if (invocation->command != COMMAND_JOB || invocation->scheduler)
     return FAIL(error, "unexpected word %s after %s; a value follows its flag, as in --data FILE",
@@ -143,17 +174,59 @@ static bool check_agreement(const Invocation *invocation, const TfccProgram *pro
     return FAIL(error, "--gpus does not go with --device cpu");
   if (invocation_has(invocation, FLAG_VALIDATION_DATA) && invocation->training.validation_split > 0)
     return FAIL(error, "give --validation-data or --validation-split, not both");
+  if (invocation->rows.validation_from && (invocation->training.validation_split > 0 ||
+                                           invocation_has(invocation, FLAG_VALIDATION_DATA)))
+    return FAIL(error,
+                "--validation-from goes with neither --validation-data nor --validation-split");
+  if (invocation_has(invocation, FLAG_EXAMPLES) && entry_index(program, ENTRY_GENERATE) < 0)
+    return FAIL(error, "--examples is for a model whose data block makes them up" REMEDY
+                       "--limit takes the first rows");
   return true;
 }
 
-static void apply_defaults(Invocation *invocation, const TfccProgram *program) {
+// --time is a job's length if it looks like one, and else names an array.
+static void tell_times_apart(Invocation *invocation) {
+  for (GivenFlag *flag = invocation->given; flag < invocation->given + invocation->given_count;
+       flag++)
+    if (flag->id == FLAG_TIME_ARRAY && isdigit((unsigned char)*flag->value) &&
+        (invocation->command == COMMAND_JOB || strchr(flag->value, ':')))
+      flag->id = FLAG_TIME;
+}
+
+const char *training_default(const TfccTraining *training, FlagId id) {
+  for (const char *const *flag = training->flags; flag && *flag && id != FLAG_TIME; flag += 2)
+    if (strcmp(*flag, program_flags[id].name) == 0) return flag[1];
+  return NULL;
+}
+
+// A prediction passes over no rows unasked, and one way to validate replaces another.
+static bool takes_default(const Invocation *invocation, int id) {
+  if (id == FLAG_STRIDE || id == FLAG_MISSING)
+    return invocation->command != COMMAND_PREDICT && !invocation_has(invocation, id);
+  if (id == FLAG_VALIDATION_FROM && (invocation_has(invocation, FLAG_VALIDATION_DATA) ||
+                                     invocation_has(invocation, FLAG_VALIDATION_SPLIT)))
+    return false;
+  return !invocation_has(invocation, id);
+}
+
+static bool apply_defaults(Invocation *invocation, const TfccProgram *program, Error *error) {
   if (invocation->command == COMMAND_COUNT)
     invocation->command = program->training ? COMMAND_TRAIN : COMMAND_PREDICT;
+  tell_times_apart(invocation);
+  for (FlagId id = 0; id < FLAG_COUNT; id++) {
+    FlagArgument key = {.name = program_flags[id].name,
+                        .value = training_default(&invocation->training, id)};
+    if (key.value && takes_default(invocation, (int)id) && !read_value(invocation, id, &key, error))
+      return false;
+  }
+  const char *time = invocation_value(invocation, FLAG_TIME_ARRAY);
+  invocation->rows.time = time ? time : training_default(&invocation->training, FLAG_TIME_ARRAY);
   if (invocation_has(invocation, FLAG_DATA))
     invocation->training.data = invocation_value(invocation, FLAG_DATA);
-  if (invocation_has(invocation, FLAG_VALIDATION_DATA) &&
+  if ((invocation_has(invocation, FLAG_VALIDATION_DATA) || invocation->rows.validation_from) &&
       !invocation_has(invocation, FLAG_VALIDATION_SPLIT))
     invocation->training.validation_split = 0;
+  return true;
 }
 
 bool invocation_read(Invocation *invocation, const TfccProgram *program, char *const *argv,
@@ -179,15 +252,47 @@ bool invocation_read(Invocation *invocation, const TfccProgram *program, char *c
     invocation->options[i] = program->options[i].value;
   }
   FlagReader reader = {flags, program->option_count + FLAG_COUNT, argv + (words > 0), false};
-  bool ok = read_arguments(invocation, &reader, program, error);
-  apply_defaults(invocation, program);
-  return ok &&
+  return read_arguments(invocation, &reader, program, error) &&
+         apply_defaults(invocation, program, error) &&
          (invocation_has(invocation, FLAG_HELP) || check_agreement(invocation, program, error));
 }
 
 void invocation_free(Invocation *invocation) {
   free(invocation->given);
   free(invocation->options);
+  json_decref(invocation->adopted);
+}
+
+void invocation_adopt_rows(Invocation *invocation, const char *schema, bool trains) {
+  json_decref(invocation->adopted);
+  invocation->adopted = json_loads(schema, 0, NULL);
+  const json_t *known = json_object_get(invocation->adopted, "rows"),
+               *codes = json_object_get(known, "missing_values");
+  RowChoices *rows = &invocation->rows;
+  if (codes && takes_default(invocation, FLAG_MISSING_VALUES)) {
+    rows->missing_values.count = (int)fmin((double)json_array_size(codes), MOST_MISSING_CODES);
+    for (int i = 0; i < rows->missing_values.count; i++)
+      rows->missing_values.values[i] = json_number_value(json_array_get(codes, (size_t)i));
+  }
+  if (trains) return;
+  const struct {
+    int id;
+    const char *key, **text;
+  } texts[] = {{FLAG_TIME_ARRAY, "time", &rows->time},
+               {FLAG_GROUPS, "groups", &rows->groups},
+               {FLAG_TEST_FROM, "test_from", &rows->test_from}};
+  for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
+    if (*json_text_at(known, texts[i].key) && takes_default(invocation, texts[i].id))
+      *texts[i].text = json_text_at(known, texts[i].key);
+  if (json_integer_at(known, "stride") > 0 && takes_default(invocation, FLAG_STRIDE))
+    rows->stride = json_integer_at(known, "stride");
+  if (takes_default(invocation, FLAG_MISSING))
+    rows->drops_missing |= json_is_true(json_object_get(known, "drops_missing"));
+}
+
+bool invocation_validates(const Invocation *invocation) {
+  return invocation->training.validation_split > 0 || invocation->rows.validation_from ||
+         invocation_has(invocation, FLAG_VALIDATION_DATA);
 }
 
 static const GivenFlag *find_last(const Invocation *invocation, int id) {

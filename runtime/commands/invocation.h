@@ -25,6 +25,9 @@ typedef struct {
 
   HeaderChoice header;
   char decimal;
+  RowChoices rows;
+  json_t *adopted; // holds the texts of those that came with the weights
+  int64_t examples;
   Split split;
   int64_t limit, runs;
   double checkpoint_seconds, time_limit; // the second may be INFINITY
@@ -41,6 +44,13 @@ void invocation_free(Invocation *invocation);
 // Both take a GivenFlag's id. Of a flag given twice the last counts; NULL if it was not given.
 const char *invocation_value(const Invocation *invocation, int id);
 bool invocation_has(const Invocation *invocation, int id);
+
+// The train block's default for a flag that reads data, or NULL.
+const char *training_default(const TfccTraining *training, FlagId id);
+// Where no flag says otherwise, rows are read as they were when the weights with that schema were
+// trained. Further training keeps only what the numbers mean.
+void invocation_adopt_rows(Invocation *invocation, const char *schema, bool trains);
+bool invocation_validates(const Invocation *invocation);
 
 // For a shell to read, with a space in front.
 void given_flag_write(FILE *out, const GivenFlag *flag);

@@ -1,6 +1,7 @@
 #include "runtime/commands/commands.h"
 #include "runtime/commands/job_cores.h"
 #include "runtime/commands/job_memory.h"
+#include "runtime/commands/made_up.h"
 #include "runtime/device/gpu/gpu.h"
 #include "runtime/support/heap.h"
 #include "runtime/support/shell.h"
@@ -163,7 +164,8 @@ static char *name_of(const TfccProgram *program) {
 
 static bool names_data(const Session *session, const JobSweep *sweep) {
   AUTO(swept_task_close) SweptTask task = {0};
-  return swept_task_open(&task, sweep, 0, session) && task.session.invocation.training.data;
+  return swept_task_open(&task, sweep, 0, session) &&
+         (task.session.invocation.training.data || session_makes_up_rows(session, NULL));
 }
 
 static bool write_script(Session *session, JobScript *job, JobSweep *sweep) {

@@ -6,6 +6,7 @@
 #include "runtime/support/heap.h"
 #include "runtime/training/trainer.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 static const double MEGABYTE = 1 << 20, GIGABYTE = 1 << 30;
@@ -24,38 +25,59 @@ typedef struct {
 static char *sources_of(const Invocation *invocation) {
   const char *validation = invocation_value(invocation, FLAG_VALIDATION_DATA);
   const char *test = invocation_value(invocation, FLAG_TEST_DATA);
-  return heap_format("%s,%s,%s", invocation->training.data, validation ? validation : "",
-                     test ? test : "");
+  const char *data = invocation->training.data;
+  return heap_format("%s,%s,%s,%" PRId64, data ? data : "", validation ? validation : "",
+                     test ? test : "", invocation->examples);
 }
 
-static bool size_files(FileSizes *files, Session *task) {
+// A joined source is only described, which also finds the libraries that it needs.
+static bool add_joined(DataSize *size, const char *source, Session *task) {
+  DatasetOptions options = session_data_options(task, NULL);
+  Dataset *dataset = dataset_open(source, &options, &task->error);
+  double rows = 0, bytes = 0;
+  bool ok = dataset && dataset_weigh(dataset, &rows, &bytes, &task->error);
+  dataset_close(dataset);
+  size->own += bytes;
+  size->rows = fmax(size->rows, rows);
+  return ok;
+}
+
+// Sets `are_plain` if all sources are small enough to read, and of a kind that is read whole.
+static bool size_sources(DataSize *size, Session *task, double row_bytes, bool *are_plain) {
   const Invocation *invocation = &task->invocation;
   const char *sources[] = {invocation->training.data,
                            invocation_value(invocation, FLAG_VALIDATION_DATA),
                            invocation_value(invocation, FLAG_TEST_DATA)};
   DatasetOptions options = session_data_options(task, NULL);
-  for (size_t i = 0; i < sizeof sources / sizeof *sources; i++)
-    if (sources[i] && !job_files_add(files, sources[i], &options, &task->error)) return false;
-  return true;
+  FileSizes files = {0};
+  size->rows = sources[0] ? 0 : (double)invocation->examples;
+  size->own = size->rows * row_bytes;
+  bool ok = true;
+  for (size_t i = 0; ok && i < sizeof sources / sizeof *sources; i++)
+    if (sources[i])
+      ok = source_is_joined(sources[i]) ? add_joined(size, sources[i], task)
+                                        : job_files_add(&files, sources[i], &options, &task->error);
+  double in_files = files.mapped + files.unpacked;
+  *are_plain = size->own == 0 && sources[0] && in_files <= LARGEST_READ;
+  size->own += files.unpacked * (*are_plain ? 1 : ROOM_TO_CONVERT);
+  size->shared = fmin(files.mapped, MOST_FOR_MAPPED);
+  if (in_files > LARGEST_READ) size->rows = fmax(size->rows, in_files / row_bytes);
+  return ok;
 }
 
 static bool measure_data(DataSize *size, Session *task) {
-  FileSizes files = {0};
-  bool ok = size_files(&files, task);
-  double row_bytes = 0, in_files = files.mapped + files.unpacked;
+  double row_bytes = 0;
   for (int i = 0; i < task->program->column_count; i++)
     row_bytes += (double)tensor_bytes(&task->program->columns[i].tensor);
-  size->own = files.unpacked * ROOM_TO_CONVERT;
-  size->shared = fmin(files.mapped, MOST_FOR_MAPPED);
-  size->rows = in_files > LARGEST_READ ? in_files / row_bytes : 0;
-  if (!ok || in_files > LARGEST_READ) return ok;
+  bool are_plain = false, ok = size_sources(size, task, row_bytes, &are_plain);
+  if (!ok || !are_plain) return ok;
   AUTO(training_data_close) TrainingData data = {0};
   ok = training_data_load(&data, task, &(ChosenWeights){0});
   if (ok) {
     size->rows = (double)data.train.count;
     // Rows may be held twice while they are converted.
     double rows = (double)(data.train.count + data.validation.count + data.test.count);
-    size->own = files.unpacked + 2 * rows * row_bytes;
+    size->own += 2 * rows * row_bytes;
   }
   return ok;
 }

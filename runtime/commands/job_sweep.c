@@ -20,6 +20,13 @@ static bool defines_run(int id) {
   case FLAG_VALIDATION_DATA:
   case FLAG_TARGET:
   case FLAG_FEATURES:
+  case FLAG_MISSING:
+  case FLAG_GROUPS:
+  case FLAG_STRIDE:
+  case FLAG_EXAMPLES:
+  case FLAG_VALIDATION_BY:
+  case FLAG_VALIDATION_FROM:
+  case FLAG_TEST_FROM:
   case FLAG_BATCH_SIZE:
   case FLAG_SHUFFLE:
   case FLAG_VALIDATION_SPLIT:

@@ -1,7 +1,7 @@
 #include "runtime/commands/commands.h"
 #include "runtime/commands/destination.h"
 #include "runtime/commands/inference.h"
-#include "runtime/data/predictions.h"
+#include "runtime/data/predictions/predictions.h"
 #include "runtime/formats/inputs.h"
 #include "runtime/report/values.h"
 #include "runtime/support/clock.h"
@@ -17,16 +17,21 @@ typedef struct {
   const char *path;  // --to, or NULL
   Predictions *file; // NULL if the outputs are printed as JSON or as a result, or on another rank
   Outputs outputs;
+  Captions captions;
 } Predictor;
 
-static void deliver_rows(const Predictor *predictor, int64_t first, int64_t count) {
-  Console *console = &predictor->session->console;
-  if (predictor->file) predictions_add(predictor->file, predictor->outputs.values, count);
-  for (int64_t row = 0; !predictor->file && !console->silent && row < count; row++)
-    console_event(console,
-                  json_pack("{ss sI so}", "event", "prediction", "row", (json_int_t)first + row + 1,
-                            "output",
-                            values_to_json(predictor->entry, predictor->outputs.values, row)));
+static bool deliver_rows(const Predictor *predictor, int64_t first, int64_t count) {
+  Session *session = predictor->session;
+  if (predictor->file)
+    return predictions_add(predictor->file, predictor->outputs.values, count, &session->error);
+  for (int64_t row = 0; !session->console.silent && row < count; row++) {
+    json_t *event =
+        json_pack("{ss sI so}", "event", "prediction", "row", (json_int_t)first + row + 1, "output",
+                  values_to_json(predictor->entry, predictor->outputs.values, row));
+    captions_add_to_json(&predictor->captions, first + row, event);
+    console_event(&session->console, event);
+  }
+  return true;
 }
 
 static bool predict_rows(Predictor *predictor, const Rows *rows) {
@@ -47,7 +52,7 @@ static bool predict_rows(Predictor *predictor, const Rows *rows) {
     // Rows on standard output cannot be taken back.
     bool can_wait = predictor->path && pass->end < rows->count;
     if (!(can_wait ? inputs_poll : inputs_check)(&session->error)) return false;
-    deliver_rows(predictor, pass->first, pass->end - pass->first);
+    if (!deliver_rows(predictor, pass->first, pass->end - pass->first)) return false;
     if (!predictor->path) continue;
     if (stop_is_due(&stopper, engine->ranks, 0))
       return FAIL(&session->error, "stopped by %s, so %s was not written", stop_reason(&stopper),
@@ -65,9 +70,8 @@ static bool compute_result(Predictor *predictor) {
       !engine_run(&session->engine, ENTRY_PREDICT, predictor->outputs.values, &session->error))
     return false;
   void *const *values = predictor->outputs.values;
-  if (predictor->file)
-    predictions_add(predictor->file, values, 1);
-  else if (session->console.json)
+  if (predictor->file) return predictions_add(predictor->file, values, 1, &session->error);
+  if (session->console.json)
     console_event(&session->console, json_pack("{ss so}", "event", "result", "value",
                                                values_to_json(entry, values, 0)));
   else if (!session->console.silent)
@@ -80,10 +84,20 @@ static bool predict(Predictor *predictor, const Inference *inference) {
   int64_t rows = inference->dataset ? inference->rows.count : 1;
   bool to_table = inference->dataset && !session->console.json;
   if (!inference->dataset && !destination_check(session, NULL)) return false;
+  if (inference->dataset &&
+      !dataset_caption(inference->dataset, session->invocation.split, &inference->rows,
+                       &predictor->captions, &session->error))
+    return false;
   if (predictor->path) stop_catch_signals(); // so that no half-written file stays behind
   if ((predictor->path || to_table) && !session->console.silent) {
-    predictor->file = predictions_open(predictor->path, predictor->entry, rows,
-                                       inference->weights.schema, &session->error);
+    int target = first_direct_target(session->program);
+    PredictionRequest request = {predictor->path,
+                                 predictor->entry,
+                                 rows,
+                                 inference->weights.schema,
+                                 &predictor->captions,
+                                 target < 0 ? NULL : &session->program->columns[target]};
+    predictor->file = predictions_open(request, &session->error);
     if (!predictor->file) return false;
   }
   double start = seconds_now();
@@ -114,5 +128,6 @@ ExitStatus command_predict(Session *session) {
   AUTO(inference_close) Inference inference = {0};
   bool ok = inference_open(&inference, session, ENTRY_PREDICT) && predict(&predictor, &inference);
   outputs_free(&predictor.outputs);
+  captions_free(&predictor.captions);
   return session_status(session, ok);
 }

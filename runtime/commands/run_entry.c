@@ -27,8 +27,8 @@ static void define_run(Run *run, const Session *session, const TrainingData *dat
       .program = session->program,
       .training = &invocation->training,
       .options = invocation->options,
-      .rows = &data->all,
-      .validation = data->for_validation ? &data->validation : NULL,
+      .rows = &data->fingerprint,
+      .validation = data->for_validation ? &data->validation_fingerprint : NULL,
       .weights = weights,
       .precision = invocation->precision,
   });

@@ -42,6 +42,9 @@ DatasetOptions session_data_options(const Session *session, const char *schema) 
                           .features = invocation_value(invocation, FLAG_FEATURES),
                           .header = invocation->header,
                           .decimal = invocation->decimal,
+                          .keep = invocation_value(invocation, FLAG_KEEP),
+                          .rows = invocation->rows,
+                          .memory_sharers = session->ranks.local_count,
                           .schema = schema,
                           .notes = session->console.silent ? NULL : stderr};
 }

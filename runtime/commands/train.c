@@ -1,5 +1,6 @@
 #include "runtime/cluster/scheduler.h"
 #include "runtime/commands/commands.h"
+#include "runtime/commands/made_up.h"
 #include "runtime/commands/run_entry.h"
 #include "runtime/commands/weights_choice.h"
 #include "runtime/engine/footprint.h"
@@ -62,10 +63,8 @@ static bool get_ready(Training *training) {
                 .stopper = &training->stopper,
                 .training = settings,
                 .checkpoint_seconds = invocation->checkpoint_seconds,
-                .history = history_create(session->program,
-                                          settings->validation_split > 0 ||
-                                              invocation_has(invocation, FLAG_VALIDATION_DATA))};
-  if (!settings->data)
+                .history = history_create(session->program, invocation_validates(invocation))};
+  if (!settings->data && !session_makes_up_rows(session, NULL))
     return MISUSE(session, "the train block names no data" REMEDY "give --data SOURCE");
   run_find_first_weights(&training->entry, &session->invocation);
   if (!check_watch(training, "early_stopping", &settings->early_stopping) ||
@@ -173,9 +172,10 @@ static bool gather_findings(Training *training) {
                         fmin(deadline, training->stopper.deadline), &session->error) ||
       !inputs_check(&session->error))
     return false;
+  Rows held;
+  if (!rows_at_hand(&data->train, batch_size, &held, &session->error)) return false;
   Pass step =
-      sweep_from(engine, entry_index(engine->program, ENTRY_TRAIN), &data->train, batch_size, 0)
-          .pass;
+      sweep_from(engine, entry_index(engine->program, ENTRY_TRAIN), &held, batch_size, 0).pass;
   step.end = step.batch_size;
   double affordable = PROFILE_SECONDS / training->trainer.step_seconds;
   int64_t runs = (int64_t)fmax(1, fmin(affordable, MOST_PROFILED_STEPS));

@@ -1,27 +1,11 @@
 #include "runtime/commands/training_data.h"
 
+#include "runtime/commands/made_up.h"
 #include "runtime/support/heap.h"
 #include "runtime/training/classes.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
-
-// As Keras does: the last rows, before any shuffling.
-static bool hold_out(TrainingData *data, Session *session, double share) {
-  const TfccProgram *program = session->program;
-  int64_t count = data->all.count, kept = (int64_t)floor((double)count * (1 - share));
-  if (kept == 0 || kept == count)
-    return FAIL(&session->error, "a validation split of %g of %" PRId64 " row%s leaves none for %s",
-                share, count, plural(count), kept ? "validation" : "training");
-  data->held_out = heap_zeroed((size_t)program->column_count, sizeof *data->held_out);
-  for (int i = 0; i < program->column_count; i++)
-    data->held_out[i] =
-        (const char *)data->all.columns[i] + kept * tensor_bytes(&program->columns[i].tensor);
-  data->train.count = kept;
-  data->validation = (Rows){count - kept, data->held_out};
-  return true;
-}
 
 static bool load_other(Session *session, const TrainingData *data, int flag, Dataset **dataset,
                        Rows *rows) {
@@ -29,12 +13,16 @@ static bool load_other(Session *session, const TrainingData *data, int flag, Dat
   if (!source) return true;
   DatasetOptions options = session_data_options(session, dataset_schema(data->main));
   if (options.schema) options.notes = NULL; // the columns are those that were just printed
+  options.weights = WEIGHTS_FROM_A_RUN;
+  options.rows.validation_from = options.rows.test_from = NULL;
   *dataset = dataset_open(source, &options, &session->error);
   return *dataset && dataset_load(*dataset, SPLIT_TEST, rows, &session->error);
 }
 
 static void warn_of_unseen_classes(const TrainingData *data, Session *session) {
   const TfccProgram *program = session->program;
+  bool takes_last = session->invocation.training.validation_split > 0 &&
+                    session->invocation.rows.validation_by == BY_LAST;
   for (int i = 0; data->validation.count > 0 && i < program->column_count; i++) {
     UnseenClasses unseen = classes_unseen(&program->columns[i], i, &data->train, &data->validation);
     if (unseen.count == 0) continue;
@@ -51,9 +39,9 @@ static void warn_of_unseen_classes(const TrainingData *data, Session *session) {
                  "warning: the validation rows hold %" PRId64
                  " class%s that training never sees (%s)%s",
                  unseen.count, unseen.count == 1 ? "" : "es", names,
-                 data->held_out ? "; a validation split takes the last rows, so shuffle a file "
-                                  "that is sorted by class"
-                                : "");
+                 takes_last ? "; a validation split takes the last rows, so shuffle a file "
+                              "that is sorted by class, or give --validation-by stratified"
+                            : "");
   }
 }
 
@@ -63,16 +51,27 @@ static bool lacks_last_layer(const Variables *weights) {
   return false;
 }
 
-bool training_data_load(TrainingData *data, Session *session, const ChosenWeights *first) {
+static Dataset *open_main(Session *session, const ChosenWeights *first) {
   const TfccTraining *training = &session->invocation.training;
-  Error *error = &session->error;
   DatasetOptions options = session_data_options(session, first->schema);
   options.is_fine_tuning = first->schema != NULL;
   options.has_new_outputs = lacks_last_layer(first->values);
-  data->main = dataset_open(training->data, &options, error);
-  if (!data->main || !dataset_load(data->main, SPLIT_TRAIN, &data->all, error)) return false;
-  data->train = data->all;
-  if (training->validation_split > 0 && !hold_out(data, session, training->validation_split))
+  options.splits_rows = training->validation_split > 0;
+  if (!session_makes_up_rows(session, training->data))
+    return dataset_open(training->data, &options, &session->error);
+  session->engine.settings[SETTING_DRAWS_ROWS].i32 = training->redraws;
+  return engine_initialize(&session->engine, first->values, &session->error)
+             ? made_up_open(session, &options)
+             : NULL;
+}
+
+bool training_data_load(TrainingData *data, Session *session, const ChosenWeights *first) {
+  const TfccTraining *training = &session->invocation.training;
+  Error *error = &session->error;
+  data->main = open_main(session, first);
+  if (!data->main || !dataset_load(data->main, SPLIT_TRAIN, &data->all, error) ||
+      !dataset_hold_out(data->main, training->validation_split, training->seed, &data->train,
+                        &data->validation, error))
     return false;
   if (!load_other(session, data, FLAG_VALIDATION_DATA, &data->for_validation, &data->validation) ||
       !load_other(session, data, FLAG_TEST_DATA, &data->for_test, &data->test))
@@ -81,12 +80,13 @@ bool training_data_load(TrainingData *data, Session *session, const ChosenWeight
       !dataset_load(data->main, SPLIT_TEST, &data->test, error))
     return false;
   warn_of_unseen_classes(data, session);
-  return true;
+  return dataset_fingerprint(data->main, SPLIT_TRAIN, &data->fingerprint, error) &&
+         (!data->for_validation || dataset_fingerprint(data->for_validation, SPLIT_TEST,
+                                                       &data->validation_fingerprint, error));
 }
 
 void training_data_close(TrainingData *data) {
   dataset_close(data->for_test);
   dataset_close(data->for_validation);
   dataset_close(data->main);
-  free((void *)data->held_out);
 }

@@ -85,6 +85,7 @@ static void take_meaning(Session *session, const WeightsFile *file, WeightsReque
                          ChosenWeights *weights) {
   const char *schema = safetensors_metadata(&file->tensors, SCHEMA_METADATA_KEY);
   if (schema) weights->schema = heap_format("%s", schema);
+  if (schema) invocation_adopt_rows(&session->invocation, schema, request.use == USE_TO_TRAIN);
   weights->provenance = json_incref(file->provenance);
   if (file->names_folder && record_is_of(file->record, session->program))
     weights->record = json_incref(file->record);

@@ -12,8 +12,9 @@ static bool load_rows(Workload *workload, Session *session, const char *source) 
   DatasetOptions options = session_data_options(session, NULL);
   options.without_targets = !session->program->training;
   workload->dataset = dataset_open(source, &options, &session->error);
-  if (!workload->dataset ||
-      !dataset_load(workload->dataset, SPLIT_TRAIN, &workload->rows, &session->error))
+  Rows all;
+  if (!workload->dataset || !dataset_load(workload->dataset, SPLIT_TRAIN, &all, &session->error) ||
+      !rows_at_hand(&all, workload->batch_size, &workload->rows, &session->error))
     return false;
   if (workload->rows.count < workload->batch_size) workload->batch_size = workload->rows.count;
   return true;
@@ -51,6 +52,7 @@ Pass workload_step(const Workload *workload, const Engine *engine, int64_t numbe
   if (workload->batch_size == 0) return pass;
   pass.rows = &workload->rows;
   pass.rows_last = true;
+  pass.order = workload->rows.places;
   pass.batch_size = workload->batch_size;
   pass.first = number % (workload->rows.count / pass.batch_size) * pass.batch_size;
   pass.end = pass.first + pass.batch_size;
@@ -72,7 +74,8 @@ static Pass many_steps(const Stopwatch *watch, int64_t steps) {
   Pass pass = workload_step(watch->workload, watch->engine, watch->number);
   int64_t size = pass.rows ? pass.batch_size : 1, *order = (int64_t *)watch->order.data;
   int64_t rows = pass.rows ? pass.rows->count / size * size : 1;
-  for (int64_t i = 0; i < steps * size; i++) order[i] = (pass.first + i) % rows;
+  for (int64_t i = 0; i < steps * size; i++)
+    order[i] = rows_place(&watch->workload->rows, (pass.first + i) % rows);
   return (Pass){.entry = pass.entry,
                 .rows = &watch->workload->rows,
                 .rows_last = true,

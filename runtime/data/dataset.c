@@ -1,136 +1,51 @@
-#include "runtime/data/dataset.h"
+#include "runtime/data/opened.h"
 
-#include "runtime/data/csv/table.h"
-#include "runtime/data/sources/layout.h"
+#include "runtime/data/sources/numbering.h"
 #include "runtime/formats/dataset_names.h"
 #include "runtime/formats/digest.h"
-#include "runtime/formats/idx.h"
-#include "runtime/formats/npy.h"
+#include "runtime/support/json.h"
 #include "runtime/support/memory.h"
 #include "runtime/support/tensor.h"
 
-#include <errno.h>
-#include <inttypes.h>
-#include <jansson.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-typedef struct {
-  Stored *stored;       // by column
-  const void **columns; // the same, as Rows has them
-  int64_t count;        // 0 until it is loaded
-} Loaded;
-
-// The source is a folder or archive with a layout, a table, or else one array file a column.
-struct Dataset {
-  DatasetOptions options; // with only the columns to read
-  int declared_columns;
-  char *place;
-  Archive archive;
-  const DataLayout *layout;
-  CsvTable *table;
-  char *kept_schema; // of arrays that fine-tune weights from a table
-  Loaded splits[2];
-};
-
-static int input_count(const DatasetOptions *options) {
-  int count = 0;
-  while (count < options->column_count && !options->columns[count].is_target) count++;
-  return count;
-}
 
 // ---- Opening ----
 
-static bool check_file_count(const Dataset *dataset, int count, Error *error) {
-  if (count == dataset->options.column_count || count == dataset->declared_columns) return true;
-  int inputs = input_count(&dataset->options), needed = dataset->options.column_count;
-  return FAIL(error, "%s names %d file%s, but %d %s needed: one for each input%s", dataset->place,
-              count, count == 1 ? "" : "s", needed, needed == 1 ? "is" : "are",
-              needed > inputs ? ", then the target, as in --data X.npy,Y.npy" : "");
+static Dataset *create(const DatasetOptions *options) {
+  Dataset *dataset = heap_zeroed(1, sizeof *dataset);
+  dataset->options = *options;
+  dataset->declared_columns = options->column_count;
+  if (options->without_targets) dataset->options.column_count = input_count(options);
+  for (int split = 0; split < 2; split++)
+    dataset->splits[split].stored = heap_zeroed((size_t)options->column_count, sizeof(Stored));
+  return dataset;
 }
 
-static bool open_listed(const char *path, Stored *stored, Error *error) {
-  if (ends_with(path, ".csv"))
-    return FAIL(error,
-                "%s is a table, but a list takes npy or IDX files" REMEDY
-                "put the features and the target into one CSV file",
-                path);
-  return content_load(path, &stored->content, error) && stored_parse(stored, error);
-}
-
-static bool open_list(Dataset *dataset, Error *error) {
-  int count = 1;
-  for (const char *at = dataset->place; *at; at++) count += *at == ',';
-  if (!check_file_count(dataset, count, error)) return false;
-  AUTO_FREE char *list = heap_format("%s", dataset->place);
-  char *rest = list;
-  for (int i = 0; i < dataset->options.column_count; i++)
-    if (!open_listed(strsep(&rest, ","), &dataset->splits[SPLIT_TRAIN].stored[i], error))
-      return false;
-  return true;
-}
-
-static bool find_layout(Dataset *dataset, Error *error) {
-  const DatasetOptions *options = &dataset->options;
-  dataset->layout = layout_find(&dataset->archive, options, error);
-  if (!dataset->layout) return false;
-  if (!dataset->layout->is_labelled_images) return true;
-  return (input_count(options) == 1 && options->column_count <= 2) ||
-         FAIL(error, "%s holds images and labels, but the model has %d inputs and %d targets",
-              dataset->place, input_count(options), options->column_count - input_count(options));
-}
-
-static bool open_file(Dataset *dataset, Error *error) {
-  Stored *first = dataset->splits[SPLIT_TRAIN].stored;
-  Content *content = &first->content;
-  if (!content_load(dataset->place, content, error)) return false;
-  if (is_npy(content->bytes) || is_idx(content->bytes))
-    return stored_parse(first, error) && check_file_count(dataset, 1, error);
-  if (is_zip(content->bytes) || is_tar(content->bytes))
-    return archive_open(&dataset->archive, dataset->place, &content->owned, error) &&
-           find_layout(dataset, error);
-  dataset->table = table_open(content, &dataset->options, dataset->declared_columns, error);
-  return dataset->table != NULL;
-}
-
-static bool open_place(Dataset *dataset, Error *error) {
-  const char *place = dataset->place;
-  struct stat status;
-  if (stat(place, &status) == 0) {
-    if (!S_ISDIR(status.st_mode)) return open_file(dataset, error);
-    return archive_open_folder(&dataset->archive, place, error) && find_layout(dataset, error);
-  }
-  int cause = errno;
-  if (strchr(place, ',')) return open_list(dataset, error);
-  error_set(error, "cannot read %s: %s", place, strerror(cause));
-  const char *name = nearest_dataset_name(place);
-  if (name) error_add(error, REMEDY "did you mean the data set %s?", name);
-  return false;
-}
-
-// Arrays have no names, so the weights keep those of their columns. The labels may mean anything.
-static char *without_classes(const char *text) {
-  json_auto_t *schema = json_loads(text, 0, NULL);
-  json_object_del(schema, "classes");
-  return json_dumps(schema, JSON_COMPACT);
+static bool open_by_name(Dataset *dataset, Split split, Error *error) {
+  Loaded *loaded = &dataset->splits[split];
+  if (!loaded->source)
+    loaded->source = source_open(dataset->place, split, &dataset->options, error);
+  return loaded->source != NULL;
 }
 
 static bool open_source(Dataset *dataset, const char *source, Error *error) {
-  if (dataset->options.column_count == 0)
-    return FAIL(error, "the model has no input for %s", source);
-  for (int split = 0; split < 2; split++) {
-    Loaded *loaded = &dataset->splits[split];
-    loaded->stored = heap_zeroed((size_t)dataset->declared_columns, sizeof *loaded->stored);
-    loaded->columns = heap_zeroed((size_t)dataset->declared_columns, sizeof *loaded->columns);
-  }
-  dataset->place = find_data_source(source, error);
-  if (!dataset->place || !open_place(dataset, error)) return false;
-  // With a schema the flags were meant for the training table, beside which arrays are fine.
   const DatasetOptions *options = &dataset->options;
-  if (!dataset->table && options->is_fine_tuning)
-    dataset->kept_schema = without_classes(options->schema);
+  if (options->column_count == 0) return FAIL(error, "the model has no input for %s", source);
+  if (options->schema) dataset->known = json_loads(options->schema, 0, NULL);
+  if (options->schema && json_integer_at(dataset->known, "version") != 1)
+    return FAIL(error,
+                "the weights' record of the training columns is damaged, or from a newer tfcc");
+  if (!(dataset->place = find_data_source(source, error))) return false;
+  dataset->is_by_name = columns_are_fields(options->columns, dataset->declared_columns) ||
+                        source_needs_names(dataset->place);
+  if (!dataset->is_by_name && !positions_open(dataset, error)) {
+    dataset->layout = NULL;
+    dataset->is_by_name = folder_has_pictures(dataset->place);
+    if (!dataset->is_by_name) return false;
+  }
+  if (dataset->is_by_name) return open_by_name(dataset, SPLIT_TRAIN, error);
+  // With a schema the flags were meant for the training table, beside which arrays are fine.
   return dataset->table || (options->schema && !options->is_fine_tuning) ||
          !(options->target || options->features) ||
          FAIL(error, "--target and --features choose columns of a CSV file, which %s is not",
@@ -138,58 +53,160 @@ static bool open_source(Dataset *dataset, const char *source, Error *error) {
 }
 
 Dataset *dataset_open(const char *source, const DatasetOptions *options, Error *error) {
-  Dataset *dataset = heap_zeroed(1, sizeof *dataset);
-  dataset->options = *options;
-  dataset->declared_columns = options->column_count;
-  if (options->without_targets) dataset->options.column_count = input_count(options);
+  Dataset *dataset = create(options);
   if (open_source(dataset, source, error)) return dataset;
   dataset_close(dataset);
   return NULL;
 }
 
+Dataset *dataset_adopt(const char *name, const DatasetOptions *options, const Stored *stored) {
+  Dataset *dataset = create(options);
+  dataset->place = heap_format("%s", name);
+  dataset->is_adopted = true;
+  memcpy(dataset->splits[SPLIT_TRAIN].stored, stored,
+         (size_t)options->column_count * sizeof *stored);
+  return dataset;
+}
+
 void dataset_close(Dataset *dataset) {
   if (!dataset) return;
-  for (int split = 0; split < 2; split++) {
-    Loaded *loaded = &dataset->splits[split];
-    for (int i = 0; loaded->stored && i < dataset->declared_columns; i++) {
-      buffer_free(&loaded->stored[i].content.owned);
-      free(loaded->stored[i].context);
-    }
+  for (Loaded *loaded = dataset->splits; loaded < dataset->splits + 2; loaded++) {
+    stream_close(loaded->all.feed);
+    examples_free(&loaded->examples);
+    for (int i = 0; i < dataset->declared_columns; i++) stored_free(&loaded->stored[i]);
+    fields_close(&loaded->fields);
+    source_close(loaded->source);
     free(loaded->stored);
-    free((void *)loaded->columns);
+    free((void *)loaded->all.columns);
+    free((void *)loaded->all.strides);
+    free((void *)loaded->all.block_starts);
   }
   table_close(dataset->table);
   archive_close(&dataset->archive);
-  free(dataset->kept_schema);
+  json_decref(dataset->known);
+  json_decref(dataset->schema);
+  free(dataset->schema_text);
   free(dataset->place);
   free(dataset);
 }
 
+Split dataset_own_split(const Dataset *dataset, Split split) {
+  bool has_own = dataset->is_by_name
+                     ? dataset->splits[SPLIT_TRAIN].source->has_test
+                     : dataset->layout &&
+                           dataset->layout->has(&dataset->archive, SPLIT_TEST, &dataset->options);
+  return has_own && !dataset->options.rows.test_from ? split : SPLIT_TRAIN;
+}
+
 bool dataset_has_test(const Dataset *dataset) {
-  return dataset->layout && dataset->layout->has(&dataset->archive, SPLIT_TEST, &dataset->options);
+  return dataset_own_split(dataset, SPLIT_TEST) == SPLIT_TEST ||
+         dataset->splits[SPLIT_TRAIN].examples.parts[PART_TEST].count;
 }
 
 const char *dataset_place(const Dataset *dataset) {
   return dataset->layout ? dataset->archive.path : dataset->place;
 }
 
+// ---- The schema ----
+
 const char *dataset_schema(const Dataset *dataset) {
-  return dataset->table ? table_schema(dataset->table) : dataset->kept_schema;
+  return dataset->schema_text;
 }
 
 const char *dataset_class_name(const Dataset *dataset, int64_t index) {
-  return dataset->table ? table_class_name(dataset->table, index) : NULL;
+  return json_string_value(
+      json_array_get(json_object_get(dataset->schema, "classes"), (size_t)index));
+}
+
+// Arrays have no names, so the weights keep those of their columns. The labels may mean anything.
+static json_t *first_schema(const Dataset *dataset, bool is_training) {
+  if (dataset->table) return json_incref(table_schema(dataset->table));
+  if (!dataset->known || (is_training && dataset->is_by_name))
+    return json_pack("{si}", "version", 1);
+  json_t *schema = json_deep_copy(dataset->known);
+  static const char *const OF_THE_DATA[] = {"classes", "numbers", "rows"};
+  for (int i = 0; is_training && i < 3; i++) json_object_del(schema, OF_THE_DATA[i]);
+  return schema;
+}
+
+// Later files are read under the same flags: see invocation_adopt_rows.
+static void record_choices(const Dataset *dataset, const Examples *examples) {
+  const RowChoices *choices = &dataset->options.rows;
+  json_t *codes = choices->missing_values.count ? json_array() : NULL;
+  for (int i = 0; i < choices->missing_values.count; i++)
+    json_array_append_new(codes, json_real(choices->missing_values.values[i]));
+  json_auto_t *rows =
+      json_pack("{ss* ss* ss* so* so* so* so*}", "time", choices->time, "groups", choices->groups,
+                "test_from", choices->test_from, "missing_values", codes, "stride",
+                choices->stride ? json_integer(choices->stride) : NULL, "drops_missing",
+                choices->drops_missing ? json_true() : NULL, "step",
+                examples->step > 0 ? json_real(examples->step) : NULL);
+  if (json_object_size(rows)) json_object_set(dataset->schema, "rows", rows);
 }
 
 // ---- Loading ----
 
-static bool read_split(Dataset *dataset, Split split, bool for_training, Error *error) {
-  Stored *stored = dataset->splits[split].stored;
-  if (dataset->table) return table_read(dataset->table, for_training, stored, error);
-  if (!dataset->layout) return true; // array files were read to tell their format
-  if (!dataset->layout->has(&dataset->archive, split, &dataset->options))
-    return FAIL(error, "%s has a test split but no training split", dataset_place(dataset));
-  return dataset->layout->read(&dataset->archive, split, &dataset->options, stored, error);
+// Labels that a run knows as 0 to n - 1 stay so.
+static bool number_labels(Dataset *dataset, const json_t *known, bool is_training,
+                          const TfccColumn *column, Stored *stored, Error *error) {
+  const DatasetOptions *options = &dataset->options;
+  json_auto_t *labels =
+      json_incref(json_object_get(json_object_get(known, "numbers"), column->tensor.name));
+  if (labels && !numbering_apply(stored, labels, error)) {
+    if (!is_training) return false;
+    json_decref(labels);
+    labels = NULL;
+  }
+  if (!labels && (is_training || options->weights != WEIGHTS_FROM_A_RUN) &&
+      (labels = numbering_find(stored, column))) {
+    if (!numbering_apply(stored, labels, error)) return false;
+    if (options->notes)
+      fprintf(options->notes, "%s: the %zu labels from %lld to %lld are numbered from 0\n",
+              stored->content.name, json_array_size(labels),
+              json_integer_value(json_array_get(labels, 0)),
+              json_integer_value(json_array_get(labels, json_array_size(labels) - 1)));
+  }
+  if (!labels || !is_training) return true;
+  json_auto_t *addition = json_pack("{s{sO}}", "numbers", column->tensor.name, labels);
+  json_object_update_recursive(dataset->schema, addition);
+  if (column == &options->columns[input_count(options)] ||
+      !json_object_get(dataset->schema, "classes"))
+    json_object_set_new(dataset->schema, "classes", numbering_names(labels));
+  return true;
+}
+
+static bool check_values(Dataset *dataset, Loaded *loaded, const json_t *known, bool is_training,
+                         Error *error) {
+  for (int i = 0; i < dataset->options.column_count; i++) {
+    const TfccColumn *column = &dataset->options.columns[i];
+    const Field *field = loaded->fields.items ? &loaded->fields.items[i] : NULL;
+    TfccColumn row = column_of_row(column);
+    Stored *stored = &loaded->stored[i];
+    if (!stored->array.data) continue;
+    bool may_number = column->is_target && !dataset->is_adopted &&
+                      !(field && (field->kind == FIELD_CATEGORY ||
+                                  (loaded->fields.is_large && may_be_streamed(field))));
+    if (!stored_find_gaps(stored, &row, error) ||
+        (may_number && !number_labels(dataset, known, is_training, &row, stored, error)) ||
+        !stored_check_ranges(stored, &row, error))
+      return false;
+    if (is_fixed(column) && stored->gaps)
+      return FAIL(error,
+                  "%s holds missing values (NaN)" REMEDY
+                  "apply nan_to_num or isnan to `%s` in the model file",
+                  stored->content.name, column->tensor.name);
+  }
+  return true;
+}
+
+static bool bind_fields(Dataset *dataset, Split split, const json_t *known, bool is_training,
+                        Error *error) {
+  Loaded *loaded = &dataset->splits[split];
+  if (!open_by_name(dataset, split, error)) return false;
+  loaded->fields = (Fields){
+      loaded->source, &dataset->options,         dataset->declared_columns, dataset->schema,
+      known,          .is_training = is_training};
+  return fields_bind(&loaded->fields, error);
 }
 
 // Reading ahead of shuffled rows would only push out pages that are still needed.
@@ -198,48 +215,130 @@ static void expect_shuffling(const HostBuffer *buffer) {
     (void)madvise(buffer->data, buffer->size, MADV_RANDOM);
 }
 
-static bool fit_split(const DatasetOptions *options, Loaded *loaded, Error *error) {
-  const Stored *first = loaded->stored;
-  for (int i = 0; i < options->column_count; i++) {
-    Stored *stored = &loaded->stored[i];
-    if (!stored_fit(stored, &options->columns[i], error)) return false;
-    if (stored->array.shape[0] != first->array.shape[0])
-      return FAIL(error, "%s has %" PRId64 " rows, but %s has %" PRId64, first->content.name,
-                  first->array.shape[0], stored->content.name, stored->array.shape[0]);
-    loaded->columns[i] = stored->array.data;
+static void point_at_columns(const Dataset *dataset, Loaded *loaded) {
+  const Examples *examples = &loaded->examples;
+  const void **columns = heap_zeroed((size_t)dataset->declared_columns, sizeof *columns);
+  int64_t *strides = heap_zeroed((size_t)dataset->declared_columns, sizeof *strides);
+  for (int i = 0; i < dataset->options.column_count; i++) {
+    const TfccColumn *column = &dataset->options.columns[i];
+    const unsigned char *values = loaded->stored[i].array.data;
+    strides[i] = is_fixed(column) ? 0 : tensor_bytes(&column->tensor) / column_rows(column);
+    columns[i] = values ? values + examples_offset(examples, column) * strides[i] : NULL;
   }
-  loaded->count = first->array.shape[0];
+  loaded->all.columns = columns;
+  loaded->all.strides = strides;
+  loaded->all.place_count = examples->row_count - examples->before - examples->after;
+  if (loaded->fields.is_streamed)
+    loaded->all.feed = stream_open(examples, &loaded->fields, &loaded->all);
+}
+
+static uint64_t digest_places(uint64_t seed, PlaceList list) {
+  return digest(digest(seed, &list.count, sizeof list.count), list.places,
+                list.places ? (size_t)list.count * sizeof *list.places : 0);
+}
+
+static bool find_examples(Dataset *dataset, Split split, const json_t *known, bool is_training,
+                          Error *error) {
+  Loaded *loaded = &dataset->splits[split];
+  Examples *examples = &loaded->examples;
+  *examples = examples_begin(dataset_place(dataset), &dataset->options, dataset->declared_columns,
+                             loaded->stored);
+  if (!is_training)
+    examples->step = json_number_value(json_object_get(json_object_get(known, "rows"), "step"));
+  if (!dataset->is_adopted && examples_need_source(examples, dataset->is_by_name) &&
+      !(open_by_name(dataset, split, error) &&
+        examples_read_axes(examples, loaded->source, &loaded->fields, error)))
+    return false;
+  if (loaded->fields.is_large) blocks_cut(examples, &loaded->fields, &loaded->all);
+  if (loaded->fields.is_streamed && dataset->options.rows.drops_missing &&
+      !blocks_find_gaps(examples, &loaded->fields, &loaded->all, error))
+    return false;
+  if (!examples_find(examples, error) || !examples_split_by_time(examples, is_training, error))
+    return false;
+  const PlaceList *parts = examples->parts;
+  if (parts[PART_TRAIN].count != examples->row_count)
+    loaded->choice = digest_places(digest_places(0, parts[PART_TRAIN]), parts[PART_VALIDATION]);
+  point_at_columns(dataset, loaded);
   return true;
+}
+
+static bool load_split(Dataset *dataset, Split split, bool for_training, Error *error) {
+  Loaded *loaded = &dataset->splits[split];
+  bool is_first = !dataset->schema;
+  bool is_training =
+      is_first && for_training && (!dataset->known || dataset->options.is_fine_tuning);
+  if (is_first) dataset->schema = first_schema(dataset, is_training);
+  const json_t *known = is_first ? dataset->known : dataset->schema;
+  if (!is_first) dataset->options.weights = WEIGHTS_FROM_A_RUN; // or will be, by these rows' turn
+  bool is_read = dataset->is_by_name ? bind_fields(dataset, split, known, is_training, error) &&
+                                           fields_load(&loaded->fields, loaded->stored, error)
+                                     : positions_read(dataset, split, for_training, error);
+  if (!is_read || !check_values(dataset, loaded, known, is_training, error) ||
+      !find_examples(dataset, split, known, is_training, error))
+    return false;
+  if (is_training) record_choices(dataset, &loaded->examples);
+  if (is_first && json_object_size(dataset->schema) > 1)
+    dataset->schema_text = json_dumps(dataset->schema, JSON_COMPACT);
+  for (int i = 0; for_training && !loaded->fields.is_large && i < dataset->options.column_count;
+       i++)
+    expect_shuffling(&loaded->stored[i].content.owned);
+  return true;
+}
+
+static Rows rows_of_part(const Loaded *loaded, ExamplePart part) {
+  Rows rows = loaded->all;
+  rows.count = loaded->examples.parts[part].count;
+  rows.places = loaded->examples.parts[part].places;
+  return rows;
 }
 
 bool dataset_load(Dataset *dataset, Split split, Rows *rows, Error *error) {
-  const DatasetOptions *options = &dataset->options;
-  bool for_training = split == SPLIT_TRAIN && !options->without_targets;
-  if (!dataset_has_test(dataset)) split = SPLIT_TRAIN;
-  Loaded *loaded = &dataset->splits[split];
-  if (!loaded->count &&
-      !(read_split(dataset, split, for_training, error) && fit_split(options, loaded, error)))
-    return false;
-  for (int i = 0; for_training && i < options->column_count; i++)
-    expect_shuffling(&loaded->stored[i].content.owned);
-  *rows = (Rows){.count = loaded->count, .columns = loaded->columns};
+  bool for_training = split == SPLIT_TRAIN && !dataset->options.without_targets;
+  Split own = dataset_own_split(dataset, split);
+  const Loaded *loaded = &dataset->splits[own];
+  if (!loaded->all.columns && !load_split(dataset, own, for_training, error)) return false;
+  *rows = rows_of_part(loaded, split == SPLIT_TEST && loaded->examples.parts[PART_TEST].count
+                                   ? PART_TEST
+                                   : PART_TRAIN);
   return true;
 }
 
-uint64_t rows_fingerprint(const Rows *rows, const TfccColumn *columns, int column_count) {
-  enum { PIECE = 1 << 20 };
-  uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
-  uint64_t fingerprint = digest(0, &rows->count, sizeof rows->count);
-  for (int i = 0; i < column_count; i++) {
-    const unsigned char *values = rows->columns[i];
-    size_t size = values ? (size_t)(rows->count * tensor_bytes(&columns[i].tensor)) : 0;
-    for (size_t done = 0; done < size; done += PIECE) {
-      size_t piece = size - done < PIECE ? size - done : PIECE;
-      const unsigned char *start = values + done;
-      // A file beyond memory is not read ahead by itself.
-      (void)madvise((void *)(start - (uintptr_t)start % page), piece, MADV_WILLNEED);
-      fingerprint = digest(fingerprint, start, piece);
-    }
-  }
-  return fingerprint;
+bool dataset_hold_out(Dataset *dataset, double share, int64_t seed, Rows *train, Rows *validation,
+                      Error *error) {
+  Loaded *loaded = &dataset->splits[SPLIT_TRAIN];
+  Examples *examples = &loaded->examples;
+  if (share > 0 && !examples_hold_out(examples, share, seed, error)) return false;
+  if (share > 0 && (examples->groups || dataset->options.rows.validation_by != BY_LAST))
+    loaded->choice = digest_places(loaded->choice, examples->parts[PART_VALIDATION]);
+  *train = rows_of_part(loaded, PART_TRAIN);
+  *validation = rows_of_part(loaded, PART_VALIDATION);
+  return true;
+}
+
+// ---- For jobs and predictions ----
+
+bool source_is_joined(const char *source) {
+  return source_needs_names(source) || folder_has_pictures(source);
+}
+
+// A source is held only if it takes a third of the memory, and else a part of it is.
+bool dataset_weigh(Dataset *dataset, double *examples, double *bytes, Error *error) {
+  static const double MOST_HELD = 4.0 * (1 << 30), FOR_READING_AHEAD = 1 << 30;
+  const Fields *fields = &dataset->splits[SPLIT_TRAIN].fields;
+  if (!dataset->is_by_name) return true;
+  dataset->schema = first_schema(dataset, true);
+  if (!bind_fields(dataset, SPLIT_TRAIN, NULL, true, error) || !fields_try_pictures(fields, error))
+    return false;
+  *examples = (double)fields->rows;
+  *bytes = (fields->bytes > MOST_HELD ? FOR_READING_AHEAD : 3 * fields->bytes) + 64 * *examples;
+  return true;
+}
+
+bool dataset_caption(Dataset *dataset, Split split, const Rows *rows, Captions *captions,
+                     Error *error) {
+  split = dataset_own_split(dataset, split);
+  Loaded *loaded = &dataset->splits[split];
+  *captions = (Captions){0};
+  return (!dataset->options.keep || dataset->is_adopted || open_by_name(dataset, split, error)) &&
+         captions_gather(captions, &loaded->examples, loaded->source, &loaded->fields, rows, error);
 }

@@ -1,7 +1,7 @@
 // What the commands ask of a processor. A device holds the variables, and runs entries on batches.
 #pragma once
 
-#include "runtime/data/rows.h"
+#include "runtime/data/examples/rows.h"
 #include "runtime/program.h"
 #include "runtime/ranks/ranks.h"
 #include "runtime/support/error.h"

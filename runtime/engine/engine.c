@@ -131,16 +131,45 @@ int report_find(const TfccProgram *program, const char *name) {
   return -1;
 }
 
+int first_direct_target(const TfccProgram *program) {
+  for (int i = 0; i < program->column_count; i++)
+    if (program->columns[i].is_target && !program->columns[i].field.is_indirect) return i;
+  return -1;
+}
+
 Sweep sweep_from(const Engine *engine, int entry, const Rows *rows, int64_t batch_size,
                  int64_t first) {
   Pass pass = {.entry = entry,
                .rows = rows,
-               .rows_last = true,
+               .rows_last = !rows->is_fleeting,
+               .order = rows->places,
                .first = first,
                .end = first,
                .batch_size = batch_size < rows->count ? batch_size : rows->count,
                .settings = engine->settings};
   return (Sweep){.pass = pass, .batches = 1};
+}
+
+// Shortens the pass to the batches that all ranks have read, and points `served` at them.
+static bool serve_rows(const Engine *engine, Sweep *sweep, Pass *served, Error *error) {
+  Pass *pass = &sweep->pass;
+  Feed *feed = pass->rows->feed;
+  const Ranks *ranks =
+      ranks_sharing(engine->ranks, &engine->program->entries[pass->entry], pass->batch_size);
+  RowWalk walk = {pass->order,
+                  pass->first,
+                  pass->rows->count,
+                  pass->batch_size,
+                  ranks ? ranks->rank : 0,
+                  ranks ? ranks->count : 1};
+  if (!sweep->is_fed && !feed->begin(feed, walk, error)) return false;
+  sweep->is_fed = true;
+  if (!feed->advance(feed, pass->first, &pass->end, error)) return false;
+  served->end = pass->end = -(int64_t)ranks_maximum(engine->ranks, -(double)pass->end);
+  served->rows = &feed->ready;
+  served->rows_last = false;
+  served->order = feed->order;
+  return true;
 }
 
 bool engine_advance(Engine *engine, Sweep *sweep, int64_t end, Error *error) {
@@ -151,7 +180,11 @@ bool engine_advance(Engine *engine, Sweep *sweep, int64_t end, Error *error) {
   pass->end = batches == batches_left ? end : pass->first + batches * pass->batch_size;
 
   double start = seconds_now();
-  if (!engine_pass(engine, *pass, error)) return false;
+  Pass served = *pass;
+  if ((pass->rows->feed && !serve_rows(engine, sweep, &served, error)) ||
+      !engine_pass(engine, served, error))
+    return false;
+  batches = (pass->end - pass->first + pass->batch_size - 1) / pass->batch_size;
   // All ranks must cut the rows alike, so they go by the slowest.
   engine->pass_seconds = ranks_maximum(engine->ranks, seconds_now() - start);
   double growth = fmin(PASS_SECONDS / engine->pass_seconds, FASTEST_GROWTH);

@@ -41,11 +41,15 @@ bool engine_report(Engine *engine, Error *error);
 // The place of a value in the report, or -1.
 int report_find(const TfccProgram *program, const char *name);
 
+// The first column that a loss takes as it is, or -1.
+int first_direct_target(const TfccProgram *program);
+
 // A walk over rows in passes of about 50 ms. That is long enough to hide the cost of a call, and
 // short enough to answer a signal. Passes end between batches, so their length changes no result.
 typedef struct {
   Pass pass;       // the latest; the next begins at its end
   int64_t batches; // in the next one
+  bool is_fed;     // the rows' feed reads ahead for it; clear it after a change of order or place
 } Sweep;
 
 Sweep sweep_from(const Engine *engine, int entry, const Rows *rows, int64_t batch_size,

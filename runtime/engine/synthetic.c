@@ -23,7 +23,7 @@ bool synthetic_rows_create(SyntheticRows *synthetic, const TfccProgram *program,
                            Error *error) {
   const void **values = heap_zeroed((size_t)program->column_count, sizeof *values);
   *synthetic =
-      (SyntheticRows){.rows = {count, values},
+      (SyntheticRows){.rows = {count, .columns = values},
                       .columns = heap_zeroed((size_t)program->column_count, sizeof(HostBuffer)),
                       .column_count = program->column_count};
   // The device needs them once more, so this much cannot work, and filling it would only thrash.

@@ -1,7 +1,7 @@
 // Made-up rows, for work that needs no real data.
 #pragma once
 
-#include "runtime/data/rows.h"
+#include "runtime/data/examples/rows.h"
 #include "runtime/formats/buffer.h"
 #include "runtime/program.h"
 

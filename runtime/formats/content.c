@@ -10,9 +10,10 @@ static const struct {
   size_t size;
   const char *hint;
 } SIGNATURES[] = {
-    {MAGIC("\x89HDF\r\n"), ": it is an HDF5 or NetCDF-4 file, which `tfcc import` converts"},
-    {MAGIC("CDF\x01"), ": it is classic NetCDF; run `nccopy -k nc4`, then `tfcc import`"},
-    {MAGIC("CDF\x02"), ": it is classic NetCDF; run `nccopy -k nc4`, then `tfcc import`"},
+    {MAGIC("\x89HDF\r\n"),
+     ": it is an HDF5 or NetCDF-4 file, which is read only as a whole file of its own, not packed"},
+    {MAGIC("CDF\x01"), ": it is classic NetCDF, which programs read as it is, if it is not packed"},
+    {MAGIC("CDF\x02"), ": it is classic NetCDF, which programs read as it is, if it is not packed"},
     {MAGIC("MATLAB "), ": it is a MATLAB file; save its arrays as npy or CSV"},
     {MAGIC("PK\x03\x04"), ": it is a zip archive, as .npz, .keras, .pt and .xlsx files are"},
     {MAGIC("\xd0\xcf\x11\xe0"), ": it is an Excel workbook; save the sheet as CSV"},
@@ -21,8 +22,8 @@ static const struct {
     {MAGIC("\xfd\x37zXZ"), ": it is compressed with xz; run unxz on it"},
     {MAGIC("\x28\xb5\x2f\xfd"), ": it is compressed with zstd; run unzstd on it"},
     {MAGIC("\x1f\x8b\x08"), ": it was compressed twice; run gunzip on it"},
-    {MAGIC("\x89PNG"), ": it is one PNG image; stack the images in an npy file"},
-    {MAGIC("\xff\xd8\xff"), ": it is one JPEG image; stack the images in an npy file"},
+    {MAGIC("\x89PNG"), ": it is one PNG image; give a folder of them to --data"},
+    {MAGIC("\xff\xd8\xff"), ": it is one JPEG image; give a folder of them to --data"},
     {MAGIC("\x7f\x45LF"), ": it is a program"},
     {MAGIC("\x93NUMPY"), ": it is an npy file"},
     {MAGIC("version https://git-lfs"), ": it is a Git LFS pointer; run `git lfs pull`"},

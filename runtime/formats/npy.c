@@ -3,6 +3,7 @@
 #include "runtime/formats/content.h"
 
 #include <ctype.h>
+#include <stdlib.h>
 
 // NumPy's codes for the types, without the byte order. It has none for bf16.
 static const char *const CODES[] = {
@@ -72,7 +73,25 @@ static bool take_shape(Bytes *text, Array *array) {
   return true;
 }
 
-static bool parse_header(const char *name, Bytes text, Array *array, Error *error) {
+// "<U12" and "|S12" become a last axis of 12 letters, and "<M8[s]" a count of that unit.
+static bool parse_other_type(Bytes code, Array *array, NpyMeaning *meaning) {
+  char text[32] = "";
+  snprintf(text, sizeof text, "%.*s", code.size < 31 ? (int)code.size : 31,
+           (const char *)code.data);
+  if (!text[0] || !strchr("<|", text[0])) return false;
+  if (sscanf(text + 1, "M8[%3[a-zA-Z]]", meaning->time_unit) == 1) {
+    array->type = NUMBER_I64;
+    return true;
+  }
+  if ((text[1] != 'U' && text[1] != 'S') || array->rank != 1) return false;
+  meaning->is_text = true;
+  array->type = text[1] == 'U' ? NUMBER_U32 : NUMBER_U8;
+  array->shape[array->rank++] = strtoll(text + 2, NULL, 10);
+  return array->shape[1] > 0;
+}
+
+static bool parse_header(const char *name, Bytes text, Array *array, NpyMeaning *meaning,
+                         Error *error) {
   Bytes key, code = {0};
   bool fortran_order = false, has_shape = false, fine = take(&text, "{");
   while (fine && !take(&text, "}")) {
@@ -94,14 +113,21 @@ static bool parse_header(const char *name, Bytes text, Array *array, Error *erro
     take(&text, ",");
   }
   if (!fine || !code.data || !has_shape) return FAIL(error, "%s: the npy header is damaged", name);
-  if (!array_check_rank(name, array->rank, error) || !npy_parse_type(name, code, array, error))
+  if (!array_check_rank(name, array->rank, error)) return false;
+  if (!(meaning && parse_other_type(code, array, meaning)) &&
+      !npy_parse_type(name, code, array, error))
     return false;
+  fortran_order &= !(meaning && meaning->is_text);
   return array_lay_out(array, fortran_order) ||
          FAIL(error, "%s: the npy header gives the impossible shape %s", name,
               tuple_text(array->rank, array->shape).text);
 }
 
 bool npy_parse(const char *name, Bytes file, Array *array, Error *error) {
+  return npy_parse_any(name, file, array, NULL, error);
+}
+
+bool npy_parse_any(const char *name, Bytes file, Array *array, NpyMeaning *meaning, Error *error) {
   *array = (Array){0};
   if (!is_npy(file)) return FAIL(error, "%s is not an npy file%s", name, content_hint(file));
   if (file.size < 12) return FAIL(error, "%s is truncated inside its header", name);
@@ -111,18 +137,24 @@ bool npy_parse(const char *name, Bytes file, Array *array, Error *error) {
   size_t start = 8 + (size_t)length_bytes, length = little_endian(file.data + 8, length_bytes);
   if (!bytes_hold(file, start, length))
     return FAIL(error, "%s is truncated inside its header", name);
-  return parse_header(name, (Bytes){file.data + start, length}, array, error) &&
+  return parse_header(name, (Bytes){file.data + start, length}, array, meaning, error) &&
          array_attach(array, bytes_from(file, start + length), name, error);
 }
 
 // ---- Writing ----
 
 void npy_write_header(FILE *stream, const Array *array) {
+  char code[8];
+  snprintf(code, sizeof code, "%c%s", number_size(array->type) == 1 ? '|' : '<',
+           CODES[array->type]);
+  npy_write_header_of(stream, code, array);
+}
+
+void npy_write_header_of(FILE *stream, const char *code, const Array *array) {
   ShapeText shape = tuple_text(array->rank, array->shape);
   char header[sizeof shape.text + 128];
   int length = snprintf(header, sizeof header,
-                        "{'descr': '%c%s', 'fortran_order': False, 'shape': (%.*s%s), }",
-                        number_size(array->type) == 1 ? '|' : '<', CODES[array->type],
+                        "{'descr': '%s', 'fortran_order': False, 'shape': (%.*s%s), }", code,
                         (int)strlen(shape.text) - 2, shape.text + 1, array->rank == 1 ? "," : "");
   int padded = (10 + length + 1 + 63) / 64 * 64 - 10; // the values start on a 64-byte boundary
   fprintf(stream, "\x93NUMPY%c%c%c%c%-*s\n", 1, 0, padded & 255, padded >> 8, padded - 1, header);

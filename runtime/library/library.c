@@ -34,6 +34,7 @@ struct TfccModel {
   int32_t steps_per_epoch; // or 0
   uint32_t predictions;    // so far: each has its own random numbers
   char *schema;            // the CSV columns and labels that came with the weights
+  int64_t *strides;        // by column: a fixed one is given once for all rows
   bool is_set[];           // by option: the caller's value wins over that of the weights
 };
 
@@ -213,6 +214,7 @@ static bool check_column(const TfccColumn *column, const void *values, int64_t r
   if (!column->is_probability && !(training && is_real(tensor->type))) return true;
   for (int64_t i = 0; i < rows * size; i++) {
     double value = element_load(tensor->type, values, i);
+    if (isnan(value) && column->field.allows_nan) continue;
     if (!isfinite(value))
       return FAIL(error, "%s holds %g in row %" PRId64, tensor->name, value, i / size + 1);
     if (column->is_probability && !is_probability(value))
@@ -228,7 +230,8 @@ static bool check_rows(TfccModel *model, const Rows *rows, bool training) {
   for (int i = 0; rows->count && i < model->program->column_count; i++) {
     const TfccColumn *column = &model->program->columns[i];
     if ((training || !column->is_target) &&
-        !check_column(column, rows->columns[i], rows->count, training, &model->error))
+        !check_column(column, rows->columns[i], model->strides[i] ? rows->count : 1, training,
+                      &model->error))
       return false;
   }
   return true;
@@ -360,8 +363,17 @@ static bool open_engine(TfccModel *model, const char *name, int threads) {
   return device && engine_open(&model->engine, program, device, NULL, &model->error);
 }
 
+static bool find_strides(TfccModel *model) {
+  const TfccColumn *columns = model->program->columns;
+  model->strides = calloc((size_t)model->program->column_count + 1, sizeof *model->strides);
+  for (int i = 0; model->strides && i < model->program->column_count; i++)
+    if (columns[i].field.window != WINDOW_FIXED)
+      model->strides[i] = tensor_bytes(&columns[i].tensor);
+  return model->strides || FAIL(&model->error, "out of memory");
+}
+
 static bool create(TfccModel *model, const char *device, int threads) {
-  bool ok = open_engine(model, device, threads) &&
+  bool ok = find_strides(model) && open_engine(model, device, threads) &&
             (model->program->weights
                  ? load_weights(model, NULL)
                  : check_options(model) && engine_initialize(&model->engine, NULL, &model->error));
@@ -438,17 +450,22 @@ int tfcc_set_option(TfccModel *model, const char *name, double value) {
 
 int tfcc_predict(TfccModel *model, int64_t rows, const void *const *columns, void *const *outputs) {
   Visit visit = enter(model);
-  return leave(visit, visit.may_go_on && predict(model, &(Rows){rows, columns}, outputs));
+  return leave(visit,
+               visit.may_go_on &&
+                   predict(model, &(Rows){rows, columns, .strides = model->strides}, outputs));
 }
 
 int tfcc_adapt(TfccModel *model, int64_t rows, const void *const *columns) {
   Visit visit = enter(model);
-  return leave(visit, visit.may_go_on && adapt(model, &(Rows){rows, columns}));
+  return leave(visit,
+               visit.may_go_on && adapt(model, &(Rows){rows, columns, .strides = model->strides}));
 }
 
 int tfcc_train_step(TfccModel *model, int64_t rows, const void *const *columns, void *loss) {
   Visit visit = enter(model);
-  return leave(visit, visit.may_go_on && train_step(model, &(Rows){rows, columns}, loss));
+  return leave(visit,
+               visit.may_go_on &&
+                   train_step(model, &(Rows){rows, columns, .strides = model->strides}, loss));
 }
 
 const char *tfcc_error(const TfccModel *model) {
@@ -460,5 +477,6 @@ void tfcc_destroy(TfccModel *model) {
   if (has_lost_its_gpu(model)) model->engine.device = NULL;
   engine_close(&model->engine);
   free(model->schema);
+  free(model->strides);
   free(model);
 }

@@ -30,7 +30,7 @@ static bool is_one_hot(Values values, int64_t width) {
   int64_t ones = 0;
   for (int64_t i = 0; i < values.count; i++) {
     double value = value_at(values, i);
-    if (value != 0 && value != 1) return false;
+    if (value != 0 && value != 1 && !isnan(value)) return false;
     ones += value == 1;
     if (width > 1 && (i + 1) % width == 0 && ones != (i + 1) / width) return false;
   }
@@ -48,14 +48,16 @@ static void make_pairs(Findings *findings, Values targets, Values outputs, const
   findings->classes = are_binary ? 2 : are_indices || are_one_hot ? width : 0;
   findings->pair_count = findings->classes && !are_binary ? outputs.count / width : outputs.count;
   findings->pairs = heap_zeroed((size_t)findings->pair_count, sizeof(Pair));
+  Pair *pair = findings->pairs;
   for (int64_t i = 0; i < findings->pair_count; i++) {
-    Pair *pair = &findings->pairs[i];
     pair->truth = are_one_hot && !are_binary ? largest_of(targets, i, width) : value_at(targets, i);
     if (are_binary)
       pair->predicted = value_at(outputs, i) > class_threshold(output) ? 1 : 0;
     else
       pair->predicted = findings->classes ? largest_of(outputs, i, width) : value_at(outputs, i);
+    pair += !isnan(pair->truth);
   }
+  findings->pair_count = pair - findings->pairs;
 }
 
 // Lowers `count` to the rows that there was time for.
@@ -82,10 +84,8 @@ bool findings_compare(Findings *findings, Engine *engine, const Rows *rows, int6
                       double deadline, Error *error) {
   const TfccProgram *program = engine->program;
   const TfccEntry *entry = entry_named(program, ENTRY_PREDICT);
-  int column = 0;
-  while (column < program->column_count && !program->columns[column].is_target) column++;
-  if (column == program->column_count || !entry->output_count || !entry->outputs[0].batched)
-    return true;
+  int column = first_direct_target(program);
+  if (column < 0 || !entry->output_count || !entry->outputs[0].batched) return true;
   const TfccTensor *target = &program->columns[column].tensor;
   const TfccTensor *output = &entry->outputs[0].tensor;
   int64_t width = output->rank > 0 ? output->shape[output->rank - 1] : 1;
@@ -93,6 +93,9 @@ bool findings_compare(Findings *findings, Engine *engine, const Rows *rows, int6
                      tensor_size(output) == tensor_size(target) * width;
   if (!has_indices && tensor_size(output) != tensor_size(target)) return true;
 
+  Rows held;
+  if (!rows_at_hand(rows, 1, &held, error)) return false;
+  rows = &held;
   int64_t count = MOST_OUTPUT_BYTES / outputs_row_bytes(entry) + 1;
   count = (int64_t)fmin((double)count, fmin(MOST_ROWS, (double)rows->count));
   AUTO(outputs_free) Outputs outputs = {0};
@@ -102,8 +105,13 @@ bool findings_compare(Findings *findings, Engine *engine, const Rows *rows, int6
       sweep_from(engine, entry_index(engine->program, ENTRY_PREDICT), rows, batch_size, 0),
       &outputs, &count, error);
   findings->rows = count;
+  int64_t bytes = tensor_bytes(target);
+  AUTO_FREE char *targets = heap_zeroed((size_t)count, (size_t)bytes);
+  for (int64_t i = 0; i < count; i++)
+    memcpy(targets + i * bytes, rows_value(rows, column, rows_place(rows, i), bytes),
+           (size_t)bytes);
   if (ok)
-    make_pairs(findings, (Values){target->type, rows->columns[column], count * tensor_size(target)},
+    make_pairs(findings, (Values){target->type, targets, count * tensor_size(target)},
                (Values){output->type, outputs.values[0], count * tensor_size(output)},
                entry->outputs, width);
   return ok;

@@ -151,7 +151,12 @@ static bool take_current(Safetensors *file, const TfccProgram *program, Snapshot
   current->program = program;
   atomic_init(&current->holders, 1);
   for (int i = 0; i < program->variable_count; i++) {
-    if (program->variables[i].role == ROLE_FAULT) continue;
+    const TfccVariable *variable = &program->variables[i];
+    // A run that could have no gaps did not count them.
+    if (variable->role == ROLE_FAULT ||
+        (variable->role == ROLE_TOTAL && strstr(variable->tensor.name, PRESENT_TOTAL) &&
+         !safetensors_find(file, variable->tensor.name)))
+      continue;
     const Array *array = find_tensor(file, "", &program->variables[i].tensor, error);
     if (!array) return false;
     current->values[i] = (void *)array->data;

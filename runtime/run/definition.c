@@ -1,6 +1,5 @@
 #include "runtime/run/definition.h"
 
-#include "runtime/data/dataset.h"
 #include "runtime/formats/digest.h"
 #include "runtime/support/heap.h"
 
@@ -17,10 +16,6 @@ static const struct {
     {"weights", "the first weights differ"},
 };
 
-static json_t *fingerprint(const TfccProgram *program, const Rows *rows) {
-  return rows ? json_digest(rows_fingerprint(rows, program->columns, program->column_count)) : NULL;
-}
-
 json_t *definition_create(const RunFacts *facts) {
   const TfccProgram *program = facts->program;
   const TfccTraining *training = facts->training;
@@ -35,13 +30,14 @@ json_t *definition_create(const RunFacts *facts) {
       facts->precision == PRECISION_F32 ? NULL : precision_of(facts->precision)->name;
   return json_pack("{ss so so* so* sI sb sf sI ss* so}", //
                    "model", program->meaning,            //
-                   "data", fingerprint(program, facts->rows), "validation_data",
-                   fingerprint(program, facts->validation), "weights", weights, //
-                   "batch_size", (json_int_t)training->batch_size,              //
-                   "shuffle", training->shuffle,                                //
-                   "validation_split", strtod(split, NULL),                     //
-                   "seed", (json_int_t)training->seed,                          //
-                   "precision", precision,                                      //
+                   "data", json_digest(*facts->rows), "validation_data",
+                   facts->validation ? json_digest(*facts->validation) : NULL, "weights",
+                   weights,                                        //
+                   "batch_size", (json_int_t)training->batch_size, //
+                   "shuffle", training->shuffle,                   //
+                   "validation_split", strtod(split, NULL),        //
+                   "seed", (json_int_t)training->seed,             //
+                   "precision", precision,                         //
                    "options", options);
 }
 

@@ -9,9 +9,9 @@ typedef struct {
   const TfccProgram *program;
   const TfccTraining *training; // with the flags applied
   const double *options;
-  const Rows *rows;
-  const Rows *validation;   // NULL unless they come from a source of their own
-  const Variables *weights; // NULL for the initial ones
+  const uint64_t *rows;       // their fingerprint
+  const uint64_t *validation; // NULL unless they come from a source of their own
+  const Variables *weights;   // NULL for the initial ones
   PrecisionId precision;
 } RunFacts;
 

@@ -1,7 +1,7 @@
 // The classes that a target column holds.
 #pragma once
 
-#include "runtime/data/rows.h"
+#include "runtime/data/examples/rows.h"
 #include "runtime/program.h"
 
 enum { UNSEEN_CLASSES_NAMED = 8 };

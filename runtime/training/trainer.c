@@ -4,7 +4,7 @@
 #include "runtime/support/clock.h"
 #include "runtime/support/heap.h"
 #include "runtime/support/training_memory.h"
-#include "runtime/training/shuffle.h"
+#include "runtime/training/order.h"
 #include "runtime/training/watch.h"
 
 #include <inttypes.h>
@@ -131,8 +131,9 @@ static bool train_rows(Trainer *trainer, TrainingLoop *loop, Error *error) {
   if (progress->row >= trainer->rows.count) return engine_report(trainer->engine, error);
   if (progress->row == 0 && !engine_clear_totals(trainer->engine, error)) return false;
   if (trainer->training->shuffle)
-    shuffle_rows((int64_t *)loop->order.data, trainer->rows.count, trainer->training->seed,
-                 progress->epoch);
+    order_examples((int64_t *)loop->order.data, &trainer->rows, trainer->training->seed,
+                   progress->epoch, loop->sweep.pass.batch_size, trainer->engine->ranks->count);
+  loop->sweep.is_fed = false;
   loop->sweep.pass.end = progress->row;
   while (train_pass(trainer, loop, error)) {
     if (progress->row == trainer->rows.count) return true;
@@ -259,7 +260,7 @@ bool trainer_run(Trainer *trainer, Error *error) {
       !buffer_allocate(&loop.order, (size_t)trainer->rows.count * sizeof(int64_t),
                        "the order of the rows", error))
     return false;
-  loop.sweep.pass.order = (const int64_t *)loop.order.data;
+  if (loop.order.data) loop.sweep.pass.order = (const int64_t *)loop.order.data;
   bool ok = true;
   do ok = train_epoch(trainer, &loop, error);
   while (ok && !trainer->stopper->reason && !trainer_is_done(trainer) && !should_stop(trainer));

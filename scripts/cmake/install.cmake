@@ -42,8 +42,10 @@ set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "gcc | c-compiler, libc6-dev, binutils")
-# Opened only by `tfcc fetch` and `tfcc import`, so no scan of the executable finds them.
+# Opened only by the commands that need them, so no scan of the executable finds them.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS
-    "ca-certificates, libcurl4, libssl3, libhdf5-103-1 | libhdf5-103-1t64 | libhdf5-310")
+    "ca-certificates, libcurl4, libssl3, libhdf5-103-1 | libhdf5-103-1t64 | libhdf5-310, \
+libnetcdf19 | libnetcdf19t64 | libnetcdf22, libjpeg62-turbo | libjpeg-turbo8, \
+libpng16-16 | libpng16-16t64, libtiff6 | libtiff5")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "dataset-fashion-mnist, mpi-default-dev")
 include(CPack)

@@ -1,5 +1,5 @@
 # tfcc_on_demand(TARGET NAME HEADER LIBRARY...): finds a library that is opened only when it is used
-# (see compiler/support/on_demand.h), and sets NAME_ON_DEMAND to its folder and soname.
+# (see runtime/support/on_demand.h), and sets NAME_ON_DEMAND to its folder and soname.
 function(tfcc_on_demand target name header)
   find_path(${name}_INCLUDE ${header} PATH_SUFFIXES hdf5/serial REQUIRED)
   find_library(${name}_LIBRARY NAMES ${ARGN} REQUIRED)
@@ -8,7 +8,7 @@ function(tfcc_on_demand target name header)
     message(FATAL_ERROR "${${name}_LIBRARY} is not a shared library")
   endif()
   get_filename_component(folder ${${name}_LIBRARY} DIRECTORY)
-  set(${name}_ON_DEMAND ${folder}/${CMAKE_MATCH_1} PARENT_SCOPE)
+  set(${name}_ON_DEMAND ${folder}/${CMAKE_MATCH_1} CACHE INTERNAL "")
   target_include_directories(${target} SYSTEM PUBLIC ${${name}_INCLUDE})
   target_link_libraries(${target} PUBLIC ${CMAKE_DL_LIBS})
 endfunction()

@@ -4,7 +4,7 @@
 
 _tfcc() {
   local word=$2 previous=$3 help='' words=''
-  if ((COMP_CWORD > 1)) && [[ ${COMP_WORDS[1]} == @(import|fetch|doctor|job) ]]; then
+  if ((COMP_CWORD > 1)) && [[ ${COMP_WORDS[1]} == @(init|import|fetch|doctor|job) ]]; then
     help=$("$1" "${COMP_WORDS[1]}" --help 2>/dev/null)
   fi
   [[ $help ]] || help=$("$1" --help 2>/dev/null)

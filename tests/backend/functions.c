@@ -256,7 +256,7 @@ void check_functions(const TfccProgram *program, Device *device, const char *lab
   void *outputs[OUTPUTS];
   for (int i = 0; i < OUTPUTS; i++) outputs[i] = results[i];
   Pass pass = {.entry = entry_index(program, ENTRY_PREDICT),
-               .rows = &(Rows){ROWS, (const void *[]){inputs[0], inputs[1]}},
+               .rows = &(Rows){ROWS, .columns = (const void *[]){inputs[0], inputs[1]}},
                .end = ROWS,
                .batch_size = ROWS,
                .settings = (TfccSetting[SETTING_FIRST_OPTION]){{0}},

@@ -144,7 +144,7 @@ Trials *trials_create(Sample *sample, int64_t most_rows) {
     columns[i] = pack(sample->arena, number_type_for(node->type, sample_real(sample)),
                       trials->data.columns[i], most_rows * shape_size(node->shape));
   }
-  trials->rows = (Rows){most_rows, columns};
+  trials->rows = (Rows){most_rows, .columns = columns};
   for (int i = 0; i < COUNT_OF(trials->settings); i++) {
     double value = trials->data.settings[i];
     trials->settings[i] = i < SETTING_RATE_SCALE ? (TfccSetting){.i32 = (int32_t)value}

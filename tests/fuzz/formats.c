@@ -82,7 +82,7 @@ static bool load_dataset(const char *path, DatasetOptions options) {
   bool taken = dataset && dataset_load(dataset, SPLIT_TRAIN, &rows, &error) &&
                dataset_load(dataset, SPLIT_TEST, &rows, &error);
   if (taken && !options.without_targets) {
-    rows_fingerprint(&rows, options.columns, options.column_count);
+    dataset_fingerprint(dataset, SPLIT_TRAIN, &(uint64_t){0}, &error);
     options.schema = dataset_schema(dataset);
     options.without_targets = true;
     load_dataset(path, options);

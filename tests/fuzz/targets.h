@@ -8,7 +8,7 @@
 // clang-format off
 #define FUZZ_TARGETS(X) \
   X(idx) X(npy) X(zip) X(tar) X(pickle) X(csv) X(safetensors) X(checkpoint) \
-  X(syntax) X(language) X(onnx) X(keras)
+  X(dates) X(fields) X(place) X(syntax) X(language) X(onnx) X(keras)
 // clang-format on
 
 // True if the file was taken.

@@ -40,7 +40,7 @@ Test(residents, a_mapped_file_is_read_ahead) {
   const void *column = map_cold_file();
   TfccSetting settings[SETTING_FIRST_OPTION + 1] = {0};
   Pass pass = {.entry = SAMPLE_PREDICT,
-               .rows = &(Rows){ROWS, &column},
+               .rows = &(Rows){ROWS, .columns = &column},
                .rows_last = true,
                .end = 1,
                .batch_size = 1,

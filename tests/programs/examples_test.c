@@ -5,6 +5,8 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
 
 TestSuite(examples, IN_SANDBOX);
 
@@ -131,4 +133,55 @@ Test(examples, resnet20) {
 Test(examples, fashion) {
   write_named_samples(64);
   train("fashion", "-D epochs=5", "--batch-size 16", 0.5);
+}
+
+Test(examples, penguins) {
+  FILE *table = fopen("raw.csv", "w");
+  cr_assert_not_null(table);
+  fputs("Individual ID,Species,Island,Culmen Length (mm),Depth,Flipper,Body Mass (g),Sex\n", table);
+  for (int row = 0; row < 150; row++)
+    fprintf(table, "N%d,kind %d,isle %d,%g,%s,%g,%d,%s\n", row, row / 50, row % 3,
+            40 + 2 * scattered(row, 0) + 5 * floor(row / 50.0), row % 10 ? "18" : "NA",
+            190 + scattered(row, 1), 3000 + row % 7 * 100,
+            row % 13 ? (row % 2 ? "MALE" : "FEMALE") : "NA");
+  fclose(table);
+  cr_expect_gt(
+      event_number(train("penguins", "", "--data raw.csv", 0.2), "epoch", -1, "val_accuracy"), 0.9);
+  assert_contains(must_run("./penguins predict --keep 'Individual ID'"), "\nN149,kind 2,");
+}
+
+Test(examples, weather) {
+  FILE *table = fopen("days.csv", "w");
+  cr_assert_not_null(table);
+  fputs("Date,Temp\n", table);
+  for (time_t day = 0; day < 730; day++) {
+    char text[16];
+    strftime(text, sizeof text, "%F", gmtime(&(time_t){day * 86400}));
+    if (day != 300)
+      fprintf(table, day % 50 ? "%s,%g\n" : "%s,\n", text, 10 + 8 * sin((double)day * 0.4));
+  }
+  fclose(table);
+  cr_expect_lt(event_number(train("weather", "", "--data days.csv --test-from 1971-11-01", 0.2),
+                            "evaluate", 0, "mae"),
+               1);
+  assert_contains(must_run("./weather predict | tail -n 1"), "1972-01-01,1972-01-02,1972-01-03,");
+}
+
+Test(examples, photos) {
+  must_run("for name in 1.jpg 10.jpeg; do mkdir -p all/is_$name; for i in $(seq 10); do "
+           "cp " SOURCE_FOLDER
+           "/tests/programs/fixtures/sources/pictures/$name all/is_$name/$i.jpg; done; done");
+  setenv("TFCC_PICTURE_CACHE", "none", 1);
+  train("photos", "-D side=16 -D classes=2", "--data all --epochs 40 --batch-size 4", 0.2);
+  assert_contains(must_run("./photos predict --keep file"), "\nis_10.jpeg/3.jpg,is_10.jpeg,");
+}
+
+Test(examples, emulator) {
+  must_run("cp -r " SOURCE_FOLDER "/tests/programs/fixtures/sources/era .");
+  train("emulator", "-D 'grid=[8, 8]'", "--data 'era/*.nc' --test-from 2020-02-05 --batch-size 4",
+        0.1);
+  must_run("./emulator predict --to forecast.nc");
+  const char *arrays = must_run("tfcc import forecast.nc");
+  assert_contains(arrays, "t2m");
+  assert_contains(arrays, "lon");
 }

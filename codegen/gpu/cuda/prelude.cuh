@@ -357,7 +357,7 @@ struct Clock {
 struct Move {
   char *batch, *rows;
   const long long *order; // or null, for rows that are in order
-  long long bytes;
+  long long bytes, stride; // of a row, and from one to the next in `rows`
 };
 
 // The grid is rows x tensors x pieces of a row.
@@ -372,11 +372,11 @@ INLINE void move_row(const Move *moves, int step, int rows, bool to_batch) {
   if ((int)blockIdx.x >= rows || !move.bytes) return;
   long long place = (long long)step * rows + blockIdx.x;
   char *inside = move.batch + blockIdx.x * move.bytes;
-  char *outside = move.rows + (move.order ? move.order[place] : place) * move.bytes;
+  char *outside = move.rows + (move.order ? move.order[place] : place) * move.stride;
   char *to = to_batch ? inside : outside, *from = to_batch ? outside : inside;
-  if (move.bytes % 16 == 0)
+  if ((move.bytes | move.stride) % 16 == 0)
     copy_row<int4>(to, from, move.bytes);
-  else if (move.bytes % 4 == 0)
+  else if ((move.bytes | move.stride) % 4 == 0)
     copy_row<int>(to, from, move.bytes);
   else
     copy_row<char>(to, from, move.bytes);

@@ -10,10 +10,12 @@ typedef struct {
 } NativeEntry;
 
 extern const NativeEntry value_natives[], arithmetic_natives[], arranging_natives[],
-    training_natives[];
+    training_natives[], field_natives[];
 
 Native *find_native(const char *name);
 
+// The type of an input or a field.
+Value evaluate_field(Evaluator *evaluator, const Expression *expr);
 Value native_scan(Evaluator *evaluator, const Value *arguments);
 
 // Lets `reshaped` keep the logits of x, where they still mean the same.

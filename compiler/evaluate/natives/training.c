@@ -89,8 +89,20 @@ static Value native_data_mean(Evaluator *evaluator, const Value *arguments) {
 
 static Value native_first_batch_mean(Evaluator *evaluator, const Value *arguments) {
   if (evaluator->purpose != FOR_METRIC) fail(evaluator, "only a metric can call this");
-  Value x = tensor_value(outside_scan(evaluator, arguments[0]));
-  return tensor_value(kept_from_first_batch(evaluator, native_batch_mean(evaluator, &x).node));
+  Graph *graph = evaluator->graph;
+  PresentPart x = present_part(evaluator, outside_scan(evaluator, arguments[0]));
+  const Node *mean = native_batch_mean(evaluator, (Value[]){tensor_value(x.values)}).node;
+  if (x.share)
+    mean = mean_of_present(graph, mean,
+                           native_batch_mean(evaluator, (Value[]){tensor_value(x.share)}).node,
+                           graph_scalar(graph, TYPE_F32, 0));
+  return tensor_value(kept_from_first_batch(evaluator, mean));
+}
+
+static Value native_may_be_nan(Evaluator *evaluator, const Value *arguments) {
+  if (holds_tensor(evaluator, arguments[0]))
+    note_gap_test(evaluator, to_tensor(evaluator, arguments[0]));
+  return arguments[0];
 }
 
 // ---- The loss ----
@@ -283,6 +295,7 @@ const NativeEntry training_natives[] = {
     {"batch_mean", native_batch_mean},
     {"data_mean", native_data_mean},
     {"first_batch_mean", native_first_batch_mean},
+    {"may_be_nan", native_may_be_nan},
     {"add_loss", native_add_loss},
     {"add_metric", native_add_metric},
     {"with_mask", native_with_mask},

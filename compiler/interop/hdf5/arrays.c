@@ -1,6 +1,5 @@
 #include "compiler/interop/hdf5/arrays.h"
 
-#include "compiler/interop/hdf5/conventions.h"
 #include "compiler/interop/spelling.h"
 #include "runtime/formats/file.h"
 #include "runtime/formats/inputs.h"
@@ -13,17 +12,11 @@
 
 enum { SLAB_VALUES = 1 << 20, MOST_SLAB_VALUES = 1 << 25 };
 
-// NetCDF stores a dimension without coordinates as an array that was never written.
-static bool is_bare_dimension(const Hdf5 *file, const Hdf5Array *array) {
-  const char *name = hdf5_text(file, array->path, "NAME");
-  return name && strstr(name, "This is a netCDF dimension but not a netCDF variable") == name;
-}
-
 void arrays_list(const Hdf5 *file) {
   for (int i = 0; i < file->arrays.count; i++) {
     const Hdf5Array *array = file->arrays.items[i];
-    if (is_bare_dimension(file, array)) continue;
-    printf("%-30s %s%s\n", printable(file->arena, array->path),
+    if (hdf5_is_bare_dimension(file, array)) continue;
+    printf("%-30s %s%s\n", array->label,
            array->problem ? array->problem : number_name(array->form.type),
            array->problem ? "" : tuple_text(array->form.rank, array->form.shape).text);
   }
@@ -37,37 +30,26 @@ typedef struct {
   NumberType type; // that is written
   bool is_taken;   // by a file that the user did not name, which must hold the same
   Conventions conventions;
-  int64_t marked, invalid; // values that are missing by a marker, and by the limits
+  MaskCounts counts;
   bool holds_255;
 } Conversion;
 
 // Rewrites doubles in place as the conversion's type.
 static void decode_slab(Conversion *conversion, unsigned char *slab, int64_t count) {
   const Conventions *conventions = &conversion->conventions;
-  for (size_t i = 0; i < (size_t)count; i++) {
-    double value;
-    memcpy(&value, slab + i * sizeof value, sizeof value);
-    value = conventions_stored(conventions, value);
-    bool is_marked = conventions_marks(conventions, value);
-    bool is_invalid =
-        !is_marked && (value < conventions->limits[0] || value > conventions->limits[1]);
-    conversion->marked += is_marked;
-    conversion->invalid += is_invalid;
-    if (is_marked || is_invalid) value = NAN;
-    conversion->holds_255 |= value == UINT8_MAX;
-    if (conventions->is_packed) value = value * conventions->scale + conventions->offset;
-    if (conversion->type == NUMBER_F32)
-      memcpy(slab + i * sizeof(float), &(float){(float)value}, sizeof(float));
-    else
-      memcpy(slab + i * sizeof value, &value, sizeof value);
-  }
+  double *values = (double *)slab;
+  conventions_mask(conventions, values, count, &conversion->counts);
+  for (int64_t i = 0; i < count; i++) conversion->holds_255 |= values[i] == UINT8_MAX;
+  conventions_unpack(conventions, values, count);
+  for (size_t i = 0; conversion->type == NUMBER_F32 && i < (size_t)count; i++)
+    memcpy(slab + i * sizeof(float), &(float){(float)values[i]}, sizeof(float));
 }
 
 // Goes through the array in slabs, so it may exceed memory. Without a stream it only counts.
 static bool copy_values(const Hdf5 *file, Conversion *conversion, FILE *stream, Error *error) {
   const Hdf5Array *array = conversion->array;
   int64_t size = array_size(&array->form), rows = array->form.rank ? array->form.shape[0] : 1;
-  conversion->marked = conversion->invalid = 0;
+  conversion->counts = (MaskCounts){0};
   if (size == 0) return true;
   int64_t width = size / rows; // a chunk is best decompressed once
   int64_t unit = array->chunk_rows <= MOST_SLAB_VALUES / width ? array->chunk_rows : 1;
@@ -87,8 +69,7 @@ static bool copy_values(const Hdf5 *file, Conversion *conversion, FILE *stream, 
   return done;
 }
 
-// Integers stay, unless they are packed or some are missing. Limits that are floats, and would
-// exclude most of the packed values, are those of the unpacked ones.
+// Integers stay, unless they are packed or some are missing.
 static bool choose_type(const Hdf5 *file, Conversion *conversion, Error *error) {
   Conventions *conventions = &conversion->conventions;
   conversion->type = conventions->type;
@@ -96,10 +77,8 @@ static bool choose_type(const Hdf5 *file, Conversion *conversion, Error *error) 
   bool counts = conventions->is_packed ? conventions->limits_may_be_unpacked
                                        : conventions_can_mask(conventions);
   if (counts && !copy_values(file, conversion, NULL, error)) return false;
-  if (conventions->limits_may_be_unpacked &&
-      2 * conversion->invalid > array_size(&conversion->array->form) - conversion->marked)
-    conventions_pack_limits(conventions);
-  if (conventions->is_packed || conversion->marked || conversion->invalid)
+  conventions_settle_limits(conventions, conversion->counts);
+  if (conventions->is_packed || conversion->counts.marked || conversion->counts.invalid)
     conversion->type = number_size(conventions->type) <= 2 ? NUMBER_F32 : NUMBER_F64;
   return true;
 }
@@ -110,7 +89,7 @@ static bool convert(const Hdf5 *file, Conversion *conversion, Error *error) {
     fprintf(stderr,
             "tfcc: note: the 255s of %s stay numbers; if they are cells that were never written, "
             "give it that _FillValue\n",
-            printable(file->arena, conversion->array->path));
+            conversion->array->label);
   Array form = conversion->array->form;
   form.type = conversion->type;
   AUTO(replacement_abandon) Replacement output = {0};
@@ -129,7 +108,7 @@ static bool convert(const Hdf5 *file, Conversion *conversion, Error *error) {
   printf("%s: %s%s%s", conversion->path, number_name(form.type),
          tuple_text(form.rank, form.shape).text,
          conversion->conventions.is_packed ? ", unpacked" : "");
-  int64_t missing = conversion->marked + conversion->invalid;
+  int64_t missing = conversion->counts.marked + conversion->counts.invalid;
   if (missing) printf(", with %" PRId64 " missing as NaN", missing);
   putchar('\n');
   return true;
@@ -138,6 +117,7 @@ static bool convert(const Hdf5 *file, Conversion *conversion, Error *error) {
 // ---- Choosing ----
 
 typedef struct {
+  Arena *arena;
   Hdf5 *file;
   const char *output;
   Names stems;
@@ -145,7 +125,7 @@ typedef struct {
 } Choices;
 
 static bool choose(Choices *choices, const Hdf5Array *array, const char *stem, Error *error) {
-  Arena *arena = choices->file->arena;
+  Arena *arena = choices->arena;
   if (!hdf5_admit(choices->file, array, error)) return false;
   stem = fresh_scope_name(&choices->stems, *stem == '.' ? arena_format(arena, "_%s", stem) : stem);
   const char *path = ends_with(choices->output, ".npy")
@@ -154,7 +134,7 @@ static bool choose(Choices *choices, const Hdf5Array *array, const char *stem, E
   struct stat status;
   bool is_taken = path != choices->output && stat(path, &status) == 0 && status.st_size > 0;
   Conversion conversion = {.array = array, .path = path, .is_taken = is_taken};
-  if (!conventions_read(choices->file, array, &conversion.conventions, error)) return false;
+  if (!hdf5_conventions(choices->file, array, &conversion.conventions, error)) return false;
   PUSH(arena, choices->conversions, conversion);
   return true;
 }
@@ -163,17 +143,17 @@ static bool choose_named(Choices *choices, const char *word, Error *error) {
   const Hdf5 *file = choices->file;
   const char *name = word + (*word == '/'), *stem = name, *equals = strchr(word, '=');
   if (!hdf5_find(file, name) && equals) {
-    stem = arena_format(file->arena, "%.*s", (int)(equals - word), word);
+    stem = arena_format(choices->arena, "%.*s", (int)(equals - word), word);
     name = equals + 1 + (equals[1] == '/');
   }
   const Hdf5Array *array = hdf5_find(file, name);
-  if (array && !is_bare_dimension(file, array)) return choose(choices, array, stem, error);
+  if (array && !hdf5_is_bare_dimension(file, array)) return choose(choices, array, stem, error);
   Nearest nearest = {.word = name};
   for (int i = 0; !array && i < file->arrays.count; i++)
     nearest_offer(&nearest, file->arrays.items[i]->path);
   if (nearest.name)
     return FAIL(error, "%s has no array %s" REMEDY "did you mean %s?", file->name, name,
-                printable(file->arena, nearest.name));
+                printable(choices->arena, nearest.name));
   return FAIL(error, "%s has no array %s; without names and -o, its arrays are listed", file->name,
               name);
 }
@@ -183,17 +163,16 @@ static bool choose_all(Choices *choices, Error *error) {
   for (int i = 0; i < file->arrays.count; i++) {
     const Hdf5Array *array = file->arrays.items[i];
     if (array->problem)
-      fprintf(stderr, "tfcc: note: %s is left out, since it %s\n",
-              printable(file->arena, array->path), array->problem);
-    else if (!is_bare_dimension(file, array) && !choose(choices, array, array->path, error))
+      fprintf(stderr, "tfcc: note: %s is left out, since it %s\n", array->label, array->problem);
+    else if (!hdf5_is_bare_dimension(file, array) && !choose(choices, array, array->path, error))
       return false;
   }
   return choices->conversions.count || FAIL(error, "%s holds no array of numbers", file->name);
 }
 
-bool arrays_convert(Hdf5 *file, const char *const *names, int count, const char *output,
-                    Error *error) {
-  Choices choices = {.file = file, .output = output, .stems.taken.arena = file->arena};
+bool arrays_convert(Arena *arena, Hdf5 *file, const char *const *names, int count,
+                    const char *output, Error *error) {
+  Choices choices = {arena, file, output, .stems.taken.arena = arena};
   bool done = count || choose_all(&choices, error);
   for (int i = 0; done && i < count; i++) done = choose_named(&choices, names[i], error);
   if (done && !ends_with(output, ".npy"))

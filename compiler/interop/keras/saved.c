@@ -102,31 +102,30 @@ static json_t *parse(const Import *import, Bytes text, Error *error) {
 // ---- Containers ----
 
 // A long list is split into weight_names0, weight_names1 and so on.
-Hdf5Texts saved_weight_names(const Saved *saved, const char *group) {
-  const Hdf5 *file = &saved->weights;
-  Hdf5Texts names = hdf5_texts(file, group, "weight_names");
-  for (int part = 0;; part++) {
-    Hdf5Texts more = hdf5_texts(file, group, arena_format(file->arena, "weight_names%d", part));
-    if (!more.count) break;
-    for (int i = 0; i < more.count; i++) PUSH(file->arena, names, more.items[i]);
+Hdf5Texts saved_weight_names(Arena *arena, const Saved *saved, const char *group) {
+  LIST(const char *) names = {0};
+  for (int part = -1;; part++) {
+    const char *attribute = part < 0 ? "weight_names" : arena_format(arena, "weight_names%d", part);
+    Hdf5Texts more = hdf5_texts(&saved->weights, group, attribute);
+    if (!more.count && part >= 0) break;
+    for (int i = 0; i < more.count; i++) PUSH(arena, names, more.items[i]);
   }
   int kept = 0;
   for (int i = 0; i < names.count; i++) // the states of random layers are no weights
     if (!strstr(names.items[i], "seed_generator") && !strstr(names.items[i], "StateVar"))
       names.items[kept++] = names.items[i];
-  names.count = kept;
-  return names;
+  return (Hdf5Texts){names.items, kept};
 }
 
 static bool open_legacy(Saved *saved, const Import *import, Error *error) {
   Hdf5 *file = &saved->weights;
   saved->is_legacy = true;
-  if (!hdf5_open(file, import->arena, import->path, import->file, error)) return false;
+  if (!hdf5_open(file, import->path, import->file, error)) return false;
   const char *model = hdf5_text(file, ".", "model_config");
   const char *training = hdf5_text(file, ".", "training_config");
   saved->version = hdf5_text(file, ".", "keras_version");
   saved->backend = hdf5_text(file, ".", "backend");
-  Hdf5Texts names = saved_weight_names(saved, "optimizer_weights");
+  Hdf5Texts names = saved_weight_names(import->arena, saved, "optimizer_weights");
   for (int i = 0; i < names.count; i++) {
     const Hdf5Array *array =
         hdf5_find(file, arena_format(import->arena, "optimizer_weights/%s", names.items[i]));
@@ -203,7 +202,7 @@ static bool open_archive(Saved *saved, const Import *import, Error *error) {
   saved->training = json_incref(json_object_get(saved->model, "compile_config"));
   Content *weights = &saved->weights_file;
   if (!read_member(saved, "model.weights.h5", weights, error) ||
-      !hdf5_open(&saved->weights, import->arena, weights->name, weights->bytes, error))
+      !hdf5_open(&saved->weights, weights->name, weights->bytes, error))
     return false;
   index_weights(saved, import->arena);
   list_optimizer(saved, import->arena, "optimizer/inner_optimizer");

@@ -1,9 +1,9 @@
 // What model.save() writes: a .keras archive, the same as a folder, or a legacy .h5 file.
 #pragma once
 
-#include "compiler/interop/hdf5/file.h"
 #include "compiler/interop/import.h"
 #include "runtime/formats/archive.h"
+#include "runtime/formats/hdf5/file.h"
 #include "runtime/support/json.h"
 
 typedef struct {
@@ -31,7 +31,7 @@ void saved_close(Saved *saved);
 // A path that ends in a slash finds any weight below it. NULL if there is none.
 StoredWeight *saved_weight(const Saved *saved, const char *path);
 // The names of the arrays in a group of a legacy file, in their order.
-Hdf5Texts saved_weight_names(const Saved *saved, const char *group);
+Hdf5Texts saved_weight_names(Arena *arena, const Saved *saved, const char *group);
 
 // ---- Looking into a configuration. All take NULL, and anything of the wrong kind. ----
 

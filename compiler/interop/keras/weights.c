@@ -167,7 +167,7 @@ static bool take_in_order(Taker *taker, const KerasLayer *layer) {
   Keras *keras = taker->keras;
   const Hdf5 *file = &keras->saved.weights;
   const char *group = arena_format(keras->arena, "model_weights/%s", layer->name);
-  Hdf5Texts names = saved_weight_names(&keras->saved, group);
+  Hdf5Texts names = saved_weight_names(keras->arena, &keras->saved, group);
   taker->wanted.count = 0;
   gather(taker, layer);
   if (names.count != taker->wanted.count) {

@@ -4,13 +4,32 @@
 #include "runtime/support/elements.h"
 #include "runtime/support/parallel.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
-static bool next_values(Cursor *cursor) {
+// "#restart here" is a comment too, unless it is split as a row is and could be one, as a name or
+// a spreadsheet's #N/A is.
+bool is_remark(const Form *form, Cursor line) {
+  if (*line.at != '#') return false;
+  if (is_comment(&line)) return true;
+  if (!isalpha(line.at[1])) return false;
+  Cell cell = next_cell(&line);
+  int count = 1, cells = form->margin + form->width;
+  if (strchr("!?", cell.text.data[cell.text.size - 1]) || cell_is_missing(cell)) return false;
+  for (; !cell.last && count < cells; count++) {
+    cell = next_cell(&line);
+    if (count >= form->margin && !form->is_text[count - form->margin] &&
+        cell_kind(cell) == CELL_TEXT)
+      return true;
+  }
+  return count < cells;
+}
+
+static bool next_values(const Form *form, Cursor *cursor) {
   while (next_row(cursor)) {
-    if (!is_comment(cursor)) return true;
+    if (!is_remark(form, *cursor)) return true;
     skip_line(cursor);
   }
   return false;
@@ -27,7 +46,7 @@ static Place place_at(const Form *form, const unsigned char *at, int64_t row, in
 
 Place body_place(const Form *form, int64_t row, int column) {
   Cursor cursor = form->body;
-  for (int64_t i = 0; next_values(&cursor) && i < row; i++)
+  for (int64_t i = 0; next_values(form, &cursor) && i < row; i++)
     while (!next_cell(&cursor).last) continue;
   return place_at(form, cursor.at, row, column);
 }
@@ -78,7 +97,7 @@ bool body_find_mark(Body *body, Error *error) {
   if (!body_holds(form, form->body.delimiter == other ? '"' : other)) return true;
   bool sure = true;
   Cursor cursor = form->body;
-  for (int64_t row = 0; next_values(&cursor); row++) {
+  for (int64_t row = 0; next_values(form, &cursor); row++) {
     Cell cell = {0};
     for (int i = 0; !cell.last; i++) {
       cell = next_cell(&cursor);
@@ -98,9 +117,13 @@ bool body_find_mark(Body *body, Error *error) {
 
 // ---- Cells ----
 
+static inline bool store_number(const Slot *slot, int64_t row, double value) {
+  return isfinite(element_store(slot->type, slot->first + row * slot->stride, 0, value));
+}
+
+// For the quick ways, which pass the cell by.
 static inline bool store(const Slot *slot, int64_t row, double value) {
-  return takes_number(slot) &&
-         isfinite(element_store(slot->type, slot->first + row * slot->stride, 0, value));
+  return takes_number(slot) && !slot->cells && store_number(slot, row, value);
 }
 
 static const char *cause_of(const Body *body, Cell cell, int column) {
@@ -110,15 +133,14 @@ static const char *cause_of(const Body *body, Cell cell, int column) {
     return body->mark == '.'
                ? "has a decimal comma, but --decimal or the numbers before it have points"
                : "has a decimal point, but --decimal or the numbers before it have commas";
-  if (cell_is_missing(cell)) return "is a missing value; remove the row or fill it in";
   if (cell_kind(cell) == CELL_MISSING) return "is not finite; remove the row or fill it in";
   if (form->names && bytes_are(cell.text, form->names[column]))
     return "repeats the header; remove the line";
   if (number_scan(cell.text.data, cell.text.data + cell.text.size, body->mark, &value) ||
       !form->is_text[column])
     return "is not a plain number";
-  return "is text, which only a target of classes may be; encode the column as numbers, or leave "
-         "it out with --features";
+  return "is text; declare the column as a category or a date, as `tfcc init` does, or leave it "
+         "out";
 }
 
 static bool refuse_misfit(NumberType type, Cell cell, Error *error) {
@@ -135,16 +157,19 @@ static bool refuse_misfit(NumberType type, Cell cell, Error *error) {
 static bool store_cell(const Body *body, Cell cell, int64_t row, int column, Error *error) {
   const Slot *slot = &body->slots[body->form->margin + column];
   double value;
-  if (slot->kind != SLOT_LABEL) {
-    if (number_read(cell.text, body->mark, &value))
-      return store(slot, row, value) || refuse_misfit(slot->type, cell, error);
-  } else if (!cell_is_missing(cell)) {
-    return labels_intern(body->labels, body->spellings, cell, (int32_t *)slot->first + row, error);
+  if (slot->kind != SLOT_LABEL && number_read(cell.text, body->mark, &value))
+    return store_number(slot, row, value) || slot->takes_text ||
+           refuse_misfit(slot->type, cell, error);
+  if (cell_is_missing(cell)) {
+    store_number(slot, row, slot->gaps ? 0 : NAN);
+    if (slot->gaps) slot->gaps[row] = true;
+    return true;
   }
-  if (cell.text.size == 0)
-    return FAIL(error, "the cell is empty" REMEDY "remove the row or fill it in");
+  if (slot->kind == SLOT_LABEL)
+    return labels_intern(body->labels, body->spellings, cell, (int32_t *)slot->first + row, error);
+  if (slot->takes_text) return !store_number(slot, row, INFINITY);
   AUTO_FREE char *text = cell_string(cell);
-  return FAIL(error, "\"%.60s\" %s", text ? text : "", cause_of(body, cell, column));
+  return FAIL(error, "\"%.60s\" %s", text, cause_of(body, cell, column));
 }
 
 // Takes a run of short numbers, where a call for each would cost more than its digits do. Returns
@@ -222,9 +247,10 @@ static bool refuse_row(const Form *form, const unsigned char *start, int64_t row
   }
   if (count < cells || filled > cells) {
     error_set(error, "it has %d cells, but the table has %d%s", count, cells,
-              count > cells          ? "; is a delimiter inside a cell without quotes?"
-              : next_values(&cursor) ? ""
-                                     : "; is the file cut short, or is this a footer to remove?");
+              count > cells ? "; is a delimiter inside a cell without quotes?"
+              : next_values(form, &cursor)
+                  ? ""
+                  : "; is the file cut short, or is this a footer to remove?");
     column = -1;
   }
   return FAIL(error, "%s: %s%s", place_at(form, start, row, column).text, error->message,
@@ -245,9 +271,10 @@ static bool read_row(Body *body, Cursor *cursor, int64_t row, Error *error) {
     if (store_quickly(body, slot, cursor, row, &last)) continue;
     Cell cell = next_cell(cursor);
     last = cell.last;
+    if (slot->cells) slot->cells[row] = cell;
     if (slot->kind != SLOT_UNUSED && !store_cell(body, cell, row, column, error))
       return refuse_row(form, start, row, column, error);
-    if (slot->kind == SLOT_LABEL)
+    if (slot->kind == SLOT_LABEL && !slot->gaps[row])
       remember_label(body, at, cell, cursor, ((const int32_t *)slot->first)[row]);
   }
   while (!last) { // spreadsheets leave empty cells to the right
@@ -277,7 +304,7 @@ static bool reads_as_row(const Body *body, Cursor line) {
 
 static bool skip_comment(const Body *body, Cursor *cursor, Error *error) {
   Cursor line = skip_line(cursor);
-  return !reads_as_row(body, line) ||
+  return !is_comment(&line) || !reads_as_row(body, line) ||
          FAIL(error,
               "%s: line %" PRId64 " could be a comment or a row" REMEDY
               "put its first cell in quotes to keep it, or else remove it",
@@ -309,10 +336,12 @@ bool body_check_totals(const Body *body, Cursor last, int64_t rows, Error *error
     if (!takes_number(slot)) continue;
     double sum = 0;
     for (int64_t row = 0; row < rows - 1; row++) {
-      sum += stored_value(slot, row);
-      terms += stored_value(slot, row) != 0;
+      double value = stored_value(slot, row);
+      sum += isfinite(value) ? value : 0;
+      terms += isfinite(value) && value != 0;
     }
-    if (fabs(sum - stored_value(slot, rows - 1)) > 1e-4 * fabs(sum)) return true;
+    if (slot->takes_text && isinf(stored_value(slot, rows - 1))) continue;
+    if (!(fabs(sum - stored_value(slot, rows - 1)) <= 1e-4 * fabs(sum))) return true;
   }
   return terms < 8 || // so few add up by chance
          FAIL(error, "%s: it holds the totals of the rows above it" REMEDY "remove it",
@@ -327,7 +356,7 @@ bool body_read_rows(Body *body, Cursor *cursor, const unsigned char *stop, int64
     Cursor next = *cursor;
     if (!next_row(&next) || next.at >= stop) return true;
     *cursor = next;
-    if (is_comment(cursor)) {
+    if (is_remark(form, next)) {
       if (!skip_comment(body, cursor, error)) return false;
       above = NULL;
       continue;

@@ -12,7 +12,10 @@ typedef struct {
   SlotKind kind;
   NumberType type;
   unsigned char *first;
-  int64_t stride; // in bytes
+  int64_t stride;  // in bytes
+  bool *gaps;      // by row, for a type that cannot hold NaN
+  Cell *cells;     // by row, or NULL: also keeps the cell as it stands
+  bool takes_text; // as infinity
 } Slot;
 
 enum { MOST_FAMILIAR = 8 };
@@ -32,6 +35,8 @@ typedef struct {
   json_t *spellings; // see labels_intern
 } Body;
 
+// At the start of a line that is not blank.
+bool is_remark(const Form *form, Cursor line);
 bool body_find_mark(Body *body, Error *error);
 // Reads the rows that begin before `stop`, counts `row` on, and leaves the last one's start in
 // `last`. Threads may read different rows at once, each with a copy of the body.

@@ -2,42 +2,12 @@
 
 #include "runtime/data/csv/number.h"
 #include "runtime/formats/content.h"
+#include "runtime/formats/texts.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-// ---- Encodings. iconv is no help: it loads modules, which a static program cannot. ----
-
-static size_t put_utf8(unsigned char *out, uint32_t code) {
-  if (code < 0x80) {
-    *out = (unsigned char)code;
-    return 1;
-  }
-  size_t size = code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
-  for (size_t i = size - 1; i > 0; i--, code >>= 6) out[i] = (unsigned char)(0x80 | (code & 0x3f));
-  out[0] = (unsigned char)(0xf00U >> size | code);
-  return size;
-}
-
-// The length of the valid UTF-8 character that the text starts with, or 0.
-static size_t utf8_length(Bytes text) {
-  unsigned lead = text.data[0];
-  size_t size = lead < 0x80 ? 1 : lead < 0xc2 ? 0 : lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
-  if (size > text.size || lead > 0xf4) return 0;
-  if (size < 2) return size;
-  uint32_t code = lead & (0x7fU >> size);
-  for (size_t i = 1; i < size; i++) {
-    if ((text.data[i] & 0xc0) != 0x80) return 0;
-    code = code << 6 | (text.data[i] & 0x3fU);
-  }
-  unsigned char again[4];
-  return put_utf8(again, code) == size && code <= 0x10ffff && code >> 11 != 0x1b ? size : 0;
-}
-
-static uint32_t from_windows_1252(unsigned char byte) {
-  static const uint16_t UNLIKE_LATIN1[] = u"€?‚ƒ„…†‡ˆ‰Š‹Œ?Ž??‘’“”•–—˜™š›œ?žŸ";
-  return byte >= 0x80 && byte < 0xa0 ? UNLIKE_LATIN1[byte - 0x80] : byte;
-}
+// ---- Encodings ----
 
 static bool from_utf16(Content *content, bool big, Error *error) {
   Bytes text = content->bytes;
@@ -51,7 +21,7 @@ static bool from_utf16(Content *content, bool big, Error *error) {
       code =
           0x10000 + ((code & 0x3ff) << 10 | (text.data[i + !big] & 3U) << 8 | text.data[i + big]);
     }
-    utf8.size += put_utf8(utf8.data + utf8.size, code);
+    utf8.size += utf8_put(utf8.data + utf8.size, code);
   }
   buffer_free(&content->owned);
   content->owned = utf8;
@@ -71,26 +41,12 @@ bool text_decode(Content *content, Error *error) {
   if (text->size && text->data[text->size - 1] == 0x1a) text->size--; // DOS's end of file
   const char *hint = content_hint(*text);
   if (!*hint && !memchr(text->data, 0, text->size < 4096 ? text->size : 4096)) return true;
-  return FAIL(error, "%s is not CSV, npy, npz, IDX or a tar archive%s", content->name, hint);
+  return FAIL(error, "%s is not CSV, npy, npz, IDX, HDF5, NetCDF or a tar archive%s", content->name,
+              hint);
 }
 
 char *cell_string(Cell cell) {
-  unsigned char *string = malloc(3 * cell.text.size + 1), *out = string;
-  if (!string) return NULL;
-  for (Bytes rest = cell.text; rest.size;) {
-    size_t size = utf8_length(rest);
-    unsigned char first = rest.data[0];
-    if (size == 0)
-      out += put_utf8(out, from_windows_1252(first)); // as Excel's plain CSV is
-    else if (first < ' ' || first == 0x7f)
-      *out++ = ' ';
-    else
-      out = mempcpy(out, rest.data, size);
-    bool doubled = cell.quoted && bytes_start_with(rest, "\"\"", 2);
-    rest = bytes_from(rest, size && !doubled ? size : 1U + doubled);
-  }
-  *out = '\0';
-  return (char *)string;
+  return text_as_utf8(cell.text, cell.quoted);
 }
 
 // ---- Lines ----

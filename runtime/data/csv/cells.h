@@ -42,5 +42,5 @@ bool cell_is_missing(Cell cell);
 double cell_value(Cell cell);
 typedef enum { CELL_MISSING, CELL_NUMBER, CELL_TEXT } CellKind;
 CellKind cell_kind(Cell cell);
-// As printable UTF-8, which the caller frees. NULL if memory ran out.
+// As printable UTF-8, which the caller frees.
 char *cell_string(Cell cell);

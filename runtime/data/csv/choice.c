@@ -125,7 +125,8 @@ static bool take(const Chooser *chooser, const Selection *selection) {
 static bool holds_labels(const Chooser *chooser, int column) {
   if (chooser->target_tensors != 1) return false;
   if (!chooser->schema || chooser->options->is_fine_tuning) return chooser->form->is_text[column];
-  return json_object_get(chooser->schema, "classes") != NULL;
+  return json_object_get(chooser->schema, "classes") &&
+         !json_object_get(chooser->schema, "numbers");
 }
 
 // The last columns that are free.
@@ -148,6 +149,24 @@ static bool could_be_one_column(const Form *form, const json_t *schema, const js
          !memchr(form->body.at, '.', (size_t)(form->body.end - form->body.at));
 }
 
+// The columns of --time, --groups and --keep are no features, if the others are enough. Returns
+// how many are left.
+static int set_aside(const Chooser *chooser, const Choice *choice) {
+  const DatasetOptions *options = chooser->options;
+  const char *flags[] = {options->rows.time, options->rows.groups, options->keep};
+  Selection aside = {0};
+  for (int i = 0; i < 3 && !choice->features.count; i++)
+    if (flags[i]) selection_parse(chooser->form, "", flags[i], &aside, IGNORED_ERROR);
+  int left = chooser->form->width;
+  for (int i = 0; i < aside.count && left > chooser->feature_values + !options->without_targets;
+       i++) {
+    left -= !chooser->taken[aside.columns[i]];
+    chooser->taken[aside.columns[i]] = true;
+  }
+  free(aside.columns);
+  return left;
+}
+
 static bool choose(const Chooser *chooser, Choice *choice) {
   const DatasetOptions *options = chooser->options;
   const Form *form = chooser->form;
@@ -166,9 +185,10 @@ static bool choose(const Chooser *chooser, Choice *choice) {
     return false;
   if (!choice->features.count && form->names && !known) // else they are taken in turn
     (void)names_select(form, chooser->inputs, NULL, &choice->features, error);
+  int width = set_aside(chooser, choice);
   // Rows to predict need no target, but one that is there must not pass for a feature.
-  bool targets_matter = !options->without_targets ||
-                        (!choice->features.count && form->width != chooser->feature_values);
+  bool targets_matter =
+      !options->without_targets || (!choice->features.count && width != chooser->feature_values);
   int64_t target_columns = json_object_get(chooser->schema, "classes") ? 1 : chooser->target_values;
   if (targets_matter &&
       !select_part(chooser, "--target", options->target, target_columns, &choice->target))

@@ -132,18 +132,42 @@ static bool is_margin(const Survey *survey, const Record *header, int cell) {
   return survey->first_values < survey->sample.count;
 }
 
-static bool name_columns(const Survey *survey, const Record *header, Form *form, Error *error) {
+static void name_columns(const Survey *survey, const Record *header, Form *form) {
   int corner = header && lacks_corner(survey, header);
   form->margin = corner;
   while (!corner && form->margin < survey->cells - 1 && is_margin(survey, header, form->margin))
     form->margin++;
   form->width = survey->cells - form->margin;
   memmove(form->is_text, form->is_text + form->margin, (size_t)form->width * sizeof(bool));
-  if (!header) return true;
+  if (!header) return;
   form->names = heap_zeroed((size_t)form->width, sizeof *form->names);
   for (int i = 0; i < form->width; i++)
-    if (!(form->names[i] = cell_string(cell_at(header, form->margin - corner + i))))
-      return FAIL(error, "%s: out of memory", form->name);
+    form->names[i] = cell_string(cell_at(header, form->margin - corner + i));
+}
+
+// Without numbers to tell them apart, the first row is one of values if its cells come again.
+static bool find_header_of_text(const Survey *survey, HeaderChoice choice, Form *form,
+                                const Record **header, Error *error) {
+  const Sample *sample = &survey->sample;
+  const Record *first = sample->records, *end = first + sample->count;
+  while (!is_usual(sample, first)) first++;
+  int repeated = 0;
+  for (int cell = 0; cell < first->filled; cell++) {
+    Bytes text = first->cells[cell].text;
+    const Record *other = first + 1;
+    while (other < end && !(is_usual(sample, other) && other->cells[cell].text.size == text.size &&
+                            memcmp(other->cells[cell].text.data, text.data, text.size) == 0))
+      other++;
+    repeated += other < end && text.size;
+    survey->is_text[cell] = true;
+  }
+  if (choice == HEADER_AUTO && repeated && 2 * repeated < first->filled)
+    return FAIL(error,
+                "%s: line %lld could name the columns or be a row" REMEDY
+                "pass --header true or --header false",
+                form->name, (long long)line_number(form->text, first->start));
+  if (choice == HEADER_PRESENT || (choice == HEADER_AUTO && !repeated)) *header = first;
+  form->body.at = *header ? first->end : first->start;
   return true;
 }
 
@@ -157,15 +181,18 @@ static bool survey_table(Survey *survey, HeaderChoice choice, Form *form, Error 
     has_numbers |= record->numbers > 0;
     if (record->filled > survey->cells) survey->cells = record->filled;
   }
-  if (!has_numbers || !survey->cells) return FAIL(error, "%s has no rows of numbers", form->name);
+  if (!survey->cells) return FAIL(error, "%s has no rows", form->name);
   survey->is_text = form->is_text = heap_zeroed((size_t)survey->cells, sizeof(bool));
   find_text_columns(survey);
   while (survey->first_values < sample->count &&
          !is_values(survey, &sample->records[survey->first_values]))
     survey->first_values++;
   const Record *header = NULL;
-  return find_header(survey, choice, form, &header, error) &&
-         name_columns(survey, header, form, error);
+  if (!(has_numbers ? find_header : find_header_of_text)(survey, choice, form, &header, error))
+    return false;
+  name_columns(survey, header, form);
+  Cursor body = form->body;
+  return next_row(&body) || FAIL(error, "%s has no rows below its header", form->name);
 }
 
 bool form_find(const Content *content, const DatasetOptions *options, Form *form, Error *error) {

@@ -73,10 +73,9 @@ bool labels_intern(ClassLabels *labels, json_t *spellings, Cell cell, int32_t *n
   const char *spelling = (const char *)cell.text.data;
   const json_t *found = json_object_getn(spellings, spelling, cell.text.size);
   if (!found) {
-    error_set(error, "out of memory");
     AUTO_FREE char *name = cell_string(cell);
     pthread_mutex_lock(&mutex);
-    found = name ? number_of(labels, name, error) : NULL;
+    found = number_of(labels, name, error);
     pthread_mutex_unlock(&mutex);
     if (!found) return false;
     json_object_setn_new_nocheck(spellings, spelling, cell.text.size,

@@ -21,7 +21,7 @@ static bool count_rows(void *context, int64_t index, Error *error) {
   const unsigned char *feed = cursor.at; // the next line feed, which old Macs never write
   int64_t rows = 0;
   while (next_row(&cursor)) {
-    rows += !is_comment(&cursor);
+    rows += !is_remark(all->form, (Cursor){cursor.at, all->form->body.end, cursor.delimiter});
     if (feed <= cursor.at) feed = find_or_end(cursor.at, cursor.end, '\n');
     cursor.at = find_or_end(cursor.at, feed, '\r');
   }
@@ -87,6 +87,8 @@ bool pieces_read(const TablePieces *pieces, Body body, int64_t *rows, Error *err
   *rows = pieces->most_rows;
   if (!read_side_by_side(pieces, &body, &last)) {
     if (body.labels) labels_forget(body.labels);
+    for (int i = 0; pieces->count > 1 && i < form->margin + form->width; i++)
+      if (body.slots[i].gaps) memset(body.slots[i].gaps, 0, (size_t)pieces->most_rows);
     *rows = 0;
     if (!body_read_rows(&body, &text, text.end, rows, &last, error)) return false;
   }

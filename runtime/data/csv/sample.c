@@ -50,12 +50,14 @@ static bool read_records(const char *name, Cursor cursor, Sample *sample, Error 
   return true;
 }
 
-// A delimiter is as good as the numbers that it yields in records of one length.
+// A delimiter is as good as the numbers that it yields in records of one length. In a table of
+// nothing but text, it is as good as the cuts that it makes in those.
 typedef struct {
-  int64_t numbers, others;
+  int64_t numbers, others, cuts;
 } Score;
 
 static bool is_better(Score a, Score b) {
+  if (!a.numbers && !b.numbers) return a.cuts > b.cuts;
   return a.numbers != b.numbers ? a.numbers > b.numbers : a.others < b.others;
 }
 
@@ -69,6 +71,7 @@ static Score judge(Sample *sample) {
       if (record->count != count || record->is_comment) continue;
       score.numbers += record->numbers;
       score.others += count - record->numbers;
+      score.cuts += count - 1;
     }
     if (!sample->usual_count || is_better(score, best)) {
       best = score;
@@ -89,7 +92,10 @@ bool sample_take(const char *name, Bytes text, char decimal, Sample *sample, Err
     // Spaces and decimal commas also stand inside cells, so they are the last resort.
     bool splits_numbers = decimal == ',' && sample->start.delimiter == ',';
     if (best.numbers && cursor.delimiter == ',' && decimal == ',') continue;
-    if (best.numbers && cursor.delimiter == ' ' && sample->usual_count > 1 && !splits_numbers)
+    bool splits_all =
+        best.cuts >= (int64_t)(sample->count - 1) * (sample->usual_count - 1) && sample->count > 2;
+    if ((best.numbers || splits_all) && cursor.delimiter == ' ' && sample->usual_count > 1 &&
+        !splits_numbers)
       break;
     Sample trial;
     bool done = read_records(name, cursor, &trial, error);

@@ -14,7 +14,6 @@ struct CsvTable {
   TablePieces pieces;
   Choice choice;
   json_t *schema;
-  char *schema_text;
 };
 
 static bool renames(const json_t *first, const json_t *schema, const char *part) {
@@ -24,12 +23,7 @@ static bool renames(const json_t *first, const json_t *schema, const char *part)
 
 static bool prepare(CsvTable *table, int declared, Error *error) {
   const DatasetOptions *options = table->options;
-  if (options->schema) {
-    table->schema = json_loads(options->schema, 0, NULL);
-    if (json_integer_value(json_object_get(table->schema, "version")) != 1)
-      return FAIL(error,
-                  "the weights' record of the training columns is damaged, or from a newer tfcc");
-  }
+  if (options->schema) table->schema = json_loads(options->schema, 0, NULL);
   if (!text_decode(&table->content, error) ||
       !form_find(&table->content, options, &table->form, error) ||
       !choice_make(&table->form, options, declared, table->schema, &table->choice, error))
@@ -62,7 +56,6 @@ CsvTable *table_open(Content *content, const DatasetOptions *options, int declar
 
 void table_close(CsvTable *table) {
   if (!table) return;
-  free(table->schema_text);
   json_decref(table->schema);
   choice_free(&table->choice);
   pieces_free(&table->pieces);
@@ -71,13 +64,8 @@ void table_close(CsvTable *table) {
   free(table);
 }
 
-const char *table_schema(const CsvTable *table) {
-  return table->schema_text;
-}
-
-const char *table_class_name(const CsvTable *table, int64_t index) {
-  return json_string_value(
-      json_array_get(json_object_get(table->schema, "classes"), (size_t)index));
+json_t *table_schema(const CsvTable *table) {
+  return table->schema;
 }
 
 // ---- Reading ----
@@ -104,6 +92,7 @@ static bool allocate(const CsvTable *table, const TfccTensor *tensor, ColumnOrig
   stored->array =
       array_dense(content->owned.data, tensor->type, 2, (int64_t[]){rows, tensor_size(tensor)});
   stored->locate = locate;
+  stored->gaps = heap_zeroed((size_t)rows, sizeof(bool));
   stored->context = heap_copy(&origin, sizeof origin);
   return true;
 }
@@ -123,7 +112,7 @@ static bool plan_slots(const CsvTable *table, int64_t rows, Stored *stored, Slot
     for (int64_t k = 0; k < origin.count; k++)
       slots[table->form.margin + origin.columns[k]] = (Slot){
           SLOT_NUMBER, tensor->type, stored[i].content.owned.data + k * stored[i].array.strides[1],
-          stored[i].array.strides[0]};
+          stored[i].array.strides[0], .gaps = is_real(tensor->type) ? NULL : stored[i].gaps};
   }
   return true;
 }
@@ -161,7 +150,7 @@ static bool read_with_labels(CsvTable *table, bool for_training, Body body, Slot
   AUTO(labels_free)
   ClassLabels labels =
       labels_create(column, json_object_get(table->schema, "classes"), table->options);
-  *slot = (Slot){SLOT_LABEL, NUMBER_I32, buffer.data, sizeof *numbers};
+  *slot = (Slot){SLOT_LABEL, NUMBER_I32, buffer.data, sizeof *numbers, .gaps = target->gaps};
   body.labels = &labels;
   if (!pieces_read(&table->pieces, body, rows, error) ||
       !check_first_label(table, numbers, *rows, &labels, error) ||
@@ -211,6 +200,5 @@ bool table_read(CsvTable *table, bool for_training, Stored *stored, Error *error
   // The text is needed again only to place an error, and a file's pages can be read back.
   if (table->content.owned.mapped)
     (void)madvise(table->content.owned.data, table->content.owned.size, MADV_DONTNEED);
-  table->schema_text = json_dumps(table->schema, JSON_COMPACT);
   return !for_training || check_target_varies(table, stored, error);
 }

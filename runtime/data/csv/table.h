@@ -14,5 +14,4 @@ void table_close(CsvTable *table); // takes NULL
 // Fills `stored` by column. The caller frees it, also after a failure.
 bool table_read(CsvTable *table, bool for_training, Stored *stored, Error *error);
 
-const char *table_schema(const CsvTable *table);
-const char *table_class_name(const CsvTable *table, int64_t index);
+struct json_t *table_schema(const CsvTable *table);

@@ -65,8 +65,10 @@ static void refuse(const Archive *archive, const DatasetOptions *options, Error 
   error_set(error,
             "%s has no data set in it: it holds %s. Expected are the arrays %s and y, or %s_train, "
             "y_train, %s_test and y_test; the four IDX files; or CIFAR batches, if the model takes "
-            "one 32 x 32 x 3 image",
-            archive->path, member_list(archive).text, x, x, x);
+            "one 32 x 32 x 3 image; or a folder of pictures. To join tables or NetCDF files, give "
+            "a pattern in quotes, such as '%s/*.nc'",
+            archive->path, member_list(archive).text, x, x, x,
+            archive->kind == ARCHIVE_FOLDER ? archive->path : "FOLDER");
 }
 
 const DataLayout *layout_find(Archive *archive, const DatasetOptions *options, Error *error) {

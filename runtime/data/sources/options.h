@@ -11,20 +11,45 @@ typedef enum {
 } Split;
 
 typedef enum { HEADER_AUTO, HEADER_PRESENT, HEADER_ABSENT } HeaderChoice;
+typedef enum { BY_LAST, BY_RANDOM, BY_STRATIFIED } ValidationChoice;
+
+// Whose weights will meet the data, if it is not trained on.
+typedef enum { WEIGHTS_NONE, WEIGHTS_FROM_ELSEWHERE, WEIGHTS_FROM_A_RUN } WeightsOrigin;
+
+enum { MOST_MISSING_CODES = 32 };
+
+typedef struct {
+  double values[MOST_MISSING_CODES];
+  int count;
+} MissingCodes;
+
+// The flags of the same names. Zeroed, none is given.
+typedef struct {
+  const char *time, *groups, *validation_from, *test_from;
+  int64_t stride;
+  ValidationChoice validation_by;
+  MissingCodes missing_values;
+  bool drops_missing;
+} RowChoices;
 
 typedef struct {
   const TfccColumn *columns; // these and the strings must outlive the data set
   int column_count;
   bool without_targets; // for predictions: targets need not exist, and are left NULL
 
-  const char *target, *features; // --target and --features, or NULL
-  HeaderChoice header;           // --header
-  char decimal;                  // --decimal: '.', ',', or 0 to tell from the file
+  const char *target, *features, *keep; // the flags, or NULL
+  HeaderChoice header;                  // --header
+  char decimal;                         // --decimal: '.', ',', or 0 to tell from the file
+  RowChoices rows;
   // What dataset_schema() gave for the training data, or NULL if this is the training data.
   const char *schema;
   // The schema is only that of the first weights, so this table may have other columns and classes.
   bool is_fine_tuning;
   bool has_new_outputs; // their last layer is left out, so their classes mean nothing
+  WeightsOrigin weights;
+  bool splits_rows;   // into training and validation, so their groups matter
+  bool wants_times;   // for predictions, if the rows have any
+  int memory_sharers; // the ranks on this node, or 0 for one
 
-  FILE *notes; // where to say which CSV columns were chosen, or NULL
+  FILE *notes; // where to say which columns were chosen and which rows left out, or NULL
 } DatasetOptions;

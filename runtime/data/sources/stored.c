@@ -1,5 +1,6 @@
 #include "runtime/data/sources/stored.h"
 
+#include "runtime/data/sources/sink.h"
 #include "runtime/formats/content.h"
 #include "runtime/formats/idx.h"
 #include "runtime/formats/npy.h"
@@ -9,6 +10,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 
 bool stored_parse(Stored *stored, Error *error) {
   const char *name = stored->content.name;
@@ -18,7 +20,28 @@ bool stored_parse(Stored *stored, Error *error) {
   return FAIL(error, "%s is not an npy or IDX file%s", name, content_hint(bytes));
 }
 
-static Place place_of(const Stored *stored, int64_t element) {
+void stored_free(Stored *stored) {
+  buffer_free(&stored->content.owned);
+  free(stored->context);
+  free(stored->gaps);
+  *stored = (Stored){0};
+}
+
+void stored_replace(Stored *stored, HostBuffer values, NumberType type) {
+  buffer_free(&stored->content.owned);
+  stored->content.owned = values;
+  stored->content.bytes = buffer_bytes(&values);
+  stored->array = array_dense(values.data, type, stored->array.rank, stored->array.shape);
+}
+
+TfccColumn column_of_row(const TfccColumn *column) {
+  TfccColumn row = *column;
+  if (row.field.window != WINDOW_PAST && row.field.window != WINDOW_FUTURE) return row;
+  memmove(row.tensor.shape, row.tensor.shape + 1, (size_t)--row.tensor.rank * sizeof(int64_t));
+  return row;
+}
+
+Place stored_place(const Stored *stored, int64_t element) {
   const Array *array = &stored->array;
   int64_t width = array_size(array) / array->shape[0];
   int64_t row = element / width, column = element % width;
@@ -61,6 +84,9 @@ static const char *shape_hint(const Array *array, const TfccColumn *column) {
   Squeezed row = squeeze(array->rank - 1, array->shape + 1);
   Squeezed whole = squeeze(array->rank, array->shape);
   Squeezed wanted = squeeze(column->tensor.rank, column->tensor.shape);
+  if (column->field.window == WINDOW_FIXED) return "declare it with the data's shape";
+  if (column->field.is_declared && same_axes(&whole, &wanted, 0))
+    return "if it is the same for all rows, declare it as fixed(...)";
   if (column->is_target && column->index_limit && row.size == wanted.size * column->index_limit)
     return "these labels look one-hot, but the loss takes class numbers: drop sparse_ from its "
            "name, or save y.argmax(-1)";
@@ -73,11 +99,12 @@ static const char *shape_hint(const Array *array, const TfccColumn *column) {
   if (same_axes(&whole, &wanted, 0)) return "the first axis counts rows: save one row as x[None]";
   if (array->rank == 2 && array->shape[0] == wanted.size)
     return "the first axis counts rows: save the transpose";
-  return column->is_target ? "the target's shape follows from the model's output and the loss"
-                           : "declare the input with the data's shape";
+  return column->is_target && !column->field.is_declared
+             ? "the target's shape follows from the model's output and the loss"
+             : "declare the input with the data's shape";
 }
 
-static bool check_shape(const Stored *stored, const TfccColumn *column, Error *error) {
+bool stored_check_shape(const Stored *stored, const TfccColumn *column, Error *error) {
   const Array *array = &stored->array;
   const TfccTensor *tensor = &column->tensor;
   const char *name = stored->content.name;
@@ -117,15 +144,11 @@ static bool refuse_index(const Stored *stored, const TfccColumn *column, StrayIn
   return FAIL(error,
               "%s: the %s %.15g is outside %" PRId64 " to %" PRId64 REMEDY
               "they run from %.15g to %.15g, %s",
-              place_of(stored, stray.element).text, column->is_target ? "label" : "index", value,
-              range.low, range.end - 1, least, most, hint);
+              stored_place(stored, stray.element).text, column->is_target ? "label" : "index",
+              value, range.low, range.end - 1, least, most, hint);
 }
 
-static bool refuse_value(const Stored *stored, const TfccColumn *column, int64_t element,
-                         Error *error) {
-  double value = 0;
-  array_read(&stored->array, element, 1, &value);
-  Place place = place_of(stored, element);
+bool refuse_number(Place place, const TfccColumn *column, double value, Error *error) {
   const TfccTensor *tensor = &column->tensor;
   if (!isfinite(value))
     return FAIL(error,
@@ -134,10 +157,7 @@ static bool refuse_value(const Stored *stored, const TfccColumn *column, int64_t
                 isnan(value) ? "NaN"
                 : value > 0  ? "inf"
                              : "-inf");
-  TfccIndexRange range = index_range_of(column, element % tensor_size(tensor));
-  if (range.count && value == floor(value))
-    return refuse_index(stored, column, (StrayIndex){element, range}, error);
-  if (range.count)
+  if ((column->index_limit || column->range_count) && value != floor(value))
     return FAIL(error, "%s: %.9g is not a whole number, as %s must be", place.text, value,
                 column->is_target ? "a class label" : "an index");
   const char *hint = !is_real(tensor->type) ? "declare it as f32"
@@ -148,97 +168,149 @@ static bool refuse_value(const Stored *stored, const TfccColumn *column, int64_t
               tensor->name, number_name(tensor->type), hint);
 }
 
-// Each of the searches below takes a range of elements, or of rows, of one column.
+static bool refuse_value(const Stored *stored, const TfccColumn *column, int64_t element,
+                         Error *error) {
+  double value = 0;
+  array_read(&stored->array, element, 1, &value);
+  TfccIndexRange range = index_range_of(column, element % tensor_size(&column->tensor));
+  if (range.count && isfinite(value) && value == floor(value))
+    return refuse_index(stored, column, (StrayIndex){element, range}, error);
+  return refuse_number(stored_place(stored, element), column, value, error);
+}
+
+bool refuse_gap(const Stored *stored, const TfccColumn *column, int64_t row, const char *tally,
+                Error *error) {
+  const Array *array = &stored->array;
+  int64_t width = array_size(array) / array->shape[0];
+  int64_t at = array->data ? first_not_finite(array->type, array->data + row * array->strides[0],
+                                              width, true)
+                           : 0;
+  const char *way = !is_real(column->tensor.type) ? ""
+                    : column->is_target
+                        ? "write loss = masked(...) to leave such values out, or "
+                        : "apply nan_to_num or isnan to the input in the model file, or ";
+  return FAIL(error,
+              "%s: the value is missing (NaN)%s" REMEDY
+              "%spass --missing drop to leave out the rows",
+              stored_place(stored, row * width + at % width).text, tally, way);
+}
+
+// Each of the tasks below takes a range of one column's rows.
 typedef struct {
-  const Array *array;
+  const Stored *stored;
   const TfccColumn *column;
-  unsigned char *converted;
-} ValueSearch;
+  int64_t width, grain; // the elements of a row, and the rows of a range
+  Sink sink;            // of all rows
+} RowTasks;
 
-enum { GRAIN = 1 << 20 }; // elements
-
-static int64_t convert_range(void *context, int64_t first, int64_t end) {
-  const ValueSearch *search = context;
-  NumberType type = search->column->tensor.type;
-  return first + array_convert_part(search->array, first, end - first, type,
-                                    search->converted + first * number_size(type));
+static bool for_ranges(ParallelTask *task, const Stored *stored, const TfccColumn *column,
+                       Sink sink, Error *error) {
+  enum { ELEMENTS = 1 << 20 };
+  int64_t width = tensor_size(&column->tensor), grain = ELEMENTS / width + 1;
+  return parallel_for((stored->array.shape[0] + grain - 1) / grain, task,
+                      &(RowTasks){stored, column, width, grain, sink}, error);
 }
 
-static int64_t find_not_finite(void *context, int64_t first, int64_t end) {
-  const Array *array = ((const ValueSearch *)context)->array;
-  const unsigned char *start = array->data + first * number_size(array->type);
-  return first + first_not_finite(array->type, start, end - first, false);
+static TfccRange rows_of(const RowTasks *tasks, int64_t index) {
+  int64_t first = index * tasks->grain, all = tasks->stored->array.shape[0];
+  return (TfccRange){first, all - first < tasks->grain ? all : first + tasks->grain};
 }
 
-static int64_t find_improbable(void *context, int64_t first, int64_t end) {
-  const Array *array = ((const ValueSearch *)context)->array;
-  while (first < end && is_probability(element_load(array->type, array->data, first))) first++;
-  return first;
+static bool convert_range(void *context, int64_t index, Error *error) {
+  const RowTasks *tasks = context;
+  TfccRange rows = rows_of(tasks, index);
+  Sink sink = tasks->sink;
+  sink.values += rows.first * tensor_bytes(&tasks->column->tensor);
+  sink.gaps += rows.first;
+  array_give_rows(&tasks->stored->array, rows.first, rows.end - rows.first, sink_take, &sink);
+  return !sink.has_misfit ||
+         refuse_value(tasks->stored, tasks->column, rows.first * tasks->width + sink.misfit, error);
 }
 
-static int64_t find_stray_row(void *context, int64_t first, int64_t end) {
-  const ValueSearch *search = context;
-  const TfccTensor *tensor = &search->column->tensor;
-  StrayIndex stray;
-  return find_stray_index(search->column, search->array->data + first * tensor_bytes(tensor),
-                          end - first, &stray)
-             ? first + stray.element / tensor_size(tensor)
-             : end;
+static bool *open_gaps(Stored *stored) {
+  if (!stored->gaps) stored->gaps = heap_zeroed((size_t)stored->array.shape[0], sizeof(bool));
+  return stored->gaps;
 }
 
-static bool convert(Stored *stored, const TfccColumn *column, Error *error) {
-  Array *array = &stored->array;
+bool stored_convert(Stored *stored, const TfccColumn *column, const MissingCodes *codes,
+                    Error *error) {
+  const Array *array = &stored->array;
   NumberType type = column->tensor.type;
   bool aligned = (uintptr_t)array->data % (uintptr_t)number_size(type) == 0;
-  if (array->type == type && array_is_dense(array) && aligned) return true;
+  if (array->type == type && array_is_dense(array) && aligned && !codes->count) return true;
   HostBuffer converted;
   size_t size = (size_t)(array_size(array) * number_size(type));
   if (!buffer_allocate_or_spill(&converted, size, stored->content.name, error)) return false;
-  int64_t good = parallel_search(array_size(array), GRAIN, convert_range,
-                                 &(ValueSearch){array, column, converted.data});
-  if (good < array_size(array)) {
+  Sink sink = {type, converted.data, tensor_size(&column->tensor),
+               1,    codes,          .gaps = open_gaps(stored)};
+  bool done = for_ranges(convert_range, stored, column, sink, error);
+  if (done)
+    stored_replace(stored, converted, type);
+  else
     buffer_free(&converted);
-    return refuse_value(stored, column, good, error);
+  return done;
+}
+
+static bool find_gaps_in_range(void *context, int64_t index, Error *error) {
+  const RowTasks *tasks = context;
+  const Array *array = &tasks->stored->array;
+  TfccRange rows = rows_of(tasks, index);
+  int64_t at = rows.first * tasks->width, end = rows.end * tasks->width;
+  at += first_not_finite(array->type, array->data + at * number_size(array->type), end - at, false);
+  for (; at < end; at++) {
+    double value = array->type == NUMBER_F32 ? ((const float *)array->data)[at]
+                                             : ((const double *)array->data)[at];
+    if (isinf(value)) return refuse_value(tasks->stored, tasks->column, at, error);
+    if (tasks->sink.gaps && isnan(value)) tasks->sink.gaps[at / tasks->width] = true;
   }
-  buffer_free(&stored->content.owned);
-  stored->content.owned = converted;
-  stored->content.bytes = buffer_bytes(&converted);
-  *array = array_dense(converted.data, type, array->rank, array->shape);
   return true;
 }
 
-static bool check_indices(const Stored *stored, const TfccColumn *column, Error *error) {
-  if (!column->index_limit && !column->range_count) return true;
-  const Array *array = &stored->array;
-  int64_t size = tensor_size(&column->tensor);
-  int64_t row = parallel_search(array->shape[0], GRAIN / size, find_stray_row,
-                                &(ValueSearch){array, .column = column});
-  if (row == array->shape[0]) return true;
+bool stored_find_gaps(Stored *stored, const TfccColumn *column, Error *error) {
+  Sink marks = {
+      .gaps = column->field.allows_nan || !is_real(stored->array.type) ? NULL : open_gaps(stored)};
+  if (is_real(stored->array.type) && !for_ranges(find_gaps_in_range, stored, column, marks, error))
+    return false;
+  if (stored->gaps && !memchr(stored->gaps, true, (size_t)stored->array.shape[0])) {
+    free(stored->gaps);
+    stored->gaps = NULL;
+  }
+  return true;
+}
+
+static bool check_row(const RowTasks *tasks, int64_t row, Error *error) {
+  const TfccColumn *column = tasks->column;
+  const Array *array = &tasks->stored->array;
+  const unsigned char *values = array->data + row * tasks->width * number_size(array->type);
   StrayIndex stray;
-  find_stray_index(column, array->data + row * tensor_bytes(&column->tensor), 1, &stray);
-  stray.element += row * size;
-  return refuse_index(stored, column, stray, error);
+  if (find_stray_index(column, values, 1, &stray) &&
+      !isnan(element_load(array->type, values, stray.element))) {
+    stray.element += row * tasks->width;
+    return refuse_index(tasks->stored, column, stray, error);
+  }
+  for (int64_t i = 0; column->is_probability && i < tasks->width; i++) {
+    double label = element_load(array->type, values, i);
+    if (!isnan(label) && !is_probability(label))
+      return FAIL(error,
+                  "%s: the label %.9g is outside 0 to 1, which the loss needs" REMEDY
+                  "renumber two classes as 0 and 1, or scale the values down",
+                  stored_place(tasks->stored, row * tasks->width + i).text, label);
+  }
+  return true;
 }
 
-static bool check_probabilities(const Stored *stored, Error *error) {
-  const Array *array = &stored->array;
-  int64_t bad =
-      parallel_search(array_size(array), GRAIN, find_improbable, &(ValueSearch){.array = array});
-  return bad == array_size(array) ||
-         FAIL(error,
-              "%s: the label %.9g is outside 0 to 1, which the loss needs" REMEDY
-              "renumber two classes as 0 and 1, or scale the values down",
-              place_of(stored, bad).text, element_load(array->type, array->data, bad));
+static bool check_range(void *context, int64_t index, Error *error) {
+  const RowTasks *tasks = context;
+  const bool *gaps = tasks->stored->gaps;
+  TfccRange rows = rows_of(tasks, index);
+  for (int64_t row = rows.first; row < rows.end; row++)
+    if (!(gaps && gaps[row]) && !check_row(tasks, row, error)) return false;
+  return true;
 }
 
-bool stored_fit(Stored *stored, const TfccColumn *column, Error *error) {
-  if (!check_shape(stored, column, error) || !convert(stored, column, error)) return false;
-  const Array *array = &stored->array;
-  int64_t count = is_real(array->type) ? array_size(array) : 0;
-  int64_t good = parallel_search(count, GRAIN, find_not_finite, &(ValueSearch){.array = array});
-  if (good < count) return refuse_value(stored, column, good, error);
-  return check_indices(stored, column, error) &&
-         (!column->is_probability || check_probabilities(stored, error));
+bool stored_check_ranges(const Stored *stored, const TfccColumn *column, Error *error) {
+  return !(column->index_limit || column->range_count || column->is_probability) ||
+         for_ranges(check_range, stored, column, (Sink){0}, error);
 }
 
 typedef struct {

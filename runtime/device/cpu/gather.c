@@ -9,8 +9,7 @@ static bool is_gathered(const Batch *batch, int column) {
 }
 
 static const char *example(const Batch *batch, int column, int64_t place, int64_t bytes) {
-  int64_t row = batch->order ? batch->order[place] : place;
-  return (const char *)batch->data->columns[column] + row * bytes;
+  return rows_value(batch->data, column, batch->order ? batch->order[place] : place, bytes);
 }
 
 void gather_column(const Batch *batch, int column, TfccRange rows, char *start) {

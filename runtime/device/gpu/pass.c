@@ -56,8 +56,10 @@ bool gpu_prepare_pass(Gpu *gpu, const Pass *pass) {
   align_graphs(gpu, pass);
   if (!gpu_reserve(gpu, pass->entry, largest_share(gpu, pass))) return false;
   for (int i = 0; pass->rows && pass->rows_last && i < gpu->program->column_count; i++) {
-    size_t bytes = column_bytes(gpu, pass, i) * (size_t)pass->rows->count;
-    if (bytes && !gpu_keep_column(gpu, pass->rows->columns[i], bytes)) return false;
+    int64_t bytes = (int64_t)column_bytes(gpu, pass, i);
+    if (bytes &&
+        !gpu_keep_column(gpu, pass->rows->columns[i], (size_t)rows_span(pass->rows, i, bytes)))
+      return false;
   }
   return true;
 }
@@ -127,18 +129,22 @@ static void write_moves(const Gpu *gpu, const Pass *pass, StepWindow *window) {
   for (int i = 0; i < gpu->program->column_count; i++) {
     size_t bytes = column_bytes(gpu, pass, i);
     if (!bytes) continue;
-    const char *column = pass->rows->columns[i];
+    const Rows *rows = pass->rows;
     GpuMove *move = move_in(slot, i);
-    *move = (GpuMove){.batch = gpu_address(gpu, plan->columns[i]), .bytes = (int64_t)bytes};
-    if (pass->rows_last &&
-        (move->rows = gpu_find_column(gpu, column, bytes * (size_t)pass->rows->count))) {
+    *move = (GpuMove){.batch = gpu_address(gpu, plan->columns[i]),
+                      .bytes = (int64_t)bytes,
+                      .stride = (int64_t)bytes};
+    if (pass->rows_last && (move->rows = gpu_find_column(
+                                gpu, rows->columns[i], (size_t)rows_span(rows, i, move->bytes)))) {
+      move->stride = rows_stride(rows, i, move->bytes);
       move->order = slot->device + order_start;
       continue;
     }
     size_t start = claim(window, bytes);
     move->rows = slot->device + start;
     for (int64_t row = 0; row < count; row++)
-      memcpy(slot->host + start + (size_t)row * bytes, column + (size_t)order[row] * bytes, bytes);
+      memcpy(slot->host + start + (size_t)row * bytes, rows_value(rows, i, order[row], move->bytes),
+             bytes);
   }
 
   window->input_end = window->end;
@@ -148,7 +154,8 @@ static void write_moves(const Gpu *gpu, const Pass *pass, StepWindow *window) {
       *move_in(slot, gpu->program->column_count + i) =
           (GpuMove){.batch = gpu_address(gpu, plan->outputs[i]),
                     .rows = slot->device + claim(window, bytes),
-                    .bytes = (int64_t)bytes};
+                    .bytes = (int64_t)bytes,
+                    .stride = (int64_t)bytes};
   }
 }
 

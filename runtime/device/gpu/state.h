@@ -20,7 +20,7 @@ typedef struct {
 
 typedef struct {
   CUdeviceptr batch, rows, order;
-  int64_t bytes;
+  int64_t bytes, stride;
 } GpuMove;
 
 enum { SLOT_COUNT = 2, RECORDING_COUNT = 32, RESIDENT_COUNT = 32 };

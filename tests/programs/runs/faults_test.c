@@ -116,6 +116,9 @@ Test(faults, two_classes_from_1_and_accountants_numbers) {
   compile_model("binary", "model m(x: f32[2]) { dense(x, 1, activation = sigmoid) }\n"
                           "train { loss = binary_crossentropy, optimizer = sgd() }\n");
   write_text("from_1.csv", "a,b,y\n0.5,1,1\n2,3,2\n");
+  assert_contains(must_run("./binary --data from_1.csv 2>&1"),
+                  "the 2 labels from 1 to 2 are numbered from 0");
+  write_text("from_1.csv", "a,b,y\n0.5,1,1\n2,3,2\n4,5,0\n");
   Outcome outcome = run_command("./binary --data from_1.csv");
   assert_failure(outcome, 1, "the label 2 is outside 0 to 1");
   assert_contains(outcome.err, "from_1.csv: row 2");

@@ -53,7 +53,8 @@ Test(csv_doubts, a_row_is_never_dropped) {
   CHECK("a,b\n1,2\n######,4\n", doubt, PAIR);
   CHECK("id,a,b\nblank,1,2\n\"# 2\",3,4\n# one, two, three\n", "1 2 3 4", PAIR, .features = "a,b");
   CHECK("a,b\n1,2\n# 3,4\n5,6\n", "1 2 5 6", PAIR);
-  CHECK("blank,,\nfirst,1,2\n", "the cell is empty", PAIR, .features = "2,3");
+  CHECK("blank,,\nfirst,1,2\n", "row 1 (line 1), column 2: the value is missing", PAIR,
+        .features = "2,3");
   CHECK("<0.1,n.d.\n1,2\n", "only what may stand for numbers", PAIR);
   CHECK("#DIV/0!\n1\n", "only what may stand for numbers", ONE);
   CHECK("a;b\n1;2\n;,,\n", "1 2", PAIR);

@@ -73,10 +73,11 @@ Test(csv, encodings) {
 
 Test(csv, bad_or_ambiguous_tables_name_the_cause) {
   const char *const cases[][2] = {
-      {"a,b,y\n1,2,3\n4,NA,6\n", "t.csv: row 2 (line 3), column 2 (b): \"NA\" is a missing value"},
-      {"a,b,y\nNA,2,3\n4,5,6\n", "row 1 (line 2), column 1 (a): \"NA\""},
-      {"1,NA,3\n4,5,6\n7,8,9\n", "row 1 (line 1), column 2: \"NA\""},
-      {"a,b,y\n1,2,3\n4,,6\n", "row 2 (line 3), column 2 (b): the cell is empty"},
+      {"a,b,y\n1,2,3\n4,NA,6\n",
+       "t.csv: row 2 (line 3), column 2 (b): the value is missing (NaN); 1 of 2 rows"},
+      {"a,b,y\nNA,2,3\n4,5,6\n", "row 1 (line 2), column 1 (a): the value is missing"},
+      {"1,NA,3\n4,5,6\n7,8,9\n", "row 1 (line 1), column 2: the value is missing"},
+      {"a,b,y\n1,2,3\n4,,6\n", "row 2 (line 3), column 2 (b): the value is missing"},
       {"a,b,y\n1,2,3\n4,Inf,6\n", "\"Inf\" is not finite"},
       {"a,b,y\n1,2,3\n4,1e39,6\n", "too large for f32"},
       {"a,b,y\n1,2,3\n4,5%,6\n7,8,9\n", "\"5%\" is not a plain number"},
@@ -164,7 +165,9 @@ Test(csv, classes_take_the_form_that_the_loss_wants) {
                   "| 1 0");
   assert_contains(load_table("a,b,y\n1,2,a\n1,2,b\n1,2,c\n1,2,d\n", (DatasetOptions){CLASSES}).text,
                   "row 4 (line 5), column 3 (y): \"d\" is one class more than the 3");
-  assert_contains(load_table("a,b,y\n1,2,1\n\n1,2,2\n1,2,3\n", (DatasetOptions){CLASSES}).text,
+  cr_expect_str_eq(load_table("a,b,y\n1,2,7\n1,2,-1\n1,2,3\n", (DatasetOptions){CLASSES}).text,
+                   "1 2 1 2 1 2 | 2 0 1");
+  assert_contains(load_table("a,b,y\n1,2,1\n\n1,2,1\n1,2,3\n", (DatasetOptions){CLASSES}).text,
                   "row 3 (line 5), column 3 (y): the label 3 is outside 0 to 2");
 }
 
@@ -179,6 +182,7 @@ Test(csv, pixels_stay_bytes) {
 // About 4 MB, with these lines put in before two rows that are far apart.
 static void write_long_table(const char *early, const char *late) {
   FILE *file = fopen("t.csv", "w");
+  cr_assert_not_null(file);
   fputs("a,b,note,kind\n", file);
   for (int row = 0; row < 150000; row++)
     fprintf(file, "%s%d.5,%d,some text,class %d\n",

@@ -88,8 +88,8 @@ Test(dataset, bad_arrays_name_file_row_and_cause) {
     Bytes x, y;
     const char *place, *cause;
   } cases[] = {
-      {x, npy_file("|u1", "3,", BYTES("\0\3\1")), "y.npy: row 2", "label 3 is outside 0 to 2"},
-      {x, npy_file("|u1", "3,", BYTES("\1\2\3")), "y.npy: row 3", "seem to count from 1"},
+      {x, npy_file("|u1", "3,", BYTES("\0\3\0")), "y.npy: row 2", "label 3 is outside 0 to 2"},
+      {x, npy_file("|u1", "3,", BYTES("\1\1\3")), "y.npy: row 3", "seem to count from 1"},
       {x, npy_file("|i1", "3,", BYTES("\1\1\xff")), "y.npy: row 3", "none may be negative"},
       {x, npy_file("<f4", "3,", VALUES(float, 0, 0.5F, 1)), "y.npy: row 2", "not a whole number"},
       {x, npy_file("|u1", "3, 3", zero_bytes(9)), "y.npy has the shape [3, 3]", "look one-hot"},

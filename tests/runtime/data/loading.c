@@ -26,7 +26,7 @@ LoadResult load_split(const char *source, DatasetOptions options, Split split) {
   Dataset *dataset = dataset_open(source, &options, &error);
   if (dataset && dataset_load(dataset, split, &rows, &error)) {
     result.text = rows_text(&rows, &options);
-    result.fingerprint = rows_fingerprint(&rows, options.columns, options.column_count);
+    cr_assert(dataset_fingerprint(dataset, split, &result.fingerprint, &error));
     if (dataset_schema(dataset)) result.schema = formatted("%s", dataset_schema(dataset));
   } else {
     result.text = formatted("%s", error.message);

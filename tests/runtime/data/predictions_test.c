@@ -1,4 +1,4 @@
-#include "runtime/data/predictions.h"
+#include "runtime/data/predictions/predictions.h"
 #include "tests/runtime/formats/makers.h"
 
 TestSuite(predictions, IN_SANDBOX);
@@ -7,9 +7,10 @@ static const char *written(const char *path, TfccOutput output, const float *val
                            const char *schema) {
   Error error;
   TfccEntry entry = {.outputs = &output, .output_count = 1};
-  Predictions *predictions = predictions_open(path, &entry, 2, schema, &error);
+  Predictions *predictions =
+      predictions_open((PredictionRequest){path, &entry, 2, .schema = schema}, &error);
   if (!predictions) return formatted("%s", error.message);
-  predictions_add(predictions, (void *[]){(void *)values}, 2);
+  cr_assert(predictions_add(predictions, (void *[]){(void *)values}, 2, &error));
   cr_assert(predictions_commit(predictions, &error));
   return read_whole(path, NULL);
 }
@@ -46,9 +47,11 @@ Test(predictions, several_outputs_in_pieces) {
   const TfccOutput outputs[] = {PAIR, {{"n", NUMBER_I32, 0, {0}}, .batched = false}};
   TfccEntry entry = {.outputs = outputs, .output_count = 2};
   Error error;
-  Predictions *predictions = predictions_open("p.npy", &entry, 2, NULL, &error);
+  Predictions *predictions =
+      predictions_open((PredictionRequest){"p.npy", &entry, 2, .schema = NULL}, &error);
   for (size_t row = 0; row < 2; row++)
-    predictions_add(predictions, (void *[]){(void *)&SCORES[2 * row], &(int32_t){7}}, 1);
+    cr_assert(predictions_add(predictions, (void *[]){(void *)&SCORES[2 * row], &(int32_t){7}}, 1,
+                              &error));
   cr_assert(!path_exists("p_1.npy") && predictions_commit(predictions, &error));
   save("first", npy_file("<f4", "2, 2", (Bytes){(const void *)SCORES, sizeof SCORES}));
   save("second", npy_file("<i4", "2,", VALUES(int32_t, 7, 7)));
@@ -57,7 +60,8 @@ Test(predictions, several_outputs_in_pieces) {
 
 Test(predictions, abandoned_they_leave_nothing) {
   Error error;
-  predictions_abandon(predictions_open("p.csv", &(TfccEntry){.outputs = &PAIR, .output_count = 1},
-                                       2, NULL, &error));
+  predictions_abandon(predictions_open(
+      (PredictionRequest){"p.csv", &(TfccEntry){.outputs = &PAIR, .output_count = 1}, .rows = 2},
+      &error));
   cr_assert_str_eq(must_run("ls"), "");
 }

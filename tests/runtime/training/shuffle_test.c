@@ -1,4 +1,4 @@
-#include "runtime/training/shuffle.h"
+#include "runtime/support/shuffle.h"
 
 #include <criterion/criterion.h>
 #include <stdlib.h>

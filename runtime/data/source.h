@@ -1,7 +1,0 @@
-// Which files a --data source stands for.
-#pragma once
-
-#include "runtime/data/dataset.h"
-
-// Whether `path` is the source itself, a file of its comma list, or an array in its folder.
-bool source_includes(const char *source, const char *path, const DatasetOptions *options);
