@@ -158,7 +158,7 @@ def pictures() -> Results:
 
 
 def write_table(path: str, rows: int) -> None:
-    minutes = np.arange(rows).astype("datetime64[m]")
+    minutes: Any = np.arange(rows).astype("datetime64[m]")
     lines = (f"{minute},{np.sin(row / 50):.3f}\n" for row, minute in enumerate(minutes))
     Path(path).write_text("Date,Temp\n" + "".join(lines))
 
