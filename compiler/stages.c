@@ -8,16 +8,22 @@
 
 static void print_kernel(FILE *out, const Plan *plan, int entry, int index, Stage stage) {
   Arena *arena = arena_create();
-  const Kernel *kernel = lower_kernel(arena, plan, &plan->entries[entry].steps.items[index]);
-  Schedule schedule = choose_schedule(kernel, plan->target);
-  fprintf(out, "kernel %s, step %d of %s\n%sscheduled for %s in %s: %s\n", kernel->name, index,
-          plan->module->entries.items[entry].name, stage == STAGE_KERNEL ? kernel_text(kernel) : "",
-          plan->target->name, plan->target->precision.name, schedule_text(&schedule));
-  if (schedule.sparse)
+  const Step *step = &plan->entries[entry].steps.items[index];
+  const Kernel **members = lower_row_kernel(arena, plan, step);
+  Schedule *schedules = NEW_ARRAY(arena, Schedule, step->joined + 1);
+  fprintf(out, "kernel %s, step %d of %s\n", members[0]->name, index,
+          plan->module->entries.items[entry].name);
+  for (int i = 0; i <= step->joined; i++) {
+    schedules[i] = choose_schedule(members[i], plan->target);
+    fprintf(out, "%sscheduled for %s in %s: %s\n",
+            stage == STAGE_KERNEL ? kernel_text(members[i]) : "", plan->target->name,
+            plan->target->precision.name, schedule_text(&schedules[i]));
+  }
+  if (schedules->sparse)
     fprintf(out, "where zeros are few: %s\n",
-            schedule_text((Schedule[]){choose_dense_twin(&schedule)}));
-  if (stage == STAGE_KERNEL && !schedule.call)
-    fprintf(out, "%s\n", routine_text(write_cpu_loops(&schedule)));
+            schedule_text((Schedule[]){choose_dense_twin(schedules)}));
+  if (stage == STAGE_KERNEL && !schedules->call)
+    fprintf(out, "%s\n", routine_text(write_cpu_loops(schedules, step->joined + 1)));
   arena_destroy(arena);
 }
 
@@ -41,7 +47,8 @@ static void print_for(FILE *out, const Plan *plan, Stage stage) {
     for (int i = 0; i < units.count; i++) fwrite(units.items[i].bytes, 1, units.items[i].size, out);
   } else {
     for (int entry = 0; entry < plan->module->entries.count; entry++)
-      for (int i = 0; i < plan->entries[entry].steps.count; i++)
+      for (int i = 0; i < plan->entries[entry].steps.count;
+           i += 1 + plan->entries[entry].steps.items[i].joined)
         if (plan->entries[entry].steps.items[i].kind == STEP_KERNEL)
           print_kernel(out, plan, entry, i, stage);
   }

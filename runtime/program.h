@@ -329,7 +329,7 @@ typedef struct {
 } TfccLaunch;
 
 typedef enum {
-  // Threads share its tasks, in contiguous ranges.
+  // Threads share its tasks, in contiguous ranges. Any steps inside are empty: it does their work.
   STEP_KERNEL,
   // Gradient accumulation. The batch is cut into n micro-batches of `microbatch_rows`, and each
   // goes through the steps inside: kernels and loops of kernels. Of s = min(n, partials) partial

@@ -34,6 +34,7 @@ tfcc_suite(runtime tfcc_runtime)
 tfcc_suite(compiler tfcc_compiler)
 add_dependencies(test_compiler tfcc)
 tfcc_suite(codegen test_harness)
+target_link_options(test_codegen PRIVATE LINKER:--export-dynamic) # for codegen/cpu/matrix_unit.c
 tfcc_suite(programs) # end to end: these run tfcc, and what it makes
 add_dependencies(test_programs tfcc)
 target_compile_definitions(test_programs PRIVATE CMAKE_COMMAND="${CMAKE_COMMAND}")

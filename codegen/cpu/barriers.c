@@ -46,7 +46,7 @@ static TouchList touches_of(const Placer *placer, int index) {
   TouchList touches = {0};
   if (steps[index].kind == STEP_ALL_REDUCE)
     PUSH(placer->arena, touches, (Touch){steps[index].buffer, true, single});
-  for (int i = index; i <= index + steps[index].inside; i++) {
+  for (int i = index; i <= index + placer->tables[index].inside; i++) {
     if (steps[i].kind != STEP_KERNEL) continue;
     add_touches(placer, &touches, &steps[i].group->reads, (Touch){NULL, false, single});
     add_touches(placer, &touches, &steps[i].group->writes, (Touch){NULL, true, single});
@@ -76,7 +76,7 @@ static void place_before(Placer *placer, int index) {
 
 static void place_among(Placer *placer, int first, int end) {
   const Step *steps = placer->plan->steps.items;
-  for (int i = first; i < end; i += 1 + steps[i].inside) {
+  for (int i = first; i < end; i += 1 + placer->tables[i].inside) {
     if (steps[i].is_deferred) continue;
     if (steps[i].kind != STEP_LOOP || placer->tables[i].is_serial) {
       place_before(placer, i);

@@ -9,9 +9,10 @@
 // Kernels that are drafted side by side. Each holds its memory until all are written.
 enum { DRAFTS_AT_ONCE = 128 };
 
-// A schedule with its loops.
+// A schedule with its loops, or those of a row kernel's members.
 typedef struct {
-  Schedule schedule;
+  Schedule *schedules;
+  int count;
   const Routine *routine; // NULL for a library's call
   const char *text;
 } Version;
@@ -23,16 +24,20 @@ typedef struct {
   const TfccMatmul *sizes;
 } Draft;
 
-static Version write_version(Schedule schedule) {
-  if (schedule.call) return (Version){.schedule = schedule};
-  const Routine *routine = write_cpu_loops(&schedule);
-  return (Version){schedule, routine, cpu_code_text(routine, schedule.target)};
+static Version write_version(Schedule *schedules, int count) {
+  if (schedules->call) return (Version){schedules, .count = count};
+  const Routine *routine = write_cpu_loops(schedules, count);
+  return (Version){schedules, count, routine, cpu_code_text(routine, schedules->target)};
 }
 
-static Draft draft_kernel(const Kernel *kernel, const Target *target) {
-  Draft draft = {kernel->pool->arena, .first = write_version(choose_schedule(kernel, target))};
-  if (draft.first.schedule.sparse)
-    draft.dense = write_version(choose_dense_twin(&draft.first.schedule));
+static Draft draft_kernel(const Kernel *const *members, int count, const Target *target) {
+  Arena *arena = members[0]->pool->arena;
+  Schedule *schedules = NEW_ARRAY(arena, Schedule, count + 1);
+  for (int i = 0; i < count; i++) schedules[i] = choose_schedule(members[i], target);
+  Draft draft = {arena, .first = write_version(schedules, count)};
+  if (!schedules->sparse) return draft;
+  schedules[1] = choose_dense_twin(schedules);
+  draft.dense = write_version(schedules + 1, 1);
   return draft;
 }
 
@@ -49,20 +54,33 @@ static TfccTile register_tile(const Schedule *schedule) {
   return tile;
 }
 
+static void count_work(TfccKernel *table, const Step *step, const Version *version) {
+  int64_t tiles = step->joined ? step->row_tiles : 1;
+  table->flops = table->flops_per_row = 0;
+  for (int i = 0; i < version->count; i++) {
+    const Kernel *kernel = version->schedules[i].kernel;
+    TfccSize traffic =
+        kernel_traffic(kernel, kernel->in_microbatch ? step->microbatch_rows : kernel->usual_rows);
+    table->traffic.fixed += traffic.fixed;
+    table->traffic.per_row += tiles * traffic.per_row;
+    table->flops += step[i].group->flops;
+    table->flops_per_row += step[i].group->flops_per_row;
+  }
+}
+
 static TfccKernel add_version(CpuCode *code, const Step *step, const Version *version) {
-  const Schedule *schedule = &version->schedule;
+  const Schedule *schedule = &version->schedules[version->count - 1];
   const Kernel *kernel = schedule->kernel;
   TfccKernel table =
       kernel_table(code->arena, step, kernel->arguments.items, kernel->arguments.count);
   table.tile = register_tile(schedule);
-  table.tasks = schedule->tasks;
+  table.tasks = step->joined ? step->row_tiles : schedule->tasks;
   table.rows_per_task = schedule->rows_per_task;
-  table.traffic =
-      kernel_traffic(kernel, kernel->in_microbatch ? step->microbatch_rows : kernel->usual_rows);
+  count_work(&table, step, version);
   table.matmul = kept(code->arena, schedule->call);
   if (schedule->call) return table;
   table.function_symbol =
-      cpu_code_add(code, kernel->name, version->routine, version->text, schedule->target);
+      cpu_code_add(code, table.name, version->routine, version->text, schedule->target);
   if (fetched_per_task(schedule))
     tabulate_fetches(code->arena, &table, step, fetched_per_task(schedule));
   return table;
@@ -79,7 +97,7 @@ static TfccKernel add_draft(CpuCode *code, const Step *step, const Draft *draft)
 
 TfccKernel cpu_compile_kernel(CpuCode *code, const Step *step, const Kernel *kernel,
                               const Target *target) {
-  Draft draft = draft_kernel(kernel, target);
+  Draft draft = draft_kernel(&kernel, 1, target);
   TfccKernel table = add_draft(code, step, &draft);
   cpu_code_write(code);
   return table;
@@ -93,11 +111,13 @@ typedef struct {
 
 static void draft_step(void *context, int index) {
   Drafting *drafting = context;
-  Step step = drafting->steps[index];
-  if (step.kind != STEP_KERNEL) return;
+  const Step *head = &drafting->steps[index];
+  if (head->kind != STEP_KERNEL || (head->row_tiles && !head->joined)) return;
   Arena *arena = arena_create();
-  const Kernel *kernel = lower_kernel(arena, drafting->plan, &step);
-  drafting->drafts[index] = draft_kernel(kernel, drafting->plan->target);
+  const Kernel **members = lower_row_kernel(arena, drafting->plan, head), *kernel = members[0];
+  drafting->drafts[index] = draft_kernel(members, head->joined + 1, drafting->plan->target);
+  if (head->joined) return;
+  Step step = *head;
   if (step.microbatch_rows == 1 && kernel_is_matmul(kernel)) { // one row hides the matmul's M
     step.microbatch_rows = 0;
     kernel = lower_kernel(arena, drafting->plan, &step);
@@ -105,10 +125,11 @@ static void draft_step(void *context, int index) {
   drafting->drafts[index].sizes = matmul_sizes(kernel);
 }
 
-static void fit_slices(TfccCrew *crew, const Schedule *schedule) {
-  int64_t multiple = slice_multiple(schedule);
-  if (crew->slice_multiple && (!multiple || multiple > crew->slice_multiple))
-    crew->slice_multiple = multiple;
+static void fit_slices(TfccCrew *crew, const Version *version) {
+  for (int i = 0; i < version->count && crew->slice_multiple; i++) {
+    int64_t multiple = slice_multiple(&version->schedules[i]);
+    if (!multiple || multiple > crew->slice_multiple) crew->slice_multiple = multiple;
+  }
 }
 
 static void compile_steps(CpuCode *code, const Plan *plan, const EntryPlan *entry,
@@ -123,8 +144,8 @@ static void compile_steps(CpuCode *code, const Plan *plan, const EntryPlan *entr
       const Draft *draft = &drafting->drafts[i - first];
       tables[i] = step_table(step);
       if (step->kind == STEP_MICROBATCHES) stage = i;
-      if (step->kind == STEP_KERNEL) tables[i].kernel = add_draft(code, step, draft);
-      if (step->is_sliced) fit_slices(&tables[stage].crew, &draft->first.schedule);
+      if (draft->arena) tables[i].kernel = add_draft(code, step, draft);
+      if (step->is_sliced) fit_slices(&tables[stage].crew, &draft->first);
     }
     cpu_code_write(code);
     for (int i = 0; i < count; i++)

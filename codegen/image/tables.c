@@ -104,7 +104,7 @@ void tabulate_fetches(Arena *arena, TfccKernel *table, const Step *step, int64_t
 TfccStep step_table(const Step *step) {
   TfccStep table = {step->kind,
                     .replicated = step->replicated,
-                    .inside = step->inside,
+                    .inside = step->inside + step->joined,
                     .is_serial = step->is_serial,
                     .is_deferred = step->is_deferred,
                     .crew = step->crew,

@@ -27,14 +27,17 @@ static const Expr *both(Pool *pool, const Expr *a, const Expr *b) {
 
 static const KernelArray *array_of(KernelBuilder *builder, const Buffer *buffer) {
   Kernel *kernel = builder->kernel;
+  KernelArray *array = NULL;
   for (int i = 0; i < kernel->arguments.count; i++)
-    if (kernel->arguments.items[i].buffer == buffer) return kernel->arguments.items[i].array;
-  KernelArray *array = NEW(builder->pool->arena, KernelArray);
-  *array =
-      (KernelArray){.kind = ARRAY_ARGUMENT, .index = kernel->arguments.count, .type = buffer->type};
-  const AccessList *writes = &builder->step->group->writes;
-  for (int i = 0; i < writes->count; i++) array->written |= writes->items[i].buffer == buffer;
-  PUSH(builder->pool->arena, kernel->arguments, (KernelArgument){array, buffer});
+    if (kernel->arguments.items[i].buffer == buffer)
+      array = (KernelArray *)kernel->arguments.items[i].array;
+  if (!array) {
+    array = NEW(builder->pool->arena, KernelArray);
+    *array = (KernelArray){
+        .kind = ARRAY_ARGUMENT, .index = kernel->arguments.count, .type = buffer->type};
+    PUSH(builder->pool->arena, kernel->arguments, (KernelArgument){array, buffer});
+  }
+  array->written |= accesses_have(&builder->step->group->writes, buffer);
   return array;
 }
 

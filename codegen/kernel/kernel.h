@@ -43,6 +43,7 @@ typedef struct {
   const char *name;
   int64_t usual_rows; // of a whole batch
   bool in_microbatch;
+  const Expr *row_tile;  // in a member of a row kernel: a variable that counts its tiles
   bool is_sliced;        // a row's bits must not depend on how many rows the call has
   int64_t fetched_bytes; // it prefetches so many for later kernels: see TfccFetch
   bool is_narrowed;      // a matmul whose factors are all bf16 numbers, however they are stored
@@ -62,6 +63,9 @@ typedef struct {
 } Kernel;
 
 Kernel *lower_kernel(Arena *arena, const Plan *plan, const Step *step);
+// The step and those joined to it. They share a pool, and each has the arguments of those before
+// it.
+const Kernel **lower_row_kernel(Arena *arena, const Plan *plan, const Step *head);
 
 static inline bool axis_is_fixed(const Axis *axis) {
   return axis->extent->op == EXPR_CONSTANT;

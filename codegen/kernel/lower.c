@@ -22,15 +22,24 @@ static const Expr *add_reduced_axis(KernelBuilder *builder, int64_t extent) {
   return add_fixed_axis(builder, AXIS_REDUCED, extent);
 }
 
-// An axis of the shape that the group's cut may divide. The kernel then has only one tile of it.
+// An axis of the shape that the group's cut may divide, and then a row kernel's tiles. The kernel
+// then has only one tile of it.
 static const Expr *add_axis_of(KernelBuilder *builder, AxisRole role, const Shape *shape,
                                int axis) {
-  const Group *group = builder->step->group;
-  if (!group->cut.tiles || group->cut.axis != axis || group->batched != (role == AXIS_OUTPUT))
-    return add_fixed_axis(builder, role, shape->extents[axis]);
-  int64_t length = shape->extents[axis] / tiles_of(group->cut);
-  return index_add_multiple(builder->pool, add_fixed_axis(builder, role, length), length,
-                            loop_position(builder, group->cut.tiles));
+  Pool *pool = builder->pool;
+  const Step *step = builder->step;
+  const Group *group = step->group;
+  int64_t length = shape->extents[axis];
+  const Expr *start = expr_index(pool, 0);
+  if (group->cut.tiles && group->cut.axis == axis && group->batched == (role == AXIS_OUTPUT)) {
+    length /= tiles_of(group->cut);
+    start = index_scale(pool, loop_position(builder, group->cut.tiles), length);
+  }
+  if (builder->kernel->row_tile && axis == 0 && role == AXIS_OUTPUT) {
+    length /= step->row_tiles;
+    start = index_add_multiple(pool, start, length, builder->kernel->row_tile);
+  }
+  return index_add(pool, add_fixed_axis(builder, role, length), start);
 }
 
 static const Expr *all_rows(Pool *pool) {
@@ -219,14 +228,19 @@ static void lower_group(KernelBuilder *builder) {
     lower_write(builder, &group->writes.items[i], &element);
 }
 
-Kernel *lower_kernel(Arena *arena, const Plan *plan, const Step *step) {
+// `before` gives the pool, the first arguments and the row tile.
+static Kernel *lower_after(const Kernel *before, const Plan *plan, const Step *step) {
   INVARIANT(step->kind == STEP_KERNEL);
+  Arena *arena = before->pool->arena;
   Kernel *kernel = NEW(arena, Kernel);
-  *kernel = (Kernel){.pool = pool_create(arena, plan->target->precision.accumulate),
+  *kernel = (Kernel){.pool = before->pool,
+                     .row_tile = before->row_tile,
                      .name = step->group->name,
                      .usual_rows = plan->module->usual_rows,
                      .in_microbatch = step->microbatch_rows && step->group->kind != GROUP_MERGE,
                      .is_sliced = step->is_sliced};
+  for (int i = 0; i < before->arguments.count; i++)
+    PUSH(arena, kernel->arguments, before->arguments.items[i]);
   for (int i = 0; i < step->fetches.count; i++)
     kernel->fetched_bytes += step->fetches.items[i].end - step->fetches.items[i].first;
   KernelBuilder builder = {
@@ -245,4 +259,21 @@ Kernel *lower_kernel(Arena *arena, const Plan *plan, const Step *step) {
     lower_group(&builder);
   tidy_axes(kernel);
   return kernel;
+}
+
+Kernel *lower_kernel(Arena *arena, const Plan *plan, const Step *step) {
+  Kernel nothing = {.pool = pool_create(arena, plan->target->precision.accumulate)};
+  return lower_after(&nothing, plan, step);
+}
+
+const Kernel **lower_row_kernel(Arena *arena, const Plan *plan, const Step *head) {
+  const Kernel **members = NEW_ARRAY(arena, const Kernel *, head->joined + 1);
+  Kernel nothing = {.pool = pool_create(arena, plan->target->precision.accumulate)};
+  if (head->joined)
+    nothing.row_tile = head->row_tiles == 1
+                           ? expr_index(nothing.pool, 0)
+                           : expr_variable(nothing.pool, "row_tile", 0, head->row_tiles - 1);
+  for (int i = 0; i <= head->joined; i++)
+    members[i] = lower_after(i ? members[i - 1] : &nothing, plan, head + i);
+  return members;
 }

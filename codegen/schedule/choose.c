@@ -24,7 +24,7 @@ static void choose_for_cpu(Schedule *schedule) {
 
 Schedule choose_schedule(const Kernel *kernel, const Target *target) {
   Schedule schedule = {SCHEDULE_CPU, kernel, target, .split_k = 1};
-  if (target->uses_blas && choose_library(&schedule)) return schedule;
+  if (target->uses_blas && !kernel->row_tile && choose_library(&schedule)) return schedule;
   if (kernel->sorting)
     (target->is_gpu ? choose_gpu_sorting : choose_sorting)(&schedule);
   else if (!target->is_gpu)

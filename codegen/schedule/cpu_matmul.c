@@ -164,7 +164,7 @@ static bool shows_bytes(const Node *node) {
 // Only a plain matrix product: two output axes, and one sum.
 void choose_sparse_operand(Schedule *schedule) {
   const Kernel *kernel = schedule->kernel;
-  if (!schedule->target->uses[USE_ZERO_SKIPPING] || !kernel_is_matmul(kernel) ||
+  if (!schedule->target->uses[USE_ZERO_SKIPPING] || kernel->row_tile || !kernel_is_matmul(kernel) ||
       schedule->outputs != 2 || kernel->axes.count != 3 ||
       axis_at(schedule, 1)->usual < LEAST_COLUMNS || axis_at(schedule, 2)->usual < LEAST_DEPTH)
     return;

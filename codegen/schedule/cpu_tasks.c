@@ -8,7 +8,8 @@
 
 enum {
   LEAST_TASK_CYCLES = 2000,
-  LEAST_BLOCK_ELEMENTS = 48, // with fewer, a panel is not read often enough to pay for fetching it
+  LEAST_PACKED_COLUMNS = 512, // with fewer, the copy costs as much as it saves
+  LEAST_BLOCK_ELEMENTS = 48,  // with fewer, a panel is not read often enough to pay for fetching it
 };
 
 double block_capacity(const Schedule *schedule) {
@@ -72,9 +73,43 @@ static bool fit_block_in_cache(Schedule *schedule, const Expr *load) {
   return is_cut;
 }
 
+int64_t packed_depth(const Schedule *schedule) {
+  int64_t depth = 1;
+  for (int a = schedule->outputs; a < schedule->kernel->axes.count; a++) {
+    int64_t extent = axis_at(schedule, a)->extent->max;
+    depth *= a == schedule->outputs && schedule->k_block ? schedule->k_block : extent;
+  }
+  return depth;
+}
+
+// For a plain product whose M operand runs along M, and is read again for many panels.
+static bool choose_packing(Schedule *schedule) {
+  const Kernel *kernel = schedule->kernel;
+  schedule->packs = 0;
+  if (!schedule->target->uses[USE_PACKING] || !kernel_is_matmul(kernel) || schedule->outputs != 2 ||
+      schedule->vector_axis != 1 || schedule->roles[0] != MATMUL_M ||
+      schedule->roles[1] != MATMUL_N || !axis_is_fixed(axis_at(schedule, 0)) || schedule->sparse ||
+      schedule->is_sequential || axis_at(schedule, 1)->usual < LEAST_PACKED_COLUMNS)
+    return false;
+  const Expr *load = kernel->term->operands[1 - schedule->panel];
+  double depth = (double)packed_depth(schedule), elements = (double)axis_at(schedule, 0)->usual;
+  if (load->array->type != kernel->pool->real || !is_contiguous_along(schedule, load, 0) ||
+      depth * LEAST_BLOCK_ELEMENTS > block_capacity(schedule) ||
+      8 * depth * elements < block_capacity(schedule))
+    return false;
+  divide_axis(schedule, 0,
+              (int64_t)exp2(ceil(log2(fmax(1, depth * elements / block_capacity(schedule))))));
+  const Cut *cut = &schedule->cuts[0];
+  schedule->packs =
+      quotient_up(tile_count(cut), cut->parts) * cut->runs[0].elements * packed_depth(schedule);
+  return true;
+}
+
 static void order_axes(Schedule *schedule) {
-  bool is_cut = tiles_along(schedule, MATMUL_N) > 1 &&
-                fit_block_in_cache(schedule, schedule->kernel->term->operands[1 - schedule->panel]);
+  bool is_cut =
+      choose_packing(schedule) ||
+      (tiles_along(schedule, MATMUL_N) > 1 && !schedule->kernel->row_tile &&
+       fit_block_in_cache(schedule, schedule->kernel->term->operands[1 - schedule->panel]));
   list_axes(schedule, MATMUL_N, schedule->nest);
   // Threads divide N where they can, so that each keeps the same panels of weights from the forward
   // pass to the update.
@@ -134,7 +169,7 @@ void choose_tasks(Schedule *schedule) {
   order_axes(schedule);
 
   int64_t wanted = 1;
-  while (wanted < schedule->target->cores &&
+  while (wanted < schedule->target->cores && !schedule->kernel->row_tile &&
          (double)(2 * wanted * LEAST_TASK_CYCLES) <= schedule->cycles)
     wanted *= 2;
   for (int i = 0; i < schedule->outputs && part_count(schedule) < wanted; i++) {

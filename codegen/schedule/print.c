@@ -21,6 +21,7 @@ static void add_cpu(Text *text, const Schedule *schedule) {
   }
   add_fact(text, "K-block", schedule->k_block, 0);
   add_fact(text, "M-block", schedule->m_block, 0);
+  add_fact(text, "packed block", schedule->packs, 0);
   add_fact(text, "tasks", schedule->tasks, 0);
   add_fact(text, "rows for each task", schedule->rows_per_task, 0);
   add_fact(text, "matrix unit of depth", schedule->matrix.depth, 0);

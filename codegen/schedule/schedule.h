@@ -55,6 +55,7 @@ typedef struct {
   bool prefetches;
   bool transposes;       // tiles of a map are squares, which it transposes in registers
   int64_t k_block;       // elements of the first reduced axis, or 0 for all
+  int64_t packs;         // if not 0, a task copies its M operand into an array of so many elements
   int64_t m_block;       // if not 0, all of a thread's tasks take so many rows before any goes on
   int *nest;             // the output axes from a task's outermost loop in
   int *digits;           // the same axes as the digits of a task's number, the highest first
@@ -128,6 +129,8 @@ bool is_contiguous_along(const Schedule *schedule, const Expr *load, int axis);
 bool is_strided_along(Pool *pool, const Expr *load, const Expr *leaf, int64_t *stride);
 // True for a sum along one axis, outside micro-batches. Its next panel is prefetched at any stride.
 bool has_plain_sum(const Schedule *schedule);
+// The most terms that a tile takes at once, which are those of a K-block if there are any.
+int64_t packed_depth(const Schedule *schedule);
 // The terms of one sum.
 double sum_depth(const Kernel *kernel);
 // Where the sums wait between K-blocks, or NULL. If the kernel only adds its sum to what is there,

@@ -24,7 +24,7 @@
 
 static const DotInstruction VDPBF16PS = {"+avx512bf16", "llvm.x86.avx512bf16.dpbf16ps.512", "llvm.x86.avx512bf16.cvtneps2bf16.512", false};
 static const DotInstruction AMX = {"+avx512bf16,+amx-tile,+amx-bf16", "llvm.x86.avx512bf16.dpbf16ps.512", "llvm.x86.avx512bf16.cvtneps2bf16.512", true};
-static const DotInstruction IMITATED_DOT = {0};
+static const DotInstruction IMITATED_DOT = {0}, IMITATED_AMX = {.has_matrix_unit = true};
 
 // Within an architecture, the most demanding first.
 static const Target PROCESSORS[] = {
@@ -36,6 +36,8 @@ static const Target PROCESSORS[] = {
     {"x86-64-v4", X86("x86-64-v4"), NEEDS(V4_FEATURES), VECTORS(64, 32, 2), SERVER, .has_fma = true, .is_default = true},
     // The schedules of the two above in narrower instructions, to test them on any machine.
     {"x86-64-v4-on-v3", X86("x86-64-v3"), NEEDS(V3_FEATURES), VECTORS(64, 32, 2), SERVER, .dot = &IMITATED_DOT, .has_fma = true},
+    // The same for AMX. Its code calls tests/codegen/cpu/matrix_unit.c.
+    {"x86-64-v4-amx-on-v3", X86("x86-64-v3"), NEEDS(V3_FEATURES), VECTORS(64, 32, 2), SERVER, .dot = &IMITATED_AMX, .has_fma = true},
     {"x86-64-v3", X86("x86-64-v3"), NEEDS(V3_FEATURES), VECTORS(32, 16, 2), SERVER, .has_fma = true, .is_default = true},
     {"x86-64-v2", X86("x86-64-v2"), NEEDS(V2_FEATURES), VECTORS(16, 16, 2), SERVER, .is_default = true},
     // Toy caches and free barriers, so that small tests meet what is done for large tensors.

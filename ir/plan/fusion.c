@@ -120,6 +120,15 @@ static const Node *summed_by(const Fuser *fuser, const Node *root) {
   return absorbs ? root->operands[0] : root;
 }
 
+// Of a product that is summed over a usual batch. One that is small enough for partial accumulators
+// takes each example's own terms in a micro-batch.
+static int64_t summed_terms(const Fuser *fuser, const Group *group) {
+  Einsum einsum = einsum_of(group->core);
+  double own = einsum_multiplies(&einsum) / (double)shape_size(group->shape);
+  return fuser->planner->plan->module->usual_rows *
+         (fits_partial_accumulators(fuser->planner->target, group) ? 1 : (int64_t)own);
+}
+
 static bool takes_more_work(const Fuser *fuser, const Job *job, const FusionUnit *unit) {
   const Target *target = fuser->planner->target;
   if (!job->group || job->region != unit->region || job->group->batched != unit->batched ||
@@ -131,7 +140,7 @@ static bool takes_more_work(const Fuser *fuser, const Job *job, const FusionUnit
   // A long sum over the batch is K-blocked, and between K-blocks it is kept in the gradient's
   // buffer. So the gradient must be stored, and takes no epilogue.
   if (root->op == OP_BATCH_SUM && core == OP_CONTRACT && target->uses[USE_K_BLOCKING] &&
-      2 * fuser->planner->plan->module->usual_rows > 3 * target_strided_terms(target, true))
+      2 * summed_terms(fuser, job->group) > 3 * target_strided_terms(target, true))
     return false;
   // Each row of a scatter has a loop of its own, so vectors cannot span its rows.
   if (core == OP_SCATTER && !(job->group->segments && has_wide_rows(job->group->core)))

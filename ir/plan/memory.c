@@ -163,14 +163,19 @@ void place_buffers(Planner *planner) {
   int ids = planner->buffer_count - first_id;
   Life *by_id = NEW_ARRAY(planner->arena, Life, ids);
   for (int i = 0; i < ids; i++) by_id[i] = (Life){.first = INT_MAX, .last = -1};
-  for (int i = 0; i < plan->steps.count; i++) {
+  for (int i = 0, first = 0, last = -1; i < plan->steps.count; i++) {
     const Step *step = &plan->steps.items[i];
     if (step->kind == STEP_ALL_REDUCE) touch(by_id, first_id, ids, step->buffer, i);
     if (step->kind != STEP_KERNEL) continue;
-    for (int k = 0; k < step->group->reads.count; k++)
-      touch(by_id, first_id, ids, step->group->reads.items[k].buffer, i);
-    for (int k = 0; k < step->group->writes.count; k++)
-      touch(by_id, first_id, ids, step->group->writes.items[k].buffer, i);
+    // A row kernel's members take turns, so all their buffers are live throughout.
+    if (i > last) first = i, last = i + step->joined;
+    for (int side = 0; side < 2; side++) {
+      const AccessList *accesses = side ? &step->group->writes : &step->group->reads;
+      for (int k = 0; k < accesses->count; k++) {
+        touch(by_id, first_id, ids, accesses->items[k].buffer, first);
+        touch(by_id, first_id, ids, accesses->items[k].buffer, last);
+      }
+    }
   }
 
   const int *parents = find_parents(planner->arena, plan);

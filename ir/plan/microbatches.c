@@ -44,6 +44,10 @@ double weights_of(const Group *group) {
   return 0;
 }
 
+bool fits_partial_accumulators(const Target *target, const Group *sum) {
+  return real_bytes(target) * weights_of(sum) <= (double)target->caches.l3 / 2;
+}
+
 static bool reuses_weights(const Group *group, int times) {
   return group->flops_per_row >= 2 * times * weights_of(group);
 }
@@ -59,7 +63,7 @@ bool job_fits_microbatches(const Planner *planner, const Job *job) {
   double weight_bytes = real_bytes(planner->target) * weights_of(group);
   if (sums_batch(group) &&
       (!target->uses[USE_PARTIAL_ACCUMULATORS] || core->op == OP_SCATTER ||
-       weight_bytes > (double)target->caches.l3 / 2 ||
+       !fits_partial_accumulators(target, group) ||
        (group->flops_per_row * (double)planner->plan->module->usual_rows < SMALL_SUM_FLOPS &&
         (double)bytes_per_row(&group->reads) < small_weight_bytes(target) / 4)))
     return false;
@@ -120,20 +124,23 @@ int64_t choose_microbatch_rows(const Planner *planner, const JobList *stage) {
 
 int64_t choose_partials(const Planner *planner, const JobList *stage, int64_t rows) {
   double flops = 0;
-  double partial_bytes = 0;
+  double partial_bytes = 0, least_flops = FLOPS_PER_PARTIAL_BYTE;
   for (int i = 0; i < stage->count; i++) {
     const Group *group = stage->items[i]->group;
     if (!group) continue;
     flops += group->flops_per_row * (double)planner->plan->module->usual_rows *
              (double)tiles_of(group->cut);
-    if (sums_batch(group)) partial_bytes += real_bytes(planner->target) * weights_of(group);
+    if (!sums_batch(group)) continue;
+    partial_bytes += real_bytes(planner->target) * weights_of(group);
+    // A crew would meet at every tile, so more accumulators are worth more of the time.
+    if (group->cut.tiles && !group->cut.tiles->is_parallel)
+      least_flops = FLOPS_PER_PARTIAL_BYTE / 4.0;
   }
   if (partial_bytes == 0) return 0;
   // With enough micro-batches, each core of a shared cache gets its own, and need not wait.
   int64_t partials = planner->plan->module->usual_rows >= 32 * rows ? 8 : 4,
-          most = planner->target->cores / 2;
-  while (2 * partials <= most &&
-         (double)(2 * partials) * partial_bytes * FLOPS_PER_PARTIAL_BYTE <= flops)
+          most = planner->target->cores;
+  while (2 * partials <= most && (double)(2 * partials) * partial_bytes * least_flops <= flops)
     partials *= 2;
   return partials < most ? partials : most;
 }

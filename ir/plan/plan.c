@@ -17,6 +17,7 @@ static void plan_entry(Planner *planner, int index) {
   choose_stored(planner);
   fuse_into_jobs(planner);
   order_jobs(planner);
+  join_row_kernels(planner);
   prepare_crews(planner);
   place_buffers(planner);
   choose_replicated(planner);

@@ -119,6 +119,10 @@ typedef struct Step {
   bool replicated;    // see TfccStep
   const Group *group; // KERNEL
   FetchList fetches;  // KERNEL: for those that follow it
+  // A row kernel is a KERNEL and the `joined` steps after it. Each of its tasks takes one of
+  // `row_tiles` parts of their first axis through all of them.
+  int joined;
+  int64_t row_tiles; // 0 in any other kernel
   // Of MICROBATCHES, and of a KERNEL that lies inside them or merges their partial accumulators.
   int64_t microbatch_rows, partials;
   bool is_sliced;       // KERNEL: a crew may call it on a slice of a micro-batch

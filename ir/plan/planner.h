@@ -61,6 +61,7 @@ void find_sinks(Planner *planner);        // buffers.c
 void choose_stored(Planner *planner);     // storing.c
 void fuse_into_jobs(Planner *planner);    // fusion.c
 void order_jobs(Planner *planner);        // ordering.c
+void join_row_kernels(Planner *planner);  // row_kernels.c
 void prepare_crews(Planner *planner);     // crews.c
 void place_buffers(Planner *planner);     // memory.c
 void choose_replicated(Planner *planner); // replication.c
@@ -77,6 +78,7 @@ bool runs_in_parallel(const Planner *planner, const Loop *loop);
 int64_t choose_microbatch_rows(const Planner *planner, const JobList *stage);
 // 0 if no job sums the batch.
 int64_t choose_partials(const Planner *planner, const JobList *stage, int64_t microbatch_rows);
+bool fits_partial_accumulators(const Target *target, const Group *sum);
 int64_t bytes_per_row(const AccessList *accesses);
 int64_t traffic_per_row(const Group *group); // the bytes that it reads and writes
 double weights_of(const Group *group); // elements of the shared tensor that it reads or sums into

@@ -20,9 +20,12 @@ static void print_accesses(FILE *out, Arena *arena, int indent, const char *verb
   }
 }
 
-static void print_kernel(FILE *out, Arena *arena, int indent, const Group *group) {
+static void print_kernel(FILE *out, Arena *arena, int indent, const Step *step) {
+  const Group *group = step->group;
+  if (step->joined) fprintf(out, "in %" PRId64 " tiles of rows, ", step->row_tiles);
   static const char *const kinds[] = {"", "partial ", "merge of ", "sorting "};
-  fprintf(out, "kernel %s: %s%s over %s%s, %.3g flops%s\n", group->name, kinds[group->kind],
+  fprintf(out, "%s %s: %s%s over %s%s, %.3g flops%s\n",
+          step->row_tiles && !step->joined ? "  then" : "kernel", group->name, kinds[group->kind],
           group->root ? op_name(group->root->op) : "map", group->batched ? "rows x " : "",
           shape_text(arena, group->shape),
           group->flops_per_row > 0 ? group->flops_per_row : group->flops,
@@ -45,7 +48,7 @@ static void print_steps(FILE *out, Arena *arena, int indent, const Step *steps, 
     fprintf(out, "%*s%s", indent, "", step->replicated ? "on every thread, " : "");
     switch (step->kind) {
     case STEP_KERNEL:
-      print_kernel(out, arena, indent, step->group);
+      print_kernel(out, arena, indent, step);
       print_fetches(out, indent + 4, &step->fetches);
       break;
     case STEP_MICROBATCHES:

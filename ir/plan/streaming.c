@@ -83,7 +83,7 @@ static void stream_stage(Streamer *streamer) {
       streamer->waiting.items[i].is_next = true;
     for (Step *step = streamer->end - 1; step >= streamer->first; step--) {
       int64_t room = (int64_t)(rate * cycles_of(streamer, step));
-      take_fetches(streamer, step, room < LEAST_BYTES ? 0 : room);
+      take_fetches(streamer, step, room < LEAST_BYTES || step->row_tiles ? 0 : room);
       add_misses(streamer, step);
     }
   }

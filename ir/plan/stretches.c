@@ -5,9 +5,8 @@
 //
 // In a batch too small to keep threads apart, each tile is a micro-batch of its own. Otherwise a
 // stretch is a loop inside its example's micro-batch.
-#include "ir/graph/axes.h"
 #include "ir/graph/labelled.h"
-#include "ir/plan/planner.h"
+#include "ir/plan/tracing.h"
 
 #include <math.h>
 
@@ -15,18 +14,16 @@ enum {
   FEW_ROWS = 8,    // of a usual batch
   LEAST_TILES = 4, // of an example
   MOST_TILES = 1024,
-  UNREAD = -3,
 };
 
 typedef struct {
   Planner *planner;
   const JobList *stage;
-  bool *is_waiting;   // by job position: it is in the stage, but in no stretch yet
-  TileAxis *cuts;     // by job position, with `tiles` set in the members
-  JobList members;    // producers before their users
-  Loop tiles;         // of the stretch at hand
-  int *axes, *visits; // by node id: the axis that a group's cut falls on, and in which visit
-  int visit;
+  bool *is_waiting; // by job position: it is in the stage, but in no stretch yet
+  TileAxis *cuts;   // by job position, with `tiles` set in the members
+  JobList members;  // producers before their users
+  Loop tiles;       // of the stretch at hand
+  AxisTracer tracer;
 } Stretcher;
 
 // A loop only helps the cache, while tiles in parallel also save barriers.
@@ -35,44 +32,8 @@ static bool is_large(const Stretcher *stretcher, const Job *job) {
          stretcher->planner->target->caches.l2 * (stretcher->tiles.is_parallel ? 1 : 4);
 }
 
-// ---- Which part of its inputs a tile reads ----
-
-static void follow(Stretcher *stretcher, const Group *group, const Node *node, int axis) {
-  if (stretcher->visits[node->id] == stretcher->visit) {
-    if (stretcher->axes[node->id] == axis || stretcher->axes[node->id] == CROSSED_AXIS) return;
-    axis = CROSSED_AXIS;
-  }
-  stretcher->visits[node->id] = stretcher->visit;
-  stretcher->axes[node->id] = axis;
-  for (int i = 0; i < group->reads.count; i++)
-    if (group->reads.items[i].value == node) return;
-  for (int side = 0; side < node->operand_count; side++)
-    follow(stretcher, group, node->operands[side],
-           operand_axis(node, side, axis, stretcher->tiles.trip_count));
-}
-
-static void follow_group(Stretcher *stretcher, const Group *group, int axis) {
-  stretcher->visit++;
-  for (int i = 0; group->batched && i < group->writes.count; i++)
-    follow(stretcher, group, group->writes.items[i].value, axis);
-  if (group->batched) return;
-  follow(stretcher, group, group->core->operands[0], axis);
-  if (group->core->op != OP_CONTRACT) return;
-  Einsum einsum = einsum_of(group->core);
-  follow(stretcher, group, group->core->operands[1],
-         labelled_axis(&einsum.operands[1], einsum.operands[0].labels[axis]));
-}
-
-// The axis along which tile i of the job reads only tile i of the buffer, or else a negative one.
 static int axis_read(Stretcher *stretcher, const Job *job, int axis, const Buffer *buffer) {
-  const AccessList *reads = &job->group->reads;
-  for (int i = 0; i < reads->count; i++) {
-    if (reads->items[i].buffer != buffer) continue;
-    follow_group(stretcher, job->group, axis);
-    int id = reads->items[i].value->id;
-    return stretcher->visits[id] == stretcher->visit ? stretcher->axes[id] : CROSSED_AXIS;
-  }
-  return UNREAD;
+  return trace_axis(&stretcher->tracer, job->group, axis, stretcher->tiles.trip_count, buffer);
 }
 
 static const Shape *shape_to_cut(const Group *group) {
@@ -253,8 +214,7 @@ StretchList cut_into_stretches(Planner *planner, const JobList *stage) {
                          NEW_ARRAY(arena, bool, planner->jobs.count),
                          NEW_ARRAY(arena, TileAxis, planner->jobs.count),
                          .tiles.is_parallel = module->usual_rows <= FEW_ROWS,
-                         .axes = NEW_ARRAY(arena, int, module->graph->node_count),
-                         .visits = NEW_ARRAY(arena, int, module->graph->node_count)};
+                         .tracer = tracer_create(planner)};
   for (int i = 0; i < stage->count; i++) stretcher.is_waiting[stage->items[i]->position] = true;
   for (int i = 0; i < stage->count; i++) {
     Job *job = stage->items[i];

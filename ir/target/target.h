@@ -14,6 +14,7 @@
   X(MICROBATCHES, "chunks")                                                                        \
   X(PARTIAL_ACCUMULATORS, "slots")                                                                 \
   X(EXAMPLE_TILES, "stretches")                                                                    \
+  X(ROW_KERNELS, "rows")                                                                           \
   X(RECOMPUTED_TILES, "blockwise")                                                                 \
   X(WINOGRAD, "winograd")                                                                          \
   X(SHARED_WINDOWS, "shared-windows")                                                              \
@@ -24,6 +25,7 @@
   X(REPLICATION, "repeats")                                                                        \
   X(K_BLOCKING, "passes")                                                                          \
   X(M_BLOCKING, "bands")                                                                           \
+  X(PACKING, "packing")                                                                            \
   X(PREFETCHING, "prefetch")                                                                       \
   X(STREAMING, "streaming")                                                                        \
   X(TRANSPOSES, "transposes")                                                                      \

@@ -9,7 +9,7 @@
 #include <math.h>
 #include <unistd.h>
 
-enum { LARGEST_NODE = 256, BESIDE_A_GPU = 4 };
+enum { LARGEST_NODE = 256, BESIDE_A_GPU = 4, ENOUGH_ROWS = 16384 }; // to fill that node
 
 // A scheduler refuses a job that no node can hold, and the node at hand is the only one known.
 static int cores_of_this_node(void) {
@@ -25,8 +25,8 @@ static int useful_cores(const Session *session, const JobScript *job) {
   const TfccProgram *program = session->program;
   int64_t rows =
       divide_up(session->invocation.training.batch_size, (int64_t)job->nodes * job->ranks_per_node);
-  return tally_useful_threads(program, &program->cpus->plans[workload_entry(program)], rows,
-                              LARGEST_NODE);
+  return tally_useful_threads(program, &program->cpus->plans[workload_entry(program)],
+                              smaller(rows, ENOUGH_ROWS), LARGEST_NODE);
 }
 
 int job_cores(Session *session, const JobScript *job) {

@@ -53,11 +53,16 @@ static bool plan_cpu(Session *session, int entry, int64_t rows, bool beside_gpu)
   return true;
 }
 
+enum { MOST_COUNTED_ROWS = 1 << 20 }; // the walk takes each micro-batch in turn
+
 ExitStatus command_plan(Session *session) {
   int entry = workload_entry(session->program);
   bool takes_rows = entry_has(session->program, entry, ENTRY_TAKES_ROWS);
   const Invocation *invocation = &session->invocation;
   int64_t rows = takes_rows ? invocation->training.batch_size : 0;
+  if (rows > MOST_COUNTED_ROWS)
+    return session_status(
+        session, MISUSE(session, "plan counts batches of up to %d rows", MOST_COUNTED_ROWS));
   bool is_bare = invocation->device == DEVICE_AUTO && !invocation->threads;
   bool ok = invocation->device == DEVICE_GPU
                 ? plan_gpu(session, entry, rows, NULL, NULL)

@@ -48,3 +48,25 @@ Test(bf16, narrows_only_large_products_of_examples) {
   assert_contains(must_run("./net predict --data x.csv --weights initial"),
                   "16384,16448,16448,4194304");
 }
+
+// Its rows are stored in pairs, so a lone one needs the room of two.
+Test(bf16, threads_share_a_lone_row_with_equal_bits) {
+  write_sample_images(3, 32, 8, 3);
+  write_text(
+      "net.model",
+      "model net(x: f32[32, 32, 8]) {\n"
+      "  x |> reshape([512, 16]) |> dense(64, activation = relu)\n"
+      "    |> dense(512, activation = relu) |> dense(64, activation = relu)\n"
+      "    |> global_max_pooling1d() |> dense(128, activation = relu)\n"
+      "    |> dense(64, activation = relu) |> dense(3, activation = softmax)\n"
+      "}\n"
+      "train { loss = sparse_categorical_crossentropy, optimizer = adam(), batch_size = 256 }\n");
+  bool has_avx2 = run_command("grep -qw avx2 /proc/cpuinfo").status == 0;
+  must_run("tfcc net.model --cpu %s --gpu none --precision bf16",
+           has_avx2 ? "x86-64-v4-on-v3" : "native");
+  for (int threads = 1; threads <= 3; threads += 2)
+    must_run("TFCC_EXACT_THREADS=1 ./net --data x.npy,y.npy --batch-size 2 --epochs 2 --threads %d "
+             "--out on%d",
+             threads, threads);
+  cr_assert_eq(weights_distance("on1/weights.safetensors", "on3/weights.safetensors"), 0);
+}

@@ -54,12 +54,25 @@ LLVMValueRef emit_bf16(LlvmEmitter *emitter, const Expr *expr) {
   return widen_bf16(emitter, call_recast(emitter, dot->narrowing, x, 1), type_of(emitter, expr));
 }
 
+// Of a function that returns nothing, and that the linker must find.
+static void call_external(LlvmEmitter *emitter, const char *name, LLVMValueRef *arguments,
+                          int count) {
+  LLVMTypeRef types[3];
+  for (int i = 0; i < count; i++) types[i] = LLVMTypeOf(arguments[i]);
+  LLVMTypeRef type =
+      LLVMFunctionType(LLVMVoidTypeInContext(emitter->context), types, (unsigned)count, false);
+  LLVMValueRef function = LLVMGetNamedFunction(emitter->module, name);
+  if (!function) function = LLVMAddFunction(emitter->module, name, type);
+  LLVMBuildCall2(emitter->builder, type, function, arguments, (unsigned)count, "");
+}
+
 void emit_matrix(LlvmEmitter *emitter, const Statement *statement) {
   static const struct {
     const char *name;
     int registers;
+    const char *imitation;
   } INTRINSICS[] = {
-#define X(NAME, name, intrinsic, registers) {intrinsic, registers},
+#define X(NAME, name, intrinsic, registers) {intrinsic, registers, "imitate_matrix_" name},
       MATRIX_OPS(X)
 #undef X
   };
@@ -72,5 +85,8 @@ void emit_matrix(LlvmEmitter *emitter, const Statement *statement) {
   if (memory) arguments[count++] = element_address(emitter, memory->array, memory->operands[0]);
   if (step.op == MATRIX_LOAD || step.op == MATRIX_STORE)
     arguments[count++] = whole_number(emitter, 64, step.pitch);
-  call_intrinsic(emitter, INTRINSICS[step.op].name, NULL, 0, arguments, count);
+  if (emitter->target->dot->intrinsic)
+    call_intrinsic(emitter, INTRINSICS[step.op].name, NULL, 0, arguments, count);
+  else
+    call_external(emitter, INTRINSICS[step.op].imitation, arguments, count);
 }

@@ -14,6 +14,8 @@ typedef struct {
   Share *shares; // by output axis
   TileSpan *spans;
   Prefetching prefetching;
+  PackedBlock packed;
+  Substitution *packing; // while the block is being packed: the term at hand
 } Nest;
 
 static void write_level(Nest *nest, Block *block, int level);
@@ -76,8 +78,14 @@ static void write_row_runs(Nest *nest, Block *block, int level, const Cut *cut, 
 
 static void write_level(Nest *nest, Block *block, int level) {
   const Schedule *schedule = nest->schedule;
+  if (nest->packing) {
+    pack_tile(schedule, &nest->packed, block, nest->spans[0], nest->packing);
+    return;
+  }
   if (level == schedule->outputs) {
-    write_tile(schedule, nest->routine, block, nest->spans, &nest->prefetching);
+    Schedule own = *schedule;
+    if (schedule->packs) own.kernel = kernel_on_packed(schedule, &nest->packed, nest->spans[0]);
+    write_tile(&own, nest->routine, block, nest->spans, &nest->prefetching);
     return;
   }
   int axis = schedule->nest[level];
@@ -129,14 +137,47 @@ static Block *write_m_blocks(const Schedule *schedule, Block *block, Share *m_bl
   return block;
 }
 
+// A thread's tasks mostly share their block along M, so it packs one only if it differs from the
+// last, whose start the register `held` keeps.
+static void write_packing(Nest *nest, Block *block, const Expr *held) {
+  const Schedule *schedule = nest->schedule;
+  Pool *pool = nest->routine->pool;
+  const Cut *cut = &schedule->cuts[0];
+  const Expr *first = nest->shares[0].first;
+  const Expr *short_tiles =
+      greatest(pool, index_offset(pool, first, -cut->runs[0].count), expr_index(pool, 0));
+  const Expr *start =
+      index_add_multiple(pool, index_scale(pool, first, cut->runs[0].elements),
+                         cut->runs[1].elements - cut->runs[0].elements, short_tiles);
+  nest->packed.start = block_let(pool, block, "block", start);
+  block =
+      block_if(pool, block,
+               expr_unary(pool, EXPR_NOT, expr_binary(pool, EXPR_EQUAL, held, nest->packed.start)));
+  block_assign_one(pool, block, held, nest->packed.start);
+  Substitution terms = {.pool = pool};
+  for (int a = schedule->outputs; a < schedule->kernel->axes.count; a++) {
+    const Expr *k = NULL;
+    block = block_for(pool, block, "k", expr_index(pool, 0), axis_at(schedule, a)->extent, &k);
+    substitution_add(&terms, axis_at(schedule, a)->variable, k);
+  }
+  nest->packing = &terms;
+  write_fixed_runs(nest, block, 1, cut, nest->shares[0]);
+  nest->packing = NULL;
+}
+
 static void write_tasks(const Schedule *schedule, Routine *routine, Block *body, Lookahead stream) {
   const Kernel *kernel = schedule->kernel;
   Pool *pool = kernel->pool;
-  Nest nest = {schedule,
-               routine,
-               NEW_ARRAY(pool->arena, Share, schedule->outputs),
-               NEW_ARRAY(pool->arena, TileSpan, schedule->outputs),
-               {.rows = stream}};
+  Nest nest = {schedule, routine, NEW_ARRAY(pool->arena, Share, schedule->outputs),
+               NEW_ARRAY(pool->arena, TileSpan, schedule->outputs), .prefetching.rows = stream};
+  const Expr *held = NULL;
+  if (schedule->packs) {
+    if (!routine->arrays.count) // K-blocks share it
+      routine_array(routine, ARRAY_PRIVATE, pool->real, schedule->packs);
+    nest.packed.array = routine->arrays.items[0];
+    held = expr_register(pool, "held", SCALAR_INDEX, 0);
+    block_assign_one(pool, body, held, expr_index(pool, -1));
+  }
   Share m_block = {0};
   if (schedule->m_block) body = write_m_blocks(schedule, body, &m_block);
   const Expr *task = expr_index(pool, 0);
@@ -160,35 +201,58 @@ static void write_tasks(const Schedule *schedule, Routine *routine, Block *body,
     rest = index_quotient(pool, rest, cut->parts);
     higher_parts /= cut->parts;
   }
+  if (held) write_packing(&nest, body, held);
   write_level(&nest, body, 0);
 }
 
-Routine *write_cpu_loops(const Schedule *schedule) {
-  Pool *pool = schedule->kernel->pool;
-  Routine *routine = NEW(pool->arena, Routine);
-  *routine = (Routine){.pool = pool,
-                       .lanes = target_lanes(schedule->target),
-                       .argument_count = schedule->kernel->arguments.count};
-  if (schedule->kind == SCHEDULE_SORTING) {
-    int64_t most = schedule->tasks * (schedule->rows_per_task ? INT32_MAX : 1);
-    write_counting_sort(schedule->kernel, routine, &routine->body, schedule->tasks,
-                        expr_call(pool, CALL_FIRST_TASK, 0, most - 1),
-                        expr_call(pool, CALL_END_TASK, 1, most));
-    return routine;
-  }
-  if (schedule->matrix.depth)
-    configure_matrix_unit(routine, matrix_rows(schedule), schedule->matrix.depth);
-  Lookahead stream = start_streaming(schedule, routine);
+static void write_k_blocks(const Schedule *schedule, Routine *routine, Block *block,
+                           Lookahead stream) {
+  Pool *pool = routine->pool;
   Schedule of_k_block = *schedule;
   if (schedule->k_block) {
-    const Expr *count = block_let(pool, &routine->body, "k_blocks", early_k_blocks(schedule));
+    const Expr *count = block_let(pool, block, "k_blocks", early_k_blocks(schedule));
     const Expr *index = NULL;
-    Block *body = block_for(pool, &routine->body, "k_block", expr_index(pool, 0), count, &index);
+    Block *body = block_for(pool, block, "k_block", expr_index(pool, 0), count, &index);
     of_k_block.kernel = kernel_of_k_block(schedule, index, false);
     write_tasks(&of_k_block, routine, body, stream);
     of_k_block.kernel = kernel_of_k_block(schedule, count, true);
   }
-  write_tasks(&of_k_block, routine, &routine->body, stream);
-  if (schedule->matrix.depth) release_matrix_unit(routine);
+  write_tasks(&of_k_block, routine, block, stream);
+}
+
+// Its tasks are the tiles.
+static void write_row_kernel(const Schedule *members, int count, Routine *routine) {
+  Pool *pool = routine->pool;
+  const Expr *tile = members->kernel->row_tile;
+  Block *body = &routine->body;
+  if (tile->max) {
+    Statement *loop = block_add(pool, body, STATEMENT_FOR);
+    loop->variable = tile;
+    loop->begin = expr_call(pool, CALL_FIRST_TASK, 0, tile->max);
+    loop->end = expr_call(pool, CALL_END_TASK, 1, tile->max + 1);
+    body = &loop->body;
+  }
+  for (int i = 0; i < count; i++) write_k_blocks(&members[i], routine, body, (Lookahead){0});
+}
+
+Routine *write_cpu_loops(const Schedule *schedule, int count) {
+  Pool *pool = schedule->kernel->pool;
+  Routine *routine = NEW(pool->arena, Routine);
+  *routine = (Routine){.pool = pool,
+                       .lanes = target_lanes(schedule->target),
+                       .argument_count = schedule[count - 1].kernel->arguments.count};
+  if (schedule->kernel->row_tile) {
+    write_row_kernel(schedule, count, routine);
+  } else if (schedule->kind == SCHEDULE_SORTING) {
+    int64_t most = schedule->tasks * (schedule->rows_per_task ? INT32_MAX : 1);
+    write_counting_sort(schedule->kernel, routine, &routine->body, schedule->tasks,
+                        expr_call(pool, CALL_FIRST_TASK, 0, most - 1),
+                        expr_call(pool, CALL_END_TASK, 1, most));
+  } else {
+    if (schedule->matrix.depth)
+      configure_matrix_unit(routine, matrix_rows(schedule), schedule->matrix.depth);
+    write_k_blocks(schedule, routine, &routine->body, start_streaming(schedule, routine));
+    if (schedule->matrix.depth) release_matrix_unit(routine);
+  }
   return routine;
 }

@@ -4,7 +4,8 @@
 #include "codegen/kernel/long_sum.h"
 #include "codegen/schedule/schedule.h"
 
-Routine *write_cpu_loops(const Schedule *schedule);
+// Several schedules are the members of a row kernel.
+Routine *write_cpu_loops(const Schedule *schedule, int count);
 
 // ---- k_blocks.c ----
 
@@ -12,13 +13,25 @@ Routine *write_cpu_loops(const Schedule *schedule);
 const Expr *early_k_blocks(const Schedule *schedule);
 const Kernel *kernel_of_k_block(const Schedule *schedule, const Expr *index, bool is_last);
 
-// ---- prefetch.c ----
-
 // The elements of one output axis that a tile holds.
 typedef struct {
   const Expr *start;
   int64_t elements;
 } TileSpan;
+
+// ---- packing.c ----
+
+typedef struct {
+  const KernelArray *array; // or NULL
+  const Expr *start;        // of the block along M
+} PackedBlock;
+
+// Copies one term of each element of the tile. `terms` says which.
+void pack_tile(const Schedule *schedule, const PackedBlock *packed, Block *block, TileSpan tile,
+               Substitution *terms);
+const Kernel *kernel_on_packed(const Schedule *schedule, const PackedBlock *packed, TileSpan tile);
+
+// ---- prefetch.c ----
 
 // How far the next panel has been fetched.
 typedef struct {

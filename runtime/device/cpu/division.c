@@ -95,7 +95,8 @@ int division_guess_threads(const TfccPlan *plan, int64_t rows, int most) {
 // Gives each micro-batch of a wave at most so many threads, and returns its longest share.
 static double choose_slices(Crews *crews, const TfccPlan *plan, const TfccStep *stage, int64_t rows,
                             int threads) {
-  int64_t multiple = stage->crew.slice_multiple ? stage->crew.slice_multiple : rows;
+  int64_t multiple =
+      stage->crew.slice_multiple ? stage->crew.slice_multiple : stage->microbatch_rows;
   double best = INFINITY;
   for (int64_t slice_rows = multiple; slice_rows < rows + multiple; slice_rows += multiple) {
     int slices = (int)divide_up(rows, slice_rows);
@@ -205,7 +206,8 @@ static void divide_steps(const Spreader *spreader, const TfccStep *steps, int co
   FOR_EACH_CHILD(step, steps, count) {
     if (step->kind == STEP_MICROBATCHES) divide_stage(spreader, step);
     if (step->kind == STEP_LOOP && !step->is_serial) divide_steps(spreader, step + 1, step->inside);
-    if (!step->inside && !(spreader->replicating ? step->barrier_if_replicating : step->barrier))
+    if (step->kind == STEP_KERNEL &&
+        !(spreader->replicating ? step->barrier_if_replicating : step->barrier))
       continue;
     spread_phase(spreader, phase, (int)(step - phase));
     phase = step;

@@ -3,7 +3,6 @@
 #include "runtime/device/cpu/processor.h"
 #include "runtime/device/cpu/topology.h"
 #include "runtime/support/clock.h"
-#include "runtime/support/cores.h"
 
 #include <linux/futex.h>
 #include <pthread.h>
@@ -201,22 +200,24 @@ void team_run(Team *team, TeamJob *job, void *context) {
 
 // ---- Members and their cores ----
 
+// A host program may change its mask, above all after a fork.
 int team_physical_cores(Team *team) {
-  if (!team->topology && sched_getaffinity(0, sizeof team->allowed, &team->allowed) == 0 &&
-      (team->topology = malloc(sizeof *team->topology)))
-    topology_read(team->topology, TOPOLOGY_FOLDER, &team->allowed, sched_getcpu());
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0 && !CPU_EQUAL(&allowed, &team->allowed) &&
+      (team->topology || (team->topology = malloc(sizeof *team->topology)))) {
+    team->allowed = allowed;
+    topology_read(team->topology, TOPOLOGY_FOLDER, &allowed, sched_getcpu());
+  }
   return team->topology ? team->topology->cores : team->cores;
 }
 
-// Jobs that share a node without cpusets would all pin to the same cores. So members are pinned
-// only if they fill every core, or if the scheduler gave all of them to this team. The caller stays
-// free, since the threads that it starts would inherit its place; the core where it was is left to
-// it.
+// Programs that share cores would all pin to the same few, so members are pinned only if they fill
+// every core. The caller stays free, since the threads that it starts would inherit its place; the
+// core where it was is left to it.
 static void pin_members(Team *team) {
   if (team->started == 1) return;
-  int cores = team_physical_cores(team), seats = team->topology ? team->topology->count : 0;
-  bool pins = team->size <= seats &&
-              (team->size >= cores || (team->most >= seats && cores_scheduled() >= seats));
+  bool pins = team->size >= team_physical_cores(team) && team->topology &&
+              team->size <= team->topology->count;
   for (int i = 1; i < team->started && (pins || team->is_pinned); i++) {
     cpu_set_t place =
         pins && i < team->size ? topology_place(team->topology, i, team->size) : team->allowed;

@@ -306,13 +306,54 @@ Test(cpu, takes_a_long_batch_in_k_blocks) {
   sample_destroy(s);
 }
 
+// Blocks of whole and of shorter tiles, K-blocks of which the last is short, and two summed axes.
+Test(cpu, packs_the_operand_of_a_wide_gradient) {
+  for (int has_positions = 0; has_positions < 2; has_positions++) {
+    Sample *s = sample_create(1);
+    s->module.usual_rows = has_positions ? 4 : 400;
+    const Node *x = input(s, has_positions ? SHAPE(45, 197) : SHAPE(301));
+    int64_t depth = x->shape->extents[has_positions];
+    const Node *w = kernel(s, SHAPE(depth, 523), depth);
+    sample_train(s, einsum(s, has_positions ? "mk,kn->mn" : "k,kn->n", x, w), SMOOTH);
+    Trials *trials = trials_create(s, has_positions ? 5 : 190);
+    TargetOptions with = {.cpus = "native", .disabled = has_positions ? NULL : "chunks"};
+    cr_expect(shows(s, with, STAGE_SCHEDULE, "packed block"));
+    cr_expect_not(
+        shows(s, (TargetOptions){"native", .disabled = "packing"}, STAGE_SCHEDULE, "packed"));
+    check(s, trials, with);
+    with.cpus = "x86-64-v4-on-v3";
+    check(s, trials, with);
+    sample_destroy(s);
+  }
+}
+
+Test(cpu, joins_reductions_into_row_kernels) {
+  static const char *const LAYERS[] = {"layer_normalization(y)", "rms_normalization(y)",
+                                       "softmax(y)", "log_softmax(y)"};
+  for (int i = 0; i < COUNT_OF(LAYERS); i++) {
+    Sample *s = runnable_model_sample(
+        formatted("model m(x: f32[96, 20]) {\n  y = dense(x, 200)\n  dense(%s, 3)\n}\n"
+                  "train { loss = mse, optimizer = sgd(), batch_size = 16 }\n",
+                  LAYERS[i]));
+    TargetOptions with = {.cpus = "native"}, without = {.cpus = "native", .disabled = "rows"};
+    cr_expect(shows(s, with, STAGE_KERNEL, "for row_tile"), "%s", LAYERS[i]);
+    cr_expect_not(shows(s, without, STAGE_FUSED, "tiles of rows"));
+    check(s, trials_create(s, 6), with);
+    sample_destroy(s);
+  }
+}
+
 // With dot products where this processor has them, with their imitation, and with multiply-adds.
 // The batch size decides whether rows are paired, and whether that happens in micro-batches.
 Test(cpu, narrowed_products) {
   static const struct {
     const char *cpu;
     int64_t usual_rows;
-  } VARIANTS[] = {{"native", 512}, {"native", 6}, {"x86-64-v4-on-v3", 32}, {"x86-64-v2", 32}};
+  } VARIANTS[] = {{"native", 512},
+                  {"native", 6},
+                  {"x86-64-v4-on-v3", 32},
+                  {"x86-64-v2", 32},
+                  {"x86-64-v4-amx-on-v3", 512}};
   Sample *s = narrowed_sample();
   Trials *trials = trials_create(s, 14);
   TargetOptions with = {.cpus = "x86-64-v4-bf16", .precision = PRECISION_BF16}, without = with;
@@ -346,6 +387,9 @@ Test(cpu, narrowed_products_at_real_sizes) {
     s->module.usual_rows = LAYERS[i].usual_rows;
     check(s, trials_create(s, LAYERS[i].rows),
           (TargetOptions){"native", .precision = PRECISION_BF16});
+    TargetOptions imitated = {"x86-64-v4-amx-on-v3", .precision = PRECISION_BF16};
+    cr_expect(shows(s, imitated, STAGE_SCHEDULE, "matrix unit"));
+    check(s, trials_create(s, LAYERS[i].rows), imitated);
     sample_destroy(s);
   }
 }
