@@ -37,6 +37,7 @@ target_link_options(tfcc_runtime INTERFACE LINKER:-u,CIFAR_LAYOUT) # tests get e
 if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT TFCC_SANITIZE)
   file(GLOB_RECURSE cold RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} cluster/*.c commands/*.c data/*.c
        formats/*.c report/*.c run/*.c)
-  list(FILTER cold EXCLUDE REGEX "/(array|body|cells|conventions|digest|resize|rows|sink|stored)\\.c$")
+  list(FILTER cold EXCLUDE REGEX
+       "/(array|body|cells|conventions|digest|number|resize|rows|sink|stored)\\.c$")
   set_property(SOURCE ${cold} APPEND PROPERTY COMPILE_OPTIONS -Os -fno-asynchronous-unwind-tables)
 endif()

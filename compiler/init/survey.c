@@ -56,7 +56,7 @@ static SourceArray *usual_target(const Survey *survey) {
   if (source->item_count > 1) return &source->arrays[source->item_count - 1];
   for (int i = 0; i < COUNT_OF(NAMES); i++) {
     SourceArray *array = source_find(source, NAMES[i]);
-    if (array && array->wanted && !is_coordinate(array)) return array;
+    if (array && !is_coordinate(array)) return array;
   }
   SourceArray *only = NULL;
   for (SourceArray *array = source->arrays; survey->past && array < source->arrays + source->count;
@@ -89,6 +89,9 @@ static void add_input(Survey *survey, SourceArray *array) {
   const Array *own = &first_part(array)->form, *wanted = &first_part(target)->form;
   bool is_name = first_part(survey->source->arrays)->holding == HOLDS_PICTURES &&
                  strcmp(array->name, "file") == 0;
+  if (first_part(array)->problem && !array->is_aside)
+    PUSH(survey->arena, survey->inputs,
+         ((Look){array, .reason = first_part(array)->problem, .is_fixed = true}));
   if (!array->wanted || is_name || is_coordinate(array) || (array == target && !survey->past))
     return;
   bool has_rows =

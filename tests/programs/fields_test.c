@@ -1,4 +1,5 @@
 // Data blocks and fields on tables: what reaches the model, and which split each example is in.
+#include "compiler/support/configuration.h"
 #include "tests/support/results.h"
 #include "tests/support/sandbox.h"
 
@@ -139,7 +140,22 @@ Test(fields, a_library_takes_the_fields_that_prediction_needs) {
                        "  if (net_create(&m, \"cpu\", 1) || net_predict(m, 2, (float[]){1, 2, NAN, "
                        "4}, (float[]){10, 100}, (int32_t[]){0, 2}, y)) return 1;\n"
                        "  printf(\"%g %g\", y[0], y[1]);\n  net_destroy(m);\n}\n");
-  must_run("tfcc net.model --library --cpu native --gpu none -o lib && ${TFCC_CC:-cc} main.c -Llib "
-           "-lnet -Wl,-rpath,$PWD/lib -o main");
+  must_run("tfcc net.model --library --cpu native --gpu none -o lib && " TFCC_BUILD_CC
+           " %s main.c lib/libnet.a -pthread -ldl -lm -o main",
+           TFCC_SANITIZE[0] ? "-fsanitize=" TFCC_SANITIZE : "");
   cr_expect_str_eq(must_run("./main"), "210 404");
+}
+
+Test(fields, mistakes_in_a_data_block_are_named) {
+  const char *const cases[][2] = {
+      {"data(a: f32) { b = a }", "the data block gives no `x`"},
+      {"data(x: past(f32, 2)) {}", "gives `x` as f32[2]"},
+      {"data(x: past(future(f32, 1), 1)) {}", "has its rows already"},
+      {"data(a: f32[1]) { x = dense(a, 1)[0] }", "a data block makes no param"},
+      {"data() { x = normalization(random_uniform([1]))[0] }", "have no mean yet"},
+      {"train { loss = none, optimizer = sgd(), examples = 5 }", "examples that are made up"}};
+  for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+    write_text("m.model", formatted("%s\nmodel m(x: f32) { x }", cases[i][0]));
+    assert_failure(run_command("tfcc check m.model"), 1, cases[i][1]);
+  }
 }

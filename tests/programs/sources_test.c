@@ -40,6 +40,7 @@ Test(sources, netcdf_files_are_joined_and_unpacked) {
       "time\n2020-01-01\n2020-01-02\n");
   assert_contains(must_run("tfcc import out.nc"), "lat");
 
+  assert_failure(run_command("./m predict --data era/*.nc"), 2, "put a pattern in quotes");
   assert_failure(run_command("./m predict --data 'era/*.grib'"), 1,
                  "the pattern era/*.grib matches no file");
   assert_failure(run_command("./m predict --data 'era/*.nc' --to era/2.nc"), 1, "would overwrite");

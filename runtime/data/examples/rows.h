@@ -13,8 +13,8 @@ typedef struct {
   int64_t count;
   const void *const *columns; // by column of the program; NULL for a target that is absent
   const int64_t *strides;     // by column, in bytes; NULL if examples simply follow each other
-  const int64_t *places;      // by example, rising; NULL if they are 0, 1, 2 and so on
-  int64_t place_count;        // that the columns hold, or 0 if that is `count`
+  const int64_t *places; // by example, rising unless fleeting; NULL if they are 0, 1, 2 and so on
+  int64_t place_count;   // that the columns hold, or 0 if that is `count`
 
   // A large source is shuffled by blocks of places, whether or not it is in memory.
   const int64_t *block_starts; // and then the end of the last; NULL for a small source

@@ -374,5 +374,7 @@ bool rows_at_hand(const Rows *rows, int64_t least, Rows *held, Error *error) {
   *held = feed->ready;
   held->count = count;
   held->places = feed->order;
+  for (int64_t i = 0; i < count; i++)
+    if (feed->order[i] >= held->place_count) held->place_count = feed->order[i] + 1;
   return true;
 }

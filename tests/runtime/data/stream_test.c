@@ -59,5 +59,12 @@ Test(stream, every_rank_gets_its_windows_from_any_position) {
   cr_expect_lt(neighbours, EXAMPLES / 50);
   for (int rank = 0; rank < 3; rank++)
     check_walk(&rows, (RowWalk){order, (int64_t)rank * 30 * BATCH, EXAMPLES, BATCH, rank, 3});
+  Rows held;
+  cr_assert(rows_at_hand(&rows, BATCH, &held, &error) && held.count >= BATCH &&
+            held.count < EXAMPLES);
+  for (int i = 0; i < held.count; i++)
+    if (held.places[i] >= held.place_count ||
+        *(const float *)rows_value(&held, 0, held.places[i], 0) != (float)(i % 256))
+      cr_assert_fail("example %d is not at hand", i);
   dataset_close(dataset);
 }
