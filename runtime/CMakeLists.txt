@@ -36,8 +36,8 @@ target_link_options(tfcc_runtime INTERFACE LINKER:-u,CIFAR_LAYOUT) # tests get e
 # Every program carries all readers and commands. Those that no value passes through are built small.
 if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT TFCC_SANITIZE)
   file(GLOB_RECURSE cold RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} cluster/*.c commands/*.c data/*.c
-       formats/*.c report/*.c run/*.c)
+       device/gpu/*.c engine/*.c formats/*.c report/*.c run/*.c training/*.c)
   list(FILTER cold EXCLUDE REGEX
-       "/(array|body|cells|conventions|digest|number|resize|rows|sink|stored)\\.c$")
+       "/(array|body|cells|conventions|digest|number|pass|resize|rows|sink|stored)\\.c$")
   set_property(SOURCE ${cold} APPEND PROPERTY COMPILE_OPTIONS -Os -fno-asynchronous-unwind-tables)
 endif()
