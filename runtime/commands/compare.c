@@ -1,6 +1,7 @@
 // The CPU against the GPU. Each device is timed as it really runs. The errors come from running
 // each of the GPU's kernels on the CPU too, from the same inputs.
 #include "runtime/commands/commands.h"
+#include "runtime/commands/destination.h"
 #include "runtime/commands/workload.h"
 #include "runtime/device/cpu/peak.h"
 #include "runtime/device/cpu/processor.h"
@@ -206,8 +207,8 @@ static bool write_page(Session *session, const Comparison *comparison) {
   AUTO_FREE char *path = given ? heap_format("%s", given) : heap_format("%s-compare.html", name);
   Error ignored;
   Error *error = given ? &session->error : &ignored;
-  bool written =
-      (given || file_refuse_link(path, error)) && comparison_write(path, name, comparison, error);
+  bool written = (given || comparison_may_replace(path, error)) &&
+                 comparison_write(path, name, comparison, error);
   if (written) console_note(&session->console, "wrote %s", path);
   if (!written && !given)
     console_note(&session->console, "no page was written: %s", error->message);
@@ -251,8 +252,8 @@ static void free_rows(ComparedPart *rows, int count) {
 ExitStatus command_compare(Session *session) {
   AUTO(workload_close) Workload workload = {0};
   Measurements all = {0};
-  bool ok = workload_open(&workload, session) && start_engines(session, &workload, &all) &&
-            measure(session, &workload, &all);
+  bool ok = destination_check_one(session) && workload_open(&workload, session) &&
+            start_engines(session, &workload, &all) && measure(session, &workload, &all);
   if (ok) make_rows(&all);
   ok = ok && show(session, &all);
   for (int side = ON_CPU; side <= ON_GPU; side++) {

@@ -94,6 +94,23 @@ static bool holds_earlier_predictions(const char *to, const TfccEntry *entry) {
   return true;
 }
 
+static const char *loss_of(Session *session, const char *path, const char *source) {
+  return is_data(session, path, source) ? "data that the model reads"
+         : is_in_a_run(path)            ? "part of a run"
+                                        : NULL;
+}
+
+static bool refuse(Session *session, const char *path, const char *loss) {
+  return FAIL(&session->error, "--to would overwrite %s, which is %s" REMEDY "give another name",
+              path, loss);
+}
+
+bool destination_check_one(Session *session) {
+  const char *to = invocation_value(&session->invocation, FLAG_TO);
+  const char *loss = to && access(to, F_OK) == 0 ? loss_of(session, to, NULL) : NULL;
+  return !loss || refuse(session, to, loss);
+}
+
 bool destination_check(Session *session, const char *source) {
   const char *to = invocation_value(&session->invocation, FLAG_TO);
   const TfccEntry *entry = entry_named(session->program, ENTRY_PREDICT);
@@ -101,15 +118,10 @@ bool destination_check(Session *session, const char *source) {
     Path path = predictions_path(to, entry, i);
     if (access(path.text, F_OK) != 0) continue;
     bool is_named = strcmp(path.text, to) == 0;
-    const char *loss = is_data(session, path.text, source) ? "data that the model reads"
-                       : is_in_a_run(path.text)            ? "part of a run"
-                       : !is_named && !holds_earlier_predictions(to, entry)
-                           ? "not one of a whole set of this model's predictions"
-                           : NULL;
-    if (loss)
-      return FAIL(&session->error,
-                  "--to would overwrite %s, which is %s" REMEDY "give another name", path.text,
-                  loss);
+    const char *loss = loss_of(session, path.text, source);
+    if (!loss && !is_named && !holds_earlier_predictions(to, entry))
+      loss = "not one of a whole set of this model's predictions";
+    if (loss) return refuse(session, path.text, loss);
     if (!is_named && !file_refuse_link(path.text, &session->error)) return false;
   }
   return true;

@@ -5,6 +5,10 @@
 #include "runtime/report/page.h"
 #include "runtime/support/console.h"
 
+#include <string.h>
+#include <unistd.h>
+
+static const char MARK[] = "<!-- tfcc compare -->\n";
 static const char *const DEVICES[] = {"CPU", "GPU"};
 
 double share_of_peak(const Comparison *comparison, int device, const KernelTime *kernel) {
@@ -69,6 +73,16 @@ static void write_kernels(FILE *out, const Comparison *comparison, int device) {
   fputs("</table></section>\n", out);
 }
 
+bool comparison_may_replace(const char *path, Error *error) {
+  AUTO(buffer_free) HostBuffer file = {0};
+  if (!file_refuse_link(path, error)) return false;
+  if (access(path, F_OK) != 0) return true;
+  if (!file_map(path, &file, error)) return false;
+  Bytes bytes = buffer_bytes(&file);
+  return (bytes.size && memmem(bytes.data, bytes.size, MARK, strlen(MARK))) ||
+         FAIL(error, "%s is not an earlier comparison", path);
+}
+
 bool comparison_write(const char *path, const char *name, const Comparison *comparison,
                       Error *error) {
   Replacement file;
@@ -76,6 +90,7 @@ bool comparison_write(const char *path, const char *name, const Comparison *comp
   FILE *out = file.stream;
   const double *seconds = comparison->step_seconds;
   page_begin(out, name);
+  fputs(MARK, out);
   fputs("<div class=tiles>", out);
   for (int device = ON_CPU; device <= ON_GPU; device++)
     fprintf(out, "<div><b>%s</b>a step on the %s</div>", figure_of_seconds(seconds[device]).text,

@@ -25,5 +25,7 @@ typedef struct {
 
 // Of the peak of the units that the kernel uses.
 double share_of_peak(const Comparison *comparison, int device, const KernelTime *kernel);
+// Fails for a file that is anything but an earlier page of this kind.
+bool comparison_may_replace(const char *path, Error *error);
 bool comparison_write(const char *path, const char *name, const Comparison *comparison,
                       Error *error);

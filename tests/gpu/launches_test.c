@@ -21,16 +21,18 @@ static void compile_for(int batch_size, const char *input, const char *body, con
 
 static void compile_heavy(const char *flags) {
   write_sample_images(8, 8, 1, 3);
-  compile_for(1 << 16, "8, 8, 1", "flatten(x) |> dense(64, activation = tanh) |> dense(3)", flags);
+  compile_for(1 << 17, "8, 8, 1", "flatten(x) |> dense(64, activation = tanh) |> dense(3)", flags);
 }
 
 static int count_lines(const char *pattern, const char *file) {
   return (int)strtol(run_command("grep -c -e '%s' %s", pattern, file).out, NULL, 10);
 }
 
+// The log ends with the training steps.
 static void train(const char *environment, const char *out) {
   must_run("rm -f log && STAND_IN_LOG=log %s ./net --device gpu --batch-size 4 --out %s",
            environment, out);
+  must_run("sed -i '/_report_/q' log");
 }
 
 // The function of a variant of the first layer's product.
@@ -82,7 +84,7 @@ Test(launches, lie_on_branches_that_change_no_bit) {
   write_sample_images(8, 8, 1, 3);
   const char *body = "flatten(x) |> dense(64) |> dense(64, activation = tanh) |> dense(3)";
   for (int i = 0; i < 2; i++) {
-    compile_for(1 << 16, "8, 8, 1", body,
+    compile_for(1 << 17, "8, 8, 1", body,
                 i ? "--disable gpu-variants" : "--disable gpu-variants,gpu-branches");
     train("", i ? "forked" : "plain");
     cr_assert_eq(count_lines("graph with [1-9]", "log") > 0, i);
@@ -164,4 +166,9 @@ Test(launches, have_kernels_of_one_name_everywhere) {
       0);
   cr_assert(path_exists("other.html"));
   assert_failure(run_command("./net compare --to nowhere/page.html"), 1, "nowhere");
+  assert_failure(run_command("./net compare --to x.npy"), 1, "data that the model reads");
+  assert_contains(run_command("./net compare --runs 1").err, "wrote net-compare.html");
+  write_text("net-compare.html", "mine");
+  assert_contains(run_command("./net compare --runs 1").err, "is not an earlier comparison");
+  cr_assert_str_eq(read_whole("net-compare.html", NULL), "mine");
 }
