@@ -8,8 +8,9 @@ enum {
   WARP_THREADS = 32,
   BLOCK_WARPS = BLOCK_THREADS / WARP_THREADS,
   POOLED_AT_ONCE = 16,
-  FRAGMENT = 16,    // elements along M or N that four registers of each thread of a warp hold
-  CHUNK_BYTES = 16, // the widest access
+  FRAGMENT = 16,          // elements along M or N that four registers of each thread of a warp hold
+  CHUNK_BYTES = 16,       // the widest access
+  COPY_PAGE_BYTES = 4096, // within which asynchronous copies share an address
   BANKS_BYTES = 128,
   MOST_FAN = 16, // partial sums that one block adds
   MOST_VARIANTS = 3,
@@ -43,6 +44,7 @@ typedef struct {
   int width;    // elements in one copy
   bool is_async;
   bool is_linear; // along its own side
+  int64_t stride; // between elements, if so
   bool is_reread; // windows overlap, so the first cache has much of it
 } TiledOperand;
 
@@ -67,6 +69,8 @@ typedef struct {
 } TileCopy;
 
 TileCopy tile_copy(const TiledSchedule *tiled, int side);
+// Whether copies past the operand's edge read its last element again, in place of zeros.
+bool repeats_last(const TiledSchedule *tiled, int side);
 int result_pitch(const TiledSchedule *tiled); // of the tile of sums, in shared memory
 // Binds the axes of one operand to a matmul of the batch, an element of its side and a term.
 Substitution operand_at(Pool *pool, const TiledSchedule *tiled, int side, const Expr *matmul,

@@ -96,7 +96,17 @@ static void choose_copies(const Schedule *schedule, TiledSchedule *tiled, int si
   const Expr *element = any_vector(pool, &tiled->groups[side], 1), *zero = expr_index(pool, 0);
   Substitution at = operand_at(pool, tiled, side, zero, element, zero);
   operand->is_linear =
-      index_stride(pool, substitute(&at, operand->load->operands[0]), element, &(int64_t){0});
+      index_stride(pool, substitute(&at, operand->load->operands[0]), element, &operand->stride);
+}
+
+// That spares each copy a test, but gives it an address of its own. Copies whose lines lie a page
+// apart have one anyway, and all but the largest tiles have the registers to keep it.
+bool repeats_last(const TiledSchedule *tiled, int side) {
+  const TiledOperand *operand = &tiled->operands[side];
+  const int *own = tiled->tile.own;
+  bool are_apart = 4 * operand->stride * number_size(tiled->staged) >= COPY_PAGE_BYTES / 2;
+  bool has_room = tiled->matrix && own[MATMUL_M] * own[MATMUL_N] < 16 * FRAGMENT * FRAGMENT;
+  return operand->along_k && (!operand->is_linear || (are_apart && has_room));
 }
 
 // ldmatrix transposes only 16-bit numbers. Wider ones whose lines run across K take half as many

@@ -41,7 +41,8 @@ static int count_registers(const TiledSchedule *tiled, int words) {
     registers += tiled->matrix ? own[side] / 2 : words * own[side] * (operand->along_k ? 4 : 1);
     if (!operand->is_async) registers += count_copies(tiled, side) * (words * operand->width + 1);
     registers += (operand->along_k ? copy.line_passes : copy.column_passes) *
-                 (2 * !operand->is_linear + !expr_is(operand->load->operands[1], true));
+                 (2 * (!operand->is_linear || repeats_last(tiled, side)) +
+                  !expr_is(operand->load->operands[1], true));
   }
   return registers;
 }
@@ -155,6 +156,13 @@ static bool has_shape_of(const BlockTile *a, const BlockTile *b) {
          tile_size(a, MATMUL_N) == tile_size(b, MATMUL_N);
 }
 
+// Tensor cores idle behind the copies of a much smaller tile, whatever the model hopes.
+static bool is_much_smaller(const TiledSchedule *tiled, const BlockTile *tile) {
+  const int *best = tiled->variants->own;
+  return tiled->matrix &&
+         4 * tile->own[MATMUL_M] * tile->own[MATMUL_N] < 3 * best[MATMUL_M] * best[MATMUL_N];
+}
+
 // The best tile of another shape, and the best one's with another number of stages.
 static void add_variant(Schedule *schedule, const Candidates *all, double limit, bool keeps_shape) {
   TiledSchedule *tiled = &schedule->tiled;
@@ -162,7 +170,7 @@ static void add_variant(Schedule *schedule, const Candidates *all, double limit,
   for (const Candidate *one = all->items; one < all->items + all->count; one++) {
     if (one->k_tile != tiled->k_tile || has_shape_of(&one->tile, tiled->variants) != keeps_shape ||
         (keeps_shape && one->tile.stages == tiled->variants->stages) ||
-        cycles_of(schedule, one) >= limit)
+        is_much_smaller(tiled, &one->tile) || cycles_of(schedule, one) >= limit)
       continue;
     limit = cycles_of(schedule, best = one);
   }
@@ -192,6 +200,5 @@ void choose_block_tiles(Schedule *schedule) {
   split_sums(schedule, best);
   tiled->variant_count = 1;
   add_variant(schedule, &all, NEARLY_AS_FAST * least, false);
-  if (tiled->matrix || tiled->variant_count == 1) // multiply-adds take long to compile
-    add_variant(schedule, &all, NEARLY_AS_FAST * least, true);
+  add_variant(schedule, &all, NEARLY_AS_FAST * least, true);
 }

@@ -77,22 +77,24 @@ def read_case(build: Path, name: str, gpu: str, precision: str) -> list[tuple[bo
         emit = (build / "tfcc", model, "--gpu", gpu, "--precision", precision, "--emit")
         cubin.write_bytes(run(*emit, "cubin"))
         listing = run(next(PACKAGES.glob("nvidia/*/bin/nvdisasm")), "-c", cubin).decode()
-    results = []
+    failures, shares = [], []
     for code in listing.split("\n.text.")[1:]:
         function, loop = code[: code.index(":")], main_loop(code)
         if not function.startswith(f"{precision}_launch"):
             continue
-        count = loop.count("HMMA")
+        shares.append(loop.count("HMMA") / max(len(loop), 1))
         faults = {
-            "too few": count < case.least_share * len(loop) or not count,
+            "too few": shares[-1] < case.least_share,
             "spills": bool(re.search(r"\b(STL|LDL)\b", code)),
             "converts": any(opcode.startswith("F2F") for opcode in loop),
             "no cp.async": "LDGSTS" not in loop,
         }
-        found = [fault for fault, holds in faults.items() if holds]
-        share = f"{count} of {len(loop)}, {count / max(len(loop), 1):.0%}"
-        results.append((not found, ", ".join([f"{name}, {gpu}, {function}: {share}", *found])))
-    return [*results, (len(results) >= 3, f"{name}, {gpu}, {precision}: {len(results)} loops")]
+        if found := ", ".join(fault for fault, holds in faults.items() if holds):
+            failures.append((False, f"{name}, {gpu}, {function}: {shares[-1]:.1%}, {found}"))
+    summary = f"{name}, {gpu}, {precision}: {len(shares)} loops"
+    if shares:
+        summary += f", {min(shares):.0%} to {max(shares):.0%}"
+    return [*failures, (len(shares) >= 3 and not failures, summary)]
 
 
 # ---- Layouts ----

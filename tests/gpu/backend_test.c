@@ -112,15 +112,19 @@ static const Node *fine(Sample *s, const Shape *shape, bool batched) {
   return batched ? sample_column(s, TYPE_F32, shape, values) : sample_state(s, shape, values);
 }
 
-// Heavy at the usual rows: a layer's three products, and a convolution.
+// Heavy at the usual rows: a layer's three products, a convolution, and one with long lines.
 static void cases_heavy(Sample *s) {
-  s->module.usual_rows = 1 << 12;
+  s->module.usual_rows = 1 << 15;
   sample_begin(s, "dense");
   const Node *x = fine(s, SHAPE(40, 96), true), *y = fine(s, SHAPE(40, 64), true);
   const Node *w = fine(s, SHAPE(96, 64), false);
   sample_output(s, einsum(s, "mk,kn->mn", x, w), ROUNDED);
   sample_output(s, einsum(s, "mn,kn->mk", y, w), ROUNDED);
   sample_output(s, graph_batch_sum(s->graph, einsum(s, "mk,mn->kn", x, y)), ROUNDED);
+  sample_begin(s, "long_lines");
+  sample_output(
+      s, einsum(s, "mk,nk->mn", fine(s, SHAPE(9, 264), true), fine(s, SHAPE(40, 264), false)),
+      ROUNDED);
   sample_begin(s, "convolution");
   sample_output(s,
                 convolve(s, fine(s, SHAPE(6, 7, 16), true), fine(s, SHAPE(3, 3, 16, 32), false),

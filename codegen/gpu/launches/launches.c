@@ -19,7 +19,9 @@ GpuPlan *pack_launches(const Plan *plan) {
       (GpuPlan){plan, NEW_ARRAY(arena, LaunchList, count), .most_rows = choose_most_rows(plan)};
   for (int i = 0; i < count; i++) {
     EntryPlan *entry = &plan->entries[i];
-    Packer packer = {arena, plan, entry, result->most_rows, {.arena = arena}};
+    bool is_minor = module_entry(plan->module, ENTRY_TRAIN)->name &&
+                    !(plan->module->entries.items[i].flags & ENTRY_ADVANCES_STEP);
+    Packer packer = {arena, plan, entry, result->most_rows, is_minor, {.arena = arena}};
     LaunchList *launches = &result->entries[i];
     *launches = group_jobs(&packer, list_jobs(&packer, entry->steps.items, entry->steps.count));
     schedule_launches(&packer, launches);

@@ -27,7 +27,8 @@ struct GpuJob {
   ArgumentList arguments;
   const Step *all_reduce; // of its result, or NULL
   LIST(Touch *) touches;
-  MatmulRole *roles;       // by axis
+  MatmulRole *roles; // by axis
+  double flops;
   double elements;         // of its result
   double time;             // an estimate in ns, with the GPU to itself
   bool is_small;           // it cannot fill the GPU

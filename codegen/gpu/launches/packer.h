@@ -13,7 +13,8 @@ typedef struct {
   const Plan *plan;
   EntryPlan *entry;
   int64_t most_rows;
-  Table users; // by buffer: how many kernels have it as an argument
+  bool is_minor; // the model trains, but in another entry
+  Table users;   // by buffer: how many kernels have it as an argument
 } Packer;
 
 // jobs.c

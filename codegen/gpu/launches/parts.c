@@ -146,7 +146,8 @@ void measure_job(GpuJob *job) {
   job->may_tile = work.sizes[MATMUL_M] >= LEAST_TILED_SIDE &&
                   work.sizes[MATMUL_N] >= LEAST_TILED_SIDE &&
                   work.sizes[MATMUL_K] >= LEAST_TILED_SIDE && work.terms >= SMALL_IN_ONE_BLOCK;
-  job->is_heavy = job->may_tile && 2 * work.terms >= HEAVY_FLOPS;
+  job->flops = 2 * work.terms;
+  job->is_heavy = job->may_tile && job->flops >= HEAVY_FLOPS;
   job->is_small = !job->is_heavy && work.bytes <= SMALL_BYTES;
 }
 

@@ -73,13 +73,20 @@ static void schedule_for_one_block(const Packer *packer, const Chain *chain, Gpu
   job->bytes = bytes_moved(chain, job);
 }
 
+// Each variant takes as long to compile as a kernel, so only the heaviest kernels get them all.
+static int count_variants(const Packer *packer, const GpuJob *job, const Schedule *schedule) {
+  int worth = 1 + (job->flops >= 0x1p30 && !packer->is_minor) + (job->flops >= 0x1p33);
+  if (schedule->kind != SCHEDULE_TILED) return 1;
+  return worth < schedule->tiled.variant_count ? worth : schedule->tiled.variant_count;
+}
+
 // A heavy kernel has a launch to itself, and there it competes with its variants and the library.
 static void schedule_alone(const Packer *packer, Launch *launch, GpuJob *job) {
   Target *target = arena_copy(packer->arena, packer->plan->target, sizeof(Target));
   bool is_tuned = job->is_heavy && target->uses[USE_VARIANTS];
   target->uses_blas &= !is_tuned;
   Schedule variants[MOST_VARIANTS] = {choose_schedule(job->kernel, target)};
-  int count = is_tuned && variants->kind == SCHEDULE_TILED ? variants->tiled.variant_count : 1;
+  int count = is_tuned ? count_variants(packer, job, variants) : 1;
   for (int i = 1; i < count; i++) variants[i] = tiled_variant(variants, i);
   SplitBuffers buffers = split_buffers(variants, count);
   for (int i = 0; i < count; i++) job->stages[i] = write_gpu_loops(&variants[i], buffers, NULL);

@@ -164,12 +164,8 @@ static const Expr *whole_mask(Pool *pool, const Expr *mask, int side, const Expr
                      expr_select(pool, is_inside, expr_i32(pool, 1 + side), expr_i32(pool, 3)));
 }
 
-// Copies that each have a start of their own anyway can repeat the last element, and spare a test.
-static bool repeats_last(const TiledOperand *operand) {
-  return operand->along_k && !operand->is_linear;
-}
-
-// Other elements past the result's edge and terms past the sum's end are zeros.
+// Terms past the sum's end are zeros, and so are elements past the edge unless they repeat the
+// last.
 static const Expr *guard_of(Feeder *feeder, Substitution *at, const Expr *element,
                             const Expr *term) {
   const Tiled *tiled = feeder->tiled;
@@ -177,7 +173,7 @@ static const Expr *guard_of(Feeder *feeder, Substitution *at, const Expr *elemen
   const Guard *guard = &feeder->guard;
   const AxisGroup *groups = tiled->matrices->groups;
   const Expr *fixed = substitute(at, guard->of_element);
-  if (!repeats_last(&tiled->matrices->operands[feeder->side]))
+  if (!repeats_last(tiled->matrices, feeder->side))
     fixed = expr_binary(
         pool, EXPR_AND, fixed,
         expr_binary(pool, EXPR_LESS, element, group_vectors(pool, &groups[feeder->side], 1)));
@@ -206,7 +202,7 @@ static void add_copy(Feeder *feeder, const Expr *line, const Expr *column) {
   const Expr *element =
       plus(tiled, along_k ? line : column, tile_size(&matrices->tile, side), tiled->tiles[side]);
   const Expr *term = along_k ? column : line;
-  if (repeats_last(&matrices->operands[side]))
+  if (repeats_last(matrices, side))
     element = fixed_value(
         feeder,
         expr_binary(pool, EXPR_MINIMUM, element,
@@ -217,8 +213,12 @@ static void add_copy(Feeder *feeder, const Expr *line, const Expr *column) {
   Parted position = part_by(pool, substitute(&at, feeder->position), tiled->k_tile);
   int width = matrices->operands[side].width;
   INVARIANT(position.constant % width == 0);
-  if (!matrices->operands[side].is_linear) // each copy has a start of its own anyway
-    position = (Parted){index_offset(pool, position.fixed, position.constant), position.moving, 0};
+  if (!matrices->operands[side].is_linear) { // each page has a start of its own anyway
+    int64_t page = COPY_PAGE_BYTES / number_size(matrices->staged);
+    page = (position.constant + page / 2) & -page;
+    position = (Parted){index_offset(pool, position.fixed, page), position.moving,
+                        position.constant - page};
+  }
   PUSH(pool->arena, tiled->feeds[side].copies,
        (Copy){line, column, fixed_value(feeder, index_quotient(pool, position.fixed, width)),
               moving_value(feeder, index_quotient(pool, position.moving, width)),
