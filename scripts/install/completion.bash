@@ -11,7 +11,7 @@ _tfcc() {
   case $previous in
     --cpu) words=$(tr -d '\n' <<<"$help" | sed -nE 's/.*--cpu LIST +any of ([^;]+).*/\1/p' | tr , ' ') ;;
     --gpu) words='none sm_70 sm_75 sm_80 sm_86 sm_89 sm_90' ;;
-    --emit) words='ir fused schedule kernel llvm asm cuda ptx' ;;
+    --emit) words='ir fused schedule kernel llvm asm cuda ptx cubin' ;;
     --precision) words=$(sed -nE 's/.*--precision ([a-z0-9|]+).*/\1/p' <<<"$help" | tr '|' ' ') ;;
     --device) words='auto cpu gpu' ;;
     fetch) words='mnist fashion_mnist cifar10' ;;
