@@ -243,13 +243,10 @@ static void write_launch(CudaWriter *writer, Launch *launch, int variant) {
   Arena *arena = writer->arena;
   LaunchWriter out = {writer, launch, variant, {.arena = arena}, .indent = 1};
   write_body(&out);
-  int private_bytes = 0;
-  for (int i = 0; i < launch->chains.count; i++)
-    if (launch->chains.items[i]->shared_bytes > private_bytes)
-      private_bytes = launch->chains.items[i]->shared_bytes;
   Text text = {.arena = arena};
   write_parameters(&text, launch);
-  if (private_bytes) text_add(&text, "  const int privates = %d;\n", out.stage_bytes / CHUNK_BYTES);
+  if (launch->private_bytes)
+    text_add(&text, "  const int privates = %d;\n", out.stage_bytes / CHUNK_BYTES);
   text_add(&text, "%s}\n", out.text.bytes);
   const char *kind = out.has_mma
                          ? arena_format(arena, "%s_launch",
@@ -263,7 +260,8 @@ static void write_launch(CudaWriter *writer, Launch *launch, int variant) {
     PUSH(arena, writer->plan->functions, name);
   }
   launch->functions[variant] = *(int *)*place;
-  launch->shared_bytes[variant] = out.stage_bytes + private_bytes;
+  launch->shared_bytes[variant] = out.stage_bytes + launch->private_bytes;
+  INVARIANT(launch->shared_bytes[variant] <= writer->plan->plan->target->shared_bytes);
 }
 
 static bool write_launches(CudaWriter *writer, const LaunchList *launches, Error *error) {

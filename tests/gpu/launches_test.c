@@ -172,3 +172,14 @@ Test(launches, have_kernels_of_one_name_everywhere) {
   assert_contains(run_command("./net compare --runs 1").err, "is not an earlier comparison");
   cr_assert_str_eq(read_whole("net-compare.html", NULL), "mine");
 }
+
+// The softmax keeps its row in shared memory, in the launch of a product that wants all of that.
+Test(launches, share_their_shared_memory_within_its_limit) {
+  write_text("net.model", "model net(x: f32[180, 32]) {\n"
+                          "  a = softmax(reshape(x, [180 * 32]) * 2.0)\n"
+                          "  dense(a, 4) + dense(global_average_pooling1d(dense(x, 128)), 4)\n"
+                          "}\n"
+                          "train { loss = mse, optimizer = adam(), batch_size = 128 }\n");
+  must_run("tfcc net.model --cpu native --gpu sm_86");
+  must_run("STAND_IN_GPUS=86 ./net bench --device gpu --precision tf32 --batch-size 1 --runs 1");
+}

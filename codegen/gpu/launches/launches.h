@@ -75,6 +75,7 @@ struct Launch {
   int step;                                                  // its place in the tables
   int variant_count;                                         // 0 if only a library does it
   int functions[MOST_VARIANTS], shared_bytes[MOST_VARIANTS]; // see TfccVariant
+  int private_bytes; // of that shared memory, for the private values of its largest chain
 };
 
 typedef struct {

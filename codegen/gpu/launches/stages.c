@@ -85,6 +85,7 @@ static void schedule_alone(const Packer *packer, Launch *launch, GpuJob *job) {
   Target *target = arena_copy(packer->arena, packer->plan->target, sizeof(Target));
   bool is_tuned = job->is_heavy && target->uses[USE_VARIANTS];
   target->uses_blas &= !is_tuned;
+  target->shared_bytes -= launch->private_bytes;
   Schedule variants[MOST_VARIANTS] = {choose_schedule(job->kernel, target)};
   int count = is_tuned ? count_variants(packer, job, variants) : 1;
   for (int i = 1; i < count; i++) variants[i] = tiled_variant(variants, i);
@@ -122,11 +123,15 @@ static void schedule_launch(const Packer *packer, Launch *launch) {
   number_kernels(packer->arena, launch);
   for (int i = 0; i < launch->chains.count; i++) {
     Chain *chain = launch->chains.items[i];
+    if (chain->parts) place_privates(packer, launch, chain);
+    if (chain->shared_bytes > launch->private_bytes) launch->private_bytes = chain->shared_bytes;
+  }
+  for (int i = 0; i < launch->chains.count; i++) {
+    Chain *chain = launch->chains.items[i];
     if (!chain->parts) {
       schedule_alone(packer, launch, chain->jobs.items[0]);
       continue;
     }
-    place_privates(packer, launch, chain);
     for (int k = 0; k < chain->kernels.count; k++)
       schedule_for_one_block(packer, chain, chain->kernels.items[k]);
   }

@@ -2,15 +2,19 @@
 
 #include <sched.h>
 
-static bool record(Gpu *gpu, WindowShape shape, CUgraphExec *instance) {
+bool gpu_record(Gpu *gpu, GpuWork *work, const void *context, CUgraphExec *instance) {
   if (!CUDA(gpu, begin_capture, gpu->stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)) return false;
-  bool done = gpu_run_batches(gpu, shape, NULL);
+  bool done = work(gpu, context);
   CUgraph graph = NULL;
   CUresult ended = gpu->driver.end_capture(gpu->stream, &graph); // also after a failure
   done = done && driver_check(&gpu->driver, ended, "end_capture", gpu->error) &&
          CUDA(gpu, instantiate, instance, graph, 0);
   if (graph) gpu->driver.destroy_graph(graph);
   return done;
+}
+
+static bool run_window(Gpu *gpu, const void *shape) {
+  return gpu_run_batches(gpu, *(const WindowShape *)shape, NULL);
 }
 
 static bool same_shape(WindowShape a, WindowShape b) {
@@ -33,7 +37,7 @@ static bool find_graph(Gpu *gpu, WindowShape shape, CUgraphExec *instance) {
   for (int i = 0; i < RECORDING_COUNT; i++)
     if ((*instance = gpu->recordings[i].instance) && same_shape(gpu->recordings[i].shape, shape))
       return true;
-  if (!record(gpu, shape, instance)) return false;
+  if (!gpu_record(gpu, run_window, &shape, instance)) return false;
   Recording *oldest = &gpu->recordings[gpu->graphs++ % RECORDING_COUNT];
   if (oldest->instance) gpu->driver.destroy_instance(oldest->instance);
   *oldest = (Recording){shape, *instance};

@@ -12,7 +12,9 @@ typedef struct {
 
 // One stage of the step's launch, or its selection, for the rows and iterations in the GPU's call.
 bool gpu_launch(Gpu *gpu, const TfccStep *step, int only);
-bool gpu_time_launch(Gpu *gpu, const TfccStep *step, int only, double *seconds); // timing.c
+// timing.c
+bool gpu_time_launch(Gpu *gpu, const TfccStep *step, int only, double *seconds);
+bool gpu_time_graph(Gpu *gpu, CUgraphExec graph, double *seconds);
 
 // An entry once, or for each batch of a window. `visitor` may be NULL.
 bool gpu_run_plan(Gpu *gpu, int entry, const Visitor *visitor);

@@ -14,6 +14,11 @@ static bool time_since_start(Gpu *gpu, double *seconds) {
   return done;
 }
 
+bool gpu_time_graph(Gpu *gpu, CUgraphExec graph, double *seconds) {
+  return CUDA(gpu, record_event, gpu->started, gpu->stream) &&
+         CUDA(gpu, launch_graph, graph, gpu->stream) && time_since_start(gpu, seconds);
+}
+
 bool gpu_time_launch(Gpu *gpu, const TfccStep *step, int only, double *seconds) {
   return CUDA(gpu, record_event, gpu->started, gpu->stream) && gpu_launch(gpu, step, only) &&
          time_since_start(gpu, seconds);

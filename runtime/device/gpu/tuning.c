@@ -1,7 +1,7 @@
 #include "runtime/device/gpu/tuning.h"
 
 #include "runtime/device/gpu/blas.h"
-#include "runtime/device/gpu/launch.h"
+#include "runtime/device/gpu/graphs.h"
 #include "runtime/device/gpu/memory.h"
 #include "runtime/formats/digest.h"
 #include "runtime/formats/file.h"
@@ -12,9 +12,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { MOST_ROUNDS = 6, MOST_CANDIDATES = 8 };
+enum { MOST_ROUNDS = 6, MOST_CANDIDATES = 8, MOST_REPEATS = 8 };
 static const double BUDGET_SECONDS = 1.5; // the rest of two is for a last launch, and for memory
-static const double WORTHWHILE = 0.98;    // of the first candidate's time; closer is noise
+static const double ENOUGH_FLOPS = 0x1p34;
+static const double WORTHWHILE = 0.98; // of the first candidate's time; closer is noise
 
 static int count_candidates(const TfccStep *step) {
   return !step->launch ? 0
@@ -104,24 +105,49 @@ static void keep_choices(const Gpu *gpu, const char *path) {
 
 // ---- Timing ----
 
+// A short launch is repeated, so that the start of the graph does not count.
+static bool launch_repeatedly(Gpu *gpu, const void *context) {
+  const TunedLaunch *tuned = context;
+  bool done = true;
+  for (int i = 0; done && i < MOST_REPEATS && i * tuned->flops < ENOUGH_FLOPS; i++)
+    done = gpu_launch(gpu, tuned->step, TFCC_ALL_STAGES);
+  return done;
+}
+
+// Candidates are timed in graphs, as training runs them, so the host's work for a library's call
+// does not count. A first launch outside loads the code. Sets how many were ready by `deadline`.
+static bool record_candidates(Gpu *gpu, TunedLaunch *tuned, double deadline, CUgraphExec *graphs,
+                              int *count) {
+  for (; *count < count_candidates(tuned->step) && seconds_now() < deadline; ++*count) {
+    tuned->candidate = *count;
+    if (!gpu_time_launch(gpu, tuned->step, TFCC_ALL_STAGES, &(double){0}) ||
+        !gpu_record(gpu, launch_repeatedly, tuned, &graphs[*count]))
+      return false;
+  }
+  return true;
+}
+
 // The candidates take turns, so that a change of the clock meets all alike. Rounds stop at `share`,
 // and no launch starts that would end past `deadline` if it took as long as the last.
 static bool time_launch(Gpu *gpu, TunedLaunch *tuned, double share, double deadline) {
-  int count = count_candidates(tuned->step), best = 0;
+  CUgraphExec graphs[MOST_CANDIDATES] = {0};
   double times[MOST_CANDIDATES] = {0}, last = 0;
-  for (int i = 0; i < count * MOST_ROUNDS; i++) {
+  int count = 0, best = 0;
+  bool done = record_candidates(gpu, tuned, deadline, graphs, &count);
+  for (int i = 0; done && i < count * MOST_ROUNDS; i++) {
     double start = seconds_now(), seconds = 0;
     if (start + last > deadline || (i % count == 0 && i >= 2 * count && start > share)) break;
-    tuned->candidate = i % count;
-    if (!gpu_time_launch(gpu, tuned->step, TFCC_ALL_STAGES, &seconds)) return false;
+    done = gpu_time_graph(gpu, graphs[i % count], &seconds);
     if (i < count || seconds < times[i % count]) times[i % count] = seconds;
     last = seconds_now() - start;
   }
   times[0] *= WORTHWHILE;
-  for (int i = 1; i < count; i++)
+  for (int i = 0; i < count; i++) {
     if (times[i] > 0 && times[i] < times[best]) best = i;
+    gpu->driver.destroy_instance(graphs[i]);
+  }
   tuned->candidate = best;
-  return true;
+  return done;
 }
 
 // On zeros, which are valid as numbers and as indices. The memory is then taken afresh.
