@@ -68,8 +68,7 @@ static Tally tally_numbers(Look *look, double *values, int64_t count) {
   return tally;
 }
 
-// Of "plot_id", "Sample No." or "PassengerId".
-static bool has_last_word(const char *name, const char *wanted) {
+bool has_last_word(const char *name, const char *wanted) {
   const char *end = name + strlen(name) - ends_with(name, "."), *word = NULL;
   for (word = end; word > name && isalpha((unsigned char)word[-1]); word--)
     if (word < end && isupper((unsigned char)*word) && islower((unsigned char)word[-1])) break;
@@ -120,19 +119,49 @@ static void choose_size(Look *look, const Picture *picture, int64_t longest) {
   look->shape[1] = (int64_t)fmax(1, round((double)picture->width * scale));
 }
 
-static void count_mask_levels(Look *look, const bool seen[256]) {
+// What a target's pictures hold, as long as they may be masks.
+typedef struct {
+  bool seen[256]; // as the values of picture(..., 1, interpolation = "nearest")
+  uint32_t colours[MOST_MASK_LEVELS];
+  int colour_count;
+  bool is_no_mask;
+} MaskValues;
+
+static void add_colours(MaskValues *mask, const Picture *picture) {
+  for (int64_t k = 0; !mask->is_no_mask && k < picture->height * picture->width; k++) {
+    uint32_t colour = (uint32_t)little_endian(picture->pixels.data + k * picture->channels, 3);
+    int i = 0;
+    while (i < mask->colour_count && mask->colours[i] != colour) i++;
+    mask->is_no_mask = i == MOST_MASK_LEVELS;
+    if (i == mask->colour_count && !mask->is_no_mask) mask->colours[mask->colour_count++] = colour;
+  }
+}
+
+// It spends the picture.
+static void add_mask_values(MaskValues *mask, Picture *picture) {
+  if (picture->type == NUMBER_U8 && picture->channels > 2) add_colours(mask, picture);
+  if (mask->is_no_mask) return;
+  int64_t size = picture->height * picture->width;
+  AUTO_FREE unsigned char *values = heap_zeroed((size_t)size, 1);
+  PictureForm form = {picture->height, picture->width, 1, NUMBER_U8, RESIZE_NEAREST};
+  mask->is_no_mask = !picture_fit("", picture, &form, values, IGNORED_ERROR);
+  for (int64_t k = 0; k < size; k++) mask->seen[values[k]] = true;
+}
+
+// 0 for no mask, as where two colours have the same grey.
+static int64_t count_mask_levels(const MaskValues *mask) {
   int64_t distinct = 0, highest = 0;
   for (int value = 0; value < 256; value++)
-    if (seen[value]) distinct++, highest = value;
-  look->levels = highest < MOST_MASK_LEVELS     ? highest + 1
-                 : distinct <= MOST_MASK_LEVELS ? distinct
-                                                : 0;
+    if (mask->seen[value]) distinct++, highest = value;
+  if (mask->is_no_mask || distinct < mask->colour_count || distinct > MOST_MASK_LEVELS) return 0;
+  return highest < MOST_MASK_LEVELS ? highest + 1 : distinct;
 }
 
 static bool look_at_pictures(const Survey *survey, Look *look, bool is_target, Error *error) {
   AUTO(texts_free) Texts paths = {0};
   if (!picture_paths(look->array, &paths, error)) return false;
-  bool seen[256] = {0};
+  MaskValues mask = {0};
+  Picture first = {0}; // only its size
   int64_t count = paths.count < SAMPLED_PICTURES ? paths.count : SAMPLED_PICTURES;
   look->use = USE_PICTURE;
   for (int64_t i = 0; i < count; i++) {
@@ -142,15 +171,17 @@ static bool look_at_pictures(const Survey *survey, Look *look, bool is_target, E
     if (!*path) continue;
     if (!picture_load(path, &picture, error)) return false;
     look->is_bytes = picture.type == NUMBER_U8;
-    if (!look->rank) choose_size(look, &picture, is_target || survey->target.rank ? 128 : 64);
+    if (!first.height) first = (Picture){picture.height, .width = picture.width};
     int64_t channels = !look->is_bytes ? picture.channels
                        : picture.channels > 2 || (picture.has_palette && !is_target) ? 3
                                                                                      : 1;
     if (channels > look->shape[2]) look->shape[2] = channels;
-    for (int64_t k = 0; is_target && look->is_bytes && k < picture.height * picture.width; k++)
-      seen[picture.pixels.data[k * picture.channels]] = true;
+    if (is_target) add_mask_values(&mask, &picture);
   }
-  if (is_target && look->is_bytes && look->shape[2] == 1) count_mask_levels(look, seen);
+  look->levels = is_target ? count_mask_levels(&mask) : 0;
+  look->is_bytes |= look->levels > 0;
+  if (look->levels) look->shape[2] = 1;
+  if (first.height) choose_size(look, &first, is_target || survey->target.rank ? 128 : 64);
   return true;
 }
 
@@ -228,6 +259,18 @@ static bool judge_text(const Survey *survey, Look *look, bool is_target, const T
   return (levels && (is_target || !are_rare)) || leave_out(look, "is free text or an identifier");
 }
 
+// A forecast would lose its times to one cell such as "Total", which the reader of times names.
+static bool check_mostly_dates(const Survey *survey, Look *look, const Texts *texts, Error *error) {
+  int64_t dates = 0;
+  for (int64_t row = 0; survey->past && row < texts->count; row++)
+    dates += date_read(texts_at(texts, row), NULL, CALENDAR_GREGORIAN, &(double){0});
+  Times times = {0};
+  bool done = 10 * dates <= 9 * texts->count ||
+              times_read((ArrayList){&look->array, 1}, NULL, false, NULL, &times, error);
+  buffer_free(&times.values);
+  return done;
+}
+
 static bool look_at_text(const Survey *survey, Look *look, bool is_target, Error *error) {
   AUTO(texts_free) Texts texts = {0};
   if (!array_read_texts(look->array, &survey->options.rows.missing_values, &texts, error))
@@ -237,7 +280,8 @@ static bool look_at_text(const Survey *survey, Look *look, bool is_target, Error
   if (has_picture_ending(texts_at(&texts, row)))
     return look_at_pictures(survey, look, is_target, error);
   if (!*texts_at(&texts, row) || !find_format(&texts, look))
-    return judge_text(survey, look, is_target, &texts);
+    return check_mostly_dates(survey, look, &texts, error) &&
+           judge_text(survey, look, is_target, &texts);
   if (is_target) return leave_out(look, "holds dates");
   look->use = USE_DATE;
   return find_clock(survey, look, error);

@@ -330,6 +330,17 @@ static const char *codes_text(const Draft *draft, const MissingCodes *codes) {
   return text_string(&text);
 }
 
+static void write_series(const Draft *draft, Text *out) {
+  const Survey *survey = draft->survey;
+  SourceArray *time = survey->time, *groups = survey->groups;
+  if (survey->ignores_gaps)
+    text_add(out, "  time = \"none\"\n");
+  else if (time)
+    text_add(out, "  time = %s\n", quoted(draft->arena, spell(draft, (ArrayList){&time, 1})));
+  if (groups)
+    text_add(out, "  groups = %s\n", quoted(draft->arena, spell(draft, (ArrayList){&groups, 1})));
+}
+
 static void write_reading(const Draft *draft, Text *out) {
   const Survey *survey = draft->survey;
   const DatasetOptions *options = &survey->options;
@@ -345,10 +356,12 @@ static void write_reading(const Draft *draft, Text *out) {
     text_add(
         out,
         "  missing = \"drop\"            # for the examples without a target, date or picture\n");
+  write_series(draft, out);
+  if (survey->validation) return;
   bool is_series = survey->past || (draft->date && draft->date->is_sorted) ||
                    (survey->source && strstr(array_axis(survey->target.array, 0), "time"));
   bool has_classes = survey->target.use == USE_CATEGORY && !survey->past;
-  text_add(out, "  validation_split = 0.2\n  validation_by = %s\n",
+  text_add(out, "  validation_split = %g\n  validation_by = %s\n", VALIDATION_SHARE,
            has_classes ? "\"stratified\""
            : is_series ? "\"last\"      # since neighbours in time are alike"
                        : "\"random\"");
@@ -394,6 +407,22 @@ static void note_strays(const Draft *draft) {
              codes_text(draft, &survey->doubts));
 }
 
+static void note_choices(const Draft *draft) {
+  const Survey *survey = draft->survey;
+  if (survey->target.use == USE_PICTURE && !survey->target.levels)
+    text_add(draft->notes, "Its pixels are predicted as quantities. A mask of classes has a few "
+                           "values from 0 to 255.\n");
+  if (survey->groups)
+    text_add(draft->notes, "The rows hold one series for each %s.\n",
+             printable(draft->arena, survey->groups->name));
+  if (survey->ignores_gaps)
+    text_add(draft->notes, "Most windows would span a gap in time, such as a weekend, so `time` is "
+                           "\"none\" and each row is one step.\n");
+  if (survey->validation)
+    text_add(draft->notes, "The validation data is %s.\n",
+             printable(draft->arena, survey->validation));
+}
+
 const char *model_text(const Survey *survey, const char *name, Text *notes, Error *error) {
   static const char *const OURS[] = {"x",     "maps", "numbers", "when", "target",
                                      "cycle", "seen", "lr",      "data"};
@@ -412,6 +441,7 @@ const char *model_text(const Survey *survey, const char *name, Text *notes, Erro
            survey->source && survey->source->form ? "column " : "",
            target.array ? printable(draft->arena, target.array->name) : "the label",
            target.levels ? FORMAT(", with %" PRId64 " classes", target.levels) : "");
+  note_choices(draft);
   add_inputs(draft);
   note_strays(draft);
   const char *type = type_of(draft, &target, true);

@@ -1,5 +1,6 @@
 #include "compiler/init/survey.h"
 
+#include "runtime/data/arrays/agreement.h"
 #include "runtime/data/sources/layout.h"
 #include "runtime/formats/dataset_names.h"
 #include "runtime/formats/file.h"
@@ -39,7 +40,9 @@ static bool is_coordinate(const SourceArray *array) {
          ends_with(array->name, "_bounds");
 }
 
+// A spreadsheet may leave a last column whose name is nothing but separators.
 static bool is_empty_column(const SourceArray *array) {
+  if (*array->name && !array->name[strspn(array->name, ",;")]) return true;
   const Array *form = &first_part(array)->form;
   for (int64_t row = 0; row < form->shape[0]; row++)
     if (!isnan(((const double *)form->data)[row])) return false;
@@ -94,11 +97,14 @@ static void add_input(Survey *survey, SourceArray *array) {
          ((Look){array, .reason = first_part(array)->problem, .is_fixed = true}));
   if (!array->wanted || is_name || is_coordinate(array) || (array == target && !survey->past))
     return;
-  bool has_rows =
-      array->files != target->files ||
-      (own->shape[0] == wanted->shape[0] && !strcmp(array_axis(array, 0), array_axis(target, 0)));
   bool has_grid = own->rank == 2 && wanted->rank > 2 &&
                   !memcmp(own->shape, wanted->shape + wanted->rank - 2, 2 * sizeof *own->shape);
+  bool is_map =
+      has_grid && *array_axis(array, 0) && strcmp(array_axis(array, 0), array_axis(target, 0)) != 0;
+  bool has_rows = array->files != target->files
+                      ? !is_map
+                      : own->shape[0] == wanted->shape[0] &&
+                            !strcmp(array_axis(array, 0), array_axis(target, 0));
   array->is_fixed = !has_rows;
   PUSH(survey->arena, survey->inputs,
        ((Look){array, .reason = has_rows || has_grid ? NULL : "has other rows than the target",
@@ -135,6 +141,25 @@ static void weigh_stray(Survey *survey, double value) {
   for (int i = 0; i < codes->count; i++)
     if (codes->values[i] == value) return;
   if (codes->count < MOST_MISSING_CODES) codes->values[codes->count++] = value;
+}
+
+// What the program would refuse.
+static bool check_alignment(const Survey *survey, Error *error) {
+  LIST(SourceArray *) arrays = {0};
+  PUSH(survey->arena, arrays, survey->target.array);
+  for (const Look *look = survey->inputs.items; look < survey->inputs.items + survey->inputs.count;
+       look++)
+    if (look->use != USE_NOT) PUSH(survey->arena, arrays, look->array);
+  for (int i = 0; i < arrays.count; i++) {
+    const SourceArray *array = arrays.items[i];
+    if (!array_check_rows(array, survey->past > 0, NULL, error)) return false;
+    if (!array->is_fixed && array_rows(array) != survey->rows)
+      return FAIL(
+          error, "%s: %s has %lld rows, but the target has %lld" REMEDY "cut them to the same rows",
+          survey->source->name, array->name, (long long)array_rows(array), (long long)survey->rows);
+  }
+  return arrays_check_alignment(survey->source, (ArrayList){arrays.items, arrays.count},
+                                (TimeColumn){0}, error);
 }
 
 static bool survey_arrays(Survey *survey, Error *error) {
@@ -203,9 +228,12 @@ bool survey_take(Survey *survey, Error *error) {
   if (!place || !survey_layout(survey, place, &is_layout, error)) return false;
   if (is_layout) return !survey->past || FAIL(error, "%s is no series, so it has no past", place);
   survey->source = source_open(place, SPLIT_TRAIN, &survey->options, error);
-  return survey->source && survey_arrays(survey, error);
+  survey->validation = source_validation(place);
+  return survey->source && survey_arrays(survey, error) && check_alignment(survey, error) &&
+         (!survey->past || survey_series(survey, error));
 }
 
 void survey_close(Survey *survey) {
+  free(survey->validation);
   source_close(survey->source);
 }

@@ -5,6 +5,8 @@
 #include "ir/support/text.h"
 #include "runtime/data/fields/field.h"
 
+#define VALIDATION_SHARE 0.2
+
 typedef enum { USE_NOT, USE_NUMBERS, USE_CATEGORY, USE_DATE, USE_PICTURE } ArrayUse;
 
 typedef struct {
@@ -30,10 +32,13 @@ typedef struct {
   DatasetOptions options;
 
   DataSource *source; // NULL for a published layout
+  char *validation;   // the split that it brings along, or NULL
   int64_t rows;
   LIST(Look) inputs; // with those that are left out, and in a forecast with the target
   Look target;
   MissingCodes doubts; // far-off values that may be real; the options have those that are not
+  SourceArray *time, *groups; // for the keys of these names, or NULL
+  bool ignores_gaps;          // in time, which would leave too few windows
 } Survey;
 
 // The first four members are set. Close it either way.
@@ -42,6 +47,12 @@ void survey_close(Survey *survey);
 
 // look.c: all of a column is looked at, and a sample of a large array.
 bool look_at(Survey *survey, Look *look, bool is_target, Error *error);
+
+// Whether the name ends in that word, as "plot_id", "Sample No." and "PassengerId" do.
+bool has_last_word(const char *name, const char *wanted);
+
+// series.c: for a forecast, chooses `time` and `groups` so that there are windows to train on.
+bool survey_series(Survey *survey, Error *error);
 
 // model_text.c: NULL on failure. `notes` gets what the user should see at once.
 const char *model_text(const Survey *survey, const char *name, Text *notes, Error *error);

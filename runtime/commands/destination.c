@@ -116,7 +116,14 @@ bool destination_check(Session *session, const char *source) {
   const TfccEntry *entry = entry_named(session->program, ENTRY_PREDICT);
   for (int i = 0; to && i < entry->output_count; i++) {
     Path path = predictions_path(to, entry, i);
-    if (access(path.text, F_OK) != 0) continue;
+    bool is_new = access(path.text, F_OK) != 0;
+    if (is_new && !predictions_are_pictures(to) && is_data(session, path.text, source))
+      return FAIL(
+          &session->error,
+          "--to %s matches the pattern of the data, and would be read as data next time" REMEDY
+          "write it to another folder",
+          path.text);
+    if (is_new) continue;
     bool is_named = strcmp(path.text, to) == 0;
     const char *loss = loss_of(session, path.text, source);
     if (!loss && !is_named && !holds_earlier_predictions(to, entry))

@@ -63,6 +63,10 @@ static bool read_choice(Invocation *invocation, FlagId id, const FlagArgument *a
   return true;
 }
 
+static const char *unless_none(const char *value) {
+  return strcmp(value, "none") == 0 ? NULL : value;
+}
+
 // Flags that are not named here are text, or are read by `job`.
 static bool read_value(Invocation *invocation, FlagId id, const FlagArgument *argument,
                        Error *error) {
@@ -70,8 +74,8 @@ static bool read_value(Invocation *invocation, FlagId id, const FlagArgument *ar
   RowChoices *rows = &invocation->rows;
   switch (id) {
   case FLAG_GROUPS: rows->groups = argument->value; return true;
-  case FLAG_VALIDATION_FROM: rows->validation_from = argument->value; return true;
-  case FLAG_TEST_FROM: rows->test_from = argument->value; return true;
+  case FLAG_VALIDATION_FROM: rows->validation_from = unless_none(argument->value); return true;
+  case FLAG_TEST_FROM: rows->test_from = unless_none(argument->value); return true;
   case FLAG_MISSING_VALUES: return read_codes(argument, &rows->missing_values, error);
   case FLAG_STRIDE: return flag_integer(argument, 1, INT32_MAX, &rows->stride, error);
   case FLAG_EXAMPLES: return flag_integer(argument, 1, INT32_MAX, &invocation->examples, error);
@@ -219,6 +223,8 @@ static bool apply_defaults(Invocation *invocation, const TfccProgram *program, E
     if (key.value && takes_default(invocation, (int)id) && !read_value(invocation, id, &key, error))
       return false;
   }
+  invocation->rows.asks_for_split =
+      invocation_has(invocation, FLAG_TEST_FROM) || invocation_has(invocation, FLAG_SPLIT);
   const char *time = invocation_value(invocation, FLAG_TIME_ARRAY);
   invocation->rows.time = time ? time : training_default(&invocation->training, FLAG_TIME_ARRAY);
   if (invocation_has(invocation, FLAG_DATA))

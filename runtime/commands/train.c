@@ -57,13 +57,15 @@ static bool get_ready(Training *training) {
   const Invocation *invocation = &session->invocation;
   const TfccTraining *settings = &invocation->training;
   const char *out = invocation_value(invocation, FLAG_OUT);
+  AUTO_FREE char *own_validation = source_validation(settings->data);
   training->trainer =
       (Trainer){.engine = &session->engine,
                 .console = &session->console,
                 .stopper = &training->stopper,
                 .training = settings,
                 .checkpoint_seconds = invocation->checkpoint_seconds,
-                .history = history_create(session->program, invocation_validates(invocation))};
+                .history = history_create(session->program,
+                                          own_validation || invocation_validates(invocation))};
   if (!settings->data && !session_makes_up_rows(session, NULL))
     return MISUSE(session, "the train block names no data" REMEDY "give --data SOURCE");
   run_find_first_weights(&training->entry, &session->invocation);

@@ -7,9 +7,18 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-static bool load_other(Session *session, const TrainingData *data, int flag, Dataset **dataset,
-                       Rows *rows) {
-  const char *source = invocation_value(&session->invocation, flag);
+// The flags and the train block come before a split that the source brings along.
+static const char *choose_validation(Session *session, const char *own) {
+  const char *given = invocation_value(&session->invocation, FLAG_VALIDATION_DATA);
+  if (!invocation_validates(&session->invocation)) return own;
+  if (own && !given)
+    console_note(&session->console, "%s is not used; to validate on it, give --validation-split 0",
+                 own);
+  return given;
+}
+
+static bool load_other(Session *session, const TrainingData *data, const char *source,
+                       Dataset **dataset, Rows *rows) {
   if (!source) return true;
   DatasetOptions options = session_data_options(session, dataset_schema(data->main));
   if (options.schema) options.notes = NULL; // the columns are those that were just printed
@@ -73,8 +82,11 @@ bool training_data_load(TrainingData *data, Session *session, const ChosenWeight
       !dataset_hold_out(data->main, training->validation_split, training->seed, &data->train,
                         &data->validation, error))
     return false;
-  if (!load_other(session, data, FLAG_VALIDATION_DATA, &data->for_validation, &data->validation) ||
-      !load_other(session, data, FLAG_TEST_DATA, &data->for_test, &data->test))
+  AUTO_FREE char *own_validation = source_validation(training->data);
+  if (!load_other(session, data, choose_validation(session, own_validation), &data->for_validation,
+                  &data->validation) ||
+      !load_other(session, data, invocation_value(&session->invocation, FLAG_TEST_DATA),
+                  &data->for_test, &data->test))
     return false;
   if (!data->for_test && dataset_has_test(data->main) &&
       !dataset_load(data->main, SPLIT_TEST, &data->test, error))

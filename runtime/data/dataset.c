@@ -129,6 +129,17 @@ static json_t *first_schema(const Dataset *dataset, bool is_training) {
   return schema;
 }
 
+// It tells whether a later file is the one that --test-from was chosen for.
+static json_t *digest_times(const Examples *examples) {
+  size_t size = row_times(examples) ? (size_t)examples->row_count * sizeof(double) : 0;
+  return json_digest(digest(0, row_times(examples), size));
+}
+
+static bool is_foreign(const Examples *examples, const json_t *known) {
+  json_auto_t *own = known && examples->options->rows.test_from ? digest_times(examples) : NULL;
+  return own && !json_equal(own, json_object_get(json_object_get(known, "rows"), "times"));
+}
+
 // Later files are read under the same flags: see invocation_adopt_rows.
 static void record_choices(const Dataset *dataset, const Examples *examples) {
   const RowChoices *choices = &dataset->options.rows;
@@ -141,6 +152,7 @@ static void record_choices(const Dataset *dataset, const Examples *examples) {
                 choices->stride ? json_integer(choices->stride) : NULL, "drops_missing",
                 choices->drops_missing ? json_true() : NULL, "step",
                 examples->step > 0 ? json_real(examples->step) : NULL);
+  if (choices->test_from) json_object_set_new(rows, "times", digest_times(examples));
   if (json_object_size(rows)) json_object_set(dataset->schema, "rows", rows);
 }
 
@@ -253,7 +265,9 @@ static bool find_examples(Dataset *dataset, Split split, const json_t *known, bo
   if (loaded->fields.is_streamed && dataset->options.rows.drops_missing &&
       !blocks_find_gaps(examples, &loaded->fields, &loaded->all, error))
     return false;
-  if (!examples_find(examples, error) || !examples_split_by_time(examples, is_training, error))
+  if (!examples_find(examples, error) ||
+      !examples_split_by_time(examples, is_training, !is_training && is_foreign(examples, known),
+                              error))
     return false;
   const PlaceList *parts = examples->parts;
   if (parts[PART_TRAIN].count != examples->row_count)
@@ -303,6 +317,19 @@ bool dataset_load(Dataset *dataset, Split split, Rows *rows, Error *error) {
   return true;
 }
 
+// A level that only validation or test rows have would get weights that were never trained.
+static void keep_trained_levels(Dataset *dataset, const Loaded *loaded) {
+  for (int i = 0; loaded->fields.is_training && i < input_count(&dataset->options); i++) {
+    const Field *field = &loaded->fields.items[i];
+    if (!field->has_own_levels || is_fixed(&field->row)) continue;
+    AUTO_FREE bool *is_trained =
+        examples_trained_rows(&loaded->examples, &dataset->options.columns[i]);
+    levels_keep_trained(&loaded->fields, field, is_trained, &loaded->stored[i]);
+    free(dataset->schema_text);
+    dataset->schema_text = json_dumps(dataset->schema, JSON_COMPACT);
+  }
+}
+
 bool dataset_hold_out(Dataset *dataset, double share, int64_t seed, Rows *train, Rows *validation,
                       Error *error) {
   Loaded *loaded = &dataset->splits[SPLIT_TRAIN];
@@ -310,6 +337,7 @@ bool dataset_hold_out(Dataset *dataset, double share, int64_t seed, Rows *train,
   if (share > 0 && !examples_hold_out(examples, share, seed, error)) return false;
   if (share > 0 && (examples->groups || dataset->options.rows.validation_by != BY_LAST))
     loaded->choice = digest_places(loaded->choice, examples->parts[PART_VALIDATION]);
+  keep_trained_levels(dataset, loaded);
   *train = rows_of_part(loaded, PART_TRAIN);
   *validation = rows_of_part(loaded, PART_VALIDATION);
   return true;

@@ -22,7 +22,7 @@ const char *dataset_place(const Dataset *dataset);
 // The values of a source that is too large to hold are checked as they are read.
 bool dataset_load(Dataset *dataset, Split split, Rows *rows, Error *error);
 // After the training split's load: parts it by --validation-from, or else by the share, which may
-// be 0.
+// be 0. It changes the schema, since categories keep only the levels that are trained on.
 bool dataset_hold_out(Dataset *dataset, double share, int64_t seed, Rows *train, Rows *validation,
                       Error *error);
 

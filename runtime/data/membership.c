@@ -29,7 +29,7 @@ static bool path_includes(const char *place, const void *context) {
 }
 
 bool source_includes(const char *source, const char *path, const DatasetOptions *options) {
-  if (access(path, F_OK) != 0) return false;
+  if (access(path, F_OK) != 0) return source_would_match(source, path);
   AUTO_FREE char *named = find_data_source(source, IGNORED_ERROR);
   const char *place = named ? named : source;
   return is_listed_file(path, place) ||

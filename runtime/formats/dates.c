@@ -11,6 +11,7 @@
 typedef struct {
   int year, month, day; // the last two from 1
   double second;        // of that day
+  Zone zone;
 } Civil;
 
 // ---- Calendars ----
@@ -46,7 +47,8 @@ static double time_of(Calendar calendar, Civil date) {
 
 static Civil civil_of(Calendar calendar, double time) {
   double days = floor(time / DAY_SECONDS);
-  Civil date = {1970 + (int)floor(days / (days < 0 ? 360 : 366)), 1, 1, time - days * DAY_SECONDS};
+  Civil date = {1970 + (int)floor(days / (days < 0 ? 360 : 366)), 1, 1, time - days * DAY_SECONDS,
+                ZONE_NONE};
   while (days_before_year(calendar, date.year + 1) <= days) date.year++;
   date.day += (int)(days - days_before_year(calendar, date.year));
   while (date.day > days_in_month(calendar, date.year, date.month))
@@ -123,14 +125,16 @@ static bool take_clock(const char **text, double *seconds) {
 }
 
 // "Z", "UTC", "+01:00", "-0600" or nothing, up to the end.
-static bool take_zone(const char *text, double *second) {
+static bool take_zone(const char *text, Civil *date) {
   text += strspn(text, " ");
+  if (*text) date->zone = ZONE_UTC;
   if (!*text || !strcmp(text, "Z") || !strcmp(text, "UTC") || !strcmp(text, "GMT")) return true;
   int sign = *text == '-' ? -1 : 1, hours = 0, minutes = 0;
   if (!take_one_of(&text, "+-") || !take_digits(&text, 1, 2, &hours)) return false;
   take_one_of(&text, ":");
   take_digits(&text, 0, 2, &minutes);
-  *second -= sign * (3600 * hours + 60 * minutes);
+  date->second -= sign * (3600 * hours + 60 * minutes);
+  if (hours || minutes) date->zone = ZONE_OFFSET;
   return !*text;
 }
 
@@ -143,26 +147,35 @@ static bool read_iso(const char *text, bool is_origin, Civil *date) {
   if (!*text) return true;
   if (!take_one_of(&text, "-") || !take_digits(&text, 1, 2, &date->day)) return false;
   const char *clock = text + strspn(text, "T ");
-  if (clock == text || !isdigit((unsigned char)*clock)) return take_zone(text, &date->second);
-  return take_clock(&clock, &date->second) && take_zone(clock, &date->second);
+  if (clock == text || !isdigit((unsigned char)*clock)) return take_zone(text, date);
+  return take_clock(&clock, &date->second) && take_zone(clock, date);
 }
 
 static bool read_formatted(const char *text, const char *format, Civil *date) {
   struct tm parts = {.tm_year = 70, .tm_mday = 1};
   const char *end = strptime(text, format, &parts);
-  *date = (Civil){
-      parts.tm_year + 1900, parts.tm_mon + 1, parts.tm_mday,
-      (double)(3600L * parts.tm_hour + 60L * parts.tm_min + parts.tm_sec - parts.tm_gmtoff)};
+  *date =
+      (Civil){parts.tm_year + 1900, parts.tm_mon + 1, parts.tm_mday,
+              (double)(3600L * parts.tm_hour + 60L * parts.tm_min + parts.tm_sec - parts.tm_gmtoff),
+              parts.tm_gmtoff        ? ZONE_OFFSET
+              : strstr(format, "%z") ? ZONE_UTC
+                                     : ZONE_NONE};
   return end && !*end && date->year >= 100; // %Y would take the 04 of 2004 for the year 4
 }
 
-bool date_read(const char *text, const char *format, Calendar calendar, double *time) {
+bool date_read_zoned(const char *text, const char *format, Calendar calendar, double *time,
+                     Zone *zone) {
   Civil date;
   if (!(format ? read_formatted(text, format, &date) : read_iso(text, false, &date)) ||
       date.year > 9999 || !exists(calendar, date))
     return false;
   *time = time_of(calendar, date);
+  if (date.zone > *zone) *zone = date.zone;
   return true;
+}
+
+bool date_read(const char *text, const char *format, Calendar calendar, double *time) {
+  return date_read_zoned(text, format, calendar, time, &(Zone){ZONE_NONE});
 }
 
 const char *date_usual_format(int index) {

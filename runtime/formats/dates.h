@@ -18,6 +18,12 @@ static inline bool is_date(double time) {
 // The whole text, in that format of strptime, or without one as ISO 8601 has it.
 bool date_read(const char *text, const char *format, Calendar calendar, double *time);
 
+// What a date says of its time zone.
+typedef enum { ZONE_NONE, ZONE_UTC, ZONE_OFFSET } Zone;
+// The same, and raises `zone` to the date's.
+bool date_read_zoned(const char *text, const char *format, Calendar calendar, double *time,
+                     Zone *zone);
+
 // Formats to offer for dates that are not ISO's. NULL past the last.
 const char *date_usual_format(int index);
 

@@ -27,6 +27,33 @@ Test(fields, categories_keep_their_levels) {
   assert_failure(run_command("./m predict --data c.csv"), 1, "\"xl\" is not a level of `size`");
 }
 
+// It predicts the number of the level.
+static void compile_level_numbers(void) {
+  compile_model("m", "model m(code: category(8)) { param unused = 0.0\n code + 0 * unused }\n"
+                     "train { loss = mse\n" SGD "}");
+}
+
+Test(fields, only_training_rows_give_levels) {
+  compile_level_numbers();
+  write_text("a.csv", "day,code,y\n1,b,0\n2,d,1\n3,,2\n4,a,2\n5,c,2\n");
+  Outcome trained = run_command(
+      "./m --data a.csv --target y --time day --validation-from 4 --test-from 5 --json");
+  assert_contains(trained.err, "2 of the rows have a level of code that training never saw");
+  cr_expect_eq(event_number(trained.out, "epoch", 0, "loss"), 0);
+  cr_expect_eq(event_number(trained.out, "epoch", 0, "val_loss"), 0);
+  cr_expect_eq(event_number(trained.out, "evaluate", 0, "loss"), 0);
+  cr_expect_str_eq(must_run("./m predict --test-from none"), "y\n0\n1\n2\n2\n2\n");
+}
+
+Test(fields, codes_that_are_equal_as_numbers_stay_apart) {
+  compile_level_numbers();
+  write_text("a.csv", "code,y\n1.1,0\n1.10,1\n01,2\n1,3\n2.0,4\n");
+  write_text("b.csv", "code\n1.0\n2\n1.100\n");
+  cr_expect_str_eq(must_run("./m --data a.csv --target y >log && ./m predict"),
+                   "y\n2\n3\n0\n1\n4\n");
+  cr_expect_str_eq(must_run("./m predict --data b.csv"), "y\n1\n4\n5\n");
+}
+
 static const char *const SERIES =
     "day,site,v\n2024-02-27,a,1\n2024-02-28,a,2\n2024-02-29,a,3\n2024-03-01,a,4\n"
     "2024-03-05,a,5\n2024-03-06,a,6\n2024-03-07,a,7\n";
@@ -66,6 +93,30 @@ Test(fields, windows_span_no_gap_and_forecast_past_the_end) {
   assert_failure(run_command("./m --data back.csv"), 1,
                  "the time 2024-03-06 does not come after 2024-03-07");
   assert_failure(run_command("./m --data de.csv"), 1, "date(\"%d.%m.%Y\")");
+}
+
+Test(fields, later_files_have_their_own_times) {
+  compile_forecaster();
+  must_run("./m --data a.csv --test-from 2024-03-06 --out run && grep -v 02-27 a.csv >b.csv");
+  cr_expect_str_eq(must_run("./m predict --out run --data a.csv"),
+                   "day,v\n2024-03-07,56\n2024-03-08,67\n");
+  cr_expect_str_eq(must_run("./m predict --out run --data b.csv"),
+                   "day,v\n2024-03-01,23\n2024-03-02,34\n2024-03-07,56\n2024-03-08,67\n");
+  assert_failure(run_command("./m evaluate --out run --data b.csv"), 1, "--test-from none");
+  cr_expect_eq(event_number(must_run("./m evaluate --out run --data b.csv --test-from none --json"),
+                            "evaluate", 0, "loss"),
+               5.5);
+
+  write_text("hours.csv", "day,v\n2024-01-01 00:00,1\n2024-01-01 01:00,2\n");
+  assert_failure(run_command("./m predict --out run --data hours.csv"), 1,
+                 "steps of 1 h, but the model was trained on steps of 24");
+  cr_expect_str_eq(must_run("./m predict --out run --data hours.csv --time none"), "v\n12\n");
+
+  write_text("zone.csv", "day,v\n2024-01-01 00:00+01:00,1\n2024-01-02 00:00+01:00,2\n");
+  cr_expect_str_eq(must_run("./m predict --out run --data zone.csv"),
+                   "day,v\n2024-01-02 23:00:00+00:00,12\n");
+  assert_failure(run_command("./m predict --out run --data zone.csv --test-from 2024-01-02"), 1,
+                 "has a time zone");
 }
 
 Test(fields, groups_stay_whole) {

@@ -44,6 +44,27 @@ Test(init, a_table_with_awkward_names) {
   assert_failure(run_command("tfcc init 'a b.csv' --target same"), 1,
                  "the target same never changes");
   assert_failure(run_command("tfcc init 'a b.csv' --target knid"), 1, "kind");
+  write_text("sheet.csv", "a;b;,,\n1.5;2.5;\n2.5;3.5;,,\n4.5;1.5;\n");
+  assert_contains(must_run("tfcc init sheet.csv"), "The target is column b");
+}
+
+Test(init, forecasts_fit_the_times_of_the_rows) {
+  must_run("echo Date,v >stock.csv; echo Date,site,v >panel.csv; echo Year,v >years.csv; "
+           "for i in $(seq 0 59); do day=$(date -d \"2024-01-01 +$i days\" +%%F); "
+           "[ $((i %% 7)) -gt 4 ] || echo $day,$i.5 >>stock.csv; "
+           "for site in a b c; do echo $day,$site,$i.5; done >>panel.csv; "
+           "echo $((1900 + i + i / 30 * 5)),$i.5 >>years.csv; done; "
+           "(head -n 1 stock.csv; tail -n +2 stock.csv | tac) >back.csv");
+  const char *lines = NULL;
+  assert_contains(init_and_train("stock.csv --past 10", "--epochs 1", &lines), "such as a weekend");
+  assert_contains(init_and_train("panel.csv --past 3", "--epochs 1", &lines),
+                  "one series for each site");
+  init_and_train("years.csv --past 10", "--epochs 1", &lines);
+  assert_contains(must_run("./m predict | tail -n 1"), "1965,");
+  assert_failure(run_command("tfcc init back.csv --past 3"), 1, "sort the rows by time");
+  assert_failure(run_command("echo Total,1 >>stock.csv; tfcc init stock.csv --past 3"), 1,
+                 "\"Total\" is not a date");
+  assert_failure(run_command("tfcc init years.csv --past 60"), 1, "shorten the windows");
 }
 
 Test(init, arrays_and_grids) {

@@ -53,6 +53,93 @@ Test(sources, netcdf_files_are_joined_and_unpacked) {
   assert_failure(run_command("./m predict --data cut4.nc"), 1, "cut4.nc");
 }
 
+static void compile_emulator(void) {
+  compile_model(
+      "m", "data(t2m: past(f32[8, 8], 2), land: fixed(f32[8, 8]),\n"
+           "     target: future(f32[8, 8], 1) from \"t2m\") {}\n"
+           "model m(t2m: f32[2, 8, 8], land: f32[8, 8]) { param a = 0.0\n t2m[1:] + a * land }\n"
+           "train { loss = mse\n optimizer = adam() }");
+  must_run("cp misfits/* . && ./m --data usual.nc --out run");
+}
+
+Test(sources, a_list_agrees_on_its_times_and_grids) {
+  compile_model("m", "model m(a: f32[8, 8], t2m: f32[8, 8]) { sum(a - t2m) }");
+  must_run("cp misfits/* .");
+  const char *predict = "./m predict --limit 1 --data t2m=usual.nc,a";
+  compile_model("copy", "model copy(t2m: f32[8, 8]) { a = t2m\n [a] }");
+  const char *const names[] = {"noon", "later", "flipped", "elsewhere", "turned"};
+  for (int i = 0; i < 5; i++)
+    must_run("./copy predict --data %s.nc --to a_%s.nc", names[i], names[i]);
+  cr_expect_str_eq(must_run("%s=a_noon.nc", predict), "output\n0\n");
+  assert_failure(run_command("%s=a_later.nc", predict), 1, "time, row 1 differs from");
+  assert_failure(run_command("tfcc init t2m=usual.nc,a=a_later.nc"), 1, "time, row 1 differs from");
+  must_run("%s=a_later.nc --time none", predict);
+  assert_failure(run_command("%s=a_flipped.nc", predict), 1, "runs in another direction");
+  assert_failure(run_command("%s=a_elsewhere.nc", predict), 1, "has other coordinates");
+  assert_failure(run_command("%s=a_turned.nc", predict), 1, "has another place among the axes");
+}
+
+Test(sources, weights_remember_units_and_orientation) {
+  compile_emulator();
+  assert_failure(run_command("./m predict --out run --data celsius.nc"), 1,
+                 "t2m is in degC, but the model was trained on K");
+  assert_failure(run_command("./m evaluate --out run --data flipped.nc"), 1,
+                 "the axis lat of t2m runs in another direction");
+  assert_failure(run_command("./m predict --out run --data turned.nc"), 1, "another place");
+  must_run("./m predict --out run --data elsewhere.nc && ./m predict --out run --data flooded.nc");
+  must_run("./m --weights run --data celsius.nc --out tuned && ./m predict --out tuned");
+  assert_failure(run_command("./m predict --out tuned --data usual.nc"), 1, "trained on degC");
+}
+
+Test(sources, fixed_arrays_and_rows_are_what_they_claim) {
+  compile_emulator();
+  must_run("./m predict --out run --data usual.nc,later.nc");
+  assert_failure(run_command("./m --data usual.nc,flooded.nc"), 1,
+                 "flooded.nc: land has other values than in usual.nc");
+  must_run("./m --data 't2m={usual,flooded}.nc,land=usual.nc' --time none");
+  assert_failure(run_command("./m --data time_last.nc"), 1, "would run along lat");
+  assert_failure(run_command("tfcc init time_last.nc --target t2m --past 2"), 1,
+                 "would run along lat");
+  assert_failure(run_command("tfcc init one_step.nc,one_step.nc --target t2m --past 2"), 1,
+                 "would run along lat");
+  assert_contains(run_command("./m --data numeric.nc").err, "left out 2 windows");
+  assert_failure(run_command("./m predict --out run --data 'era/*.nc' --to era/new.nc"), 1,
+                 "matches the pattern of the data");
+  assert_failure(run_command("./m --data era"), 1, "give the pattern 'era/*.nc'");
+}
+
+Test(sources, split_folders_are_no_classes) {
+  must_run(
+      "for split in Training val test_set; do for class in train bus; do mkdir -p all/$split/$class"
+      " && cp pictures/2.png pictures/3.png all/$split/$class; done; done; rm all/val/bus/2.png");
+  assert_contains(must_run("tfcc init all -o m.model"), "The validation data is all/val");
+  Outcome trained = run_command("tfcc m.model --cpu native --gpu none && ./m --epochs 1 --json");
+  assert_contains(trained.err, "classes \"bus\", \"train\"\n");
+  double thirds = 3 * event_number(trained.out, "epoch", 0, "val_accuracy");
+  cr_expect(thirds > 0.5 && fabs(thirds - round(thirds)) < 1e-5);
+  cr_expect_eq(event_number(trained.out, "evaluate", 0, "accuracy"), 0.5);
+  assert_contains(must_run("tfcc init all/val"), "with 2 classes");
+  must_run("cp mask.png all/Training/overview.png");
+  assert_failure(run_command("./m"), 1, "all/Training/overview.png, which lies in no class folder");
+}
+
+Test(sources, a_picture_that_keeps_its_size_and_time_is_decoded_again) {
+  compile_model("m", "model m(image: picture(2, 2, 1)) { image }");
+  must_run("./m predict --data pictures && sleep 0.05 && cp -p pictures/2.png same.png && cp -p "
+           "same.png pictures/2.png");
+  assert_contains(run_command("./m predict --data pictures").err, "decoding 5 pictures");
+}
+
+Test(sources, masks_may_be_saved_in_colour_or_16_bits) {
+  must_run("mkdir rgb deep && for name in 1 2 3 4 10; do cp mask_rgb.png rgb/$name.png; cp "
+           "mask_deep.png deep/$name.png; done");
+  assert_contains(must_run("tfcc init image=pictures,mask=rgb"), "with 2 classes");
+  assert_contains(must_run("tfcc init image=pictures,mask=deep -o m.model"), "with 3 classes");
+  assert_contains(must_run("tfcc m.model --cpu native --gpu none && ./m --epochs 1 --json"),
+                  "val_accuracy");
+  assert_contains(must_run("tfcc init image=rgb,mask=pictures"), "predicted as quantities");
+}
+
 Test(sources, hdf5_has_groups_and_text) {
   compile_model("m", "model m(x: f32[2] from \"run/x\", kind: category(3)) { x + 100 * kind }");
   cr_expect_str_eq(must_run("./m predict --data runs.h5 --keep kind"),

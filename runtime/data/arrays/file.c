@@ -58,6 +58,7 @@ void source_file_close(SourceFile *file) {
     buffer_free(&array->storage);
     texts_free(&array->texts);
     json_decref(array->attributes);
+    json_decref(array->axes);
   }
   buffer_free(&file->content.owned);
   free(file->arrays);
@@ -120,11 +121,18 @@ void file_array_annotate(FileArray *array, const AttributeOwner *owner,
 
 void file_array_add_axis(FileArray *array, const char *name, const double *coordinates,
                          int64_t length) {
-  if (!array->attributes) array->attributes = json_object();
-  json_t *axes = json_object_get(array->attributes, "axes");
-  if (!axes) json_object_set_new(array->attributes, "axes", axes = json_array());
-  json_array_append_new(axes, json_text(name));
-  // Tools rewrite coordinates in either precision.
-  for (int64_t i = 0; coordinates && i < length; i++)
-    array->grid = digest(array->grid, &(float){(float)coordinates[i] + 0.0F}, sizeof(float));
+  uint64_t sum = 0;
+  bool rises = true, falls = true;
+  for (int64_t i = 0; i < length; i++) {
+    rises &= i == 0 || coordinates[i] > coordinates[i - 1];
+    falls &= i == 0 || coordinates[i] < coordinates[i - 1];
+    // Tools rewrite coordinates in either precision.
+    sum = digest(sum, &(float){(float)coordinates[i] + 0.0F}, sizeof(float));
+  }
+  if (length && array->axes) array->grid = digest(array->grid, &sum, sizeof sum);
+  if (!array->axes) array->axes = json_array();
+  json_array_append_new(array->axes,
+                        json_pack("{so si so* so*}", "name", json_text(name), "direction",
+                                  rises - falls, "length", length ? json_integer(length) : NULL,
+                                  "digest", length ? json_digest(sum) : NULL));
 }

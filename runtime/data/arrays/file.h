@@ -4,6 +4,7 @@
 #include "runtime/data/csv/form.h"
 #include "runtime/data/sources/sink.h"
 #include "runtime/data/sources/stored.h"
+#include "runtime/formats/file.h"
 #include "runtime/formats/texts.h"
 
 #include <jansson.h>
@@ -26,9 +27,11 @@ typedef struct {
   int64_t chunk_rows;       // how many are best read together, or 0
   Conventions *conventions; // or NULL
   TimeUnits time;
-  json_t
-      *attributes; // NetCDF's "units" and the like, and "axes" with the dimensions' names; or NULL
-  uint64_t grid;   // a digest of the coordinates of all axes but the first
+  json_t *attributes; // NetCDF's "units" and the like, or NULL
+  // NetCDF's dimensions, or NULL: [{"name", "direction": 1, -1 or 0}, ...], and where there are
+  // coordinates their "length" and "digest".
+  json_t *axes;
+  uint64_t grid; // a digest of the coordinates of all axes but the first
 } FileArray;
 
 typedef struct SourceFile SourceFile;
@@ -81,7 +84,7 @@ bool source_file_load(const SourceFile *file, Content *content, Error *error);
 // Takes the conventions, the times and the attributes of a variable of HDF5 or NetCDF.
 void file_array_annotate(FileArray *array, const AttributeOwner *owner,
                          const Conventions *conventions);
-// Adds an axis to the array's attributes and its grid. `coordinates` has f64 values, or is NULL.
+// Adds an axis to the array's axes and its grid. `coordinates` has f64 values, or is NULL.
 void file_array_add_axis(FileArray *array, const char *name, const double *coordinates,
                          int64_t length);
 
@@ -92,6 +95,8 @@ static inline bool is_undescribed(const FileArray *array) {
 // picture_files.c: `image` and `file`, and `label` if they lie in several folders.
 bool folder_has_pictures(const char *path);
 bool picture_folder_open(SourceFile *file, Error *error);
+// The val/ beside a train/ in this folder, or "".
+Path picture_validation_folder(const char *path);
 void picture_list_open(SourceFile *file, char *const *paths, size_t count);
 // The length of a picture's name without its ending.
 int picture_stem_length(const char *name);

@@ -46,7 +46,7 @@ static Attribute attribute_of(const void *context, const char *name) {
 static bool describe_axes(const Hdf5 *h5, const Hdf5Array *stored, FileArray *array, Error *error) {
   Hdf5Texts names = hdf5_dimensions(h5, stored);
   for (int axis = 0; axis < names.count; axis++) {
-    const Hdf5Array *scale = axis ? hdf5_find(h5, names.items[axis]) : NULL;
+    const Hdf5Array *scale = names.count > 1 ? hdf5_find(h5, names.items[axis]) : NULL;
     bool is_compared = scale && !scale->problem && scale->form.shape[0] <= LONGEST_COMPARED_AXIS &&
                        !hdf5_is_bare_dimension(h5, scale);
     int64_t length = is_compared ? scale->form.shape[0] : 0;

@@ -1,6 +1,7 @@
 // An array of a source as one whole, across its files.
 #include "runtime/data/arrays/source.h"
 
+#include "runtime/data/arrays/agreement.h"
 #include "runtime/data/csv/body.h"
 #include "runtime/support/elements.h"
 #include "runtime/support/json.h"
@@ -103,7 +104,7 @@ static bool check_alike(const SourceArray *array, int index, Error *error) {
         "files are joined along the first axis, so bring them to one grid, or narrow the pattern",
         path, part->name, tuple_text(b->rank, b->shape).text, array->files->path,
         tuple_text(a->rank, a->shape).text);
-  if (part->grid != first->grid)
+  if (part->grid != first->grid || swapped_axis(part->axes, first->axes))
     return FAIL(error,
                 "%s: %s lies on a grid with other coordinates than in %s" REMEDY
                 "bring the files to one grid, or narrow the pattern",
@@ -113,9 +114,8 @@ static bool check_alike(const SourceArray *array, int index, Error *error) {
   if ((is_table ||
        (part->holding == first->holding && !array->files[index].form && !array->files->form)) &&
       (part->time.unit > 0) == are_times && part->time.calendar == first->time.calendar &&
-      (are_times || !*json_text_at(part->attributes, "units") ||
-       !*json_text_at(first->attributes, "units") ||
-       !strcmp(json_text_at(part->attributes, "units"), json_text_at(first->attributes, "units"))))
+      (are_times || !units_differ(json_text_at(part->attributes, "units"),
+                                  json_text_at(first->attributes, "units"))))
     return true;
   return FAIL(error,
               "%s: %s has other units, another calendar or another format than in %s" REMEDY
@@ -160,9 +160,7 @@ Array array_form(const SourceArray *array) {
 }
 
 const char *array_axis(const SourceArray *array, int axis) {
-  const char *name = json_string_value(
-      json_array_get(json_object_get(first_part(array)->attributes, "axes"), (size_t)axis));
-  return name ? name : "";
+  return json_text_at(json_array_get(first_part(array)->axes, (size_t)axis), "name");
 }
 
 static int part_of_row(const SourceArray *array, int64_t row) {

@@ -74,13 +74,13 @@ static unsigned char *get_all(NetcdfVariable at, const Array *form) {
   return NULL;
 }
 
-static void add_axis(FileArray *array, int file, int dimension, bool is_first) {
+static void add_axis(FileArray *array, int file, int dimension) {
   char name[NC_MAX_NAME + 1] = "";
   NetcdfVariable scale = {file, 0};
   int dimensions[ARRAY_MAX_RANK];
   Array form = {0};
   nc.nc_inq_dim(file, dimension, name, NULL);
-  bool has_scale = !is_first && !nc.nc_inq_varid(file, name, &scale.variable) &&
+  bool has_scale = array->form.rank > 1 && !nc.nc_inq_varid(file, name, &scale.variable) &&
                    find_form(scale, &form, dimensions) && form.rank == 1;
   AUTO_FREE unsigned char *stored = has_scale ? get_all(scale, &form) : NULL;
   int64_t length = stored ? form.shape[0] : 0;
@@ -121,7 +121,7 @@ static bool describe_array(const SourceFile *file, FileArray *array, Error *erro
   else
     return false;
   for (int axis = 0; !array->problem && axis < array->form.rank; axis++)
-    add_axis(array, at.file, dimensions[axis], axis == 0);
+    add_axis(array, at.file, dimensions[axis]);
   return true;
 }
 

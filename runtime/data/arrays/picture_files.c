@@ -73,8 +73,13 @@ static const FileReader PICTURE_READER = {do_nothing, do_nothing, keep, NULL, ke
 // `root` is the length of what all paths begin with.
 static void add_arrays(SourceFile *file, char **paths, size_t count, size_t root) {
   qsort((void *)paths, count, sizeof *paths, by_stem);
-  bool has_classes = true;
-  for (size_t i = 0; i < count; i++) has_classes &= strchr(paths[i] + root, '/') != NULL;
+  const char *stray = NULL; // outside the class folders
+  bool has_classes = false;
+  for (size_t i = 0; i < count; i++)
+    if (strchr(paths[i] + root, '/'))
+      has_classes = true;
+    else
+      stray = paths[i];
   source_file_add(file, "image")->holding = HOLDS_PICTURES;
   source_file_add(file, "file")->holding = HOLDS_TEXT;
   if (has_classes) source_file_add(file, "label")->holding = HOLDS_TEXT;
@@ -82,26 +87,78 @@ static void add_arrays(SourceFile *file, char **paths, size_t count, size_t root
     const char *name = paths[i] + root;
     texts_add_raw(&file->arrays[0].texts, paths[i]);
     texts_add(&file->arrays[1].texts, bytes_of(name), false);
-    if (has_classes)
+    if (has_classes && !stray)
       texts_add(&file->arrays[2].texts, (Bytes){(const unsigned char *)name, strcspn(name, "/")},
                 false);
+  }
+  if (has_classes && stray) {
+    AUTO_FREE char *problem = heap_format(
+        "has no value for %s, which lies in no class folder" REMEDY "move it into one, or away",
+        stray);
+    texts_add_raw(&file->arrays[2].texts, problem); // which keeps it as long as the array
+    file->arrays[2].problem = texts_at(&file->arrays[2].texts, 0);
   }
   for (int i = 0; i < file->count; i++)
     file->arrays[i].form = array_dense(NULL, NUMBER_U8, 1, &(int64_t){(int64_t)count});
   file->reader = &PICTURE_READER;
 }
 
-static bool is_folder(const char *path) {
-  struct stat status;
-  return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+// ---- Splits ----
+
+typedef enum { FOR_TRAINING, FOR_TESTING, FOR_VALIDATION, FOR_OTHER, FOLDER_USES } FolderUse;
+
+// Of "Train", "val" or "test_set".
+static FolderUse folder_use(const char *name) {
+  static const char *const WORDS[] = {" train training ", " test testing ",
+                                      " val valid validation "};
+  size_t length = strcspn(name, "_- ");
+  AUTO_FREE char *word = heap_format(" %.*s ", (int)length, name);
+  AUTO_FREE char *rest = heap_format(" %s ", name[length] ? name + length + 1 : "set");
+  FolderUse use = FOR_TRAINING;
+  while (use < FOR_OTHER && !strcasestr(WORDS[use], word)) use++;
+  return strcasestr(" set data images ", rest) ? use : FOR_OTHER;
+}
+
+// The first subfolder of each use, or "". A second one for a split counts as another.
+static void find_subfolders(const char *path, Path found[FOLDER_USES]) {
+  AUTO(archive_close) Archive folder = {0};
+  bool is_open = archive_open_folder(&folder, path, IGNORED_ERROR);
+  for (int use = 0; use < FOLDER_USES; use++) found[use].text[0] = '\0';
+  for (int i = 0; is_open && i < folder.count; i++) {
+    const char *name = folder.members[i].name;
+    FolderUse use = folder_use(name);
+    if (folder.members[i].is_folder && strcmp(name, "__MACOSX") != 0)
+      found[*found[use].text ? FOR_OTHER : use] = path_in(folder.path, name);
+  }
+}
+
+Path picture_validation_folder(const char *path) {
+  Path found[FOLDER_USES];
+  find_subfolders(path, found);
+  bool is_split = *found[FOR_TRAINING].text && *found[FOR_VALIDATION].text &&
+                  folder_has_pictures(found[FOR_VALIDATION].text);
+  return is_split ? found[FOR_VALIDATION] : (Path){""};
+}
+
+// The folder of the file's split. Beside bus/ and car/, a train/ of pictures is a class.
+static Path choose_split(SourceFile *file) {
+  Path found[FOLDER_USES], inner[FOLDER_USES];
+  find_subfolders(file->path, found);
+  if (!*found[FOR_TRAINING].text) return path_in(file->path, "");
+  find_subfolders(found[FOR_TRAINING].text, inner);
+  file->has_test = *found[FOR_TESTING].text;
+  if (!file->has_test && !*found[FOR_VALIDATION].text && *found[FOR_OTHER].text &&
+      !*inner[FOR_OTHER].text)
+    return path_in(file->path, "");
+  if (*found[FOR_OTHER].text && file->split == SPLIT_TRAIN && file->options->notes)
+    fprintf(file->options->notes, "%s: passed over the folders that are no splits, such as %s\n",
+            file->path, found[FOR_OTHER].text);
+  return path_in(
+      found[file->has_test && file->split == SPLIT_TEST ? FOR_TESTING : FOR_TRAINING].text, "");
 }
 
 bool picture_folder_open(SourceFile *file, Error *error) {
-  Path root = path_in(file->path, "train/"), test = path_in(file->path, "test/");
-  bool has_splits = is_folder(root.text);
-  file->has_test = has_splits && is_folder(test.text);
-  if (!has_splits) root = path_in(file->path, "");
-  if (file->has_test && file->split == SPLIT_TEST) root = test;
+  Path root = choose_split(file);
   for (size_t end = strlen(root.text); end > 1 && root.text[end - 2] == '/';)
     root.text[--end] = '\0';
   AUTO(listing_free) Listing listing = {.most = MOST_PICTURES + 1};

@@ -1,10 +1,12 @@
 #include "runtime/data/arrays/source.h"
 
 #include "runtime/data/csv/selection.h"
+#include "runtime/formats/file.h"
 #include "runtime/formats/pictures/picture.h"
 #include "runtime/support/nearest.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <glob.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -68,6 +70,48 @@ bool source_visit_paths(const char *place, bool (*visit)(const char *path, const
       if (visit(found.gl_pathv[i], context)) return true;
   }
   return false;
+}
+
+// fnmatch writes {a,b} as @(a|b).
+static bool name_matches(const char *pattern, const char *name) {
+  HeapText text;
+  FILE *out = heap_text_begin(&text);
+  for (const char *c = pattern; *c; c++) {
+    if (*c == '{') fputc('@', out);
+    fputc(*c == '{' ? '(' : *c == ',' ? '|' : *c == '}' ? ')' : *c, out);
+  }
+  AUTO_FREE char *extended = heap_text_end(&text);
+  return fnmatch(extended, name, FNM_EXTMATCH | FNM_PERIOD) == 0;
+}
+
+bool source_would_match(const char *place, const char *path) {
+  AUTO_FREE char *list = heap_format("%s", place);
+  for (char *rest = list; rest;) {
+    const char *item = take_item(&rest);
+    item += name_length(item);
+    AUTO(globfree) glob_t folders = {0};
+    if (is_pattern(item) && name_matches(basename(item), basename(path)))
+      expand(path_parent(item).text, &folders);
+    for (size_t i = 0; i < folders.gl_pathc; i++)
+      if (is_same_file(folders.gl_pathv[i], path_parent(path).text)) return true;
+  }
+  return false;
+}
+
+char *source_validation(const char *place) {
+  if (!place) return NULL;
+  AUTO_FREE char *list = heap_format("%s", place);
+  HeapText text;
+  FILE *out = heap_text_begin(&text);
+  bool all_have_one = true;
+  for (char *rest = list; rest && all_have_one;) {
+    const char *item = exists(place) ? strsep(&rest, "") : take_item(&rest);
+    Path folder = picture_validation_folder(item + name_length(item));
+    all_have_one = *folder.text;
+    fprintf(out, "%.*s%s%s", (int)name_length(item), item, folder.text, rest ? "," : "");
+  }
+  AUTO_FREE char *source = heap_text_end(&text);
+  return all_have_one ? heap_format("%s", source) : NULL;
 }
 
 // ---- Files ----
@@ -210,20 +254,20 @@ static bool add_item(DataSource *source, const char *text, Split split,
   return true;
 }
 
-// The first item brings its other arrays along, such as `file` or the coordinates.
+// The items bring their other arrays along, such as `file` or the coordinates. The first name wins.
 static bool open_list(DataSource *source, Split split, const DatasetOptions *options,
                       Error *error) {
   AUTO_FREE char *list = heap_format("%s", source->name);
   source->is_list = true;
   for (char *rest = list; rest;)
     if (!add_item(source, take_item(&rest), split, options, error)) return false;
-  const DataSource *first = source->items[0];
-  for (int i = 0; i < first->count; i++) {
-    SourceArray array = first->arrays[i];
-    array.is_aside = true;
-    if (!source_find(source, array.name) && array.index != source->arrays->index)
-      add_array(source, array.name, array);
-  }
+  for (int k = 0; k < source->item_count; k++)
+    for (int i = 0; i < source->items[k]->count; i++) {
+      SourceArray array = source->items[k]->arrays[i];
+      array.is_aside = true;
+      if (!source_find(source, array.name) && array.index != source->arrays[k].index)
+        add_array(source, array.name, array);
+    }
   return true;
 }
 

@@ -37,6 +37,10 @@ typedef struct DataSource {
 // Whether only a DataSource can read it. A folder of pictures takes a closer look.
 bool source_needs_names(const char *place);
 
+// The source of the validation split that folders of pictures bring along, for the caller to free.
+// NULL if there is none, or no place.
+char *source_validation(const char *place);
+
 // `options` must outlive it. NULL on failure.
 DataSource *source_open(const char *place, Split split, const DatasetOptions *options,
                         Error *error);
@@ -45,6 +49,9 @@ void source_close(DataSource *source); // takes NULL
 // Calls `visit` with each file or folder that the place names, until it returns true.
 bool source_visit_paths(const char *place, bool (*visit)(const char *path, const void *context),
                         const void *context);
+
+// Whether a file of that name would be one of the place's patterns' files.
+bool source_would_match(const char *place, const char *path);
 
 typedef struct {
   SourceArray **items;
@@ -55,6 +62,9 @@ SourceArray *source_find(const DataSource *source, const char *name); // or NULL
 // Adds those that a text in the syntax of --features names. `asker` begins a message.
 bool source_select(const DataSource *source, const char *asker, const char *text, ArrayList *list,
                    Error *error);
+
+// fixed.c: whether all files that have a prepared, fixed array hold the same values in it.
+bool array_check_fixed(const SourceArray *array, Error *error);
 
 // ---- joining.c ----
 

@@ -1,6 +1,9 @@
 // The arrays of --time and --groups, which no model reads.
 #include "runtime/data/examples/examples.h"
 
+#include "runtime/data/arrays/agreement.h"
+#include "runtime/support/json.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -60,6 +63,13 @@ static const TfccColumn *date_field(const Examples *examples, const char *name) 
   return found;
 }
 
+bool is_time_coordinate(const SourceArray *array) {
+  const FileArray *part = first_part(array);
+  return part->time.unit > 0 ||
+         (part->holding == HOLDS_NUMBERS && part->form.rank == 1 &&
+          (is_time_axis(array->name) || is_time_axis(json_text_at(part->attributes, "axis"))));
+}
+
 // Leaves the list empty where there are no times.
 static bool find_time(const Examples *examples, DataSource *source, const Fields *fields,
                       const TfccColumn *date, ArrayList *arrays, Error *error) {
@@ -82,7 +92,7 @@ static bool find_time(const Examples *examples, DataSource *source, const Fields
   if (!axis) return true;
   axis->wanted |= WANT_NUMBERS;
   if (!source_prepare(source, error)) return false;
-  if (first_part(axis)->time.unit > 0) HEAP_PUSH(arrays->items, arrays->count, axis);
+  if (is_time_coordinate(axis)) HEAP_PUSH(arrays->items, arrays->count, axis);
   return true;
 }
 

@@ -45,6 +45,8 @@ void examples_free(Examples *examples); // takes zeroed ones
 int64_t examples_offset(const Examples *examples, const TfccColumn *column);
 // The rows that the column's value spans.
 int64_t column_rows(const TfccColumn *column);
+// By row: whether a training example reads it in this column. The caller frees them.
+bool *examples_trained_rows(const Examples *examples, const TfccColumn *column);
 // Whether the row follows the one before it, in one group and without a gap in time.
 bool examples_continue(const Examples *examples, int64_t row);
 // The time of the row so many after this one, which is foretold where there is no such row.
@@ -64,11 +66,14 @@ static inline const double *row_times(const Examples *examples) {
 
 // axes.c: whether anything asks for times or groups, and then reads those that are asked for.
 bool examples_need_source(const Examples *examples, bool has_fields);
+// Whether the prepared coordinate of the rows holds dates, or times that are plain numbers.
+bool is_time_coordinate(const SourceArray *array);
 // `fields` has no items if the columns were not found by name.
 bool examples_read_axes(Examples *examples, DataSource *source, const Fields *fields, Error *error);
 
 // splits.c. A later file may lie wholly on one side of a time, and is then left as it is.
-bool examples_split_by_time(Examples *examples, bool is_training, Error *error);
+// `is_foreign`: its times are not those of the data that the weights were trained on.
+bool examples_split_by_time(Examples *examples, bool is_training, bool is_foreign, Error *error);
 bool examples_hold_out(Examples *examples, double share, int64_t seed, Error *error);
 
 // stream.c: the blocks of a large source, which `rows` then has. The caller frees them.

@@ -32,21 +32,27 @@ static bool read_cut(const Examples *examples, const char *flag, const char *tex
     return FAIL(error, "--%s needs the times of the rows" REMEDY "name their array with --time",
                 flag);
   AUTO_FREE char *year = heap_format("%s-01-01", text);
+  Zone zone = ZONE_NONE;
   if (examples->times.are_dates)
-    return date_read(strlen(text) == 4 ? year : text, NULL, examples->times.calendar, cut) ||
-           FAIL(error, "--%s takes a date such as 1990-01-31, not '%s'", flag, text);
+    return (date_read_zoned(strlen(text) == 4 ? year : text, NULL, examples->times.calendar, cut,
+                            &zone) ||
+            FAIL(error, "--%s takes a date such as 1990-01-31, not '%s'", flag, text)) &&
+           (zone != ZONE_NONE || examples->times.zone != ZONE_OFFSET ||
+            FAIL(error, "%s has a time zone, so --%s needs one too, as in 1990-01-31T00:00+01:00",
+                 examples->time_array->name, flag));
   *cut = strtod(text, &end);
   return (end != text && !*end && isfinite(*cut)) ||
          FAIL(error, "--%s takes a number, as %s holds, not '%s'", flag, examples->time_array->name,
               text);
 }
 
-bool examples_split_by_time(Examples *examples, bool is_training, Error *error) {
+bool examples_split_by_time(Examples *examples, bool is_training, bool is_foreign, Error *error) {
   const RowChoices *choices = &examples->options->rows;
   const char *from[] = {is_training ? choices->validation_from : NULL, choices->test_from};
   static const char *const FLAGS[] = {"validation-from", "test-from"};
   double cuts[2];
-  if (!from[0] && !from[1]) return true;
+  bool is_unasked = is_foreign && !choices->asks_for_split;
+  if ((!from[0] && !from[1]) || (is_unasked && examples->options->without_targets)) return true;
   if (!read_cut(examples, FLAGS[0], from[0], &cuts[0], error) ||
       !read_cut(examples, FLAGS[1], from[1], &cuts[1], error))
     return false;
@@ -63,6 +69,12 @@ bool examples_split_by_time(Examples *examples, bool is_training, Error *error) 
     counts[sides[i] = side[0] == side[1] ? side[0] : LEFT_OUT]++;
   }
   if (!is_training && (!counts[PART_TRAIN] || !counts[PART_TEST])) return true;
+  if (is_unasked)
+    return FAIL(
+        error,
+        "%s is not the training data, and has rows on both sides of that run's --test-from" REMEDY
+        "pass --test-from %s for the later rows, or --test-from none for all",
+        examples->name, from[1]);
   for (int k = 0; k < 2; k++)
     if (from[k] && (!counts[PART_TRAIN] || !counts[k + 1]))
       return FAIL(error,

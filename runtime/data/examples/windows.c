@@ -10,6 +10,8 @@
 
 // A longer step than this many of the usual one is a gap. Months differ by less.
 static const double GAP_STEPS = 1.5;
+// The usual steps of two files are the same up to this factor.
+static const double SAME_STEP = 1.25;
 
 int64_t column_rows(const TfccColumn *column) {
   return column->field.window == WINDOW_PAST || column->field.window == WINDOW_FUTURE
@@ -28,6 +30,16 @@ int64_t examples_offset(const Examples *examples, const TfccColumn *column) {
 
 static int64_t larger(int64_t a, int64_t b) {
   return a > b ? a : b;
+}
+
+bool *examples_trained_rows(const Examples *examples, const TfccColumn *column) {
+  bool *is_trained = heap_zeroed((size_t)examples->row_count, sizeof *is_trained);
+  PlaceList train = examples->parts[PART_TRAIN];
+  for (int64_t i = 0, row = 0; i < train.count; i++) {
+    int64_t first = place_at(train, i) + examples_offset(examples, column);
+    for (row = larger(row, first); row < first + column_rows(column); row++) is_trained[row] = true;
+  }
+  return is_trained;
 }
 
 Examples examples_begin(const char *name, const DatasetOptions *options, int declared_columns,
@@ -162,6 +174,21 @@ static double usual_step(const Examples *examples) {
   return count ? steps[(count - 1) / 2] : 0;
 }
 
+// Steps that are much longer than in training are gaps, and are reported as those.
+static bool settle_step(Examples *examples, Error *error) {
+  double own = usual_step(examples), trained = examples->step;
+  if (trained == 0) examples->step = own;
+  if (trained == 0 || own == 0 || own > GAP_STEPS * trained ||
+      (own * SAME_STEP >= trained && own <= SAME_STEP * trained))
+    return true;
+  double unit = examples->times.are_dates ? 3600 : 1;
+  return FAIL(error,
+              "%s: %s goes in steps of %g%s, but the model was trained on steps of %g" REMEDY
+              "resample it, or pass --time none to take the rows as they are",
+              examples->name, examples->time_array->name, own / unit, unit > 1 ? " h" : "",
+              trained / unit);
+}
+
 bool examples_continue(const Examples *examples, int64_t row) {
   const double *times = row_times(examples);
   return !starts_group(examples, row) &&
@@ -267,8 +294,7 @@ bool examples_find(Examples *examples, Error *error) {
   bool uses_times = has_windows || options->rows.validation_from || options->rows.test_from;
   if (examples->time_array && uses_times && !check_times(examples, has_windows, error))
     return false;
-  if (examples->time_array && has_windows && examples->step == 0)
-    examples->step = usual_step(examples);
+  if (examples->time_array && has_windows && !settle_step(examples, error)) return false;
   PlaceList *list = &examples->parts[PART_TRAIN];
   LeftOut left = {0};
   if (takes_all_rows(examples))

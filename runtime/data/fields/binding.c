@@ -1,8 +1,10 @@
 // Which arrays fill which column. The schema remembers it, under "fields":
 //   {"mass": {"from": "3", "names": ["Body Mass (g)"], "columns": [3], "levels": [...]}, ...}
-// and for a table its "field_widths": [with the targets at its end, without them].
+// with the "meanings" of a field's arrays, and for a table its "field_widths": [with the targets at
+// its end, without them].
 #include "runtime/data/fields/field.h"
 
+#include "runtime/data/arrays/agreement.h"
 #include "runtime/data/csv/choice.h"
 #include "runtime/support/json.h"
 #include "runtime/support/memory.h"
@@ -312,6 +314,43 @@ static bool check_field(Fields *fields, const Field *field, Error *error) {
   return true;
 }
 
+// Fine-tuning may change what the values mean.
+static bool check_meanings(const Fields *fields, const Field *field, bool has_windows,
+                           Error *error) {
+  const json_t *meanings = json_object_get(
+      json_object_get(json_object_get(fields->known, "fields"), field->row.tensor.name),
+      "meanings");
+  for (int k = 0; k < field->arrays.count; k++)
+    if (!array_check_rows(field->arrays.items[k], has_windows, fields->options->rows.time, error) ||
+        (!fields->is_training &&
+         !array_check_meaning(field->arrays.items[k], json_array_get(meanings, (size_t)k), error)))
+      return false;
+  return true;
+}
+
+static bool check_fields(Fields *fields, Error *error) {
+  const DatasetOptions *options = fields->options;
+  TimeColumn time = {.name = options->rows.time};
+  bool has_windows = false, done = true;
+  for (const TfccColumn *column = options->columns;
+       column < options->columns + fields->declared_columns; column++) {
+    has_windows |= column->field.window == WINDOW_PAST || column->field.window == WINDOW_FUTURE;
+    if (column->field.kind == FIELD_DATE && (!time.name || !strcmp(time.name, column->tensor.name)))
+      time = (TimeColumn){column->field.from ? column->field.from : column->tensor.name,
+                          column->field.format};
+  }
+  ArrayList all = {0};
+  for (const Field *field = fields->items; done && field < fields->items + options->column_count;
+       field++) {
+    done = check_meanings(fields, field, has_windows, error) && check_field(fields, field, error);
+    for (int k = 0; k < field->arrays.count; k++)
+      HEAP_PUSH(all.items, all.count, field->arrays.items[k]);
+  }
+  done = done && arrays_check_alignment(fields->source, all, time, error);
+  free((void *)all.items);
+  return done;
+}
+
 static bool are_twins(const Field *a, const Field *b) {
   return a->kind == b->kind && a->kind != FIELD_CATEGORY && a->kind != FIELD_DATE &&
          a->row.tensor.type == b->row.tensor.type && a->row.tensor.rank == b->row.tensor.rank &&
@@ -357,6 +396,18 @@ static bool add_target_names(const Field *field, const TfccColumn *column, json_
   return true;
 }
 
+// NULL if none of the arrays has one.
+static json_t *meanings_of(const Field *field) {
+  json_auto_t *meanings = json_array();
+  bool has_any = false;
+  for (int k = 0; k < field->arrays.count; k++) {
+    json_t *meaning = array_meaning(field->arrays.items[k]);
+    has_any |= meaning != NULL;
+    json_array_append_new(meanings, meaning ? meaning : json_null());
+  }
+  return has_any ? json_incref(meanings) : NULL;
+}
+
 static void record_binding(const Fields *fields) {
   const DataSource *source = fields->source;
   bool has_names = !source->form || source->form->names, are_named = has_names && !source->is_list;
@@ -374,8 +425,9 @@ static void record_binding(const Fields *fields) {
       if (column > *last) *last = column;
     }
     json_object_set_new(all, field->row.tensor.name,
-                        json_pack("{ss* so* so*}", "from", spelling_of(fields, &field->row),
-                                  "names", names, "columns", columns));
+                        json_pack("{ss* so* so* so*}", "from", spelling_of(fields, &field->row),
+                                  "names", names, "columns", columns, "meanings",
+                                  meanings_of(field)));
     if (!field->row.is_target || field->row.field.is_indirect) continue;
     are_named = are_named && add_target_names(field, &fields->options->columns[i],
                                               json_object_get(target, "names"));
@@ -408,8 +460,7 @@ bool fields_bind(Fields *fields, Error *error) {
     for (Field *field = fields->items; field < end; field++) want_arrays(fields, field);
     if (!source_prepare(fields->source, error)) return false;
   }
-  for (const Field *field = fields->items; field < end; field++)
-    if (!check_field(fields, field, error)) return false;
+  if (!check_fields(fields, error)) return false;
   if (!fields->rows)
     return FAIL(error, "all fields are fixed, so nothing counts the rows of %s",
                 fields->source->name);

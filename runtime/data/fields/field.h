@@ -12,7 +12,8 @@ typedef struct Field {
   ArrayList arrays;         // several lie side by side, along the last axis
   const struct Field *twin; // an earlier field with the same values, or NULL
   Pictures *pictures;
-  bool is_streamed; // so its Stored has no data
+  bool has_own_levels; // a category whose levels were found in these rows
+  bool is_streamed;    // so its Stored has no data
 } Field;
 
 typedef struct {
@@ -61,7 +62,10 @@ static inline bool may_be_streamed(const Field *field) {
 }
 
 // levels.c: a category, or a target of text. `stored` has room for the values and the gaps.
-bool levels_read(const Fields *fields, const Field *field, Stored *stored, Error *error);
+bool levels_read(const Fields *fields, Field *field, Stored *stored, Error *error);
+// For an input with its own levels: those of no row that `is_trained` become the empty one.
+void levels_keep_trained(const Fields *fields, const Field *field, const bool *is_trained,
+                         const Stored *stored);
 // The distinct texts but "", sorted: by value if all are numbers. `codes` gets each row's place
 // among them, or -1. NULL if there are more than `most`.
 json_t *levels_find(const Texts *texts, int64_t most, int32_t *codes);
@@ -71,6 +75,7 @@ typedef struct {
   HostBuffer values; // a double for each row, or NaN
   bool are_dates;
   Calendar calendar;
+  Zone zone; // the greatest of any row
 } Times;
 
 // The arrays' texts, with spaces between, are dates in that format. Without one they are ISO dates,
@@ -80,6 +85,15 @@ bool times_read(ArrayList arrays, const char *format, bool may_be_numbers,
 // The usual formats that fit all the texts: up to two, as 01/02/2024 has. Returns how many.
 int formats_that_fit(const Texts *texts, const char *formats[2]);
 bool texts_join(ArrayList arrays, const MissingCodes *codes, Texts *joined, Error *error);
+
+// alignment.c: whether the prepared arrays of an example agree on their grids and, in a list, on
+// their times.
+typedef struct {
+  const char *name, *format; // as for --time and a date field; either may be NULL
+} TimeColumn;
+
+bool arrays_check_alignment(const DataSource *source, ArrayList arrays, TimeColumn column,
+                            Error *error);
 
 // pictures.c: decodes all into the cache, unless they are there. NULL on failure.
 Pictures *pictures_open(const Field *field, const DatasetOptions *options, Error *error);

@@ -14,22 +14,29 @@ static bool is_number(const char *text, double *value) {
   return end - start <= 15 && number_scan(start, end, '.', value) == end && isfinite(*value);
 }
 
-// "2", "2.0" and "02" are one level.
-static Decimal plain_spelling(double value) {
-  Decimal plain;
-  snprintf(plain.text, sizeof plain.text, "%.15g", value + 0.0);
-  return plain;
+// Without the ".0" that pandas gives whole numbers in a column with gaps. Any other spelling may be
+// a code of its own, as 01 and 1.10 are.
+static int plain_length(const char *text) {
+  size_t sign = *text == '-', end = sign + strspn(text + sign, "0123456789");
+  return (int)(end > sign && !strcmp(text + end, ".0") ? end : strlen(text));
+}
+
+static char *plain_spelling(const char *text) {
+  return heap_format("%.*s", plain_length(text), text);
 }
 
 typedef struct {
   const char *text;
+  int length;   // of its plain spelling
   double value; // 0 unless all are numbers
   int32_t met;  // how many others came before it in the rows
 } Level;
 
 static int by_value(const void *left, const void *right) {
   const Level *a = left, *b = right;
-  return a->value != b->value ? (a->value < b->value ? -1 : 1) : strcmp(a->text, b->text);
+  if (a->value != b->value) return a->value < b->value ? -1 : 1;
+  int order = memcmp(a->text, b->text, (size_t)(a->length < b->length ? a->length : b->length));
+  return order ? order : a->length - b->length;
 }
 
 // Numbers the texts as they come. Returns how many there are, or -1 for more than `most`.
@@ -43,7 +50,7 @@ static int64_t intern_all(const Texts *texts, int64_t most, int32_t *codes, Leve
     if (codes[row] < count) continue;
     if (count == most || count == INT32_MAX) return -1;
     json_object_set_new_nocheck(seen, text, json_integer(count));
-    Level level = {text, .met = count};
+    Level level = {text, plain_length(text), .met = count};
     HEAP_PUSH(*levels, count, level);
   }
   return count;
@@ -60,9 +67,9 @@ json_t *levels_find(const Texts *texts, int64_t most, int32_t *codes) {
   AUTO_FREE int32_t *ranks = heap_zeroed((size_t)count, sizeof *ranks);
   json_t *names = json_array();
   for (int64_t i = 0; i < count; i++) {
-    if (!are_numbers || i == 0 || levels[i].value != levels[i - 1].value)
-      json_array_append_new(
-          names, json_text(are_numbers ? plain_spelling(levels[i].value).text : levels[i].text));
+    AUTO_FREE char *name = plain_spelling(levels[i].text);
+    if (i == 0 || by_value(&levels[i], &levels[i - 1]) != 0)
+      json_array_append_new(names, json_text(name));
     ranks[levels[i].met] = (int32_t)json_array_size(names) - 1;
   }
   for (int64_t row = 0; row < texts->count; row++)
@@ -74,7 +81,7 @@ json_t *levels_find(const Texts *texts, int64_t most, int32_t *codes) {
 
 typedef struct {
   const Fields *fields;
-  const Field *field;
+  Field *field;
   const SourceArray *array;
   Texts texts;
   int64_t limit;
@@ -108,9 +115,10 @@ static json_t *index_of(const json_t *levels) {
 
 static const json_t *look_up(const json_t *index, const char *text) {
   const json_t *found = json_object_get(index, text);
-  double value = 0;
-  return !found && is_number(text, &value) ? json_object_get(index, plain_spelling(value).text)
-                                           : found;
+  AUTO_FREE char *plain = plain_spelling(text);
+  AUTO_FREE char *real = heap_format("%s.0", plain); // as a model file may list it
+  if (!found) found = json_object_get(index, plain);
+  return found || plain_length(real) != (int)strlen(plain) ? found : json_object_get(index, real);
 }
 
 // Fine-tuning keeps the levels of an input. It numbers classes afresh for a new last layer, and if
@@ -175,6 +183,15 @@ static bool refuse_level(const Category *category, const json_t *levels, int64_t
   return false;
 }
 
+static void note_unseen(const Fields *fields, const Field *field, int64_t rows,
+                        const char *example) {
+  if (rows && fields->options->notes)
+    fprintf(fields->options->notes,
+            "%s: %" PRId64 " of the rows have a level of %s that training never saw, such as "
+            "\"%.60s\"; it reads as an empty cell\n",
+            fields->source->name, rows, field->arrays.items[0]->name, example);
+}
+
 // `codes` go by the file's own levels.
 static bool store_codes(const Category *category, const json_t *levels, const json_t *own,
                         const int32_t *codes, Stored *stored, Error *error) {
@@ -201,12 +218,7 @@ static bool store_codes(const Category *category, const json_t *levels, const js
       element_store(stored->array.type, stored->content.owned.data,
                     size > 1 ? row * size + number : row, size > 1 ? 1 : (double)number);
   }
-  if (unseen && category->fields->options->notes)
-    fprintf(category->fields->options->notes,
-            "%s: %" PRId64 " of the rows have a level of %s that training never saw, such as "
-            "\"%.60s\"; it reads as an empty cell\n",
-            category->fields->source->name, unseen, category->array->name,
-            texts_at(&category->texts, example));
+  note_unseen(category->fields, category->field, unseen, texts_at(&category->texts, example));
   return true;
 }
 
@@ -231,13 +243,14 @@ static bool number_levels(Category *category, Stored *stored, Error *error) {
   json_auto_t *own = levels_find(&category->texts, INT32_MAX, codes);
   json_auto_t *levels = known_levels(category, own);
   if (!levels && !check_own_levels(category, own, error)) return false;
+  category->field->has_own_levels = !levels;
   if (!levels) levels = json_incref(own);
   if (!store_codes(category, levels, own, codes, stored, error)) return false;
   if (category->fields->is_training) record_levels(category, levels);
   return true;
 }
 
-bool levels_read(const Fields *fields, const Field *field, Stored *stored, Error *error) {
+bool levels_read(const Fields *fields, Field *field, Stored *stored, Error *error) {
   Category category = {
       fields, field, field->arrays.items[0], .limit = limit_of(&field->row),
       .is_class = field->row.is_target &&
@@ -245,4 +258,31 @@ bool levels_read(const Fields *fields, const Field *field, Stored *stored, Error
   bool done = number_levels(&category, stored, error);
   texts_free(&category.texts);
   return done;
+}
+
+// ---- After the split ----
+
+void levels_keep_trained(const Fields *fields, const Field *field, const bool *is_trained,
+                         const Stored *stored) {
+  json_t *record =
+             json_object_get(json_object_get(fields->schema, "fields"), field->row.tensor.name),
+         *levels = json_object_get(record, "levels"), *kept = json_array();
+  int64_t count = (int64_t)json_array_size(levels), unseen = 0, example = 0;
+  AUTO_FREE int64_t *numbers = heap_zeroed((size_t)count + 1, sizeof *numbers); // plus 1, or 0
+  NumberType type = stored->array.type;
+  void *codes = stored->content.owned.data;
+  for (int64_t row = 0; row < fields->rows; row++)
+    if (is_trained[row]) numbers[(int64_t)element_load(type, codes, row)] = 1;
+  for (int64_t i = 0; i < count; i++) {
+    if (numbers[i]) json_array_append(kept, json_array_get(levels, (size_t)i));
+    numbers[i] *= (int64_t)json_array_size(kept);
+  }
+  numbers[count] = (int64_t)json_array_size(kept) + 1;
+  for (int64_t row = 0; row < fields->rows; row++) {
+    int64_t code = (int64_t)element_load(type, codes, row);
+    if (!numbers[code] && !(stored->gaps && stored->gaps[row]) && unseen++ == 0) example = code;
+    element_store(type, codes, row, (double)(numbers[numbers[code] ? code : count] - 1));
+  }
+  note_unseen(fields, field, unseen, level_at(levels, example));
+  json_object_set_new(record, "levels", kept);
 }

@@ -1,5 +1,5 @@
 // A field's pictures are decoded once, side by side, into one file of the cache. That file is named
-// WHICH-STATE: digests of the paths and the form, and of each picture's size and time.
+// WHICH-STATE: digests of the paths and the form, and of each picture's size and times.
 #include "runtime/data/fields/field.h"
 
 #include "runtime/formats/digest.h"
@@ -89,8 +89,9 @@ static bool state_picture(void *context, int64_t row, Error *error) {
   const char *path = texts_at(all->paths, row);
   struct stat status = {0};
   if (*path && stat(path, &status) != 0) return FAIL(error, "cannot read the picture %s: %m", path);
-  int64_t facts[] = {(int64_t)status.st_ino, status.st_size, status.st_mtim.tv_sec,
-                     status.st_mtim.tv_nsec};
+  // cp -p keeps all but the time of the last change.
+  int64_t facts[] = {(int64_t)status.st_ino, status.st_size,        status.st_mtim.tv_sec,
+                     status.st_mtim.tv_nsec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec};
   all->states[row] = digest(0, facts, sizeof facts);
   return true;
 }

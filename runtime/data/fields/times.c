@@ -22,11 +22,11 @@ bool texts_join(ArrayList arrays, const MissingCodes *codes, Texts *joined, Erro
 }
 
 // The first row that does not fit, or the count. `times` may be NULL.
-static int64_t read_dates(const Texts *texts, const char *format, double *times) {
+static int64_t read_dates(const Texts *texts, const char *format, double *times, Zone *zone) {
   for (int64_t row = 0; row < texts->count; row++) {
     double time = NAN;
     if (*texts_at(texts, row) &&
-        !date_read(texts_at(texts, row), format, CALENDAR_GREGORIAN, &time))
+        !date_read_zoned(texts_at(texts, row), format, CALENDAR_GREGORIAN, &time, zone))
       return row;
     if (times) times[row] = time;
   }
@@ -36,7 +36,7 @@ static int64_t read_dates(const Texts *texts, const char *format, double *times)
 int formats_that_fit(const Texts *texts, const char *formats[2]) {
   int count = 0;
   for (int i = 0; count < 2 && date_usual_format(i); i++)
-    if (read_dates(texts, date_usual_format(i), NULL) == texts->count)
+    if (read_dates(texts, date_usual_format(i), NULL, &(Zone){ZONE_NONE}) == texts->count)
       formats[count++] = date_usual_format(i);
   return count;
 }
@@ -81,6 +81,6 @@ bool times_read(ArrayList arrays, const char *format, bool may_be_numbers,
   times->are_dates = format || !may_be_numbers || !holds_numbers(&texts);
   for (int64_t row = 0; !times->are_dates && row < texts.count; row++)
     values[row] = cell_value((Cell){.text = bytes_of(texts_at(&texts, row))});
-  int64_t good = times->are_dates ? read_dates(&texts, format, values) : texts.count;
+  int64_t good = times->are_dates ? read_dates(&texts, format, values, &times->zone) : texts.count;
   return good == texts.count || refuse_date(array, &texts, good, format, error);
 }

@@ -142,8 +142,11 @@ static bool take_times(Caption *caption, const Examples *examples, const Rows *r
                        int64_t steps, Error *error) {
   const SourceArray *array = examples->time_array;
   bool has_name = !array->files->form || array->files->form->names;
-  *caption = (Caption){heap_format("%s", has_name ? array->name : "time"), .is_whole = true,
-                       .are_dates = examples->times.are_dates, .calendar = examples->times.calendar,
+  *caption = (Caption){heap_format("%s", has_name ? array->name : "time"),
+                       .is_whole = true,
+                       .are_dates = examples->times.are_dates,
+                       .calendar = examples->times.calendar,
+                       .shows_zone = examples->times.zone != ZONE_NONE,
                        .digits = 15};
   double *values =
       make_room(caption, (Array){.rank = steps > 1 ? 2 : 1, .shape = {0, steps}}, rows, error);
@@ -233,17 +236,23 @@ bool captions_gather(Captions *captions, const Examples *examples, DataSource *s
          take_grid(captions, examples, source, fields, error);
 }
 
+DateText caption_date(const Caption *caption, double time) {
+  DateText date = date_text(caption->calendar, time, caption->shows_clock || caption->shows_zone);
+  size_t length = strlen(date.text);
+  if (caption->shows_zone && length)
+    snprintf(date.text + length, sizeof date.text - length, "+00:00");
+  return date;
+}
+
 static json_t *caption_to_json(const Caption *caption, int64_t example) {
   if (caption->texts.count) return json_text(texts_at(&caption->texts, example));
   int64_t width = caption_width(caption);
   json_auto_t *list = json_array();
   for (int64_t k = 0; k < width; k++) {
     double value = ((const double *)caption->numbers.data)[example * width + k];
-    json_array_append_new(
-        list, caption->are_dates
-                  ? json_string(date_text(caption->calendar, value, caption->shows_clock).text)
-              : caption->is_whole ? json_integer((json_int_t)value)
-                                  : json_real_in(NUMBER_F64, value));
+    json_array_append_new(list, caption->are_dates  ? json_string(caption_date(caption, value).text)
+                                : caption->is_whole ? json_integer((json_int_t)value)
+                                                    : json_real_in(NUMBER_F64, value));
   }
   return json_incref(width == 1 ? json_array_get(list, 0) : list);
 }

@@ -12,7 +12,7 @@ typedef struct {
   HostBuffer storage;
   bool is_whole, are_dates;
   Calendar calendar;
-  bool shows_clock; // this and the next are for text
+  bool shows_clock, shows_zone; // these and the next are for text
   int digits;
 } Caption;
 
@@ -32,6 +32,9 @@ bool captions_gather(Captions *captions, const Examples *examples, DataSource *s
 // As the members `keep` and `times`, where there are any.
 void captions_add_to_json(const Captions *captions, int64_t example, json_t *event);
 void captions_free(Captions *captions);
+
+// Dates that came with a time zone are given in UTC, and say so.
+DateText caption_date(const Caption *caption, double time);
 
 // The values of one example.
 static inline int64_t caption_width(const Caption *caption) {

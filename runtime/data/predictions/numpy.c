@@ -91,7 +91,7 @@ static void write_caption(Npz *npz, const Caption *caption) {
   if (caption->calendar != CALENDAR_GREGORIAN) {
     AUTO(texts_free) Texts dates = {0};
     for (int64_t i = 0; i < array_size(form); i++)
-      texts_add_raw(&dates, date_text(caption->calendar, values[i], caption->shows_clock).text);
+      texts_add_raw(&dates, caption_date(caption, values[i]).text);
     write_texts(npz, caption->name, &dates, form);
     return;
   }

@@ -99,7 +99,7 @@ static void write_caption(Line *line, const Caption *caption, int64_t example) {
     double value = ((const double *)caption->numbers.data)[example * width + k];
     FILE *out = next_place(line);
     if (caption->are_dates)
-      fputs(date_text(caption->calendar, value, caption->shows_clock).text, out);
+      fputs(caption_date(caption, value).text, out);
     else if (!isnan(value))
       fprintf(out, "%.*g", caption->is_whole ? 17 : caption->digits, value);
   }

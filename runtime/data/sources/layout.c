@@ -60,6 +60,15 @@ static void refuse(const Archive *archive, const DatasetOptions *options, Error 
     error_set(error, "%s is an Excel workbook" REMEDY "save the sheet as CSV", archive->path);
     return;
   }
+  for (int i = 0; archive->kind == ARCHIVE_FOLDER && i < archive->count; i++) {
+    const char *ending = strrchr(archive->members[i].name, '.');
+    if (!ending || !(ends_with(ending, ".nc") || ends_with(ending, ".nc4") ||
+                     ends_with(ending, ".h5") || ends_with(ending, ".hdf5")))
+      continue;
+    error_set(error, "%s is a folder of %s files" REMEDY "to join them, give the pattern '%s%s'",
+              archive->path, ending, path_in(archive->path, "*").text, ending);
+    return;
+  }
   bool several = options->column_count > 1 && !options->columns[1].is_target;
   const char *x = several ? options->columns[0].tensor.name : "x";
   error_set(error,

@@ -30,6 +30,7 @@ typedef struct {
   ValidationChoice validation_by;
   MissingCodes missing_values;
   bool drops_missing;
+  bool asks_for_split; // --test-from or --split is on the command line itself
 } RowChoices;
 
 typedef struct {
