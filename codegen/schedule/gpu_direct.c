@@ -55,7 +55,7 @@ static DirectSchedule choose_sharing(const Kernel *kernel, const Target *target)
           (direct.sharers_adjoin && direct.sharers * direct.term_width < 32)))
     direct.sharers *= 2;
   // A short sum is unrolled, and then all its loads are in flight at once.
-  if (steps <= POOLED_AT_ONCE && direct.is_cheap && !(direct.sharers_adjoin && steps > 4))
+  if (steps <= most_unrolled(&direct) && direct.is_cheap && !(direct.sharers_adjoin && steps > 4))
     direct.sharers = 1;
   return direct;
 }

@@ -27,6 +27,13 @@ typedef struct {
   const Expr *owns;      // of a scatter: whether this thread adds the value at hand; else NULL
 } DirectSchedule;
 
+// The longest sum that is unrolled in full. All its terms are then loaded at once, into at most
+// half of a thread's registers.
+static inline int64_t most_unrolled(const DirectSchedule *direct) {
+  int64_t fitting = 128 / (direct->width * direct->term_width);
+  return fitting < POOLED_AT_ONCE ? fitting : POOLED_AT_ONCE;
+}
+
 // By MATMUL_M and MATMUL_N. A worker is a warp with a matrix instruction, and else a thread.
 typedef struct {
   int workers[2], own[2]; // how many there are along each side, and the elements of each

@@ -96,7 +96,7 @@ static void reduce_own_terms(Direct *direct, Block *body) {
       index_add_multiple(pool, direct->sharer, sharing->sharers, direct->stage->split);
   const Expr *trip_count =
       index_quotient_up(pool, index_add_multiple(pool, count, -1, first), stride);
-  bool is_short = trip_count->op == EXPR_CONSTANT && trip_count->constant <= POOLED_AT_ONCE;
+  bool is_short = trip_count->op == EXPR_CONSTANT && trip_count->constant <= most_unrolled(sharing);
   const Expr *iteration = NULL;
   LongSum sum = long_sum_begin(
       kernel, body, (ExprList){.items = direct->results, .count = sharing->width}, stride);
