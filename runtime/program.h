@@ -291,6 +291,10 @@ typedef struct TfccKernel {
   TfccTile tile;
 } TfccKernel;
 
+static inline double kernel_flops(const TfccKernel *kernel, int64_t rows) {
+  return kernel->flops + kernel->flops_per_row * (double)rows;
+}
+
 // One kernel in a GPU's launch.
 typedef struct {
   const char *name, *schedule; // the second is for people

@@ -30,7 +30,7 @@ static int64_t floor_divide(int64_t a, int64_t b) {
   return a / b - (a % b < 0);
 }
 
-static int64_t common_divisor(int64_t a, int64_t b) {
+int64_t common_divisor(int64_t a, int64_t b) {
   return b ? common_divisor(b, a % b) : llabs(a);
 }
 

@@ -19,3 +19,5 @@ const Expr *index_within(Pool *pool, const Expr *a, int64_t extent);
 
 // How far the index moves when the leaf moves by 1. False if that is not a constant.
 bool index_stride(Pool *pool, const Expr *index, const Expr *leaf, int64_t *stride);
+
+int64_t common_divisor(int64_t a, int64_t b); // the greatest

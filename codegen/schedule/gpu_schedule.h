@@ -68,6 +68,10 @@ typedef struct {
   int variant_count;
 } TiledSchedule;
 
+static inline bool has_ldmatrix(const TiledSchedule *tiled, int side) {
+  return tiled->operands[side].along_k || factors_per_register(tiled->matrix) > 1;
+}
+
 // How a block's threads copy one operand's K-tile, which is `lines` lines of `length` elements.
 typedef struct {
   int lines, length;

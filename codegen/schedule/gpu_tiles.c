@@ -51,8 +51,10 @@ static int count_registers(const TiledSchedule *tiled, int words) {
 static double count_reads(const TiledSchedule *tiled, int side) {
   double elements = tiled->tile.own[side] * tiled->k_tile;
   if (!tiled->matrix) return elements / VECTOR_WIDTH;
-  bool has_ldmatrix = tiled->operands[side].along_k || factors_per_register(tiled->matrix) > 1;
-  return elements / FRAGMENT / tiled->matrix->k * (has_ldmatrix ? 1 : side == tiled->first ? 2 : 4);
+  return elements / FRAGMENT / tiled->matrix->k *
+         (has_ldmatrix(tiled, side) ? 1
+          : side == tiled->first    ? 2
+                                    : 4);
 }
 
 // The slowest of arithmetic, shared memory and the second cache. Other instructions hide in part.

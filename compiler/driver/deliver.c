@@ -47,8 +47,8 @@ static const Model *settle_source(Import *import, const char *path, Error *error
   return try_source(import, import_text(import), path, &front_end, error);
 }
 
-// People edit or train what was imported, and then recall the command from their shell's history.
-static bool keep_earlier(const Replacement *file, const char *path, Error *error) {
+// People edit or train what was written, and then recall the command from their shell's history.
+bool keep_earlier(const Replacement *file, const char *path, Error *error) {
   if (!replacement_loses_bytes(file)) return true;
   Path backup;
   if (!file_back_up(path, &backup, error)) return false;

@@ -1,5 +1,6 @@
 // tfcc init: writes a first model file for a source.
 #include "compiler/driver/commands.h"
+#include "compiler/driver/deliver.h"
 #include "compiler/init/survey.h"
 #include "runtime/data/membership.h"
 #include "runtime/formats/file.h"
@@ -61,13 +62,9 @@ static bool save(const char *path, const char *text, Error *error) {
   AUTO(replacement_abandon) Replacement file = {0};
   if (!replacement_begin(&file, path, error)) return false;
   fputs(text, file.stream);
-  if (!replacement_flush(&file, error)) return false;
-  if (replacement_loses_bytes(&file)) {
-    Path backup;
-    if (!file_refuse_link(path, error) || !file_back_up(path, &backup, error)) return false;
-    fprintf(stderr, "tfcc: note: the earlier %s is kept as %s\n", path, backup.text);
-  }
-  return replacement_commit(&file, error);
+  return replacement_flush(&file, error) &&
+         (!replacement_loses_bytes(&file) || file_refuse_link(path, error)) &&
+         keep_earlier(&file, path, error) && replacement_commit(&file, error);
 }
 
 static bool write_model(InitRequest *request, Error *error) {

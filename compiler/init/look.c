@@ -3,6 +3,7 @@
 
 #include "compiler/interop/spelling.h"
 #include "runtime/formats/pictures/picture.h"
+#include "runtime/support/arithmetic.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -30,11 +31,6 @@ typedef struct {
   bool are_whole, count_up;
 } Tally;
 
-static int by_value(const void *left, const void *right) {
-  double a = *(const double *)left, b = *(const double *)right;
-  return (a > b) - (a < b);
-}
-
 // The lowest or the highest of sorted values, if it repeats and lies far from all the others.
 static double find_stray(const double *values, int64_t count) {
   int64_t first = 1, last = count - 2;
@@ -59,7 +55,7 @@ static Tally tally_numbers(Look *look, double *values, int64_t count) {
   }
   look->has_gaps = tally.present < count;
   if (!tally.present) return tally;
-  qsort(values, (size_t)tally.present, sizeof *values, by_value);
+  qsort(values, (size_t)tally.present, sizeof *values, compare_doubles);
   for (int64_t i = 0; i < tally.present; i++)
     tally.distinct += i == 0 || values[i] != values[i - 1];
   look->lowest = values[0];

@@ -9,12 +9,6 @@ static bool is_partial(const Step *step) {
   return step->kind == STEP_KERNEL && step->group->kind == GROUP_PARTIAL;
 }
 
-static bool writes_operand(const Step *writer, const Step *reader) {
-  for (int i = 0; writer->group && i < writer->group->writes.count; i++)
-    if (accesses_have(&reader->group->reads, writer->group->writes.items[i].buffer)) return true;
-  return false;
-}
-
 // A sum can wait for the end of the micro-batch if its operands are still whole by then.
 static bool can_defer_sums(const Step *stage) {
   const Step *last = stage + stage->inside, *in_loop = stage;
@@ -23,7 +17,7 @@ static bool can_defer_sums(const Step *stage) {
     if (!is_partial(step)) continue;
     if (step <= in_loop) return false;
     for (const Step *later = step + 1; later <= last; later++)
-      if (writes_operand(later, step)) return false;
+      if (later->group && group_reads_from(step->group, later->group)) return false;
   }
   return true;
 }

@@ -102,6 +102,12 @@ typedef struct {
   double flops, flops_per_row;
 } Group;
 
+static inline bool group_reads_from(const Group *reader, const Group *writer) {
+  for (int i = 0; i < writer->writes.count; i++)
+    if (accesses_have(&reader->reads, writer->writes.items[i].buffer)) return true;
+  return false;
+}
+
 // Bytes [first, end) of a buffer's rows in this micro-batch or the next, to prefetch.
 typedef struct {
   const Buffer *buffer;

@@ -53,8 +53,7 @@ static bool has_same_rows(AxisTracer *tracer, const Step *head, const Step *step
 
 static bool reads_result(const Step *head, const Step *step) {
   for (const Step *earlier = head; earlier < step; earlier++)
-    for (int i = 0; i < earlier->group->writes.count; i++)
-      if (accesses_have(&step->group->reads, earlier->group->writes.items[i].buffer)) return true;
+    if (group_reads_from(step->group, earlier->group)) return true;
   return false;
 }
 

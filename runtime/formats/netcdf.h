@@ -11,7 +11,7 @@
 // clang-format off
 #define NETCDF_SYMBOLS(X)                                                                          \
   X(nc_open) X(nc_close) X(nc_strerror) X(nc_inq) X(nc_inq_var) X(nc_inq_dim) X(nc_inq_att)        \
-  X(nc_inq_attname) X(nc_inq_varid) X(nc_inq_dimid) X(nc_get_att_double) X(nc_get_att_text)        \
+  X(nc_inq_attname) X(nc_inq_varid) X(nc_get_att_double) X(nc_get_att_text)                        \
   X(nc_get_vara) X(nc_create) X(nc_def_dim) X(nc_def_var) X(nc_put_att_text) X(nc_put_vara)      \
   X(nc_put_var_double)
 // clang-format on

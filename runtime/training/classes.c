@@ -11,8 +11,8 @@ static int64_t width_of(const TfccTensor *tensor) {
 }
 
 // False if the values are no classes.
-static bool mark_row(const TfccColumn *column, const void *values, bool *seen) {
-  int64_t width = width_of(&column->tensor), count = tensor_size(&column->tensor);
+static bool mark_row(const TfccColumn *column, const void *values, int64_t count, bool *seen) {
+  int64_t width = width_of(&column->tensor);
   for (int64_t i = 0; i < count; i++) {
     double value = element_load(column->tensor.type, values, i);
     if (isnan(value)) continue;
@@ -26,10 +26,12 @@ static bool mark_row(const TfccColumn *column, const void *values, bool *seen) {
 }
 
 static bool mark_classes(const TfccColumn *column, int index, const Rows *rows, bool *seen) {
-  int64_t bytes = tensor_bytes(&column->tensor);
-  for (int64_t i = 0; rows->columns[index] && i < rows->count; i++)
-    if (!mark_row(column, rows_value(rows, index, rows_place(rows, i), bytes), seen)) return false;
-  return rows->columns[index] != NULL;
+  if (!rows->columns[index]) return false;
+  int64_t bytes = tensor_bytes(&column->tensor), count = tensor_size(&column->tensor);
+  for (int64_t i = 0; i < rows->count; i++)
+    if (!mark_row(column, rows_value(rows, index, rows_place(rows, i), bytes), count, seen))
+      return false;
+  return true;
 }
 
 UnseenClasses classes_unseen(const TfccColumn *column, int index, const Rows *known,

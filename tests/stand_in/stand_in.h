@@ -11,8 +11,8 @@
 //   STAND_IN_HANG      where NCCL waits for ever: "join", "call" or "sum"
 //   STAND_IN_UPLOAD    the microseconds that an upload from pageable memory takes for each MB
 //   STAND_IN_FASTEST   a kernel, or "cublas": to events, all others seem to take a second longer
-//   STAND_IN_BANKS     with 1, the log gets each launch's conflicts among the banks of shared
-//   memory STAND_IN_LOG       a file that gets a line for each launch, graph, product and sum
+//   STAND_IN_BANKS     with 1, the log gets each launch's bank conflicts
+//   STAND_IN_LOG       a file that gets a line for each launch, graph, product and sum
 #pragma once
 
 #include "runtime/device/gpu/cuda_api.h"

@@ -267,10 +267,6 @@ static double time_of(const GpuJobs *jobs, const Ties *ties, int64_t parts, doub
   return time;
 }
 
-static int64_t common_divisor(int64_t a, int64_t b) {
-  return b ? common_divisor(b, a % b) : a;
-}
-
 // Of equally good cuts the finest wins, since its slices are the smallest. A loop has whole rows.
 void choose_parts(const Packer *packer, Chain *chain) {
   chain->time = INFINITY;

@@ -89,14 +89,9 @@ static const Expr *corner_of(const Tiled *tiled, int side) {
   return index_scale(tiled->pool, worker_along(tiled, side), tiled->matrices->tile.own[side]);
 }
 
-static bool has_ldmatrix(const Tiled *tiled, int side) {
-  return tiled->matrices->operands[side].along_k ||
-         factors_per_register(tiled->matrices->matrix) > 1;
-}
-
 // Without ldmatrix, rows g and g + 8 of a are elements 2g and 2g + 1, so that one load gets both.
 static const Expr *row_of_first(const Tiled *tiled, int half) {
-  bool is_plain = has_ldmatrix(tiled, tiled->matrices->first);
+  bool is_plain = has_ldmatrix(tiled->matrices, tiled->matrices->first);
   return plus(tiled, number(tiled, is_plain ? 8 * half : half), is_plain ? 1 : 2,
               digit(tiled, 4, 8));
 }
@@ -116,7 +111,8 @@ static void load_fragments(const Tiled *tiled, int side, Block *body, const Expr
   body = unrolled(tiled, body, "i", count, &i);
   const Expr *element = plus(tiled, corner_of(tiled, side), FRAGMENT, i);
   const Expr *term = index_scale(pool, step, depth), *fragment = plus(tiled, i, count, set);
-  if (has_ldmatrix(tiled, side)) { // lane l names line l % 8 of the matrix for register l / 8
+  if (has_ldmatrix(tiled->matrices,
+                   side)) { // lane l names line l % 8 of the matrix for register l / 8
     element = plus(tiled, element, 8, digit(tiled, is_first ? 8 : 16, 2));
     term = plus(tiled, term, depth / 2, digit(tiled, is_first ? 16 : 8, 2));
     load_registers(tiled, body, along_k ? "load<matrices>" : "load<transposed_matrices>",

@@ -33,16 +33,6 @@ static void rest(SourceFile *file) {
   file->state = NULL;
 }
 
-typedef struct {
-  const Hdf5 *file;
-  const char *path;
-} Hdf5Owner;
-
-static Attribute attribute_of(const void *context, const char *name) {
-  const Hdf5Owner *owner = context;
-  return hdf5_attribute(owner->file, owner->path, name);
-}
-
 static bool describe_axes(const Hdf5 *h5, const Hdf5Array *stored, FileArray *array, Error *error) {
   Hdf5Texts names = hdf5_dimensions(h5, stored);
   for (int axis = 0; axis < names.count; axis++) {
@@ -74,9 +64,9 @@ static bool describe_array(Hdf5 *h5, FileArray *array, Error *error) {
   Conventions conventions;
   if (!hdf5_admit(h5, stored, error) || !hdf5_conventions(h5, stored, &conventions, error))
     return false;
-  file_array_annotate(array,
-                      &(AttributeOwner){.attribute = attribute_of, &(Hdf5Owner){h5, stored->path}},
-                      &conventions);
+  file_array_annotate(
+      array, &(AttributeOwner){.attribute = hdf5_attribute_at, &(Hdf5Place){h5, stored->path}},
+      &conventions);
   return describe_axes(h5, stored, array, error);
 }
 

@@ -3,6 +3,7 @@
 
 #include "runtime/data/arrays/agreement.h"
 #include "runtime/data/csv/body.h"
+#include "runtime/support/arithmetic.h"
 #include "runtime/support/elements.h"
 #include "runtime/support/json.h"
 #include "runtime/support/parallel.h"
@@ -164,15 +165,7 @@ const char *array_axis(const SourceArray *array, int axis) {
 }
 
 static int part_of_row(const SourceArray *array, int64_t row) {
-  int low = 0, high = part_count(array) - 1;
-  while (low < high) {
-    int middle = (low + high + 1) / 2;
-    if (array->starts[middle] <= row)
-      low = middle;
-    else
-      high = middle - 1;
-  }
-  return low;
+  return (int)range_holding(array->starts, part_count(array), row);
 }
 
 Place array_place(const SourceArray *array, int64_t row) {

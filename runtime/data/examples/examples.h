@@ -21,8 +21,8 @@ typedef struct {
   int64_t row_count;
 
   int64_t before, after; // the rows of an example around its own, in the columns that are read
-  int64_t first_target, last_target; // the rows of its targets, counted from its own
-  int64_t horizon;                   // how many rows of the future it is to predict
+  int64_t first_target;  // the row of its first target, counted from its own
+  int64_t horizon;       // how many rows of the future it is to predict
 
   // By row, in the order of `origins`:
   const SourceArray *time_array; // or NULL

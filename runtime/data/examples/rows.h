@@ -1,6 +1,7 @@
 // Examples as devices take them: checked, and in the types that the program declares.
 #pragma once
 
+#include "runtime/support/arithmetic.h"
 #include "runtime/support/error.h"
 
 #include <stdint.h>
@@ -44,15 +45,7 @@ static inline int64_t rows_place(const Rows *rows, int64_t example) {
 }
 
 static inline int64_t rows_block(const Rows *rows, int64_t place) {
-  int64_t low = 0, high = rows->block_count - 1;
-  while (low < high) {
-    int64_t middle = (low + high + 1) / 2;
-    if (rows->block_starts[middle] <= place)
-      low = middle;
-    else
-      high = middle - 1;
-  }
-  return low;
+  return range_holding(rows->block_starts, rows->block_count, place);
 }
 
 // Batches of the places order[first], ..., order[end - 1], of which this rank takes its share.

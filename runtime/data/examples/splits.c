@@ -62,7 +62,7 @@ bool examples_split_by_time(Examples *examples, bool is_training, bool is_foreig
   for (int64_t i = 0; i < all.count; i++) {
     int64_t row = place_at(all, i) + examples->before;
     double ends[] = {examples_time_after(examples, row, examples->first_target),
-                     examples_time_after(examples, row, examples->last_target)};
+                     examples_time_after(examples, row, examples->horizon)};
     unsigned char side[2];
     for (int k = 0; k < 2; k++)
       side[k] = ends[k] >= cuts[1] ? PART_TEST : ends[k] >= cuts[0] ? PART_VALIDATION : PART_TRAIN;
@@ -190,7 +190,7 @@ static void hold_out_last(Examples *examples, double share) {
     HEAP_PUSH(held->places, held->count, place_at(*train, i));
   train->count = kept;
   while (held->count && train->count &&
-         place_at(*train, train->count - 1) + examples->last_target >=
+         place_at(*train, train->count - 1) + examples->horizon >=
              held->places[0] + examples->first_target)
     train->count--;
 }

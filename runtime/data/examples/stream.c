@@ -17,7 +17,7 @@ enum {
   MOST_MIXED_BYTES = 128 << 20,
   MIXED_SHARE = 32
 };
-enum { MOST_READERS = 32, NO_SLOT = -1 };
+enum { MOST_READERS = 32 };
 
 void blocks_cut(const Examples *examples, const Fields *fields, Rows *rows) {
   double row_bytes = fields->bytes / (double)fields->rows;
@@ -206,7 +206,7 @@ static int64_t plan_loads(Stream *stream) {
       int64_t block = rows_block(stream->of.rows, place_in_walk(walk, own.first)),
               *load = &stream->load_of[block];
       if (*load < 0)
-        stream->loads[ *load = stream->load_count++] = (BlockLoad){block, first, .slot = NO_SLOT};
+        stream->loads[ *load = stream->load_count++] = (BlockLoad){block, .first_use = first};
       stream->loads[*load].last_use = first;
     }
   int64_t most = 0;

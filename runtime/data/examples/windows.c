@@ -2,6 +2,7 @@
 // value.
 #include "runtime/data/examples/examples.h"
 
+#include "runtime/support/arithmetic.h"
 #include "runtime/support/console.h"
 #include "runtime/support/tensor.h"
 
@@ -64,7 +65,6 @@ Examples examples_begin(const char *name, const DatasetOptions *options, int dec
         has_target && examples.first_target < first ? examples.first_target : first;
     has_target = true;
   }
-  examples.last_target = examples.horizon;
   return examples;
 }
 
@@ -153,11 +153,6 @@ static bool check_times(const Examples *examples, bool must_rise, Error *error) 
   return true;
 }
 
-static int by_size(const void *left, const void *right) {
-  double a = *(const double *)left, b = *(const double *)right;
-  return (a > b) - (a < b);
-}
-
 // The median, of steps from all over the rows. Of two it is the shorter.
 static double usual_step(const Examples *examples) {
   enum { MOST_STEPS = 100003 };
@@ -170,7 +165,7 @@ static double usual_step(const Examples *examples) {
     if (!starts_group(examples, row) && times[row] > times[row - 1])
       steps[count++] = times[row] - times[row - 1];
   }
-  qsort(steps, count, sizeof *steps, by_size);
+  qsort(steps, count, sizeof *steps, compare_doubles);
   return count ? steps[(count - 1) / 2] : 0;
 }
 

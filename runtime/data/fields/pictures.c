@@ -5,6 +5,7 @@
 #include "runtime/formats/digest.h"
 #include "runtime/formats/file.h"
 #include "runtime/formats/pictures/picture.h"
+#include "runtime/support/cache_folder.h"
 #include "runtime/support/parallel.h"
 #include "runtime/support/tensor.h"
 
@@ -66,17 +67,11 @@ static bool decode_rows(const Pictures *pictures, int64_t first, int64_t rows,
 
 // ---- The cache ----
 
-static char *cache_folder(void) {
-  static const char *const PLACES[][2] = {{"TFCC_PICTURE_CACHE", ""},
-                                          {"TFCC_CACHE", "/pictures"},
-                                          {"XDG_CACHE_HOME", "/tfcc/pictures"},
-                                          {"HOME", "/.cache/tfcc/pictures"}};
-  for (size_t i = 0; i < sizeof PLACES / sizeof *PLACES; i++) {
-    const char *start = getenv(PLACES[i][0]);
-    if (start && *start)
-      return i == 0 && strcmp(start, "none") == 0 ? NULL : heap_format("%s%s", start, PLACES[i][1]);
-  }
-  return NULL;
+static char *picture_cache_folder(void) {
+  const char *own = getenv("TFCC_PICTURE_CACHE");
+  if (own && *own) return strcmp(own, "none") == 0 ? NULL : heap_format("%s", own);
+  AUTO_FREE char *base = cache_folder();
+  return base ? heap_format("%spictures", base) : NULL;
 }
 
 typedef struct {
@@ -186,7 +181,7 @@ static bool find_in_cache(Pictures *pictures, const char *path) {
 }
 
 static bool open_cache(Pictures *pictures, FILE *notes, Error *error) {
-  AUTO_FREE char *folder = cache_folder();
+  AUTO_FREE char *folder = picture_cache_folder();
   if (!folder) return true;
   AUTO_FREE char *name = name_in_cache(pictures, error);
   if (!name) return false;

@@ -45,9 +45,9 @@ static double deferred_work(const TfccStep *stage, int64_t rows, int sharers) {
   double all = 0, longest_task = 0;
   FOR_EACH_CHILD(step, stage + 1, stage->inside) {
     if (!step->is_deferred) continue;
-    all += kernel_work(&step->kernel, rows);
-    longest_task =
-        fmax(longest_task, kernel_work(&step->kernel, rows) / (double)step->kernel.tasks);
+    double work = kernel_work(&step->kernel, rows);
+    all += work;
+    longest_task = fmax(longest_task, work / (double)step->kernel.tasks);
   }
   return fmax(all / sharers, longest_task);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "runtime/program.h"
+#include "runtime/support/arithmetic.h"
 
 // The tasks of independent kernels are laid end to end along a line, of which thread i takes the
 // stretch from i to i + 1. A kernel whose width is 0 is shared evenly instead.
@@ -52,14 +53,6 @@ enum { WORK_OF_A_BYTE = 4 };
 double kernel_work(const TfccKernel *kernel, int64_t rows);
 TfccRange spread_share(Spread spread, int64_t tasks, int place, int sharers);
 
-static inline int64_t divide_up(int64_t a, int64_t b) {
-  return (a + b - 1) / b;
-}
-
-static inline int64_t smaller(int64_t a, int64_t b) {
-  return a < b ? a : b;
-}
-
 // Rounded up, so that a lone item is the first thread's.
 static inline TfccRange even_share(int64_t count, int place, int sharers) {
   if (sharers == 1) return (TfccRange){0, count};
@@ -68,10 +61,6 @@ static inline TfccRange even_share(int64_t count, int place, int sharers) {
 
 static inline int64_t task_count(const TfccKernel *kernel, int64_t rows) {
   return kernel->tasks * (kernel->rows_per_task ? divide_up(rows, kernel->rows_per_task) : 1);
-}
-
-static inline double kernel_flops(const TfccKernel *kernel, int64_t rows) {
-  return kernel->flops + kernel->flops_per_row * (double)rows;
 }
 
 static inline int64_t trips_of(const TfccStep *step) {

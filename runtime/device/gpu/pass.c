@@ -3,6 +3,7 @@
 #include "runtime/device/gpu/counts.h"
 #include "runtime/device/gpu/memory.h"
 #include "runtime/device/gpu/residents.h"
+#include "runtime/support/arithmetic.h"
 #include "runtime/support/tensor.h"
 
 #include <sched.h>
@@ -17,10 +18,6 @@ typedef struct {
   size_t input_end, end; // in the slot; the outputs lie between the two
   StagingSlot *slot;     // NULL once the window is over
 } StepWindow;
-
-static int64_t smaller(int64_t a, int64_t b) {
-  return a < b ? a : b;
-}
 
 static int64_t largest_share(const Gpu *gpu, const Pass *pass) {
   int64_t rows = pass->rows ? smaller(pass->batch_size, pass->end - pass->first) : 0;

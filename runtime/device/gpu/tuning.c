@@ -58,7 +58,7 @@ static void list_launches(Gpu *gpu, const TfccPlan *plan, int64_t rows) {
     if (count_candidates(step) < 2 || (step->kernel.matmul && gpu->share.count > 1) ||
         find_tuned(gpu, step))
       continue;
-    double flops = step->kernel.flops + step->kernel.flops_per_row * (double)rows;
+    double flops = kernel_flops(&step->kernel, rows);
     HEAP_PUSH(gpu->tuned, gpu->tuned_count, ((TunedLaunch){step, .flops = flops}));
   }
   if (gpu->tuned) qsort(gpu->tuned, (size_t)gpu->tuned_count, sizeof *gpu->tuned, by_falling_work);

@@ -276,13 +276,8 @@ Attribute hdf5_attribute(const Hdf5 *file, const char *path, const char *name) {
 
 // ---- NetCDF ----
 
-typedef struct {
-  const Hdf5 *file;
-  const char *path;
-} ArrayPlace;
-
-static Attribute attribute_at(const void *context, const char *name) {
-  const ArrayPlace *place = context;
+Attribute hdf5_attribute_at(const void *context, const char *name) {
+  const Hdf5Place *place = context;
   return hdf5_attribute(place->file, place->path, name);
 }
 
@@ -291,8 +286,8 @@ bool hdf5_conventions(const Hdf5 *file, const Hdf5Array *array, Conventions *con
   NumberType type = array->form.type;
   bool is_filled = array->fill == default_fill(type) ||
                    (number_size(type) > 1 && hdf5_attribute(file, ".", "_NCProperties").is_present);
-  AttributeOwner owner = {file->name, array->label, type,
-                          is_filled,  attribute_at, &(ArrayPlace){file, array->path}};
+  AttributeOwner owner = {file->name, array->label,      type,
+                          is_filled,  hdf5_attribute_at, &(Hdf5Place){file, array->path}};
   return conventions_read(&owner, conventions, error);
 }
 
