@@ -62,6 +62,7 @@ typedef enum {
   ROLE_STATE,     // in the weights file, but not trained
   ROLE_OPTIMIZER, // in checkpoints only
   ROLE_TOTAL,     // a running sum, zeroed before each pass over the data
+  ROLE_PICTURE,   // what `show` was last given, as [height, width, channels]
   ROLE_FAULT,     // counts the indices or sums that were out of range; its name is the message
 } TfccRole;
 
@@ -70,7 +71,11 @@ typedef enum {
 typedef struct {
   TfccTensor tensor;
   TfccRole role;
+  int stage;      // of an optimizer's state: it means nothing in any other
+  int average_of; // from 1, or 0: the weight that this state replaces when its stage ends
 } TfccVariable;
+
+#define PICTURE_PREFIX "shown/"
 
 // What an output says of its target's classes, if the target holds any. A lone probability parts
 // two classes at 0.5, and a lone logit at 0.
@@ -80,11 +85,15 @@ typedef struct {
   TfccTensor tensor;
   bool batched; // else there is one value, whatever the rows
   TfccScores scores;
+  bool is_gauge; // of a report: it is read off the variables, and is no mean over rows
 } TfccOutput;
 
 // An entry is a function of the model. A program has only those that it needs, and commands find
-// them by name. Devices, ranks and the back end go by the flags alone.
-#define ENTRY_INITIALIZE "initialize" // gives every variable but the totals its first value
+// them by name. Devices, ranks and the back end go by the flags alone. The entries of a further
+// model, and of each stage but the last, have its name and a colon in front: "head:train".
+#define ENTRY_INITIALIZE "initialize" // gives the weights their first values
+#define ENTRY_BEGIN "begin"           // gives a stage's optimizers theirs
+#define ENTRY_SHOW "show"             // draws the pictures of one example
 #define ENTRY_CHECK "check"       // an i32 for each check on options, named by its message; 0 fails
 #define ENTRY_PREDICT "predict"   // the model's outputs
 #define ENTRY_TRAIN "train"       // one step, which also adds to the totals
@@ -110,7 +119,14 @@ typedef struct {
 typedef struct {
   const char *name;
   double value;
+  bool is_aside; // only further models read it, so it is no part of a run
 } TfccOption;
+
+// One model of the file. Each has columns of its own, which follow those of the model before.
+typedef struct {
+  const char *name, *prefix; // the second stands before the names of its entries
+  int first_column, column_count;
+} TfccSignature;
 
 typedef struct {
   const char *name, *value; // as the model file or -D spells it
@@ -151,7 +167,10 @@ typedef struct {
 #define MISSING_CHOICES "error|drop"
 #define VALIDATION_CHOICES "last|random|stratified"
 
+// A train block, with the keys that it takes over from the one before.
 typedef struct {
+  const char *name;         // of the stage, or NULL
+  const char *prefix;       // before the names of its entries
   const char *data;         // or NULL
   const char *const *flags; // defaults for those that read data: a name, its value, ..., NULL
   bool redraws;             // examples that are made up are new in each step
@@ -159,6 +178,9 @@ typedef struct {
   bool shuffle;
   double validation_split;
   TfccWatch early_stopping, plateau;
+  int64_t parameters;   // that its optimizers take
+  int64_t search_steps; // that a line search takes on each batch, or 0 if there is none
+  bool batch_varies;    // for that search, the same rows never give the same loss again
 } TfccTraining;
 
 // Run-time numbers, as kernels read them. Option i is SETTING_FIRST_OPTION + i.
@@ -169,6 +191,7 @@ typedef enum {
   SETTING_STEPS_PER_EPOCH,
   SETTING_BATCH_ROWS, // of all ranks together
   SETTING_DRAWS_ROWS, // 1 if a training step makes up its examples
+  SETTING_SAME_ROWS,  // 1 if its batch has the rows of the step before
   SETTING_RATE_SCALE, // this and the options are real
   SETTING_FIRST_OPTION,
 } TfccSettingIndex;
@@ -472,8 +495,10 @@ typedef struct {
   PrecisionId precision; // the default
   const TfccPart *parts;
   int part_count;
-  const TfccColumn *columns; // inputs first
+  const TfccColumn *columns; // of all models; each has its inputs first
   int column_count;
+  const TfccSignature *further_models;
+  int further_model_count;
   const TfccVariable *variables;
   int variable_count;
   const TfccOption *options;
@@ -484,7 +509,9 @@ typedef struct {
   bool counts_epochs; // a training step reads the epoch or its length
   const TfccEntry *entries;
   int entry_count;
-  const TfccTraining *training; // NULL without a train block
+  const TfccTraining *stages;
+  int stage_count;
+  const TfccTraining *training; // the last of them, or NULL
   const unsigned char *weights; // a safetensors file that was built in, or NULL
   size_t weight_bytes;
   const TfccTarget *cpus; // the most demanding first
@@ -501,18 +528,36 @@ static inline NumberType real_type(const TfccProgram *program) {
   return precision_of(program->precision)->accumulate;
 }
 
+// The first model, which makes the weights and is trained, has the number 0.
+static inline TfccSignature signature_at(const TfccProgram *program, int model) {
+  if (model) return program->further_models[model - 1];
+  return (TfccSignature){program->name, "", 0,
+                         program->further_model_count ? program->further_models->first_column
+                                                      : program->column_count};
+}
+
 // -1 if the program has no such entry.
-static inline int entry_index(const TfccProgram *program, const char *name) {
+static inline int entry_behind(const TfccProgram *program, const char *prefix, const char *name) {
+  size_t length = strlen(prefix);
   int index = program->entry_count - 1;
-  while (index >= 0 && strcmp(program->entries[index].name, name) != 0) index--;
+  while (index >= 0 && (strncmp(program->entries[index].name, prefix, length) != 0 ||
+                        strcmp(program->entries[index].name + length, name) != 0))
+    index--;
   return index;
 }
 
+static inline int entry_index(const TfccProgram *program, const char *name) {
+  return entry_behind(program, "", name);
+}
+
 // One that the program lacks has no outputs.
-static inline const TfccEntry *entry_named(const TfccProgram *program, const char *name) {
+static inline const TfccEntry *entry_at(const TfccProgram *program, int index) {
   static const TfccEntry NONE = {0};
-  int index = entry_index(program, name);
   return index < 0 ? &NONE : &program->entries[index];
+}
+
+static inline const TfccEntry *entry_named(const TfccProgram *program, const char *name) {
+  return entry_at(program, entry_index(program, name));
 }
 
 static inline bool entry_has(const TfccProgram *program, int entry, TfccEntryFlag flag) {

@@ -6,8 +6,9 @@ cd "$(dirname "$0")/../compiler/library"
 # In the order of the page. A file that is not named here comes last.
 files=$({
   printf '%s.model\n' layers/core activations layers/convolution layers/pooling layers/reshaping \
-    layers/normalization layers/noise layers/recurrent layers/attention layers/images losses \
-    metrics optimizers training initializers primitives arithmetic reductions arrangement
+    layers/normalization layers/noise layers/recurrent layers/attention layers/images \
+    layers/science losses metrics optimizers quasi_newton training initializers primitives \
+    arithmetic reductions arrangement
   find . -name '*.model' | sed 's|^\./||' | LC_ALL=C sort
 } | awk '!seen[$0]++')
 

@@ -13,7 +13,7 @@ typedef unsigned char RawByte;
   X(TfccVariable) X(TfccOption) X(TfccConst) X(TfccEntry) X(TfccOutput) X(TfccTraining) \
   X(TfccTarget) X(TfccPlace) X(TfccFeature) X(TfccImage) X(TfccPlan) X(TfccAddress) X(TfccStep) \
   X(TfccKernel) X(TfccExtent) X(TfccFetch) X(TfccMatmul) X(TfccLaunch) X(TfccStage) X(TfccRange) \
-  X(TfccVariant) X(TfccBlocks) X(int)
+  X(TfccVariant) X(TfccBlocks) X(TfccSignature) X(int)
 // clang-format on
 
 typedef enum {
@@ -58,6 +58,10 @@ static const PointerMember POINTERS[] = {
     ARRAY(TfccProgram, entries, TfccEntry, entry_count),
     ARRAY(TfccProgram, cpus, TfccTarget, cpu_count), ARRAY(TfccProgram, gpus, TfccTarget, gpu_count),
     ARRAY(TfccProgram, weights, RawByte, weight_bytes), ONE(TfccProgram, training, TfccTraining),
+    ARRAY(TfccProgram, stages, TfccTraining, stage_count),
+    ARRAY(TfccProgram, further_models, TfccSignature, further_model_count),
+    STRING(TfccSignature, name), STRING(TfccSignature, prefix),
+    STRING(TfccTraining, name), STRING(TfccTraining, prefix),
     {AT(TO_SYMBOL, TfccProgram, transport_symbol, char)},
     STRING(TfccPart, name), STRING(TfccPart, output), NAMES(TfccPart, reads),
     STRING(TfccColumn, tensor.name), ARRAY(TfccColumn, ranges, TfccIndexRange, range_count),

@@ -16,7 +16,7 @@ static TfccEntry entry_table(Arena *arena, const Entry *entry, NumberType real) 
   for (int i = 0; i < entry->outputs.count; i++) {
     const Output *output = &entry->outputs.items[i];
     outputs[i] = (TfccOutput){tensor_table(output->name, output->value, real),
-                              output->value->batched, output->scores};
+                              output->value->batched, output->scores, output->is_gauge};
   }
   return (TfccEntry){entry->name, entry->flags, outputs, entry->outputs.count};
 }
@@ -38,7 +38,8 @@ void tabulate_module(TfccProgram *program, const Module *module, NumberType real
   for (const Variable *variable = module->variables.items;
        program->variable_count < module->variables.count; variable++)
     variables[program->variable_count++] =
-        (TfccVariable){tensor_table(variable->name, variable->node, real), variable->role};
+        (TfccVariable){tensor_table(variable->name, variable->node, real), variable->role,
+                       variable->stage, variable->average_of};
   for (const Entry *entry = module->entries.items; program->entry_count < module->entries.count;
        entry++)
     entries[program->entry_count++] = entry_table(arena, entry, real);

@@ -26,19 +26,29 @@ static Text *named(Table *blanks, const char *prefix, const char *group) {
   return blank(blanks, name, strlen(name));
 }
 
-static const char *fill(Table *blanks, const char *template_name) {
+// Fills the blanks up to the end of the text, or to @END@, and returns what follows. The part from
+// @EACH@ to @END@ is written for each model of the file, with that one's blanks.
+static const char *fill_part(Text *text, Table *blanks, int model_count, const char *rest) {
+  for (;;) {
+    size_t plain = strcspn(rest, "@");
+    text_add(text, "%.*s", (int)plain, rest);
+    if (!rest[plain]) return rest + plain;
+    const char *name = rest + plain + 1, *end = strchr(name, '@');
+    INVARIANT(end);
+    rest = end + 1;
+    if (strncmp(name, "END@", strlen("END@")) == 0) return rest;
+    for (int i = 0; strncmp(name, "EACH@", strlen("EACH@")) == 0 && i < model_count; i++)
+      rest = fill_part(text, &blanks[i], 0, end + 1);
+    text_add(text, "%s", text_string(blank(blanks, name, (size_t)(end - name))));
+  }
+}
+
+static const char *fill(Table *blanks, int model_count, const char *template_name) {
   const EmbeddedFile *file = template_files;
   while (strcmp(file->name, template_name) != 0) file++;
   Text text = {.arena = blanks->arena};
-  for (const char *rest = file->bytes;;) {
-    size_t plain = strcspn(rest, "@");
-    text_add(&text, "%.*s", (int)plain, rest);
-    if (!rest[plain]) return text_string(&text);
-    const char *name = rest + plain + 1, *end = strchr(name, '@');
-    INVARIANT(end);
-    text_add(&text, "%s", text_string(blank(blanks, name, (size_t)(end - name))));
-    rest = end + 1;
-  }
+  fill_part(&text, blanks, model_count, file->bytes);
+  return text_string(&text);
 }
 
 typedef struct {
@@ -83,11 +93,15 @@ static void add_parameter(Table *blanks, NumberType real, Parameter parameter) {
 
 // Inputs keep their names behind a prefix, which no keyword has. Fortran ignores case, so it
 // counts.
-static void add_parameters(Table *blanks, NumberType real, const Module *module) {
+static void add_parameters(Table *blanks, const Model *model, int number) {
   Arena *arena = blanks->arena;
+  NumberType real = model->real;
+  TfccSignature signature = model_signature(model, number);
+  text_add(named(blanks, "", "COLUMN_COUNT"), "%d", signature.column_count);
   int targets = 0;
-  for (int i = 0; i < module->columns.count; i++) {
-    const Column *column = &module->columns.items[i];
+  for (int i = 0; i < signature.column_count; i++) {
+    const Column *column = &model->module.columns.items[signature.first_column + i];
+    if (number && column->is_target) continue;
     const char *name = column->is_target ? arena_format(arena, "target%d", ++targets)
                                          : arena_format(arena, "input%d", i + 1);
     const char *c_name = column->is_target ? name : arena_format(arena, "in_%s", column->name);
@@ -95,7 +109,7 @@ static void add_parameters(Table *blanks, NumberType real, const Module *module)
                   (Parameter){column->is_target ? "TARGETS" : "INPUTS", c_name, name, column->node,
                               column->field.window == WINDOW_FIXED});
   }
-  const Entry *predict = module_entry(module, ENTRY_PREDICT);
+  const Entry *predict = model_entry(arena, model, number, ENTRY_PREDICT);
   for (int i = 0; i < predict->outputs.count; i++) {
     const char *name = arena_format(arena, "output%d", i + 1);
     add_parameter(blanks, real,
@@ -103,7 +117,11 @@ static void add_parameters(Table *blanks, NumberType real, const Module *module)
   }
 }
 
-enum { FORTRAN_LONGEST_NAME = 63 - (sizeof "_load_weights" - 1), FORTRAN_LONGEST_LINE = 132 };
+enum {
+  FORTRAN_LONGEST_WORD = 63,
+  FORTRAN_LONGEST_NAME = FORTRAN_LONGEST_WORD - (sizeof "_load_weights" - 1),
+  FORTRAN_LONGEST_LINE = 132
+};
 
 // Fortran's names start with a letter, and have a limit.
 static const char *fortran_name(Arena *arena, const char *name) {
@@ -125,20 +143,42 @@ static const char *fold_fortran(Arena *arena, const char *source) {
   return text_string(&text);
 }
 
-Bindings write_bindings(Arena *arena, const Model *model) {
+const char *prediction_call(Arena *arena, const Model *model, int number) {
+  return number ? arena_format(arena, "predict_%s", model_signature(model, number).name)
+                : "predict";
+}
+
+static Table blanks_of(Arena *arena, const Model *model, int number) {
   Table blanks = {.arena = arena};
-  text_add(named(&blanks, "", "NAME"), "%s", model->name);
   const char *in_fortran = fortran_name(arena, model->name);
+  const char *call = prediction_call(arena, model, number);
+  text_add(named(&blanks, "", "NAME"), "%s", model->name);
+  text_add(named(&blanks, "", "NUMBER"), "%d", number);
+  text_add(named(&blanks, "", "PREDICT"), "%s", call);
   text_add(named(&blanks, "FORTRAN_", "NAME"), "%s", in_fortran);
+  if (strlen(in_fortran) + strlen(call) >= FORTRAN_LONGEST_WORD)
+    call = arena_format(arena, "predict_%d", number + 1);
+  text_add(named(&blanks, "FORTRAN_", "PREDICT"), "%s_%s", in_fortran, call);
+  if (number)
+    text_add(named(&blanks, "C_", "SHAPES"), " * For %s_%s:\n", model->name,
+             prediction_call(arena, model, number));
+  if (number) text_add(named(&blanks, "FORTRAN_", "SHAPES"), "! For %s_%s:\n", in_fortran, call);
+  text_add(named(&blanks, "", "VERSION"), TFCC_VERSION);
+  text_add(named(&blanks, "C_", "REAL"), "%s", TYPE_NAMES[model->real][0]);
+  text_add(named(&blanks, "FORTRAN_", "REAL"), "%s", TYPE_NAMES[model->real][1]);
+  add_parameters(&blanks, model, number);
+  return blanks;
+}
+
+Bindings write_bindings(Arena *arena, const Model *model) {
+  const char *in_fortran = fortran_name(arena, model->name);
   if (strcmp(in_fortran, model->name) != 0)
     fprintf(stderr, "note: the name %s does not suit Fortran, where the module is %s_library\n",
             model->name, in_fortran);
-  text_add(named(&blanks, "", "VERSION"), TFCC_VERSION);
-  text_add(named(&blanks, "", "COLUMN_COUNT"), "%d", model->module.columns.count);
-  text_add(named(&blanks, "C_", "REAL"), "%s", TYPE_NAMES[model->real][0]);
-  text_add(named(&blanks, "FORTRAN_", "REAL"), "%s", TYPE_NAMES[model->real][1]);
-  add_parameters(&blanks, model->real, &model->module);
-  return (Bindings){.header = fill(&blanks, "library.h.in"),
-                    .fortran = fold_fortran(arena, fill(&blanks, "library.f90.in")),
-                    .glue = fill(&blanks, "library.c.in")};
+  int count = model->further_models.count + 1;
+  Table *blanks = NEW_ARRAY(arena, Table, count);
+  for (int i = 0; i < count; i++) blanks[i] = blanks_of(arena, model, i);
+  return (Bindings){.header = fill(blanks, count, "library.h.in"),
+                    .fortran = fold_fortran(arena, fill(blanks, count, "library.f90.in")),
+                    .glue = fill(blanks, count, "library.c.in")};
 }

@@ -9,3 +9,5 @@ typedef struct {
 } Bindings;
 
 Bindings write_bindings(Arena *arena, const Model *model);
+// "predict" for the first model of the file, and "predict_NAME" for another.
+const char *prediction_call(Arena *arena, const Model *model, int number);

@@ -3,8 +3,8 @@
 #include "compiler/driver/prediction.h"
 #include "compiler/support/configuration.h"
 
-static bool counts_epochs(Arena *arena, const Module *module) {
-  NodeList roots = entry_roots(arena, module_entry(module, ENTRY_TRAIN));
+static bool reads_epochs(Arena *arena, const Module *module, const Entry *entry) {
+  NodeList roots = entry_roots(arena, entry);
   NodeList order = graph_order(module->graph, roots.items, roots.count);
   for (int i = 0; i < order.count; i++) {
     const Node *node = order.items[i];
@@ -12,6 +12,13 @@ static bool counts_epochs(Arena *arena, const Module *module) {
         (node->index == SETTING_EPOCH || node->index == SETTING_STEPS_PER_EPOCH))
       return true;
   }
+  return false;
+}
+
+static bool counts_epochs(Arena *arena, const Module *module) {
+  for (const Entry *entry = module->entries.items;
+       entry < module->entries.items + module->entries.count; entry++)
+    if (entry->flags & ENTRY_ADVANCES_STEP && reads_epochs(arena, module, entry)) return true;
   return false;
 }
 
@@ -34,6 +41,10 @@ TfccProgram describe_program(Arena *arena, const Request *request, const Model *
       .const_count = model->consts.count,
       .prediction = prediction_of(arena, model),
       .counts_epochs = counts_epochs(arena, &model->module),
+      .further_models = model->further_models.items,
+      .further_model_count = model->further_models.count,
+      .stages = model->stages.items,
+      .stage_count = model->stages.count,
       .training = model->training,
       .weights = (const unsigned char *)weights.bytes,
       .weight_bytes = weights.size,

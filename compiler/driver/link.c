@@ -15,9 +15,6 @@
 extern const EmbeddedFile runtime_sources[], runtime_archives[], cross_archives[];
 
 #define COMPILE_FLAGS "-std=gnu11 -w -pipe -fPIC -I."
-static const char *const exports[] = {"create",       "destroy",      "error",
-                                      "load_weights", "save_weights", "set_option",
-                                      "predict",      "train_step",   "adapt"};
 
 typedef struct {
   TemporaryFolder folder;
@@ -119,6 +116,15 @@ static bool build_program(Linker *linker) {
          temporary_folder_deliver(&linker->folder, "program", request->output, linker->error);
 }
 
+// A library's functions, without the model's name in front.
+static Words exports_of(Arena *arena, const Model *model) {
+  Words exports = command_of(arena, "create",
+                             "destroy error load_weights save_weights set_option train_step adapt");
+  for (int i = 0; i <= model->further_models.count; i++)
+    PUSH(arena, exports, prediction_call(arena, model, i));
+  return exports;
+}
+
 // One object in which only the model's own functions are global, so that two models, and a host's
 // own copy of any library that we use, link into one program.
 static bool build_sealed_object(Linker *linker) {
@@ -128,12 +134,14 @@ static bool build_sealed_object(Linker *linker) {
                           COMPILE_FLAGS " -r -nostdlib -Wl,--gc-sections -o model.o program.c");
   Words seal = command_of(arena, objcopy, "model.o");
   Words rename = command_of(arena, objcopy, "model.o");
-  for (int i = 0; i < COUNT_OF(exports); i++) {
-    const char *symbol = arena_format(arena, "exported_%s", exports[i]);
+  Words exports = exports_of(arena, linker->model);
+  for (int i = 0; i < exports.count; i++) {
+    const char *symbol = arena_format(arena, "exported_%s", exports.items[i]);
     PUSH(arena, join, arena_format(arena, "-Wl,-u,%s", symbol));
     PUSH(arena, seal, arena_format(arena, "--keep-global-symbol=%s", symbol));
     PUSH(arena, rename,
-         arena_format(arena, "--redefine-sym=%s=%s_%s", symbol, linker->model->name, exports[i]));
+         arena_format(arena, "--redefine-sym=%s=%s_%s", symbol, linker->model->name,
+                      exports.items[i]));
   }
   add_objects(linker, &join);
   return run(linker, join) && run(linker, seal) && run(linker, rename);
@@ -146,8 +154,9 @@ bool library_name_check(Arena *arena, const Model *model, Error *error) {
                 model->name);
   void *system = dlopen("librt.so.1", RTLD_LAZY); // which brings libc and libpthread along
   const char *taken = NULL;
-  for (int i = 0; system && !taken && i < COUNT_OF(exports); i++) {
-    const char *symbol = arena_format(arena, "%s_%s", model->name, exports[i]);
+  Words exports = exports_of(arena, model);
+  for (int i = 0; system && !taken && i < exports.count; i++) {
+    const char *symbol = arena_format(arena, "%s_%s", model->name, exports.items[i]);
     if (dlsym(system, symbol)) taken = symbol;
   }
   if (system) dlclose(system);

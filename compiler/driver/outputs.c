@@ -36,9 +36,11 @@ static bool has_name_of_source(const char *path) {
 }
 
 static bool is_source(const Request *request, const Model *model, const char *path) {
-  const char *data = model->training ? model->training->data : NULL;
   // A program may be named like its data set, as ./mnist is.
-  bool may_be_input = (data && is_listed_file(path, data)) || has_name_of_source(path);
+  bool may_be_input = has_name_of_source(path);
+  for (int i = 0; i < model->stages.count; i++)
+    may_be_input |=
+        model->stages.items[i].data && is_listed_file(path, model->stages.items[i].data);
   return is_same_file(path, request->model_path) || is_same_file(path, request->weights) ||
          (may_be_input && holds_other_work(path, IN_A_PROGRAM));
 }

@@ -76,9 +76,10 @@ static uint64_t digest_graph(Arena *arena, const Model *model, NodeList roots) {
   return whole;
 }
 
-static uint64_t digest_inputs(const Module *module) {
+static uint64_t digest_inputs(const Model *model) {
+  const Module *module = &model->module;
   uint64_t sum = 0;
-  for (int i = 0; i < module->columns.count; i++)
+  for (int i = 0; i < model_signature(model, 0).column_count; i++)
     if (!module->columns.items[i].is_target)
       sum = digest_shape(sum, module->columns.items[i].node->shape);
   return sum;
@@ -106,8 +107,13 @@ TfccPrediction prediction_of(Arena *arena, const Model *model) {
   NodeList roots = entry_roots(arena, module_entry(module, ENTRY_PREDICT));
   TfccPrediction prediction = {
       .digest = arena_format(arena, "%016" PRIx64, digest_graph(arena, model, roots)),
-      .inputs_digest = arena_format(arena, "%016" PRIx64, digest_inputs(module))};
+      .inputs_digest = arena_format(arena, "%016" PRIx64, digest_inputs(model))};
   prediction.statistics = find_statistics(arena, module, &roots);
+  for (int i = 0; i < model->further_models.count; i++) {
+    const Entry *entry = model_entry(arena, model, i + 1, ENTRY_PREDICT);
+    for (int k = 0; k < entry->outputs.count; k++)
+      PUSH(arena, roots, entry->outputs.items[k].value);
+  }
   NodeList order = graph_order(module->graph, roots.items, roots.count);
   NameList options = {0};
   for (int i = 0; i < order.count; i++) {

@@ -15,11 +15,21 @@ enum { MAX_NATIVE_PARAMETERS = 8 };
 typedef enum { EXTRA_NAME, EXTRA_TRAINABLE, EXTRA_TRAINING, EXTRA_COUNT } Extra;
 static const char *const extra_names[EXTRA_COUNT] = {"name", "trainable", "training"};
 
+const char *const common_arguments[COMMON_COUNT] = {"only",
+                                                    "except",
+                                                    "minimize",
+                                                    "times",
+                                                    "use_ema",
+                                                    "ema_momentum",
+                                                    "ema_overwrite_frequency",
+                                                    "gradient_accumulation_steps"};
+
 typedef struct {
   const Declaration *def;
   Value *locals;
   Value extras[EXTRA_COUNT];
   int positional_end; // the parameters before this one are taken
+  Argument common;    // one that only an optimizer takes, so the call must go on waiting
 } Call;
 
 // ---- Frames ----
@@ -87,7 +97,7 @@ static const char *signature(Evaluator *evaluator, const Declaration *def) {
 
 // ---- Arguments ----
 
-static int parameter_named(const Declaration *def, const char *name) {
+int parameter_named(const Declaration *def, const char *name) {
   for (int i = 0; i < def->bindings.count; i++)
     if (strcmp(def->bindings.items[i].name, name) == 0) return i;
   return -1;
@@ -103,6 +113,9 @@ static _Noreturn void unknown_argument(Evaluator *evaluator, const Declaration *
   for (int i = 0; i < def->bindings.count; i++)
     suggestion_offer(&suggestion, def->bindings.items[i].name);
   for (int i = 0; i < EXTRA_COUNT; i++) suggestion_offer(&suggestion, extra_names[i]);
+  for (int i = 0; evaluator->purpose == FOR_TRAINING && i < COMMON_COUNT; i++)
+    if (strcmp(argument->name, common_arguments[i]) != 0)
+      suggestion_offer(&suggestion, common_arguments[i]);
   if (argument->span) point_at(evaluator, *argument->span);
   fail(evaluator, "`%s` has no argument `%s`%s", def->name, argument->name,
        suggestion.best ? suggestion_text(evaluator->arena, &suggestion)
@@ -119,6 +132,10 @@ static void bind_named(Evaluator *evaluator, Call *call, const Argument *argumen
     if (!is_known || argument->value.kind == (i == EXTRA_NAME ? VALUE_STRING : VALUE_BOOL))
       call->extras[i] = argument->value;
     is_known = true;
+  }
+  for (int i = 0; !is_known && i < COMMON_COUNT; i++) {
+    is_known = strcmp(argument->name, common_arguments[i]) == 0;
+    if (is_known) call->common = *argument;
   }
   if (!is_known) unknown_argument(evaluator, call->def, argument);
   if (index < 0) return;
@@ -217,6 +234,15 @@ static SeededDraws *draws_of(Evaluator *evaluator, const Call *call, const char 
   return draws;
 }
 
+static void apply_freezing(Evaluator *evaluator, Frame *frame) {
+  if (!evaluator->freezings.count || !frame->declaration->holds_variables || !frame->scope) return;
+  scope_open(evaluator, frame->scope);
+  const char *path = frame->scope->path;
+  const Freezing *freezing = table_find(&evaluator->freezings, path, strlen(path));
+  if (freezing && freezing->is_frozen) frame->trainable = false;
+  if (freezing && freezing->holds_statistics) frame->training = false;
+}
+
 static Value run_call(Evaluator *evaluator, const Call *call) {
   const Declaration *def = call->def;
   const Frame *caller = evaluator->frame;
@@ -246,6 +272,7 @@ static Value run_call(Evaluator *evaluator, const Call *call) {
     if (def->holds_variables) scope_open(evaluator, &scope);
     if (site_begin(evaluator, &site, &scope, def, call->locals)) frame.site = &site;
   }
+  apply_freezing(evaluator, &frame);
 
   enter_frame(evaluator, &frame);
   Value result = run_body(evaluator, call);
@@ -273,6 +300,7 @@ Value call_function(Evaluator *evaluator, const Function *function, const Argume
     evaluator->locals.count -= def->locals.count;
     return keep_waiting(evaluator, function, arguments, count);
   }
+  if (call.common.name) unknown_argument(evaluator, def, &call.common);
   return run_call(evaluator, &call);
 }
 

@@ -15,6 +15,22 @@ Value global_value(Evaluator *evaluator, const Declaration *declaration);
 void enter_frame(Evaluator *evaluator, Frame *frame);
 void leave_frame(Evaluator *evaluator);
 
+// Every optimizer takes these beside its def's parameters. The compiler acts on them.
+typedef enum {
+  COMMON_ONLY,
+  COMMON_EXCEPT,
+  COMMON_MINIMIZE,
+  COMMON_TIMES,
+  COMMON_USE_EMA,
+  COMMON_EMA_MOMENTUM,
+  COMMON_EMA_OVERWRITE_FREQUENCY,
+  COMMON_ACCUMULATION_STEPS,
+  COMMON_COUNT
+} CommonArgument;
+extern const char *const common_arguments[COMMON_COUNT];
+
+int parameter_named(const Declaration *def, const char *name); // or -1
+
 // A string names a function.
 const Function *to_function(Evaluator *evaluator, Value value);
 Value call_function(Evaluator *evaluator, const Function *function, const Argument *arguments,

@@ -65,11 +65,19 @@ typedef struct {
   const Node *averaged_share; // see PresentPart; NULL if that argument has no gaps
   bool is_only_in_data;       // a param that the data block has read, and the model not yet
   bool seen_in_training;
-  bool is_trained;
+  bool is_trained;     // unless a stage freezes it
+  bool is_taken;       // by an optimizer of any stage
+  bool is_held;        // a state that this stage leaves as it is
   bool is_running_sum; // a total that is complete only after the last batch
   Value constraint;
   Span span;
 } Weight;
+
+// What a stage does to the layer whose weights lie directly in a scope.
+typedef struct {
+  bool is_frozen;        // as by `trainable = false`
+  bool holds_statistics; // as by `training = false`
+} Freezing;
 
 // Facts that evaluation finds too late to act on. It notes them and starts again.
 typedef enum {
@@ -77,8 +85,8 @@ typedef enum {
   LESSON_WATCH,           // a binding that `grad` differentiates by
   LESSON_FLOAT_CARRY,     // of a scan, and a carry in it
   LESSON_BATCHED_CARRY,
-  LESSON_FIELD_ROLE,   // whether prediction needs a field is not as its name and rows suggest
-  LESSON_HAS_GAPS,     // of a column's name
+  LESSON_FIELD_ROLE,   // whether a model needs a field is not as its name and rows suggest
+  LESSON_HAS_GAPS,     // of a column's name, and a model
   LESSON_MODELS_SCOPE, // a scope of the data block holds params, and so is the model's of that name
 } Lesson;
 
@@ -124,13 +132,19 @@ struct Evaluator {
   bool in_data_block;
   const char *initializing; // the variable whose first value is being found, or NULL
   const Loop *loop;
+  int model_number;         // 0 for the first, which alone makes weights
+  const Declaration *stage; // the train block at hand
+  int stage_number;
+  Table freezings;      // of that stage, by the path of a scope
+  const Node *own_step; // what `step` means to the optimizer at hand, or NULL
 
   int64_t steps, iterations;
   size_t memory_ceiling; // for the arena
   uintptr_t stack_floor;
   LIST(Argument) arguments; // two stacks, since calls are many and an arena frees nothing
   LIST(Value) locals;
-  Global *globals; // by declaration
+  Global *globals;      // by declaration
+  const bool *is_aside; // likewise: only further models read it
 
   Table *lessons;
   bool has_learnt;
@@ -154,7 +168,7 @@ struct Evaluator {
   Table intervals; // by node: what is known of its values
   LIST(IndexCheck) index_checks;
   LIST(Output) terms; // of add_loss
-  LIST(Output) added_metrics;
+  LIST(Output) added_metrics, shown;
   const Node *compared[2]; // the target and the output that a loss or a metric was given
   const char *metric;      // the name of the one that is being evaluated
   bool metric_tests_gaps;  // it leaves out missing targets by itself

@@ -6,7 +6,7 @@
 enum { MAX_LINEAR_NODES = 64 };
 
 bool column_allows_nan(const Evaluator *evaluator, const char *name) {
-  return has_learnt(evaluator, LESSON_HAS_GAPS, lesson_subject(name), 0);
+  return has_learnt(evaluator, LESSON_HAS_GAPS, lesson_subject(name), evaluator->model_number);
 }
 
 // A loss that tests its output says nothing of the inputs.
@@ -18,7 +18,7 @@ void note_gap_test(Evaluator *evaluator, const Node *x) {
     if (evaluator->purpose == FOR_METRIC)
       evaluator->metric_tests_gaps |= column->is_target;
     else if (!column->field.allows_nan && (column->is_target || evaluator->purpose == FOR_MODEL))
-      learn(evaluator, LESSON_HAS_GAPS, lesson_subject(column->name), 0);
+      learn(evaluator, LESSON_HAS_GAPS, lesson_subject(column->name), evaluator->model_number);
   }
 }
 

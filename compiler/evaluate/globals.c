@@ -69,7 +69,8 @@ static Value declare_option(Evaluator *evaluator, const Declaration *option) {
   for (int i = 0; i < model->options.count; i++)
     if (strcmp(option->name, model->options.items[i].name) == 0)
       fail(evaluator, "two files declare the option `%s`\nhelp: rename one of them", option->name);
-  PUSH(evaluator->arena, model->options, (TfccOption){option->name, value});
+  PUSH(evaluator->arena, model->options,
+       (TfccOption){option->name, value, evaluator->is_aside[option->id]});
   int index = model->module.option_count++;
   return tensor_value(graph_setting(evaluator->graph, SETTING_FIRST_OPTION + index));
 }
@@ -103,6 +104,7 @@ Value global_value(Evaluator *evaluator, const Declaration *declaration) {
 void evaluate_globals(Evaluator *evaluator) {
   const Program *program = evaluator->program;
   evaluator->globals = NEW_ARRAY(evaluator->arena, Global, program->declarations.count);
+  evaluator->is_aside = reached_only_by_further_models(evaluator->arena, program);
   for (int i = 0; i < program->declarations.count; i++) {
     const Declaration *declaration = program->declarations.items[i];
     if ((declaration->kind == DECLARATION_CONST && declaration->unit != program->library) ||

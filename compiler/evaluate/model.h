@@ -15,8 +15,25 @@ typedef struct {
   Module module;
   LIST(TfccOption) options;
   ConstList consts;
-  const TfccTraining *training; // NULL without a train block
+  LIST(TfccSignature) further_models;
+  LIST(TfccTraining) stages;
+  const TfccTraining *training; // the last of them, or NULL
   LIST(TfccPart) parts;         // the rows of the summary
   int64_t parameters, trained_parameters;
   double flops; // of the forward pass, for one example
 } Model;
+
+// The first model has the number 0.
+static inline TfccSignature model_signature(const Model *model, int number) {
+  return signature_at(&(TfccProgram){.name = model->name,
+                                     .column_count = model->module.columns.count,
+                                     .further_models = model->further_models.items,
+                                     .further_model_count = model->further_models.count},
+                      number);
+}
+
+static inline const Entry *model_entry(Arena *arena, const Model *model, int number,
+                                       const char *name) {
+  return module_entry(&model->module,
+                      arena_format(arena, "%s%s", model_signature(model, number).prefix, name));
+}

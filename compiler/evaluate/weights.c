@@ -22,7 +22,8 @@ Weight *add_weight(Evaluator *evaluator, const char *path, TfccRole role, const 
   Weight *weight = spend_memory(evaluator, 1, sizeof *weight);
   *weight = (Weight){.index = index, .initial = initial, .current = leaf, .span = evaluator->at};
   PUSH(evaluator->arena, evaluator->weights, weight);
-  PUSH(evaluator->arena, evaluator->model->module.variables, (Variable){path, leaf, role});
+  PUSH(evaluator->arena, evaluator->model->module.variables,
+       (Variable){path, leaf, role, .stage = role == ROLE_OPTIMIZER ? evaluator->stage_number : 0});
   name_weight(evaluator, weight, path);
   if (role == ROLE_PARAMETER || role == ROLE_STATE)
     evaluator->frame->site->part.parameters += shape_size(initial->shape);
@@ -36,10 +37,23 @@ void fail_for_one_pass(Evaluator *evaluator, const char *path, bool in_training)
        path, in_training ? "true" : "false");
 }
 
+static _Noreturn void refuse_new_weight(Evaluator *evaluator, const char *path) {
+  Suggestion suggestion = {.wanted = path};
+  for (int i = 0; i < evaluator->weights.count; i++) {
+    const Variable *variable = variable_of(evaluator, evaluator->weights.items[i]);
+    if (variable->role <= ROLE_STATE) suggestion_offer(&suggestion, variable->name);
+  }
+  fail(evaluator,
+       "only the first model makes weights, and `%s` has no `%s`\n"
+       "help: call the same layers under the same names%s",
+       evaluator->program->main->model->name, path, suggestion_text(evaluator->arena, &suggestion));
+}
+
 // The weight of that path, which an earlier pass or a call of the same name may have made.
 static Weight *meet_weight(Evaluator *evaluator, const char *path, TfccRole role,
                            const Node *initial) {
   Weight *weight = find_weight(evaluator, path);
+  if (!weight && evaluator->model_number) refuse_new_weight(evaluator, path);
   if (!weight && evaluator->in_second_pass && role != ROLE_OPTIMIZER)
     fail_for_one_pass(evaluator, path, true);
   if (!weight) weight = add_weight(evaluator, path, role, initial);
@@ -120,7 +134,7 @@ const Node *declare_weight(Evaluator *evaluator, const char *name,
 
   if (!is_param) return weight->current;
   weight->is_only_in_data = evaluator->in_data_block && (is_new || weight->is_only_in_data);
-  weight->is_trained |= evaluator->frame->trainable;
+  weight->is_trained |= evaluator->frame->trainable && !evaluator->model_number;
   // A weight that other calls train gets no gradient through a frozen one.
   bool is_shielded =
       (weight->is_trained && !evaluator->frame->trainable) || evaluator->in_data_block;
@@ -157,7 +171,7 @@ const Node *update_weight(Evaluator *evaluator, const char *name,
          "`%s` cannot be updated inside a scan\nhelp: carry the value out, and update "
          "it after the scan; or give time_distributed `unroll = true`",
          name);
-  if (evaluator->frame->trainable)
+  if (evaluator->frame->trainable && !weight->is_held)
     weight->current = graph_broadcast(evaluator->graph, next, leaf->shape);
   return weight->current;
 }

@@ -1,94 +1,11 @@
-// The columns of the data, and the data block, which computes the model's inputs and the target
-// from its fields. A block without fields makes them up: the model's inputs are then the columns,
-// an entry of its own fills them, and a training step may draw new values in their place.
-#include "compiler/evaluate/gaps.h"
-#include "compiler/evaluate/natives/natives.h"
+// The data block, which computes the model's inputs and the target from its fields. A block without
+// fields makes them up: the model's inputs are then the columns, an entry of its own fills them,
+// and a training step may draw new values in their place.
 #include "compiler/evaluate/operators.h"
 #include "compiler/evaluate/scope.h"
 #include "compiler/lower/lowering.h"
 
 #include <string.h>
-
-// ---- Columns ----
-
-int add_column(Lowering *lowering, const char *name, const TensorType *type, bool is_target) {
-  Evaluator *evaluator = lowering->evaluator;
-  Module *module = lowering->module;
-  int index = module->columns.count;
-  for (int i = 0; i < index; i++)
-    if (strcmp(module->columns.items[i].name, name) == 0)
-      return add_column(lowering, arena_format(evaluator->arena, "%s_true", name), type, is_target);
-  if (type->type == TYPE_BOOL) fail(evaluator, "data cannot be of the type bool\nhelp: use u8");
-  const Node *node = graph_input(evaluator->graph, index, type->type, &type->shape);
-  Column column = {name, node, is_target, type->field.level_limit, .field = type->field};
-  column.field.allows_nan = column_allows_nan(evaluator, name);
-  PUSH(evaluator->arena, module->columns, column);
-  PUSH(evaluator->arena, evaluator->column_uses, {0});
-  return index;
-}
-
-Value column_value(const Lowering *lowering, int column) {
-  const Node *node = lowering->module->columns.items[column].node;
-  return tensor_value(node->type == TYPE_U8 ? graph_cast(lowering->module->graph, node, TYPE_I32)
-                                            : node);
-}
-
-static TensorType *declared_types(Lowering *lowering, const Declaration *owner) {
-  Evaluator *evaluator = lowering->evaluator;
-  TensorType *types = spend_memory(evaluator, owner->bindings.count + 1, sizeof *types);
-  Frame frame = {.declaration = owner, .site = &lowering->site};
-  evaluator->purpose = FOR_CONST;
-  enter_frame(evaluator, &frame);
-  for (int i = 0; i < owner->bindings.count; i++) {
-    const Binding *binding = &owner->bindings.items[i];
-    Value type = evaluate_field(evaluator, binding->value);
-    point_at(evaluator, binding->value->span);
-    if (type.kind != VALUE_TYPE)
-      fail(evaluator, "expected a type such as `f32[8]`, but got %s", describe(evaluator, type));
-    types[i] = *type.type;
-    if (binding->from)
-      types[i].field.from = to_string(evaluator, evaluate(evaluator, binding->from), "`from`");
-    types[i].field.is_declared |= binding->from || owner->kind == DECLARATION_DATA;
-    if (types[i].field.is_declared && owner->kind == DECLARATION_MODEL && owner->unit->data)
-      fail(evaluator, "with a data block, the model's inputs have plain types\nhelp: move this "
-                      "field into `data(...)`");
-  }
-  leave_frame(evaluator);
-  return types;
-}
-
-static bool has_fields(const Declaration *data) {
-  return data && data->bindings.count;
-}
-
-// Columns that prediction needs come first. Which those are is guessed, and then learnt.
-static void declare_fields(Lowering *lowering, const Declaration *data) {
-  Evaluator *evaluator = lowering->evaluator;
-  TensorType *types = declared_types(lowering, data);
-  lowering->field_columns = spend_memory(evaluator, data->bindings.count, sizeof(int));
-  for (int targets = 0; targets < 2; targets++)
-    for (int i = 0; i < data->bindings.count; i++) {
-      const char *name = data->bindings.items[i].name;
-      bool looks_so = strcmp(name, "target") == 0 || types[i].field.window == WINDOW_FUTURE;
-      if ((looks_so != has_learnt(evaluator, LESSON_FIELD_ROLE, i, 0)) != targets) continue;
-      types[i].field.is_indirect = targets;
-      lowering->field_columns[i] = add_column(lowering, name, &types[i], targets);
-    }
-}
-
-void declare_inputs(Lowering *lowering) {
-  const Unit *main = lowering->evaluator->program->main;
-  lowering->input_types = declared_types(lowering, main->model);
-  if (main->data && !main->model->bindings.count) {
-    point_at(lowering->evaluator, main->data->span);
-    fail(lowering->evaluator, "the model has no inputs for the data block to compute");
-  }
-  if (has_fields(main->data)) declare_fields(lowering, main->data);
-  for (int i = 0; !has_fields(main->data) && i < main->model->bindings.count; i++) {
-    point_at(lowering->evaluator, main->model->bindings.items[i].span);
-    add_column(lowering, main->model->bindings.items[i].name, &lowering->input_types[i], false);
-  }
-}
 
 // ---- The block ----
 
@@ -102,8 +19,10 @@ static Value value_named(const Frame *frame, const char *name) {
 
 static const Node *computed_input(const Lowering *lowering, int index) {
   Evaluator *evaluator = lowering->evaluator;
-  const Binding *input = &evaluator->program->main->model->bindings.items[index];
+  const Binding *input = &lowering->model->bindings.items[index];
   const TensorType *type = &lowering->input_types[index];
+  if (has_fields(lowering->data) && lowering->input_columns[index] >= 0)
+    return column_value(lowering, lowering->input_columns[index]).node;
   Value value = value_named(evaluator->frame, input->name);
   point_at(evaluator, input->span);
   if (is_none(value))
@@ -132,6 +51,12 @@ static void keep_checks_from_prediction(const Lowering *lowering, int first) {
   }
 }
 
+static void list_tensors(Arena *arena, Value value, NodeList *tensors) {
+  if (value.kind == VALUE_TENSOR) PUSH(arena, *tensors, value.node);
+  for (int i = 0; value.kind == VALUE_LIST && i < value.count; i++)
+    list_tensors(arena, value.items[i], tensors);
+}
+
 // Returns the model's inputs, and leaves the target in the lowering.
 static const Node **evaluate_data(Lowering *lowering, bool training) {
   Evaluator *evaluator = lowering->evaluator;
@@ -155,26 +80,29 @@ static const Node **evaluate_data(Lowering *lowering, bool training) {
     fail(evaluator,
          "this value is never used\nhelp: bind it to the name of an input, or to `target`");
   }
-  const Node **inputs = spend_memory(evaluator, main->model->bindings.count, sizeof *inputs);
-  for (int i = 0; i < main->model->bindings.count; i++) inputs[i] = computed_input(lowering, i);
-  lowering->data_target = value_named(&frame, "target");
+  NodeList results = {0};
+  for (int i = 0; i < lowering->model->bindings.count; i++)
+    PUSH(evaluator->arena, results, computed_input(lowering, i));
+  if (!evaluator->model_number) lowering->data_target = value_named(&frame, "target");
+  list_tensors(evaluator->arena, lowering->data_target, &results);
+  lowering->data_nodes = graph_order(evaluator->graph, results.items, results.count);
   leave_frame(evaluator);
   evaluator->in_data_block = false;
   evaluator->terms.count = terms; // the model adds its own penalties
   evaluator->added_metrics.count = metrics;
   keep_checks_from_prediction(lowering, checks);
-  return inputs;
+  return results.items;
 }
 
 static void check_roles(const Lowering *lowering, const Node *const *inputs) {
   Evaluator *evaluator = lowering->evaluator;
   const Unit *main = evaluator->program->main;
-  const bool *is_read = columns_behind(evaluator, inputs, main->model->bindings.count);
+  const bool *is_read = columns_behind(evaluator, inputs, lowering->model->bindings.count);
   bool are_right = true;
   for (int i = 0; i < main->data->bindings.count; i++) {
     int column = lowering->field_columns[i];
     if (is_read[column] != lowering->module->columns.items[column].is_target) continue;
-    learn(evaluator, LESSON_FIELD_ROLE, i, 0);
+    learn(evaluator, LESSON_FIELD_ROLE, i, evaluator->model_number);
     are_right = false;
   }
   if (!are_right) start_again(evaluator);
@@ -225,8 +153,9 @@ static Value drawn_or_given(Lowering *lowering, int index, const Node *drawn) {
 static void lower_generation(Lowering *lowering) {
   Evaluator *evaluator = lowering->evaluator;
   int sites = evaluator->sites.count, checks = evaluator->index_checks.count;
-  int weights = evaluator->weights.count;
+  int weights = evaluator->weights.count, shown = evaluator->shown.count;
   const Node **inputs = evaluate_data(lowering, false);
+  evaluator->shown.count = shown;
   evaluator->sites.count = sites; // a prediction takes given inputs, and skips the block
   evaluator->index_checks.count = checks;
   for (int i = weights; i < evaluator->weights.count; i++) {
@@ -235,34 +164,31 @@ static void lower_generation(Lowering *lowering) {
     fail(evaluator,
          "examples that are being made up have no mean yet\nhelp: scale them in the model");
   }
-  for (int i = 0; i < evaluator->program->main->model->bindings.count; i++)
-    generate_column(lowering, i, inputs[i]);
-  lowering->data_target = map_targets(lowering, generate_column);
+  for (int i = 0; i < lowering->model->bindings.count; i++)
+    generate_column(lowering, lowering->input_columns[i], inputs[i]);
+  lowering->given_target = lowering->data_target = map_targets(lowering, generate_column);
 }
 
 // ---- Around the model ----
 
 void find_inputs(Lowering *lowering, bool training) {
-  Evaluator *evaluator = lowering->evaluator;
-  const Unit *main = evaluator->program->main;
-  bool runs_block = has_fields(main->data) || (main->data && training);
-  lowering->data_target = NONE;
-  const Node **computed = runs_block ? evaluate_data(lowering, training) : NULL;
+  bool reads_fields = has_fields(lowering->data);
+  lowering->data_target = lowering->given_target;
+  const Node **computed =
+      reads_fields || (lowering->data && training) ? evaluate_data(lowering, training) : NULL;
   if (computed && !training) check_roles(lowering, computed);
   lowering->inputs.count = 0;
-  for (int i = 0; i < main->model->bindings.count; i++)
-    PUSH(evaluator->arena, lowering->inputs,
-         !computed                ? column_value(lowering, i)
-         : has_fields(main->data) ? tensor_value(computed[i])
-                                  : drawn_or_given(lowering, i, computed[i]));
-  if (computed && !has_fields(main->data))
-    lowering->data_target = map_targets(lowering, drawn_or_given);
+  for (int i = 0; i < lowering->model->bindings.count; i++)
+    PUSH(lowering->evaluator->arena, lowering->inputs,
+         !computed      ? column_value(lowering, lowering->input_columns[i])
+         : reads_fields ? tensor_value(computed[i])
+                        : drawn_or_given(lowering, i, computed[i]));
+  if (computed && !reads_fields) lowering->data_target = map_targets(lowering, drawn_or_given);
 }
 
 void finish_data(Lowering *lowering) {
   Evaluator *evaluator = lowering->evaluator;
-  const Declaration *data = evaluator->program->main->data;
-  if (data && !has_fields(data)) lower_generation(lowering);
+  if (lowering->data && !has_fields(lowering->data)) lower_generation(lowering);
   for (int i = 0; i < evaluator->weights.count; i++) {
     const Weight *weight = evaluator->weights.items[i];
     if (!weight->is_only_in_data) continue;
@@ -274,13 +200,12 @@ void finish_data(Lowering *lowering) {
   }
 }
 
-int column_behind_target(Lowering *lowering, const Node *target) {
-  while (
-      target->op == OP_CAST ||
-      (node_is_move(target) && shape_size(target->shape) == shape_size(target->operands[0]->shape)))
-    target = target->operands[0];
-  Column *column = target->op == OP_INPUT ? &lowering->module->columns.items[target->index] : NULL;
-  if (!column || !column->is_target) return 0;
-  column->field.is_indirect = false;
-  return target->index;
+bool data_varies(const Lowering *lowering) {
+  if (!has_fields(lowering->data) && !lowering->redraws) return false;
+  for (int i = 0; i < lowering->data_nodes.count; i++) {
+    const Node *node = lowering->data_nodes.items[i];
+    const Weight *weight = weight_behind(lowering->evaluator, node);
+    if (node->op == OP_RANDOM || (weight && weight->is_trained)) return true;
+  }
+  return false;
 }

@@ -47,7 +47,7 @@ static void add_outputs(Lowering *lowering, const Expression *written, Value res
 
 void evaluate_model(Lowering *lowering, bool training) {
   Evaluator *evaluator = lowering->evaluator;
-  const Declaration *model = evaluator->program->main->model;
+  const Declaration *model = lowering->model;
   find_inputs(lowering, training);
   Scope scope = scope_root(evaluator, "");
   Frame frame = {.declaration = model,
@@ -74,5 +74,4 @@ void evaluate_model(Lowering *lowering, bool training) {
     fail(evaluator, "the model has no output\nhelp: end it with the expression that is its output");
   add_outputs(lowering, last->value, result);
   leave_frame(evaluator);
-  if (!training) finish_data(lowering);
 }

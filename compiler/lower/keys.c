@@ -7,17 +7,23 @@
 #include <inttypes.h>
 #include <string.h>
 
-static const char *const keys[] = {
-    "loss",         "optimizer",       "metrics",        "data",
-    "epochs",       "batch_size",      "shuffle",        "validation_split",
-    "seed",         "target",          "loss_weights",   "standardize_target",
-    "class_weight", "global_clipnorm", "early_stopping", "reduce_lr_on_plateau",
-    "redraw",       DATA_FLAG_KEYS};
+static const char *const keys[] = {"loss",           "optimizer",
+                                   "metrics",        "data",
+                                   "epochs",         "batch_size",
+                                   "shuffle",        "validation_split",
+                                   "seed",           "target",
+                                   "loss_weights",   "standardize_target",
+                                   "class_weight",   "global_clipnorm",
+                                   "early_stopping", "reduce_lr_on_plateau",
+                                   "redraw",         "frozen_statistics",
+                                   DATA_FLAG_KEYS};
 
-static void check_key(Evaluator *evaluator, const Binding *key) {
+static void check_key(Evaluator *evaluator, const Declaration *stage, const Binding *key) {
   point_at(evaluator, key->span);
-  if (program_train_key(evaluator->program, key->name) != key->value)
+  if (written_key(stage, key->name) != key->value)
     fail(evaluator, "the key `%s` is given twice\nhelp: remove one of them", key->name);
+  if (stage->before && (!strcmp(key->name, "target") || !strcmp(key->name, "standardize_target")))
+    fail(evaluator, "`%s` holds for all stages\nhelp: give it in the first", key->name);
   Suggestion suggestion = {.wanted = key->name};
   Text all = {.arena = evaluator->arena};
   for (int i = 0; i < COUNT_OF(keys); i++) {
@@ -35,30 +41,52 @@ static void check_key(Evaluator *evaluator, const Binding *key) {
 
 void check_train_keys(Evaluator *evaluator) {
   const Unit *main = evaluator->program->main;
-  if (!main->train) return;
-  for (int i = 0; i < main->train->bindings.count; i++)
-    check_key(evaluator, &main->train->bindings.items[i]);
-  point_at(evaluator, main->train->span);
+  if (!main->stages.count) return;
+  for (int stage = 0; stage < main->stages.count; stage++)
+    for (int i = 0; i < main->stages.items[stage]->bindings.count; i++)
+      check_key(evaluator, main->stages.items[stage],
+                &main->stages.items[stage]->bindings.items[i]);
+  const Declaration *first = main->stages.items[0];
+  point_at(evaluator, first->span);
   if (!main->model->bindings.count)
     fail(evaluator, "a model without inputs has no data to train on\n"
                     "help: give it an input, or remove the train block");
-  if (!program_train_key(evaluator->program, "loss"))
+  if (!written_key(first, "loss"))
     fail(evaluator, "the train block needs a `loss`\nhelp: add one, as in `loss = mse`");
-  if (!program_train_key(evaluator->program, "optimizer"))
+  if (!written_key(first, "optimizer"))
     fail(evaluator,
          "the train block needs an `optimizer`\nhelp: add one, as in `optimizer = adam()`");
 }
 
+const Expression *key_expression(const Evaluator *evaluator, const char *key) {
+  return written_key(stage_with_key(evaluator->stage, key), key);
+}
+
 void point_at_key(Evaluator *evaluator, const char *key) {
-  const Expression *expr = program_train_key(evaluator->program, key);
-  point_at(evaluator, expr ? expr->span : evaluator->program->main->train->span);
+  const Expression *expr = key_expression(evaluator, key);
+  point_at(evaluator, expr ? expr->span : evaluator->stage->span);
+}
+
+// The names in a key are those of the block in which it stands.
+Value train_key_with(Evaluator *evaluator, const char *key, const Value *inputs) {
+  Frame frame = *evaluator->frame;
+  frame.declaration = stage_with_key(evaluator->stage, key);
+  frame.locals = NULL;
+  if (!frame.declaration) return NONE;
+  enter_frame(evaluator, &frame);
+  BindingList names = evaluator->program->main->model->bindings;
+  for (int local = 0; inputs && local < frame.declaration->locals.count; local++)
+    for (int i = 0; i < names.count; i++)
+      if (strcmp(frame.declaration->locals.items[local].name, names.items[i].name) == 0)
+        frame.locals[local] = inputs[i];
+  Value value = evaluate(evaluator, written_key(frame.declaration, key));
+  leave_frame(evaluator);
+  point_at_key(evaluator, key);
+  return value;
 }
 
 Value train_key(Evaluator *evaluator, const char *key) {
-  const Expression *expr = program_train_key(evaluator->program, key);
-  Value value = expr ? evaluate(evaluator, expr) : NONE;
-  if (expr) point_at(evaluator, expr->span);
-  return value;
+  return train_key_with(evaluator, key, NULL);
 }
 
 static int64_t integer_key(Evaluator *evaluator, const char *key, int64_t least, int64_t most,
@@ -78,8 +106,7 @@ void read_redraw(Lowering *lowering) {
   Evaluator *evaluator = lowering->evaluator;
   const Unit *main = evaluator->program->main;
   lowering->redraws = main->data && !main->data->bindings.count;
-  if (!main->train) return;
-  Frame frame = {.declaration = main->train, .site = &lowering->site};
+  Frame frame = {.declaration = evaluator->stage, .site = &lowering->site};
   evaluator->purpose = FOR_CONST;
   enter_frame(evaluator, &frame);
   Value examples = train_key(evaluator, "examples"), redraw = train_key(evaluator, "redraw");
@@ -137,6 +164,13 @@ static const char *const *read_data_flags(Evaluator *evaluator) {
 
 // ---- Watches ----
 
+static _Noreturn void refuse_auto_mode(Evaluator *evaluator, const char *logger, const char *name) {
+  fail(evaluator,
+       "`%s` does not say whether a higher or a lower `%s` is better\n"
+       "help: add `mode = \"max\"` or `mode = \"min\"` here",
+       logger, name);
+}
+
 // Losses and their terms are better lower, as are the library's metrics that say nothing else.
 static const char *mode_of(const Lowering *lowering, const char *monitor) {
   Evaluator *evaluator = lowering->evaluator;
@@ -144,10 +178,10 @@ static const char *mode_of(const Lowering *lowering, const char *monitor) {
   const Function *metric = table_find(&lowering->metrics, name, strlen(name));
   for (int i = 0; i < evaluator->added_metrics.count; i++)
     if (strcmp(evaluator->added_metrics.items[i].name, name) == 0)
-      fail(evaluator,
-           "`add_metric` does not say whether a higher or a lower `%s` is better\n"
-           "help: add `mode = \"max\"` or `mode = \"min\"` here",
-           name);
+      refuse_auto_mode(evaluator, "add_metric", name);
+  for (int i = 0; i < evaluator->shown.count; i++)
+    if (strcmp(evaluator->shown.items[i].name, name) == 0)
+      refuse_auto_mode(evaluator, "show", name);
   if (!metric) return "min";
   Value better = waiting_argument(evaluator, metric, "better");
   if (values_equal(evaluator, better, string_value("higher"))) return "max";
@@ -199,9 +233,8 @@ static TfccWatch read_watch(const Lowering *lowering, const char *key) {
   return read;
 }
 
-const TfccTraining *read_training(Lowering *lowering) {
+void read_training(Lowering *lowering, TfccTraining *training) {
   Evaluator *evaluator = lowering->evaluator;
-  TfccTraining *training = NEW(evaluator->arena, TfccTraining);
   Value data = train_key(evaluator, "data");
   if (!is_none(data)) training->data = to_string(evaluator, data, "`data`");
   training->epochs = integer_key(evaluator, "epochs", 1, INT32_MAX, 1);
@@ -216,7 +249,7 @@ const TfccTraining *read_training(Lowering *lowering) {
     fail(evaluator, "`validation_split` must be at least 0 and below 1");
   training->flags = read_data_flags(evaluator);
   training->redraws = lowering->redraws;
+  training->parameters = count_taken(lowering);
   training->early_stopping = read_watch(lowering, "early_stopping");
   training->plateau = read_watch(lowering, "reduce_lr_on_plateau");
-  return training;
 }

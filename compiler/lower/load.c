@@ -58,6 +58,7 @@ static const Evaluator *evaluate_program(Diagnostics *diagnostics, const Program
         .lessons = lessons,
         .in_forward_mode = lowered != NULL,
         .weight_names = {.arena = arena},
+        .freezings = {.arena = arena},
         .logits = {.arena = arena},
         .are_logits = {.arena = arena},
         .intervals = {.arena = arena},

@@ -2,6 +2,8 @@
 #include "compiler/lower/lowering.h"
 
 #include "compiler/evaluate/natives/natives.h"
+#include "ir/support/text.h"
+
 #include <string.h>
 
 // A sum of losses. Those that all examples share, such as penalties on weights, are kept apart.
@@ -43,21 +45,12 @@ Value share_of_head(const Lowering *lowering, const char *key, Value value, int 
 // Only this key can read the model's inputs.
 static Value evaluate_target_key(const Lowering *lowering) {
   Evaluator *evaluator = lowering->evaluator;
-  const Unit *main = evaluator->program->main;
-  if (!is_none(lowering->data_target)) {
-    point_at_key(evaluator, "target");
-    if (program_train_key(evaluator->program, "target"))
-      fail(evaluator, "the data block gives the target already\nhelp: remove one of the two");
-    return lowering->data_target;
-  }
-  Value *locals = evaluator->frame->locals;
-  for (int local = 0; local < main->train->locals.count; local++)
-    for (int i = 0; i < lowering->inputs.count; i++)
-      if (strcmp(main->train->locals.items[local].name, main->model->bindings.items[i].name) == 0)
-        locals[local] = lowering->inputs.items[i];
-  Value target = train_key(evaluator, "target");
-  memset(locals, 0, (size_t)main->train->locals.count * sizeof *locals);
-  return target;
+  if (is_none(lowering->data_target))
+    return train_key_with(evaluator, "target", lowering->inputs.items);
+  point_at_key(evaluator, "target");
+  if (key_expression(evaluator, "target"))
+    fail(evaluator, "the data block gives the target already\nhelp: remove one of the two");
+  return lowering->data_target;
 }
 
 // Several outputs and one target make one head, whose loss gets the list of the outputs.
@@ -74,6 +67,7 @@ static void make_heads(Lowering *lowering, Value target) {
   for (int i = 0; i < heads; i++) {
     Head *head = &lowering->heads.items[i];
     head->name = heads > 1 ? lowering->outputs.items[i].name : NULL;
+    head->loss = NULL;
     head->output = head->prediction = is_joint ? outputs : outputs.items[i];
     head->target = heads > 1 ? share_of_head(lowering, "target", target, i) : target;
   }
@@ -204,6 +198,78 @@ static void report_terms(Lowering *lowering) {
                 *(const Loss *)table_find(&sums, names.items[i], strlen(names.items[i])));
 }
 
+// ---- What is minimized ----
+
+static TermUse *use_of(const Lowering *lowering, const char *name) {
+  return table_find(&lowering->term_uses, name, strlen(name));
+}
+
+static void note_term(Lowering *lowering, const char *name) {
+  Evaluator *evaluator = lowering->evaluator;
+  if (!use_of(lowering, name)) {
+    *table_place(&lowering->term_uses, name, strlen(name)) = NEW(evaluator->arena, TermUse);
+    PUSH(evaluator->arena, lowering->term_names, name);
+  }
+  use_of(lowering, name)->is_in_training |= evaluator->in_second_pass;
+}
+
+// No names stand for all.
+static bool is_among(SkipList names, const char *name) {
+  for (int i = 0; i < names.count; i++)
+    if (strcmp(names.patterns[i], name) == 0) return true;
+  return names.count == 0;
+}
+
+static Loss sum_of_terms(const Lowering *lowering, SkipList names) {
+  Evaluator *evaluator = lowering->evaluator;
+  Loss total = no_loss(evaluator->graph);
+  for (int i = 0; is_among(names, "loss") && i < lowering->heads.count; i++)
+    if (lowering->heads.items[i].loss)
+      add_to_loss(evaluator->graph, &total, lowering->heads.items[i].loss);
+  for (int i = 0; i < evaluator->terms.count; i++)
+    if (is_among(names, evaluator->terms.items[i].name))
+      add_to_loss(evaluator->graph, &total, evaluator->terms.items[i].value);
+  return total;
+}
+
+static _Noreturn void refuse_unknown_term(const Lowering *lowering, const char *name) {
+  Text all = {.arena = lowering->evaluator->arena};
+  for (int i = 0; i < lowering->term_names.count; i++)
+    text_add(&all, "%s\"%s\"", i ? ", " : "", lowering->term_names.items[i]);
+  fail(lowering->evaluator, "there is no term \"%s\" to minimize\nhelp: the terms are %s", name,
+       text_string(&all));
+}
+
+const Node *objective_of(Lowering *lowering, Value minimize) {
+  Graph *graph = lowering->module->graph;
+  SkipList names = to_names(lowering->evaluator, minimize, "minimize");
+  for (int i = 0; i < names.count; i++)
+    if (!use_of(lowering, names.patterns[i])) refuse_unknown_term(lowering, names.patterns[i]);
+  for (int i = 0; i < lowering->term_names.count; i++) {
+    const char *name = lowering->term_names.items[i];
+    use_of(lowering, name)->is_minimized |= is_among(names, name);
+  }
+  Loss total = sum_of_terms(lowering, names);
+  const Node *rows = graph_cast(graph, graph_setting(graph, SETTING_BATCH_ROWS), TYPE_F32);
+  const Node *mean = graph_binary(graph, OP_DIVIDE, sum_over_batch(graph, total.own), rows);
+  return graph_binary(graph, OP_ADD, mean, total.shared);
+}
+
+void check_terms_are_minimized(Lowering *lowering) {
+  for (int i = 0; i < lowering->term_names.count; i++) {
+    const char *name = lowering->term_names.items[i];
+    if (use_of(lowering, name)->is_minimized || !use_of(lowering, name)->is_in_training) continue;
+    point_at_key(lowering->evaluator, "optimizer");
+    fail(lowering->evaluator,
+         "nothing minimizes the term \"%s\"\nhelp: list it in an optimizer's "
+         "`minimize`, or %s",
+         name,
+         strcmp(name, "loss") == 0 ? "write `loss = none`" : "only log it, with `add_metric`");
+  }
+}
+
+// ---- The whole ----
+
 void lower_objective(Lowering *lowering, bool training) {
   Evaluator *evaluator = lowering->evaluator;
   Graph *graph = evaluator->graph;
@@ -211,7 +277,6 @@ void lower_objective(Lowering *lowering, bool training) {
   make_heads(lowering, evaluate_target_key(lowering));
   Value losses = train_key(evaluator, "loss");
   const Node **parts = NEW_ARRAY(evaluator->arena, const Node *, lowering->heads.count);
-  Loss total = no_loss(graph);
   bool has_loss = false;
   for (int i = 0; i < lowering->heads.count; i++) {
     point_at_key(evaluator, "loss");
@@ -219,19 +284,17 @@ void lower_objective(Lowering *lowering, bool training) {
     if (is_none(loss)) continue;
     has_loss = true;
     parts[i] = head_loss(lowering, i, loss, training);
-    add_to_loss(graph, &total,
-                graph_binary(graph, OP_MULTIPLY, parts[i], loss_weight(lowering, i)));
+    lowering->heads.items[i].loss =
+        graph_binary(graph, OP_MULTIPLY, parts[i], loss_weight(lowering, i));
   }
   point_at_key(evaluator, "loss");
   if (training && !has_loss && !evaluator->terms.count)
     fail(evaluator, "there is nothing to train on: no loss, and no term of `add_loss`");
+  if (has_loss) note_term(lowering, "loss");
   for (int i = 0; i < evaluator->terms.count; i++)
-    add_to_loss(graph, &total, evaluator->terms.items[i].value);
+    note_term(lowering, evaluator->terms.items[i].name);
 
-  const Node *rows = graph_cast(graph, graph_setting(graph, SETTING_BATCH_ROWS), TYPE_F32);
-  const Node *mean = graph_binary(graph, OP_DIVIDE, sum_over_batch(graph, total.own), rows);
-  lowering->objective = graph_binary(graph, OP_ADD, mean, total.shared);
-  report_loss(lowering, "loss", total);
+  report_loss(lowering, "loss", sum_of_terms(lowering, (SkipList){0}));
   for (int i = 0; i < lowering->heads.count; i++) {
     const char *name = lowering->heads.items[i].name;
     if (name && parts[i])

@@ -53,6 +53,7 @@ void describe_parts(Lowering *lowering) {
     const Variable *variable = &lowering->module->variables.items[i];
     int64_t size = shape_size(variable->node->shape);
     if (variable->role == ROLE_PARAMETER || variable->role == ROLE_STATE) model->parameters += size;
-    if (evaluator->weights.items[i]->is_trained) model->trained_parameters += size;
+    const Weight *weight = evaluator->weights.items[i];
+    if (model->training ? weight->is_taken : weight->is_trained) model->trained_parameters += size;
   }
 }

@@ -15,7 +15,8 @@ static int claim(Evaluator *evaluator, const char *name) {
 // These are members of the JSON lines, beside the metrics.
 static void check_name(Evaluator *evaluator, const char *name) {
   static const char *const reserved[] = {"event", "epoch", "rows", "seconds", "learning_rate"};
-  bool is_taken = strncmp(name, "val_", 4) == 0;
+  bool is_taken =
+      strncmp(name, "val_", 4) == 0 || (evaluator->stage->name && strcmp(name, "stage") == 0);
   for (int i = 0; i < COUNT_OF(reserved); i++) is_taken |= strcmp(name, reserved[i]) == 0;
   if (is_taken || claim(evaluator, name))
     fail(evaluator,
@@ -24,18 +25,18 @@ static void check_name(Evaluator *evaluator, const char *name) {
          name);
 }
 
-static void add_report(Lowering *lowering, const char *name, const Node *value) {
+static void add_report(Lowering *lowering, const char *name, const Node *value, bool is_gauge) {
   Entry *report = &lowering->report;
   for (int i = 0; i < report->outputs.count; i++)
     if (strcmp(report->outputs.items[i].name, name) == 0) return;
   if (report->outputs.count == MAX_REPORTED)
     fail(lowering->evaluator, "metrics and named terms are past the limit of 1,000");
-  PUSH(lowering->evaluator->arena, report->outputs, (Output){.name = name, .value = value});
+  PUSH(lowering->evaluator->arena, report->outputs, (Output){name, value, .is_gauge = is_gauge});
 }
 
 void report_mean(Lowering *lowering, const char *name, const Node *batch_sum) {
   check_name(lowering->evaluator, name);
-  add_report(lowering, name, running_mean(lowering->evaluator, name, batch_sum).before);
+  add_report(lowering, name, running_mean(lowering->evaluator, name, batch_sum).before, false);
 }
 
 static const char *metric_name(Evaluator *evaluator, const Head *head, const Function *function) {
@@ -69,7 +70,7 @@ static void lower_metric(Lowering *lowering, int index, Value metric) {
          "the metric `%s` mixes a `data_mean` with the values of single examples\n"
          "help: compute its result from data_means alone",
          name);
-  add_report(lowering, name, needs.running_sums ? value : metric_mean(evaluator, value));
+  add_report(lowering, name, needs.running_sums ? value : metric_mean(evaluator, value), false);
   evaluator->purpose = FOR_TRAINING;
 }
 
@@ -81,7 +82,7 @@ void lower_metrics(Lowering *lowering) {
   if (metrics.kind != VALUE_LIST)
     fail(evaluator, "`metrics` must be a list, but is %s\nhelp: put it in `[]`",
          describe(evaluator, metrics));
-  const Expression *written = program_train_key(evaluator->program, "metrics");
+  const Expression *written = key_expression(evaluator, "metrics");
   bool is_by_head = metrics.depth > 1;
   for (int head = 0; head < lowering->heads.count; head++) {
     Value own = is_by_head ? share_of_head(lowering, "metrics", metrics, head) : metrics;
@@ -95,10 +96,44 @@ void lower_metrics(Lowering *lowering) {
   }
 }
 
+// The entry runs on a batch of one row, so the sum over it is that row.
+static void add_picture(Lowering *lowering, Output shown) {
+  Evaluator *evaluator = lowering->evaluator;
+  Graph *graph = evaluator->graph;
+  const char *path = arena_format(evaluator->arena, PICTURE_PREFIX "%s", shown.name);
+  const Weight *picture = find_weight(evaluator, path);
+  if (picture && variable_of(evaluator, picture)->role != ROLE_PICTURE)
+    fail(evaluator, "the name `%s` is taken\nhelp: rename the weight or the picture", path);
+  if (picture) return;
+  picture = add_weight(evaluator, path, ROLE_PICTURE,
+                       graph_constant(graph, TYPE_F32, shown.value->shape, 0));
+  const Node *value = shown.value->batched ? graph_batch_sum(graph, shown.value) : shown.value;
+  PUSH(evaluator->arena, lowering->show.assignments, (Assignment){picture->index, value});
+}
+
+void lower_shown(Lowering *lowering) {
+  Evaluator *evaluator = lowering->evaluator;
+  for (int i = 0; i < evaluator->shown.count; i++) {
+    Output shown = evaluator->shown.items[i];
+    label_nodes(lowering, shown.name);
+    if (shown.value->shape->rank) {
+      add_picture(lowering, shown);
+    } else if (needs_of(evaluator, shown.value).rows) {
+      report_mean(lowering, shown.name, graph_batch_sum(evaluator->graph, shown.value));
+    } else {
+      check_name(evaluator, shown.name);
+      add_report(lowering, shown.name, shown.value, true);
+    }
+  }
+}
+
+// That of the first optimizer that has one.
 void report_learning_rate(Lowering *lowering) {
-  Value rate = lowering->learning_rate;
-  if (!is_number(rate) && rate.kind != VALUE_TENSOR) return;
-  const Node *node = to_type(lowering->evaluator, rate, TYPE_F32);
-  if (!node->shape->rank && !needs_of(lowering->evaluator, node).rows)
-    add_report(lowering, "learning_rate", node);
+  for (int i = 0; i < lowering->optimizers.count; i++) {
+    Value rate = lowering->optimizers.items[i].learning_rate;
+    if (!is_number(rate) && rate.kind != VALUE_TENSOR) continue;
+    const Node *node = to_type(lowering->evaluator, rate, TYPE_F32);
+    if (!node->shape->rank && !needs_of(lowering->evaluator, node).rows)
+      add_report(lowering, "learning_rate", node, true);
+  }
 }

@@ -17,13 +17,16 @@ static void start_from_initial(Evaluator *evaluator, Weight *weight) {
   spend(evaluator, 1);
 }
 
-void lower_initialization(Lowering *lowering) {
+Entry first_values(Lowering *lowering, int stage) {
   Evaluator *evaluator = lowering->evaluator;
-  for (int i = 0; i < evaluator->weights.count; i++)
-    if (lowering->module->variables.items[i].role != ROLE_TOTAL)
+  for (int i = 0; i < evaluator->weights.count; i++) {
+    const Variable *variable = &lowering->module->variables.items[i];
+    if (variable->role == ROLE_OPTIMIZER
+            ? variable->stage == stage
+            : stage < 0 && variable->role != ROLE_TOTAL && variable->role != ROLE_PICTURE)
       start_from_initial(evaluator, evaluator->weights.items[i]);
-  module_add_entry(lowering->module, ENTRY_INITIALIZE, ENTRY_IS_COLLECTIVE,
-                   take_updates(lowering, false));
+  }
+  return take_updates(lowering, false);
 }
 
 // For each weight, how many passes over the data its first value needs: a variance needs two.
@@ -73,7 +76,8 @@ void lower_preparations(Lowering *lowering) {
   for (int pass = 1;; pass++) {
     spend(evaluator, count);
     for (int i = 0; i < count; i++)
-      if (passes[i] == pass) prepare_weight(lowering, evaluator->weights.items[i]);
+      if (passes[i] == pass && lowering->module->variables.items[i].role != ROLE_OPTIMIZER)
+        prepare_weight(lowering, evaluator->weights.items[i]);
     Entry entry = take_updates(lowering, false);
     if (!entry.assignments.count) return;
     module_add_entry(lowering->module, ENTRY_PREPARE,

@@ -45,15 +45,19 @@ static void add_layers(Text *text, const Model *model) {
   }
 }
 
-static void add_tensors(Text *text, const Module *module) {
-  for (int i = 0; i < module->columns.count; i++) {
-    const Column *column = &module->columns.items[i];
+static void add_signature(Text *text, const Model *model, int number) {
+  const Module *module = &model->module;
+  TfccSignature signature = model_signature(model, number);
+  text_add(text, "Model   %s\n", signature.name);
+  for (int i = 0; i < signature.column_count; i++) {
+    const Column *column = &module->columns.items[signature.first_column + i];
+    if (number && column->is_target) continue;
     text_add(text, "%s  %s: %s", column->is_target ? "Target" : "Input ", column->name,
              tensor_text(text->arena, column->node));
     if (column->index_limit) text_add(text, ", from 0 to %lld", (long long)column->index_limit - 1);
     text_add(text, "\n");
   }
-  const Entry *predict = module_entry(module, ENTRY_PREDICT);
+  const Entry *predict = model_entry(text->arena, model, number, ENTRY_PREDICT);
   for (int i = 0; i < predict->outputs.count; i++)
     text_add(text, "Output  %s: %s\n", predict->outputs.items[i].name,
              tensor_text(text->arena, predict->outputs.items[i].value));
@@ -81,7 +85,7 @@ static void add_memory(Text *text, const Model *model, const Plan *plan) {
     if (entry->row_bytes > most.row_bytes) most.row_bytes = entry->row_bytes;
     if (entry->scratch_bytes > most.scratch_bytes) most.scratch_bytes = entry->scratch_bytes;
   }
-  bool has_rows = model->module.columns.count > 0;
+  bool has_rows = model_signature(model, 0).column_count > 0;
   int64_t rows = has_rows ? model->module.usual_rows : 0;
   int64_t capacity =
       (rows + TFCC_CAPACITY_MULTIPLE - 1) / TFCC_CAPACITY_MULTIPLE * TFCC_CAPACITY_MULTIPLE;
@@ -98,10 +102,18 @@ static void add_memory(Text *text, const Model *model, const Plan *plan) {
   text_add(text, "\n");
 }
 
+static void add_stages(Text *text, const Model *model) {
+  for (int i = 0; i < model->stages.count && model->stages.items[i].name; i++) {
+    const TfccTraining *stage = &model->stages.items[i];
+    text_add(text, "Stage       %s trains %s parameters for %lld epoch%s\n", stage->name,
+             grouped(text->arena, (double)stage->parameters), (long long)stage->epochs,
+             stage->epochs == 1 ? "" : "s");
+  }
+}
+
 const char *model_summary(Arena *arena, const Model *model, const Plan *plan) {
   Text text = {.arena = arena};
-  text_add(&text, "Model   %s\n", model->name);
-  add_tensors(&text, &model->module);
+  add_signature(&text, model, 0);
   for (int i = 0; i < model->options.count; i++)
     text_add(&text, "Option  --%s %g\n", model->options.items[i].name,
              model->options.items[i].value);
@@ -111,9 +123,14 @@ const char *model_summary(Arena *arena, const Model *model, const Plan *plan) {
   if (model->trained_parameters != model->parameters)
     text_add(&text, ", of which %s are trainable",
              grouped(arena, (double)model->trained_parameters));
-  bool has_rows = model->module.columns.count > 0;
+  bool has_rows = model_signature(model, 0).column_count > 0;
   text_add(&text, "\nFLOPs       %s%s\n", grouped(arena, model->flops),
            has_rows ? " to predict one example" : "");
   add_memory(&text, model, plan);
+  add_stages(&text, model);
+  for (int i = 1; i <= model->further_models.count; i++) {
+    text_add(&text, "\n");
+    add_signature(&text, model, i);
+  }
   return text_string(&text);
 }

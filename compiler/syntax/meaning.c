@@ -133,15 +133,27 @@ static uint64_t hash_declaration(Hasher *hasher, const Declaration *declaration)
   return hasher->hash;
 }
 
-static uint64_t hash_train_key(Hasher *hasher, Binding key) {
+static bool is_default_of_flag(const char *key) {
   static const char *const flags[] = {
       "data", "epochs", "batch_size", "seed", "validation_split", "shuffle", DATA_FLAG_KEYS};
   for (int i = 0; i < COUNT_OF(flags); i++)
-    if (strcmp(key.name, flags[i]) == 0) return 0;
-  hasher->declaration = hasher->program->main->train;
+    if (strcmp(key, flags[i]) == 0) return true;
+  return false;
+}
+
+static uint64_t hash_stage(Hasher *hasher, const Declaration *stage) {
+  hasher->declaration = stage;
   hasher->hash = fnv_basis;
-  add_binding(hasher, key);
-  return hasher->hash;
+  for (const Declaration *named = stage; named && named->name; named = named->before)
+    add_word(hasher, named->name);
+  uint64_t start = hasher->hash, sum = stage->name ? start : 0;
+  for (int i = 0; i < stage->bindings.count; i++) {
+    if (is_default_of_flag(stage->bindings.items[i].name)) continue;
+    hasher->hash = start;
+    add_binding(hasher, stage->bindings.items[i]);
+    sum += hasher->hash;
+  }
+  return sum;
 }
 
 static uint64_t hash_reached(Hasher *hasher) {
@@ -151,22 +163,38 @@ static uint64_t hash_reached(Hasher *hasher) {
   return sum;
 }
 
-uint64_t program_meaning(Arena *arena, const Program *program) {
-  Hasher hasher = {arena, program, .reached = NEW_ARRAY(arena, bool, program->declarations.count)};
+static Hasher start_hashing(Arena *arena, const Program *program) {
+  return (Hasher){arena, program, .reached = NEW_ARRAY(arena, bool, program->declarations.count)};
+}
+
+static uint64_t hash_run(Hasher *hasher) {
+  const Unit *main = hasher->program->main;
   uint64_t sum = 0;
-  const Declaration *train = program->main->train;
-  for (int i = 0; train && i < train->bindings.count; i++)
-    sum += hash_train_key(&hasher, train->bindings.items[i]);
-  reach(&hasher, program->main->model);
-  reach(&hasher, program->main->data);
-  return sum + hash_reached(&hasher);
+  for (int i = 0; i < main->stages.count; i++) sum += hash_stage(hasher, main->stages.items[i]);
+  reach(hasher, main->model);
+  reach(hasher, main->data);
+  return sum + hash_reached(hasher);
+}
+
+uint64_t program_meaning(Arena *arena, const Program *program) {
+  return hash_run((Hasher[]){start_hashing(arena, program)});
+}
+
+const bool *reached_only_by_further_models(Arena *arena, const Program *program) {
+  Hasher run = start_hashing(arena, program), further = start_hashing(arena, program);
+  hash_run(&run);
+  for (int i = 1; i < program->main->models.count; i++)
+    reach(&further, program->main->models.items[i]);
+  hash_reached(&further);
+  for (int id = 0; id < program->declarations.count; id++) further.reached[id] &= !run.reached[id];
+  return further.reached;
 }
 
 // By id: the declarations that the model reads, or that the types of its inputs do.
 static const bool *reached_by_model(Arena *arena, const Program *program, bool only_inputs) {
   const Declaration *model = program->main->model;
-  Hasher hasher = {arena, program, model,
-                   .reached = NEW_ARRAY(arena, bool, program->declarations.count)};
+  Hasher hasher = start_hashing(arena, program);
+  hasher.declaration = model;
   for (int i = 0; i < model->bindings.count; i++) add_binding(&hasher, model->bindings.items[i]);
   const Declaration *data = hasher.declaration = program->main->data;
   for (int i = 0; data && i < data->bindings.count; i++)

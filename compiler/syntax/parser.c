@@ -179,7 +179,7 @@ static void parse_parameters(Parser *parser, Declaration *declaration) {
   close_group(parser, group);
 }
 
-// train = "train" "{" {name "=" expression [","]} "}"
+// train = "train" [name] "{" {name "=" expression [","]} "}"
 static void parse_train(Parser *parser, Declaration *train) {
   OpenBracket group = open_group(parser, TOKEN_OPEN_BRACE);
   while (group_goes_on(parser, group)) {
@@ -226,7 +226,7 @@ static DeclarationKind parse_declaration_word(Parser *parser) {
 static void parse_declaration(Parser *parser, Declaration *declaration) {
   declaration->kind = parse_declaration_word(parser);
   if (declaration->kind == DECLARATION_TRAIN) {
-    declaration->name = "train";
+    if (at(parser, TOKEN_NAME)) declaration->name = expect_name(parser);
     declaration->span = parser->previous;
     parse_train(parser, declaration);
     return;

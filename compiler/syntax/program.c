@@ -42,11 +42,15 @@ void program_offer_names(const Program *program, const Unit *unit, Suggestion *s
   if (unit != program->library) program_offer_names(program, program->library, suggestion);
 }
 
-const Expression *program_train_key(const Program *program, const char *key) {
-  const Declaration *train = program->main->train;
-  for (int i = 0; train && i < train->bindings.count; i++)
-    if (strcmp(train->bindings.items[i].name, key) == 0) return train->bindings.items[i].value;
+const Expression *written_key(const Declaration *stage, const char *key) {
+  for (int i = 0; stage && i < stage->bindings.count; i++)
+    if (strcmp(stage->bindings.items[i].name, key) == 0) return stage->bindings.items[i].value;
   return NULL;
+}
+
+const Declaration *stage_with_key(const Declaration *stage, const char *key) {
+  while (stage && !written_key(stage, key)) stage = stage->before;
+  return stage;
 }
 
 // ---- Files ----
@@ -110,15 +114,31 @@ static void import_file(Loader *loader, Unit *unit, const Declaration *import) {
       make_visible(loader, unit, other->visible.items[i], import->span);
 }
 
-static void set_once(Loader *loader, Declaration **place, Declaration *declaration) {
-  if (*place)
-    report(loader->diagnostics, declaration->span,
-           "a file has only one %s\nhelp: remove one of them; the other is at %s",
-           declaration->kind == DECLARATION_MODEL  ? "model"
-           : declaration->kind == DECLARATION_DATA ? "data block"
-                                                   : "train block",
-           span_text(loader->arena, (*place)->span));
-  *place = declaration;
+static void set_data_block(Loader *loader, Unit *unit, Declaration *data) {
+  if (unit->data)
+    report(loader->diagnostics, data->span,
+           "a file has only one data block\nhelp: remove one of them; the other is at %s",
+           span_text(loader->arena, unit->data->span));
+  unit->data = data;
+}
+
+// Models and stages are told apart by their names.
+static void add_named(Loader *loader, DeclarationList *list, Declaration *declaration) {
+  if (list->count == MAX_ARGUMENTS)
+    report(loader->diagnostics, declaration->span, "models and stages are past the limit of 1,000");
+  for (int i = 0; i < list->count; i++) {
+    const Declaration *other = declaration->before = list->items[i];
+    if (!other->name || !declaration->name)
+      report(loader->diagnostics, declaration->span,
+             "a file has only one train block, unless each has a name\nhelp: make them stages, as "
+             "in `train head { ... }`, or remove one; the other is at %s",
+             span_text(loader->arena, other->span));
+    if (strcmp(other->name, declaration->name) == 0)
+      report(loader->diagnostics, declaration->span,
+             "`%s` is declared twice\nhelp: rename one of them; the other is at %s", other->name,
+             span_text(loader->arena, other->span));
+  }
+  PUSH(loader->arena, *list, declaration);
 }
 
 static void declare_all(Loader *loader, Unit *unit) {
@@ -129,9 +149,12 @@ static void declare_all(Loader *loader, Unit *unit) {
     PUSH(loader->arena, loader->program.declarations, declaration);
     switch (declaration->kind) {
     case DECLARATION_IMPORT: import_file(loader, unit, declaration); break;
-    case DECLARATION_MODEL: set_once(loader, &unit->model, declaration); break;
-    case DECLARATION_TRAIN: set_once(loader, &unit->train, declaration); break;
-    case DECLARATION_DATA: set_once(loader, &unit->data, declaration); break;
+    case DECLARATION_MODEL:
+      add_named(loader, &unit->models, declaration);
+      unit->model = unit->models.items[0];
+      break;
+    case DECLARATION_TRAIN: add_named(loader, &unit->stages, declaration); break;
+    case DECLARATION_DATA: set_data_block(loader, unit, declaration); break;
     case DECLARATION_DEF:
     case DECLARATION_CONST:
     case DECLARATION_OPTION: make_visible(loader, unit, declaration, declaration->span); break;
@@ -231,7 +254,8 @@ static bool is_input(const Unit *unit, const char *name) {
 
 static _Noreturn void unknown_name(Loader *loader, const Declaration *owner, const Local *local) {
   static const char *const literals[] = {"true", "false", "none"};
-  if (program_train_key(&loader->program, local->name))
+  DeclarationList stages = loader->program.main->stages;
+  if (stages.count && stage_with_key(stages.items[stages.count - 1], local->name))
     report(loader->diagnostics, local->first_use,
            "unknown name `%s`\nhelp: a train key is no name, since a flag may change it; declare "
            "`const %s` and use that in both places",

@@ -30,5 +30,7 @@ void program_offer_names(const Program *program, const Unit *unit, Suggestion *s
   "header", "decimal", "missing", "missing_values", "time", "groups", "stride", "validation_by",   \
       "validation_from", "test_from", "examples"
 
-// The value that the train block gives to a key, or NULL.
-const Expression *program_train_key(const Program *program, const char *key);
+// The value that a train block itself gives to a key, or NULL.
+const Expression *written_key(const Declaration *stage, const char *key);
+// The stage or the latest before it that gives the key, or NULL.
+const Declaration *stage_with_key(const Declaration *stage, const char *key);

@@ -117,7 +117,7 @@ typedef enum {
 
 struct Declaration {
   DeclarationKind kind;
-  const char *name; // an import's path
+  const char *name; // an import's path; NULL in a train block that has none
   Span span;        // of the name
   const Unit *unit;
   int id;               // counts the declarations of all files
@@ -125,15 +125,19 @@ struct Declaration {
   SyntaxBlock body;
   const Expression *value; // CONST, OPTION
   LIST(Local) locals;
-  bool holds_variables; // a `param` or `state` stands in its own body
-  bool is_native;       // the library gives it no body, and the evaluator knows it by name
+  const Declaration *before; // of a train block or a model: the one above it, or NULL
+  bool holds_variables;      // a `param` or `state` stands in its own body
+  bool is_native;            // the library gives it no body, and the evaluator knows it by name
 };
+
+typedef LIST(Declaration *) DeclarationList;
 
 // A file, or the whole library.
 struct Unit {
   const Source *source; // NULL for the library
-  LIST(Declaration *) declarations;
+  DeclarationList declarations;
   LIST(const Declaration *) visible; // its own globals and those that it imports
   Table names;                       // of those
-  Declaration *model, *train, *data;
+  DeclarationList models, stages;
+  Declaration *model, *data; // the first of those models
 };

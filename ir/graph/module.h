@@ -18,6 +18,7 @@ typedef struct {
   const char *name; // "dense_1/kernel"
   const Node *node; // its VARIABLE leaf
   TfccRole role;
+  int stage, average_of; // as in TfccVariable
 } Variable;
 
 typedef struct {
@@ -29,6 +30,7 @@ typedef struct {
   const char *name;
   const Node *value; // f32 or i32
   TfccScores scores;
+  bool is_gauge;
 } Output;
 
 // Computes from one batch and the variables as they were, then makes all assignments at once.
@@ -43,7 +45,7 @@ typedef struct Entry {
 
 typedef struct {
   Graph *graph;
-  LIST(Column) columns; // inputs first
+  LIST(Column) columns; // each model has its inputs first
   LIST(Variable) variables;
   LIST(Entry) entries;
   int option_count;

@@ -75,7 +75,8 @@ static void print_reduction(FILE *out, const Node *node) {
 
 static void print_setting(FILE *out, int index) {
   static const char *const NAMES[SETTING_FIRST_OPTION] = {
-      "seed", "step", "epoch", "steps_per_epoch", "batch_rows", "draws_rows", "rate_scale"};
+      "seed",       "step",       "epoch",     "steps_per_epoch",
+      "batch_rows", "draws_rows", "same_rows", "rate_scale"};
   if (index < SETTING_FIRST_OPTION) {
     fprintf(out, " %s", NAMES[index]);
   } else {

@@ -7,6 +7,7 @@ ExitStatus command_train(Session *session);
 ExitStatus command_evaluate(Session *session);
 ExitStatus command_predict(Session *session);
 ExitStatus command_summary(Session *session);
+ExitStatus command_weights(Session *session);
 ExitStatus command_devices(Session *session);
 ExitStatus command_bench(Session *session);
 ExitStatus command_plan(Session *session);

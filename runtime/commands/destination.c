@@ -57,9 +57,9 @@ static bool is_data_of_any_run(Session *session, const char *path) {
 
 static bool is_data(Session *session, const char *path, const char *source) {
   const Invocation *invocation = &session->invocation;
-  const TfccTraining *training = session->program->training;
-  const char *sources[] = {source, training ? training->data : NULL,
-                           invocation_value(invocation, FLAG_DATA),
+  for (int i = 0; i < session->program->stage_count; i++)
+    if (is_part_of(session, path, session->program->stages[i].data)) return true;
+  const char *sources[] = {source, invocation_value(invocation, FLAG_DATA),
                            invocation_value(invocation, FLAG_VALIDATION_DATA),
                            invocation_value(invocation, FLAG_TEST_DATA)};
   for (size_t i = 0; i < sizeof sources / sizeof *sources; i++)
@@ -113,7 +113,7 @@ bool destination_check_one(Session *session) {
 
 bool destination_check(Session *session, const char *source) {
   const char *to = invocation_value(&session->invocation, FLAG_TO);
-  const TfccEntry *entry = entry_named(session->program, ENTRY_PREDICT);
+  const TfccEntry *entry = entry_at(session->program, session_entry(session, ENTRY_PREDICT));
   for (int i = 0; to && i < entry->output_count; i++) {
     Path path = predictions_path(to, entry, i);
     bool is_new = access(path.text, F_OK) != 0;

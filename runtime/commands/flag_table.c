@@ -5,6 +5,7 @@ const CommandText command_texts[COMMAND_COUNT] = {
     [COMMAND_EVALUATE] = {"evaluate", "loss and metrics on the test split, or on the only split"},
     [COMMAND_PREDICT] = {"predict", "the model's outputs for the same rows, which need no target"},
     [COMMAND_SUMMARY] = {"summary", "layers, shapes and parameters, and what was compiled in"},
+    [COMMAND_WEIGHTS] = {"weights", "list the trained weights, and print the small ones"},
     [COMMAND_DEVICES] = {"devices", "the CPU and each GPU"},
     [COMMAND_BENCH] = {"bench", "time a step, whole and kernel by kernel"},
     [COMMAND_PLAN] = {"plan",
@@ -19,6 +20,7 @@ const Flag program_flags[FLAG_COUNT] = {PROGRAM_FLAGS(AS_FLAG)};
 bool command_takes(Command command, FlagId flag) {
   switch (flag) {
   case FLAG_RESTART: return command == COMMAND_TRAIN || command == COMMAND_JOB;
+  case FLAG_MODEL:
   case FLAG_KEEP: return command == COMMAND_PREDICT;
   case FLAG_TO: return command == COMMAND_PREDICT || command == COMMAND_COMPARE;
   case FLAG_SPLIT:

@@ -9,6 +9,7 @@ typedef enum {
   COMMAND_EVALUATE,
   COMMAND_PREDICT,
   COMMAND_SUMMARY,
+  COMMAND_WEIGHTS,
   COMMAND_DEVICES,
   COMMAND_BENCH,
   COMMAND_PLAN,
@@ -39,7 +40,7 @@ typedef struct {
   X(FLAG_GROUPS, "groups", "NAME", "patients or sites: windows and splits keep each whole")        \
   X(FLAG_STRIDE, "stride", "N", "an example starts every N rows")                                  \
   X(FLAG_EXAMPLES, "examples", "N", "how many a data block without fields makes up")               \
-  X(FLAG_EPOCHS, "epochs", "N", "passes over the data; more extend a run")                         \
+  X(FLAG_EPOCHS, "epochs", "[STAGE=]N", "passes over the data; more extend a run")                 \
   X(FLAG_BATCH_SIZE, "batch-size", "N", "rows in a step, over all ranks")                          \
   X(FLAG_SHUFFLE, "shuffle", "true|false", "a new order of rows in each epoch")                    \
   X(FLAG_VALIDATION_SPLIT, "validation-split", "SHARE", "hold out so many of the rows")            \
@@ -51,6 +52,8 @@ typedef struct {
     "start from, evaluate or predict with these, or with a run's; also `initial` or `built-in`")   \
   X(FLAG_SKIP_WEIGHTS, "skip-weights", "PATTERN",                                                  \
     "tensors not to load, as in dense_1 or '*/bias'; may be repeated")                             \
+  X(FLAG_FROM_CHECKPOINT, "from-checkpoint", "RUN",                                                \
+    "start a new run from that one's weights, optimizer and step")                                 \
   X(FLAG_OUT, "out", "DIR", "the run's folder; default: runs/NAME-HASH")                           \
   X(FLAG_RESTART, "restart", NULL, "move the run's files to previous-N/ and start again")          \
   X(FLAG_CHECKPOINT_EVERY, "checkpoint-every", "TIME",                                             \
@@ -63,6 +66,7 @@ typedef struct {
   X(FLAG_PRECISION, "precision", PRECISION_CHOICES, "one of those that were built in")             \
   X(FLAG_TO, "to", "FILE",                                                                         \
     "predict: write .csv, .tsv, .npy, .npz or .nc, or PNG files to DIR/; compare: its page")       \
+  X(FLAG_MODEL, "model", "NAME", "predict: with another model of the file")                        \
   X(FLAG_KEEP, "keep", "NAMES", "predict: copy these arrays beside the outputs")                   \
   X(FLAG_SPLIT, "split", "train|test", "evaluate, predict: which rows; default: test")             \
   X(FLAG_LIMIT, "limit", "N", "evaluate, predict: only the first rows")                            \

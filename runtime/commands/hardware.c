@@ -1,6 +1,7 @@
 #include "runtime/commands/hardware.h"
 
 #include "runtime/device/gpu/gpu.h"
+#include "runtime/engine/footprint.h"
 
 static Device *open_cpu(Session *session) {
   int threads = session->invocation.threads ? session->invocation.threads : session->ranks.cores;
@@ -24,7 +25,11 @@ Device *hardware_open(Session *session, int entry) {
   if (choice != DEVICE_CPU)
     device = open_gpu(session, entry, choice == DEVICE_GPU ? &session->error : &no_gpu);
   if (!device && choice != DEVICE_GPU) device = open_cpu(session);
-  if (!device) return NULL;
+  if (!device) {
+    if (strstr(session->error.message, "memory"))
+      blame_largest_state(session->program, &session->error);
+    return NULL;
+  }
 
   char ranks[32] = "";
   if (session->ranks.count > 1) snprintf(ranks, sizeof ranks, " x %d ranks", session->ranks.count);

@@ -19,7 +19,7 @@ static char *default_of(const TfccProgram *program, FlagId id) {
   if (!training) return NULL;
   switch (id) {
   case FLAG_DATA: return training->data ? heap_format("%s", training->data) : NULL;
-  case FLAG_EPOCHS: return heap_format("%" PRId64, training->epochs);
+  case FLAG_EPOCHS: return epochs_text(program, NULL);
   case FLAG_BATCH_SIZE: return heap_format("%" PRId64, training->batch_size);
   case FLAG_SEED: return heap_format("%" PRId64, training->seed);
   case FLAG_SHUFFLE: return heap_format("%s", training->shuffle ? "true" : "false");

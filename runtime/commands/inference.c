@@ -48,12 +48,20 @@ static bool load_rows(Inference *inference, Session *session, bool only_predicts
   return true;
 }
 
+// A further model without inputs may still draw something else for each example.
+static int64_t count_samples(const Session *session, int entry) {
+  const Invocation *invocation = &session->invocation;
+  bool draws = outputs_row_bytes(entry_at(session->program, entry)) > 0;
+  return draws ? smaller(invocation->examples, invocation->limit) : 0;
+}
+
 bool inference_open(Inference *inference, Session *session, const char *name) {
   *inference = (Inference){0};
-  int entry = entry_index(session->program, name);
+  int entry = session_entry(session, name);
   bool only_predicts = strcmp(name, ENTRY_PREDICT) == 0;
-  bool takes_rows =
-      session->program->column_count > 0 || invocation_has(&session->invocation, FLAG_DATA);
+  bool takes_rows = signature_at(session->program, session->invocation.model).column_count > 0 ||
+                    (invocation_has(&session->invocation, FLAG_DATA) && !session->invocation.model);
+  if (!takes_rows) inference->rows.count = count_samples(session, entry);
   if (!weights_choose_trained(session, only_predicts ? USE_TO_PREDICT : USE_TO_EVALUATE,
                               &inference->weights) ||
       !session_start_engine(session, entry) ||

@@ -6,7 +6,7 @@
 typedef struct {
   ChosenWeights weights;
   Dataset *dataset;  // NULL for a model without inputs
-  Rows rows;         // up to --limit
+  Rows rows;         // up to --limit; a model without inputs may have some too
   const char *split; // what to call them
 } Inference;
 

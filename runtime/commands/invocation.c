@@ -7,6 +7,7 @@
 #include "runtime/support/shell.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -79,7 +80,6 @@ static bool read_value(Invocation *invocation, FlagId id, const FlagArgument *ar
   case FLAG_MISSING_VALUES: return read_codes(argument, &rows->missing_values, error);
   case FLAG_STRIDE: return flag_integer(argument, 1, INT32_MAX, &rows->stride, error);
   case FLAG_EXAMPLES: return flag_integer(argument, 1, INT32_MAX, &invocation->examples, error);
-  case FLAG_EPOCHS: return flag_integer(argument, 1, INT32_MAX, &training->epochs, error);
   case FLAG_BATCH_SIZE: return flag_integer(argument, 1, INT32_MAX, &training->batch_size, error);
   case FLAG_SEED: return flag_integer(argument, 0, UINT32_MAX, &training->seed, error);
   case FLAG_SHUFFLE: return flag_boolean(argument, &training->shuffle, error);
@@ -104,6 +104,72 @@ static bool read_value(Invocation *invocation, FlagId id, const FlagArgument *ar
   default: return true;
   }
 }
+
+// ---- Stages and models ----
+
+static bool refuse_name(const char *flag, const char *kind, const char *name, HeapText *known,
+                        Error *error) {
+  AUTO_FREE char *list = heap_text_end(known);
+  if (!*list) return FAIL(error, "--%s: the train block has no name, so give only a number", flag);
+  return FAIL(error, "--%s: there is no %s %s" REMEDY "the %ss are %s", flag, kind, name, kind,
+              list);
+}
+
+static bool read_epochs_of_stage(Invocation *invocation, const TfccProgram *program, char *item,
+                                 Error *error) {
+  const char *name = strsep(&item, "=");
+  FlagArgument count = {.name = program_flags[FLAG_EPOCHS].name, .value = item ? item : name};
+  int last = (int)greater(program->stage_count - 1, 0);
+  invocation->has_bare_epochs |= !item;
+  if (!item) return flag_integer(&count, 1, INT32_MAX, &invocation->epochs[last], error);
+  for (int i = 0; i < program->stage_count && program->stages->name; i++)
+    if (strcmp(program->stages[i].name, name) == 0)
+      return flag_integer(&count, 0, INT32_MAX, &invocation->epochs[i], error);
+  HeapText known;
+  FILE *out = heap_text_begin(&known);
+  for (int i = 0; i < program->stage_count && program->stages->name; i++)
+    fprintf(out, "%s%s", i ? ", " : "", program->stages[i].name);
+  return refuse_name(count.name, "stage", name, &known, error);
+}
+
+// "5", or "head=3,all=10".
+static bool read_epochs(Invocation *invocation, const TfccProgram *program, const char *value,
+                        Error *error) {
+  AUTO_FREE char *list = heap_format("%s", value);
+  for (char *rest = list; rest;)
+    if (!read_epochs_of_stage(invocation, program, strsep(&rest, strchr(value, '=') ? "," : ""),
+                              error))
+      return false;
+  return true;
+}
+
+static bool read_model(Invocation *invocation, const TfccProgram *program, const char *name,
+                       Error *error) {
+  for (invocation->model = program->further_model_count; invocation->model >= 0;
+       invocation->model--)
+    if (strcmp(signature_at(program, invocation->model).name, name) == 0) return true;
+  HeapText known;
+  FILE *out = heap_text_begin(&known);
+  for (int i = 0; i <= program->further_model_count; i++)
+    fprintf(out, "%s%s", i ? ", " : "", signature_at(program, i).name);
+  return refuse_name(program_flags[FLAG_MODEL].name, "model", name, &known, error);
+}
+
+static bool read_names(Invocation *invocation, const TfccProgram *program, Error *error) {
+  for (int i = 0; i < program->stage_count; i++) invocation->epochs[i] = program->stages[i].epochs;
+  for (int i = 0; i < invocation->given_count; i++) {
+    const GivenFlag *flag = &invocation->given[i];
+    if ((flag->id == FLAG_EPOCHS && !read_epochs(invocation, program, flag->value, error)) ||
+        (flag->id == FLAG_MODEL && !read_model(invocation, program, flag->value, error)))
+      return false;
+  }
+  int64_t all = 0;
+  for (int i = 0; i < program->stage_count; i++)
+    all += invocation->training.epochs = invocation->epochs[i];
+  return all || !program->stages || FAIL(error, "--epochs leaves no stage an epoch");
+}
+
+// ---- The command line ----
 
 static bool read_command(Invocation *invocation, const char *word, Error *error) {
   Nearest nearest = {.word = word};
@@ -182,7 +248,14 @@ static bool check_agreement(const Invocation *invocation, const TfccProgram *pro
                                            invocation_has(invocation, FLAG_VALIDATION_DATA)))
     return FAIL(error,
                 "--validation-from goes with neither --validation-data nor --validation-split");
-  if (invocation_has(invocation, FLAG_EXAMPLES) && entry_index(program, ENTRY_GENERATE) < 0)
+  if (invocation_has(invocation, FLAG_FROM_CHECKPOINT) &&
+      (invocation_has(invocation, FLAG_WEIGHTS) || invocation_has(invocation, FLAG_SKIP_WEIGHTS)))
+    return FAIL(error, "--from-checkpoint brings all weights, so it goes with neither --weights "
+                       "nor --skip-weights");
+  TfccSignature model = signature_at(program, invocation->model);
+  bool draws_samples = invocation->model && !model.column_count;
+  if (invocation_has(invocation, FLAG_EXAMPLES) && !draws_samples &&
+      entry_behind(program, model.prefix, ENTRY_GENERATE) < 0)
     return FAIL(error, "--examples is for a model whose data block makes them up" REMEDY
                        "--limit takes the first rows");
   return true;
@@ -239,18 +312,19 @@ bool invocation_read(Invocation *invocation, const TfccProgram *program, char *c
                      Error *error) {
   size_t words = 0, option_count = (size_t)program->option_count;
   while (argv[words]) words++;
-  *invocation = (Invocation){.program_path = words ? argv[0] : program->name,
-                             .command = COMMAND_COUNT,
-                             .given = heap_zeroed(words, sizeof(GivenFlag)),
-                             .training = program->training ? *program->training
-                                                           : (TfccTraining){.batch_size = 32},
-                             .options = heap_zeroed(option_count, sizeof(double)),
-                             .split = SPLIT_TEST,
-                             .limit = INT64_MAX,
-                             .runs = 10,
-                             .checkpoint_seconds = 600,
-                             .time_limit = INFINITY,
-                             .precision = program->precision};
+  *invocation = (Invocation){
+      .program_path = words ? argv[0] : program->name,
+      .command = COMMAND_COUNT,
+      .given = heap_zeroed(words, sizeof(GivenFlag)),
+      .training = program->training ? *program->training : (TfccTraining){.batch_size = 32},
+      .epochs = heap_zeroed((size_t)program->stage_count + 1, sizeof(int64_t)),
+      .options = heap_zeroed(option_count, sizeof(double)),
+      .split = SPLIT_TEST,
+      .limit = INT64_MAX,
+      .runs = 10,
+      .checkpoint_seconds = 600,
+      .time_limit = INFINITY,
+      .precision = program->precision};
   AUTO_FREE Flag *flags = heap_zeroed(option_count + FLAG_COUNT, sizeof *flags);
   memcpy(flags + option_count, program_flags, sizeof program_flags);
   for (size_t i = 0; i < option_count; i++) {
@@ -259,11 +333,41 @@ bool invocation_read(Invocation *invocation, const TfccProgram *program, char *c
   }
   FlagReader reader = {flags, program->option_count + FLAG_COUNT, argv + (words > 0), false};
   return read_arguments(invocation, &reader, program, error) &&
-         apply_defaults(invocation, program, error) &&
+         read_names(invocation, program, error) && apply_defaults(invocation, program, error) &&
          (invocation_has(invocation, FLAG_HELP) || check_agreement(invocation, program, error));
 }
 
+static void adopt_missing_values(Invocation *invocation) {
+  const json_t *known =
+      json_object_get(json_object_get(invocation->adopted, "rows"), "missing_values");
+  MissingCodes *codes = &invocation->rows.missing_values;
+  if (!known || !takes_default(invocation, FLAG_MISSING_VALUES)) return;
+  codes->count = (int)fmin((double)json_array_size(known), MOST_MISSING_CODES);
+  for (int i = 0; i < codes->count; i++)
+    codes->values[i] = json_number_value(json_array_get(known, (size_t)i));
+}
+
+bool invocation_for_stage(Invocation *invocation, const TfccProgram *program, int stage,
+                          Error *error) {
+  invocation->training = program->stages[stage];
+  invocation->training.epochs = invocation->epochs[stage];
+  invocation->rows = (RowChoices){0};
+  invocation->header = HEADER_AUTO;
+  invocation->decimal = 0;
+  invocation->examples = 0;
+  for (const GivenFlag *flag = invocation->given;
+       flag < invocation->given + invocation->given_count; flag++)
+    if (flag->id < FLAG_COUNT &&
+        !read_value(invocation, (FlagId)flag->id, &(FlagArgument){.name = flag->name, flag->value},
+                    error))
+      return false;
+  if (!apply_defaults(invocation, program, error)) return false;
+  adopt_missing_values(invocation);
+  return check_agreement(invocation, program, error);
+}
+
 void invocation_free(Invocation *invocation) {
+  free(invocation->epochs);
   free(invocation->given);
   free(invocation->options);
   json_decref(invocation->adopted);
@@ -272,14 +376,9 @@ void invocation_free(Invocation *invocation) {
 void invocation_adopt_rows(Invocation *invocation, const char *schema, bool trains) {
   json_decref(invocation->adopted);
   invocation->adopted = json_loads(schema, 0, NULL);
-  const json_t *known = json_object_get(invocation->adopted, "rows"),
-               *codes = json_object_get(known, "missing_values");
+  const json_t *known = json_object_get(invocation->adopted, "rows");
   RowChoices *rows = &invocation->rows;
-  if (codes && takes_default(invocation, FLAG_MISSING_VALUES)) {
-    rows->missing_values.count = (int)fmin((double)json_array_size(codes), MOST_MISSING_CODES);
-    for (int i = 0; i < rows->missing_values.count; i++)
-      rows->missing_values.values[i] = json_number_value(json_array_get(codes, (size_t)i));
-  }
+  adopt_missing_values(invocation);
   if (trains) return;
   const struct {
     int id;
@@ -321,4 +420,14 @@ void given_flag_write(FILE *out, const GivenFlag *flag) {
   if (!flag->value) return;
   fputc(strncmp(flag->value, "--", 2) == 0 ? '=' : ' ', out);
   shell_write_word(out, flag->value);
+}
+
+char *epochs_text(const TfccProgram *program, const int64_t *epochs) {
+  HeapText text;
+  FILE *out = heap_text_begin(&text);
+  for (int i = 0; i < program->stage_count; i++) {
+    if (program->stages[i].name) fprintf(out, "%s%s=", i ? "," : "", program->stages[i].name);
+    fprintf(out, "%" PRId64, epochs ? epochs[i] : program->stages[i].epochs);
+  }
+  return heap_text_end(&text);
 }

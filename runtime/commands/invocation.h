@@ -20,7 +20,10 @@ typedef struct {
   GivenFlag *given;      // in order
   int given_count;
 
-  TfccTraining training; // the train block, with the flags applied
+  TfccTraining training; // the last train block, with the flags applied
+  int64_t *epochs;       // by stage
+  bool has_bare_epochs;  // they were given without the name of a stage
+  int model;             // the number of the one that predicts
   double *options;
 
   HeaderChoice header;
@@ -40,6 +43,9 @@ typedef struct {
 bool invocation_read(Invocation *invocation, const TfccProgram *program, char *const *argv,
                      Error *error);
 void invocation_free(Invocation *invocation);
+// The same command line over another stage's keys. It shares the memory of the first.
+bool invocation_for_stage(Invocation *invocation, const TfccProgram *program, int stage,
+                          Error *error);
 
 // Both take a GivenFlag's id. Of a flag given twice the last counts; NULL if it was not given.
 const char *invocation_value(const Invocation *invocation, int id);
@@ -54,3 +60,5 @@ bool invocation_validates(const Invocation *invocation);
 
 // For a shell to read, with a space in front.
 void given_flag_write(FILE *out, const GivenFlag *flag);
+// As --epochs takes them, for the caller to free. NULL stands for those of the train blocks.
+char *epochs_text(const TfccProgram *program, const int64_t *epochs);

@@ -67,7 +67,7 @@ static bool size_sources(DataSize *size, Session *task, double row_bytes, bool *
 
 static bool measure_data(DataSize *size, Session *task) {
   double row_bytes = 0;
-  for (int i = 0; i < task->program->column_count; i++)
+  for (int i = 0; i < signature_at(task->program, 0).column_count; i++)
     row_bytes += (double)tensor_bytes(&task->program->columns[i].tensor);
   bool are_plain = false, ok = size_sources(size, task, row_bytes, &are_plain);
   if (!ok || !are_plain) return ok;
@@ -82,9 +82,8 @@ static bool measure_data(DataSize *size, Session *task) {
   return ok;
 }
 
-static double bytes_for_model(const Session *task, const JobScript *job, double rows) {
-  const TfccProgram *program = task->program;
-  const TfccTraining *training = &task->invocation.training;
+static double bytes_for_stage(const TfccProgram *program, const TfccTraining *training,
+                              const JobScript *job, double rows) {
   double own = trainer_own_bytes(program, training, (int64_t)rows);
   if (job->gpus) return own;
   int ranks = job->nodes * job->ranks_per_node;
@@ -94,11 +93,22 @@ static double bytes_for_model(const Session *task, const JobScript *job, double 
   batch = batch / ranks + TFCC_CAPACITY_MULTIPLE;
   double most = 0; // since the job may get any kind of processor
   for (int i = 0; i < program->cpu_count; i++) {
-    Footprint need = footprint_on_cpu(program, &program->cpus[i], entry_index(program, ENTRY_TRAIN),
+    Footprint need = footprint_on_cpu(program, &program->cpus[i],
+                                      entry_behind(program, training->prefix, ENTRY_TRAIN),
                                       (int64_t)batch, job->cores);
     most = fmax(most, need.fixed + need.per_row * batch);
   }
   return own + most;
+}
+
+static double bytes_for_model(const Session *task, const JobScript *job, double rows) {
+  double most = 0;
+  for (int i = 0; i < task->program->stage_count; i++) {
+    Invocation own = task->invocation;
+    if (invocation_for_stage(&own, task->program, i, IGNORED_ERROR))
+      most = fmax(most, bytes_for_stage(task->program, &own.training, job, rows));
+  }
+  return most;
 }
 
 int64_t job_megabytes(Session *session, const JobSweep *sweep, const JobScript *job) {

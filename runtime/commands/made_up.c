@@ -5,7 +5,7 @@
 #define NAME "the data block"
 
 bool session_makes_up_rows(const Session *session, const char *source) {
-  return !source && entry_index(session->program, ENTRY_GENERATE) >= 0;
+  return !source && session_entry(session, ENTRY_GENERATE) >= 0;
 }
 
 static bool allocate(const TfccEntry *entry, int64_t count, Stored *stored, Error *error) {
@@ -24,10 +24,11 @@ static bool allocate(const TfccEntry *entry, int64_t count, Stored *stored, Erro
 static bool generate(Session *session, const TfccEntry *entry, int64_t count,
                      const Stored *stored) {
   Engine *engine = &session->engine;
-  AUTO_FREE const void **no_columns = heap_zeroed((size_t)entry->output_count, sizeof *no_columns);
+  AUTO_FREE const void **no_columns =
+      heap_zeroed((size_t)session->program->column_count, sizeof *no_columns);
   AUTO_FREE void **places = heap_zeroed((size_t)entry->output_count, sizeof *places);
   Rows rows = {count, .columns = no_columns};
-  Sweep sweep = sweep_from(engine, entry_index(engine->program, ENTRY_GENERATE), &rows,
+  Sweep sweep = sweep_from(engine, session_entry(session, ENTRY_GENERATE), &rows,
                            session->invocation.training.batch_size, 0);
   sweep.pass.outputs = places;
   while (sweep.pass.end < count) {
@@ -39,16 +40,16 @@ static bool generate(Session *session, const TfccEntry *entry, int64_t count,
 }
 
 Dataset *made_up_open(Session *session, const DatasetOptions *options) {
-  const TfccEntry *entry = entry_named(session->program, ENTRY_GENERATE);
+  const TfccEntry *entry = entry_at(session->program, session_entry(session, ENTRY_GENERATE));
   int64_t count = session->invocation.examples;
   if (!count) {
     (void)MISUSE(session, "the model makes its examples up, but nothing says how many" REMEDY
                           "give --examples N, or `examples = N` in the train block");
     return NULL;
   }
-  const TfccTraining *training = session->program->training;
   TfccSetting *step = &session->engine.settings[SETTING_STEP], present = *step;
-  if (training && !training->redraws) step->i32 = 0; // as when they were first made
+  if (session->program->training && !session->invocation.training.redraws)
+    step->i32 = 0; // as when they were first made
   AUTO_FREE Stored *stored = heap_zeroed((size_t)entry->output_count, sizeof *stored);
   bool done =
       allocate(entry, count, stored, &session->error) && generate(session, entry, count, stored);

@@ -17,7 +17,7 @@ static const struct {
     [COMMAND_PREDICT] = {command_predict, true},  [COMMAND_SUMMARY] = {command_summary, false},
     [COMMAND_DEVICES] = {command_devices, false}, [COMMAND_BENCH] = {command_bench, true},
     [COMMAND_PLAN] = {command_plan, false},       [COMMAND_COMPARE] = {command_compare, false},
-    [COMMAND_JOB] = {command_job, false},
+    [COMMAND_JOB] = {command_job, false},         [COMMAND_WEIGHTS] = {command_weights, false},
 };
 
 static ExitStatus dispatch(Session *session, char **argv) {

@@ -37,7 +37,7 @@ static bool deliver_rows(const Predictor *predictor, int64_t first, int64_t coun
 static bool predict_rows(Predictor *predictor, const Rows *rows) {
   Session *session = predictor->session;
   Engine *engine = &session->engine;
-  Sweep sweep = sweep_from(engine, entry_index(engine->program, ENTRY_PREDICT), rows,
+  Sweep sweep = sweep_from(engine, session_entry(session, ENTRY_PREDICT), rows,
                            session->invocation.training.batch_size, 0);
   Pass *pass = &sweep.pass;
   int64_t batches =
@@ -66,9 +66,12 @@ static bool predict_rows(Predictor *predictor, const Rows *rows) {
 static bool compute_result(Predictor *predictor) {
   Session *session = predictor->session;
   const TfccEntry *entry = predictor->entry;
-  if (!outputs_allocate(&predictor->outputs, entry, 1, &session->error) ||
-      !engine_run(&session->engine, ENTRY_PREDICT, predictor->outputs.values, &session->error))
-    return false;
+  if (!outputs_allocate(&predictor->outputs, entry, 1, &session->error)) return false;
+  Pass pass = {session_entry(session, ENTRY_PREDICT), .outputs = predictor->outputs.values};
+  Rows one = {.count = 1};
+  if (outputs_row_bytes(entry))
+    pass = (Pass){pass.entry, &one, .end = 1, .batch_size = 1, .outputs = pass.outputs};
+  if (!engine_pass(&session->engine, pass, &session->error)) return false;
   void *const *values = predictor->outputs.values;
   if (predictor->file) return predictions_add(predictor->file, values, 1, &session->error);
   if (session->console.json)
@@ -81,8 +84,9 @@ static bool compute_result(Predictor *predictor) {
 
 static bool predict(Predictor *predictor, const Inference *inference) {
   Session *session = predictor->session;
-  int64_t rows = inference->dataset ? inference->rows.count : 1;
-  bool to_table = inference->dataset && !session->console.json;
+  bool has_rows = inference->rows.count > 0;
+  int64_t rows = has_rows ? inference->rows.count : 1;
+  bool to_table = has_rows && !session->console.json;
   if (!inference->dataset && !destination_check(session, NULL)) return false;
   if (inference->dataset &&
       !dataset_caption(inference->dataset, session->invocation.split, &inference->rows,
@@ -90,19 +94,19 @@ static bool predict(Predictor *predictor, const Inference *inference) {
     return false;
   if (predictor->path) stop_catch_signals(); // so that no half-written file stays behind
   if ((predictor->path || to_table) && !session->console.silent) {
-    int target = first_direct_target(session->program);
+    bool is_first = !session->invocation.model; // only its outputs are known to be the targets
+    int target = is_first ? first_direct_target(session->program) : -1;
     PredictionRequest request = {predictor->path,
                                  predictor->entry,
                                  rows,
-                                 inference->weights.schema,
+                                 is_first ? inference->weights.schema : NULL,
                                  &predictor->captions,
                                  target < 0 ? NULL : &session->program->columns[target]};
     predictor->file = predictions_open(request, &session->error);
     if (!predictor->file) return false;
   }
   double start = seconds_now();
-  if (inference->dataset ? !predict_rows(predictor, &inference->rows)
-                         : !compute_result(predictor)) {
+  if (has_rows ? !predict_rows(predictor, &inference->rows) : !compute_result(predictor)) {
     predictions_abandon(predictor->file);
     return false;
   }
@@ -113,7 +117,7 @@ static bool predict(Predictor *predictor, const Inference *inference) {
                  predictor->entry->output_count > 1 && ends_with(predictor->path, ".npy")
                      ? ", with _1, _2 and so on in the name for each output"
                      : "");
-  if (inference->dataset)
+  if (has_rows)
     console_event(&session->console,
                   json_pack("{ss sI so so}", "event", "predict", "rows", (json_int_t)rows, "to",
                             json_text(predictor->path), "seconds",
@@ -123,7 +127,7 @@ static bool predict(Predictor *predictor, const Inference *inference) {
 
 ExitStatus command_predict(Session *session) {
   Predictor predictor = {.session = session,
-                         .entry = entry_named(session->program, ENTRY_PREDICT),
+                         .entry = entry_at(session->program, session_entry(session, ENTRY_PREDICT)),
                          .path = invocation_value(&session->invocation, FLAG_TO)};
   AUTO(inference_close) Inference inference = {0};
   bool ok = inference_open(&inference, session, ENTRY_PREDICT) && predict(&predictor, &inference);

@@ -17,19 +17,18 @@
 
 static const char *const DEVICE_NAMES[] = {"auto", "cpu", "gpu"};
 
-static void define_run(Run *run, const Session *session, const TrainingData *data,
-                       const Variables *weights) {
+static void define_run(Run *run, const Session *session, const StageData *data,
+                       const ChosenWeights *first) {
   const Invocation *invocation = &session->invocation;
   *run = (Run){.program = session->program,
-               .schema = dataset_schema(data->main),
+               .schema = dataset_schema(data->of_stage[data->stages.count - 1]->main),
                .started = session->started};
   run->definition = definition_create(&(RunFacts){
       .program = session->program,
-      .training = &invocation->training,
+      .stages = data->stages,
       .options = invocation->options,
-      .rows = &data->fingerprint,
-      .validation = data->for_validation ? &data->validation_fingerprint : NULL,
-      .weights = weights,
+      .weights = first->values,
+      .origin = &first->origin,
       .precision = invocation->precision,
   });
   const char *out = invocation_value(invocation, FLAG_OUT);
@@ -119,13 +118,14 @@ static bool become_writer(RunEntry *entry, Session *session) {
 
 static bool check_epochs(const RunEntry *entry, Session *session) {
   const Progress *progress = &entry->snapshot.progress;
-  int64_t begun = progress->epoch + (progress->row > 0);
-  int64_t wanted = session->invocation.training.epochs;
+  int64_t begun = progress->epoch - progress->first_epoch + (progress->row > 0);
+  int64_t wanted = session->invocation.epochs[progress->stage];
   return begun <= wanted ||
          FAIL(&session->error,
-              "the run in %s has reached epoch %" PRId64 ", so it cannot end after %" PRId64 REMEDY
-              "give at least --epochs %" PRId64 ", another --out, or --restart",
-              entry->run.folder, begun, wanted, begun);
+              "the run in %s has reached epoch %" PRId64
+              "%s, so it cannot end after %" PRId64 REMEDY "give at least --epochs %" PRId64
+              ", another --out, or --restart",
+              entry->run.folder, begun, progress->stage ? " of its last stage" : "", wanted, begun);
 }
 
 // Every rank reads the data and the checkpoint for itself.
@@ -142,11 +142,14 @@ static bool check_ranks_agree(const RunEntry *entry, Session *session) {
               entry->run.folder);
 }
 
-static json_t *describe_settings(const Invocation *invocation) {
-  return json_pack("{so so so sI ss}", "data", json_text(invocation->training.data),
+static json_t *describe_settings(const Session *session) {
+  const Invocation *invocation = &session->invocation;
+  AUTO_FREE char *stages =
+      invocation->training.name ? epochs_text(session->program, invocation->epochs) : NULL;
+  return json_pack("{so so so sI ss* ss}", "data", json_text(invocation->training.data),
                    "validation_data", json_text(invocation_value(invocation, FLAG_VALIDATION_DATA)),
                    "test_data", json_text(invocation_value(invocation, FLAG_TEST_DATA)), "epochs",
-                   (json_int_t)invocation->training.epochs, "device",
+                   (json_int_t)invocation->training.epochs, "stages", stages, "device",
                    DEVICE_NAMES[invocation->device]);
 }
 
@@ -167,7 +170,7 @@ static json_t *describe_run(const RunEntry *entry, const Session *session) {
   json_object_set_new(record, "command", json_text(entry->command));
   char directory[PATH_MAX]; // to which the paths of the data are relative
   json_object_set_new(record, "directory", json_text(getcwd(directory, sizeof directory)));
-  json_object_set_new(record, "settings", describe_settings(&session->invocation));
+  json_object_set_new(record, "settings", describe_settings(session));
   json_object_set(record, "definition", entry->run.definition);
   json_object_set_new(record, "defines", provenance_defines(program));
   if (entry->run.schema)
@@ -183,29 +186,30 @@ static json_t *describe_run(const RunEntry *entry, const Session *session) {
 }
 
 // A run that has nothing left to do keeps the record of the job that did the work.
-static void take_over_record(RunEntry *entry, const Session *session, const History *history) {
+static void take_over_record(RunEntry *entry, const Session *session, RunStages stages,
+                             const History *history) {
   Run *run = &entry->run;
   const Progress *progress = &entry->snapshot.progress;
   json_auto_t *before = entry->snapshot.current ? record_read(run->folder) : NULL;
   run->seconds_before = json_number_value(json_object_get(before, "seconds"));
-  entry->was_finished =
-      record_is_finished(before) && json_integer_at(before, "steps_done") == progress->step &&
-      progress_is_done(progress, session->invocation.training.epochs) &&
-      folder_holds(run->folder, WEIGHTS_FILE) && folder_holds(run->folder, HISTORY_FILE);
+  entry->was_finished = record_is_finished(before) &&
+                        json_integer_at(before, "steps_done") == progress->step &&
+                        !epochs_left(progress, stages) && folder_holds(run->folder, WEIGHTS_FILE) &&
+                        folder_holds(run->folder, HISTORY_FILE);
   run->record = entry->was_finished ? json_incref(before) : describe_run(entry, session);
   run_note_progress(run, progress, history);
 }
 
-bool run_enter(RunEntry *entry, Session *session, const TrainingData *data,
-               const Variables *weights, History *history) {
-  define_run(&entry->run, session, data, weights);
+bool run_enter(RunEntry *entry, Session *session, const StageData *data, const ChosenWeights *first,
+               History *history) {
+  define_run(&entry->run, session, data, first);
   if (session->ranks.rank == 0 && !become_writer(entry, session)) return false;
   entry->command = command_to_go_on(&session->invocation);
   ranks_maximum(&session->ranks, 0); // the others read the folder only once it is settled
   if (!run_resume(&entry->run, &entry->snapshot, history, &session->error) ||
       !check_epochs(entry, session))
     return false;
-  take_over_record(entry, session, history);
+  take_over_record(entry, session, data->stages, history);
   return check_ranks_agree(entry, session);
 }
 

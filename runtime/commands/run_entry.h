@@ -1,7 +1,7 @@
 // Taking up a run: naming its folder, becoming its one writer, and reading what is there.
 #pragma once
 
-#include "runtime/commands/training_data.h"
+#include "runtime/commands/stage_data.h"
 #include "runtime/run/run.h"
 
 typedef struct {
@@ -15,8 +15,8 @@ typedef struct {
 // Call it before the first weights are read: an earlier start of this job may have moved them.
 void run_find_first_weights(RunEntry *entry, Invocation *invocation);
 
-// `weights` are the first ones, or NULL. `history` has its series, and gains the run's epochs.
+// `history` has its series, and gains the run's epochs.
 // Close the entry either way.
-bool run_enter(RunEntry *entry, Session *session, const TrainingData *data,
-               const Variables *weights, History *history);
+bool run_enter(RunEntry *entry, Session *session, const StageData *data, const ChosenWeights *first,
+               History *history);
 void run_entry_close(RunEntry *entry); // takes a zeroed one

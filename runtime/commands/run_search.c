@@ -26,6 +26,8 @@ static json_t *traits_of(const json_t *record) {
   json_object_set_new(traits, "precision",
                       json_string(precision_of(definition_precision(definition))->name));
   json_object_update(traits, json_object_get(definition, "options"));
+  if (json_object_get(settings, "stages"))
+    json_object_set(traits, "epochs", json_object_get(settings, "stages"));
   return traits;
 }
 
@@ -46,19 +48,26 @@ static json_t *runs_with(json_t *runs, const GivenFlag *flag) {
   return kept;
 }
 
-// Most flags also have a meaning for the work at hand, so they only choose among several runs.
-static bool must_fit(int id) {
-  return id >= FLAG_COUNT || id == FLAG_EPOCHS || id == FLAG_SEED || id == FLAG_SHUFFLE ||
-         id == FLAG_VALIDATION_SPLIT;
+static json_t *runs_with_epochs(json_t *runs, const Session *session) {
+  AUTO_FREE char *epochs = epochs_text(session->program, session->invocation.epochs);
+  return runs_with(runs, &(GivenFlag){FLAG_EPOCHS, "epochs", epochs});
 }
 
-static json_t *narrow(json_t *runs, const Invocation *invocation, bool strictly) {
+// Most flags also have a meaning for the work at hand, so they only choose among several runs.
+static bool must_fit(const TfccProgram *program, int id) {
+  if (id >= FLAG_COUNT) return !program->options[id - FLAG_COUNT].is_aside;
+  return id == FLAG_EPOCHS || id == FLAG_SEED || id == FLAG_SHUFFLE || id == FLAG_VALIDATION_SPLIT;
+}
+
+static json_t *narrow(json_t *runs, const Session *session, bool strictly) {
+  const Invocation *invocation = &session->invocation;
   for (int i = 0; i < invocation->given_count; i++) {
     const GivenFlag *flag = &invocation->given[i];
-    if (!flag->value || must_fit(flag->id) != strictly ||
+    if (!flag->value || must_fit(session->program, flag->id) != strictly ||
         flag->value != invocation_value(invocation, flag->id))
       continue;
-    json_t *kept = runs_with(runs, flag);
+    json_t *kept =
+        flag->id == FLAG_EPOCHS ? runs_with_epochs(runs, session) : runs_with(runs, flag);
     bool keeps = strictly || json_object_size(kept) > 0;
     json_decref(keeps ? runs : kept);
     if (keeps) runs = kept;
@@ -172,8 +181,8 @@ static void add_list(json_t *runs, Error *error) {
 bool run_search(Session *session, const Variables *built_in, char **folder) {
   Error *error = &session->error;
   json_auto_t *all = runs_of_program(session->program, built_in);
-  json_auto_t *fitting = narrow(json_copy(all), &session->invocation, true);
-  fitting = narrow(prefer_own_precisions(fitting, session->program), &session->invocation, false);
+  json_auto_t *fitting = narrow(json_copy(all), session, true);
+  fitting = narrow(prefer_own_precisions(fitting, session->program), session, false);
   size_t finished = drop_abandoned(fitting), count = json_object_size(fitting);
   const char *first = json_object_iter_key(json_object_iter(fitting));
   *folder = count == 1 && finished ? heap_format("%s", first) : NULL;

@@ -14,6 +14,7 @@ bool session_open_engine(Session *session, Engine *engine, Device *device) {
   for (int i = 0; i < session->program->option_count; i++)
     engine->settings[SETTING_FIRST_OPTION + i].real = session->invocation.options[i];
   engine->settings[SETTING_SEED].i32 = (int32_t)(uint32_t)session->invocation.training.seed;
+  engine->model = session->invocation.model;
   const char *failed = NULL;
   if (!engine_check_options(engine, &failed, &session->error)) return false;
   return !failed || MISUSE(session, "the model does not take these options: %s", failed);
@@ -26,6 +27,11 @@ bool session_start_engine(Session *session, int entry) {
   return device && session_open_engine(session, &session->engine, device);
 }
 
+int session_entry(const Session *session, const char *name) {
+  const TfccProgram *program = session->program;
+  return entry_behind(program, signature_at(program, session->invocation.model).prefix, name);
+}
+
 void session_announce(Session *session, const char *out) {
   const Device *device = session->engine.device;
   console_event(&session->console,
@@ -36,8 +42,9 @@ void session_announce(Session *session, const char *out) {
 
 DatasetOptions session_data_options(const Session *session, const char *schema) {
   const Invocation *invocation = &session->invocation;
-  return (DatasetOptions){.columns = session->program->columns,
-                          .column_count = session->program->column_count,
+  TfccSignature model = signature_at(session->program, invocation->model);
+  return (DatasetOptions){.columns = session->program->columns + model.first_column,
+                          .column_count = model.column_count,
                           .target = invocation_value(invocation, FLAG_TARGET),
                           .features = invocation_value(invocation, FLAG_FEATURES),
                           .header = invocation->header,
@@ -50,7 +57,7 @@ DatasetOptions session_data_options(const Session *session, const char *schema) 
 }
 
 json_t *session_show_evaluation(Session *session, const char *split, int64_t rows, double seconds) {
-  const TfccEntry *report = entry_named(session->program, ENTRY_REPORT);
+  const TfccEntry *report = engine_report_entry(&session->engine);
   json_t *event = json_pack("{ss}", "event", "evaluate");
   HeapText line;
   fputs(split, heap_text_begin(&line));

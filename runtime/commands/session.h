@@ -31,6 +31,8 @@ static inline ExitStatus session_status(const Session *session, bool ok) {
 bool session_start_engine(Session *session, int entry);
 // The same for a device that is open already, which the engine takes over.
 bool session_open_engine(Session *session, Engine *engine, Device *device);
+// That of the model that --model names, or -1.
+int session_entry(const Session *session, const char *name);
 // The `start` event. `out` may be NULL.
 void session_announce(Session *session, const char *out);
 

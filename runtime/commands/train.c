@@ -15,11 +15,12 @@
 // What the report may cost.
 static const double PREDICTION_SECONDS = 0.2, PREDICTION_SHARE = 0.01;
 static const double PROFILE_SECONDS = 0.003, MOST_PROFILED_STEPS = 10;
+static const double LONG_STEP_SECONDS = 2, PROFILE_SHARE = 0.05; // `times` makes steps long
 
 typedef struct {
   Session *session;
   ChosenWeights first;
-  TrainingData data;
+  StageData data;
   RunEntry entry;
   Stopper stopper;
   Trainer trainer;
@@ -37,62 +38,81 @@ static double find_deadline(const Session *session) {
   return session->started + limit - fmin(to_save, limit / 10);
 }
 
-static bool check_watch(Training *training, const char *name, const TfccWatch *watch) {
-  const History *history = &training->trainer.history;
-  if (!watch->monitor || history_find(history, watch->monitor)) return true;
+static bool check_watch(Session *session, const char *name, const TfccWatch *watch,
+                        bool validates) {
+  if (!watch->monitor || validates ||
+      strncmp(watch->monitor, VALIDATION_PREFIX, strlen(VALIDATION_PREFIX)) != 0)
+    return true;
+  return FAIL(&session->error,
+              "%s watches %s, but there are no validation rows" REMEDY
+              "give --validation-split or --validation-data",
+              name, watch->monitor);
+}
+
+static bool open_stages(Training *training) {
   Session *session = training->session;
-  size_t prefix = strlen(VALIDATION_PREFIX);
-  if (strncmp(watch->monitor, VALIDATION_PREFIX, prefix) == 0 &&
-      history_find(history, watch->monitor + prefix))
-    return FAIL(&session->error,
-                "%s watches %s, but there are no validation rows" REMEDY
-                "give --validation-split or --validation-data",
-                name, watch->monitor);
-  return FAIL(&session->error, "%s watches %s, which the model does not log", name, watch->monitor);
+  StageData *data = &training->data;
+  if (!stage_data_open(data, session)) return false;
+  bool validates = false;
+  for (int i = 0; i < data->stages.count; i++) {
+    const TfccTraining *keys = &data->stages.items[i].training;
+    if (!check_watch(session, "early_stopping", &keys->early_stopping, data->validates[i]) ||
+        !check_watch(session, "reduce_lr_on_plateau", &keys->plateau, data->validates[i]))
+      return false;
+    validates |= data->validates[i];
+  }
+  training->trainer = (Trainer){.engine = &session->engine,
+                                .console = &session->console,
+                                .stopper = &training->stopper,
+                                .stages = data->stages,
+                                .checkpoint_seconds = session->invocation.checkpoint_seconds,
+                                .history = history_create(session->program, validates)};
+  return true;
+}
+
+static bool check_memory(Training *training) {
+  Session *session = training->session;
+  for (int i = 0; i < training->data.stages.count; i++) {
+    const TfccTraining *keys = &training->data.stages.items[i].training;
+    const TrainingData *data = training->data.of_stage[i];
+    double own = trainer_own_bytes(session->program, keys, data->train.count);
+    // The first weights are freed before the first checkpoint is copied.
+    if (training->first.values) own -= (double)training->first.values->storage.size;
+    if (!footprint_check(&session->engine,
+                         entry_behind(session->program, keys->prefix, ENTRY_TRAIN),
+                         keys->batch_size, data->all.count, own, &session->error))
+      return false;
+  }
+  return true;
 }
 
 // What can fail without the data comes first, since reading it may take long.
 static bool get_ready(Training *training) {
   Session *session = training->session;
-  const Invocation *invocation = &session->invocation;
-  const TfccTraining *settings = &invocation->training;
-  const char *out = invocation_value(invocation, FLAG_OUT);
-  AUTO_FREE char *own_validation = source_validation(settings->data);
-  training->trainer =
-      (Trainer){.engine = &session->engine,
-                .console = &session->console,
-                .stopper = &training->stopper,
-                .training = settings,
-                .checkpoint_seconds = invocation->checkpoint_seconds,
-                .history = history_create(session->program,
-                                          own_validation || invocation_validates(invocation))};
-  if (!settings->data && !session_makes_up_rows(session, NULL))
-    return MISUSE(session, "the train block names no data" REMEDY "give --data SOURCE");
+  const char *out = invocation_value(&session->invocation, FLAG_OUT);
   run_find_first_weights(&training->entry, &session->invocation);
-  if (!check_watch(training, "early_stopping", &settings->early_stopping) ||
-      !check_watch(training, "reduce_lr_on_plateau", &settings->plateau) ||
+  if (!open_stages(training) ||
       (session->ranks.rank == 0 && !folder_try_writing(out ? out : RUNS_FOLDER, &session->error)) ||
       !weights_choose_first(session, &training->first) ||
       !session_start_engine(session, entry_index(session->program, ENTRY_TRAIN)) ||
-      !training_data_load(&training->data, session, &training->first))
+      !stage_data_load(&training->data, session, &training->first))
     return false;
-  training->trainer.rows = training->data.train;
-  training->trainer.validation = training->data.validation;
   training->stopper.deadline = find_deadline(session);
-  double own = trainer_own_bytes(session->program, settings, training->data.train.count);
-  // The first weights are freed before the first checkpoint is copied.
-  if (training->first.values) own -= (double)training->first.values->storage.size;
-  return footprint_check(&session->engine, entry_index(session->program, ENTRY_TRAIN),
-                         settings->batch_size, training->data.all.count, own, &session->error);
+  return check_memory(training);
 }
 
 static void announce(Training *training) {
   Session *session = training->session;
   const Progress *progress = &training->entry.snapshot.progress;
   const char *folder = training->entry.run.folder;
-  int64_t rows = training->data.train.count;
+  const TrainingData *data = training->data.of_stage[training->first.origin.stage];
   session_announce(session, folder);
-  if (progress_is_done(progress, session->invocation.training.epochs))
+  if (session->invocation.has_bare_epochs && session->program->stage_count > 1)
+    console_note(&session->console,
+                 "--epochs %" PRId64 " is for the last stage, %s; for another, write --epochs %s=N",
+                 session->invocation.training.epochs, session->program->training->name,
+                 session->program->stages->name);
+  if (!epochs_left(progress, training->data.stages))
     console_note(&session->console, "the run in %s has already finished; %s--restart redoes it",
                  folder, progress->stopped_early ? "" : "more --epochs extend it, and ");
   else if (progress->step > 0)
@@ -100,8 +120,8 @@ static void announce(Training *training) {
                  "resuming the run in %s at epoch %" PRId64 ", after step %" PRId64, folder,
                  progress->epoch + 1, progress->step);
   else
-    console_note(&session->console, "training on %" PRId64 " row%s of %s, into %s", rows,
-                 plural(rows), dataset_place(training->data.main), folder);
+    console_note(&session->console, "training on %" PRId64 " row%s of %s, into %s",
+                 data->train.count, plural(data->train.count), dataset_place(data->main), folder);
 }
 
 static bool take_up_run(Training *training) {
@@ -109,7 +129,7 @@ static bool take_up_run(Training *training) {
   Trainer *trainer = &training->trainer;
   RunEntry *entry = &training->entry;
   Error *error = &session->error;
-  if (!run_enter(entry, session, &training->data, training->first.values, &trainer->history))
+  if (!run_enter(entry, session, &training->data, &training->first, &trainer->history))
     return false;
   announce(training);
   if (session->ranks.rank == 0 && !entry->was_finished) {
@@ -117,9 +137,9 @@ static bool take_up_run(Training *training) {
     if (!trainer->saver) return false;
   }
   // A checkpoint from before the first step may have cut the preparations short.
-  bool ok = entry->snapshot.progress.step > 0
-                ? trainer_restore(trainer, &entry->snapshot, error)
-                : trainer_initialize(trainer, training->first.values, error);
+  bool ok = entry->snapshot.progress.step > 0 ? trainer_restore(trainer, &entry->snapshot, error)
+                                              : trainer_initialize(trainer, training->first.origin,
+                                                                   training->first.values, error);
   snapshot_release(&entry->snapshot);
   variables_release(training->first.values);
   training->first.values = NULL;
@@ -128,22 +148,13 @@ static bool take_up_run(Training *training) {
 
 // ---- After the last ----
 
-static bool keep_best_weights(Training *training) {
-  Session *session = training->session;
-  const Trainer *trainer = &training->trainer;
-  const Progress *progress = &trainer->progress;
-  if (!trainer->best) return true;
-  console_note(&session->console,
-               "%s after epoch %" PRId64 "; keeping the weights of epoch %" PRId64 ", with %s %s",
-               progress->stopped_early ? "stopped early" : "done", progress->epoch,
-               progress->early_stopping.best_epoch + 1, trainer->training->early_stopping.monitor,
-               figure_of_metric(progress->early_stopping.best).text);
-  return variables_store(trainer->best, session->engine.device, &session->error);
+static const TrainingData *final_data(const Training *training) {
+  return training->data.of_stage[training->trainer.progress.stage];
 }
 
 static bool evaluate_on_test(Training *training) {
   Session *session = training->session;
-  const Rows *rows = &training->data.test;
+  const Rows *rows = &final_data(training)->test;
   if (rows->count == 0) return true;
   Measurer measurer = trainer_measurer(&training->trainer);
   double start = seconds_now();
@@ -160,9 +171,9 @@ static bool evaluate_on_test(Training *training) {
 static bool gather_findings(Training *training) {
   Session *session = training->session;
   Engine *engine = &session->engine;
-  const TrainingData *data = &training->data;
+  const TrainingData *data = final_data(training);
   Findings *findings = &training->findings;
-  int64_t batch_size = session->invocation.training.batch_size;
+  int64_t batch_size = trainer_stage(&training->trainer)->training.batch_size;
   const Rows *rows = data->test.count         ? &data->test
                      : data->validation.count ? &data->validation
                                               : &data->train;
@@ -170,16 +181,18 @@ static bool gather_findings(Training *training) {
   findings->classes_from = data->main;
   double now = seconds_now();
   double deadline = now + fmax(PREDICTION_SECONDS, (now - session->started) * PREDICTION_SHARE);
-  if (!findings_compare(findings, engine, rows, batch_size,
+  if (!trainer_draw(&training->trainer, &session->error) ||
+      !findings_compare(findings, engine, rows, batch_size,
                         fmin(deadline, training->stopper.deadline), &session->error) ||
       !inputs_check(&session->error))
     return false;
+  double step_seconds = training->trainer.step_seconds;
+  if (step_seconds > fmax(LONG_STEP_SECONDS, (now - session->started) * PROFILE_SHARE)) return true;
   Rows held;
   if (!rows_at_hand(&data->train, batch_size, &held, &session->error)) return false;
-  Pass step =
-      sweep_from(engine, entry_index(engine->program, ENTRY_TRAIN), &held, batch_size, 0).pass;
+  Pass step = sweep_from(engine, engine_entry(engine, ENTRY_TRAIN), &held, batch_size, 0).pass;
   step.end = step.batch_size;
-  double affordable = PROFILE_SECONDS / training->trainer.step_seconds;
+  double affordable = PROFILE_SECONDS / step_seconds;
   int64_t runs = (int64_t)fmax(1, fmin(affordable, MOST_PROFILED_STEPS));
   if (!profile_take(&findings->profile, engine, &step, runs, &session->error)) return false;
   profile_sort(&findings->profile);
@@ -197,7 +210,7 @@ static bool train(Training *training) {
                                : !trainer_run(trainer, &session->error))
     return false;
   if (training->stopper.reason) return true;
-  if (!keep_best_weights(training) || !evaluate_on_test(training)) return false;
+  if (!trainer_end_stage(trainer, &session->error) || !evaluate_on_test(training)) return false;
   if (training->stopper.reason) return true;
   return ranks_maximum(&session->ranks, wants_report(training)) == 0 || gather_findings(training);
 }
@@ -212,6 +225,9 @@ static bool close_books(Training *training, const char *status, Error *error) {
   if (training->findings.evaluation)
     json_object_set(run->record, "test", training->findings.evaluation);
   if (!training->entry.was_finished && !run_write_record(run, status, error)) return false;
+  if (trainer->history.epochs)
+    training->findings.pictures =
+        variables_fetch(run->program, ONLY_PICTURES, trainer->engine->device, IGNORED_ERROR);
   return page_write(path_in(run->folder, REPORT_FILE).text, run->program, run->record,
                     &trainer->history, &training->findings, error);
 }
@@ -258,7 +274,7 @@ ExitStatus command_train(Session *session) {
   findings_free(&training.findings);
   trainer_close(&training.trainer);
   run_entry_close(&training.entry);
-  training_data_close(&training.data);
+  stage_data_close(&training.data);
   chosen_weights_free(&training.first);
   return status;
 }

@@ -32,7 +32,7 @@ static void warn_of_unseen_classes(const TrainingData *data, Session *session) {
   const TfccProgram *program = session->program;
   bool takes_last = session->invocation.training.validation_split > 0 &&
                     session->invocation.rows.validation_by == BY_LAST;
-  for (int i = 0; data->validation.count > 0 && i < program->column_count; i++) {
+  for (int i = 0; data->validation.count > 0 && i < signature_at(program, 0).column_count; i++) {
     UnseenClasses unseen = classes_unseen(&program->columns[i], i, &data->train, &data->validation);
     if (unseen.count == 0) continue;
     HeapText text;
@@ -68,7 +68,7 @@ static Dataset *open_main(Session *session, const ChosenWeights *first) {
   options.splits_rows = training->validation_split > 0;
   if (!session_makes_up_rows(session, training->data))
     return dataset_open(training->data, &options, &session->error);
-  session->engine.settings[SETTING_DRAWS_ROWS].i32 = training->redraws;
+  session->engine.settings[SETTING_SEED].i32 = (int32_t)(uint32_t)training->seed;
   return engine_initialize(&session->engine, first->values, &session->error)
              ? made_up_open(session, &options)
              : NULL;

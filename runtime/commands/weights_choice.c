@@ -1,6 +1,7 @@
 #include "runtime/commands/weights_choice.h"
 
 #include "runtime/commands/run_search.h"
+#include "runtime/run/checkpoint.h"
 #include "runtime/run/definition.h"
 #include "runtime/run/folder.h"
 #include "runtime/support/heap.h"
@@ -120,8 +121,41 @@ static bool load_named(Session *session, WeightsUse use, ChosenWeights *weights)
          MISUSE(session, "--skip-weights needs --weights FILE");
 }
 
+// The weights file beside a checkpoint says what the numbers mean.
+static bool load_checkpoint(Session *session, const char *given, ChosenWeights *weights) {
+  Error *error = &session->error;
+  bool is_folder = folder_holds(given, CHECKPOINT_FILE);
+  if (!is_folder && !ends_with(given, ".safetensors"))
+    return FAIL(error, "--from-checkpoint: %s holds no " CHECKPOINT_FILE, given);
+  AUTO_FREE char *folder = heap_format("%s", is_folder ? given : path_parent(given).text);
+  const char *out = invocation_value(&session->invocation, FLAG_OUT);
+  if (out && is_same_file(out, folder))
+    return MISUSE(session,
+                  "--from-checkpoint starts a new run, which needs another --out" REMEDY
+                  "to go on with the run in %s, leave --from-checkpoint out",
+                  folder);
+  Path path = path_in(folder, CHECKPOINT_FILE);
+  AUTO(checkpoint_close) Checkpoint checkpoint = {0};
+  if (!checkpoint_open(&checkpoint, is_folder ? path.text : given, error)) return false;
+  weights->values = checkpoint_inherit(&checkpoint, session->program, &weights->origin, error);
+  if (!weights->values)
+    return FAIL(error, "%s" REMEDY "--weights starts from the weights alone, with a new optimizer",
+                error->message);
+  if (!folder_holds(folder, WEIGHTS_FILE)) return true;
+  AUTO(weights_file_close) WeightsFile file = {0};
+  WeightsRequest request = {folder, USE_TO_TRAIN, false};
+  if (!weights_file_open(&file, folder, error) || !check_meaning(session, &file, request))
+    return false;
+  snprintf(file.path.text, sizeof file.path.text, "%s", checkpoint.file.name);
+  take_meaning(session, &file, request, weights);
+  return true;
+}
+
 bool weights_choose_first(Session *session, ChosenWeights *weights) {
-  return load_named(session, USE_TO_TRAIN, weights);
+  const char *checkpoint = invocation_value(&session->invocation, FLAG_FROM_CHECKPOINT);
+  weights->origin = NO_PROGRESS;
+  return checkpoint ? load_checkpoint(session, checkpoint, weights)
+                    : load_named(session, USE_TO_TRAIN, weights);
 }
 
 // The flags of a fine-tuning name both its start and its result.
@@ -156,7 +190,7 @@ bool weights_choose_trained(Session *session, WeightsUse use, ChosenWeights *wei
   if (out && !folder_holds(out, WEIGHTS_FILE))
     return FAIL(&session->error, "%s holds no " WEIGHTS_FILE REMEDY "train there first", out);
   if (out) return load(session, (WeightsRequest){out, use, true}, weights);
-  if (program->column_count == 0 || variables_bytes(program, ONLY_WEIGHTS) == 0)
+  if (signature_at(program, 0).column_count == 0 || variables_bytes(program, ONLY_WEIGHTS) == 0)
     return load_named(session, use, weights);
   AUTO_FREE char *folder = NULL;
   if (!find_run(session, &folder)) return false;

@@ -24,7 +24,7 @@ bool workload_open(Workload *workload, Session *session) {
   const TfccProgram *program = session->program;
   *workload = (Workload){.entry = workload_entry(program)};
   if (!weights_choose_first(session, &workload->weights)) return false;
-  if (program->column_count == 0) return true;
+  if (signature_at(program, 0).column_count == 0) return true;
   workload->batch_size = session->invocation.training.batch_size;
   const char *source = invocation_value(&session->invocation, FLAG_DATA);
   if (source) return load_rows(workload, session, source);
@@ -44,7 +44,8 @@ bool workload_prepare(const Workload *workload, Engine *engine, Error *error) {
   if (!engine_initialize(engine, workload->weights.values, error)) return false;
   Console quiet = {.silent = true};
   Measurer measurer = {engine, &quiet, NULL, workload->batch_size};
-  return measure_preparations(&measurer, &workload->rows, workload->weights.values, error);
+  return measure_preparations(&measurer, &workload->rows, workload->weights.values, error) &&
+         engine_begin_stage(engine, workload->weights.values, error);
 }
 
 Pass workload_step(const Workload *workload, const Engine *engine, int64_t number) {

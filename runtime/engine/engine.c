@@ -1,6 +1,7 @@
 #include "runtime/engine/engine.h"
 
 #include "runtime/support/clock.h"
+#include "runtime/support/heap.h"
 #include "runtime/support/tensor.h"
 
 #include <math.h>
@@ -30,15 +31,21 @@ static bool clear_variables(Engine *engine, TfccRole role, Error *error) {
 bool engine_open(Engine *engine, const TfccProgram *program, Device *device, const Ranks *ranks,
                  Error *error) {
   size_t settings = (size_t)SETTING_FIRST_OPTION + (size_t)program->option_count;
-  size_t reported = (size_t)entry_named(program, ENTRY_REPORT)->output_count;
+  size_t columns = (size_t)program->column_count + 1, reported = 0;
+  for (int i = 0; i < program->entry_count; i++)
+    reported = (size_t)greater((int64_t)reported, program->entries[i].output_count);
   *engine = (Engine){.program = program,
                      .device = device,
                      .ranks = ranks,
                      .settings = calloc(settings, sizeof(TfccSetting)),
+                     .stage = program->stage_count ? program->stage_count - 1 : 0,
+                     .columns = calloc(columns, sizeof(void *)),
+                     .strides = calloc(columns, sizeof(int64_t)),
                      .report = calloc(reported + 1, sizeof(double)),
                      .report_places = calloc(reported + 1, sizeof(void *)),
                      .zeros = calloc((size_t)largest_total_bytes(program), 1)};
-  if (!engine->settings || !engine->report || !engine->report_places || !engine->zeros)
+  if (!engine->settings || !engine->report || !engine->report_places || !engine->zeros ||
+      !engine->columns || !engine->strides)
     return FAIL(error, "out of memory");
   for (size_t i = 0; i < reported; i++) engine->report_places[i] = &engine->report[i];
   engine->settings[SETTING_SEED].i32 = program->training ? (int32_t)program->training->seed : 0;
@@ -55,6 +62,8 @@ void engine_close(Engine *engine) {
   free(engine->report);
   free(engine->report_places);
   free(engine->zeros);
+  free((void *)engine->columns);
+  free(engine->strides);
   *engine = (Engine){0};
 }
 
@@ -70,7 +79,29 @@ static bool check_faults(Engine *engine, Error *error) {
   return true;
 }
 
+int engine_entry(const Engine *engine, const char *name) {
+  const TfccProgram *program = engine->program;
+  return entry_behind(program, program->stages ? program->stages[engine->stage].prefix : "", name);
+}
+
+// A device counts the columns of all models.
+static Rows among_all_columns(Engine *engine, Rows rows) {
+  TfccSignature signature = signature_at(engine->program, engine->model);
+  for (int i = 0, place = signature.first_column; i < signature.column_count; i++, place++) {
+    engine->columns[place] = rows.columns[i];
+    if (rows.strides) engine->strides[place] = rows.strides[i];
+  }
+  rows.columns = engine->columns;
+  if (rows.strides) rows.strides = engine->strides;
+  return rows;
+}
+
 bool engine_pass(Engine *engine, Pass pass, Error *error) {
+  Rows rows;
+  if (pass.rows && engine->model) {
+    rows = among_all_columns(engine, *pass.rows);
+    pass.rows = &rows;
+  }
   pass.settings = engine->settings;
   if (!engine->device->run(engine->device, &pass, error) || !check_faults(engine, error))
     return false;
@@ -81,8 +112,7 @@ bool engine_pass(Engine *engine, Pass pass, Error *error) {
   return true;
 }
 
-bool engine_run(Engine *engine, const char *name, void *const *outputs, Error *error) {
-  int entry = entry_index(engine->program, name);
+bool engine_run(Engine *engine, int entry, void *const *outputs, Error *error) {
   return entry < 0 || engine_pass(engine, (Pass){.entry = entry, .outputs = outputs}, error);
 }
 
@@ -93,9 +123,33 @@ void engine_set_progress(Engine *engine, int64_t epochs, int64_t steps) {
   engine->settings[SETTING_STEPS_PER_EPOCH].i32 = has_epochs ? (int32_t)(steps / epochs) : 1;
 }
 
-bool engine_initialize(Engine *engine, const Variables *weights, Error *error) {
-  return engine_run(engine, ENTRY_INITIALIZE, NULL, error) &&
-         (!weights || variables_store(weights, engine->device, error));
+bool engine_initialize(Engine *engine, const Variables *given, Error *error) {
+  return engine_run(engine, entry_index(engine->program, ENTRY_INITIALIZE), NULL, error) &&
+         (!given || variables_store(given, ONLY_WEIGHTS, engine->device, error));
+}
+
+bool engine_begin_stage(Engine *engine, const Variables *given, Error *error) {
+  if (!engine_run(engine, engine_entry(engine, ENTRY_BEGIN), NULL, error)) return false;
+  for (int i = 0; given && i < engine->program->variable_count; i++)
+    if (given->values[i] && engine->program->variables[i].role == ROLE_OPTIMIZER &&
+        !engine->device->write_variable(engine->device, i, given->values[i], error))
+      return false;
+  return true;
+}
+
+bool engine_end_stage(Engine *engine, Error *error) {
+  Device *device = engine->device;
+  for (int i = 0; i < engine->program->variable_count; i++) {
+    const TfccVariable *average = &engine->program->variables[i];
+    if (!average->average_of || average->stage != engine->stage) continue;
+    AUTO(buffer_free) HostBuffer values = {0};
+    if (!buffer_allocate(&values, (size_t)tensor_bytes(&average->tensor), "a moving average",
+                         error) ||
+        !device->read_variable(device, i, values.data, error) ||
+        !device->write_variable(device, average->average_of - 1, values.data, error))
+      return false;
+  }
+  return true;
 }
 
 bool engine_check_options(Engine *engine, const char **failed, Error *error) {
@@ -104,7 +158,7 @@ bool engine_check_options(Engine *engine, const char **failed, Error *error) {
   if (checks->output_count == 0) return true;
   Outputs holds = {0};
   bool ok = outputs_allocate(&holds, checks, 1, error) &&
-            engine_run(engine, ENTRY_CHECK, holds.values, error);
+            engine_run(engine, entry_index(engine->program, ENTRY_CHECK), holds.values, error);
   for (int i = 0; ok && !*failed && i < checks->output_count; i++)
     if (element_load(checks->outputs[i].tensor.type, holds.values[i], 0) == 0)
       *failed = checks->outputs[i].tensor.name;
@@ -116,23 +170,27 @@ bool engine_clear_totals(Engine *engine, Error *error) {
   return clear_variables(engine, ROLE_TOTAL, error);
 }
 
+const TfccEntry *engine_report_entry(const Engine *engine) {
+  return entry_at(engine->program, engine_entry(engine, ENTRY_REPORT));
+}
+
 bool engine_report(Engine *engine, Error *error) {
-  const TfccEntry *report = entry_named(engine->program, ENTRY_REPORT);
-  if (!engine_run(engine, ENTRY_REPORT, engine->report_places, error)) return false;
+  const TfccEntry *report = engine_report_entry(engine);
+  if (!engine_run(engine, engine_entry(engine, ENTRY_REPORT), engine->report_places, error))
+    return false;
   for (int i = 0; i < report->output_count; i++) // each is widened in its place
     engine->report[i] = element_load(report->outputs[i].tensor.type, &engine->report[i], 0);
   return true;
 }
 
-int report_find(const TfccProgram *program, const char *name) {
-  const TfccEntry *report = entry_named(program, ENTRY_REPORT);
+int report_find(const TfccEntry *report, const char *name) {
   for (int i = 0; i < report->output_count; i++)
     if (strcmp(report->outputs[i].tensor.name, name) == 0) return i;
   return -1;
 }
 
 int first_direct_target(const TfccProgram *program) {
-  for (int i = 0; i < program->column_count; i++)
+  for (int i = 0; i < signature_at(program, 0).column_count; i++)
     if (program->columns[i].is_target && !program->columns[i].field.is_indirect) return i;
   return -1;
 }

@@ -13,10 +13,14 @@ typedef struct {
   Device *device;
   const Ranks *ranks;
   TfccSetting *settings;
-  double *report;      // by output of the report entry, as engine_report left it
+  int stage;           // whose entries it runs; at first the last
+  int model;           // whose columns the rows of a pass have; at first 0
+  double *report;      // by output of the stage's report entry, as engine_report left it
   double pass_seconds; // of the latest engine_advance
   void **report_places;
-  void *zeros; // as large as any total
+  void *zeros;          // as large as any total
+  const void **columns; // this and the next have room for the columns of all models
+  int64_t *strides;
 } Engine;
 
 // Takes over the device, and starts with the model's own options and seed. Close it either way.
@@ -27,19 +31,27 @@ void engine_close(Engine *engine); // takes a zeroed one
 // Makes `step` and `epoch` what they were at the end of so much training.
 void engine_set_progress(Engine *engine, int64_t epochs, int64_t steps);
 
+// The stage's entry of that name, or -1.
+int engine_entry(const Engine *engine, const char *name);
+
 // Every entry runs through this call, which supplies the settings and counts the training steps.
 // It fails if an index or a sum of integers was out of range.
 bool engine_pass(Engine *engine, Pass pass, Error *error);
-// Runs an entry that takes no rows, if the program has it.
-bool engine_run(Engine *engine, const char *name, void *const *outputs, Error *error);
-// Gives every variable its first value, from `weights` where they have one. They may be NULL.
-bool engine_initialize(Engine *engine, const Variables *weights, Error *error);
+// Runs an entry that takes no rows, unless it is -1.
+bool engine_run(Engine *engine, int entry, void *const *outputs, Error *error);
+// Both give first values, from `given` where it has one. It may be NULL. The first gives them to
+// the weights, and the second then to the stage's optimizers.
+bool engine_initialize(Engine *engine, const Variables *given, Error *error);
+bool engine_begin_stage(Engine *engine, const Variables *given, Error *error);
+// Replaces weights by their moving averages, where the stage has any.
+bool engine_end_stage(Engine *engine, Error *error);
 // Sets `failed` to the message of a check on the options that does not hold, or to NULL.
 bool engine_check_options(Engine *engine, const char **failed, Error *error);
 bool engine_clear_totals(Engine *engine, Error *error);
 bool engine_report(Engine *engine, Error *error);
-// The place of a value in the report, or -1.
-int report_find(const TfccProgram *program, const char *name);
+const TfccEntry *engine_report_entry(const Engine *engine);
+// The place of a value in a report, or -1.
+int report_find(const TfccEntry *report, const char *name);
 
 // The first column that a loss takes as it is, or -1.
 int first_direct_target(const TfccProgram *program);

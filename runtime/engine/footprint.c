@@ -18,9 +18,11 @@ Footprint footprint_on_cpu(const TfccProgram *program, const TfccTarget *target,
                            int64_t rows, int threads) {
   Footprint most = {0};
   for (int i = 0; i < program->entry_count; i++) {
-    if (i != entry && entry_has(program, i, ENTRY_TAKES_ROWS) &&
-        !entry_has(program, entry, ENTRY_ADVANCES_STEP))
-      continue;
+    // Training also evaluates and predicts, but other stages and models have their own batches.
+    bool comes_along = entry_has(program, entry, ENTRY_ADVANCES_STEP) &&
+                       !entry_has(program, i, ENTRY_ADVANCES_STEP) &&
+                       !strchr(program->entries[i].name, ':');
+    if (i != entry && entry_has(program, i, ENTRY_TAKES_ROWS) && !comes_along) continue;
     const TfccPlan *plan = &target->plans[i];
     ScratchNeed scratch = division_scratch(plan, rows, threads);
     most.fixed = fmax(most.fixed, (double)plan->work_bytes + (double)scratch.bytes * scratch.count);
@@ -28,6 +30,16 @@ Footprint footprint_on_cpu(const TfccProgram *program, const TfccTarget *target,
   }
   most.fixed += (double)target->variable_bytes;
   return most;
+}
+
+void blame_largest_state(const TfccProgram *program, Error *error) {
+  for (int i = 0; i < program->variable_count; i++) {
+    const TfccTensor *tensor = &program->variables[i].tensor;
+    if (program->variables[i].role == ROLE_OPTIMIZER &&
+        tensor_bytes(tensor) > variables_bytes(program, ALL_VARIABLES) / 2)
+      error_add(error, "\nThe state %s alone takes %s, so another optimizer would need less.",
+                tensor->name, figure_of_bytes((double)tensor_bytes(tensor)).text);
+  }
 }
 
 // In bytes: what the process may have, and how much of that it has now, beside `counted`.
@@ -77,9 +89,12 @@ bool footprint_check(const Engine *engine, int entry, int64_t batch_size, int64_
   double least = fixed + footprint.per_row * TFCC_CAPACITY_MULTIPLE;
   error_set(error, "out of memory: the model needs %s, but the job has %s",
             figure_of_bytes(fixed + for_rows).text, figure_of_bytes(allowed).text);
-  if (least > allowed)
-    return FAIL(error, "%s; no batch size fits, since the smallest needs %s: ask for more memory",
-                error->message, figure_of_bytes(least).text);
+  if (least > allowed) {
+    error_add(error, "; no batch size fits, since the smallest needs %s: ask for more memory",
+              figure_of_bytes(least).text);
+    blame_largest_state(program, error);
+    return false;
+  }
   double room = (allowed - fixed - SPARE_BYTES) * SUGGESTED_SHARE;
   double fitting = fmax(whole_capacities(room / footprint.per_row, floor), TFCC_CAPACITY_MULTIPLE);
   return FAIL(error, "%s; ask for more, or lower --batch-size %" PRId64 " to --batch-size %.0f",

@@ -16,3 +16,5 @@ Footprint footprint_on_cpu(const TfccProgram *program, const TfccTarget *target,
 // process has now, batches of `entry` over so many rows, and `extra` bytes.
 bool footprint_check(const Engine *engine, int entry, int64_t batch_size, int64_t rows,
                      double extra, Error *error);
+// Adds to an error about memory which state of an optimizer takes most of it, if one does.
+void blame_largest_state(const TfccProgram *program, Error *error);

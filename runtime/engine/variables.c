@@ -5,8 +5,12 @@
 
 #include <stdlib.h>
 
-static bool is_selected(const TfccVariable *variable, VariableSet selection) {
-  return selection == ALL_VARIABLES ? variable->role != ROLE_FAULT : is_weight(variable);
+bool variable_is_in(const TfccVariable *variable, VariableSet selection) {
+  if (selection == ONLY_WEIGHTS) return is_weight(variable);
+  if (selection == ONLY_PICTURES) return variable->role == ROLE_PICTURE;
+  if (variable->role == ROLE_OPTIMIZER && selection != ALL_VARIABLES)
+    return variable->stage == selection;
+  return variable->role != ROLE_FAULT;
 }
 
 static int64_t aligned_bytes(const TfccVariable *variable) {
@@ -16,7 +20,7 @@ static int64_t aligned_bytes(const TfccVariable *variable) {
 int64_t variables_bytes(const TfccProgram *program, VariableSet selection) {
   int64_t bytes = 0;
   for (int i = 0; i < program->variable_count; i++)
-    if (is_selected(&program->variables[i], selection))
+    if (variable_is_in(&program->variables[i], selection))
       bytes += aligned_bytes(&program->variables[i]);
   return bytes;
 }
@@ -37,7 +41,7 @@ Variables *variables_allocate(const TfccProgram *program, VariableSet selection,
   atomic_init(&variables->holders, 1);
   unsigned char *next = storage.data;
   for (int i = 0; i < program->variable_count; i++) {
-    if (!is_selected(&program->variables[i], selection)) continue;
+    if (!variable_is_in(&program->variables[i], selection)) continue;
     variables->values[i] = next;
     next += aligned_bytes(&program->variables[i]);
   }
@@ -67,7 +71,7 @@ Variables *variables_read(const TfccProgram *program, const WeightsFile *file, S
   bool has_state = false; // of the optimizer, which is of no use once weights are left out
   for (int i = 0; !skip.count && i < program->variable_count; i++)
     has_state |= weights_hold_state(tensors, &program->variables[i]);
-  Variables *weights = variables_allocate(program, has_state ? ALL_VARIABLES : ONLY_WEIGHTS, error);
+  Variables *weights = variables_allocate(program, has_state ? 0 : ONLY_WEIGHTS, error);
   for (int i = 0; weights && i < program->variable_count; i++) {
     const TfccVariable *variable = &program->variables[i];
     const TfccTensor *tensor = &variable->tensor;
@@ -82,6 +86,14 @@ Variables *variables_read(const TfccProgram *program, const WeightsFile *file, S
   return weights;
 }
 
+static void take_averages(const Variables *variables, NamedArray *weights, int count) {
+  const TfccVariable *all = variables->program->variables;
+  for (int i = 0; i < variables->program->variable_count; i++)
+    for (int k = 0; all[i].average_of && variables->values[i] && k < count; k++)
+      if (weights[k].name == all[all[i].average_of - 1].tensor.name)
+        weights[k].array.data = variables->values[i];
+}
+
 bool variables_write(const Variables *variables, const char *path, const char *schema,
                      TrainingState state, Error *error) {
   NamedArray *tensors = calloc((size_t)variables->program->variable_count + 1, sizeof *tensors);
@@ -90,6 +102,7 @@ bool variables_write(const Variables *variables, const char *path, const char *s
   if (ok) {
     Metadata metadata[] = {{SCHEMA_METADATA_KEY, schema}, {PROVENANCE_METADATA_KEY, provenance}};
     int count = variables_list(variables, ONLY_WEIGHTS, tensors);
+    take_averages(variables, tensors, count);
     ok = safetensors_write(path, &(SafetensorsContents){tensors, count, metadata, 2}, error);
   }
   free(provenance);
@@ -97,9 +110,11 @@ bool variables_write(const Variables *variables, const char *path, const char *s
   return ok;
 }
 
-bool variables_store(const Variables *variables, Device *device, Error *error) {
+bool variables_store(const Variables *variables, VariableSet selection, Device *device,
+                     Error *error) {
   for (int i = 0; i < variables->program->variable_count; i++)
-    if (variables->values[i] && !device->write_variable(device, i, variables->values[i], error))
+    if (variables->values[i] && variable_is_in(&variables->program->variables[i], selection) &&
+        !device->write_variable(device, i, variables->values[i], error))
       return false;
   return true;
 }
@@ -119,7 +134,7 @@ int variables_list(const Variables *variables, VariableSet selection, NamedArray
   int count = 0;
   for (int i = 0; i < variables->program->variable_count; i++) {
     const TfccVariable *variable = &variables->program->variables[i];
-    if (!variables->values[i] || !is_selected(variable, selection)) continue;
+    if (!variables->values[i] || !variable_is_in(variable, selection)) continue;
     tensors[count++] = (NamedArray){variable->tensor.name,
                                     array_of_tensor(&variable->tensor, variables->values[i])};
   }
@@ -142,7 +157,7 @@ const char *variables_not_finite(const Variables *variables) {
   for (int i = 0; i < variables->program->variable_count; i++) {
     const TfccVariable *variable = &variables->program->variables[i];
     int64_t size =
-        variables->values[i] && variable->role != ROLE_TOTAL ? tensor_size(&variable->tensor) : 0;
+        variables->values[i] && variable->role < ROLE_TOTAL ? tensor_size(&variable->tensor) : 0;
     // A state such as a running minimum may well be infinite, but never NaN.
     if (first_not_finite(variable->tensor.type, variables->values[i], size,
                          variable->role != ROLE_PARAMETER) < size)

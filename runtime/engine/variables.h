@@ -8,7 +8,11 @@
 
 #include <stdatomic.h>
 
-typedef enum { ONLY_WEIGHTS, ALL_VARIABLES } VariableSet;
+// A stage's number, for all that it needs to go on, or else one of these.
+typedef int VariableSet;
+enum { ONLY_WEIGHTS = -1, ONLY_PICTURES = -2, ALL_VARIABLES = -3 };
+
+bool variable_is_in(const TfccVariable *variable, VariableSet selection);
 
 typedef struct {
   const TfccProgram *program;
@@ -27,10 +31,11 @@ Variables *variables_fetch(const TfccProgram *program, VariableSet selection, De
 // statistics that were never computed.
 Variables *variables_read(const TfccProgram *program, const WeightsFile *file, SkipList skip,
                           Error *error);
-// Replaces a weights file. `schema` may be NULL.
+// Replaces a weights file, in which moving averages stand for their weights. `schema` may be NULL.
 bool variables_write(const Variables *variables, const char *path, const char *schema,
                      TrainingState state, Error *error);
-bool variables_store(const Variables *variables, Device *device, Error *error);
+bool variables_store(const Variables *variables, VariableSet selection, Device *device,
+                     Error *error);
 
 // Both take NULL. The last holder's release frees the copy.
 Variables *variables_share(Variables *variables);

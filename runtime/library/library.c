@@ -28,9 +28,9 @@ struct TfccModel {
   pid_t gpu_process; // which alone can use the device, or 0 for the CPU
   bool is_busy;
   Error error;
-  int64_t batch_size;
   WeightsState weights;
   bool has_statistics, has_stepped, has_seed;
+  uint64_t last_batch;     // a digest of the last step's rows, for a line search, or 0
   int32_t steps_per_epoch; // or 0
   uint32_t predictions;    // so far: each has its own random numbers
   char *schema;            // the CSV columns and labels that came with the weights
@@ -73,15 +73,21 @@ static bool take_options(TfccModel *model, const json_t *provenance) {
   return ok;
 }
 
+static bool start_afresh(TfccModel *model, const Variables *values) {
+  return engine_initialize(&model->engine, values, &model->error) &&
+         engine_begin_stage(&model->engine, values, &model->error);
+}
+
 // The optimizer goes on across a load, unless divergence has ruined it too. `values` may be NULL.
 static bool install(TfccModel *model, const Variables *values, const WeightsFile *file) {
   Engine *engine = &model->engine;
   TrainingState state = provenance_state(file->provenance);
   bool is_trained = values && !state.is_untrained;
   model->has_stepped &= is_trained && model->weights != WEIGHTS_DIVERGED;
-  if (!(model->has_stepped ? variables_store(values, engine->device, &model->error)
-                           : engine_initialize(engine, values, &model->error)))
+  if (!(model->has_stepped ? variables_store(values, ALL_VARIABLES, engine->device, &model->error)
+                           : start_afresh(model, values)))
     return false;
+  model->last_batch = 0;
   if (!model->has_stepped) engine_set_progress(engine, state.epochs, state.steps);
   model->weights = is_trained ? WEIGHTS_TRAINED : values ? WEIGHTS_UNTRAINED : WEIGHTS_INITIAL;
   model->has_statistics = is_trained;
@@ -135,7 +141,12 @@ static bool save_weights(TfccModel *model, const char *path) {
   Error *error = &model->error;
   if (!check_not_diverged(model))
     return FAIL(error, "%s; %s is left as it was", error->message, path);
-  Variables *weights = variables_fetch(model->program, ONLY_WEIGHTS, model->engine.device, error);
+  bool has_averages = false;
+  for (int i = 0; i < model->program->variable_count; i++)
+    has_averages |= model->has_stepped && model->program->variables[i].average_of;
+  Variables *weights =
+      variables_fetch(model->program, has_averages ? model->engine.stage : ONLY_WEIGHTS,
+                      model->engine.device, error);
   if (!weights) return false;
   const char *ruined = variables_not_finite(weights);
   bool ok = ruined ? FAIL(error, "%s is not finite, so %s is left as it was", ruined, path)
@@ -148,12 +159,12 @@ static bool save_weights(TfccModel *model, const char *path) {
 static bool redraw_initial_weights(TfccModel *model) {
   const TfccProgram *program = model->program;
   if (model->weights != WEIGHTS_UNCHOSEN && model->weights != WEIGHTS_INITIAL) return true;
-  if (!model->has_statistics) return engine_initialize(&model->engine, NULL, &model->error);
+  if (!model->has_statistics) return start_afresh(model, NULL);
   Variables *kept = variables_fetch(program, ONLY_WEIGHTS, model->engine.device, &model->error);
   for (int i = 0; kept && i < program->variable_count; i++)
     if (!names_include(program->prediction.statistics, program->variables[i].tensor.name))
       kept->values[i] = NULL;
-  bool ok = kept && engine_initialize(&model->engine, kept, &model->error);
+  bool ok = kept && start_afresh(model, kept);
   variables_release(kept);
   return ok;
 }
@@ -176,7 +187,21 @@ static bool set_model_option(TfccModel *model, int index, double value) {
     return false;
   }
   model->is_set[index] = true;
+  model->last_batch = 0;
   return redraw_initial_weights(model);
+}
+
+static bool set_stage(TfccModel *model, double number) {
+  Engine *engine = &model->engine;
+  if (number < 1 || number > model->program->stage_count || number != floor(number))
+    return FAIL(&model->error, "the model has %d stages, counted from 1, and no stage %g",
+                model->program->stage_count, number);
+  if (engine->stage == (int)number - 1) return true;
+  if (model->has_stepped && !engine_end_stage(engine, &model->error)) return false;
+  engine->stage = (int)number - 1;
+  model->has_stepped = false;
+  model->last_batch = 0;
+  return engine_begin_stage(engine, NULL, &model->error);
 }
 
 static bool set_option(TfccModel *model, const char *name, double value) {
@@ -191,6 +216,7 @@ static bool set_option(TfccModel *model, const char *name, double value) {
     model->predictions = 0;
     return redraw_initial_weights(model);
   }
+  if (strcmp(name, "stage") == 0) return set_stage(model, value);
   if (strcmp(name, "steps_per_epoch") != 0)
     return FAIL(&model->error, "the model %s has no option %s", model->program->name, name);
   if (!check_whole(model, name, value, 1)) return false;
@@ -224,13 +250,19 @@ static bool check_column(const TfccColumn *column, const void *values, int64_t r
   return true;
 }
 
-static bool check_rows(TfccModel *model, const Rows *rows, bool training) {
+static Rows rows_of(const TfccModel *model, int number, int64_t count, const void *const *columns) {
+  return (Rows){count, columns,
+                .strides = model->strides + signature_at(model->program, number).first_column};
+}
+
+static bool check_rows(TfccModel *model, int number, const Rows *rows, bool training) {
+  TfccSignature signature = signature_at(model->program, number);
   if (rows->count < training || (training && rows->count > INT32_MAX))
     return FAIL(&model->error, "%" PRId64 " is no number of rows", rows->count);
-  for (int i = 0; rows->count && i < model->program->column_count; i++) {
-    const TfccColumn *column = &model->program->columns[i];
+  for (int i = 0; rows->count && i < signature.column_count; i++) {
+    const TfccColumn *column = &model->program->columns[signature.first_column + i];
     if ((training || !column->is_target) &&
-        !check_column(column, rows->columns[i], model->strides[i] ? rows->count : 1, training,
+        !check_column(column, rows->columns[i], rows->strides[i] ? rows->count : 1, training,
                       &model->error))
       return false;
   }
@@ -266,15 +298,26 @@ static bool check_weights_are_meant(TfccModel *model) {
               name, name);
 }
 
-static bool predict(TfccModel *model, const Rows *rows, void *const *outputs) {
-  if (!check_rows(model, rows, false) || !check_weights_are_meant(model)) return false;
-  int entry = entry_index(model->program, ENTRY_PREDICT);
-  Pass pass = model->program->column_count ? pass_over(entry, rows, model->batch_size)
-                                           : (Pass){.entry = entry};
+static int64_t batch_size_for(const TfccModel *model, int entry) {
+  const TfccTarget *target = model->gpu_process ? model->program->gpus : model->program->cpus;
+  int64_t rows = BATCH_BYTES / (target->plans[entry].row_bytes + 1);
+  return rows > LARGEST_BATCH ? LARGEST_BATCH : rows < 1 ? 1 : rows;
+}
+
+static bool predict(TfccModel *model, int number, Rows rows, void *const *outputs) {
+  const TfccProgram *program = model->program;
+  if (!check_rows(model, number, &rows, false) || !check_weights_are_meant(model)) return false;
+  TfccSignature signature = signature_at(program, number);
+  int entry = entry_behind(program, signature.prefix, ENTRY_PREDICT);
+  bool has_rows = signature.column_count || outputs_row_bytes(&program->entries[entry]);
+  Pass pass =
+      has_rows ? pass_over(entry, &rows, batch_size_for(model, entry)) : (Pass){.entry = entry};
   pass.outputs = outputs;
   TfccSetting *seed = &model->engine.settings[SETTING_SEED], of_training = *seed;
   if (model->program->prediction.is_random) seed->i32 = seed_of_prediction(model);
+  model->engine.model = number;
   bool ok = engine_pass(&model->engine, pass, &model->error);
+  model->engine.model = 0;
   *seed = of_training;
   return ok;
 }
@@ -288,7 +331,7 @@ static bool check_training_rows(TfccModel *model, const Rows *rows) {
   if (!model->program->training)
     return FAIL(&model->error, "the model %s has no train block, so it only predicts",
                 model->program->name);
-  return check_rows(model, rows, true) && check_not_diverged(model);
+  return check_rows(model, 0, rows, true) && check_not_diverged(model);
 }
 
 static bool adapt(TfccModel *model, const Rows *rows) {
@@ -302,7 +345,7 @@ static bool adapt(TfccModel *model, const Rows *rows) {
         !run_from_zero_totals(model, pass_over(entry, rows, program->training->batch_size)))
       return false;
   model->has_statistics = true;
-  return true;
+  return !needs_statistics(program) || engine_begin_stage(&model->engine, NULL, &model->error);
 }
 
 static bool check_can_step(TfccModel *model) {
@@ -320,6 +363,18 @@ static bool check_can_step(TfccModel *model) {
               program->name);
 }
 
+// A line search goes on only while the caller gives it the same rows.
+static bool repeats_batch(TfccModel *model, const Rows *rows) {
+  const TfccProgram *program = model->program;
+  if (!program->stages[model->engine.stage].search_steps) return false;
+  uint64_t before = model->last_batch, now = 0;
+  for (int i = 0; i < signature_at(program, 0).column_count; i++)
+    now = digest(now, rows->columns[i],
+                 (size_t)rows_span(rows, i, tensor_bytes(&program->columns[i].tensor)));
+  model->last_batch = now;
+  return now == before;
+}
+
 static bool train_step(TfccModel *model, const Rows *rows, void *loss) {
   Engine *engine = &model->engine;
   if (!check_training_rows(model, rows) || !check_can_step(model)) return false;
@@ -330,8 +385,9 @@ static bool train_step(TfccModel *model, const Rows *rows, void *loss) {
     engine->settings[SETTING_EPOCH].i32 =
         engine->settings[SETTING_STEP].i32 / model->steps_per_epoch;
   }
-  if (!run_from_zero_totals(
-          model, pass_over(entry_index(model->program, ENTRY_TRAIN), rows, rows->count)) ||
+  engine->settings[SETTING_SAME_ROWS].i32 = repeats_batch(model, rows);
+  if (!run_from_zero_totals(model,
+                            pass_over(engine_entry(engine, ENTRY_TRAIN), rows, rows->count)) ||
       !engine_report(engine, &model->error))
     return false;
   if (loss) element_store(real_type(model->program), loss, 0, engine->report[0]);
@@ -340,11 +396,6 @@ static bool train_step(TfccModel *model, const Rows *rows, void *loss) {
 }
 
 // ---- Handles ----
-
-static int64_t batch_size_for(const TfccPlan *plan) {
-  int64_t rows = BATCH_BYTES / (plan->row_bytes + 1);
-  return rows > LARGEST_BATCH ? LARGEST_BATCH : rows < 1 ? 1 : rows;
-}
 
 static bool open_engine(TfccModel *model, const char *name, int threads) {
   const TfccProgram *program = model->program;
@@ -357,10 +408,10 @@ static bool open_engine(TfccModel *model, const char *name, int threads) {
                         .precision = program->precision};
   Device *device = is_cpu ? NULL : gpu_device_open(program, &options, &model->error);
   if (device) model->gpu_process = getpid();
-  model->batch_size =
-      batch_size_for(&(device ? program->gpus : program->cpus)->plans[options.entry]);
   if (!device && !is_gpu) device = cpu_device_open(program, threads ? threads : 1, &model->error);
-  return device && engine_open(&model->engine, program, device, NULL, &model->error);
+  bool ok = device && engine_open(&model->engine, program, device, NULL, &model->error);
+  model->engine.stage = 0;
+  return ok;
 }
 
 static bool find_strides(TfccModel *model) {
@@ -374,9 +425,8 @@ static bool find_strides(TfccModel *model) {
 
 static bool create(TfccModel *model, const char *device, int threads) {
   bool ok = find_strides(model) && open_engine(model, device, threads) &&
-            (model->program->weights
-                 ? load_weights(model, NULL)
-                 : check_options(model) && engine_initialize(&model->engine, NULL, &model->error));
+            (model->program->weights ? load_weights(model, NULL)
+                                     : check_options(model) && start_afresh(model, NULL));
   if (ok) model->error.message[0] = '\0';
   if (!ok) engine_close(&model->engine);
   return ok;
@@ -448,11 +498,11 @@ int tfcc_set_option(TfccModel *model, const char *name, double value) {
                visit.may_go_on && is_given(model, name, "name") && set_option(model, name, value));
 }
 
-int tfcc_predict(TfccModel *model, int64_t rows, const void *const *columns, void *const *outputs) {
+int tfcc_predict(TfccModel *model, int number, int64_t rows, const void *const *columns,
+                 void *const *outputs) {
   Visit visit = enter(model);
-  return leave(visit,
-               visit.may_go_on &&
-                   predict(model, &(Rows){rows, columns, .strides = model->strides}, outputs));
+  return leave(visit, visit.may_go_on &&
+                          predict(model, number, rows_of(model, number, rows, columns), outputs));
 }
 
 int tfcc_adapt(TfccModel *model, int64_t rows, const void *const *columns) {

@@ -11,8 +11,10 @@ int tfcc_create(const TfccProgram *program, TfccModel **created, const char *dev
 int tfcc_load_weights(TfccModel *model, const char *path);
 int tfcc_save_weights(TfccModel *model, const char *path);
 int tfcc_set_option(TfccModel *model, const char *name, double value);
-// `columns` has a place for each of the program's, though prediction reads only the inputs.
-int tfcc_predict(TfccModel *model, int64_t rows, const void *const *columns, void *const *outputs);
+// `number` is that of a model of the file. `columns` has a place for each of that model's, though
+// prediction reads only the inputs.
+int tfcc_predict(TfccModel *model, int number, int64_t rows, const void *const *columns,
+                 void *const *outputs);
 int tfcc_adapt(TfccModel *model, int64_t rows, const void *const *columns);
 // `loss` is NULL, or has the program's real type.
 int tfcc_train_step(TfccModel *model, int64_t rows, const void *const *columns, void *loss);

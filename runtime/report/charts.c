@@ -101,7 +101,21 @@ static void draw_curve(FILE *out, const ChartAxis *x, const ChartAxis *y, const 
   fputs("</g>", out);
 }
 
-void chart_curves(FILE *out, const Series *training, const Series *validation, int64_t epochs) {
+// A line where each stage but the first begins.
+static void draw_stages(FILE *out, const ChartAxis *x, const ChartAxis *y, const History *history) {
+  for (int64_t epoch = 1; history->stages && epoch < history->epochs; epoch++) {
+    if (history_stage(history, epoch) == history_stage(history, epoch - 1)) continue;
+    double place = axis_place(x, (double)epoch + 0.5);
+    fprintf(out, "<path class=diagonal d='M%.1f %.0fV%.0f'/><text x=%.1f y=%.0f>", place, y->from,
+            y->to, place, y->to - 1);
+    html_write_text(out, history_stage(history, epoch));
+    fputs("</text>", out);
+  }
+}
+
+void chart_curves(FILE *out, const History *history, const Series *training,
+                  const Series *validation) {
+  int64_t epochs = history->epochs;
   ChartAxis x = {
       .low = 1, .high = (double)epochs, .is_whole = true, .from = LEFT, .to = WIDTH - RIGHT};
   ChartAxis y = empty_axis(210, TOP);
@@ -112,6 +126,7 @@ void chart_curves(FILE *out, const Series *training, const Series *validation, i
   axis_settle(&x, false);
   axis_settle(&y, true);
   begin_chart(out, &x, &y, "epoch");
+  draw_stages(out, &x, &y, history);
   draw_curve(out, &x, &y, training, epochs);
   if (validation) draw_curve(out, &x, &y, validation, epochs);
   fputs("</svg>\n", out);

@@ -8,6 +8,7 @@
 void html_write_text(FILE *out, const char *text);
 
 // A series by epoch, with its twin on the validation rows, which may be NULL.
-void chart_curves(FILE *out, const Series *training, const Series *validation, int64_t epochs);
+void chart_curves(FILE *out, const History *history, const Series *training,
+                  const Series *validation);
 void chart_scatter(FILE *out, const Findings *findings);
 void chart_confusion(FILE *out, const Findings *findings);

@@ -120,5 +120,6 @@ bool findings_compare(Findings *findings, Engine *engine, const Rows *rows, int6
 void findings_free(Findings *findings) {
   json_decref(findings->evaluation);
   profile_free(&findings->profile);
+  variables_release(findings->pictures);
   free(findings->pairs);
 }

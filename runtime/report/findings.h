@@ -11,8 +11,9 @@ typedef struct {
 
 // Zeroed, there are none.
 typedef struct {
-  json_t *evaluation; // on the test rows, or NULL
-  Profile profile;    // of a step of training
+  json_t *evaluation;  // on the test rows, or NULL
+  Profile profile;     // of a step of training
+  Variables *pictures; // of `show`, or NULL
 
   const char *split; // "test": where the pairs are from
   int64_t rows;

@@ -2,6 +2,7 @@
 
 #include "runtime/formats/file.h"
 #include "runtime/report/charts.h"
+#include "runtime/run/drawing.h"
 #include "runtime/support/console.h"
 
 #include <inttypes.h>
@@ -33,6 +34,8 @@ static const char STYLE[] =
     ".confusion td,.confusion th{text-align:center}"
     ".confusion td{background:rgb(37 99 201/var(--shade))}.full{color:#fff}"
     ".none{color:var(--line)}\n"
+    "img{width:100%;max-width:520px;max-height:320px;object-fit:contain;object-position:left;"
+    "image-rendering:pixelated}\n"
     "pre{font-size:13px;overflow-x:auto;margin:0}";
 
 void page_begin(FILE *out, const char *title) {
@@ -71,7 +74,8 @@ static void write_tiles(FILE *out, const json_t *record, const History *history,
   int64_t best = json_integer_at(record, "best_epoch");
   int64_t epoch = best > 0 && best <= history->epochs ? best : history->epochs;
   for (int i = 0; epoch > 0 && i < history->count; i++)
-    if (strcmp(history->series[i].name, LEARNING_RATE) != 0)
+    if (strcmp(history->series[i].name, LEARNING_RATE) != 0 &&
+        history_has(history, &history->series[i], epoch - 1))
       write_tile(out, "", history->series[i].name, history->series[i].values[epoch - 1]);
   fputs("</div>\n", out);
 }
@@ -84,18 +88,45 @@ static bool is_constant(const Series *series, int64_t epochs) {
 
 static void write_curves(FILE *out, const History *history) {
   const Series *end = history->series + history->count;
-  for (const Series *series = history->series; history->epochs > 0 && series < end; series++) {
+  for (const Series *series = history->series + (history->stages != NULL);
+       history->epochs > 0 && series < end; series++) {
     bool is_rate = strcmp(series->name, LEARNING_RATE) == 0;
     if (series->held_out || (is_rate && is_constant(series, history->epochs))) continue;
     const Series *twin = series + 1;
-    while (twin < end && twin->output != series->output) twin++;
+    while (twin < end && (!twin->held_out || strcmp(series_output(twin), series->name) != 0))
+      twin++;
     fputs("<section><h2>", out);
     html_write_text(out, series->name);
     if (twin < end)
       fputs("<span class=training>training</span><span class=validation>validation</span>", out);
     fputs("</h2>", out);
-    chart_curves(out, series, twin < end ? twin : NULL, history->epochs);
+    chart_curves(out, history, series, twin < end ? twin : NULL);
     fputs("</section>\n", out);
+  }
+}
+
+static void write_base64(FILE *out, const unsigned char *bytes, size_t size) {
+  static const char DIGITS[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  for (size_t first = 0; first < size; first += 3) {
+    unsigned bits = 0;
+    for (size_t i = first; i < first + 3; i++) bits = bits << 8 | (i < size ? bytes[i] : 0);
+    for (size_t i = 0; i < 4; i++)
+      fputc(first + i <= size ? DIGITS[bits >> (18 - 6 * i) & 63] : '=', out);
+  }
+}
+
+static void write_pictures(FILE *out, const Variables *pictures) {
+  for (int i = 0; pictures && i < pictures->program->variable_count; i++) {
+    if (!pictures->values[i]) continue;
+    Drawing drawing = drawing_make(&pictures->program->variables[i].tensor, pictures->values[i]);
+    fputs("<section><h2>", out);
+    html_write_text(out, drawing.name);
+    fprintf(out,
+            "</h2><p class=aside>From %.4g to %.4g.</p><img alt='' src='data:image/png;base64,",
+            drawing.low, drawing.high);
+    write_base64(out, (const unsigned char *)drawing.png, drawing.size);
+    fputs("'></section>\n", out);
+    free(drawing.png);
   }
 }
 
@@ -197,6 +228,7 @@ bool page_write(const char *path, const TfccProgram *program, const json_t *reco
   write_tiles(out, record, history, findings);
   fputs("<main>\n", out);
   write_curves(out, history);
+  write_pictures(out, findings->pictures);
   write_pairs(out, findings);
   write_kernels(out, &findings->profile);
   write_layers(out, program);

@@ -41,12 +41,19 @@ static WatchState watch_from_json(NumberType type, const json_t *json) {
 
 static char *state_text(const json_t *definition, const Snapshot *snapshot) {
   const Progress *progress = &snapshot->progress;
-  NumberType type = real_type(snapshot->current->program);
+  const TfccProgram *program = snapshot->current->program;
+  NumberType type = real_type(program);
   json_auto_t *state = json_object();
   json_object_set_new(state, "definition", json_deep_copy(definition));
   json_object_set_new(state, "epoch", json_integer(progress->epoch));
   json_object_set_new(state, "row", json_integer(progress->row));
   json_object_set_new(state, "step", json_integer(progress->step));
+  json_object_set_new(state, "stage", json_integer(progress->stage));
+  json_object_set_new(state, "first_epoch", json_integer(progress->first_epoch));
+  json_object_set_new(state, "first_step", json_integer(progress->first_step));
+  json_object_set_new(state, "inherited_epochs", json_integer(progress->inherited_epochs));
+  if (program->stages)
+    json_object_set_new(state, "stage_name", json_text(program->stages[progress->stage].name));
   json_object_set_new(state, "rate_scale", json_real_in(type, progress->rate_scale));
   json_object_set_new(state, "early_stopping", watch_to_json(type, &progress->early_stopping));
   json_object_set_new(state, "plateau", watch_to_json(type, &progress->plateau));
@@ -59,6 +66,10 @@ static Progress progress_from_json(NumberType type, const json_t *state) {
   return (Progress){.epoch = json_integer_at(state, "epoch"),
                     .row = json_integer_at(state, "row"),
                     .step = json_integer_at(state, "step"),
+                    .stage = (int)json_integer_at(state, "stage"),
+                    .first_epoch = json_integer_at(state, "first_epoch"),
+                    .first_step = json_integer_at(state, "first_step"),
+                    .inherited_epochs = json_integer_at(state, "inherited_epochs"),
                     .rate_scale = json_real_value_in(type, json_object_get(state, "rate_scale")),
                     .early_stopping =
                         watch_from_json(type, json_object_get(state, "early_stopping")),
@@ -112,7 +123,10 @@ bool checkpoint_open(Checkpoint *checkpoint, const char *path, Error *error) {
   checkpoint->state = json_loads(state, 0, NULL);
   Progress progress = progress_from_json(NUMBER_F64, checkpoint->state);
   if (!json_is_object(checkpoint_definition(checkpoint)) || !has_history_of(file, progress.epoch) ||
-      progress.row < 0 || progress.step < 0)
+      progress.row < 0 || progress.stage < 0 || progress.first_step < 0 ||
+      progress.first_step > progress.step || progress.first_epoch < 0 ||
+      progress.first_epoch > progress.epoch || progress.inherited_epochs < 0 ||
+      progress.inherited_epochs > INT32_MAX)
     return FAIL(error, "%s is damaged: its state cannot be read", path);
   return true;
 }
@@ -153,7 +167,7 @@ static bool take_current(Safetensors *file, const TfccProgram *program, Snapshot
   for (int i = 0; i < program->variable_count; i++) {
     const TfccVariable *variable = &program->variables[i];
     // A run that could have no gaps did not count them.
-    if (variable->role == ROLE_FAULT ||
+    if (!variable_is_in(variable, snapshot->progress.stage) ||
         (variable->role == ROLE_TOTAL && strstr(variable->tensor.name, PRESENT_TOTAL) &&
          !safetensors_find(file, variable->tensor.name)))
       continue;
@@ -181,11 +195,45 @@ bool checkpoint_read(Checkpoint *checkpoint, const TfccProgram *program, Snapsho
                      History *history, Error *error) {
   Safetensors *file = &checkpoint->file;
   snapshot->progress = progress_from_json(real_type(program), checkpoint->state);
+  if (snapshot->progress.stage && snapshot->progress.stage >= program->stage_count)
+    return FAIL(error, "%s is damaged: the model has no such stage", file->name);
   read_history(file, snapshot->progress.epoch, history);
   if (!take_current(file, program, snapshot, error)) return false;
   if (!json_is_true(json_object_get(checkpoint->state, "has_best"))) return true;
   snapshot->best = variables_allocate(program, ONLY_WEIGHTS, error);
   return read_best(file, snapshot->best, error);
+}
+
+// A stage goes by its name, and a train block without one is the first.
+static int find_stage(const Checkpoint *checkpoint, const TfccProgram *program, Error *error) {
+  const char *name = json_text_at(checkpoint->state, "stage_name");
+  for (int i = 0; i < program->stage_count; i++)
+    if (program->stages[i].name && strcmp(program->stages[i].name, name) == 0) return i;
+  if (json_integer_at(checkpoint->state, "stage") == 0) return 0;
+  error_set(error, "%s is in the stage %s, which this model lacks", checkpoint->file.name, name);
+  return -1;
+}
+
+Variables *checkpoint_inherit(const Checkpoint *checkpoint, const TfccProgram *program,
+                              Progress *origin, Error *error) {
+  Progress theirs = progress_from_json(real_type(program), checkpoint->state);
+  *origin = NO_PROGRESS;
+  origin->stage = find_stage(checkpoint, program, error);
+  origin->step = steps_of_stage(&theirs);
+  origin->inherited_epochs = epochs_of_stage(&theirs);
+  origin->rate_scale = theirs.rate_scale;
+  if (!theirs.step) error_set(error, "%s was saved before the first step", checkpoint->file.name);
+  if (!theirs.step || origin->stage < 0) return NULL;
+  Variables *variables = variables_allocate(program, origin->stage, error);
+  for (int i = 0; variables && i < program->variable_count; i++) {
+    if (program->variables[i].role >= ROLE_TOTAL) variables->values[i] = NULL;
+    if (!variables->values[i] ||
+        weights_read(&checkpoint->file, &program->variables[i].tensor, variables->values[i], error))
+      continue;
+    variables_release(variables);
+    return NULL;
+  }
+  return variables;
 }
 
 void checkpoint_close(Checkpoint *checkpoint) {

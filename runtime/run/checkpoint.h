@@ -28,4 +28,7 @@ const json_t *checkpoint_definition(const Checkpoint *checkpoint);
 // `history` must have its series, and no epochs.
 bool checkpoint_read(Checkpoint *checkpoint, const TfccProgram *program, Snapshot *snapshot,
                      History *history, Error *error);
+// The weights and the optimizers' states for a new run, and where that begins. NULL on failure.
+Variables *checkpoint_inherit(const Checkpoint *checkpoint, const TfccProgram *program,
+                              Progress *origin, Error *error);
 void checkpoint_close(Checkpoint *checkpoint);

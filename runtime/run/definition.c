@@ -6,6 +6,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#define STAGES_KEY "stages"
+
 // The members that are digests, which mean nothing to a reader.
 static const struct {
   const char *key, *difference;
@@ -16,29 +18,59 @@ static const struct {
     {"weights", "the first weights differ"},
 };
 
-json_t *definition_create(const RunFacts *facts) {
-  const TfccProgram *program = facts->program;
-  const TfccTraining *training = facts->training;
-  json_t *options = json_object();
-  for (int i = 0; i < program->option_count; i++)
-    json_object_set_new(options, program->options[i].name,
-                        json_real_in(real_type(program), facts->options[i]));
-  json_t *weights = facts->weights ? json_digest(variables_digest(facts->weights)) : NULL;
+static json_t *stage_definition(const RunStage *stage) {
+  const TfccTraining *training = &stage->training;
+  const uint64_t *validation = stage->validation_fingerprint;
   char split[32]; // 15 digits of it name a run
   snprintf(split, sizeof split, "%.15g", training->validation_split);
+  return json_pack("{so so* sI sb sf sI}", "data", json_digest(*stage->fingerprint), //
+                   "validation_data", validation ? json_digest(*validation) : NULL,  //
+                   "batch_size", (json_int_t)training->batch_size,                   //
+                   "shuffle", training->shuffle,                                     //
+                   "validation_split", strtod(split, NULL),                          //
+                   "seed", (json_int_t)training->seed);
+}
+
+// Only the last stage can be extended, so the length of each other is part of the run.
+static json_t *earlier_stages(RunStages stages) {
+  json_t *all = stages.count > 1 ? json_object() : NULL;
+  for (const RunStage *stage = stages.items; stage < stages.items + stages.count - 1; stage++) {
+    json_t *one = stage_definition(stage);
+    json_object_set_new(one, "epochs", json_integer(stage->training.epochs));
+    json_object_set_new(all, stage->training.name, one);
+  }
+  return all;
+}
+
+static json_t *options_of(const RunFacts *facts) {
+  const TfccProgram *program = facts->program;
+  json_t *options = json_object();
+  for (int i = 0; i < program->option_count; i++)
+    if (!program->options[i].is_aside)
+      json_object_set_new(options, program->options[i].name,
+                          json_real_in(real_type(program), facts->options[i]));
+  return options;
+}
+
+static json_t *origin_of(const Progress *origin) {
+  return origin->step ? json_sprintf("step %" PRId64 " of epoch %" PRId64 ", at a rate of %.9g",
+                                     origin->step, origin->inherited_epochs, origin->rate_scale)
+                      : NULL;
+}
+
+json_t *definition_create(const RunFacts *facts) {
+  json_t *definition = json_pack("{ss}", "model", facts->program->meaning);
+  json_object_update_new(definition,
+                         stage_definition(&facts->stages.items[facts->stages.count - 1]));
+  json_t *weights = facts->weights ? json_digest(variables_digest(facts->weights)) : NULL;
   const char *precision = // f32 goes without saying
       facts->precision == PRECISION_F32 ? NULL : precision_of(facts->precision)->name;
-  return json_pack("{ss so so* so* sI sb sf sI ss* so}", //
-                   "model", program->meaning,            //
-                   "data", json_digest(*facts->rows), "validation_data",
-                   facts->validation ? json_digest(*facts->validation) : NULL, "weights",
-                   weights,                                        //
-                   "batch_size", (json_int_t)training->batch_size, //
-                   "shuffle", training->shuffle,                   //
-                   "validation_split", strtod(split, NULL),        //
-                   "seed", (json_int_t)training->seed,             //
-                   "precision", precision,                         //
-                   "options", options);
+  json_object_update_new(definition,
+                         json_pack("{so* so* ss* so so*}", "weights", weights,           //
+                                   "from_checkpoint", origin_of(facts->origin),          //
+                                   "precision", precision, "options", options_of(facts), //
+                                   STAGES_KEY, earlier_stages(facts->stages)));
+  return definition;
 }
 
 typedef struct {
@@ -92,15 +124,29 @@ static void compare_member(FILE *out, const char *key, const json_t *saved, cons
   fprintf(out, " was %s and is now %s", before.text, now.text);
 }
 
+static void compare_objects(FILE *out, const json_t *saved, const json_t *wanted, bool of_options);
+
+// A stage that only one of them has makes another model.
+static void compare_stages(FILE *out, const json_t *saved, const json_t *wanted) {
+  FOR_EACH_MEMBER (stage, wanted) {
+    long before = ftell(out);
+    if (json_object_get(saved, stage.key))
+      compare_objects(out, json_object_get(saved, stage.key), stage.value, false);
+    if (ftell(out) > before) fprintf(out, " in the stage %s", stage.key);
+  }
+}
+
 static void compare_objects(FILE *out, const json_t *saved, const json_t *wanted, bool of_options) {
   FOR_EACH_MEMBER (member, wanted) {
-    if (json_is_object(member.value))
+    if (!of_options && strcmp(member.key, STAGES_KEY) == 0)
+      compare_stages(out, json_object_get(saved, member.key), member.value);
+    else if (json_is_object(member.value))
       compare_objects(out, json_object_get(saved, member.key), member.value, true);
     else
       compare_member(out, member.key, json_object_get(saved, member.key), member.value, of_options);
   }
   FOR_EACH_MEMBER (member, saved)
-    if (!json_object_get(wanted, member.key))
+    if (!json_object_get(wanted, member.key) && !json_is_object(member.value))
       compare_member(out, member.key, member.value, NULL, of_options);
 }
 

@@ -2,16 +2,15 @@
 // left out while it has its default, or older runs could not go on.
 #pragma once
 
-#include "runtime/engine/variables.h"
+#include "runtime/run/snapshot.h"
 #include "runtime/support/json.h"
 
 typedef struct {
   const TfccProgram *program;
-  const TfccTraining *training; // with the flags applied
+  RunStages stages;
   const double *options;
-  const uint64_t *rows;       // their fingerprint
-  const uint64_t *validation; // NULL unless they come from a source of their own
-  const Variables *weights;   // NULL for the initial ones
+  const Variables *weights; // NULL for the initial ones
+  const Progress *origin;   // where the run begins
   PrecisionId precision;
 } RunFacts;
 

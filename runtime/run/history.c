@@ -9,32 +9,43 @@
 #include <math.h>
 #include <stdlib.h>
 
-static void add_series(History *history, const TfccEntry *report, int output, bool held_out) {
-  char *name =
-      heap_format("%s%s", held_out ? VALIDATION_PREFIX : "", report->outputs[output].tensor.name);
-  history->series[history->count++] = (Series){name, output, held_out, NULL};
+static void add_series(History *history, const char *output, bool held_out) {
+  char *name = heap_format("%s%s", held_out ? VALIDATION_PREFIX : "", output);
+  if (history_find(history, name))
+    free(name);
+  else
+    HEAP_PUSH(history->series, history->count, ((Series){name, held_out, NULL}));
+}
+
+// Returns whether the report has a learning rate.
+static bool add_report(History *history, const TfccEntry *report, bool held_out) {
+  int rate = report_find(report, LEARNING_RATE);
+  for (int i = 0; i < report->output_count; i++)
+    if (i != rate && !(held_out && report->outputs[i].is_gauge))
+      add_series(history, report->outputs[i].tensor.name, held_out);
+  return rate >= 0;
 }
 
 History history_create(const TfccProgram *program, bool validated) {
-  const TfccEntry *report = entry_named(program, ENTRY_REPORT);
-  History history = {.series = heap_zeroed(2 * (size_t)report->output_count, sizeof(Series)),
-                     .type = real_type(program)};
-  int rate = report_find(program, LEARNING_RATE);
+  History history = {.type = real_type(program), .stage_count = program->stage_count};
+  if (program->stages->name) history.stages = program->stages;
+  if (history.stages) add_series(&history, "stage", false);
+  bool has_rate = false;
   for (int held_out = 0; held_out <= validated; held_out++)
-    for (int i = 0; i < report->output_count; i++)
-      if (i != rate) add_series(&history, report, i, held_out);
-  if (rate >= 0 && report->output_count) add_series(&history, report, rate, false);
+    for (int i = 0; i < program->stage_count; i++)
+      has_rate |= add_report(
+          &history,
+          entry_at(program, entry_behind(program, program->stages[i].prefix, ENTRY_REPORT)),
+          held_out);
+  if (has_rate) add_series(&history, LEARNING_RATE, false);
   return history;
 }
 
 History history_like(const History *history) {
-  History copy = {heap_zeroed((size_t)history->count, sizeof(Series)), history->count,
-                  .type = history->type};
-  for (int i = 0; i < history->count; i++) {
-    const Series *series = &history->series[i];
-    copy.series[i] =
-        (Series){heap_format("%s", series->name), series->output, series->held_out, NULL};
-  }
+  History copy = {
+      .type = history->type, .stages = history->stages, .stage_count = history->stage_count};
+  for (int i = 0; i < history->count; i++)
+    add_series(&copy, series_output(&history->series[i]), history->series[i].held_out);
   return copy;
 }
 
@@ -72,6 +83,16 @@ const Series *history_find(const History *history, const char *name) {
   return NULL;
 }
 
+bool history_has(const History *history, const Series *series, int64_t epoch) {
+  return !history->stages || (series != history->series && !isnan(series->values[epoch]));
+}
+
+const char *history_stage(const History *history, int64_t epoch) {
+  if (!history->stages) return NULL;
+  double stage = history->series->values[epoch];
+  return stage >= 0 && stage < history->stage_count ? history->stages[(int)stage].name : "";
+}
+
 static void write_header(FILE *out, const History *history) {
   fputs("epoch", out);
   for (int i = 0; i < history->count; i++) {
@@ -87,9 +108,14 @@ bool history_table_write(HistoryTable *table, const History *history, const char
   FILE *out = table->text.stream;
   for (; table->epochs < history->epochs; table->epochs++) {
     fprintf(out, "%" PRId64, table->epochs + 1);
-    for (int i = 0; i < history->count; i++)
-      fprintf(out, ",%s",
-              shortest_decimal(history->type, history->series[i].values[table->epochs]).text);
+    for (int i = 0; i < history->count; i++) {
+      const Series *series = &history->series[i];
+      fputc(',', out);
+      if (history_has(history, series, table->epochs))
+        fputs(shortest_decimal(history->type, series->values[table->epochs]).text, out);
+      else if (i == 0)
+        csv_write_text(out, history_stage(history, table->epochs));
+    }
     fputc('\n', out);
   }
   if (fflush(out) != 0 || ferror(out)) return FAIL(error, "%s: out of memory", path);

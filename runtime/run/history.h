@@ -9,7 +9,6 @@
 
 typedef struct {
   char *name;     // "val_accuracy"
-  int output;     // of the report entry
   bool held_out;  // measured on the validation rows
   double *values; // by epoch
 } Series;
@@ -18,10 +17,13 @@ typedef struct {
   Series *series;
   int count;
   int64_t epochs, capacity;
-  NumberType type; // in which the values were computed
+  NumberType type;            // in which the values were computed
+  const TfccTraining *stages; // if they have names, and then the first series holds their numbers
+  int stage_count;
 } History;
 
-// The report's values on the training rows, then on the validation rows, then the learning rate.
+// The values of all stages' reports on the training rows, then on the validation rows, then the
+// learning rate.
 History history_create(const TfccProgram *program, bool validated);
 // One with the same series and no epochs.
 History history_like(const History *history);
@@ -32,6 +34,15 @@ void history_resize(History *history, int64_t epochs);
 // Copies the epochs that `behind` lacks.
 void history_catch_up(History *behind, const History *ahead);
 const Series *history_find(const History *history, const char *name); // or NULL
+
+// The name in the report.
+static inline const char *series_output(const Series *series) {
+  return series->name + (series->held_out ? strlen(VALIDATION_PREFIX) : 0);
+}
+// Whether the series has a figure for that epoch, which the stage's number is not.
+bool history_has(const History *history, const Series *series, int64_t epoch);
+// NULL if the stages have no names.
+const char *history_stage(const History *history, int64_t epoch);
 
 // The text of history.csv. It is kept, so that each save formats only the new epochs.
 typedef struct {

@@ -52,8 +52,8 @@ bool run_resume(const Run *run, Snapshot *snapshot, History *history, Error *err
 static bool write_weights(const Run *run, const Snapshot *snapshot, Error *error) {
   const Progress *progress = &snapshot->progress;
   TrainingState state = {json_object_get(run->definition, "options"),
-                         json_integer_at(run->definition, "seed"), progress->epoch, progress->step,
-                         progress->step == 0};
+                         json_integer_at(run->definition, "seed"), epochs_of_stage(progress),
+                         steps_of_stage(progress), progress->step == 0};
   return variables_write(snapshot->best ? snapshot->best : snapshot->current,
                          path_in(run->folder, WEIGHTS_FILE).text, run->schema, state, error);
 }
@@ -62,7 +62,7 @@ static void note_validation(Run *run, const History *history, int64_t epoch) {
   json_auto_t *scores = json_object();
   for (int i = 0; epoch > 0 && epoch <= history->epochs && i < history->count; i++) {
     const Series *series = &history->series[i];
-    if (series->held_out)
+    if (series->held_out && history_has(history, series, epoch - 1))
       json_object_set_new(scores, series->name + strlen(VALIDATION_PREFIX),
                           json_real_in(history->type, series->values[epoch - 1]));
   }
@@ -73,7 +73,8 @@ void run_note_progress(Run *run, const Progress *progress, const History *histor
   json_object_set_new(run->record, "epochs_done", json_integer(progress->epoch));
   json_object_set_new(run->record, "steps_done", json_integer(progress->step));
   bool has_best = !isnan(progress->early_stopping.best);
-  int64_t kept = has_best ? progress->early_stopping.best_epoch + 1 : progress->epoch;
+  int64_t kept =
+      has_best ? progress->first_epoch + progress->early_stopping.best_epoch + 1 : progress->epoch;
   if (has_best) json_object_set_new(run->record, "best_epoch", json_integer(kept));
   note_validation(run, history, kept);
 }

@@ -2,6 +2,7 @@
 #include "runtime/run/tensorboard.h"
 
 #include "runtime/formats/file.h"
+#include "runtime/run/drawing.h"
 #include "runtime/run/folder.h"
 #include "runtime/support/clock.h"
 #include "runtime/support/heap.h"
@@ -15,7 +16,8 @@
 
 // Field numbers, from TensorBoard's event.proto, summary.proto, graph.proto and those they import.
 enum { EVENT_WALL_TIME = 1, EVENT_STEP, EVENT_FILE_VERSION, EVENT_GRAPH, EVENT_SUMMARY };
-enum { SUMMARY_VALUE = 1, VALUE_TAG = 1, VALUE_SCALAR = 2, VALUE_HISTOGRAM = 5 };
+enum { SUMMARY_VALUE = 1, VALUE_TAG = 1, VALUE_SCALAR = 2, VALUE_IMAGE = 4, VALUE_HISTOGRAM = 5 };
+enum { IMAGE_HEIGHT = 1, IMAGE_WIDTH, IMAGE_CHANNELS, IMAGE_BYTES };
 enum { BINS_MIN = 1, BINS_MAX, BINS_TOTAL, BINS_SUM, BINS_SQUARES, BINS_LIMITS, BINS_COUNTS };
 enum { GRAPH_NODE = 1, NODE_NAME = 1, NODE_OP = 2, NODE_INPUT = 3, NODE_ATTRIBUTE = 5 };
 enum { MAP_KEY = 1, MAP_VALUE = 2, ATTRIBUTE_TEXT = 2 };
@@ -34,6 +36,11 @@ static void put_field(FILE *out, int field, int wire_type, const void *bytes, si
   fputc(field << 3 | wire_type, out);
   if (wire_type == WIRE_BYTES) put_varint(out, size);
   fwrite(bytes, 1, size, out);
+}
+
+static void put_integer(FILE *out, int field, int64_t value) {
+  fputc(field << 3 | WIRE_VARINT, out);
+  put_varint(out, (uint64_t)value);
 }
 
 static void put_double(FILE *out, int field, double value) {
@@ -122,7 +129,8 @@ static void put_kind(FILE *node, const char *name) {
 static void write_graph(FILE *out, const TfccProgram *program) {
   HeapText event, graph, node;
   heap_text_begin(&graph);
-  for (int i = 0; i < program->column_count && !program->columns[i].is_target; i++) {
+  for (int i = 0; i < signature_at(program, 0).column_count && !program->columns[i].is_target;
+       i++) {
     const TfccTensor *input = &program->columns[i].tensor;
     put_text(heap_text_begin(&node), NODE_NAME, input->name);
     put_text(node.stream, NODE_OP, "Placeholder");
@@ -183,6 +191,18 @@ static FILE *value_begin(HeapText *value, char *owned_tag) {
   return value->stream;
 }
 
+static void put_picture(FILE *summary, const TfccTensor *tensor, const void *values) {
+  HeapText value, image;
+  Drawing drawing = drawing_make(tensor, values);
+  put_integer(heap_text_begin(&image), IMAGE_HEIGHT, drawing.height);
+  put_integer(image.stream, IMAGE_WIDTH, drawing.width);
+  put_integer(image.stream, IMAGE_CHANNELS, 3);
+  put_field(image.stream, IMAGE_BYTES, WIRE_BYTES, drawing.png, drawing.size);
+  put_message(value_begin(&value, heap_format("%s", drawing.name)), VALUE_IMAGE, &image);
+  put_message(summary, SUMMARY_VALUE, &value);
+  free(drawing.png);
+}
+
 // `weights` may be NULL.
 static void write_epoch(FILE *out, const History *history, int64_t epoch, bool held_out,
                         const Variables *weights) {
@@ -190,21 +210,22 @@ static void write_epoch(FILE *out, const History *history, int64_t epoch, bool h
   heap_text_begin(&summary);
   for (const Series *series = history->series; series < history->series + history->count;
        series++) {
-    if (series->held_out != held_out) continue;
-    const char *name = series->name + (held_out ? strlen(VALIDATION_PREFIX) : 0);
+    if (series->held_out != held_out || !history_has(history, series, epoch)) continue;
+    const char *name = series_output(series);
     put_field(value_begin(&value, heap_format("epoch_%s", name)), VALUE_SCALAR, WIRE_32_BITS,
               &(float){(float)series->values[epoch]}, sizeof(float));
     put_message(summary.stream, SUMMARY_VALUE, &value);
   }
   for (int i = 0; weights && i < weights->program->variable_count; i++) {
     const TfccVariable *variable = &weights->program->variables[i];
+    if (variable->role == ROLE_PICTURE)
+      put_picture(summary.stream, &variable->tensor, weights->values[i]);
     if (!is_weight(variable) || !is_real(variable->tensor.type)) continue;
     put_histogram(value_begin(&value, heap_format("%s/histogram", variable->tensor.name)),
                   variable->tensor.type, weights->values[i], tensor_size(&variable->tensor));
     put_message(summary.stream, SUMMARY_VALUE, &value);
   }
-  fputc(EVENT_STEP << 3 | WIRE_VARINT, event_begin(&event));
-  put_varint(event.stream, (uint64_t)epoch);
+  put_integer(event_begin(&event), EVENT_STEP, epoch);
   put_message(event.stream, EVENT_SUMMARY, &summary);
   event_end(&event, out);
 }

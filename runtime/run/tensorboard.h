@@ -18,7 +18,8 @@ typedef struct {
   EventFile train, validation;
 } Board;
 
-// Logs the epochs that the files lack, the last of them with histograms of `weights`.
+// Logs the epochs that the files lack, the last of them with the histograms and pictures of
+// `weights`.
 bool board_update(Board *board, const char *folder, const History *history,
                   const Variables *weights, Error *error);
 void board_close(Board *board);

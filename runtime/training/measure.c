@@ -29,7 +29,7 @@ bool measure_preparations(const Measurer *measurer, const Rows *rows, const Vari
   for (int entry = 0; entry < engine->program->entry_count; entry++) {
     if (!entry_has(engine->program, entry, ENTRY_IS_PREPARATION)) continue;
     if (!measure_totals(measurer, entry, rows, "preparing", error) ||
-        (weights && !variables_store(weights, engine->device, error)))
+        (weights && !variables_store(weights, ONLY_WEIGHTS, engine->device, error)))
       return false;
     if (measurer->stopper && measurer->stopper->reason) break;
   }
@@ -37,11 +37,18 @@ bool measure_preparations(const Measurer *measurer, const Rows *rows, const Vari
 }
 
 bool measure_metrics(const Measurer *measurer, const Rows *rows, const char *label, Error *error) {
-  return measure_totals(measurer, entry_index(measurer->engine->program, ENTRY_EVALUATE), rows,
-                        label, error) &&
+  return measure_totals(measurer, engine_entry(measurer->engine, ENTRY_EVALUATE), rows, label,
+                        error) &&
          engine_report(measurer->engine, error);
 }
 
 bool measure_result(const Measurer *measurer, const Rows *rows, const char *label, Error *error) {
   return measure_metrics(measurer, rows, label, error) && inputs_check(error);
+}
+
+bool measure_pictures(Engine *engine, const Rows *rows, Error *error) {
+  int entry = entry_index(engine->program, ENTRY_SHOW);
+  if (entry < 0) return true;
+  Sweep sweep = sweep_from(engine, entry, rows, 1, 0);
+  return engine_advance(engine, &sweep, 1, error);
 }

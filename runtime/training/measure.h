@@ -21,3 +21,5 @@ bool measure_metrics(const Measurer *measurer, const Rows *rows, const char *lab
 // The same for figures that no checkpoint vouches for: it also makes sure that the data is
 // unchanged.
 bool measure_result(const Measurer *measurer, const Rows *rows, const char *label, Error *error);
+// Leaves in their variables the pictures that `show` makes of the first row.
+bool measure_pictures(Engine *engine, const Rows *rows, Error *error);

@@ -20,34 +20,45 @@ typedef struct {
 
 Measurer trainer_measurer(const Trainer *trainer) {
   return (Measurer){trainer->engine, trainer->console, trainer->stopper,
-                    trainer->training->batch_size};
+                    trainer_stage(trainer)->training.batch_size};
 }
 
 static int64_t batches_in(const Trainer *trainer, int64_t rows) {
-  return (rows + trainer->training->batch_size - 1) / trainer->training->batch_size;
+  return (rows + trainer_stage(trainer)->training.batch_size - 1) /
+         trainer_stage(trainer)->training.batch_size;
 }
 
 static void show_progress_to_kernels(const Trainer *trainer) {
+  const Progress *progress = &trainer->progress;
+  const RunStage *stage = trainer_stage(trainer);
   TfccSetting *settings = trainer->engine->settings;
-  settings[SETTING_STEP].i32 = (int32_t)trainer->progress.step;
-  settings[SETTING_EPOCH].i32 = (int32_t)(trainer->progress.epoch - trainer_is_done(trainer));
-  settings[SETTING_STEPS_PER_EPOCH].i32 = (int32_t)batches_in(trainer, trainer->rows.count);
-  settings[SETTING_RATE_SCALE].real = trainer->progress.rate_scale;
+  int64_t batches = batches_in(trainer, stage->rows.count);
+  bool has_begun = progress->epoch > progress->first_epoch;
+  bool has_ended = has_begun && !epochs_left_in_stage(progress, trainer->stages);
+  trainer->engine->stage = progress->stage;
+  settings[SETTING_SEED].i32 = (int32_t)(uint32_t)stage->training.seed;
+  settings[SETTING_STEP].i32 = (int32_t)steps_of_stage(progress);
+  settings[SETTING_EPOCH].i32 = (int32_t)(epochs_of_stage(progress) - has_ended);
+  settings[SETTING_STEPS_PER_EPOCH].i32 = (int32_t)batches;
+  settings[SETTING_DRAWS_ROWS].i32 = stage->makes_up_rows && stage->training.redraws;
+  settings[SETTING_SAME_ROWS].i32 = batches == 1 && has_begun;
+  settings[SETTING_RATE_SCALE].real = progress->rate_scale;
 }
 
-bool trainer_initialize(Trainer *trainer, const Variables *weights, Error *error) {
-  trainer->progress = NO_PROGRESS;
+bool trainer_initialize(Trainer *trainer, Progress origin, const Variables *weights, Error *error) {
+  trainer->progress = origin;
   show_progress_to_kernels(trainer);
   Measurer measurer = trainer_measurer(trainer);
   return engine_initialize(trainer->engine, weights, error) &&
-         measure_preparations(&measurer, &trainer->rows, weights, error);
+         measure_preparations(&measurer, &trainer_stage(trainer)->rows, weights, error) &&
+         engine_begin_stage(trainer->engine, weights, error);
 }
 
 bool trainer_restore(Trainer *trainer, const Snapshot *snapshot, Error *error) {
   trainer->progress = snapshot->progress;
   trainer->best = variables_share(snapshot->best);
   show_progress_to_kernels(trainer);
-  return variables_store(snapshot->current, trainer->engine->device, error);
+  return variables_store(snapshot->current, ALL_VARIABLES, trainer->engine->device, error);
 }
 
 void trainer_close(Trainer *trainer) {
@@ -63,12 +74,12 @@ double trainer_own_bytes(const TfccProgram *program, const TfccTraining *trainin
 }
 
 bool trainer_is_done(const Trainer *trainer) {
-  return progress_is_done(&trainer->progress, trainer->training->epochs);
+  return !epochs_left(&trainer->progress, trainer->stages);
 }
 
 // The rate is to blame only once a step has moved the weights.
 static bool diverged(const Trainer *trainer, const char *what, int64_t updates, Error *error) {
-  int rate = report_find(trainer->engine->program, LEARNING_RATE);
+  int rate = report_find(engine_report_entry(trainer->engine), LEARNING_RATE);
   bool has_moved = updates > 0 && (rate < 0 || trainer->engine->report[rate] != 0);
   return FAIL(error, "%s is not finite in epoch %" PRId64 ", by step %" PRId64 "; %s", what,
               trainer->progress.epoch + 1, trainer->progress.step,
@@ -84,7 +95,7 @@ static bool copy_variables(const Trainer *trainer, Variables **current, Error *e
   if (!has_room_for_copies(variables_bytes(engine->program, ALL_VARIABLES)) &&
       !saver_wait(trainer->saver, error))
     return false;
-  *current = variables_fetch(engine->program, ALL_VARIABLES, engine->device, error);
+  *current = variables_fetch(engine->program, trainer->progress.stage, engine->device, error);
   if (!*current) return false;
   const char *ruined = variables_not_finite(*current);
   return !ruined || diverged(trainer, ruined, trainer->progress.step, error) ||
@@ -111,7 +122,8 @@ static bool should_stop(const Trainer *trainer) {
 static bool train_pass(Trainer *trainer, TrainingLoop *loop, Error *error) {
   Engine *engine = trainer->engine;
   const Pass *pass = &loop->sweep.pass;
-  if (!engine_advance(engine, &loop->sweep, trainer->rows.count, error) || !inputs_poll(error))
+  if (!engine_advance(engine, &loop->sweep, trainer_stage(trainer)->rows.count, error) ||
+      !inputs_poll(error))
     return false;
   trainer->progress.row = pass->end;
   int64_t steps = batches_in(trainer, pass->end - pass->first);
@@ -121,22 +133,26 @@ static bool train_pass(Trainer *trainer, TrainingLoop *loop, Error *error) {
   if (!engine_report(engine, error)) return false;
   if (!isfinite(engine->report[0]))
     return diverged(trainer, "the loss", trainer->progress.step - 1, error);
-  console_progress(trainer->console, loop->label, pass->end, trainer->rows.count, engine->report);
+  console_progress(trainer->console, loop->label, pass->end, trainer_stage(trainer)->rows.count,
+                   engine->report);
   return !trainer->saver || saver_check(trainer->saver, error);
 }
 
 // Trains on what is left of the epoch's rows, and leaves the report on all of them.
 static bool train_rows(Trainer *trainer, TrainingLoop *loop, Error *error) {
   const Progress *progress = &trainer->progress;
-  if (progress->row >= trainer->rows.count) return engine_report(trainer->engine, error);
+  if (progress->row >= trainer_stage(trainer)->rows.count)
+    return engine_report(trainer->engine, error);
   if (progress->row == 0 && !engine_clear_totals(trainer->engine, error)) return false;
-  if (trainer->training->shuffle)
-    order_examples((int64_t *)loop->order.data, &trainer->rows, trainer->training->seed,
-                   progress->epoch, loop->sweep.pass.batch_size, trainer->engine->ranks->count);
+  const RunStage *stage = trainer_stage(trainer);
+  if (loop->order.data) // each stage has orders of its own
+    order_examples((int64_t *)loop->order.data, &stage->rows, stage->training.seed,
+                   epochs_of_stage(progress) + ((int64_t)progress->stage << 48),
+                   loop->sweep.pass.batch_size, trainer->engine->ranks->count);
   loop->sweep.is_fed = false;
   loop->sweep.pass.end = progress->row;
   while (train_pass(trainer, loop, error)) {
-    if (progress->row == trainer->rows.count) return true;
+    if (progress->row == trainer_stage(trainer)->rows.count) return true;
     if (should_stop(trainer)) return trainer_save(trainer, error);
     if (seconds_now() < loop->next_save) continue;
     if (!trainer_save(trainer, error)) return false;
@@ -149,15 +165,18 @@ static void record_report(Trainer *trainer, bool held_out) {
   History *history = &trainer->history;
   for (int i = 0; i < history->count; i++) {
     Series *series = &history->series[i];
-    if (series->held_out == held_out)
-      series->values[history->epochs - 1] = trainer->engine->report[series->output];
+    int output = report_find(engine_report_entry(trainer->engine), series_output(series));
+    if (series->held_out == held_out && output >= 0)
+      series->values[history->epochs - 1] = trainer->engine->report[output];
   }
+  if (history->stages) history->series->values[history->epochs - 1] = trainer->progress.stage;
 }
 
 static bool validate(Trainer *trainer, Error *error) {
-  if (trainer->validation.count == 0) return true;
+  if (trainer_stage(trainer)->validation.count == 0) return true;
   Measurer measurer = trainer_measurer(trainer);
-  if (!measure_metrics(&measurer, &trainer->validation, "validating", error)) return false;
+  if (!measure_metrics(&measurer, &trainer_stage(trainer)->validation, "validating", error))
+    return false;
   if (trainer->stopper->reason) return true;
   record_report(trainer, true);
   return isfinite(trainer->engine->report[0]) ||
@@ -174,8 +193,12 @@ static void log_epoch(const Trainer *trainer, const TrainingLoop *loop, double s
   json_t *event = json_pack("{ss sI}", "event", "epoch", "epoch", (json_int_t)history->epochs);
   HeapText line;
   fputs(loop->label, heap_text_begin(&line));
+  const char *stage = history_stage(history, history->epochs - 1);
+  if (stage) json_object_set_new(event, "stage", json_text(stage));
+  if (stage) fprintf(line.stream, "  stage %s", stage);
   for (const Series *series = history->series; series < history->series + history->count;
        series++) {
+    if (!history_has(history, series, history->epochs - 1)) continue;
     double value = series->values[history->epochs - 1];
     if (!json_object_get(event, series->name))
       json_object_set_new(event, series->name, json_real_in(history->type, value));
@@ -193,8 +216,8 @@ static void log_epoch(const Trainer *trainer, const TrainingLoop *loop, double s
 
 static bool apply_watches(Trainer *trainer, Error *error) {
   Progress *progress = &trainer->progress;
-  const TfccWatch *plateau = &trainer->training->plateau;
-  const TfccWatch *stopping = &trainer->training->early_stopping;
+  const TfccWatch *plateau = &trainer_stage(trainer)->training.plateau;
+  const TfccWatch *stopping = &trainer_stage(trainer)->training.early_stopping;
   if (plateau->monitor) {
     double factor =
         watch_for_plateau(plateau, &progress->plateau, latest(trainer, plateau->monitor),
@@ -202,7 +225,8 @@ static bool apply_watches(Trainer *trainer, Error *error) {
     progress->rate_scale = number_rounded(trainer->history.type, progress->rate_scale * factor);
   }
   if (!stopping->monitor) return true;
-  Advice advice = watch_for_stopping(stopping, &progress->early_stopping, progress->epoch,
+  Advice advice = watch_for_stopping(stopping, &progress->early_stopping,
+                                     progress->epoch - progress->first_epoch,
                                      latest(trainer, stopping->monitor));
   progress->stopped_early = advice == STOP_TRAINING;
   if (advice != KEEP_THESE_WEIGHTS) return true;
@@ -234,36 +258,90 @@ static bool end_epoch(Trainer *trainer, TrainingLoop *loop, Variables *current, 
   return true;
 }
 
+bool trainer_draw(Trainer *trainer, Error *error) {
+  const RunStage *stage = trainer_stage(trainer);
+  return measure_pictures(trainer->engine,
+                          stage->validation.count ? &stage->validation : &stage->rows, error);
+}
+
 static bool train_epoch(Trainer *trainer, TrainingLoop *loop, Error *error) {
   double start = seconds_now();
   snprintf(loop->label, sizeof loop->label, "epoch %" PRId64 "/%" PRId64,
-           trainer->progress.epoch + 1, trainer->training->epochs);
-  int64_t steps_left = batches_in(trainer, trainer->rows.count - trainer->progress.row);
+           trainer->progress.epoch + 1,
+           trainer->progress.epoch + epochs_left(&trainer->progress, trainer->stages));
+  int64_t steps_left =
+      batches_in(trainer, trainer_stage(trainer)->rows.count - trainer->progress.row);
   if (trainer->progress.step + steps_left >= INT32_MAX)
     return FAIL(error, "%s would pass the limit of %d steps in a run", loop->label, INT32_MAX);
   if (!train_rows(trainer, loop, error)) return false;
   if (trainer->stopper->reason) return true;
   Variables *current = NULL;
-  bool ok =
-      copy_variables(trainer, &current, error) && end_epoch(trainer, loop, current, start, error);
+  bool ok = trainer_draw(trainer, error) && copy_variables(trainer, &current, error) &&
+            end_epoch(trainer, loop, current, start, error);
   variables_release(current);
   return ok;
 }
 
-bool trainer_run(Trainer *trainer, Error *error) {
-  if (trainer->stopper->reason || should_stop(trainer)) return trainer_save(trainer, error);
-  TrainingLoop loop = {.sweep = sweep_from(trainer->engine,
-                                           entry_index(trainer->engine->program, ENTRY_TRAIN),
-                                           &trainer->rows, trainer->training->batch_size, 0),
+// ---- Stages ----
+
+bool trainer_end_stage(Trainer *trainer, Error *error) {
+  const Progress *progress = &trainer->progress;
+  if (!trainer->best) return engine_end_stage(trainer->engine, error);
+  console_note(trainer->console,
+               "%s after epoch %" PRId64 "; keeping the weights of epoch %" PRId64 ", with %s %s",
+               progress->stopped_early ? "stopped early" : "done", progress->epoch,
+               progress->first_epoch + progress->early_stopping.best_epoch + 1,
+               trainer_stage(trainer)->training.early_stopping.monitor,
+               figure_of_metric(progress->early_stopping.best).text);
+  return variables_store(trainer->best, ONLY_WEIGHTS, trainer->engine->device, error);
+}
+
+static bool begin_next_stage(Trainer *trainer, Error *error) {
+  if (!trainer_end_stage(trainer, error)) return false;
+  variables_release(trainer->best);
+  trainer->best = NULL;
+  Progress next = NO_PROGRESS;
+  next.stage = trainer->progress.stage + 1;
+  next.epoch = next.first_epoch = trainer->progress.epoch;
+  next.step = next.first_step = trainer->progress.step;
+  trainer->progress = next;
+  show_progress_to_kernels(trainer);
+  return engine_begin_stage(trainer->engine, NULL, error);
+}
+
+static bool train_stage(Trainer *trainer, Error *error) {
+  const RunStage *stage = trainer_stage(trainer);
+  const TfccTraining *training = &stage->training;
+  TrainingLoop loop = {.sweep =
+                           sweep_from(trainer->engine, engine_entry(trainer->engine, ENTRY_TRAIN),
+                                      &stage->rows, training->batch_size, 0),
                        .next_save = seconds_now() + trainer->checkpoint_seconds};
-  if (trainer->training->shuffle &&
-      !buffer_allocate(&loop.order, (size_t)trainer->rows.count * sizeof(int64_t),
+  bool is_one_batch = batches_in(trainer, stage->rows.count) == 1;
+  if (training->search_steps == 1 && (training->batch_varies || !is_one_batch))
+    console_note(trainer->console,
+                 "warning: each step has a new batch, so the line search can compare no losses and "
+                 "only follows the gradient; give the optimizer `times = 20`%s",
+                 training->batch_varies ? "" : ", or make --batch-size as large as the data");
+  // Another order of the same rows would only add rounding to the losses that a search compares.
+  if (training->shuffle && !(training->search_steps && is_one_batch) &&
+      !buffer_allocate(&loop.order, (size_t)stage->rows.count * sizeof(int64_t),
                        "the order of the rows", error))
     return false;
   if (loop.order.data) loop.sweep.pass.order = (const int64_t *)loop.order.data;
   bool ok = true;
   do ok = train_epoch(trainer, &loop, error);
-  while (ok && !trainer->stopper->reason && !trainer_is_done(trainer) && !should_stop(trainer));
+  while (ok && !trainer->stopper->reason && !trainer_is_done(trainer) && !should_stop(trainer) &&
+         epochs_left_in_stage(&trainer->progress, trainer->stages));
   buffer_free(&loop.order);
+  return ok;
+}
+
+bool trainer_run(Trainer *trainer, Error *error) {
+  if (trainer->stopper->reason || should_stop(trainer)) return trainer_save(trainer, error);
+  bool ok = true;
+  while (ok && !trainer->stopper->reason && !trainer_is_done(trainer))
+    ok = epochs_left_in_stage(&trainer->progress, trainer->stages)
+             ? train_stage(trainer, error)
+             : begin_next_stage(trainer, error);
   return ok;
 }

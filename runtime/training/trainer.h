@@ -9,8 +9,7 @@ typedef struct {
   Console *console;
   Stopper *stopper;
   Saver *saver; // NULL on every rank but the first
-  const TfccTraining *training;
-  Rows rows, validation; // the second may have none
+  RunStages stages;
   double checkpoint_seconds;
 
   Progress progress;
@@ -19,8 +18,12 @@ typedef struct {
   double step_seconds; // of late
 } Trainer;
 
+static inline const RunStage *trainer_stage(const Trainer *trainer) {
+  return &trainer->stages.items[trainer->progress.stage];
+}
+
 // Gives the variables their first values. `weights` may be NULL, or lack some.
-bool trainer_initialize(Trainer *trainer, const Variables *weights, Error *error);
+bool trainer_initialize(Trainer *trainer, Progress origin, const Variables *weights, Error *error);
 bool trainer_restore(Trainer *trainer, const Snapshot *snapshot, Error *error);
 void trainer_close(Trainer *trainer); // takes a zeroed one
 
@@ -30,6 +33,10 @@ double trainer_own_bytes(const TfccProgram *program, const TfccTraining *trainin
 bool trainer_is_done(const Trainer *trainer);
 // Trains until done, or until the stopper has a reason. Either way the saver has the last state.
 bool trainer_run(Trainer *trainer, Error *error);
+// Gives the device the weights that the stage keeps: the best, or else any moving averages.
+bool trainer_end_stage(Trainer *trainer, Error *error);
+// Has the pictures of `show` drawn with the weights as they are.
+bool trainer_draw(Trainer *trainer, Error *error);
 // Hands the present state to the saver.
 bool trainer_save(Trainer *trainer, Error *error);
 Measurer trainer_measurer(const Trainer *trainer);

@@ -2,6 +2,7 @@
 
 #include "ir/graph/verify.h"
 #include "ir/interpreter/interpreter.h"
+#include "runtime/formats/buffer.h"
 #include "runtime/support/elements.h"
 #include "tests/support/sandbox.h"
 
@@ -13,13 +14,14 @@ enum { MAX_REPORTS = 12 };
 static const double JITTER = 2 * FLT_EPSILON;
 
 // An output or a variable after a pass.
-typedef struct {
+typedef struct Result {
   const char *name;
   NumberType type;
   Tolerance tolerance;
   int64_t count;
   double *expected[2]; // exact, and with jitter
   void *actual, *previous;
+  const struct Result *sum; // if this is what rounding has dropped from that sum
 } Result;
 
 typedef struct {
@@ -55,7 +57,8 @@ static Result make_result(const Sample *sample, const char *name, const Node *no
                   count,
                   {NEW_ARRAY(arena, double, count), NEW_ARRAY(arena, double, count)},
                   arena_allocate(arena, (size_t)count, (size_t)number_size(type)),
-                  arena_allocate(arena, (size_t)count, (size_t)number_size(type))};
+                  arena_allocate(arena, (size_t)count, (size_t)number_size(type)),
+                  NULL};
 }
 
 static size_t bytes_in(const Result *result) {
@@ -119,6 +122,8 @@ static void add_trial(Trials *trials, const char *name, int64_t rows, int64_t ba
     Result *result = &trial.variables[i];
     *result =
         make_result(sample, variable->name, variable->node, rows, predicts ? EXACTLY : ROUNDED);
+    if (!predicts && variable->role == ROLE_TOTAL && ends_with(variable->name, "/lost"))
+      result->sum = result - 1;
     for (int jitters = 0; jitters < 2; jitters++)
       memcpy(result->expected[jitters], trials->data.variables[i],
              (size_t)result->count * sizeof(double));
@@ -175,10 +180,16 @@ static double scale_of(const Result *result) {
 
 // The first element that is too far from the interpreter's, or -1. Denormals may be flushed.
 static int64_t first_wrong_element(const Result *result) {
-  double largest = scale_of(result);
+  const Result *sum = result->sum;
+  double largest = scale_of(sum ? sum : result);
   for (int64_t i = 0; i < result->count; i++) {
     double expected = result->expected[0][i];
     double actual = element_load(result->type, result->actual, i);
+    // The interpreter rounds less and so drops less: only the two parts together can agree.
+    if (sum && isfinite(actual + expected)) {
+      expected += sum->expected[0][i];
+      actual += element_load(sum->type, sum->actual, i);
+    }
     double rounded = number_rounded(result->type, expected);
     double allowed = result->tolerance.relative * fabs(expected) +
                      result->tolerance.of_largest * largest +

@@ -85,6 +85,10 @@ static const char TAIL[] =
     "x\n}\ntrain {\nloss = <misfit|misfit|mse|log_cosh>\nmetrics = [<mse|rmse>]\n"
     "optimizer = <watched|watched|watched|sgd(momentum = 0.9, clipnorm = 1)|"
     "adam(epsilon = 0.1)|adagrad>\nglobal_clipnorm = <none|none|2>\n";
+static const char TAIL_WITH_TURNS[] =
+    "add_loss(mean(square(kept)), name = \"size\")\nx\n}\ntrain {\nloss = <misfit|mse>\n"
+    "optimizer = <watched(times = 2)|watched(times = 3, gradient_accumulation_steps = 2)|"
+    "[watched(minimize = \"size\", only = \"dense\"), watched(use_ema = true, times = #)]>\n";
 
 // Returns the end of the part that starts here.
 static const char *expand(Sample *s, const Scale *scale, const char *at, Text *text);
@@ -142,6 +146,18 @@ static bool is_usable(const Scale *scale, const char *head, const char *tail) {
 }
 
 // Variables start as the model says, and the totals at zero.
+static void start_from(Sample *s, const Entry *start) {
+  NodeList roots = entry_roots(s->arena, start);
+  double **values = NEW_ARRAY(s->arena, double *, roots.count);
+  const double **variables = NEW_ARRAY(s->arena, const double *, s->variables.count);
+  for (int i = 0; i < s->variables.count; i++) variables[i] = s->variables.items[i].given;
+  interpret(s->arena, s->graph,
+            &(LeafValues){.variables = variables, .settings = sample_data(s, 0).settings},
+            roots.items, roots.count, values);
+  for (int i = 0; i < start->assignments.count; i++)
+    s->variables.items[start->assignments.items[i].variable].given = values[i];
+}
+
 static void add_values(Sample *s) {
   const Module *module = &s->module;
   for (int i = 0; i < module->columns.count; i++)
@@ -149,13 +165,8 @@ static void add_values(Sample *s) {
          module->columns.items[i].node->type == TYPE_F32 ? AROUND_ZERO : WHOLE(0, 6));
   for (int i = 0; i < module->variables.count; i++) PUSH(s->arena, s->variables, BETWEEN(0, 0));
   PUSH(s->arena, s->tolerances, ROUNDED);
-  const Entry *start = module_entry(module, ENTRY_INITIALIZE);
-  NodeList roots = entry_roots(s->arena, start);
-  double **values = NEW_ARRAY(s->arena, double *, roots.count);
-  interpret(s->arena, s->graph, &(LeafValues){.settings = sample_data(s, 0).settings}, roots.items,
-            roots.count, values);
-  for (int i = 0; i < start->assignments.count; i++)
-    s->variables.items[start->assignments.items[i].variable].given = values[i];
+  start_from(s, module_entry(module, ENTRY_INITIALIZE));
+  start_from(s, module_entry(module, ENTRY_BEGIN));
 }
 
 static void take_model(Sample *s, const char *head, const char *tail) {
@@ -178,9 +189,9 @@ Sample *runnable_model_sample(const char *source) {
   return s;
 }
 
-static Sample *grow_model(int seed, const Scale *scale) {
+static Sample *grow_model(int seed, const Scale *scale, const char *ending) {
   Sample *s = sample_create((uint64_t)seed << 32);
-  const char *tail = arena_format(s->arena, "%sbatch_size = %s\n}\n", expanded(s, scale, TAIL),
+  const char *tail = arena_format(s->arena, "%sbatch_size = %s\n}\n", expanded(s, scale, ending),
                                   expanded(s, scale, scale->batch_sizes));
   const char *head = NULL;
   while (!head || !is_usable(scale, head, tail)) head = expanded(s, scale, HEAD);
@@ -199,13 +210,19 @@ static Sample *grow_model(int seed, const Scale *scale) {
 }
 
 Sample *random_model(int seed) {
-  Sample *s = grow_model(seed, &SMALL);
+  Sample *s = grow_model(seed, &SMALL, TAIL);
+  add_values(s);
+  return s;
+}
+
+Sample *random_procedure(int seed) {
+  Sample *s = grow_model(seed, &SMALL, TAIL_WITH_TURNS);
   add_values(s);
   return s;
 }
 
 Sample *random_large_model(int seed) {
-  return grow_model(seed, &LARGE);
+  return grow_model(seed, &LARGE, TAIL);
 }
 
 Sample *bulky_model(int index, int batch_size, bool *is_masked) {

@@ -6,7 +6,9 @@
 
 // Writes random.model in the current folder, and returns its module with data for it.
 Sample *random_model(int seed);
-// The same at real sizes, with widths up to 16,000 and batches up to 1,024. It has no values.
+// The same with optimizers that step in turn, or several times.
+Sample *random_procedure(int seed);
+// A model at real sizes, with widths up to 16,000 and batches up to 1,024. It has no values.
 Sample *random_large_model(int seed);
 // Models with values of two long axes, and for each whether a mask hides some of their tiles.
 enum { BULKY_MODELS = 9 };

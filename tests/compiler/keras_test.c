@@ -1,5 +1,6 @@
-// The library against results that keras/record.py took from Keras. To keep those small, data and
-// first weights come from a formula, and a tensor is recorded as its norm and two projections.
+// The library against results that the scripts in keras/ took from Keras and PyTorch. To keep those
+// small, data and first weights come from a formula, and a tensor is recorded as its norm and two
+// projections.
 #include "ir/graph/random.h"
 #include "tests/compiler/cases.h"
 #include "tests/compiler/machine.h"
@@ -181,3 +182,8 @@ RECORDED(metrics)
 RECORDED(optimizers)
 RECORDED(recurrent)
 RECORDED(training)
+RECORDED(conv_lstms)
+RECORDED(optimizer_arguments)
+RECORDED(stages)
+RECORDED(turns)
+RECORDED(science)

@@ -2,6 +2,7 @@
 
 #include "ir/interpreter/interpreter.h"
 
+#include <math.h>
 #include <string.h>
 
 static double **run_on_rows(Machine *machine, const Entry *entry, int64_t first, int64_t rows) {
@@ -40,6 +41,10 @@ static void zero_totals(Machine *machine) {
   }
 }
 
+static double batches_of(const Machine *machine) {
+  return ceil((double)machine->rows / (double)machine->batch_size);
+}
+
 Machine machine_start(Arena *arena, const Model *model, int64_t rows) {
   const Module *module = &model->module;
   Machine machine = {
@@ -56,15 +61,15 @@ Machine machine_start(Arena *arena, const Model *model, int64_t rows) {
   for (int i = 0; i < model->options.count; i++)
     machine.settings[SETTING_FIRST_OPTION + i] = model->options.items[i].value;
   machine.settings[SETTING_RATE_SCALE] = 1;
-  int64_t batches = (rows + module->usual_rows - 1) / module->usual_rows;
-  machine.settings[SETTING_STEPS_PER_EPOCH] = (double)batches;
+  machine.batch_size = module->usual_rows;
+  machine.settings[SETTING_STEPS_PER_EPOCH] = batches_of(&machine);
   zero_totals(&machine);
   machine_run(&machine, ENTRY_INITIALIZE);
   return machine;
 }
 
 static void run_batches(Machine *machine, const Entry *entry) {
-  int64_t batch = machine->model->module.usual_rows;
+  int64_t batch = machine->batch_size;
   zero_totals(machine);
   for (int64_t first = 0; first < machine->rows; first += batch) {
     run_on_rows(machine, entry, first,
@@ -84,10 +89,27 @@ void machine_prepare(Machine *machine) {
       run_batches(machine, &module->entries.items[i]);
 }
 
-void machine_train(Machine *machine) {
-  for (int64_t epoch = 0; epoch < machine->model->training->epochs; epoch++) {
+static void train_stage(Machine *machine, const TfccTraining *stage) {
+  machine->batch_size = stage->batch_size;
+  machine->settings[SETTING_STEP] = 0;
+  machine->settings[SETTING_STEPS_PER_EPOCH] = batches_of(machine);
+  machine_run(machine, arena_format(machine->arena, "%s" ENTRY_BEGIN, stage->prefix));
+  for (int64_t epoch = 0; epoch < stage->epochs; epoch++) {
     machine->settings[SETTING_EPOCH] = (double)epoch;
-    machine_pass(machine, ENTRY_TRAIN);
+    machine->settings[SETTING_SAME_ROWS] = epoch > 0 && batches_of(machine) == 1;
+    machine_pass(machine, arena_format(machine->arena, "%s" ENTRY_TRAIN, stage->prefix));
+  }
+}
+
+void machine_train(Machine *machine) {
+  const Model *model = machine->model;
+  for (int stage = 0; stage < model->stages.count; stage++) {
+    train_stage(machine, &model->stages.items[stage]);
+    for (int i = 0; i < model->module.variables.count; i++) {
+      const Variable *variable = &model->module.variables.items[i];
+      if (variable->average_of && variable->stage == stage)
+        machine->variables[variable->average_of - 1] = machine->variables[i];
+    }
   }
 }
 

@@ -6,7 +6,7 @@
 typedef struct {
   Arena *arena;
   const Model *model;
-  int64_t rows;
+  int64_t rows, batch_size;
   double **columns; // zeros at first, for the test to fill
   double **variables;
   double *settings;
@@ -21,7 +21,7 @@ double **machine_run(Machine *machine, const char *name);
 void machine_pass(Machine *machine, const char *name);
 // All passes of `data_mean`.
 void machine_prepare(Machine *machine);
-// All epochs.
+// All epochs of all stages.
 void machine_train(Machine *machine);
 
 // Its place in the module, or -1.

@@ -150,12 +150,15 @@ static void mend_checksum(const HostBuffer *file) {
 }
 
 bool fuzz_checkpoint(Bytes file) {
-  static const TfccVariable VARIABLES[] = {{{"w", NUMBER_F32, 1, {2}}, ROLE_PARAMETER},
-                                           {{"m", NUMBER_F32, 1, {2}}, ROLE_OPTIMIZER}};
+  static const TfccVariable VARIABLES[] = {{{"w", NUMBER_F32, 1, {2}}, .role = ROLE_PARAMETER},
+                                           {{"m", NUMBER_F32, 1, {2}}, .role = ROLE_OPTIMIZER}};
+  static const TfccTraining STAGE = {.prefix = ""};
   static const TfccOutput LOSS = {.tensor.name = "loss"};
   static const TfccEntry ENTRIES[] = {{ENTRY_REPORT, 0, &LOSS, 1}};
   static const TfccProgram PROGRAM = {.variables = VARIABLES,
                                       .variable_count = COUNT(VARIABLES),
+                                      .stages = &STAGE,
+                                      .stage_count = 1,
                                       .entries = ENTRIES,
                                       .entry_count = COUNT(ENTRIES)};
   HostBuffer copy = copy_of(file);

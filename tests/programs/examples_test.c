@@ -185,3 +185,100 @@ Test(examples, emulator) {
   assert_contains(arrays, "t2m");
   assert_contains(arrays, "lon");
 }
+
+// By the Cole-Hopf transform, u is a weighted mean of the start around x.
+static double exact_burgers(double x, double t) {
+  double viscosity = 0.01 / M_PI, sum = 0, weights = 0;
+  for (int i = -400; i <= 400; i++) {
+    double z = i / 40.0, y = x - sqrt(4 * viscosity * t) * z;
+    double weight = exp(-z * z - cos(M_PI * y) / (2 * M_PI * viscosity));
+    sum -= sin(M_PI * y) * weight;
+    weights += weight;
+  }
+  return sum / weights;
+}
+
+static double space_and_time(int row, int cell) {
+  return cell ? scattered(row, 1) : 2 * scattered(row, 0) - 1;
+}
+
+// A short run on few points; bench/run.sh procedures makes the whole one.
+Test(examples, burgers) {
+  enum { POINTS = 2000 };
+  train("burgers", "", "--examples 2048 --batch-size 2048 --epochs fine=5", 1e-3);
+  write_floats("points.npy", POINTS, 2, space_and_time);
+  must_run("./burgers predict --data points.npy --to u.npy");
+  const float *u = (const float *)read_array("u.npy").data;
+  double errors = 0, squares = 0;
+  for (int i = 0; i < POINTS; i++) {
+    double exact = exact_burgers(space_and_time(i, 0), space_and_time(i, 1));
+    errors += pow(u[i] - exact, 2);
+    squares += exact * exact;
+  }
+  cr_expect_lt(sqrt(errors / squares), 5e-3);
+}
+
+Test(examples, inverse) {
+  const char *lines = train("inverse", "", "", 1e-3);
+  cr_expect_float_eq(event_number(lines, "epoch", -1, "diffusivity"), 0.25, 0.005);
+  assert_contains(must_run("./inverse weights | head -n 1"), "diffusivity");
+}
+
+// The critic soon tells noise from digits, and the generator then follows it.
+Test(examples, gan) {
+  write_named_samples(64);
+  must_run("tfcc $MODELS/gan.model --cpu native --gpu none");
+  const char *lines = must_run("./gan --json --threads 1 --epochs 6");
+  cr_expect_lt(event_number(lines, "epoch", -1, "critic_loss"),
+               0.9 * event_number(lines, "epoch", 0, "critic_loss"));
+  must_run("./gan predict --model sample --examples 2 --to digits/ && test -s digits/2.png");
+  const char *sample = "./gan predict --model sample --examples 1";
+  cr_expect_str_neq(must_run("%s", sample), must_run("%s --weights initial", sample));
+}
+
+Test(examples, diffusion) {
+  enum { SAMPLES = 200 };
+  train("diffusion", "", "--epochs 6", 0.95);
+  must_run("./diffusion predict --model sample --examples %d --to samples.npy", SAMPLES);
+  const float *point = (const float *)read_array("samples.npy").data;
+  int on_ring = 0, on_left = 0;
+  for (int i = 0; i < SAMPLES; i++, point += 2) {
+    on_ring += fabs(hypot(point[0], point[1]) - 1.5) < 0.2;
+    on_left += point[0] < 0;
+  }
+  cr_expect(on_ring > 0.9 * SAMPLES && abs(2 * on_left - SAMPLES) < SAMPLES / 3, "%d, %d", on_ring,
+            on_left);
+}
+
+static double coarse_wave(int row, int cell) {
+  return 0.4 * sin(2 * M_PI * cell / 64 + row);
+}
+
+static double fine_wave(int row, int cell) {
+  return 0.4 * sin(2 * M_PI * cell / 256 + row);
+}
+
+Test(examples, fourier) {
+  train("fourier", "", "--examples 320 --epochs 10", 0.2);
+  write_floats("coarse.npy", 1, 64, coarse_wave);
+  write_floats("fine.npy", 1, 256, fine_wave);
+  must_run("./fourier predict --data coarse.npy --to a.npy");
+  must_run("./fourier predict --model finer --data fine.npy --to b.npy");
+  const float *a = (const float *)read_array("a.npy").data,
+              *b = (const float *)read_array("b.npy").data;
+  for (int64_t i = 0; i < 64; i++) cr_assert_float_eq(a[i], b[4 * i], 1e-3);
+}
+
+// A rollout begins as the three steps do, and stays on the attractor, whose mean is 2.3.
+Test(examples, rollout) {
+  train("rollout", "", "--epochs 3", 1e-3);
+  must_run("./rollout predict --examples 8 --to short.npy");
+  must_run("./rollout predict --model long --examples 8 --to long.npy");
+  Array first = read_array("short.npy"), all = read_array("long.npy");
+  cr_assert_eq(all.shape[1], 100);
+  double sum = 0;
+  for (int64_t i = 0; i < array_size(&all); i++) sum += ((const float *)all.data)[i];
+  cr_expect_float_eq(sum / (double)array_size(&all), 2.3, 0.3);
+  for (int i = 0; i < 3 * 40; i++)
+    cr_assert_float_eq(((const float *)first.data)[i], ((const float *)all.data)[i], 1e-4);
+}

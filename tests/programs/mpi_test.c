@@ -1,4 +1,5 @@
 // Training across ranks, with both of the MPIs that clusters have.
+#include "tests/programs/procedure.h"
 #include "tests/programs/small_network.h"
 #include "tests/support/results.h"
 #include "tests/support/samples.h"
@@ -12,7 +13,7 @@
 
 TestSuite(mpi, IN_SANDBOX);
 
-static void compile_with(const char *wrapper) {
+static void set_up_ranks(void) {
   need_tool("mpirun.openmpi");
   need_tool("mpirun.mpich");
   const char *const environment[][2] = {
@@ -30,6 +31,10 @@ static void compile_with(const char *wrapper) {
       {"TMPDIR", getenv("SANDBOX")}};
   for (size_t i = 0; i < sizeof environment / sizeof *environment; i++)
     setenv(environment[i][0], environment[i][1], 1);
+}
+
+static void compile_with(const char *wrapper) {
+  set_up_ranks();
   write_sample_images(SMALL_ROWS, 9, 3, 5);
   write_text("net.model", SMALL_NETWORK);
   must_run("TFCC_MPICC=%s tfcc net.model --mpi --cpu native --gpu none", wrapper);
@@ -134,4 +139,15 @@ Test(mpi, sums_in_f64) {
   must_run("TFCC_MPICC=mpicc.mpich tfcc net.model --mpi --cpu native --gpu none --precision f64");
   must_run(MPICH " -n 1 ./net --out one && " MPICH " -n 2 ./net --out two");
   cr_assert_lt(weights_distance("one/weights.safetensors", "two/weights.safetensors"), 1e-12);
+}
+
+Test(mpi, a_whole_procedure) {
+  set_up_ranks();
+  write_sample_images(PROCEDURE_ROWS, 4, 1, 3);
+  write_text("net.model", PROCEDURE);
+  must_run("TFCC_MPICC=mpicc.mpich tfcc net.model --mpi --cpu native --gpu none");
+  must_run(MPICH " -n 1 ./net --out one && " MPICH " -n 2 ./net --out two");
+  cr_assert_lt(weights_distance("one/weights.safetensors", "two/weights.safetensors"), 1e-4);
+  must_run("for n in 0 1; do " MPICH " -n 2 ./net --epochs full=$n --out again || exit; done");
+  cr_assert(same_bytes("two/weights.safetensors", "again/weights.safetensors"));
 }

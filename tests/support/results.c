@@ -23,27 +23,40 @@ double event_number(const char *lines, const char *event, int index, const char 
   return value;
 }
 
+typedef struct {
+  double largest, difference;
+} Distance;
+
+static void compare_arrays(const Array *first, const Array *second, Distance *distance) {
+  cr_assert_eq(array_size(first), array_size(second));
+  for (int64_t at = 0; at < array_size(first); at++) {
+    double x = 0, y = 0;
+    array_read(first, at, 1, &x);
+    array_read(second, at, 1, &y);
+    distance->largest = fmax(distance->largest, fabs(x));
+    distance->difference = isnan(x - y) ? INFINITY : fmax(distance->difference, fabs(x - y));
+  }
+}
+
 double weights_distance(const char *path, const char *other) {
   Safetensors a = {0}, b = {0};
   Error error;
   cr_assert(safetensors_open(&a, path, &error) && safetensors_open(&b, other, &error), "%s",
             error.message);
   cr_assert(a.count == b.count && a.count > 0);
-  double largest = 0, difference = 0;
-  for (int i = 0; i < a.count; i++) {
-    const Array *first = &a.tensors[i].array, *second = &b.tensors[i].array;
-    cr_assert_eq(array_size(first), array_size(second));
-    for (int64_t at = 0; at < array_size(first); at++) {
-      double x = 0, y = 0;
-      array_read(first, at, 1, &x);
-      array_read(second, at, 1, &y);
-      largest = fmax(largest, fabs(x));
-      difference = isnan(x - y) ? INFINITY : fmax(difference, fabs(x - y));
-    }
-  }
+  Distance distance = {0};
+  for (int i = 0; i < a.count; i++)
+    compare_arrays(&a.tensors[i].array, &b.tensors[i].array, &distance);
   safetensors_close(&a);
   safetensors_close(&b);
-  return difference / largest;
+  return distance.difference / distance.largest;
+}
+
+double arrays_distance(const char *path, const char *other) {
+  Array a = read_array(path), b = read_array(other);
+  Distance distance = {0};
+  compare_arrays(&a, &b, &distance);
+  return distance.difference / distance.largest;
 }
 
 Array read_array(const char *path) {

@@ -8,6 +8,8 @@ double event_number(const char *lines, const char *event, int index, const char 
 
 // The largest difference between two weights files, as a share of the largest value in the first.
 double weights_distance(const char *path, const char *other);
+// The same for two npy files.
+double arrays_distance(const char *path, const char *other);
 
 // An npy file.
 Array read_array(const char *path);

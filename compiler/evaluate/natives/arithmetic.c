@@ -204,7 +204,9 @@ static Value native_random(Evaluator *evaluator, const Value *arguments) {
   }
   bool batched = !evaluator->initializing && evaluator->purpose != FOR_OPTIMIZER &&
                  evaluator->model->module.columns.count > 0;
-  return tensor_value(graph_random(graph, counter, next_random_site(evaluator), batched));
+  // Each stage counts its steps from 0, and must not draw what the one before did.
+  uint32_t stage = evaluator->initializing ? 0 : random_mix((uint32_t)evaluator->stage_number);
+  return tensor_value(graph_random(graph, counter, next_random_site(evaluator) + stage, batched));
 }
 
 const NativeEntry arithmetic_natives[] = {

@@ -8,6 +8,8 @@
 #include "compiler/evaluate/totals.h"
 #include "compiler/evaluate/weights.h"
 
+#include <string.h>
+
 enum { MAX_LINEAR_VISITS = 200 };
 
 static const Frame *frame_outside_const(Evaluator *evaluator, const char *name) {
@@ -31,6 +33,7 @@ static Value read_clock(Evaluator *evaluator, TfccSettingIndex setting, const ch
          "`%s` is known only in the train block, and in what that calls\n"
          "help: a model can count its steps in a `state`",
          name);
+  if (setting == SETTING_STEP && evaluator->own_step) return tensor_value(evaluator->own_step);
   return tensor_value(graph_setting(evaluator->graph, (int)setting));
 }
 
@@ -47,6 +50,7 @@ static Value native_saved_steps(Evaluator *evaluator, const Value *arguments) {
   (void)arguments;
   static const char path[] = "optimizer/saved_steps";
   const Node *step = read_clock(evaluator, SETTING_STEP, "saved_steps").node;
+  if (evaluator->stage_number) return integer_value(0);
   Weight *count = find_weight(evaluator, path);
   if (!count)
     count =
@@ -71,9 +75,10 @@ static Value native_batch_mean(Evaluator *evaluator, const Value *arguments) {
   return tensor_value(graph_binary(graph, OP_DIVIDE, graph_batch_sum(graph, x), rows));
 }
 
+// A further model is not trained, so it takes no means and logs nothing.
 static const Node *outside_scan(Evaluator *evaluator, Value value) {
   const Node *x = to_type(evaluator, value, TYPE_F32);
-  if (x->inside)
+  if (x->inside && !evaluator->model_number)
     fail(evaluator, "this value exists only inside a scan\nhelp: return it from the scan first");
   return x;
 }
@@ -129,6 +134,35 @@ static Value native_add_metric(Evaluator *evaluator, const Value *arguments) {
   const char *name = to_string(evaluator, arguments[1], "`name`");
   if (!*name) fail(evaluator, "a metric's name cannot be empty");
   PUSH(evaluator->arena, evaluator->added_metrics, (Output){.name = name, .value = value});
+  return NONE;
+}
+
+// As [height, width, channels].
+static const Node *as_picture(Evaluator *evaluator, const Node *x) {
+  const int64_t *extents = x->shape->extents;
+  int rank = x->shape->rank;
+  if (rank > 3)
+    fail(evaluator,
+         "a picture has at most three axes, but this is %s\nhelp: pick a part, as `x[0]`",
+         tensor_text(evaluator->arena, x));
+  Shape shape = {3, {rank == 1 ? 1 : extents[0], extents[rank > 1], rank == 3 ? extents[2] : 1}};
+  return graph_reshape(evaluator->graph, x, &shape);
+}
+
+static Value native_show(Evaluator *evaluator, const Value *arguments) {
+  if (evaluator->purpose != FOR_MODEL && evaluator->purpose != FOR_TRAINING)
+    fail(evaluator, "a value can be shown only in the model, the data block or the loss");
+  const Node *x = graph_squeeze(evaluator->graph, outside_scan(evaluator, arguments[0]));
+  Output shown = {to_string(evaluator, arguments[1], "`name`"),
+                  .value = x->shape->rank ? as_picture(evaluator, x) : x};
+  if (!*shown.name) fail(evaluator, "the name cannot be empty");
+  spend(evaluator, evaluator->shown.count);
+  int place = 0;
+  while (place < evaluator->shown.count &&
+         strcmp(evaluator->shown.items[place].name, shown.name) != 0)
+    place++;
+  if (place == evaluator->shown.count) PUSH(evaluator->arena, evaluator->shown, shown);
+  evaluator->shown.items[place] = shown;
   return NONE;
 }
 
@@ -298,6 +332,7 @@ const NativeEntry training_natives[] = {
     {"may_be_nan", native_may_be_nan},
     {"add_loss", native_add_loss},
     {"add_metric", native_add_metric},
+    {"show", native_show},
     {"with_mask", native_with_mask},
     {"mask_of", native_mask_of},
     {"grad", native_grad},

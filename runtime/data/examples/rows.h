@@ -12,7 +12,7 @@ typedef struct Feed Feed;
 // window is longer than its stride, so neighbours overlap, and a fixed column has a stride of 0.
 typedef struct {
   int64_t count;
-  const void *const *columns; // by column of the program; NULL for a target that is absent
+  const void *const *columns; // by column of the model; NULL for a target that is absent
   const int64_t *strides;     // by column, in bytes; NULL if examples simply follow each other
   const int64_t *places; // by example, rising unless fleeting; NULL if they are 0, 1, 2 and so on
   int64_t place_count;   // that the columns hold, or 0 if that is `count`

@@ -29,16 +29,13 @@ int64_t examples_offset(const Examples *examples, const TfccColumn *column) {
   return is_fixed(column) ? 0 : examples->before + first_row_of(column);
 }
 
-static int64_t larger(int64_t a, int64_t b) {
-  return a > b ? a : b;
-}
-
 bool *examples_trained_rows(const Examples *examples, const TfccColumn *column) {
   bool *is_trained = heap_zeroed((size_t)examples->row_count, sizeof *is_trained);
   PlaceList train = examples->parts[PART_TRAIN];
   for (int64_t i = 0, row = 0; i < train.count; i++) {
     int64_t first = place_at(train, i) + examples_offset(examples, column);
-    for (row = larger(row, first); row < first + column_rows(column); row++) is_trained[row] = true;
+    for (row = greater(row, first); row < first + column_rows(column); row++)
+      is_trained[row] = true;
   }
   return is_trained;
 }
@@ -53,10 +50,10 @@ Examples examples_begin(const char *name, const DatasetOptions *options, int dec
     if (is_fixed(column)) continue;
     if (i < options->column_count) {
       examples.row_count = stored[i].array.shape[0];
-      examples.before = larger(examples.before, -first);
-      examples.after = larger(examples.after, last);
+      examples.before = greater(examples.before, -first);
+      examples.after = greater(examples.after, last);
     }
-    if (column->is_target) examples.horizon = larger(examples.horizon, last);
+    if (column->is_target) examples.horizon = greater(examples.horizon, last);
     // Beside a future, a field of the past that only training reads is no target.
     if (!column->is_target || column->field.kind == FIELD_DATE ||
         (column->field.is_indirect && last < 1))

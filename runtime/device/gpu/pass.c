@@ -28,7 +28,7 @@ static int64_t largest_share(const Gpu *gpu, const Pass *pass) {
 // 0 for one that the entry does not read.
 static size_t column_bytes(const Gpu *gpu, const Pass *pass, int column) {
   const TfccPlan *plan = &gpu->target->plans[pass->entry];
-  if (!pass->rows || !pass->rows->columns[column] || !plan->columns[column].row_stride) return 0;
+  if (!pass->rows || !plan->columns[column].row_stride || !pass->rows->columns[column]) return 0;
   return (size_t)tensor_bytes(&gpu->program->columns[column].tensor);
 }
 

@@ -80,7 +80,7 @@ static const Node *add_variable(Sample *sample, const char *what, TfccRole role,
   int index = sample->variables.count;
   const Node *node = graph_variable(sample->graph, index, TYPE_F32, shape);
   PUSH(sample->arena, sample->module.variables,
-       (Variable){name_for(sample, what, index), node, role});
+       (Variable){name_for(sample, what, index), node, .role = role});
   PUSH(sample->arena, sample->variables, values);
   return node;
 }

@@ -480,6 +480,10 @@ Test(cpu, random_models) {
   check_random(random_model, 5, 12, PRECISION_F32);
 }
 
+Test(cpu, random_procedures) {
+  check_random(random_procedure, 3, 12, PRECISION_F32);
+}
+
 Test(cpu, f64_random_graphs) {
   check_random(random_sample, 6, 40, PRECISION_F64);
 }

@@ -497,11 +497,47 @@ def functions():
     yield function("segment_sum", "x", "int(x[:, 0] > 0)", num_segments=2)
 
 
+def conv_lstms():
+    yield layer(nn.ConvLSTM1D, [4, 6, 2], filters=2, kernel_size=3, dilation_rate=2)
+    yield layer(nn.ConvLSTM2D, [3, *IMAGE], filters=2, kernel_size=[2, 3], return_sequences=True)
+    rules = penalties("kernel", "recurrent")
+    del rules["activity_regularizer"]  # which Keras accepts here, and then forgets
+    yield layer(nn.ConvLSTM2D, [3, *IMAGE], filters=1, kernel_size=3, strides=2, padding="same",
+                go_backwards=True, return_sequences=True, **rules)  # fmt: skip
+    yield layer(nn.ConvLSTM3D, [2, *VOLUME], filters=1, kernel_size=2, use_bias=False)
+    run = nn.ConvLSTM1D(2, 2, name="conv_lstm1d")
+    yield masked(
+        "conv_lstm1d(x, 2, 2, mask = mask)",
+        lambda x, mask: run(x, mask=mask > 0),
+        x=[4, 3, 2], mask=[4],
+    )  # fmt: skip
+
+
+def optimizer_arguments():
+    """Those that the compiler reads for every optimizer."""
+    for cls, arguments in [
+        (optimizers.Adam, {"use_ema": True}),
+        (optimizers.SGD, {"momentum": 0.9, "use_ema": True, "ema_momentum": 0.6}),
+        (optimizers.RMSprop, {"use_ema": True, "ema_momentum": 0.5, "ema_overwrite_frequency": 3}),
+        (optimizers.Adam, {"gradient_accumulation_steps": 3}),
+        (optimizers.Nadam, {"gradient_accumulation_steps": 2, "weight_decay": 0.5}),
+        (optimizers.SGD, {"gradient_accumulation_steps": 3, "global_clipnorm": 0.1}),
+        (
+            optimizers.AdamW,
+            {"gradient_accumulation_steps": 2, "use_ema": True, "ema_momentum": 0.7},
+        ),
+    ]:
+        for rules in [{}, {"kernel_constraint": made(constraints.MaxNorm, max_value=0.4)}]:
+            case = layer(nn.Dense, [3], units=2, **rules)
+            case.optimizer, case.epochs = made(cls, learning_rate=0.05, **arguments), 5
+            yield case
+
+
 GROUPS = {
     "activations": activations, "attention": attention, "convolutions": convolutions,
     "functions": functions, "images": images, "layers": layers, "losses": loss_cases,
     "metrics": metric_cases, "optimizers": optimizer_cases, "recurrent": recurrent,
-    "training": training,
+    "training": training, "conv_lstms": conv_lstms, "optimizer_arguments": optimizer_arguments,
 }  # fmt: skip
 
 if __name__ == "__main__":

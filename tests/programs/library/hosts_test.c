@@ -48,3 +48,33 @@ Test(hosts, names_of_the_c_library_are_refused) {
     assert_failure(run_command(LIBRARY), 1, names[i][1]);
   }
 }
+
+// The search sees that the rows are the same, and the second stage begins from the first's average.
+Test(hosts, stages_and_further_models_have_calls) {
+  need_tool("gfortran");
+  write_text("m.model",
+             "model net(x: f32) { param w = 0.0\n w * x }\n"
+             "model pair(a: f32, b: f32[2]) { param w = 0.0\n w * a + b }\n"
+             "model constant() { param w = 0.0\n w }\n"
+             "train rough { loss = mae\n"
+             "  optimizer = sgd(learning_rate = 1, use_ema = true, ema_momentum = 0.5) }\n"
+             "train fine { loss = mse, optimizer = lbfgs() }\n");
+  write_text("host.f90", "use net_library\ntype(net_model) m\nreal loss, w(1), y(2)\ninteger s\n"
+                         "s = net_create(m)\n"
+                         "do i = 1, 12\n"
+                         "  if (i == 3) s = s + net_set_option(m, 'stage', 2.0)\n"
+                         "  if (i == 3) s = s + net_predict_constant(m, 1, w)\n"
+                         "  s = s + net_train_step(m, 2, [1.0, 1.0], [6.0, 8.0], loss)\n"
+                         "end do\n"
+                         "s = s + net_predict_pair(m, 1, [2.0], [1.0, 2.0], y)\n"
+                         "print '(i0, 3f6.2, i2)', s, w, y, net_set_option(m, 'stage', 3.0)\n"
+                         "call net_destroy(m)\nend\n");
+  must_run(LIBRARY " && " TFCC_BUILD_CC " -Wall -Werror -fsyntax-only net.h");
+  assert_contains(read_whole("net.h", NULL),
+                  "int net_predict_pair(net_model *model, int64_t rows, "
+                  "const float *in_a, const float *in_b, float *output1)");
+  cr_assert_str_eq(must_run("gfortran -std=f2018 -Wall -Werror %s net.f90 host.f90 libnet.a "
+                            "-pthread -ldl -o host && ./host",
+                            TFCC_SANITIZE[0] ? "-fsanitize=" TFCC_SANITIZE : ""),
+                   "0  1.50 15.00 16.00 1\n");
+}

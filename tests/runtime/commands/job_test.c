@@ -9,14 +9,16 @@
 
 TestSuite(job_resources, IN_SANDBOX);
 
-static const TfccProgram program = {
-    .name = "_net",
-    .columns = &(const TfccColumn){.tensor.name = "x"},
-    .column_count = 1,
-    .training = &(const TfccTraining){.data = "x.npy", .epochs = 1, .batch_size = 8},
-    .gpus = &(const TfccTarget){0},
-    .gpu_count = 1,
-    .transport = &(const TfccTransport){.srun_plugin = "pmix"}};
+static const TfccTraining TRAINING = {.prefix = "", .data = "x.npy", .epochs = 1, .batch_size = 8};
+static const TfccProgram program = {.name = "_net",
+                                    .columns = &(const TfccColumn){.tensor.name = "x"},
+                                    .column_count = 1,
+                                    .stages = &TRAINING,
+                                    .stage_count = 1,
+                                    .training = &TRAINING,
+                                    .gpus = &(const TfccTarget){0},
+                                    .gpu_count = 1,
+                                    .transport = &(const TfccTransport){.srun_plugin = "pmix"}};
 
 // The script, or the error.
 static const char *job(int status, const char *flags) {

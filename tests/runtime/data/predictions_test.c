@@ -15,7 +15,7 @@ static const char *written(const char *path, TfccOutput output, const float *val
   return read_whole(path, NULL);
 }
 
-static const TfccOutput PAIR = {{"y", NUMBER_F32, 1, {2}}, true, SCORES_LOGITS};
+static const TfccOutput PAIR = {{"y", NUMBER_F32, 1, {2}}, true, .scores = SCORES_LOGITS};
 static const float SCORES[] = {0.25F, -1, 3, 1e10F};
 
 Test(predictions, tables_take_the_names_of_the_targets) {
@@ -31,7 +31,7 @@ Test(predictions, classes_are_text_that_no_spreadsheet_runs) {
 }
 
 Test(predictions, one_score_parts_two_classes) {
-  TfccOutput score = {{"y", NUMBER_F32, 1, {1}}, true, SCORES_PROBABILITIES};
+  TfccOutput score = {{"y", NUMBER_F32, 1, {1}}, true, .scores = SCORES_PROBABILITIES};
   const char *schema = "{\"classes\":[\"no\",\"yes\"]}";
   const float values[] = {0.25F, 0.75F};
   cr_assert_str_eq(written("p.csv", score, values, schema), "class,output\nno,0.25\nyes,0.75\n");

@@ -70,9 +70,9 @@ Test(safetensors, every_misfit_is_listed_unless_skipped) {
   Safetensors file;
   Error error;
   cr_assert(safetensors_open(&file, FORMAT_FIXTURE("two.safetensors"), &error));
-  const TfccVariable variables[] = {{{"a/kernel", NUMBER_F32, 2, {2, 3}}, ROLE_PARAMETER},
-                                    {{"c", NUMBER_F32, 0, {0}}, ROLE_STATE},
-                                    {{"moment", NUMBER_F32, 0, {0}}, ROLE_OPTIMIZER}};
+  const TfccVariable variables[] = {{{"a/kernel", NUMBER_F32, 2, {2, 3}}, .role = ROLE_PARAMETER},
+                                    {{"c", NUMBER_F32, 0, {0}}, .role = ROLE_STATE},
+                                    {{"moment", NUMBER_F32, 0, {0}}, .role = ROLE_OPTIMIZER}};
   cr_assert(!weights_match(&file, variables, 3, (SkipList){0}, &error));
   assert_contains(error.message, "misshapen: a/kernel, [3, 2] in the file, [2, 3] in the model\n"
                                  "  missing: c, [] in the model\n  extra: b, [3] in the file\n-");

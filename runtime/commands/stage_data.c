@@ -1,0 +1,69 @@
+#include "runtime/commands/stage_data.h"
+
+#include "runtime/commands/made_up.h"
+#include "runtime/support/heap.h"
+
+#include <stdlib.h>
+
+bool stage_data_open(StageData *data, Session *session) {
+  size_t count = (size_t)session->program->stage_count;
+  *data = (StageData){{heap_zeroed(count, sizeof(RunStage)), (int)count},
+                      heap_zeroed(count, sizeof *data->sets),
+                      heap_zeroed(count, sizeof *data->of_stage),
+                      heap_zeroed(count, sizeof *data->validates)};
+  for (int i = 0; i < data->stages.count; i++) {
+    Invocation own = session->invocation;
+    session->misused = !invocation_for_stage(&own, session->program, i, &session->error);
+    if (session->misused) return false;
+    bool makes_up_rows = session_makes_up_rows(session, own.training.data);
+    if (!own.training.data && !makes_up_rows)
+      return MISUSE(session, "the train block names no data" REMEDY "give --data SOURCE");
+    data->stages.items[i] = (RunStage){own.training, .makes_up_rows = makes_up_rows};
+    AUTO_FREE char *own_validation = source_validation(own.training.data);
+    data->validates[i] = own_validation || invocation_validates(&own);
+  }
+  return true;
+}
+
+static bool is_same_text(const char *a, const char *b) {
+  return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+static bool read_alike(const TfccTraining *a, const TfccTraining *b) {
+  for (FlagId id = 0; id < FLAG_COUNT; id++)
+    if (!is_same_text(training_default(a, id), training_default(b, id))) return false;
+  return is_same_text(a->data, b->data) && a->validation_split == b->validation_split &&
+         a->seed == b->seed;
+}
+
+// A later stage reads its columns and classes as further training on the same weights would.
+static bool load_set(StageData *data, int stage, Session *session, ChosenWeights first) {
+  if (stage) first.schema = (char *)dataset_schema(data->of_stage[stage - 1]->main);
+  Invocation whole = session->invocation;
+  bool ok = invocation_for_stage(&session->invocation, session->program, stage, &session->error) &&
+            training_data_load(&data->sets[stage], session, &first);
+  session->invocation = whole;
+  return ok;
+}
+
+bool stage_data_load(StageData *data, Session *session, const ChosenWeights *first) {
+  for (int i = 0; i < data->stages.count; i++) {
+    RunStage *stage = &data->stages.items[i];
+    bool shares = i > 0 && read_alike(&stage[-1].training, &stage->training);
+    if (!shares && !load_set(data, i, session, *first)) return false;
+    const TrainingData *set = data->of_stage[i] = shares ? data->of_stage[i - 1] : &data->sets[i];
+    stage->rows = set->train;
+    stage->validation = set->validation;
+    stage->fingerprint = &set->fingerprint;
+    stage->validation_fingerprint = set->for_validation ? &set->validation_fingerprint : NULL;
+  }
+  return true;
+}
+
+void stage_data_close(StageData *data) {
+  for (int i = data->stages.count - 1; i >= 0; i--) training_data_close(&data->sets[i]);
+  free(data->stages.items);
+  free(data->sets);
+  free((void *)data->of_stage);
+  free(data->validates);
+}
