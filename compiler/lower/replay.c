@@ -9,6 +9,7 @@ typedef struct {
   Lowering *lowering;
   Replay how;
   const Loop **loops; // by the id of the original
+  const Node **nodes; // likewise
 } Copier;
 
 static bool is_of_batch(const Lowering *lowering, const Node *node) {
@@ -28,8 +29,9 @@ static const Loop *copy_loop(const Copier *copier, const Loop *loop) {
   return copier->loops[loop->id] = graph_loop_like(evaluator->graph, draft);
 }
 
-static const Node *copy_draw(const Copier *copier, const Node *node, const Node *counter) {
+static const Node *copy_draw(const Copier *copier, const Node *node) {
   Graph *graph = copier->lowering->module->graph;
+  const Node *counter = copier->nodes[node->operands[0]->id];
   if (copier->how.loop)
     counter =
         graph_binary(graph, OP_ADD, counter,
@@ -44,7 +46,7 @@ static const Node *copy_node(const Copier *copier, const Node *node, const Node 
   if (weight_behind(evaluator, node)) return copier->how.values[node->index];
   if (copier->how.loop && node == repetition(evaluator))
     return graph_scan_index(graph, copier->how.loop);
-  if (node->op == OP_RANDOM) return copy_draw(copier, node, operands[0]);
+  if (node->op == OP_RANDOM) return copy_draw(copier, node);
   if (node->op == OP_SCAN_INDEX) return graph_scan_index(graph, copy_loop(copier, node->scan.loop));
   if (node->op == OP_SCAN_CARRY)
     return graph_scan_carry(graph, copy_loop(copier, node->scan.loop), node->scan.index, node->type,
@@ -58,8 +60,9 @@ void replay(Lowering *lowering, Replay how, NodeList roots) {
   Evaluator *evaluator = lowering->evaluator;
   Graph *graph = evaluator->graph;
   Origin origin = graph->origin;
-  Copier copier = {lowering, how, spend_memory(evaluator, graph->loop_count + 1, sizeof(Loop *))};
   const Node **copies = spend_memory(evaluator, graph->node_count, sizeof *copies);
+  Copier copier = {lowering, how, spend_memory(evaluator, graph->loop_count + 1, sizeof(Loop *)),
+                   copies};
   NodeList order = graph_order(graph, roots.items, roots.count), operands = {0};
   for (int i = 0; i < order.count; i++) {
     const Node *node = order.items[i];

@@ -144,9 +144,10 @@ static bool is_default_of_flag(const char *key) {
 static uint64_t hash_stage(Hasher *hasher, const Declaration *stage) {
   hasher->declaration = stage;
   hasher->hash = fnv_basis;
+  bool has_name = stage->name != NULL;
   for (const Declaration *named = stage; named && named->name; named = named->before)
     add_word(hasher, named->name);
-  uint64_t start = hasher->hash, sum = stage->name ? start : 0;
+  uint64_t start = hasher->hash, sum = has_name ? start : 0;
   for (int i = 0; i < stage->bindings.count; i++) {
     if (is_default_of_flag(stage->bindings.items[i].name)) continue;
     hasher->hash = start;

@@ -243,7 +243,7 @@ Test(examples, diffusion) {
   const float *point = (const float *)read_array("samples.npy").data;
   int on_ring = 0, on_left = 0;
   for (int i = 0; i < SAMPLES; i++, point += 2) {
-    on_ring += fabs(hypot(point[0], point[1]) - 1.5) < 0.2;
+    on_ring += fabs(hypotf(point[0], point[1]) - 1.5) < 0.2;
     on_left += point[0] < 0;
   }
   cr_expect(on_ring > 0.9 * SAMPLES && abs(2 * on_left - SAMPLES) < SAMPLES / 3, "%d, %d", on_ring,
