@@ -22,7 +22,7 @@ rm -f "$archive"
 folder=$(mktemp -d)
 trap 'rm -rf "$folder"' EXIT
 pack=$folder/gpu-check
-mkdir -p "$pack"/{backend,lib,models,scaling,bench}
+mkdir -p "$pack"/{backend,lib,models,bench}
 cp "$root/scripts/checks/on_gpu.sh" "$pack/check.sh"
 
 say "The back end's tests"
@@ -32,14 +32,14 @@ strip -o "$pack/test_backend" "$root/build/tests/test_packed"
 ldd "$pack/test_backend" | awk '$3 ~ /^\// && $1 !~ /^lib(c|m|dl|rt|pthread|resolv)\.so/ { print $3 }' |
   xargs cp -t "$pack/lib"
 
+GPU_CHECK_FOLDER=$pack/backend LD_LIBRARY_PATH=$root/build/stand-in \
+  "$pack/test_backend" --filter backend/long_sums # the packed form itself, on the stand-in
+
 say "The models"
-for name in mnist mnist512 cifar10 conv unet resnet20 forecaster gpt; do
-  compile "$root/models/$name.model" "$pack/models/$name"
-done
-for name in cifar10 resnet20 gpt unet forecaster; do # as PyTorch computes them
+for name in mnist mnist512 cifar10 conv unet resnet20 forecaster gpt; do # as PyTorch computes them
   sed 's/augment = true/augment = false/; /strides/s/"same"/"half"/' "$root/models/$name.model" \
     >"$folder/$name.model"
-  "$root/build/tfcc" "$folder/$name.model" --gpu none -o "$pack/scaling/$name"
+  compile "$folder/$name.model" "$pack/models/$name"
 done
 (cd "$root/bench" && cp --parents ./*.py peers/*.py "$pack/bench")
 

@@ -45,13 +45,13 @@ class Reference:
             self.batch = list(arrays.values())
         self.expected = json.loads(Path(folder, "expected.json").read_text())
 
-    def check(self, parameters: int, step: Callable[[], Any], is_bf16: bool = False) -> None:
+    def check(self, parameters: int, step: Callable[[], Any], is_rough: bool = False) -> None:
         """The first loss checks the network, and its change the gradient and the optimizer."""
         if parameters != self.expected["parameters"]:
             raise ValueError(f"{parameters} parameters, but tfcc has {self.expected['parameters']}")
         ours, theirs = self.expected["losses"], [float(step()), float(step())]
         first_error = abs(theirs[0] / ours[0] - 1)
         change_error = abs((theirs[1] - theirs[0]) / (ours[1] - ours[0]) - 1)
-        most_first, most_change = (0.02, 0.2) if is_bf16 else (2e-5, 0.01)
+        most_first, most_change = (0.02, 0.2) if is_rough else (2e-5, 0.01)
         if not (first_error < most_first and change_error < most_change):
             raise ValueError(f"the losses of two steps are {theirs}, but tfcc's are {ours}")

@@ -18,7 +18,7 @@ def laid_out(x: Tensor, is_compiled: bool) -> Tensor:
 
 def as_weight(scope: str, name: str, values: np.ndarray, is_compiled: bool) -> Tensor:
     """In PyTorch's order of axes: outputs, inputs, window."""
-    weight = torch.from_numpy(values)
+    weight = torch.as_tensor(values)
     if name.endswith("kernel"):
         weight = weight.movedim((-1, -2), (1, 0) if "depthwise" in scope else (0, 1))
     return laid_out(weight, is_compiled).requires_grad_(name not in STATES)
@@ -26,7 +26,7 @@ def as_weight(scope: str, name: str, values: np.ndarray, is_compiled: bool) -> T
 
 def as_column(values: np.ndarray, is_compiled: bool) -> Tensor:
     """The channels of an image become axis 1."""
-    column = torch.from_numpy(values)
+    column = torch.as_tensor(values)
     if column.dim() > 3 and values.dtype != np.int32:
         return laid_out(column.movedim(-1, 1), is_compiled)
     return column if column.is_floating_point() else column.long()

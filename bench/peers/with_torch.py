@@ -82,22 +82,21 @@ def epoch(options: Options, name: str, data: str) -> Calls:
 
 def step(options: Options, name: str, folder: str) -> Calls:
     reference, (rate, momentum, decay, clipnorm) = Reference(folder), STEPS[name].optimizer
-    is_compiled, is_bf16 = "compile" in options, "bf16" in options
-    weights = [
-        {key: as_weight(scope, key, values, is_compiled) for key, values in layer.items()}
-        for scope, layer in reference.layers.items()
-    ]
+    is_compiled, is_bf16, is_gpu = "compile" in options, "bf16" in options, "cuda" in options
+    with torch.device("cuda" if is_gpu else "cpu"):
+        weights = [
+            {key: as_weight(scope, key, values, is_compiled) for key, values in layer.items()}
+            for scope, layer in reference.layers.items()
+        ]
+        batch = [as_column(column, is_compiled) for column in reference.batch]
     trained = [w for layer in weights for w in layer.values() if w.requires_grad]
     if momentum:
         optimizer = torch.optim.SGD(trained, rate, momentum, weight_decay=decay, fused=True)
     else:
         optimizer = torch.optim.AdamW(
-            trained, rate, eps=ADAM_EPSILON, weight_decay=decay, fused=True
+            trained, rate, eps=ADAM_EPSILON, weight_decay=decay, fused=True, capturable=is_gpu
         )
-    network, batch = (
-        getattr(networks, name),
-        [as_column(column, is_compiled) for column in reference.batch],
-    )
+    network = getattr(networks, name)
 
     def loss_of() -> torch.Tensor:
         with torch.autocast("cpu", torch.bfloat16, enabled=is_bf16):
@@ -114,7 +113,7 @@ def step(options: Options, name: str, folder: str) -> Calls:
         optimizer.step()
         return loss.detach()
 
-    reference.check(sum(w.numel() for w in trained), run, is_bf16)
+    reference.check(sum(w.numel() for w in trained), run, is_bf16 or "tf32" in options)
     return [run]
 
 

@@ -90,13 +90,13 @@ stage_compare() {
 # ---- Speed, and NVIDIA's checkers ----
 
 stage_timings() {
-  "$python" -c 'import torch' || absent "PyTorch in $python"
+  "$python" -c 'import torch, safetensors' || absent "PyTorch with safetensors in $python"
   "$python" "$here/bench/gpu.py" "$here/models"
 }
 
 stage_scaling() {
   "$python" -c 'import torch, safetensors' || absent "PyTorch with safetensors in $python"
-  "$python" "$here/bench/scaling.py" "$here/scaling" "$logs"
+  "$python" "$here/bench/scaling.py" "$here/models" "$logs"
 }
 
 # sanitize LABEL TOOL COMMAND...: in the background, since the tools mostly keep one core busy.
