@@ -344,6 +344,7 @@ typedef struct {
   int shared_bytes;
   const TfccBlocks *grid; // it has the sum of their blocks
   int grid_count;
+  int cache_bytes; // more shared memory that it can use, as far as the GPU has it
 } TfccVariant;
 
 enum { TFCC_BLOCK_THREADS = 128, TFCC_BRANCHES = 4, TFCC_ALL_STAGES = -1 };

@@ -99,7 +99,10 @@ static const char *blocks_text(Arena *arena, TfccBlocks count) {
 static const char *call_text(LaunchWriter *out, const Chain *chain, GpuJob *job,
                              const char *block) {
   const GpuStage *stage = job->stages[out->variant];
-  CudaFunction function = emit_cuda(stage);
+  bool *are_cached = NEW_ARRAY(out->writer->arena, bool, stage->kernel->arguments.count + 1);
+  for (int i = 0; i < stage->kernel->arguments.count; i++)
+    are_cached[i] = is_cached(chain, stage->kernel->arguments.items[i].buffer);
+  CudaFunction function = emit_cuda(stage, are_cached);
   out->last_bytes = function.shared_bytes;
   if (function.shared_bytes > out->stage_bytes) out->stage_bytes = function.shared_bytes;
   out->has_mma |= uses_tensor_cores(&stage->schedule);
@@ -109,7 +112,10 @@ static const char *call_text(LaunchWriter *out, const Chain *chain, GpuJob *job,
            chain && chain_loop(chain) ? "inner" : "call", block, stage->part ? ", part" : "");
   for (int i = 0; i < stage->kernel->arguments.count; i++) {
     const Buffer *buffer = stage->kernel->arguments.items[i].buffer;
-    text_add(&text, ", %s%d", chain && private_of(chain, buffer) ? "own" : "p",
+    text_add(&text, ", %s%d",
+             are_cached[i]                        ? "cached"
+             : chain && private_of(chain, buffer) ? "own"
+                                                  : "p",
              argument_place(&out->launch->arguments, buffer));
   }
   return text_string(&text);
@@ -191,6 +197,30 @@ static void write_privates(LaunchWriter *out, const Chain *chain) {
   }
 }
 
+// A loop's state moves into shared memory before it, and back after it.
+static void move_carries(LaunchWriter *out, const Chain *chain, bool is_back) {
+  for (int i = 0; i < chain->privates.count; i++) {
+    const Private *private = &chain->privates.items[i];
+    int place = argument_place(&out->launch->arguments, private->buffer);
+    const char *start =
+        arena_format(out->writer->arena, "%d + %" PRId64 "LL * part", place, private->slice);
+    if (private->is_carried)
+      line(out, "if (call.only < 0) copy_in_block(%s%s, %s%s, %" PRId64 ");", is_back ? "p" : "own",
+           start, is_back ? "own" : "p", start, private->slice);
+  }
+}
+
+static void fill_caches(LaunchWriter *out, const Chain *chain) {
+  int64_t start = out->launch->private_bytes;
+  for (int i = 0; i < chain->cached.count; i++) {
+    const Buffer *buffer = chain->cached.items[i];
+    int place = argument_place(&out->launch->arguments, buffer);
+    line(out, "const auto cached%d = cache(call, p%d, %" PRId64 ", privates + %" PRId64 ");", place,
+         place, buffer->layout.size, start / CHUNK_BYTES);
+    start += buffer_row_bytes(buffer);
+  }
+}
+
 static void write_chain(LaunchWriter *out, const Chain *chain) {
   GpuJob *first = chain->jobs.items[0];
   if (!chain->parts) {
@@ -208,13 +238,17 @@ static void write_chain(LaunchWriter *out, const Chain *chain) {
   else
     line(out, "const int part = block;");
   write_privates(out, chain);
+  fill_caches(out, chain);
+  move_carries(out, chain, false);
   write_jobs(out, chain, &chain->jobs, depth);
+  move_carries(out, chain, true);
 }
 
 static void write_body(LaunchWriter *out) {
   const Launch *launch = out->launch;
   Arena *arena = out->writer->arena;
   const Chain *first = launch->chains.items[0];
+  line(out, "if (!has_its_turn(call.rows)) return;");
   line(out, "int block = blockIdx.x;");
   if (launch->kernels.count == 1 && !first->parts) {
     line(out, "%s);", call_text(out, NULL, first->jobs.items[0], "block"));
@@ -245,7 +279,7 @@ static void write_launch(CudaWriter *writer, Launch *launch, int variant) {
   write_body(&out);
   Text text = {.arena = arena};
   write_parameters(&text, launch);
-  if (launch->private_bytes)
+  if (launch->private_bytes || launch->cache_bytes)
     text_add(&text, "  const int privates = %d;\n", out.stage_bytes / CHUNK_BYTES);
   text_add(&text, "%s}\n", out.text.bytes);
   const char *kind = out.has_mma

@@ -54,7 +54,8 @@ static const TfccVariant *variant_tables(Arena *arena, const Launch *launch, int
     for (int k = 0; k < count; k++) grid[k] = chain_blocks(launch->chains.items[k], i);
     grid->blocks /= divisor;
     grid[count].blocks = launch->tail.count != 0;
-    variants[i] = (TfccVariant){launch->functions[i], launch->shared_bytes[i], grid, count + 1};
+    variants[i] = (TfccVariant){launch->functions[i], launch->shared_bytes[i], grid, count + 1,
+                                launch->cache_bytes};
   }
   return variants;
 }
@@ -112,7 +113,8 @@ static void add_pieces(StepWriter *writer, const GpuJobs *kernels, int index) {
     if (end == kernels->count) break;
     add_all_reduces(writer, kernels, first, end);
     first = end;
-    TfccVariant tail = {launch.variants->function, launch.variants->shared_bytes, &ONE_BLOCK, 1};
+    TfccVariant tail = {launch.variants->function, launch.variants->shared_bytes, &ONE_BLOCK,
+                        .grid_count = 1};
     launch.variants = arena_copy(writer->arena, &tail, sizeof tail);
   }
   close_step(writer, index);

@@ -9,6 +9,9 @@ enum {
   CHEAP_EXPRESSIONS = 48,
   VECTOR_EXPRESSIONS = 160,
   MANY_ELEMENTS = 1 << 18,
+  SHORT_SUM = 16,
+  MANY_TERMS = 256, // for each thread
+  MOST_TURNS = 8,
   OWNERS = 64,
 };
 
@@ -24,8 +27,12 @@ static int64_t busy_threads(const Target *target) {
 
 static DirectSchedule choose_sharing(const Kernel *kernel, const Target *target) {
   Pool *pool = kernel->pool;
-  DirectSchedule direct = {group_of_role(kernel, AXIS_OUTPUT), group_of_role(kernel, AXIS_REDUCED),
-                           .width = 1, .term_width = 1, .sharers = 1};
+  DirectSchedule direct = {group_of_role(kernel, AXIS_OUTPUT),
+                           group_of_role(kernel, AXIS_REDUCED),
+                           .width = 1,
+                           .term_width = 1,
+                           .sharers = 1,
+                           .turns = 1};
   ExprList roots = kernel_roots(kernel);
   // Vectors take four times the code, which for a long expression pays only on many elements.
   bool is_short = expr_order(pool, roots.items, roots.count).count <=
@@ -35,13 +42,16 @@ static DirectSchedule choose_sharing(const Kernel *kernel, const Target *target)
       direct.width = group_width(&direct.elements);
     return direct;
   }
-  direct.is_cheap = expr_order(pool, &kernel->term, 1).count <= CHEAP_EXPRESSIONS;
+  bool is_cheap = expr_order(pool, &kernel->term, 1).count <= CHEAP_EXPRESSIONS;
   bool along_elements = group_is_contiguous_in(pool, &direct.elements, kernel->term);
   bool along_terms = group_is_contiguous_in(pool, &direct.terms, kernel->term);
-  if (along_elements && (is_short || kernel_is_matmul(kernel)) &&
+  // A product's elements share a factor, so a thread that has several anyway takes them at once.
+  bool has_several =
+      direct.elements.usual * direct.terms.usual >= MANY_TERMS * busy_threads(target);
+  if ((kernel_is_matmul(kernel) ? along_elements || has_several : along_elements && is_short) &&
       !axis_has_segments(kernel, &direct.elements.axes.items[direct.elements.axes.count - 1]))
     direct.width = group_width(&direct.elements);
-  if (along_terms && direct.is_cheap) direct.term_width = group_width(&direct.terms);
+  if (along_terms && is_cheap) direct.term_width = group_width(&direct.terms);
   direct.sharers_adjoin = along_terms && (!along_elements || direct.elements.fixed == 1);
 
   // Coalescing: neighbouring threads should read at least a cache line in a row.
@@ -54,8 +64,9 @@ static DirectSchedule choose_sharing(const Kernel *kernel, const Target *target)
          (vectors * direct.sharers < busy_threads(target) ||
           (direct.sharers_adjoin && direct.sharers * direct.term_width < 32)))
     direct.sharers *= 2;
-  // A short sum is unrolled, and then all its loads are in flight at once.
-  if (steps <= most_unrolled(&direct) && direct.is_cheap && !(direct.sharers_adjoin && steps > 4))
+  // All the loads of a short sum are under way at once.
+  if (steps <= SHORT_SUM && steps * direct.width * direct.term_width <= 2L * AHEAD_REGISTERS &&
+      is_cheap && !(direct.sharers_adjoin && steps > 4 && vectors < busy_threads(target)))
     direct.sharers = 1;
   return direct;
 }
@@ -105,6 +116,16 @@ static void choose_owners(Schedule *schedule, int64_t ordered) {
   direct->owns = expr_binary(pool, EXPR_EQUAL, index_remainder(pool, index, OWNERS), owner);
 }
 
+// A GPU starts about one block in a nanosecond, which is too few if each does next to nothing.
+static void choose_turns(Schedule *schedule) {
+  DirectSchedule *direct = &schedule->direct;
+  const Target *target = schedule->target;
+  int64_t enough = is_one_block(target) ? 1 : (int64_t)SMALL_BLOCKS * target->cores;
+  if (direct->sharers > 1 || schedule->split_k > 1 || direct->owns) return;
+  while (direct->turns < MOST_TURNS && usual_blocks(direct) > enough * direct->turns)
+    direct->turns *= 2;
+}
+
 void choose_direct(Schedule *schedule) {
   DirectSchedule *direct = &schedule->direct;
   schedule->kind = SCHEDULE_DIRECT;
@@ -112,8 +133,9 @@ void choose_direct(Schedule *schedule) {
   split_sums(schedule, choose_split_k(schedule));
   AxisGroup ordered = group_of_role(schedule->kernel, AXIS_ORDERED);
   if (ordered.axes.count) choose_owners(schedule, ordered.usual);
+  choose_turns(schedule);
   int64_t vectors = direct->elements.fixed / direct->width,
-          in_block = BLOCK_THREADS / direct->sharers;
+          in_block = direct->turns * BLOCK_THREADS / direct->sharers;
   schedule->count =
       direct->elements.rows
           ? (TfccBlocks){schedule->split_k, vectors, in_block}

@@ -12,7 +12,8 @@ enum {
   CHUNK_BYTES = 16,       // the widest access
   COPY_PAGE_BYTES = 4096, // within which asynchronous copies share an address
   BANKS_BYTES = 128,
-  MOST_FAN = 16, // partial sums that one block adds
+  MOST_FAN = 16,        // partial sums that one block adds
+  AHEAD_REGISTERS = 64, // for loads that are under way
   MOST_VARIANTS = 3,
   LEAST_TILED_SIDE = 8,
   SMALL_IN_ONE_BLOCK = 1 << 14, // multiply-adds
@@ -22,17 +23,10 @@ typedef struct {
   AxisGroup elements, terms;
   int width, term_width; // elements that a thread takes at once, and terms in one iteration
   int64_t sharers;       // threads for each of those groups of elements
+  int64_t turns;         // groups that a thread takes, one after another
   bool sharers_adjoin;   // neighbouring threads take neighbouring terms, not neighbouring elements
-  bool is_cheap;         // the term is short enough to unroll its loop
   const Expr *owns;      // of a scatter: whether this thread adds the value at hand; else NULL
 } DirectSchedule;
-
-// The longest sum that is unrolled in full. All its terms are then loaded at once, into at most
-// half of a thread's registers.
-static inline int64_t most_unrolled(const DirectSchedule *direct) {
-  int64_t fitting = 128 / (direct->width * direct->term_width);
-  return fitting < POOLED_AT_ONCE ? fitting : POOLED_AT_ONCE;
-}
 
 // By MATMUL_M and MATMUL_N. A worker is a warp with a matrix instruction, and else a thread.
 typedef struct {
@@ -75,6 +69,7 @@ static inline bool has_ldmatrix(const TiledSchedule *tiled, int side) {
 // How a block's threads copy one operand's K-tile, which is `lines` lines of `length` elements.
 typedef struct {
   int lines, length;
+  int pitch;  // from line to line in shared memory; lines without padding are swizzled
   int across; // threads along a line
   int line_passes, column_passes;
 } TileCopy;

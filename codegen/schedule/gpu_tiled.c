@@ -126,8 +126,10 @@ TileCopy tile_copy(const TiledSchedule *tiled, int side) {
   int size = tile_size(&tiled->tile, side);
   TileCopy copy = {.lines = operand->along_k ? size : tiled->k_tile,
                    .length = operand->along_k ? tiled->k_tile : size};
+  // A swizzle would give each plain load of a fragment an address of its own.
+  copy.pitch = copy.length + (tiled->matrix && !has_ldmatrix(tiled, side) ? 8 : 0);
   int vectors = copy.length / operand->width, bytes = operand->width * number_size(tiled->staged);
-  int run = tiled->matrix ? BANKS_BYTES / 2 : BANKS_BYTES; // as the swizzle needs it
+  int run = tiled->matrix ? BANKS_BYTES / 2 : BANKS_BYTES; // as the layout needs it
   for (copy.across = 1;
        vectors % (2 * copy.across) == 0 &&
        (operand->along_k || copy.across * bytes < run || copy.across * copy.lines < BLOCK_THREADS);)

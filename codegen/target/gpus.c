@@ -10,7 +10,7 @@ static const struct {
   int shared_kib, core_shared_kib, multiply_rate, matrix_rate;
   bool copies_async;
 } GENERATIONS[] = {
-    {90, 132, 99, 228, 128, 640, true},
+    {90, 132, 99, 228, 128, 700, true},
     {80, 108, 99, 164, 64, 512, true},
     {0, 80, 48, 96, 64, 0, false},
 };

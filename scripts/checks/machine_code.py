@@ -34,6 +34,7 @@ class Case:
 CASES = {
     "dense": Case("2048", "dense(2048, activation = relu)", 4096, 0.45),
     "dense-uneven": Case("1000", "dense(1000, activation = relu)", 3000, 0.45),
+    "dense-waves": Case("1536", "dense(1536, activation = relu)", 2048, 0.45),
     "conv-same": Case(
         "32, 32, 64", 'conv2d(64, 3, padding = "same", activation = relu)', 256, 0.35
     ),
@@ -59,6 +60,11 @@ def main_loop(code: str) -> list[str]:
     return max(loops, key=lambda loop: (loop.count("HMMA"), -len(loop)), default=[])
 
 
+def waits_for_its_turn(code: str) -> bool:
+    """ACQBULK is the wait for the launch ahead, and no access to memory may come before it."""
+    return re.findall(r"\b(ACQBULK|LDG|LDGSTS|LD|STG|ST|ATOMG)\b", code)[:1] == ["ACQBULK"]
+
+
 def run(*command: str | Path) -> bytes:
     result = subprocess.run(command, check=False, capture_output=True)
     if result.returncode:
@@ -80,6 +86,8 @@ def read_case(build: Path, name: str, gpu: str, precision: str) -> list[tuple[bo
     failures, shares = [], []
     for code in listing.split("\n.text.")[1:]:
         function, loop = code[: code.index(":")], main_loop(code)
+        if "launch" in function and gpu == "sm_90" and not waits_for_its_turn(code):
+            failures.append((False, f"{name}, {gpu}, {function}: touches memory before its turn"))
         if not function.startswith(f"{precision}_launch"):
             continue
         shares.append(loop.count("HMMA") / max(len(loop), 1))

@@ -185,6 +185,20 @@ Test(backend, long_sums) {
   check(sample_of(cases_long_sums), 4, "long_sums", (Variant){.orders = 2});
 }
 
+// The weights are more than any GPU's shared memory holds, so the loop reads them from both.
+Test(backend, scans_with_cached_weights) {
+  Sample *sample = sample_of(cases_wide_scan);
+  const TfccProgram *program = gpu_program(sample, "cached", (TargetOptions){0});
+  const TfccPlan *plan = &program->gpus->plans[entry_index(program, ENTRY_TRAIN)];
+  int cached = 0;
+  for (int i = 0; i < plan->step_count; i++)
+    cached += plan->steps[i].kind == STEP_LOOP && plan->steps[i].launch &&
+              plan->steps[i].launch->variants->cache_bytes >= 256 << 10;
+  cr_assert_eq(cached, 2);
+  check_on(program, trials_create(sample, 3), (Variant){.orders = 1}, "cached");
+  sample_destroy(sample);
+}
+
 Test(backend, products_through_cublas) {
   check(sample_of(cases_products), 7, "cublas", (Variant){.code.blas = true});
 }

@@ -56,6 +56,14 @@ Test(stand_in, catches_a_missing_fence) {
                  "races with another thread");
 }
 
+Test(stand_in, catches_a_launch_that_does_not_wait_for_its_turn) {
+  setenv("STAND_IN_GPUS", "90", 1);
+  compile_product("gpu-direct");
+  assert_failure(run_spoiled("bench --runs 1", "  if (has_its_turn(rows) && block",
+                             "  if (                      block"),
+                 FAULT, "before the wait for the launch ahead");
+}
+
 static long count_conflicts(const char *formula, int terms, const char *flags) {
   write_text(
       "product.model",
@@ -85,7 +93,7 @@ Test(stand_in, catches_wrong_indices_and_divergence) {
   compile_product("gpu-joining");
   assert_failure(run_spoiled("", "if (place < 30)", "if (place < 31)"), FAULT, "out of bounds");
   assert_failure(run_spoiled("", "[4 * thread], sum", "[4*thread+1], sum"), FAULT, "misaligned");
-  assert_failure(run_spoiled("", "< 30) {\n    #pragma unroll 4", "< 30) {\n    __syncthreads();"),
+  assert_failure(run_spoiled("", "< 30) {\n    #pragma unroll 1", "< 30) {\n    __syncthreads();"),
                  FAULT, "divergent barrier");
   assert_failure(run_spoiled("", "&& sharer == 0", "&& sharer <= 1"), FAULT,
                  "races with another thread");

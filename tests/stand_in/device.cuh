@@ -33,6 +33,10 @@ UNWATCHED static void __threadfence() {
 UNWATCHED static int fresh_thread() {
   return hooks->thread.x;
 }
+UNWATCHED static bool has_its_turn(int) {
+  hooks->wait_for_turn();
+  return true;
+}
 typedef const void *Staged;
 template <typename T> static Staged staged(const T *own, int stage, int constant) {
   return own + stage + constant;
@@ -157,7 +161,9 @@ struct Passed {
   }
 #define WATCH_SIZE(size) WATCH(read##size, size, false) WATCH(write##size, size, true)
 WATCH_SIZE(1)
-WATCH_SIZE(2) WATCH_SIZE(4) WATCH_SIZE(8) WATCH_SIZE(16)
+WATCH_SIZE(2)
+WATCH_SIZE(4)
+WATCH_SIZE(8) WATCH_SIZE(16)
 
     extern "C" UNWATCHED void __tsan_read_range(void *at, long size) {
   hooks->access(at, size, false);

@@ -122,12 +122,26 @@ CUresult cuDeviceGetName(char *name, int size, CUdevice device) {
   return 0;
 }
 
+// The limits are those of CUDA's programming guide.
+int most_shared_bytes(int architecture) {
+  int kibibytes = architecture == 90 || architecture == 100 ? 227
+                  : architecture == 80                      ? 163
+                  : architecture > 80                       ? 99
+                  : architecture == 75                      ? 64
+                  : architecture >= 70                      ? 96
+                                                            : 48;
+  return kibibytes << 10;
+}
+
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
   int architecture = context_of(device)->architecture;
   switch (attribute) {
   case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = architecture / 10; break;
   case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = architecture % 10; break;
   case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = 2; break;
+  case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
+    *value = most_shared_bytes(architecture);
+    break;
   case CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE: *value = 1000000; break;
   case CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH: *value = 64; break;
   default: fault("device attribute %d is unknown", attribute);

@@ -21,6 +21,7 @@ typedef struct {
   void (*wait_for_copies)(int pending);
   void (*fence)(void);
   void (*atomic)(const void *address);
+  void (*wait_for_turn)(void);
 } Hooks;
 
 typedef void Entry(const Hooks *hooks, void **parameters);

@@ -11,6 +11,7 @@ typedef struct {
   CUfunction function;
   Dimensions grid;
   size_t shared_bytes;
+  bool is_early; // it may start before the launch ahead of it has ended
   uint64_t values[MOST_PARAMETER_BYTES / 8];
 } Launch;
 
@@ -60,7 +61,7 @@ static bool run_launch(void *data) {
     values[i] = &launch->values[place];
   log_line("launch %s on %d", function->name, current_context()->ordinal);
   watch_launch(function->name, extents, place ? find_extents(function, values, extents) : 0,
-               launch->shared_bytes);
+               launch->shared_bytes, launch->is_early);
   hooks.grid = launch->grid;
   run_grid(function, values);
   watch_launch_end();
@@ -76,20 +77,28 @@ static bool has_failed(void) {
          context->launches++ >= setting("STAND_IN_FAILURE", INT64_MAX);
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
-                        CUstream stream, void **parameters, void **extra) {
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **parameters,
+                          void **extra) {
   LOCKED;
   const char *name = ((CUfunction)handle_check(function, "function"))->name;
-  REQUIRE(grid_x && grid_x <= INT32_MAX && grid_y && grid_y <= 65535 && grid_z && grid_z <= 65535,
-          "%s: no GPU has a grid of %u x %u x %u", name, grid_x, grid_y, grid_z);
-  REQUIRE(block_x == TFCC_BLOCK_THREADS && block_y == 1 && block_z == 1 && !extra,
+  Dimensions grid = {config->gridDimX, config->gridDimY, config->gridDimZ};
+  unsigned shared_bytes = config->sharedMemBytes;
+  REQUIRE(grid.x && grid.x <= INT32_MAX && grid.y && grid.y <= 65535 && grid.z && grid.z <= 65535,
+          "%s: no GPU has a grid of %u x %u x %u", name, grid.x, grid.y, grid.z);
+  REQUIRE(config->blockDimX == TFCC_BLOCK_THREADS && config->blockDimY == 1 &&
+              config->blockDimZ == 1 && !extra,
           "%s: the block does not match its launch bounds", name);
   REQUIRE(shared_bytes <= function->most_shared_bytes,
           "%s: %u bytes of shared memory need an opt-in", name, shared_bytes);
+  REQUIRE(!config->numAttrs ||
+              (config->numAttrs == 1 && function->architecture >= 90 &&
+               config->attrs->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION),
+          "%s: only code for sm_90 or later waits for the launch ahead", name);
   if (has_failed()) return LAUNCH_FAILED;
-  Launch launch = {
-      .function = function, .grid = {grid_x, grid_y, grid_z}, .shared_bytes = shared_bytes};
+  Launch launch = {.function = function,
+                   .grid = grid,
+                   .shared_bytes = shared_bytes,
+                   .is_early = config->numAttrs};
   size_t used = 0;
   for (int i = 0; i < function->parameter_count; i++) {
     size_t size = function->parameters[i].size;
@@ -97,6 +106,6 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     memcpy((char *)launch.values + used, parameters[i], size);
     used += (size + 7) / 8 * 8;
   }
-  enqueue(stream, run_launch, &launch, offsetof(Launch, values) + used);
+  enqueue(config->hStream, run_launch, &launch, offsetof(Launch, values) + used);
   return 0;
 }

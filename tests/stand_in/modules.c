@@ -1,6 +1,7 @@
 // From an image back to its source, through tfcc's cache, and from there to code for the host.
 #include "ir/support/table.h"
 #include "ir/support/text.h"
+#include "runtime/device/gpu/state.h"
 #include "tests/stand_in/stand_in.h"
 
 #include <dlfcn.h>
@@ -90,7 +91,7 @@ static void find_source(CUmodule module, const void *image) {
 static Parameter read_parameter(const char *text) {
   const char *note = strstr(text, "/* ");
   Parameter parameter = {.size = strchr(text, '*')      ? 8
-                                 : strstr(text, "Call") ? 40
+                                 : strstr(text, "Call") ? sizeof(GpuCall)
                                                         : 4,
                          .is_const = strstr(text, "const") != NULL,
                          .is_restricted = strstr(text, "__restrict__") != NULL,
@@ -110,6 +111,7 @@ static void find_functions(CUmodule module) {
     at += strlen(KERNEL);
     snprintf(function->name, sizeof function->name, "%.*s", (int)strcspn(at, "("), at);
     function->module = module;
+    function->architecture = module->architecture;
     function->most_shared_bytes = 48 << 10;
     function->has_mma = strncmp(at, "tf32_", 5) == 0 || strncmp(at, "bf16_", 5) == 0;
     LIST(Parameter) parameters = {0};
@@ -202,18 +204,12 @@ static void *compile(CUmodule module, bool has_mma) {
   return library;
 }
 
-// The limits are those of CUDA's programming guide.
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
   LOCKED;
   handle_check(function, FUNCTION);
   int architecture = current_context()->architecture;
-  int most = architecture == 90 || architecture == 100 ? 227
-             : architecture == 80                      ? 163
-             : architecture > 80                       ? 99
-             : architecture == 75                      ? 64
-             : architecture >= 70                      ? 96
-                                                       : 48;
-  REQUIRE(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES && value <= most << 10,
+  REQUIRE(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES &&
+              value <= most_shared_bytes(architecture),
           "%s: sm_%d has no %d bytes of shared memory", function->name, architecture, value);
   function->most_shared_bytes = (unsigned)value;
   return 0;

@@ -51,6 +51,7 @@ struct CUctx_st {
   long long launches;
 };
 CUcontext current_context(void);
+int most_shared_bytes(int architecture); // for one block
 
 // The start of every object behind a handle. None is freed, so a stale one is always noticed.
 typedef struct Handle {
@@ -113,6 +114,7 @@ struct CUfunc_st {
   char name[128];
   Parameter *parameters;
   int parameter_count;
+  int architecture;
   bool has_mma;
   unsigned most_shared_bytes;
   Entry *entry;
@@ -128,10 +130,12 @@ typedef struct {
 
 __attribute__((visibility("default"))) extern char shared_memory[MOST_SHARED_BYTES];
 bool is_shared(const void *address);
-void watch_launch(const char *name, const Extent *allowed, int count, size_t shared_bytes);
+void watch_launch(const char *name, const Extent *allowed, int count, size_t shared_bytes,
+                  bool is_early);
 void watch_launch_end(void);
 uint64_t watch_time(void);
 void watch_fence(void);
+void watch_turn(void); // a thread waits for the launch ahead of its own
 void watch_atomic(const void *address);
 void watch_copy(void *to, size_t size, bool has_landed);
 void watch_block(void);

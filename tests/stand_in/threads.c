@@ -68,7 +68,8 @@ Hooks hooks = {.access = watch_access,
                commit_copies,
                wait_for_copies,
                watch_fence,
-               watch_atomic};
+               watch_atomic,
+               watch_turn};
 
 static void fiber_main(void) {
   for (;;) {

@@ -22,8 +22,10 @@ static size_t shared_size;
 static uint64_t phase = 256, block_start;
 static bool counts_conflicts;
 static long long conflicts;
+static bool starts_early, has_turn[TFCC_BLOCK_THREADS], has_waited; // the last, any thread
 
-void watch_launch(const char *name, const Extent *allowed, int count, size_t shared_bytes) {
+void watch_launch(const char *name, const Extent *allowed, int count, size_t shared_bytes,
+                  bool is_early) {
   kernel = name;
   extents = allowed;
   extent_count = count;
@@ -32,10 +34,13 @@ void watch_launch(const char *name, const Extent *allowed, int count, size_t sha
   shared_unit = 4;
   counts_conflicts = setting("STAND_IN_BANKS", 0);
   conflicts = 0;
+  starts_early = is_early;
+  has_waited = false;
   order_launch(phase += 256);
 }
 
 void watch_launch_end(void) {
+  REQUIRE(has_waited || !starts_early, "%s may end before the launch ahead of it", kernel);
   watch_barrier();
   if (counts_conflicts) log_line("conflicts %lld in %s", conflicts, kernel);
 }
@@ -52,6 +57,11 @@ void watch_barrier(void) {
 void watch_block(void) {
   watch_barrier();
   order_block(block_start = phase);
+  memset(has_turn, !starts_early, sizeof has_turn);
+}
+
+void watch_turn(void) {
+  has_turn[hooks.thread.x] = has_waited = true;
 }
 
 void watch_fence(void) {
@@ -138,6 +148,9 @@ void watch_access(const void *address, size_t size, bool is_write) {
   }
   if (is_on_a_stack(address)) return;
   if ((uintptr_t)address & (size <= 16 ? size - 1 : 7)) refuse("is misaligned", is_write, false);
+  // The kernels that move rows may read them early.
+  if (!has_turn[hooks.thread.x] && (is_write || extent_count))
+    refuse("comes before the wait for the launch ahead", is_write, false);
   const Allocation *allocation = entitling_allocation(address, size, is_write);
   size_t offset = (size_t)((const char *)address - allocation->start);
   for (size_t done = 0, step = size < 4 ? 1 : 4; done < size; done += step) {

@@ -551,7 +551,7 @@ static int declare_arrays(CudaEmitter *emitter, const Routine *routine, bool ove
   return CHUNK_BYTES * end;
 }
 
-CudaFunction emit_cuda(const GpuStage *stage) {
+CudaFunction emit_cuda(const GpuStage *stage, const bool *are_cached) {
   const Routine *routine = &stage->routine;
   Arena *arena = routine->pool->arena;
   CudaEmitter emitter = {routine->pool, arena, .text.arena = arena, .declarations.arena = arena};
@@ -561,8 +561,11 @@ CudaFunction emit_cuda(const GpuStage *stage) {
   if (stage->part) text_add(&text, ", int %s", name_of(&emitter, stage->part));
   for (int i = 0; i < routine->argument_count; i++) {
     const KernelArray *array = stage->kernel->arguments.items[i].array;
-    text_add(&text, ",%s%s%s *%s", i % 4 ? " " : "\n    ", array->written ? "" : "const ",
-             cuda_name(array->type), array_name(&emitter, array));
+    text_add(&text, ",%s%s%s%s%s", i % 4 ? " " : "\n    ",
+             are_cached[i]    ? "Cached<"
+             : array->written ? ""
+                              : "const ",
+             cuda_name(array->type), are_cached[i] ? "> " : " *", array_name(&emitter, array));
   }
   find_used(&emitter, &routine->body);
   text_add(&emitter.declarations, "  const int %s = %s;\n", name_of(&emitter, routine->thread),

@@ -10,6 +10,6 @@ typedef struct {
 } CudaFunction;
 
 // The function takes the Call, the block's number, its part if any, and the kernel's arguments.
-CudaFunction emit_cuda(const GpuStage *stage);
+CudaFunction emit_cuda(const GpuStage *stage, const bool *are_cached); // by argument
 // The function TYPE_product that tiles call, and the kernel TYPE_peak that does nothing else.
 const char *emit_matrix_function(Arena *arena, const MatrixInstruction *matrix);

@@ -11,6 +11,7 @@ struct Call {
   int rows;
   int only;         // the one stage of the launch to run, or -1 for all, or -2 - p for its piece p
   int iteration[4]; // of each enclosing scan
+  int shared_bytes; // that the launch has
 };
 
 #define KERNEL extern "C" __global__ void __launch_bounds__(128, 1)
@@ -20,6 +21,19 @@ struct Call {
 #endif
 
 extern __shared__ float4 shared_memory[];
+
+// From sm_90 on, a launch may start before the one ahead of it has ended, and this waits for that.
+// The compiler would move loads of constant memory across a bare wait, so all depends on the
+// result, which is true. No launch lets the next start sooner still: blocks that come while others
+// run spread unevenly, which costs more than it saves.
+#ifdef __CUDACC__
+INLINE bool has_its_turn(int rows) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait; mov.u32 %0, %0;" : "+r"(rows)::"memory");
+#endif
+  return rows >= 0;
+}
+#endif
 
 INLINE bool runs(const Call &call, int stage, int piece) {
   return call.only == -1 || call.only == stage || call.only == -2 - piece;
@@ -253,6 +267,30 @@ INLINE void copy_async(const T *own, int stage, int constant, const T *from, Ind
   start_copy<BYTES, IS_REREAD>(staged(own, stage, constant), at + (bytes - page), is_inside);
 }
 
+// ---- What a loop keeps in shared memory ----
+
+template <typename T> INLINE void copy_in_block(T *to, const T *from, int count) {
+#pragma unroll 8
+  for (int i = fresh_thread(); i < count; i += 128) to[i] = from[i];
+  __syncthreads();
+}
+
+// A loop's invariant operand, of which the first `count` elements have a copy in shared memory.
+template <typename T> struct Cached {
+  const T *whole, *copy;
+  int count;
+  MEMBER const T &operator[](int i) const { return (i < count ? copy : whole)[i]; }
+};
+
+// It takes what the launch has of shared memory, in vectors, from `start` on.
+template <typename T>
+INLINE Cached<T> cache(const Call &call, const T *whole, int size, int start) {
+  const int each = 16 / sizeof(T), room = call.only >= 0 ? 0 : call.shared_bytes / 16 - start;
+  const int vectors = room < 0 ? 0 : room < size / each ? room : size / each;
+  copy_in_block(&shared_memory[start], (const float4 *)whole, vectors);
+  return {whole, (const T *)&shared_memory[start], vectors * each};
+}
+
 // ---- Threads and blocks that work together ----
 
 template <typename T> INLINE void exchange(T &theirs, T own, int distance) {
@@ -356,15 +394,17 @@ struct Clock {
 // Row r of step s of the graph is at `rows`, at place order[s * batch rows + r].
 struct Move {
   char *batch, *rows;
-  const long long *order; // or null, for rows that are in order
+  const long long *order;  // or null, for rows that are in order
   long long bytes, stride; // of a row, and from one to the next in `rows`
 };
 
 // The grid is rows x tensors x pieces of a row.
 template <typename Unit> INLINE void copy_row(char *to, const char *from, long long bytes) {
   for (long long i = blockIdx.z * 128 + threadIdx.x; i < bytes / (int)sizeof(Unit);
-       i += gridDim.z * 128)
-    ((Unit *)to)[i] = ((const Unit *)from)[i];
+       i += gridDim.z * 128) {
+    const Unit unit = ((const Unit *)from)[i]; // no kernel writes the data
+    if (has_its_turn(0)) ((Unit *)to)[i] = unit;
+  }
 }
 
 INLINE void move_row(const Move *moves, int step, int rows, bool to_batch) {
@@ -383,13 +423,15 @@ INLINE void move_row(const Move *moves, int step, int rows, bool to_batch) {
 }
 
 KERNEL fetch_batch(const Move *moves, int step, int rows, Clock *clock, int *step_setting) {
-  if (blockIdx.x + blockIdx.y + blockIdx.z + threadIdx.x == 0) {
-    clock->first_row = add(clock->start_row, multiply(step, clock->row_increment));
-    *step_setting = add(clock->start_step, multiply(step, clock->step_increment));
-  }
+  const int first_row = add(clock->start_row, multiply(step, clock->row_increment));
+  const int number = add(clock->start_step, multiply(step, clock->step_increment));
   move_row(moves, step, rows, true);
+  if (has_its_turn(rows) && blockIdx.x + blockIdx.y + blockIdx.z + threadIdx.x == 0) {
+    clock->first_row = first_row;
+    *step_setting = number;
+  }
 }
 
 KERNEL keep_outputs(const Move *moves, int step, int rows) {
-  move_row(moves, step, rows, false);
+  if (has_its_turn(rows)) move_row(moves, step, rows, false);
 }

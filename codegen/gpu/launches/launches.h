@@ -51,6 +51,7 @@ typedef struct {
   int64_t slice;        // in elements
   int offset;           // in bytes, among the chain's in shared memory
   const Buffer *copies; // or NULL
+  bool is_carried;      // others have it before and after the chain's loop
 } Private;
 
 typedef struct {
@@ -59,7 +60,8 @@ typedef struct {
   bool batched;
   double time;
   LIST(Private) privates;
-  int shared_bytes; // of those
+  int shared_bytes;            // of those
+  LIST(const Buffer *) cached; // a loop's invariant operands, for the rest of the shared memory
 } Chain;
 
 struct Launch {
@@ -76,6 +78,7 @@ struct Launch {
   int variant_count;                                         // 0 if only a library does it
   int functions[MOST_VARIANTS], shared_bytes[MOST_VARIANTS]; // see TfccVariant
   int private_bytes; // of that shared memory, for the private values of its largest chain
+  int cache_bytes;   // see TfccVariant
 };
 
 typedef struct {
@@ -90,6 +93,7 @@ typedef struct {
 GpuPlan *pack_launches(const Plan *plan);
 int argument_place(const ArgumentList *arguments, const Buffer *buffer); // or -1
 const Private *private_of(const Chain *chain, const Buffer *buffer);     // or NULL
+bool is_cached(const Chain *chain, const Buffer *buffer);
 // The blocks of a chain. Those of a parallel loop are for all its iterations.
 TfccBlocks chain_blocks(const Chain *chain, int variant);
 

@@ -6,7 +6,7 @@
 
 #include "codegen/gpu/launches/launches.h"
 
-enum { LAUNCH_TIME = 2500 }; // in ns, from the end of one launch until the next is at full speed
+enum { LAUNCH_TIME = 1200 }; // in ns, from the end of one launch until the next is at full speed
 
 typedef struct {
   Arena *arena;
@@ -35,6 +35,7 @@ double time_in_one_block(const GpuJob *job);
 // The kernel for one part of a chain, which the new variable `part` names.
 const Kernel *kernel_for_part(const Packer *packer, const Chain *chain, const GpuJob *job,
                               const Expr **part);
+bool reads_whole(const GpuJob *job, const Buffer *buffer);   // in each iteration of a loop
 TfccSize bytes_moved(const Chain *chain, const GpuJob *job); // the chain may be NULL
 
 // stages.c

@@ -8,7 +8,7 @@
 
 enum {
   MOST_IN_CHAIN = 32,
-  MOST_TAIL_TIME = 6 * LAUNCH_TIME,
+  MOST_TAIL_TIME = 15000,
   MOST_BEFORE_TAIL = 1 << 20, // elements, since each of their blocks must count itself
 };
 

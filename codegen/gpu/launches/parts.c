@@ -5,15 +5,20 @@
 
 #include <math.h>
 
-// The estimates are in ns, for a GPU like the H100.
+// The estimates are in ns, for a GPU like the H100 or H200.
 enum {
   CORES = 128,
   RESIDENT_BLOCKS = 8 * CORES,
-  START_TIME = 700,   // of any kernel, until its first results are stored
-  ROUND_TIME = 400,   // for each further round of loads that wait for the one before
-  MEMORY_RATE = 2500, // bytes, for the whole GPU
-  CACHE_RATE = 80,    // bytes, and
-  FLOPS_RATE = 200,   // operations, for one multiprocessor
+  START_TIME = 700,    // of any kernel, until its first results are stored
+  STAGE_TIME = 300,    // the same, in a block that runs already
+  BLOCK_TIME = 1,      // to start one
+  ROUND_TIME = 250,    // for each further round of loads that wait for the one before
+  MEMORY_RATE = 2500,  // bytes, for the whole GPU
+  CACHE_RATE = 80,     // bytes,
+  TERMS_RATE = 20,     // terms without tiles, and
+  FLOPS_RATE = 200,    // operations, for one multiprocessor
+  TERMS_IN_ROUND = 48, // of one thread
+  SECTOR_BYTES = 32,
   SMALL_BYTES = 16 << 20,
   HEAVY_FLOPS = 1 << 28,
 };
@@ -96,6 +101,18 @@ static double bytes_reached(const GpuJob *job, const AxisCut *cuts, const Buffer
   return fmin(elements, rows * (double)buffer->layout.size) * number_size(buffer->type);
 }
 
+// Memory moves in sectors, so a cut through the axis whose elements adjoin may waste most of each.
+static double sector_waste(const GpuJob *job, const AxisCut *cuts, const Buffer *buffer) {
+  double waste = 1;
+  for (int i = 0; cuts && i < job->touches.count; i++)
+    for (int axis = 0; axis < job->kernel->axes.count; axis++)
+      if (job->touches.items[i]->buffer == buffer && job->touches.items[i]->strides[axis] == 1 &&
+          cuts[axis].weight)
+        waste = fmax(waste,
+                     (double)SECTOR_BYTES / (double)(cuts[axis].inner * number_size(buffer->type)));
+  return waste;
+}
+
 typedef struct {
   int64_t sizes[MATMUL_ROLES];
   double elements, terms, bytes;
@@ -111,7 +128,8 @@ static Work work_of(const GpuJob *job, const AxisCut *cuts) {
   }
   work.terms *= kernel->term ? work.elements : 0;
   for (int i = 0; i < 2 * job->arguments.count; i++)
-    work.bytes += bytes_reached(job, cuts, job->arguments.items[i / 2].buffer, i % 2);
+    work.bytes += bytes_reached(job, cuts, job->arguments.items[i / 2].buffer, i % 2) *
+                  sector_waste(job, cuts, job->arguments.items[i / 2].buffer);
   return work;
 }
 
@@ -120,14 +138,14 @@ static Work work_of(const GpuJob *job, const AxisCut *cuts) {
 static double time_in_blocks(const GpuJob *job, const AxisCut *cuts, double blocks) {
   Work work = work_of(job, cuts);
   double rounds = work.elements / (BLOCK_THREADS * (job->kernel->term ? 1 : VECTOR_WIDTH)) +
-                  work.terms / (BLOCK_THREADS * (kernel_is_matmul(job->kernel) ? 64 : 16));
-  double busy = fmax(work.bytes / CACHE_RATE, 4 * work.terms / FLOPS_RATE);
+                  work.terms / (BLOCK_THREADS * TERMS_IN_ROUND);
+  double busy = fmax(work.bytes / CACHE_RATE, work.terms / TERMS_RATE);
   if (is_tiled_in_one_block(work.sizes)) {
     rounds = 1 + work.elements / 1024 + work.terms / (64 * 64 * 64);
     busy = fmax(work.bytes / CACHE_RATE, 2 * work.terms / FLOPS_RATE);
   }
-  return fmax((START_TIME + ROUND_TIME * rounds) * fmax(1, blocks / RESIDENT_BLOCKS),
-              START_TIME + busy * fmax(1, blocks / CORES));
+  return fmax((STAGE_TIME + ROUND_TIME * rounds) * fmax(1, blocks / RESIDENT_BLOCKS),
+              STAGE_TIME + busy * fmax(1, blocks / CORES));
 }
 
 double time_in_one_block(const GpuJob *job) {
@@ -149,6 +167,12 @@ void measure_job(GpuJob *job) {
   job->flops = 2 * work.terms;
   job->is_heavy = job->may_tile && job->flops >= HEAVY_FLOPS;
   job->is_small = !job->is_heavy && work.bytes <= SMALL_BYTES;
+}
+
+bool reads_whole(const GpuJob *job, const Buffer *buffer) {
+  double rows = buffer->batched ? (double)job->kernel->usual_rows : 1;
+  return bytes_reached(job, NULL, buffer, false) >=
+         rows * (double)(buffer->layout.size * number_size(buffer->type));
 }
 
 TfccSize bytes_moved(const Chain *chain, const GpuJob *job) {
@@ -282,7 +306,8 @@ void choose_parts(const Packer *packer, Chain *chain) {
     for (int i = 0; i < 2 && most % small == 0; i++) {
       int64_t parts = i ? most / small : small;
       double blocks = rows * (double)(parts * parallel);
-      double time = time_of(&chain->jobs, &ties, parts, blocks) / (double)parallel;
+      double time =
+          time_of(&chain->jobs, &ties, parts, blocks) / (double)parallel + BLOCK_TIME * blocks;
       if (time > chain->time || (time == chain->time && parts < chain->parts)) continue;
       chain->time = time;
       chain->parts = parts;

@@ -1,7 +1,10 @@
 // Each kernel's schedule and loops, once it is known what it shares a launch with.
 #include "codegen/gpu/launches/packer.h"
 
-enum { FEW_SHARED_BYTES = 12 << 10 }; // with these, a multiprocessor still holds all its warps
+enum {
+  FEW_SHARED_BYTES = 12 << 10, // with these, a multiprocessor still holds all its warps
+  MOST_CACHED_BYTES = 1 << 20, // of one operand, of which no GPU holds a fourth
+};
 
 const Private *private_of(const Chain *chain, const Buffer *buffer) {
   for (int i = 0; i < chain->privates.count; i++)
@@ -25,6 +28,16 @@ static void add_buffer(Arena *arena, Launch *launch, const Buffer *buffer) {
                 &(KernelArgument){arena_copy(arena, &array, sizeof array), buffer}, 1);
 }
 
+// A loop's state: its first kernel to touch the buffer reads what the iteration before has left.
+static bool is_carried(const Chain *chain, const Buffer *buffer) {
+  if (!chain_loop(chain) || parallel_iterations(chain) > 1 || buffer->batched != chain->batched)
+    return false;
+  for (int i = 0; i < chain->kernels.count; i++)
+    if (argument_place(&chain->kernels.items[i]->arguments, buffer) >= 0)
+      return reads_whole(chain->kernels.items[i], buffer);
+  return false;
+}
+
 // Private values take up to half of the shared memory, in the order in which they are made. The
 // others stay where they are, unless blocks would then meet in them.
 static void place_privates(const Packer *packer, Launch *launch, Chain *chain) {
@@ -34,8 +47,11 @@ static void place_privates(const Packer *packer, Launch *launch, Chain *chain) {
     if (!launch->kernels.items[i]->is_small) room = FEW_SHARED_BYTES;
   for (int i = 0, count = launch->arguments.count; i < count; i++) {
     const Buffer *buffer = launch->arguments.items[i].buffer;
-    if (!launch->arguments.items[i].array->written || !is_private(packer, chain, buffer)) continue;
-    Private private = {buffer, buffer->layout.size / chain->parts, .offset = chain->shared_bytes};
+    bool is_own = is_private(packer, chain, buffer);
+    if (!launch->arguments.items[i].array->written || !(is_own || is_carried(chain, buffer)))
+      continue;
+    Private private = {buffer, buffer->layout.size / chain->parts, .offset = chain->shared_bytes,
+                       .is_carried = !is_own};
     int64_t bytes =
         quotient_up(private.slice * number_size(buffer->type), CHUNK_BYTES) * CHUNK_BYTES;
     if (chain->shared_bytes + bytes <= room) {
@@ -48,6 +64,36 @@ static void place_privates(const Packer *packer, Launch *launch, Chain *chain) {
       continue;
     }
     PUSH(arena, chain->privates, private);
+  }
+}
+
+bool is_cached(const Chain *chain, const Buffer *buffer) {
+  for (int i = 0; chain && i < chain->cached.count; i++)
+    if (chain->cached.items[i] == buffer) return true;
+  return false;
+}
+
+// Weights that each iteration reads whole. Tiles copy theirs from global memory anyway.
+static bool is_worth_caching(const Chain *chain, const KernelArgument *argument) {
+  const Buffer *buffer = argument->buffer;
+  bool is_read = false;
+  for (int i = 0; i < chain->kernels.count; i++) {
+    const GpuJob *job = chain->kernels.items[i];
+    if (argument_place(&job->arguments, buffer) < 0) continue;
+    if (job->stages[0]->schedule.kind != SCHEDULE_DIRECT) return false;
+    is_read |= kernel_is_matmul(job->kernel) && reads_whole(job, buffer);
+  }
+  return is_read && !argument->array->written && !buffer->batched &&
+         buffer_row_bytes(buffer) <= MOST_CACHED_BYTES &&
+         buffer_row_bytes(buffer) % CHUNK_BYTES == 0;
+}
+
+static void choose_cached(const Packer *packer, Launch *launch, Chain *chain) {
+  if (!chain_loop(chain) || chain_loop(chain)->is_parallel) return;
+  for (int i = 0; i < launch->arguments.count; i++) {
+    if (!is_worth_caching(chain, &launch->arguments.items[i])) continue;
+    PUSH(packer->arena, chain->cached, launch->arguments.items[i].buffer);
+    launch->cache_bytes += (int)buffer_row_bytes(launch->arguments.items[i].buffer);
   }
 }
 
@@ -134,6 +180,7 @@ static void schedule_launch(const Packer *packer, Launch *launch) {
     }
     for (int k = 0; k < chain->kernels.count; k++)
       schedule_for_one_block(packer, chain, chain->kernels.items[k]);
+    choose_cached(packer, launch, chain);
   }
   for (int i = 0; i < launch->tail.count; i++)
     schedule_for_one_block(packer, NULL, launch->tail.items[i]);

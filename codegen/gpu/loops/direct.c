@@ -14,9 +14,10 @@ typedef struct {
   const Expr *group, *sharer;
   const Expr *is_inside, *stores; // the group is, and this thread does so for it
   const Expr *results[VECTOR_WIDTH], *positions[VECTOR_WIDTH];
+  Substitution *early; // of the epilogue's loads, which do not wait for the sum
 } Direct;
 
-static void place_threads(Direct *direct, Block *body) {
+static void place_threads(Direct *direct, Block *body, const Expr *tile) {
   Pool *pool = direct->pool;
   const DirectSchedule *sharing = direct->sharing;
   int64_t per_block = BLOCK_THREADS / sharing->sharers;
@@ -27,8 +28,7 @@ static void place_threads(Direct *direct, Block *body) {
       block_let(pool, body, "sharer",
                 sharing->sharers_adjoin ? index_remainder(pool, thread, sharing->sharers)
                                         : index_quotient(pool, thread, per_block));
-  own =
-      block_let(pool, body, "place", index_add_multiple(pool, own, per_block, direct->stage->tile));
+  own = block_let(pool, body, "place", index_add_multiple(pool, own, per_block, tile));
   const Expr *limit = group_vectors(pool, &sharing->elements, sharing->width);
   direct->is_inside = expr_binary(pool, EXPR_LESS, own, limit);
   direct->group = block_let_below(pool, body, "element", own, limit);
@@ -96,15 +96,10 @@ static void reduce_own_terms(Direct *direct, Block *body) {
       index_add_multiple(pool, direct->sharer, sharing->sharers, direct->stage->split);
   const Expr *trip_count =
       index_quotient_up(pool, index_add_multiple(pool, count, -1, first), stride);
-  bool is_short = trip_count->op == EXPR_CONSTANT && trip_count->constant <= most_unrolled(sharing);
   const Expr *iteration = NULL;
   LongSum sum = long_sum_begin(
       kernel, body, (ExprList){.items = direct->results, .count = sharing->width}, stride);
-  Block *loop = long_sum_for(&sum, body, trip_count, stride * sharing->term_width,
-                             !sharing->is_cheap ? 1
-                             : is_short         ? 0
-                                                : 4,
-                             &iteration);
+  Block *loop = long_sum_for(&sum, body, trip_count, stride * sharing->term_width, 1, &iteration);
   const Expr *k =
       block_let_below(pool, loop, "k", index_add_multiple(pool, first, stride, iteration), count);
 
@@ -121,6 +116,10 @@ static void reduce_own_terms(Direct *direct, Block *body) {
     add_writes(pool, &writes, running_of(direct, lane), running);
   }
   block_assign(pool, loop, writes);
+  int64_t usual = quotient_up(sharing->terms.usual / sharing->term_width, stride);
+  // A block of a chain has fewer others to fill its waits.
+  int registers = AHEAD_REGISTERS + (is_one_block(direct->schedule->target) ? 16 : 0);
+  load_ahead(&direct->stage->routine, body, iteration, usual, registers);
   long_sum_end(&sum, body);
 }
 
@@ -213,9 +212,7 @@ static void store_in_order(const Direct *direct, Block *body) {
   block_assign(pool, body, writes);
 }
 
-static void store(const void *writer, const Kernel *kernel, Block *body) {
-  const Direct *direct = writer;
-  body = block_if(direct->pool, body, direct->stores);
+static WriteList writes_of(const Direct *direct, const Kernel *kernel) {
   WriteList writes = {0};
   for (int lane = 0; lane < direct->sharing->width; lane++) {
     Substitution element = element_of(direct, lane);
@@ -224,25 +221,45 @@ static void store(const void *writer, const Kernel *kernel, Block *body) {
                        direct->positions[lane] ? direct->positions[lane] : direct->results[lane]);
     add_element_writes(kernel, &element, &writes);
   }
-  block_assign(direct->pool, body, writes);
+  return writes;
+}
+
+static void store(const void *writer, const Kernel *kernel, Block *body) {
+  const Direct *direct = writer;
+  WriteList writes = writes_of(direct, kernel);
+  for (int i = 0; i < writes.count; i++)
+    writes.items[i].value = substitute(direct->early, writes.items[i].value);
+  block_assign(direct->pool, block_if(direct->pool, body, direct->stores), writes);
 }
 
 void write_direct(GpuStage *stage) {
   const Kernel *kernel = stage->kernel;
   Pool *pool = kernel->pool;
-  Direct direct = {&stage->schedule, &stage->schedule.direct, kernel, pool, .stage = stage};
-  Block *body = &stage->routine.body;
-  place_threads(&direct, body);
-  if (kernel->term) start_results(&direct, body);
-  if (kernel->term) reduce_own_terms(&direct, block_if(pool, body, direct.is_inside));
+  Substitution early = {.pool = pool};
+  Direct direct = {&stage->schedule, &stage->schedule.direct, kernel, pool,
+                   .stage = stage,   .early = &early};
+  Routine *routine = &stage->routine;
+  int64_t turns = direct.sharing->turns;
+  const Expr *turn = NULL;
+  Block *body = block_repeat(pool, &routine->body, "turn", expr_index(pool, turns), 1, &turn);
+  place_threads(&direct, body, index_add_multiple(pool, turn, turns, stage->tile));
+  direct.stores = expr_binary(pool, EXPR_AND, direct.is_inside,
+                              expr_binary(pool, EXPR_EQUAL, direct.sharer, expr_index(pool, 0)));
+  if (kernel->term) {
+    start_results(&direct, body);
+    Block *inside = block_if(pool, body, direct.is_inside);
+    if (stage->schedule.split_k == 1 && !direct.sharing->owns)
+      early = load_early(routine, inside, direct.stores, writes_of(&direct, kernel));
+    reduce_own_terms(&direct, inside);
+  }
   if (direct.sharing->sharers > 1)
     (direct.sharing->sharers_adjoin && direct.sharing->sharers <= WARP_THREADS
          ? exchange_results
          : pool_results)(&direct, body);
-  direct.stores = expr_binary(pool, EXPR_AND, direct.is_inside,
-                              expr_binary(pool, EXPR_EQUAL, direct.sharer, expr_index(pool, 0)));
   if (direct.sharing->owns)
     store_in_order(&direct, block_if(pool, body, direct.stores));
   else
     finish_sums(stage, body, store, &direct);
+  if (!kernel->term && !direct.sharing->owns)
+    load_ahead(routine, &routine->body, turn, turns, AHEAD_REGISTERS / 2);
 }

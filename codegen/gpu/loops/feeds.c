@@ -28,9 +28,8 @@ static Parted part_by(Pool *pool, const Expr *index, const Expr *leaf) {
 static int swizzled_unit(const Tiled *tiled, int side) {
   const TiledSchedule *matrices = tiled->matrices;
   int bytes = number_size(matrices->staged);
-  if (matrices->operands[side].along_k || bytes < 4)
-    return matrices->matrix ? CHUNK_BYTES / bytes : VECTOR_WIDTH;
-  return matrices->matrix ? 8 : BANKS_BYTES / bytes;
+  if (matrices->matrix) return CHUNK_BYTES / bytes;
+  return matrices->operands[side].along_k ? VECTOR_WIDTH : BANKS_BYTES / bytes;
 }
 
 static const Expr *staged_at(const Tiled *tiled, int side, const Expr *stage, const Expr *line,
@@ -40,7 +39,7 @@ static const Expr *staged_at(const Tiled *tiled, int side, const Expr *stage, co
   int length = feed->shape.length, banks = BANKS_BYTES / number_size(tiled->matrices->staged);
   int unit = swizzled_unit(tiled, side), span = length < banks ? length : banks;
   int half = span / unit / 2;
-  if (half) {
+  if (half && feed->shape.pitch == length) {
     const Expr *row = index_quotient(pool, line, banks / span);
     const Expr *key = plus(tiled, index_remainder(pool, index_quotient(pool, row, 2), half), half,
                            index_remainder(pool, row, 2));
@@ -50,9 +49,10 @@ static const Expr *staged_at(const Tiled *tiled, int side, const Expr *stage, co
                                         expr_binary(pool, EXPR_BIT_XOR, own, key),
                                         index_remainder(pool, column, unit)});
   }
-  return array_at(tiled, tiled->stages, 1,
-                  plus(tiled, plus(tiled, column, length, line), tiled->stage_size, stage),
-                  feed->start);
+  return array_at(
+      tiled, tiled->stages, 1,
+      plus(tiled, plus(tiled, column, feed->shape.pitch, line), tiled->stage_size, stage),
+      feed->start);
 }
 
 const Expr *staged_element(const Tiled *tiled, int side, const Expr *stage, const Expr *element,
@@ -259,12 +259,17 @@ void prepare_feeds(Tiled *tiled, Block *body) {
     Feed *feed = &tiled->feeds[side];
     TileCopy shape = feed->shape = tile_copy(tiled->matrices, side);
     feed->start = tiled->stage_size;
-    tiled->stage_size += (int64_t)shape.lines * shape.length;
+    tiled->stage_size += (int64_t)shape.lines * shape.pitch;
     Feeder feeder = feeder_for(tiled, side, body);
     // Each warp takes a run of lines, so that a thread's copies lie close and can share an address.
     int at_once = shape.across < WARP_THREADS ? WARP_THREADS / shape.across : 1;
     const Expr *line = index_quotient(pool, thread, shape.across);
-    line = plus(tiled, index_remainder(pool, line, at_once), (int64_t)at_once * shape.line_passes,
+    const Expr *near = index_remainder(pool, line, at_once);
+    if (shape.pitch > shape.length &&
+        at_once >= 4) // neighbours write two lines apart, on other banks
+      near = plus(tiled, index_quotient(pool, near, at_once / 2), 2,
+                  index_remainder(pool, near, at_once / 2));
+    line = plus(tiled, near, (int64_t)at_once * shape.line_passes,
                 index_quotient(pool, line, at_once));
     const Expr *column =
         index_scale(pool, index_remainder(pool, thread, shape.across), operand->width);

@@ -44,6 +44,13 @@ const Expr *block_let_below(Pool *pool, Block *block, const char *name, const Ex
 // A loop from 0. See Statement.unroll.
 Block *block_repeat(Pool *pool, Block *block, const char *name, const Expr *trip_count, int unroll,
                     const Expr **counter);
+// Rewrites the loop with this counter, which ends the block, so that the loads of several
+// iterations are under way at once, in up to `registers`. It usually has `usual` iterations, and
+// none of them reads what another writes to memory.
+void load_ahead(Routine *routine, Block *block, const Expr *counter, int64_t usual, int registers);
+// Starts in the block the loads of writes that come later, under that condition. The result gives
+// those their values.
+Substitution load_early(Routine *routine, Block *block, const Expr *condition, WriteList writes);
 // Calls a function of cuda/prelude.cuh. Returns the statements that run if it gives true.
 Block *block_call(Pool *pool, Block *block, const char *function, const Expr *const *arguments);
 #define ARGUMENTS(...) ((const Expr *[]){__VA_ARGS__, NULL})

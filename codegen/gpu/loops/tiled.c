@@ -113,7 +113,7 @@ static void sum_k_tiles(const Tiled *tiled, Block *body) {
 
 // ---- The epilogue ----
 
-static void finish_elements(const void *writer, const Kernel *kernel, Block *body) {
+static void finish_elements(const void *writer, const Kernel *kernel, Block *block) {
   const Tiled *tiled = writer;
   Pool *pool = tiled->pool;
   const TiledSchedule *matrices = tiled->matrices;
@@ -121,8 +121,8 @@ static void finish_elements(const void *writer, const Kernel *kernel, Block *bod
   int64_t lines = tile_size(&matrices->tile, MATMUL_M),
           line = tile_size(&matrices->tile, MATMUL_N) / widths[MATMUL_N];
   const Expr *iteration = NULL;
-  body = block_repeat(pool, body, "iteration", number(tiled, lines * line / BLOCK_THREADS), 1,
-                      &iteration);
+  int64_t iterations = lines * line / BLOCK_THREADS;
+  Block *body = block_repeat(pool, block, "iteration", number(tiled, iterations), 1, &iteration);
   const Expr *unit = plus(tiled, tiled->routine->thread, BLOCK_THREADS, iteration);
   const Expr *local[2] = {index_quotient(pool, unit, line), index_remainder(pool, unit, line)};
   const Expr *elements[2], *limits[2], *inside = expr_bool(pool, true);
@@ -148,6 +148,7 @@ static void finish_elements(const void *writer, const Kernel *kernel, Block *bod
     add_element_writes(kernel, &element, &writes);
   }
   block_assign(pool, body, writes);
+  load_ahead(tiled->routine, block, iteration, iterations, AHEAD_REGISTERS);
 }
 
 void write_tiled(GpuStage *stage) {

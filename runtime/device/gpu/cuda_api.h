@@ -1,6 +1,6 @@
 // The parts of cuda.h, cublasLt.h and nccl.h that programs call, so that tfcc builds without
 // them. A test holds these against the real headers. The symbols are pinned to versions that every
-// driver from CUDA 11.4 on has: a name without its _v2 would be an older, different function.
+// driver from CUDA 11.8 on has: a name without its _v2 would be an older, different function.
 #pragma once
 
 #include <stddef.h>
@@ -16,6 +16,19 @@ typedef struct CUstream_st *CUstream;
 typedef struct CUevent_st *CUevent;
 typedef struct CUgraph_st *CUgraph;
 typedef struct CUgraphExec_st *CUgraphExec;
+typedef struct {
+  int id;
+  union {
+    _Alignas(8) char bytes[64];
+    int programmaticStreamSerializationAllowed;
+  } value;
+} CUlaunchAttribute;
+typedef struct {
+  unsigned gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ, sharedMemBytes;
+  CUstream hStream;
+  CUlaunchAttribute *attrs;
+  unsigned numAttrs;
+} CUlaunchConfig;
 #endif
 
 #ifndef CUBLAS_API_H_
@@ -58,7 +71,9 @@ typedef struct {
   X(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, 37)                                               \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                                              \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                                              \
+  X(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97)                                     \
   X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)                                            \
+  X(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6)                                      \
   X(CU_STREAM_NON_BLOCKING, 1)                                                                     \
   X(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1)                                                        \
   X(CU_EVENT_DISABLE_TIMING, 2)                                                                    \
@@ -134,9 +149,7 @@ enum {
   X(CUresult, query_event, cuEventQuery, (CUevent))                                                \
   X(CUresult, finish_event, cuEventSynchronize, (CUevent))                                         \
   X(CUresult, elapsed_milliseconds, cuEventElapsedTime, (float *, CUevent, CUevent))               \
-  X(CUresult, launch, cuLaunchKernel,                                                              \
-    (CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, CUstream,   \
-     void **, void **))
+  X(CUresult, launch, cuLaunchKernelEx, (const CUlaunchConfig *, CUfunction, void **, void **))
 
 // libcublas links these, so they are found through it.
 #define CUBLAS_FUNCTIONS(X)                                                                        \

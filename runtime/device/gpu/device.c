@@ -133,9 +133,9 @@ static bool allow_shared_memory(Gpu *gpu, const TfccPlan *plan) {
   for (const TfccStep *step = plan->steps; step < plan->steps + plan->step_count; step++)
     for (int i = 0; step->launch && i < step->launch->variant_count; i++) {
       const TfccVariant *variant = &step->launch->variants[i];
-      if (variant->shared_bytes > 48 << 10 &&
-          !CUDA(gpu, set_function, gpu->functions[variant->function],
-                CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, variant->shared_bytes))
+      int bytes = gpu_shared_bytes(gpu, variant);
+      if (bytes > 48 << 10 && !CUDA(gpu, set_function, gpu->functions[variant->function],
+                                    CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes))
         return false;
     }
   return true;

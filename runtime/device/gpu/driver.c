@@ -90,6 +90,8 @@ bool driver_describe(const Driver *driver, int ordinal, GpuFacts *facts, Error *
       attribute(driver, device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
   facts->multiprocessors = attribute(driver, device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   facts->cores = facts->multiprocessors * cores_per_multiprocessor(facts->architecture);
+  facts->shared_bytes =
+      attribute(driver, device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
   facts->memory_bytes = (double)bytes;
   // Two transfers a cycle; the clock is in kHz and the width in bits.
   facts->bytes_per_second = 2e3 * attribute(driver, device, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) *

@@ -20,12 +20,13 @@ typedef struct {
   char name[256];
   int architecture; // 90 for compute capability 9.0
   int multiprocessors, cores;
+  int shared_bytes; // the most that a block can ask for
   double memory_bytes, bytes_per_second;
 } GpuFacts;
 
 // All that the driver shows, at least one, to be freed. `driver` is 12040 for CUDA 12.4.
 bool gpu_survey(GpuFacts **gpus, int *count, int *driver, Error *error);
-// Whether $TFCC_GPU_DEBUG names this mode: "nccl", "ptx", "separate" or "variant=".
+// Whether $TFCC_GPU_DEBUG names this mode: "late", "nccl", "ptx", "separate" or "variant=".
 bool gpu_debugs(const char *mode);
 bool gpu_has_code(const TfccProgram *program, Error *error);
 // The program's code for such a GPU under such a driver, or NULL and why there is none. It is in

@@ -4,7 +4,9 @@
 
 bool gpu_record(Gpu *gpu, GpuWork *work, const void *context, CUgraphExec *instance) {
   if (!CUDA(gpu, begin_capture, gpu->stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)) return false;
+  gpu->is_recording = true;
   bool done = work(gpu, context);
+  gpu->is_recording = false;
   CUgraph graph = NULL;
   CUresult ended = gpu->driver.end_capture(gpu->stream, &graph); // also after a failure
   done = done && driver_check(&gpu->driver, ended, "end_capture", gpu->error) &&

@@ -22,14 +22,35 @@ static const TfccVariant *chosen_variant(const Gpu *gpu, const TfccStep *step) {
               ->variants[gpu_candidate(gpu, step) - (step->kernel.matmul ? BLAS_CANDIDATES : 0)];
 }
 
+// In a graph, a launch may start while the one before it still runs: the kernels themselves wait
+// for it, from sm_90 on. Drivers capture such dependencies from CUDA 12.3 on.
+bool gpu_start(Gpu *gpu, CUfunction function, GpuGrid grid, int shared_bytes, void **parameters) {
+  CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                             .value.programmaticStreamSerializationAllowed = 1};
+  bool is_early = gpu->is_recording && gpu->target->architecture >= 90 &&
+                  gpu->driver.version >= 12030 && !gpu_debugs("late");
+  CUlaunchConfig config = {grid.x,
+                           grid.y,
+                           grid.z,
+                           TFCC_BLOCK_THREADS,
+                           1,
+                           1,
+                           (unsigned)shared_bytes,
+                           gpu->branches[gpu->branch],
+                           &early,
+                           is_early};
+  return CUDA(gpu, launch, &config, function, parameters, NULL);
+}
+
 // With the arguments at the GPU's addresses.
 static bool launch_kernel(Gpu *gpu, const TfccStep *step) {
   const TfccVariant *variant = chosen_variant(gpu, step);
+  gpu->call.shared_bytes = gpu_shared_bytes(gpu, variant);
   gpu->parameters[0] = &gpu->call;
   for (int i = 0; i < step->kernel.argument_count; i++) gpu->parameters[i + 1] = &gpu->addresses[i];
-  return CUDA(gpu, launch, gpu->functions[variant->function],
-              (unsigned)count_blocks(variant, gpu->call.rows), 1, 1, TFCC_BLOCK_THREADS, 1, 1,
-              (unsigned)variant->shared_bytes, gpu->branches[gpu->branch], gpu->parameters, NULL);
+  GpuGrid grid = {(unsigned)count_blocks(variant, gpu->call.rows), 1, 1};
+  return gpu_start(gpu, gpu->functions[variant->function], grid, gpu->call.shared_bytes,
+                   gpu->parameters);
 }
 
 bool gpu_launch(Gpu *gpu, const TfccStep *step, int only) {
@@ -175,10 +196,10 @@ static bool move_rows(Gpu *gpu, CUfunction function, int first_move, int move_co
   CUdeviceptr counter = gpu->call.settings + SETTING_STEP * sizeof(TfccSetting);
   void *parameters[] = {&moves, &step, &gpu->call.rows, &gpu->header, &counter};
   int64_t movers = row_bytes / BYTES_PER_MOVER + 1;
-  return CUDA(gpu, launch, function, gpu->call.rows ? (unsigned)gpu->call.rows : 1,
-              move_count ? (unsigned)move_count : 1,
-              movers < MOST_MOVERS ? (unsigned)movers : MOST_MOVERS, TFCC_BLOCK_THREADS, 1, 1, 0,
-              gpu->stream, parameters, NULL);
+  GpuGrid grid = {gpu->call.rows ? (unsigned)gpu->call.rows : 1,
+                  move_count ? (unsigned)move_count : 1,
+                  movers < MOST_MOVERS ? (unsigned)movers : MOST_MOVERS};
+  return gpu_start(gpu, function, grid, 0, parameters);
 }
 
 bool gpu_run_batches(Gpu *gpu, WindowShape shape, const Visitor *visitor) {

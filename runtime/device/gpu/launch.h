@@ -10,6 +10,12 @@ typedef struct {
   bool enters_loops; // even one that is a single launch, and so sees each of its stages
 } Visitor;
 
+typedef struct {
+  unsigned x, y, z;
+} GpuGrid;
+
+// Any kernel, on the branch at hand.
+bool gpu_start(Gpu *gpu, CUfunction function, GpuGrid grid, int shared_bytes, void **parameters);
 // One stage of the step's launch, or its selection, for the rows and iterations in the GPU's call.
 bool gpu_launch(Gpu *gpu, const TfccStep *step, int only);
 // timing.c

@@ -12,6 +12,7 @@ typedef struct {
   CUdeviceptr settings, first_row;
   int32_t rows, only;
   int32_t iteration[MAX_SCAN_DEPTH];
+  int32_t shared_bytes;
 } GpuCall;
 
 typedef struct {
@@ -118,6 +119,7 @@ typedef struct {
   int resident_count;
   Recording recordings[RECORDING_COUNT];
   long graphs;        // how many it has made
+  bool is_recording;  // one of them
   bool has_run_alone; // since the last pass that all ranks shared
 
   GpuCall call;
@@ -133,6 +135,13 @@ typedef struct {
 // The pointer that a library wants for an address on the GPU.
 static inline void *gpu_pointer(CUdeviceptr address) {
   return (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)
+}
+
+static inline int gpu_shared_bytes(const Gpu *gpu, const TfccVariant *variant) {
+  int spare = gpu->facts.shared_bytes - variant->shared_bytes;
+  return variant->shared_bytes + (spare < 0                      ? 0
+                                  : spare < variant->cache_bytes ? spare
+                                                                 : variant->cache_bytes);
 }
 
 // How many GPUs share this entry's batches.

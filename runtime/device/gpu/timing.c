@@ -99,8 +99,7 @@ static bool measure_peak(Gpu *gpu, NumberType operand, double *peak) {
   for (int32_t flops = 1 << 10, slow = 0; slow < 2 && flops <= MOST_FLOPS; flops *= 2) {
     void *parameters[] = {&gpu->slots[0].device, &flops};
     if (!CUDA(gpu, record_event, gpu->started, gpu->stream) ||
-        !CUDA(gpu, launch, function, blocks, 1, 1, TFCC_BLOCK_THREADS, 1, 1, 0, gpu->stream,
-              parameters, NULL) ||
+        !gpu_start(gpu, function, (GpuGrid){blocks, 1, 1}, 0, parameters) ||
         !time_since_start(gpu, &seconds))
       return false;
     *peak = fmax(*peak, (double)flops * blocks * TFCC_BLOCK_THREADS / seconds);

@@ -29,6 +29,7 @@
 #define X(name, rows) void cases_##name(Sample *s);
 CASE_GROUPS(X)
 #undef X
+void cases_wide_scan(Sample *s); // with 256 KiB of weights
 
 // Sums over the batch, of the same kind as those of drifting_sums.
 void cases_large_batch(Sample *s);

@@ -122,6 +122,12 @@ void cases_scans(Sample *s) {
   odd_bodies(s);
 }
 
+void cases_wide_scan(Sample *s) {
+  s->module.usual_rows = 64;
+  sample_begin(s, "wide");
+  sample_train(s, recurrence(s, input(s, SHAPE(3, 2)), 256, false), SMOOTH);
+}
+
 // Loops within loops over the leading axes of xs, which all pass on one state.
 static const Node *nest(Sample *s, const Loop *parent, const Node *xs, const Node *first) {
   if (xs->shape->rank == 1) return squash(s, add(s, affine(s, first, xs->shape->extents[0]), xs));
