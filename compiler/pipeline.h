@@ -16,7 +16,7 @@ const Plan *plan_for(const Module *module, const Target *target);
 // Plans the module for each of the build's GPUs, and writes its CUDA.
 bool plan_for_gpus(const Module *module, GpuBuild *build, Error *error);
 
-// Completes the program, and returns the objects that define it as PROGRAM_SYMBOL. With no code
+// Completes the program, and returns the objects that define its program_symbol. With no code
 // for the GPUs, the error says why; and if the user named them, there are no objects either.
 BlobList compile_module(const Module *module, const Targets *targets, TfccProgram program,
                         Error *error);

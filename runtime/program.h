@@ -81,11 +81,14 @@ typedef struct {
 // two classes at 0.5, and a lone logit at 0.
 typedef enum { SCORES_NONE, SCORES_PROBABILITIES, SCORES_LOGITS } TfccScores;
 
+typedef enum { BETTER_LOWER, BETTER_HIGHER, BETTER_UNKNOWN } TfccBetter;
+
 typedef struct {
   TfccTensor tensor;
   bool batched; // else there is one value, whatever the rows
   TfccScores scores;
-  bool is_gauge; // of a report: it is read off the variables, and is no mean over rows
+  bool is_gauge;     // of a report: it is read off the variables, and is no mean over rows
+  TfccBetter better; // likewise
 } TfccOutput;
 
 // An entry is a function of the model. A program has only those that it needs, and commands find
@@ -132,6 +135,7 @@ typedef struct {
   const char *name, *value; // as the model file or -D spells it
   const char *define;       // what -D gave, or NULL
   bool in_model, in_inputs; // the model's code reads it, and the type of an input does
+  bool has_variants;        // so it is a flag
 } TfccConst;
 
 // What weights must agree with, beyond their shapes. Lists of names end in NULL.
@@ -487,7 +491,7 @@ enum { TFCC_PEAK_BYTES = 8192 };
 
 // ---- The whole ----
 
-typedef struct {
+typedef struct TfccProgram {
   const char *name;
   const char *version;   // of tfcc
   const char *source;    // the model file
@@ -521,6 +525,12 @@ typedef struct {
   union {
     const struct TfccTransport *transport; // NULL without --mpi
     const char *transport_symbol;
+  };
+  // With --variants, an executable holds a whole program for each combination of their values.
+  int variant; // its place in that list, which begins with the default
+  union {
+    const struct TfccProgram *next_variant;
+    const char *next_variant_symbol;
   };
 } TfccProgram;
 

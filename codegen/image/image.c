@@ -62,7 +62,7 @@ static const PointerMember POINTERS[] = {
     ARRAY(TfccProgram, further_models, TfccSignature, further_model_count),
     STRING(TfccSignature, name), STRING(TfccSignature, prefix),
     STRING(TfccTraining, name), STRING(TfccTraining, prefix),
-    {AT(TO_SYMBOL, TfccProgram, transport_symbol, char)},
+    {AT(TO_SYMBOL, TfccProgram, transport_symbol, char)}, {AT(TO_SYMBOL, TfccProgram, next_variant_symbol, char)},
     STRING(TfccPart, name), STRING(TfccPart, output), NAMES(TfccPart, reads),
     STRING(TfccColumn, tensor.name), ARRAY(TfccColumn, ranges, TfccIndexRange, range_count),
     STRING(TfccColumn, field.from), STRING(TfccColumn, field.format), NAMES(TfccColumn, field.levels),
@@ -142,7 +142,7 @@ static void follow_pointers(Flattener *flattener, PlacedArray array) {
         continue;
       }
       if (items && member->kind != TO_SYMBOL) {
-        relocation.symbol = PROGRAM_SYMBOL;
+        relocation.symbol = flattener->image.symbol;
         relocation.addend =
             place_array(flattener, (PlacedArray){items, count_items(member, owner, items),
                                                  .type = member->items});
@@ -169,9 +169,14 @@ static int by_offset(const void *a, const void *b) {
   return ((const Relocation *)a)->offset < ((const Relocation *)b)->offset ? -1 : 1;
 }
 
+const char *program_symbol(Arena *arena, int variant) {
+  return variant ? arena_format(arena, PROGRAM_SYMBOL "_%d", variant) : PROGRAM_SYMBOL;
+}
+
 ProgramImage flatten_program(Arena *arena, const TfccProgram *program) {
   Flattener flattener = {arena, .placed.arena = arena};
   ProgramImage *image = &flattener.image;
+  image->symbol = program_symbol(arena, program->variant);
   place_array(&flattener, (PlacedArray){(const char *)program, 1, .type = TABLE_TfccProgram});
   for (int i = 0; i < flattener.arrays.count; i++)
     follow_pointers(&flattener, *flattener.arrays.items[i]);

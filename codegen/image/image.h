@@ -15,9 +15,11 @@ typedef struct {
 } Relocation;
 
 typedef struct {
+  const char *symbol;
   char *bytes;
   size_t size;
   LIST(Relocation) relocations; // by rising offset
 } ProgramImage;
 
+const char *program_symbol(Arena *arena, int variant);
 ProgramImage flatten_program(Arena *arena, const TfccProgram *program);

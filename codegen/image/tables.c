@@ -15,8 +15,9 @@ static TfccEntry entry_table(Arena *arena, const Entry *entry, NumberType real) 
   TfccOutput *outputs = NEW_ARRAY(arena, TfccOutput, entry->outputs.count);
   for (int i = 0; i < entry->outputs.count; i++) {
     const Output *output = &entry->outputs.items[i];
-    outputs[i] = (TfccOutput){tensor_table(output->name, output->value, real),
-                              output->value->batched, output->scores, output->is_gauge};
+    outputs[i] =
+        (TfccOutput){tensor_table(output->name, output->value, real), output->value->batched,
+                     output->scores, output->is_gauge, output->better};
   }
   return (TfccEntry){entry->name, entry->flags, outputs, entry->outputs.count};
 }

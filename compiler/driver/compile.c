@@ -1,9 +1,9 @@
 // The commands that take a model file: compile, --emit and check.
 #include "compiler/driver/built_in_weights.h"
 #include "compiler/driver/commands.h"
-#include "compiler/driver/description.h"
 #include "compiler/driver/link.h"
 #include "compiler/driver/outputs.h"
+#include "compiler/driver/variants.h"
 #include "runtime/formats/file.h"
 
 #include <libgen.h>
@@ -37,14 +37,20 @@ static Status emit(Arena *arena, const Request *request, Error *error) {
 }
 
 static Status compile(Arena *arena, const Request *request, Error *error) {
-  Blob weights;
-  const Model *model = model_load_with_weights(arena, request, &weights, error);
-  if (!model || !check_product(arena, request, model, error)) return STATUS_FAULT;
-  TfccProgram program = describe_program(arena, request, model, weights);
-  BlobList objects = compile_module(&model->module, &request->targets, program, error);
-  if (!objects.count) return STATUS_FAULT;
+  VariantList variants = variants_load(arena, request, error);
+  if (!variants.count || !check_product(arena, request, variants.items->model, error))
+    return STATUS_FAULT;
+  BlobList objects = {0};
+  for (const Variant *variant = variants.items; variant < variants.items + variants.count;
+       variant++) {
+    BlobList own =
+        compile_module(&variant->model->module, &request->targets, variant->program, error);
+    if (!own.count) return STATUS_FAULT;
+    for (int i = 0; i < own.count; i++) PUSH(arena, objects, own.items[i]);
+  }
   if (error->message[0]) fprintf(stderr, "note: compiling for the CPU only: %s\n", error->message);
-  return link_product(arena, request, model, objects, error) ? STATUS_DONE : STATUS_FAULT;
+  return link_product(arena, request, variants.items->model, objects, error) ? STATUS_DONE
+                                                                             : STATUS_FAULT;
 }
 
 Status command_compile(Arena *arena, char *const *words, Error *error) {
@@ -61,9 +67,10 @@ Status command_check(Arena *arena, char *const *words, Error *error) {
   Request request;
   if (!request_read(arena, words, &request, error)) return STATUS_USAGE;
   if (!request.model_path) return STATUS_DONE;
-  Blob weights;
-  const Model *model = model_load_with_weights(arena, &request, &weights, error);
-  if (!model) return STATUS_FAULT;
-  fputs(describe_program(arena, &request, model, weights).summary, stdout);
-  return STATUS_DONE;
+  VariantList variants = variants_load(arena, &request, error);
+  for (int i = 0; i < variants.count; i++) {
+    if (request.variants.count) printf("%sWith%s:\n", i ? "\n" : "", variants.items[i].flags);
+    fputs(variants.items[i].program.summary, stdout);
+  }
+  return variants.count ? STATUS_DONE : STATUS_FAULT;
 }

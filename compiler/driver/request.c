@@ -1,5 +1,6 @@
 #include "compiler/driver/request.h"
 
+#include "compiler/driver/variants.h"
 #include "compiler/support/configuration.h"
 #include "runtime/support/flags.h"
 
@@ -32,6 +33,8 @@ static bool read_argument(Arena *arena, const FlagArgument *argument, Request *r
                           Error *error) {
   if (strcmp(argument->name, "define") == 0)
     return read_define(arena, argument->value, request, error);
+  if (strcmp(argument->name, "variants") == 0)
+    return variants_read(arena, argument->value, request, error);
   if (strcmp(argument->name, "emit") == 0) {
     int stage = 0;
     if (!flag_choice(argument, STAGE_NAMES, &stage, error)) return false;
@@ -65,6 +68,7 @@ static bool check_request(Arena *arena, Request *request, Error *error) {
     return FAIL(error, "name a model file, as in `tfcc mnist.model -o mnist`" REMEDY "see --help");
   if (request->targets.options.across_ranks + request->is_static + request->is_library > 1)
     return FAIL(error, "--mpi, --static and --library exclude each other");
+  if (!variants_check(request, error)) return false;
   const char *gpus = request->targets.options.gpus;
   if (request->is_static && (request->targets.options.blas || (gpus && strcmp(gpus, "none") != 0)))
     return FAIL(error, "a --static program opens no libraries, which --gpu and --blas need");
@@ -84,6 +88,8 @@ bool request_read(Arena *arena, char *const *words, Request *request, Error *err
       {"output", "PROGRAM", "default: the model file's name, without .model", 'o',
        .text = &request->output},
       {"define", "NAME=VALUE", "override a const", .letter = 'D'},
+      {"variants", "NAME=A,B,...",
+       .help = "build in these values of a const, as a flag that can be swept; may be repeated"},
       {"cpu", "LIST",
        arena_format(arena,
                     "any of %s; default: every level of this architecture, the best one chosen "

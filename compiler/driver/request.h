@@ -4,10 +4,18 @@
 #include "compiler/pipeline.h"
 #include "compiler/stages.h"
 
+// A const, and the values that --variants builds in.
+typedef struct {
+  const char *name;
+  const char **values;
+  int count;
+} VariedConst;
+
 typedef struct {
   const char *model_path; // NULL if --help or --version has been answered
   const char *output, *weights;
   LIST(Define) defines;
+  LIST(VariedConst) variants;
   Targets targets;
   bool names_output; // or else it is the default
   bool is_static, is_library;

@@ -164,35 +164,22 @@ static const char *const *read_data_flags(Evaluator *evaluator) {
 
 // ---- Watches ----
 
-static _Noreturn void refuse_auto_mode(Evaluator *evaluator, const char *logger, const char *name) {
-  fail(evaluator,
-       "`%s` does not say whether a higher or a lower `%s` is better\n"
-       "help: add `mode = \"max\"` or `mode = \"min\"` here",
-       logger, name);
-}
-
-// Losses and their terms are better lower, as are the library's metrics that say nothing else.
 static const char *mode_of(const Lowering *lowering, const char *monitor) {
   Evaluator *evaluator = lowering->evaluator;
   const char *name = strncmp(monitor, "val_", 4) == 0 ? monitor + 4 : monitor;
-  const Function *metric = table_find(&lowering->metrics, name, strlen(name));
-  for (int i = 0; i < evaluator->added_metrics.count; i++)
-    if (strcmp(evaluator->added_metrics.items[i].name, name) == 0)
-      refuse_auto_mode(evaluator, "add_metric", name);
-  for (int i = 0; i < evaluator->shown.count; i++)
-    if (strcmp(evaluator->shown.items[i].name, name) == 0)
-      refuse_auto_mode(evaluator, "show", name);
-  if (!metric) return "min";
-  Value better = waiting_argument(evaluator, metric, "better");
-  if (values_equal(evaluator, better, string_value("higher"))) return "max";
-  if (!values_equal(evaluator, better, string_value("lower")) &&
-      (better.kind != VALUE_UNSET || !metric->declaration->span.source->is_library))
+  TfccBetter better = better_of(lowering, name);
+  if (better != BETTER_UNKNOWN) return better == BETTER_HIGHER ? "max" : "min";
+  if (logger_of(evaluator, name))
     fail(evaluator,
-         "`%s` does not say whether a higher or a lower value is better\n"
-         "help: add `mode = \"max\"` or `mode = \"min\"` here, or give its def the argument "
-         "`better = \"higher\"` or `better = \"lower\"`",
-         metric->declaration->name);
-  return "min";
+         "`%s` does not say whether a higher or a lower `%s` is better\n"
+         "help: add `mode = \"max\"` or `mode = \"min\"` here",
+         logger_of(evaluator, name), name);
+  const Function *metric = table_find(&lowering->metrics, name, strlen(name));
+  fail(evaluator,
+       "`%s` does not say whether a higher or a lower value is better\n"
+       "help: add `mode = \"max\"` or `mode = \"min\"` here, or give its def the argument "
+       "`better = \"higher\"` or `better = \"lower\"`",
+       metric->declaration->name);
 }
 
 static void check_monitor(const Lowering *lowering, const char *monitor) {

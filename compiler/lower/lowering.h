@@ -115,6 +115,9 @@ Value target_of(Lowering *lowering, int index);
 
 // report.c
 void lower_metrics(Lowering *lowering);
+// "add_metric" or "show", if one of them logs that name, or else NULL.
+const char *logger_of(const Evaluator *evaluator, const char *name);
+TfccBetter better_of(const Lowering *lowering, const char *name);
 void lower_shown(Lowering *lowering);
 // Reports a mean over the rows of a pass, given its sum over a batch.
 void report_mean(Lowering *lowering, const char *name, const Node *batch_sum);

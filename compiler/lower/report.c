@@ -25,13 +25,36 @@ static void check_name(Evaluator *evaluator, const char *name) {
          name);
 }
 
+const char *logger_of(const Evaluator *evaluator, const char *name) {
+  for (int i = 0; i < evaluator->added_metrics.count; i++)
+    if (strcmp(evaluator->added_metrics.items[i].name, name) == 0) return "add_metric";
+  for (int i = 0; i < evaluator->shown.count; i++)
+    if (strcmp(evaluator->shown.items[i].name, name) == 0) return "show";
+  return NULL;
+}
+
+// Losses and their terms are better lower, as are the library's metrics that say nothing else.
+TfccBetter better_of(const Lowering *lowering, const char *name) {
+  Evaluator *evaluator = lowering->evaluator;
+  if (logger_of(evaluator, name)) return BETTER_UNKNOWN;
+  const Function *metric = table_find(&lowering->metrics, name, strlen(name));
+  if (!metric) return BETTER_LOWER;
+  Value better = waiting_argument(evaluator, metric, "better");
+  if (values_equal(evaluator, better, string_value("higher"))) return BETTER_HIGHER;
+  return values_equal(evaluator, better, string_value("lower")) ||
+                 (better.kind == VALUE_UNSET && metric->declaration->span.source->is_library)
+             ? BETTER_LOWER
+             : BETTER_UNKNOWN;
+}
+
 static void add_report(Lowering *lowering, const char *name, const Node *value, bool is_gauge) {
   Entry *report = &lowering->report;
   for (int i = 0; i < report->outputs.count; i++)
     if (strcmp(report->outputs.items[i].name, name) == 0) return;
   if (report->outputs.count == MAX_REPORTED)
     fail(lowering->evaluator, "metrics and named terms are past the limit of 1,000");
-  PUSH(lowering->evaluator->arena, report->outputs, (Output){name, value, .is_gauge = is_gauge});
+  PUSH(lowering->evaluator->arena, report->outputs,
+       (Output){name, value, .is_gauge = is_gauge, .better = better_of(lowering, name)});
 }
 
 void report_mean(Lowering *lowering, const char *name, const Node *batch_sum) {

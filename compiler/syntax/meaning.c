@@ -222,7 +222,7 @@ ConstList program_consts(Arena *arena, const Program *program, const Define *def
     const Declaration *found = program->main->visible.items[i];
     if (found->kind != DECLARATION_CONST) continue;
     TfccConst constant = {found->name, spelling_of(arena, found->value), NULL, in_model[found->id],
-                          in_inputs[found->id]};
+                          .in_inputs = in_inputs[found->id]};
     for (int k = 0; k < define_count; k++)
       if (strcmp(defines[k].name, found->name) == 0) constant.define = defines[k].value;
     PUSH(arena, consts, constant);

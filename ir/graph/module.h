@@ -31,6 +31,7 @@ typedef struct {
   const Node *value; // f32 or i32
   TfccScores scores;
   bool is_gauge;
+  TfccBetter better;
 } Output;
 
 // Computes from one batch and the variables as they were, then makes all assignments at once.

@@ -6,6 +6,8 @@
 ExitStatus command_train(Session *session);
 ExitStatus command_evaluate(Session *session);
 ExitStatus command_predict(Session *session);
+ExitStatus command_sweep(Session *session);
+ExitStatus command_runs(Session *session);
 ExitStatus command_summary(Session *session);
 ExitStatus command_weights(Session *session);
 ExitStatus command_devices(Session *session);

@@ -64,7 +64,7 @@ static bool is_data(Session *session, const char *path, const char *source) {
                            invocation_value(invocation, FLAG_TEST_DATA)};
   for (size_t i = 0; i < sizeof sources / sizeof *sources; i++)
     if (is_part_of(session, path, sources[i])) return true;
-  const char *weights = invocation_value(invocation, FLAG_WEIGHTS);
+  const char *weights = invocation_trained_weights(invocation);
   return is_same_file(path, weights) || is_data_of_run(session, path, weights) ||
          (weights && is_data_of_run(session, path, path_parent(weights).text)) ||
          is_data_of_run(session, path, invocation_value(invocation, FLAG_OUT)) ||
@@ -72,10 +72,14 @@ static bool is_data(Session *session, const char *path, const char *source) {
 }
 
 static bool is_in_a_run(const char *path) {
-  static const char *const NAMES[] = {HISTORY_FILE, WEIGHTS_FILE, CHECKPOINT_FILE, NULL};
+  static const char *const OF_A_RUN[] = {HISTORY_FILE, WEIGHTS_FILE, CHECKPOINT_FILE, NULL};
+  static const char *const OF_A_STUDY[] = {TRIALS_FILE,  OUT_OF_FOLD_TABLE, OUT_OF_FOLD_ARRAYS,
+                                           WEIGHTS_FILE, JOURNAL_FILE,      NULL};
   char real[PATH_MAX];
-  return realpath(path, real) && names_include(NAMES, basename(real)) &&
-         folder_holds(path_parent(real).text, CHECKPOINT_FILE);
+  return realpath(path, real) && ((names_include(OF_A_RUN, basename(real)) &&
+                                   folder_holds(path_parent(real).text, CHECKPOINT_FILE)) ||
+                                  (names_include(OF_A_STUDY, basename(real)) &&
+                                   folder_holds(path_parent(real).text, JOURNAL_FILE)));
 }
 
 static bool holds_rows_of(const char *path, const TfccTensor *tensor) {
@@ -113,7 +117,9 @@ bool destination_check_one(Session *session) {
 
 bool destination_check(Session *session, const char *source) {
   const char *to = invocation_value(&session->invocation, FLAG_TO);
-  const TfccEntry *entry = entry_at(session->program, session_entry(session, ENTRY_PREDICT));
+  const TfccEntry *entry = session->outputs
+                               ? session->outputs
+                               : entry_at(session->program, session_entry(session, ENTRY_PREDICT));
   for (int i = 0; to && i < entry->output_count; i++) {
     Path path = predictions_path(to, entry, i);
     bool is_new = access(path.text, F_OK) != 0;

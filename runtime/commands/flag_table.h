@@ -8,6 +8,8 @@ typedef enum {
   COMMAND_TRAIN,
   COMMAND_EVALUATE,
   COMMAND_PREDICT,
+  COMMAND_SWEEP,
+  COMMAND_RUNS,
   COMMAND_SUMMARY,
   COMMAND_WEIGHTS,
   COMMAND_DEVICES,
@@ -47,6 +49,7 @@ typedef struct {
   X(FLAG_VALIDATION_BY, "validation-by", VALIDATION_CHOICES, "which those are; default: last")     \
   X(FLAG_VALIDATION_FROM, "validation-from", "VALUE", "hold out the targets from this time on")    \
   X(FLAG_TEST_FROM, "test-from", "VALUE", "test on the targets from this time on")                 \
+  X(FLAG_CALLBACKS, "callbacks", "true|false", "false leaves out early stopping and plateaus")     \
   X(FLAG_SEED, "seed", "N", "of all random numbers")                                               \
   X(FLAG_WEIGHTS, "weights", "FILE",                                                               \
     "start from, evaluate or predict with these, or with a run's; also `initial` or `built-in`")   \
@@ -60,6 +63,12 @@ typedef struct {
     "within an epoch, in seconds or [D-]HH:MM:SS; default: 600")                                   \
   X(FLAG_TIME_LIMIT, "time-limit", "TIME",                                                         \
     "save and exit with status 75 by then; default: the scheduler's limit")                        \
+  X(FLAG_TRIALS, "trials", "N", "sweep: how many to draw from the ranges; more extend a study")    \
+  X(FLAG_HALVING, "halving", NULL, "sweep: stop the poor trials early")                            \
+  X(FLAG_FOLDS, "folds", "K", "sweep: rank by the mean over so many folds of the training rows")   \
+  X(FLAG_FOLD, "fold", "N", "train: validate on this one of the --folds, from 1")                  \
+  X(FLAG_MONITOR, "monitor", "[max:|min:]NAME", "sweep, runs: what to rank by; default: val_loss") \
+  X(FLAG_ENSEMBLE, "ensemble", "STUDY", "predict: the mean and deviation of a study's members")    \
   X(FLAG_DEVICE, "device", "auto|cpu|gpu", "auto takes a usable GPU, else the CPU")                \
   X(FLAG_THREADS, "threads", "N", "default: the cores that the job was given")                     \
   X(FLAG_GPUS, "gpus", "N|all", "share each batch among the GPUs of one node")                     \
@@ -67,7 +76,7 @@ typedef struct {
   X(FLAG_TO, "to", "FILE",                                                                         \
     "predict: write .csv, .tsv, .npy, .npz or .nc, or PNG files to DIR/; compare: its page")       \
   X(FLAG_MODEL, "model", "NAME", "predict: with another model of the file")                        \
-  X(FLAG_KEEP, "keep", "NAMES", "predict: copy these arrays beside the outputs")                   \
+  X(FLAG_KEEP, "keep", "NAMES", "predict, sweep: copy these arrays beside the outputs")            \
   X(FLAG_SPLIT, "split", "train|test", "evaluate, predict: which rows; default: test")             \
   X(FLAG_LIMIT, "limit", "N", "evaluate, predict: only the first rows")                            \
   X(FLAG_RUNS, "runs", "N", "bench, compare: the steps to time; default: 10")                      \
@@ -97,6 +106,14 @@ extern const Flag program_flags[FLAG_COUNT];
 static inline bool flag_is_of_job(int id) {
   return id >= FLAG_TIME && id < FLAG_COUNT;
 }
+
+// A GivenFlag's id for a const that has variants.
+static inline int variant_flag(int constant) {
+  return -1 - constant;
+}
+
+// Takes a GivenFlag's id. Runs that differed in any other flag would be one run.
+bool flag_defines_run(int id);
 
 // A command that has no use for a flag still takes it, so that one line of flags serves them all,
 // unless the user would wait in vain for what the flag does.

@@ -30,12 +30,16 @@ Device *hardware_open(Session *session, int entry) {
       blame_largest_state(session->program, &session->error);
     return NULL;
   }
+  hardware_announce(session, device, &no_gpu);
+  return device;
+}
 
+void hardware_announce(Session *session, const Device *device, Error *no_gpu) {
   char ranks[32] = "";
   if (session->ranks.count > 1) snprintf(ranks, sizeof ranks, " x %d ranks", session->ranks.count);
-  bool on_gpu = strcmp(device->kind, "gpu") == 0, fell_back = choice == DEVICE_AUTO && !on_gpu;
-  error_drop_remedy(&no_gpu); // it is for those who ask for a GPU
+  bool on_gpu = strcmp(device->kind, "gpu") == 0,
+       fell_back = session->invocation.device == DEVICE_AUTO && !on_gpu;
+  error_drop_remedy(no_gpu); // it is for those who ask for a GPU
   console_note(&session->console, "on the %s (%s)%s%s%s", on_gpu ? "GPU" : "CPU",
-               device->description, ranks, fell_back ? ": " : "", fell_back ? no_gpu.message : "");
-  return device;
+               device->description, ranks, fell_back ? ": " : "", fell_back ? no_gpu->message : "");
 }

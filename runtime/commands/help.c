@@ -1,4 +1,5 @@
 #include "runtime/commands/commands.h"
+#include "runtime/commands/variants.h"
 #include "runtime/support/heap.h"
 
 #include <inttypes.h>
@@ -8,9 +9,9 @@
 static const struct {
   const char *heading;
   FlagId first;
-} PARTS[] = {{"Data", FLAG_DATA},       {"Training", FLAG_EPOCHS}, {"The run", FLAG_OUT},
-             {"Hardware", FLAG_DEVICE}, {"Output", FLAG_TO},       {"Jobs", FLAG_TIME},
-             {NULL, FLAG_COUNT}};
+} PARTS[] = {{"Data", FLAG_DATA},      {"Training", FLAG_EPOCHS}, {"The run", FLAG_OUT},
+             {"Studies", FLAG_TRIALS}, {"Hardware", FLAG_DEVICE}, {"Output", FLAG_TO},
+             {"Jobs", FLAG_TIME},      {NULL, FLAG_COUNT}};
 
 // What the program has for a flag, or NULL. The caller frees it.
 static char *default_of(const TfccProgram *program, FlagId id) {
@@ -51,6 +52,12 @@ ExitStatus command_help(Session *session) {
     print_flag(
         (Flag){.name = program->options[i].name, .value = "NUMBER", .help = ""},
         heap_format("%s", shortest_decimal(real_type(program), program->options[i].value).text));
+  if (session->variants->next_variant) puts("\nVariants built in (the first is the default)");
+  for (int i = 0; i < program->const_count; i++) {
+    if (!program->consts[i].has_variants) continue;
+    AUTO_FREE char *values = variant_values(session->variants, i);
+    print_flag((Flag){.name = program->consts[i].name, .value = "VALUE", .help = values}, NULL);
+  }
   for (int part = 0; PARTS[part].heading; part++) {
     printf("\n%s\n", PARTS[part].heading);
     for (FlagId id = PARTS[part].first; id < PARTS[part + 1].first; id++)

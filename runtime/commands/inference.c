@@ -5,6 +5,8 @@
 #include "runtime/data/predictions/predictions.h"
 #include "runtime/engine/footprint.h"
 
+enum { OUTPUT_BYTES_IN_A_PASS = 4 << 20 };
+
 // The flags come first, then the data of the run that the weights are from, then the train block.
 static const char *choose_source(const Invocation *invocation, const json_t *record) {
   const json_t *settings = json_object_get(record, "settings");
@@ -22,7 +24,15 @@ static const char *choose_source(const Invocation *invocation, const json_t *rec
 
 static bool load_rows(Inference *inference, Session *session, bool only_predicts) {
   const Invocation *invocation = &session->invocation;
-  const char *source = choose_source(invocation, inference->weights.record);
+  const Inference *like = inference->like;
+  const char *source = inference->source =
+      like ? like->source : choose_source(invocation, inference->weights.record);
+  if (like && is_same_text(like->weights.schema, inference->weights.schema) &&
+      columns_agree(like->program->columns, session->program->columns,
+                    session->program->column_count)) {
+    inference->rows = like->rows;
+    return true;
+  }
   bool makes_up = session_makes_up_rows(session, source);
   if (!source && !makes_up)
     return MISUSE(session, "the model needs rows" REMEDY "give --data SOURCE");
@@ -56,7 +66,7 @@ static int64_t count_samples(const Session *session, int entry) {
 }
 
 bool inference_open(Inference *inference, Session *session, const char *name) {
-  *inference = (Inference){0};
+  inference->program = session->program;
   int entry = session_entry(session, name);
   bool only_predicts = strcmp(name, ENTRY_PREDICT) == 0;
   bool takes_rows = signature_at(session->program, session->invocation.model).column_count > 0 ||
@@ -79,4 +89,22 @@ bool inference_open(Inference *inference, Session *session, const char *name) {
 void inference_close(Inference *inference) {
   dataset_close(inference->dataset);
   chosen_weights_free(&inference->weights);
+}
+
+bool predict_in_passes(Session *session, const Rows *rows, OutputsTaker *take, void *context) {
+  Engine *engine = &session->engine;
+  Sweep sweep = sweep_from(engine, session_entry(session, ENTRY_PREDICT), rows,
+                           session->invocation.training.batch_size, 0);
+  Pass *pass = &sweep.pass;
+  const TfccEntry *entry = entry_at(session->program, pass->entry);
+  int64_t batches = OUTPUT_BYTES_IN_A_PASS / (outputs_row_bytes(entry) + 1) / pass->batch_size;
+  int64_t most = (batches + 1) * pass->batch_size;
+  AUTO(outputs_free) Outputs outputs = {0};
+  if (!outputs_allocate(&outputs, entry, most, &session->error)) return false;
+  pass->outputs = outputs.values;
+  while (pass->end < rows->count)
+    if (!engine_advance(engine, &sweep, smaller(pass->end + most, rows->count), &session->error) ||
+        !take(context, outputs.values, pass->first, pass->end - pass->first))
+      return false;
+  return true;
 }

@@ -1,6 +1,7 @@
 #include "runtime/commands/invocation.h"
 
 #include "runtime/device/gpu/gpu.h"
+#include "runtime/study/space.h"
 #include "runtime/support/heap.h"
 #include "runtime/support/json.h"
 #include "runtime/support/nearest.h"
@@ -12,7 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_THREADS = 4096, MOST_GPUS = 64 };
+enum { MOST_THREADS = 4096, MOST_GPUS = 64, MOST_FOLDS = 10000 };
 
 static bool read_count(const FlagArgument *argument, int most, int *count, Error *error) {
   int64_t value = 0;
@@ -58,9 +59,17 @@ static bool read_choice(Invocation *invocation, FlagId id, const FlagArgument *a
   if (id == FLAG_DECIMAL) invocation->decimal = "\0.,"[choice];
   if (id == FLAG_MISSING) invocation->rows.drops_missing = choice;
   if (id == FLAG_VALIDATION_BY) invocation->rows.validation_by = (ValidationChoice)choice;
+  if (id == FLAG_VALIDATION_BY) invocation->rows.names_validation_by = true;
   if (id == FLAG_SPLIT) invocation->split = (Split)choice;
   if (id == FLAG_DEVICE) invocation->device = (DeviceChoice)choice;
   if (id == FLAG_PRECISION) invocation->precision = (PrecisionId)choice;
+  return true;
+}
+
+static bool read_callbacks(TfccTraining *training, const FlagArgument *argument, Error *error) {
+  bool keeps = true;
+  if (!flag_boolean(argument, &keeps, error)) return false;
+  if (!keeps) training->early_stopping.monitor = training->plateau.monitor = NULL;
   return true;
 }
 
@@ -82,6 +91,10 @@ static bool read_value(Invocation *invocation, FlagId id, const FlagArgument *ar
   case FLAG_EXAMPLES: return flag_integer(argument, 1, INT32_MAX, &invocation->examples, error);
   case FLAG_BATCH_SIZE: return flag_integer(argument, 1, INT32_MAX, &training->batch_size, error);
   case FLAG_SEED: return flag_integer(argument, 0, UINT32_MAX, &training->seed, error);
+  case FLAG_CALLBACKS: return read_callbacks(training, argument, error);
+  case FLAG_TRIALS: return flag_integer(argument, 1, MOST_TRIALS, &invocation->trials, error);
+  case FLAG_FOLDS: return read_count(argument, MOST_FOLDS, &invocation->folds, error);
+  case FLAG_FOLD: return read_count(argument, MOST_FOLDS, &invocation->fold, error);
   case FLAG_SHUFFLE: return flag_boolean(argument, &training->shuffle, error);
   case FLAG_VALIDATION_SPLIT: return read_share(argument, &training->validation_split, error);
   case FLAG_CHECKPOINT_EVERY:
@@ -186,6 +199,14 @@ static bool read_command(Invocation *invocation, const char *word, Error *error)
 }
 
 static bool read_word(Invocation *invocation, const char *word, Error *error) {
+  if (invocation->is_study || invocation->command == COMMAND_RUNS) {
+    invocation->operands[invocation->operand_count++] = word;
+    return true;
+  }
+  invocation->is_study =
+      strcmp(word, command_texts[COMMAND_SWEEP].name) == 0 &&
+      (invocation->command == COMMAND_COUNT || invocation->command == COMMAND_JOB);
+  if (invocation->is_study && invocation->command == COMMAND_JOB) return true;
   const char *dot = strrchr(word, '.'), *data = invocation_value(invocation, FLAG_DATA);
   if (dot && data && ends_with(data, dot))
     return FAIL(error,
@@ -200,10 +221,11 @@ static bool read_word(Invocation *invocation, const char *word, Error *error) {
   return true;
 }
 
-// The model's options come first in the table, so that one wins over a flag that was added later.
+// The model's options and consts come first in the table, so that one wins over a flag that was
+// added later.
 static bool read_arguments(Invocation *invocation, FlagReader *reader, const TfccProgram *program,
                            Error *error) {
-  int option_count = program->option_count;
+  int option_count = program->option_count, own_count = option_count + program->const_count;
   FlagArgument argument;
   while (flags_next(reader, &argument, error)) {
     if (argument.flag == ARGUMENT_END) return true;
@@ -212,7 +234,9 @@ static bool read_arguments(Invocation *invocation, FlagReader *reader, const Tfc
       continue;
     }
     bool is_option = argument.flag < option_count;
-    int id = is_option ? FLAG_COUNT + argument.flag : argument.flag - option_count;
+    int id = is_option                   ? FLAG_COUNT + argument.flag
+             : argument.flag < own_count ? variant_flag(argument.flag - option_count)
+                                         : argument.flag - own_count;
     invocation->given[invocation->given_count++] = (GivenFlag){id, argument.name, argument.value};
     if (is_option ? !read_option(&argument, real_type(program), &invocation->options[argument.flag],
                                  error)
@@ -222,17 +246,36 @@ static bool read_arguments(Invocation *invocation, FlagReader *reader, const Tfc
   return false;
 }
 
+static bool check_folds(const Invocation *invocation, Error *error) {
+  int folds = invocation->folds, fold = invocation->fold;
+  if (folds == 1) return FAIL(error, "--folds takes 2 or more");
+  if (fold > folds) return FAIL(error, "--fold %d needs at least --folds %d", fold, fold);
+  if (folds && !fold && !invocation->is_study && !invocation_has(invocation, FLAG_SWEEP) &&
+      (invocation->command == COMMAND_TRAIN || invocation->command == COMMAND_JOB))
+    return FAIL(error,
+                "--folds needs a run for each fold" REMEDY
+                "`sweep --folds %d` trains all, and --fold N one",
+                folds);
+  return !folds ||
+         !(invocation->training.validation_split > 0 || invocation->rows.validation_from ||
+           invocation_has(invocation, FLAG_VALIDATION_DATA)) ||
+         FAIL(error,
+              "--folds chooses the validation rows, so it goes with none of --validation-split, "
+              "--validation-from and --validation-data");
+}
+
 static bool check_agreement(const Invocation *invocation, const TfccProgram *program,
                             Error *error) {
   Command command = invocation->command;
   for (int i = 0; i < invocation->given_count; i++) {
     const GivenFlag *flag = &invocation->given[i];
-    if (flag->id < FLAG_COUNT && !command_takes(command, (FlagId)flag->id))
+    Command taker = invocation->is_study && !flag_is_of_job(flag->id) ? COMMAND_SWEEP : command;
+    if (flag->id < FLAG_COUNT && !command_takes(taker, (FlagId)flag->id))
       return FAIL(error, "--%s is not a flag of %s; --help says where it belongs", flag->name,
-                  command_texts[command].name);
+                  command_texts[taker].name);
   }
-  if (!program->training &&
-      (command == COMMAND_TRAIN || command == COMMAND_EVALUATE || command == COMMAND_JOB))
+  if (!program->training && (command == COMMAND_TRAIN || command == COMMAND_EVALUATE ||
+                             command == COMMAND_JOB || invocation->is_study))
     return FAIL(error, "the model has no train block, so it can only predict");
   const char *precision = precision_of(invocation->precision)->name;
   if (!precisions_come_together(invocation->precision, program->precision))
@@ -240,6 +283,9 @@ static bool check_agreement(const Invocation *invocation, const TfccProgram *pro
                 "this program computes in %s, and holds no code for %s" REMEDY
                 "compile the model with tfcc --precision %s",
                 precision_of(program->precision)->name, precision, precision);
+  if (!check_folds(invocation, error)) return false;
+  if (invocation_has(invocation, FLAG_ENSEMBLE) && invocation_has(invocation, FLAG_WEIGHTS))
+    return FAIL(error, "give --ensemble or --weights, not both");
   if (invocation->gpus && invocation->device == DEVICE_CPU)
     return FAIL(error, "--gpus does not go with --device cpu");
   if (invocation_has(invocation, FLAG_VALIDATION_DATA) && invocation->training.validation_split > 0)
@@ -280,8 +326,9 @@ const char *training_default(const TfccTraining *training, FlagId id) {
 static bool takes_default(const Invocation *invocation, int id) {
   if (id == FLAG_STRIDE || id == FLAG_MISSING)
     return invocation->command != COMMAND_PREDICT && !invocation_has(invocation, id);
-  if (id == FLAG_VALIDATION_FROM && (invocation_has(invocation, FLAG_VALIDATION_DATA) ||
-                                     invocation_has(invocation, FLAG_VALIDATION_SPLIT)))
+  if (id == FLAG_VALIDATION_FROM &&
+      (invocation->folds || invocation_has(invocation, FLAG_VALIDATION_DATA) ||
+       invocation_has(invocation, FLAG_VALIDATION_SPLIT)))
     return false;
   return !invocation_has(invocation, id);
 }
@@ -302,7 +349,13 @@ static bool apply_defaults(Invocation *invocation, const TfccProgram *program, E
   invocation->rows.time = time ? time : training_default(&invocation->training, FLAG_TIME_ARRAY);
   if (invocation_has(invocation, FLAG_DATA))
     invocation->training.data = invocation_value(invocation, FLAG_DATA);
-  if ((invocation_has(invocation, FLAG_VALIDATION_DATA) || invocation->rows.validation_from) &&
+  // All stages hold out the same fold, whatever their own seeds.
+  bool has_own_seed = invocation_has(invocation, FLAG_SEED) || !program->training;
+  invocation->rows.folds =
+      (Folds){invocation->folds, invocation->fold,
+              has_own_seed ? invocation->training.seed : program->training->seed};
+  if ((invocation_has(invocation, FLAG_VALIDATION_DATA) || invocation->rows.validation_from ||
+       invocation->folds) &&
       !invocation_has(invocation, FLAG_VALIDATION_SPLIT))
     invocation->training.validation_split = 0;
   return true;
@@ -315,6 +368,7 @@ bool invocation_read(Invocation *invocation, const TfccProgram *program, char *c
   *invocation = (Invocation){
       .program_path = words ? argv[0] : program->name,
       .command = COMMAND_COUNT,
+      .operands = heap_zeroed(words, sizeof(char *)),
       .given = heap_zeroed(words, sizeof(GivenFlag)),
       .training = program->training ? *program->training : (TfccTraining){.batch_size = 32},
       .epochs = heap_zeroed((size_t)program->stage_count + 1, sizeof(int64_t)),
@@ -325,13 +379,17 @@ bool invocation_read(Invocation *invocation, const TfccProgram *program, char *c
       .checkpoint_seconds = 600,
       .time_limit = INFINITY,
       .precision = program->precision};
-  AUTO_FREE Flag *flags = heap_zeroed(option_count + FLAG_COUNT, sizeof *flags);
-  memcpy(flags + option_count, program_flags, sizeof program_flags);
+  int own_count = program->option_count + program->const_count;
+  AUTO_FREE Flag *flags = heap_zeroed((size_t)own_count + FLAG_COUNT, sizeof *flags);
+  memcpy(flags + own_count, program_flags, sizeof program_flags);
+  for (int i = 0; i < program->const_count; i++)
+    if (program->consts[i].has_variants)
+      flags[program->option_count + i] = (Flag){.name = program->consts[i].name, .value = "VALUE"};
   for (size_t i = 0; i < option_count; i++) {
     flags[i] = (Flag){.name = program->options[i].name, .value = "NUMBER"};
     invocation->options[i] = program->options[i].value;
   }
-  FlagReader reader = {flags, program->option_count + FLAG_COUNT, argv + (words > 0), false};
+  FlagReader reader = {flags, own_count + FLAG_COUNT, argv + (words > 0), false};
   return read_arguments(invocation, &reader, program, error) &&
          read_names(invocation, program, error) && apply_defaults(invocation, program, error) &&
          (invocation_has(invocation, FLAG_HELP) || check_agreement(invocation, program, error));
@@ -369,6 +427,7 @@ bool invocation_for_stage(Invocation *invocation, const TfccProgram *program, in
 void invocation_free(Invocation *invocation) {
   free(invocation->epochs);
   free(invocation->given);
+  free((void *)invocation->operands);
   free(invocation->options);
   json_decref(invocation->adopted);
 }
@@ -397,7 +456,12 @@ void invocation_adopt_rows(Invocation *invocation, const char *schema, bool trai
 
 bool invocation_validates(const Invocation *invocation) {
   return invocation->training.validation_split > 0 || invocation->rows.validation_from ||
-         invocation_has(invocation, FLAG_VALIDATION_DATA);
+         invocation->folds || invocation_has(invocation, FLAG_VALIDATION_DATA);
+}
+
+const char *invocation_trained_weights(const Invocation *invocation) {
+  const char *study = invocation_value(invocation, FLAG_ENSEMBLE);
+  return study ? study : invocation_value(invocation, FLAG_WEIGHTS);
 }
 
 static const GivenFlag *find_last(const Invocation *invocation, int id) {
@@ -420,6 +484,24 @@ void given_flag_write(FILE *out, const GivenFlag *flag) {
   if (!flag->value) return;
   fputc(strncmp(flag->value, "--", 2) == 0 ? '=' : ' ', out);
   shell_write_word(out, flag->value);
+}
+
+void invocation_write_operands(const Invocation *invocation, FILE *out) {
+  if (invocation->is_study) fprintf(out, " %s", command_texts[COMMAND_SWEEP].name);
+  for (int i = 0; i < invocation->operand_count; i++) {
+    fputc(' ', out);
+    shell_write_word(out, invocation->operands[i]);
+  }
+}
+
+char *invocation_command(const Invocation *invocation) {
+  HeapText text;
+  FILE *out = heap_text_begin(&text);
+  shell_write_word(out, invocation->program_path);
+  invocation_write_operands(invocation, out);
+  for (int i = 0; i < invocation->given_count; i++)
+    if (invocation->given[i].id != FLAG_RESTART) given_flag_write(out, &invocation->given[i]);
+  return heap_text_end(&text);
 }
 
 char *epochs_text(const TfccProgram *program, const int64_t *epochs) {

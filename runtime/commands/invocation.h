@@ -8,7 +8,7 @@ typedef enum { DEVICE_AUTO, DEVICE_CPU, DEVICE_GPU } DeviceChoice;
 
 // One flag, as the user gave it.
 typedef struct {
-  int id;            // a FlagId, or FLAG_COUNT + i for option i
+  int id;            // a FlagId, FLAG_COUNT + i for option i, or a variant_flag
   const char *name;  // as the table spells it
   const char *value; // NULL if it takes none
 } GivenFlag;
@@ -17,7 +17,10 @@ typedef struct {
   const char *program_path;
   Command command;
   const char *scheduler; // the word after `job`, or NULL
-  GivenFlag *given;      // in order
+  bool is_study;         // the command is `sweep`, or a job that runs it
+  const char **operands; // the settings of `sweep`, or the folders of `runs`
+  int operand_count;
+  GivenFlag *given; // in order
   int given_count;
 
   TfccTraining training; // the last train block, with the flags applied
@@ -31,6 +34,8 @@ typedef struct {
   RowChoices rows;
   json_t *adopted; // holds the texts of those that came with the weights
   int64_t examples;
+  int64_t trials; // 0 if not given, like the next two
+  int folds, fold;
   Split split;
   int64_t limit, runs;
   double checkpoint_seconds, time_limit; // the second may be INFINITY
@@ -57,8 +62,14 @@ const char *training_default(const TfccTraining *training, FlagId id);
 // trained. Further training keeps only what the numbers mean.
 void invocation_adopt_rows(Invocation *invocation, const char *schema, bool trains);
 bool invocation_validates(const Invocation *invocation);
+// --ensemble, else --weights, else NULL.
+const char *invocation_trained_weights(const Invocation *invocation);
 
 // For a shell to read, with a space in front.
 void given_flag_write(FILE *out, const GivenFlag *flag);
+void invocation_write_operands(const Invocation *invocation,
+                               FILE *out); // of a study, after `sweep`
+// The command that goes on with the work, which is this one without --restart. The caller frees it.
+char *invocation_command(const Invocation *invocation);
 // As --epochs takes them, for the caller to free. NULL stands for those of the train blocks.
 char *epochs_text(const TfccProgram *program, const int64_t *epochs);

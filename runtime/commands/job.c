@@ -136,7 +136,8 @@ static char *command_of(const Session *session, const JobScript *job, bool is_pb
   AUTO_FREE char *path =
       strchr(invocation->program_path, '/') ? NULL : realpath("/proc/self/exe", NULL);
   shell_write_word(out, path ? path : invocation->program_path);
-  fputs(" train", out);
+  invocation_write_operands(invocation, out);
+  if (!invocation->is_study) fputs(" train", out);
   for (int i = 0; i < invocation->given_count; i++) {
     int id = invocation->given[i].id;
     if (!flag_is_of_job(id) && id != FLAG_GPUS && !(id == FLAG_OUT && job->variant_count))
@@ -146,7 +147,8 @@ static char *command_of(const Session *session, const JobScript *job, bool is_pb
   if (job->gpus && !invocation_has(invocation, FLAG_DEVICE)) fputs(" --device gpu", out);
   if (job->gpus > job->ranks_per_node && invocation->device != DEVICE_CPU)
     fprintf(out, " --gpus %d", job->gpus);
-  if (job->nodes * job->ranks_per_node > 1 && !invocation_has(invocation, FLAG_CHECKPOINT_EVERY))
+  if (job->nodes * job->ranks_per_node > 1 && !invocation->is_study &&
+      !invocation_has(invocation, FLAG_CHECKPOINT_EVERY))
     fprintf(out, " --checkpoint-every %.0f", checkpoint_seconds_of_ranks(session));
   if (is_pbs && invocation->time_limit >= (double)job->seconds) // less the time to start
     fprintf(out, " --time-limit %.0f", (double)job->seconds - fmin(60, (double)job->seconds / 20));
@@ -163,7 +165,7 @@ static char *name_of(const TfccProgram *program) {
 }
 
 static bool names_data(const Session *session, const JobSweep *sweep) {
-  AUTO(swept_task_close) SweptTask task = {0};
+  AUTO(subsession_close) Subsession task = {0};
   return swept_task_open(&task, sweep, 0, session) &&
          (task.session.invocation.training.data || session_makes_up_rows(session, NULL));
 }
@@ -183,7 +185,7 @@ static bool write_script(Session *session, JobScript *job, JobSweep *sweep) {
   job->variants = heap_zeroed((size_t)job->variant_count, sizeof *job->variants);
   for (int i = 0; i < job->variant_count; i++)
     job->variants[i] = job_sweep_flags(sweep, i, invocation_value(invocation, FLAG_OUT));
-  job->cores = job_cores(session, job);
+  job->cores = job_cores(session, job, job_runs_of_rank(sweep, job));
   job->command = command_of(session, job, is_pbs);
   if (!job->megabytes) job->megabytes = job_megabytes(session, sweep, job);
   (is_pbs ? script_for_pbs : script_for_slurm)(stdout, job);

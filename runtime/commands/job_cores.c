@@ -23,16 +23,18 @@ static int cores_of_this_node(void) {
 
 static int useful_cores(const Session *session, const JobScript *job) {
   const TfccProgram *program = session->program;
-  int64_t rows =
-      divide_up(session->invocation.training.batch_size, (int64_t)job->nodes * job->ranks_per_node);
+  int64_t sharers = session->invocation.is_study ? 1 : (int64_t)job->nodes * job->ranks_per_node;
+  int64_t rows = divide_up(session->invocation.training.batch_size, sharers);
   return tally_useful_threads(program, &program->cpus->plans[workload_entry(program)],
                               smaller(rows, ENOUGH_ROWS), LARGEST_NODE);
 }
 
-int job_cores(Session *session, const JobScript *job) {
+int job_cores(Session *session, const JobScript *job, int64_t runs) {
   int at_hand = (int)fmax(1, cores_of_this_node() / (double)job->ranks_per_node);
   if (job->gpus) return job->cores ? job->cores : (int)smaller(BESIDE_A_GPU, at_hand);
   int useful = useful_cores(session, job);
+  if (session->invocation.is_study)
+    return job->cores ? job->cores : (int)smaller(useful * runs, at_hand);
   if (job->cores > 2 * useful)
     console_note(&session->console,
                  "note: a step can use about %d core%s, far fewer than the %d asked for; a larger "

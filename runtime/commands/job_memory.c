@@ -2,6 +2,7 @@
 
 #include "runtime/commands/job_files.h"
 #include "runtime/commands/training_data.h"
+#include "runtime/commands/workshop.h"
 #include "runtime/engine/footprint.h"
 #include "runtime/support/heap.h"
 #include "runtime/training/trainer.h"
@@ -72,6 +73,7 @@ static bool measure_data(DataSize *size, Session *task) {
   bool are_plain = false, ok = size_sources(size, task, row_bytes, &are_plain);
   if (!ok || !are_plain) return ok;
   AUTO(training_data_close) TrainingData data = {0};
+  task->only_trains = task->invocation.is_study;
   ok = training_data_load(&data, task, &(ChosenWeights){0});
   if (ok) {
     size->rows = (double)data.train.count;
@@ -111,11 +113,21 @@ static double bytes_for_model(const Session *task, const JobScript *job, double 
   return most;
 }
 
+// A study's trials run side by side, each on its own.
+static double bytes_for_trials(const Session *trial, const JobSweep *sweep, const JobScript *job,
+                               double rows) {
+  JobScript alone = {.nodes = 1, .ranks_per_node = 1, .cores = 1, .gpus = job->gpus};
+  int workers = job->gpus ? TRIALS_ON_A_GPU * job->gpus / job->ranks_per_node : job->cores;
+  return (double)smaller(workers, job_runs_of_rank(sweep, job)) *
+         (bytes_for_model(trial, &alone, 3 * rows) +
+          CHECKPOINT_COPIES * (double)variables_bytes(trial->program, ALL_VARIABLES));
+}
+
 int64_t job_megabytes(Session *session, const JobSweep *sweep, const JobScript *job) {
   DataSize data = {.sources = heap_format("%s", "")};
   double most = 0;
   for (int i = 0; i < sweep->task_count; i++) {
-    AUTO(swept_task_close) SweptTask task = {0};
+    AUTO(subsession_close) Subsession task = {0};
     swept_task_open(&task, sweep, i, session); // the sweep has been checked
     AUTO_FREE char *before = data.sources;
     data.sources = sources_of(&task.session.invocation);
@@ -124,7 +136,9 @@ int64_t job_megabytes(Session *session, const JobSweep *sweep, const JobScript *
                    "warning: %s\nThe job will fail unless it can read the data, and the memory "
                    "that it asks for leaves the data out; --memory sets it.",
                    task.session.error.message);
-    double for_a_rank = data.own + bytes_for_model(&task.session, job, data.rows);
+    double for_a_rank = data.own + (session->invocation.is_study
+                                        ? bytes_for_trials(&task.session, sweep, job, data.rows)
+                                        : bytes_for_model(&task.session, job, data.rows));
     most = fmax(most, data.shared + for_a_rank * job->ranks_per_node);
   }
   free(data.sources);

@@ -13,31 +13,6 @@ static const char *value_in_task(const JobSweep *sweep, int flag, int task) {
   return sweep->flags[flag].values[task % sweep->flags[flag].count];
 }
 
-// Tasks that differed in any other flag would be one run, and meet in its folder.
-static bool defines_run(int id) {
-  switch (id) {
-  case FLAG_DATA:
-  case FLAG_VALIDATION_DATA:
-  case FLAG_TARGET:
-  case FLAG_FEATURES:
-  case FLAG_MISSING:
-  case FLAG_GROUPS:
-  case FLAG_STRIDE:
-  case FLAG_EXAMPLES:
-  case FLAG_VALIDATION_BY:
-  case FLAG_VALIDATION_FROM:
-  case FLAG_TEST_FROM:
-  case FLAG_BATCH_SIZE:
-  case FLAG_SHUFFLE:
-  case FLAG_VALIDATION_SPLIT:
-  case FLAG_SEED:
-  case FLAG_WEIGHTS:
-  case FLAG_SKIP_WEIGHTS:
-  case FLAG_PRECISION: return true;
-  default: return id >= FLAG_COUNT;
-  }
-}
-
 static bool read_flag(SweptFlag *flag, const char *text, Session *session) {
   flag->text = heap_format("%s", text + strspn(text, "-"));
   flag->values = heap_zeroed(strlen(text), sizeof *flag->values);
@@ -56,13 +31,13 @@ static bool read_flag(SweptFlag *flag, const char *text, Session *session) {
 }
 
 static bool check_task(const JobSweep *sweep, int task, Session *session) {
-  AUTO(swept_task_close) SweptTask swept = {0};
+  AUTO(subsession_close) Subsession swept = {0};
   bool ok = swept_task_open(&swept, sweep, task, session) ||
             FAIL(&session->error, "in --sweep: %s", swept.session.error.message);
   const Invocation *invocation = &swept.session.invocation;
   const GivenFlag *end = invocation->given + invocation->given_count;
   for (const GivenFlag *flag = end - sweep->flag_count; ok && flag < end; flag++) {
-    if (!defines_run(flag->id))
+    if (!flag_defines_run(flag->id))
       ok = FAIL(&session->error,
                 "--%s cannot be swept, since runs that differ only in it are the same run",
                 flag->name);
@@ -76,6 +51,12 @@ bool job_sweep_read(JobSweep *sweep, Session *session) {
   const Invocation *invocation = &session->invocation;
   *sweep = (JobSweep){.flags = heap_zeroed((size_t)invocation->given_count, sizeof(SweptFlag)),
                       .task_count = 1};
+  if (invocation->is_study && invocation_has(invocation, FLAG_SWEEP))
+    return FAIL(&session->error, "a study is one job, so it does not go with the array of --sweep");
+  if (invocation->is_study) {
+    if (!study_read(&sweep->study, session)) return false;
+    sweep->task_count = study_probe_count(&sweep->study);
+  }
   for (int i = 0; i < invocation->given_count; i++) {
     if (invocation->given[i].id != FLAG_SWEEP) continue;
     SweptFlag *flag = &sweep->flags[sweep->flag_count++];
@@ -95,6 +76,13 @@ void job_sweep_free(JobSweep *sweep) {
     free((void *)sweep->flags[i].values);
   }
   free(sweep->flags);
+  study_free(&sweep->study);
+}
+
+int64_t job_runs_of_rank(const JobSweep *sweep, const JobScript *job) {
+  const StudyRules *rules = &sweep->study.rules;
+  return greater(divide_up(rules->trials * rules->folds, (int64_t)job->nodes * job->ranks_per_node),
+                 1);
 }
 
 // "OUT/lr=0.1+seed=2", with other characters as in a URL.
@@ -123,25 +111,14 @@ char *job_sweep_flags(const JobSweep *sweep, int task, const char *out) {
   return memmove(flags, flags + 1, strlen(flags)); // without the first space
 }
 
-bool swept_task_open(SweptTask *swept, const JobSweep *sweep, int task, const Session *session) {
-  const Invocation *common = &session->invocation;
-  *swept =
-      (SweptTask){.session = {.program = session->program, .console.silent = true},
-                  .words = heap_zeroed(2 + (size_t)common->given_count + (size_t)sweep->flag_count,
-                                       sizeof(char *))};
-  char **word = swept->words;
-  *word++ = heap_format("%s", common->program_path);
-  for (const GivenFlag *flag = common->given; flag < common->given + common->given_count; flag++)
-    if (flag->value && !flag_is_of_job(flag->id))
-      *word++ = heap_format("--%s=%s", flag->name, flag->value);
-  for (int i = 0; i < sweep->flag_count; i++)
-    *word++ = heap_format("--%s=%s", sweep->flags[i].text, value_in_task(sweep, i, task));
-  return invocation_read(&swept->session.invocation, session->program, swept->words,
-                         &swept->session.error);
+static bool is_for_tasks(int id) {
+  return !flag_is_of_job(id);
 }
 
-void swept_task_close(SweptTask *swept) {
-  invocation_free(&swept->session.invocation);
-  for (char **word = swept->words; *word; word++) free(*word);
-  free((void *)swept->words);
+bool swept_task_open(Subsession *swept, const JobSweep *sweep, int task, const Session *session) {
+  if (sweep->study.session) return study_read_probe(&sweep->study, task, swept);
+  subsession_begin(swept, session, COMMAND_TRAIN, is_for_tasks);
+  for (int i = 0; i < sweep->flag_count; i++)
+    subsession_add(swept, sweep->flags[i].text, value_in_task(sweep, i, task));
+  return subsession_read(swept);
 }

@@ -1,4 +1,5 @@
 #include "runtime/commands/commands.h"
+#include "runtime/commands/variants.h"
 #include "runtime/formats/inputs.h"
 #include "runtime/formats/temporary.h"
 #include "runtime/support/clock.h"
@@ -7,6 +8,7 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 static const struct {
@@ -17,18 +19,34 @@ static const struct {
     [COMMAND_PREDICT] = {command_predict, true},  [COMMAND_SUMMARY] = {command_summary, false},
     [COMMAND_DEVICES] = {command_devices, false}, [COMMAND_BENCH] = {command_bench, true},
     [COMMAND_PLAN] = {command_plan, false},       [COMMAND_COMPARE] = {command_compare, false},
-    [COMMAND_JOB] = {command_job, false},         [COMMAND_WEIGHTS] = {command_weights, false},
+    [COMMAND_JOB] = {command_job, false},         [COMMAND_SWEEP] = {command_sweep, true},
+    [COMMAND_RUNS] = {command_runs, false},       [COMMAND_WEIGHTS] = {command_weights, false},
 };
+
+// An arena for each thread takes 64 MiB of an address space that jobs may limit. Where they do not,
+// a study keeps them, and what they hold, or its workers would queue in malloc and in the kernel.
+static void tune_allocator(Command command) {
+  struct rlimit addresses = {0};
+  getrlimit(RLIMIT_AS, &addresses);
+  bool has_workers = command == COMMAND_SWEEP && addresses.rlim_cur == RLIM_INFINITY;
+#ifdef M_ARENA_MAX
+  enum { KEPT_BYTES = 8 << 20 };
+  if (!has_workers) mallopt(M_ARENA_MAX, 1);
+  if (has_workers) mallopt(M_MMAP_THRESHOLD, KEPT_BYTES), mallopt(M_TRIM_THRESHOLD, KEPT_BYTES);
+#endif
+}
 
 static ExitStatus dispatch(Session *session, char **argv) {
   Invocation *invocation = &session->invocation;
-  if (!invocation_read(invocation, session->program, argv, &session->error)) return EXIT_USAGE;
+  if (!session_read(session, argv)) return EXIT_USAGE;
   if (invocation_has(invocation, FLAG_HELP)) return command_help(session);
   if (invocation_has(invocation, FLAG_VERSION)) {
     printf("%s, compiled by tfcc %s\n", session->program->name, session->program->version);
     return EXIT_DONE;
   }
-  if (invocation->command == COMMAND_TRAIN) stop_catch_signals(); // MPI can take long to start
+  tune_allocator(invocation->command);
+  if (invocation->command == COMMAND_TRAIN || invocation->command == COMMAND_SWEEP)
+    stop_catch_signals(); // MPI can take long to start
   if (COMMANDS[invocation->command].joins_ranks &&
       !ranks_join(&session->ranks, session->program, &session->error))
     return EXIT_FAULT;
@@ -43,9 +61,6 @@ static void prepare_process(void) {
     if (fcntl(stream, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0) break;
   signal(SIGXFSZ, SIG_IGN); // so that a write past the file-size limit fails with a message
   temporaries_remove_at_exit();
-#ifdef M_ARENA_MAX
-  mallopt(M_ARENA_MAX, 1); // or each thread takes 64 MiB of an address space that jobs may limit
-#endif
 }
 
 // Data that changed can show as any fault, such as a damaged file or a loss that is not finite.
@@ -59,7 +74,7 @@ int tfcc_main(const TfccProgram *program, int argc, char **argv) {
   (void)argc;
   prepare_process();
   Session session = {
-      .program = program, .ranks = {.count = 1, .local_count = 1}, .started = seconds_now()};
+      .variants = program, .ranks = {.count = 1, .local_count = 1}, .started = seconds_now()};
   ExitStatus status = dispatch(&session, argv);
   console_clear(&session.console);
   if (status == EXIT_FAULT) blame_changed_data(&session.error);

@@ -1,6 +1,6 @@
 #include "runtime/commands/commands.h"
 #include "runtime/commands/destination.h"
-#include "runtime/commands/inference.h"
+#include "runtime/commands/ensemble.h"
 #include "runtime/data/predictions/predictions.h"
 #include "runtime/formats/inputs.h"
 #include "runtime/report/values.h"
@@ -9,57 +9,55 @@
 
 #include <inttypes.h>
 
-enum { OUTPUT_BYTES_IN_A_PASS = 4 << 20 };
-
 typedef struct {
   Session *session;
   const TfccEntry *entry;
   const char *path;  // --to, or NULL
   Predictions *file; // NULL if the outputs are printed as JSON or as a result, or on another rank
-  Outputs outputs;
+  int64_t rows;
+  Outputs outputs; // of a model without inputs
+  Ensemble ensemble;
   Captions captions;
 } Predictor;
 
-static bool deliver_rows(const Predictor *predictor, int64_t first, int64_t count) {
+static void print_events(const Predictor *predictor, void *const *outputs, int64_t first,
+                         int64_t count) {
   Session *session = predictor->session;
-  if (predictor->file)
-    return predictions_add(predictor->file, predictor->outputs.values, count, &session->error);
+  TfccEntry means = *predictor->entry;
+  means.output_count /= session->outputs ? 2 : 1;
   for (int64_t row = 0; !session->console.silent && row < count; row++) {
-    json_t *event =
-        json_pack("{ss sI so}", "event", "prediction", "row", (json_int_t)first + row + 1, "output",
-                  values_to_json(predictor->entry, predictor->outputs.values, row));
+    json_t *event = json_pack(
+        "{ss sI so so*}", "event", "prediction", "row", (json_int_t)first + row + 1, "output",
+        values_to_json(&means, outputs, row), "stddev",
+        session->outputs ? values_to_json(&means, outputs + means.output_count, row) : NULL);
     captions_add_to_json(&predictor->captions, first + row, event);
     console_event(&session->console, event);
   }
+}
+
+static bool deliver_rows(void *context, void *const *outputs, int64_t first, int64_t count) {
+  const Predictor *predictor = context;
+  Session *session = predictor->session;
+  // Rows on standard output cannot be taken back.
+  bool can_wait = predictor->path && first + count < predictor->rows;
+  if (!(can_wait ? inputs_poll : inputs_check)(&session->error) ||
+      (predictor->file && !predictions_add(predictor->file, outputs, count, &session->error)))
+    return false;
+  if (!predictor->file) print_events(predictor, outputs, first, count);
+  if (!predictor->path) return true;
+  Stopper stopper = {0};
+  if (stop_is_due(&stopper, &session->ranks, 0))
+    return FAIL(&session->error, "stopped by %s, so %s was not written", stop_reason(&stopper),
+                predictor->path);
+  console_progress(&session->console, "predicting", first + count, predictor->rows, NULL);
   return true;
 }
 
 static bool predict_rows(Predictor *predictor, const Rows *rows) {
-  Session *session = predictor->session;
-  Engine *engine = &session->engine;
-  Sweep sweep = sweep_from(engine, session_entry(session, ENTRY_PREDICT), rows,
-                           session->invocation.training.batch_size, 0);
-  Pass *pass = &sweep.pass;
-  int64_t batches =
-      OUTPUT_BYTES_IN_A_PASS / (outputs_row_bytes(predictor->entry) + 1) / pass->batch_size;
-  int64_t most = (batches + 1) * pass->batch_size;
-  if (!outputs_allocate(&predictor->outputs, predictor->entry, most, &session->error)) return false;
-  pass->outputs = predictor->outputs.values;
-  Stopper stopper = {0};
-  while (pass->end < rows->count) {
-    int64_t end = rows->count - pass->end < most ? rows->count : pass->end + most;
-    if (!engine_advance(engine, &sweep, end, &session->error)) return false;
-    // Rows on standard output cannot be taken back.
-    bool can_wait = predictor->path && pass->end < rows->count;
-    if (!(can_wait ? inputs_poll : inputs_check)(&session->error)) return false;
-    if (!deliver_rows(predictor, pass->first, pass->end - pass->first)) return false;
-    if (!predictor->path) continue;
-    if (stop_is_due(&stopper, engine->ranks, 0))
-      return FAIL(&session->error, "stopped by %s, so %s was not written", stop_reason(&stopper),
-                  predictor->path);
-    console_progress(&session->console, "predicting", pass->end, rows->count, NULL);
-  }
-  return true;
+  predictor->rows = rows->count;
+  return predictor->session->outputs
+             ? deliver_rows(predictor, predictor->ensemble.outputs.values, 0, rows->count)
+             : predict_in_passes(predictor->session, rows, deliver_rows, predictor);
 }
 
 // A model without inputs.
@@ -92,6 +90,7 @@ static bool predict(Predictor *predictor, const Inference *inference) {
       !dataset_caption(inference->dataset, session->invocation.split, &inference->rows,
                        &predictor->captions, &session->error))
     return false;
+  if (session->outputs && !ensemble_predict(&predictor->ensemble, session, inference)) return false;
   if (predictor->path) stop_catch_signals(); // so that no half-written file stays behind
   if ((predictor->path || to_table) && !session->console.silent) {
     bool is_first = !session->invocation.model; // only its outputs are known to be the targets
@@ -101,7 +100,8 @@ static bool predict(Predictor *predictor, const Inference *inference) {
                                  rows,
                                  is_first ? inference->weights.schema : NULL,
                                  &predictor->captions,
-                                 target < 0 ? NULL : &session->program->columns[target]};
+                                 target < 0 ? NULL : &session->program->columns[target],
+                                 session->outputs != NULL};
     predictor->file = predictions_open(request, &session->error);
     if (!predictor->file) return false;
   }
@@ -129,9 +129,15 @@ ExitStatus command_predict(Session *session) {
   Predictor predictor = {.session = session,
                          .entry = entry_at(session->program, session_entry(session, ENTRY_PREDICT)),
                          .path = invocation_value(&session->invocation, FLAG_TO)};
+  if (invocation_has(&session->invocation, FLAG_ENSEMBLE)) {
+    ensemble_describe(&predictor.ensemble, predictor.entry, real_type(session->program));
+    session->outputs = predictor.entry = &predictor.ensemble.entry;
+  }
   AUTO(inference_close) Inference inference = {0};
   bool ok = inference_open(&inference, session, ENTRY_PREDICT) && predict(&predictor, &inference);
   outputs_free(&predictor.outputs);
+  ensemble_free(&predictor.ensemble);
+  session->outputs = NULL;
   captions_free(&predictor.captions);
   return session_status(session, ok);
 }

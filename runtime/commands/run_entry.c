@@ -7,7 +7,6 @@
 #include "runtime/run/definition.h"
 #include "runtime/run/lock.h"
 #include "runtime/support/heap.h"
-#include "runtime/support/shell.h"
 #include "runtime/training/stop.h"
 
 #include <inttypes.h>
@@ -15,10 +14,10 @@
 #include <time.h>
 #include <unistd.h>
 
-static const char *const DEVICE_NAMES[] = {"auto", "cpu", "gpu"};
+const char *const DEVICE_NAMES[] = {"auto", "cpu", "gpu"};
 
-static void define_run(Run *run, const Session *session, const StageData *data,
-                       const ChosenWeights *first) {
+void run_define(Run *run, const Session *session, const StageData *data,
+                const ChosenWeights *first) {
   const Invocation *invocation = &session->invocation;
   *run = (Run){.program = session->program,
                .schema = dataset_schema(data->of_stage[data->stages.count - 1]->main),
@@ -52,16 +51,6 @@ static bool keep_waiting(void *context, const char *host) {
                  host);
   wait->has_said = true;
   return !stop_is_signalled();
-}
-
-// The command without --restart.
-static char *command_to_go_on(const Invocation *invocation) {
-  HeapText text;
-  FILE *out = heap_text_begin(&text);
-  shell_write_word(out, invocation->program_path);
-  for (int i = 0; i < invocation->given_count; i++)
-    if (invocation->given[i].id != FLAG_RESTART) given_flag_write(out, &invocation->given[i]);
-  return heap_text_end(&text);
 }
 
 // If --weights names the run's folder or a file in it, it comes to name what --restart set aside.
@@ -103,7 +92,7 @@ static bool restart(RunEntry *entry, Session *session) {
   return true;
 }
 
-static bool become_writer(RunEntry *entry, Session *session) {
+bool run_become_writer(RunEntry *entry, Session *session) {
   Run *run = &entry->run;
   Wait wait = {&session->console, false};
   if (!folder_create(run->folder, &session->error)) return false;
@@ -128,18 +117,17 @@ static bool check_epochs(const RunEntry *entry, Session *session) {
               entry->run.folder, begun, progress->stage ? " of its last stage" : "", wanted, begun);
 }
 
-// Every rank reads the data and the checkpoint for itself.
-static bool check_ranks_agree(const RunEntry *entry, Session *session) {
+bool run_check_ranks_agree(const Run *run, int64_t progress, Session *session) {
   if (session->ranks.count == 1) return true;
-  AUTO_FREE char *definition = json_dumps(entry->run.definition, JSON_COMPACT);
-  uint64_t mine = digest((uint64_t)entry->snapshot.progress.step, definition, strlen(definition));
+  AUTO_FREE char *definition = json_dumps(run->definition, JSON_COMPACT);
+  uint64_t mine = digest((uint64_t)progress, definition, strlen(definition));
   uint64_t first = mine;
   ranks_broadcast(&session->ranks, &first, sizeof first);
   return ranks_maximum(&session->ranks, first != mine) == 0 ||
          FAIL(&session->error,
               "the ranks see different data or checkpoints" REMEDY
               "the data and %s must be on a file system that all nodes share",
-              entry->run.folder);
+              run->folder);
 }
 
 static json_t *describe_settings(const Session *session) {
@@ -161,7 +149,7 @@ static json_t *time_now(void) {
   return json_string(text);
 }
 
-static json_t *describe_run(const RunEntry *entry, const Session *session) {
+json_t *run_describe(const RunEntry *entry, const Session *session) {
   const TfccProgram *program = session->program;
   char host[HOST_NAME_MAX + 1] = "";
   gethostname(host, sizeof host - 1);
@@ -196,21 +184,21 @@ static void take_over_record(RunEntry *entry, const Session *session, RunStages 
                         json_integer_at(before, "steps_done") == progress->step &&
                         !epochs_left(progress, stages) && folder_holds(run->folder, WEIGHTS_FILE) &&
                         folder_holds(run->folder, HISTORY_FILE);
-  run->record = entry->was_finished ? json_incref(before) : describe_run(entry, session);
+  run->record = entry->was_finished ? json_incref(before) : run_describe(entry, session);
   run_note_progress(run, progress, history);
 }
 
 bool run_enter(RunEntry *entry, Session *session, const StageData *data, const ChosenWeights *first,
                History *history) {
-  define_run(&entry->run, session, data, first);
-  if (session->ranks.rank == 0 && !become_writer(entry, session)) return false;
-  entry->command = command_to_go_on(&session->invocation);
+  run_define(&entry->run, session, data, first);
+  if (session->ranks.rank == 0 && !run_become_writer(entry, session)) return false;
+  entry->command = invocation_command(&session->invocation);
   ranks_maximum(&session->ranks, 0); // the others read the folder only once it is settled
   if (!run_resume(&entry->run, &entry->snapshot, history, &session->error) ||
       !check_epochs(entry, session))
     return false;
   take_over_record(entry, session, data->stages, history);
-  return check_ranks_agree(entry, session);
+  return run_check_ranks_agree(&entry->run, entry->snapshot.progress.step, session);
 }
 
 void run_entry_close(RunEntry *entry) {

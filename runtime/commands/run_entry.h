@@ -20,3 +20,17 @@ void run_find_first_weights(RunEntry *entry, Invocation *invocation);
 bool run_enter(RunEntry *entry, Session *session, const StageData *data, const ChosenWeights *first,
                History *history);
 void run_entry_close(RunEntry *entry); // takes a zeroed one
+
+// ---- Its steps, which a study takes too ----
+
+extern const char *const DEVICE_NAMES[]; // by DeviceChoice
+
+// Gives the run its definition, its schema and its folder.
+void run_define(Run *run, const Session *session, const StageData *data,
+                const ChosenWeights *first);
+// Makes the folder, takes its lock, and follows --restart.
+bool run_become_writer(RunEntry *entry, Session *session);
+// A new record.
+json_t *run_describe(const RunEntry *entry, const Session *session);
+// Every rank reads the data and the folder for itself. `progress` is how far it has found the work.
+bool run_check_ranks_agree(const Run *run, int64_t progress, Session *session);

@@ -13,8 +13,7 @@
 
 enum { MOST_LISTED = 12 };
 
-// What tells runs of one model apart, under the names of the flags.
-static json_t *traits_of(const json_t *record) {
+json_t *run_traits(const json_t *record) {
   const json_t *definition = json_object_get(record, "definition");
   const json_t *settings = json_object_get(record, "settings");
   json_t *traits = json_pack(
@@ -104,7 +103,7 @@ static json_t *runs_of_program(const TfccProgram *program, const Variables *buil
     if (record_is_of(record, program) &&
         (!built_in || json_equal(json_object_get(record, "built_in"), of_file) ||
          json_equal(json_object_get(definition, "weights"), of_values)))
-      json_object_set_new_nocheck(runs, folders.gl_pathv[i], traits_of(record));
+      json_object_set_new_nocheck(runs, folders.gl_pathv[i], run_traits(record));
   }
   return runs;
 }

@@ -11,3 +11,5 @@
 bool run_search(Session *session, const Variables *built_in, char **folder);
 // What a run's record holds to say which weights were built into its program.
 json_t *built_in_digest(const TfccProgram *program);
+// What tells runs of one model apart, under the names of the flags.
+json_t *run_traits(const json_t *record);

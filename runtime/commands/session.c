@@ -1,10 +1,12 @@
 #include "runtime/commands/session.h"
 
+#include "runtime/cluster/scheduler.h"
 #include "runtime/commands/hardware.h"
 #include "runtime/support/heap.h"
 #include "runtime/support/parallel.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 bool session_open_engine(Session *session, Engine *engine, Device *device) {
@@ -32,8 +34,19 @@ int session_entry(const Session *session, const char *name) {
   return entry_behind(program, signature_at(program, session->invocation.model).prefix, name);
 }
 
+double session_deadline(const Session *session, double bytes) {
+  double limit = session->invocation.time_limit;
+  if (session->ranks.rank == 0) limit = fmin(limit, scheduler_time_limit(session->started));
+  if (isinf(limit)) return limit;
+  double to_save = 30 + bytes / 25e6;
+  return session->started + limit - fmin(to_save, limit / 10);
+}
+
 void session_announce(Session *session, const char *out) {
-  const Device *device = session->engine.device;
+  session_announce_on(session, session->engine.device, out);
+}
+
+void session_announce_on(Session *session, const Device *device, const char *out) {
   console_event(&session->console,
                 json_pack("{ss ss si si so so}", "event", "start", "device", device->kind,
                           "threads", device->threads, "ranks", session->ranks.count, "out",
@@ -51,6 +64,7 @@ DatasetOptions session_data_options(const Session *session, const char *schema) 
                           .decimal = invocation->decimal,
                           .keep = invocation_value(invocation, FLAG_KEEP),
                           .rows = invocation->rows,
+                          .is_short_lived = session->datasets != NULL,
                           .memory_sharers = session->ranks.local_count,
                           .schema = schema,
                           .notes = session->console.silent ? NULL : stderr};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/commands/invocation.h"
+#include "runtime/data/cache.h"
 #include "runtime/engine/engine.h"
 #include "runtime/support/console.h"
 
@@ -9,11 +10,15 @@
 typedef enum { EXIT_DONE = 0, EXIT_FAULT = 1, EXIT_USAGE = 2, EXIT_STOPPED = 75 } ExitStatus;
 
 typedef struct {
-  const TfccProgram *program;
+  const TfccProgram *program;  // the one of the variants that runs
+  const TfccProgram *variants; // the first
   Invocation invocation;
   Console console;
   Ranks ranks;
-  Engine engine; // once it has been started
+  Engine engine;            // once it has been started
+  DatasetCache *datasets;   // of a study, through which its runs read; they need no test rows
+  bool only_trains;         // it makes no record, so its rows need no fingerprint
+  const TfccEntry *outputs; // what --to gets, if not the model's own
   double started;
   Error error;
   bool misused; // the error is wrong usage
@@ -35,6 +40,10 @@ bool session_open_engine(Session *session, Engine *engine, Device *device);
 int session_entry(const Session *session, const char *name);
 // The `start` event. `out` may be NULL.
 void session_announce(Session *session, const char *out);
+void session_announce_on(Session *session, const Device *device, const char *out);
+// On seconds_now's clock, or INFINITY: early enough to save so many bytes, even on a slow file
+// system, before the time limit is reached.
+double session_deadline(const Session *session, double bytes);
 
 // `schema` is that of the training data, or NULL.
 DatasetOptions session_data_options(const Session *session, const char *schema);

@@ -1,9 +1,19 @@
 #include "runtime/commands/stage_data.h"
 
 #include "runtime/commands/made_up.h"
+#include "runtime/engine/footprint.h"
 #include "runtime/support/heap.h"
 
 #include <stdlib.h>
+
+static bool check_watch(Session *session, const char *name, const TfccWatch *watch,
+                        bool validates) {
+  return validates || !watches_validation(watch) ||
+         FAIL(&session->error,
+              "%s watches %s, but there are no validation rows" REMEDY
+              "give --validation-split or --validation-data",
+              name, watch->monitor);
+}
 
 bool stage_data_open(StageData *data, Session *session) {
   size_t count = (size_t)session->program->stage_count;
@@ -21,12 +31,11 @@ bool stage_data_open(StageData *data, Session *session) {
     data->stages.items[i] = (RunStage){own.training, .makes_up_rows = makes_up_rows};
     AUTO_FREE char *own_validation = source_validation(own.training.data);
     data->validates[i] = own_validation || invocation_validates(&own);
+    if (!check_watch(session, "early_stopping", &own.training.early_stopping, data->validates[i]) ||
+        !check_watch(session, "reduce_lr_on_plateau", &own.training.plateau, data->validates[i]))
+      return false;
   }
   return true;
-}
-
-static bool is_same_text(const char *a, const char *b) {
-  return a && b ? strcmp(a, b) == 0 : a == b;
 }
 
 static bool read_alike(const TfccTraining *a, const TfccTraining *b) {
@@ -58,6 +67,31 @@ bool stage_data_load(StageData *data, Session *session, const ChosenWeights *fir
     stage->validation_fingerprint = set->for_validation ? &set->validation_fingerprint : NULL;
   }
   return true;
+}
+
+bool stage_data_check_memory(const StageData *data, Session *session, const Variables *first) {
+  for (int i = 0; i < data->stages.count; i++) {
+    const TfccTraining *keys = &data->stages.items[i].training;
+    double own = trainer_own_bytes(session->program, keys, data->of_stage[i]->train.count);
+    // The first weights are freed before the first checkpoint is copied.
+    if (first) own -= (double)first->storage.size;
+    if (!footprint_check(&session->engine,
+                         entry_behind(session->program, keys->prefix, ENTRY_TRAIN),
+                         keys->batch_size, data->of_stage[i]->all.count, own, &session->error))
+      return false;
+  }
+  return true;
+}
+
+Trainer stage_data_trainer(const StageData *data, Session *session, Stopper *stopper) {
+  bool validates = false;
+  for (int i = 0; i < data->stages.count; i++) validates |= data->validates[i];
+  return (Trainer){.engine = &session->engine,
+                   .console = &session->console,
+                   .stopper = stopper,
+                   .stages = data->stages,
+                   .checkpoint_seconds = session->invocation.checkpoint_seconds,
+                   .history = history_create(session->program, validates)};
 }
 
 void stage_data_close(StageData *data) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/commands/training_data.h"
+#include "runtime/training/trainer.h"
 
 // Zeroed, it may be closed.
 typedef struct {
@@ -14,4 +15,8 @@ typedef struct {
 // Reads no data yet.
 bool stage_data_open(StageData *data, Session *session);
 bool stage_data_load(StageData *data, Session *session, const ChosenWeights *first);
+// After the load. `first` are the first weights, if they are freed before training, or NULL.
+bool stage_data_check_memory(const StageData *data, Session *session, const Variables *first);
+// One for these stages, on the session's engine.
+Trainer stage_data_trainer(const StageData *data, Session *session, Stopper *stopper);
 void stage_data_close(StageData *data);

@@ -1,9 +1,7 @@
-#include "runtime/cluster/scheduler.h"
 #include "runtime/commands/commands.h"
 #include "runtime/commands/made_up.h"
 #include "runtime/commands/run_entry.h"
 #include "runtime/commands/weights_choice.h"
-#include "runtime/engine/footprint.h"
 #include "runtime/formats/inputs.h"
 #include "runtime/report/page.h"
 #include "runtime/run/definition.h"
@@ -29,76 +27,21 @@ typedef struct {
 
 // ---- Before the first step ----
 
-// Early enough to save, even on a slow file system, before the limit is reached.
-static double find_deadline(const Session *session) {
-  double limit = session->invocation.time_limit;
-  if (session->ranks.rank == 0) limit = fmin(limit, scheduler_time_limit(session->started));
-  if (isinf(limit)) return limit;
-  double to_save = 30 + (double)variables_bytes(session->program, ALL_VARIABLES) / 25e6;
-  return session->started + limit - fmin(to_save, limit / 10);
-}
-
-static bool check_watch(Session *session, const char *name, const TfccWatch *watch,
-                        bool validates) {
-  if (!watch->monitor || validates ||
-      strncmp(watch->monitor, VALIDATION_PREFIX, strlen(VALIDATION_PREFIX)) != 0)
-    return true;
-  return FAIL(&session->error,
-              "%s watches %s, but there are no validation rows" REMEDY
-              "give --validation-split or --validation-data",
-              name, watch->monitor);
-}
-
-static bool open_stages(Training *training) {
-  Session *session = training->session;
-  StageData *data = &training->data;
-  if (!stage_data_open(data, session)) return false;
-  bool validates = false;
-  for (int i = 0; i < data->stages.count; i++) {
-    const TfccTraining *keys = &data->stages.items[i].training;
-    if (!check_watch(session, "early_stopping", &keys->early_stopping, data->validates[i]) ||
-        !check_watch(session, "reduce_lr_on_plateau", &keys->plateau, data->validates[i]))
-      return false;
-    validates |= data->validates[i];
-  }
-  training->trainer = (Trainer){.engine = &session->engine,
-                                .console = &session->console,
-                                .stopper = &training->stopper,
-                                .stages = data->stages,
-                                .checkpoint_seconds = session->invocation.checkpoint_seconds,
-                                .history = history_create(session->program, validates)};
-  return true;
-}
-
-static bool check_memory(Training *training) {
-  Session *session = training->session;
-  for (int i = 0; i < training->data.stages.count; i++) {
-    const TfccTraining *keys = &training->data.stages.items[i].training;
-    const TrainingData *data = training->data.of_stage[i];
-    double own = trainer_own_bytes(session->program, keys, data->train.count);
-    // The first weights are freed before the first checkpoint is copied.
-    if (training->first.values) own -= (double)training->first.values->storage.size;
-    if (!footprint_check(&session->engine,
-                         entry_behind(session->program, keys->prefix, ENTRY_TRAIN),
-                         keys->batch_size, data->all.count, own, &session->error))
-      return false;
-  }
-  return true;
-}
-
 // What can fail without the data comes first, since reading it may take long.
 static bool get_ready(Training *training) {
   Session *session = training->session;
   const char *out = invocation_value(&session->invocation, FLAG_OUT);
   run_find_first_weights(&training->entry, &session->invocation);
-  if (!open_stages(training) ||
+  if (!stage_data_open(&training->data, session) ||
       (session->ranks.rank == 0 && !folder_try_writing(out ? out : RUNS_FOLDER, &session->error)) ||
       !weights_choose_first(session, &training->first) ||
       !session_start_engine(session, entry_index(session->program, ENTRY_TRAIN)) ||
       !stage_data_load(&training->data, session, &training->first))
     return false;
-  training->stopper.deadline = find_deadline(session);
-  return check_memory(training);
+  training->stopper.deadline =
+      session_deadline(session, (double)variables_bytes(session->program, ALL_VARIABLES));
+  training->trainer = stage_data_trainer(&training->data, session, &training->stopper);
+  return stage_data_check_memory(&training->data, session, training->first.values);
 }
 
 static void announce(Training *training) {

@@ -17,6 +17,13 @@ static const char *choose_validation(Session *session, const char *own) {
   return given;
 }
 
+static Dataset *open_source(Session *session, const char *source, const DatasetOptions *options,
+                            Split split) {
+  return session->datasets
+             ? dataset_cache_open(session->datasets, source, options, split, &session->error)
+             : dataset_open(source, options, &session->error);
+}
+
 static bool load_other(Session *session, const TrainingData *data, const char *source,
                        Dataset **dataset, Rows *rows) {
   if (!source) return true;
@@ -24,8 +31,15 @@ static bool load_other(Session *session, const TrainingData *data, const char *s
   if (options.schema) options.notes = NULL; // the columns are those that were just printed
   options.weights = WEIGHTS_FROM_A_RUN;
   options.rows.validation_from = options.rows.test_from = NULL;
-  *dataset = dataset_open(source, &options, &session->error);
+  *dataset = open_source(session, source, &options, SPLIT_TEST);
   return *dataset && dataset_load(*dataset, SPLIT_TEST, rows, &session->error);
+}
+
+static bool load_test(Session *session, TrainingData *data) {
+  const char *source = invocation_value(&session->invocation, FLAG_TEST_DATA);
+  if (source) return load_other(session, data, source, &data->for_test, &data->test);
+  return !dataset_has_test(data->main) ||
+         dataset_load(data->main, SPLIT_TEST, &data->test, &session->error);
 }
 
 static void warn_of_unseen_classes(const TrainingData *data, Session *session) {
@@ -65,9 +79,9 @@ static Dataset *open_main(Session *session, const ChosenWeights *first) {
   DatasetOptions options = session_data_options(session, first->schema);
   options.is_fine_tuning = first->schema != NULL;
   options.has_new_outputs = lacks_last_layer(first->values);
-  options.splits_rows = training->validation_split > 0;
+  options.splits_rows = training->validation_split > 0 || session->invocation.folds;
   if (!session_makes_up_rows(session, training->data))
-    return dataset_open(training->data, &options, &session->error);
+    return open_source(session, training->data, &options, SPLIT_TRAIN);
   session->engine.settings[SETTING_SEED].i32 = (int32_t)(uint32_t)training->seed;
   return engine_initialize(&session->engine, first->values, &session->error)
              ? made_up_open(session, &options)
@@ -84,13 +98,10 @@ bool training_data_load(TrainingData *data, Session *session, const ChosenWeight
     return false;
   AUTO_FREE char *own_validation = source_validation(training->data);
   if (!load_other(session, data, choose_validation(session, own_validation), &data->for_validation,
-                  &data->validation) ||
-      !load_other(session, data, invocation_value(&session->invocation, FLAG_TEST_DATA),
-                  &data->for_test, &data->test))
+                  &data->validation))
     return false;
-  if (!data->for_test && dataset_has_test(data->main) &&
-      !dataset_load(data->main, SPLIT_TEST, &data->test, error))
-    return false;
+  if (session->only_trains) return true;
+  if (!session->datasets && !load_test(session, data)) return false;
   warn_of_unseen_classes(data, session);
   return dataset_fingerprint(data->main, SPLIT_TRAIN, &data->fingerprint, error) &&
          (!data->for_validation || dataset_fingerprint(data->for_validation, SPLIT_TEST,

@@ -109,7 +109,7 @@ static bool load(Session *session, WeightsRequest request, ChosenWeights *weight
 
 // --weights, else the built-in ones, else the initial ones.
 static bool load_named(Session *session, WeightsUse use, ChosenWeights *weights) {
-  const char *path = invocation_value(&session->invocation, FLAG_WEIGHTS);
+  const char *path = invocation_trained_weights(&session->invocation);
   bool has_built_in = session->program->weights != NULL;
   if (path && strcmp(path, BUILT_IN_WEIGHTS) == 0)
     return has_built_in ? load(session, (WeightsRequest){NULL, use, false}, weights)
@@ -184,7 +184,7 @@ static bool find_run(Session *session, char **folder) {
 
 bool weights_choose_trained(Session *session, WeightsUse use, ChosenWeights *weights) {
   const TfccProgram *program = session->program;
-  const char *named = invocation_value(&session->invocation, FLAG_WEIGHTS);
+  const char *named = invocation_trained_weights(&session->invocation);
   const char *out = invocation_value(&session->invocation, FLAG_OUT);
   if (named) return check_one_source(session, named, out) && load_named(session, use, weights);
   if (out && !folder_holds(out, WEIGHTS_FILE))

@@ -63,6 +63,7 @@ Dataset *dataset_adopt(const char *name, const DatasetOptions *options, const St
   Dataset *dataset = create(options);
   dataset->place = heap_format("%s", name);
   dataset->is_adopted = true;
+  dataset->splits[SPLIT_TRAIN].all.is_fleeting = options->is_short_lived;
   memcpy(dataset->splits[SPLIT_TRAIN].stored, stored,
          (size_t)options->column_count * sizeof *stored);
   return dataset;
@@ -70,6 +71,10 @@ Dataset *dataset_adopt(const char *name, const DatasetOptions *options, const St
 
 void dataset_close(Dataset *dataset) {
   if (!dataset) return;
+  if (dataset->whole) {
+    dataset_close_view(dataset);
+    return;
+  }
   for (Loaded *loaded = dataset->splits; loaded < dataset->splits + 2; loaded++) {
     stream_close(loaded->all.feed);
     examples_free(&loaded->examples);
@@ -227,7 +232,7 @@ static void expect_shuffling(const HostBuffer *buffer) {
     (void)madvise(buffer->data, buffer->size, MADV_RANDOM);
 }
 
-static void point_at_columns(const Dataset *dataset, Loaded *loaded) {
+void dataset_point_at_columns(const Dataset *dataset, Loaded *loaded) {
   const Examples *examples = &loaded->examples;
   const void **columns = heap_zeroed((size_t)dataset->declared_columns, sizeof *columns);
   int64_t *strides = heap_zeroed((size_t)dataset->declared_columns, sizeof *strides);
@@ -272,7 +277,7 @@ static bool find_examples(Dataset *dataset, Split split, const json_t *known, bo
   const PlaceList *parts = examples->parts;
   if (parts[PART_TRAIN].count != examples->row_count)
     loaded->choice = digest_places(digest_places(0, parts[PART_TRAIN]), parts[PART_VALIDATION]);
-  point_at_columns(dataset, loaded);
+  dataset_point_at_columns(dataset, loaded);
   return true;
 }
 
@@ -335,7 +340,10 @@ bool dataset_hold_out(Dataset *dataset, double share, int64_t seed, Rows *train,
   Loaded *loaded = &dataset->splits[SPLIT_TRAIN];
   Examples *examples = &loaded->examples;
   if (share > 0 && !examples_hold_out(examples, share, seed, error)) return false;
-  if (share > 0 && (examples->groups || dataset->options.rows.validation_by != BY_LAST))
+  bool has_folds = dataset->options.rows.folds.held_out > 0;
+  if (has_folds && !examples_hold_out_fold(examples, error)) return false;
+  if (has_folds ||
+      (share > 0 && (examples->groups || dataset->options.rows.validation_by != BY_LAST)))
     loaded->choice = digest_places(loaded->choice, examples->parts[PART_VALIDATION]);
   keep_trained_levels(dataset, loaded);
   *train = rows_of_part(loaded, PART_TRAIN);
@@ -367,6 +375,9 @@ bool dataset_caption(Dataset *dataset, Split split, const Rows *rows, Captions *
   split = dataset_own_split(dataset, split);
   Loaded *loaded = &dataset->splits[split];
   *captions = (Captions){0};
+  if (dataset->options.splits_rows && dataset->options.rows.folds.held_out &&
+      !captions_number_rows(captions, &loaded->examples, rows, error))
+    return false;
   return (!dataset->options.keep || dataset->is_adopted || open_by_name(dataset, split, error)) &&
          captions_gather(captions, &loaded->examples, loaded->source, &loaded->fields, rows, error);
 }

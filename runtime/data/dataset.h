@@ -13,6 +13,9 @@ Dataset *dataset_open(const char *source, const DatasetOptions *options, Error *
 Dataset *dataset_adopt(const char *name, const DatasetOptions *options, const Stored *stored);
 void dataset_close(Dataset *dataset); // takes NULL
 
+// Whether two programs read a source alike.
+bool columns_agree(const TfccColumn *a, const TfccColumn *b, int count);
+
 // Whether the source, or --test-from, sets rows apart for testing.
 bool dataset_has_test(const Dataset *dataset);
 // Where it was found: for a name, the folder or file that the name led to.
@@ -21,8 +24,8 @@ const char *dataset_place(const Dataset *dataset);
 // Reads and checks one split, which has at least one example. They last as long as the data set.
 // The values of a source that is too large to hold are checked as they are read.
 bool dataset_load(Dataset *dataset, Split split, Rows *rows, Error *error);
-// After the training split's load: parts it by --validation-from, or else by the share, which may
-// be 0. It changes the schema, since categories keep only the levels that are trained on.
+// After the training split's load: parts it by --validation-from or --fold, or else by the share,
+// which may be 0. It changes the schema, since categories keep only the levels that are trained on.
 bool dataset_hold_out(Dataset *dataset, double share, int64_t seed, Rows *train, Rows *validation,
                       Error *error);
 
@@ -39,6 +42,7 @@ const char *dataset_class_name(const Dataset *dataset, int64_t index);
 // A digest of a loaded split's values and examples, the same whichever format they came from. Of a
 // large source it takes a sample.
 bool dataset_fingerprint(const Dataset *dataset, Split split, uint64_t *fingerprint, Error *error);
-// What goes beside the predictions for these rows of a loaded split. Free them either way.
+// What goes beside the predictions for these rows of a loaded split. In training with folds it
+// begins with their numbers in the source. Free them either way.
 bool dataset_caption(Dataset *dataset, Split split, const Rows *rows, Captions *captions,
                      Error *error);

@@ -18,6 +18,7 @@ typedef struct {
 // The columns are found by name, or else by position: in a folder or archive with a layout, in a
 // table, or in one array file each.
 struct Dataset {
+  const Dataset *whole;   // if this is a view of it
   DatasetOptions options; // with only the columns to read
   int declared_columns;
   char *place;
@@ -32,6 +33,13 @@ struct Dataset {
 
 // The split's rows, or where the source has no test rows of its own, those of the training split.
 Split dataset_own_split(const Dataset *dataset, Split split);
+
+// Gives the split's rows their columns, strides and feed.
+void dataset_point_at_columns(const Dataset *dataset, Loaded *loaded);
+
+// view.c. The options may differ from the whole's only in how rows are held out.
+Dataset *dataset_view(const Dataset *whole, const DatasetOptions *options);
+void dataset_close_view(Dataset *view);
 
 // positions.c
 bool positions_open(Dataset *dataset, Error *error);

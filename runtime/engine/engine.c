@@ -266,7 +266,8 @@ bool outputs_allocate(Outputs *outputs, const TfccEntry *entry, int64_t rows, Er
   size_t bytes = 1;
   for (int i = 0; i < entry->output_count; i++) bytes += output_bytes(&entry->outputs[i], rows);
   *outputs = (Outputs){0};
-  if (!buffer_allocate(&outputs->storage, bytes, "the model's outputs", error)) return false;
+  if (!buffer_allocate_or_spill(&outputs->storage, bytes, "the model's outputs", error))
+    return false;
   outputs->values = calloc((size_t)entry->output_count + 1, sizeof(void *));
   if (!outputs->values) return FAIL(error, "out of memory");
   unsigned char *next = outputs->storage.data;

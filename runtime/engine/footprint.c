@@ -66,6 +66,11 @@ static Budget find_budget(const Ranks *ranks, double counted) {
   return budget;
 }
 
+double footprint_room(const Ranks *ranks) {
+  Budget budget = find_budget(ranks, 0);
+  return (budget.allowed - budget.used - SPARE_BYTES) * SUGGESTED_SHARE;
+}
+
 static double whole_capacities(double rows, double (*round_to)(double)) {
   return round_to(rows / TFCC_CAPACITY_MULTIPLE) * TFCC_CAPACITY_MULTIPLE;
 }

@@ -12,6 +12,9 @@ typedef struct {
 Footprint footprint_on_cpu(const TfccProgram *program, const TfccTarget *target, int entry,
                            int64_t rows, int threads);
 
+// The bytes that the process can safely take beside those that it has.
+double footprint_room(const Ranks *ranks);
+
 // Fails, with the size needed and a batch size that fits, if the job's memory cannot hold what the
 // process has now, batches of `entry` over so many rows, and `extra` bytes.
 bool footprint_check(const Engine *engine, int entry, int64_t batch_size, int64_t rows,

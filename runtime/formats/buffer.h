@@ -47,6 +47,11 @@ static inline bool bytes_are(Bytes bytes, const char *text) {
   return bytes.size == strlen(text) && (!bytes.size || memcmp(bytes.data, text, bytes.size) == 0);
 }
 
+// Either may be NULL.
+static inline bool is_same_text(const char *a, const char *b) {
+  return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
 static inline bool ends_with(const char *text, const char *ending) {
   size_t length = strlen(text), size = strlen(ending);
   return length >= size && strcasecmp(text + length - size, ending) == 0;

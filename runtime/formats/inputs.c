@@ -117,7 +117,7 @@ bool inputs_check(Error *error) {
 }
 
 bool inputs_poll(Error *error) {
-  static double next;
+  static _Atomic double next;
   double now = seconds_now();
   if (now < next && !unreadable) return true;
   next = now + POLL_SECONDS;

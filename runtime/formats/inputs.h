@@ -20,5 +20,5 @@ const char *inputs_find(const char *path);
 // Fails if data has been written to since it was opened. After a success, all that was read before
 // the call is good. A file that is renamed or replaced as a whole stays as it was for this process.
 bool inputs_check(Error *error);
-// For one thread's loop: the same, but asks the file system only once a second.
+// For a loop: the same, but asks the file system only once a second.
 bool inputs_poll(Error *error);

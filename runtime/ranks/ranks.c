@@ -14,8 +14,7 @@
 
 static const double USUAL_PATIENCE = 600, NAP_AFTER = 0.5; // seconds
 
-// The caller frees the result: `size` bytes from each rank, in order.
-static void *gather(const Ranks *ranks, const void *mine, int size) {
+void *ranks_gather(const Ranks *ranks, const void *mine, int size) {
   void *all = heap_zeroed((size_t)ranks->count, (size_t)size);
   Transfer transfer;
   ranks->transport->begin_gather(mine, all, size, &transfer);
@@ -33,7 +32,7 @@ static void find_neighbours(Ranks *ranks) {
   Seat mine = {0};
   gethostname(mine.host, sizeof mine.host - 1);
   sched_getaffinity(0, sizeof mine.cores, &mine.cores);
-  Seat *seats = gather(ranks, &mine, sizeof mine);
+  Seat *seats = ranks_gather(ranks, &mine, sizeof mine);
   int sharers = 1;
   for (int other = 0; other < ranks->count; other++) {
     if (other == ranks->rank || strcmp(seats[other].host, mine.host) != 0) continue;
@@ -109,7 +108,7 @@ void ranks_await(const Ranks *ranks, Transfer *transfer) {
 
 double ranks_maximum(const Ranks *ranks, double value) {
   if (ranks->count == 1) return value;
-  double *values = gather(ranks, &value, sizeof value);
+  double *values = ranks_gather(ranks, &value, sizeof value);
   for (int i = 0; i < ranks->count; i++) value = fmax(value, values[i]);
   free(values);
   return value;
@@ -117,13 +116,23 @@ double ranks_maximum(const Ranks *ranks, double value) {
 
 void ranks_broadcast_from(const Ranks *ranks, int sender, void *bytes, int size) {
   if (ranks->count == 1) return;
-  char *all = gather(ranks, bytes, size);
+  char *all = ranks_gather(ranks, bytes, size);
   memcpy(bytes, all + (size_t)sender * (size_t)size, (size_t)size);
   free(all);
 }
 
 void ranks_broadcast(const Ranks *ranks, void *bytes, int size) {
   ranks_broadcast_from(ranks, 0, bytes, size);
+}
+
+bool ranks_all_succeed(const Ranks *ranks, bool succeeded, Error *error) {
+  int failed = (int)ranks_maximum(ranks, succeeded ? -1 : ranks->rank);
+  if (failed < 0 || ranks->count == 1) return failed < 0;
+  Error reason = *error;
+  ranks_broadcast_from(ranks, failed, &reason, sizeof reason);
+  error_set(error, "on rank %d, %.2000s", failed, reason.message);
+  error->remedy_length = reason.remedy_length;
+  return false;
 }
 
 void ranks_meet(const Ranks *ranks) {

@@ -20,7 +20,7 @@ void html_write_text(FILE *out, const char *text) {
 
 typedef struct {
   double low, high; // of the values, or of their logarithms
-  bool is_logarithmic, is_whole;
+  bool is_logarithmic, is_whole, has_levels;
   double from, to; // in the picture
 } ChartAxis;
 
@@ -35,9 +35,12 @@ static void axis_include(ChartAxis *axis, double value) {
 }
 
 // A loss that falls through several decades shows its end only on a logarithmic scale.
-static void axis_settle(ChartAxis *axis, bool may_be_logarithmic) {
+static const double WIDE_RATIO = 100;
+
+// The scale is logarithmic if its ends differ by more than that ratio.
+static void axis_settle(ChartAxis *axis, double ratio) {
   if (axis->low > axis->high) axis->low = axis->high = 0;
-  axis->is_logarithmic = may_be_logarithmic && axis->low > 0 && axis->high > 100 * axis->low;
+  axis->is_logarithmic = axis->low > 0 && axis->high > ratio * axis->low;
   if (axis->is_logarithmic) axis->low = log10(axis->low), axis->high = log10(axis->high);
   double margin = (axis->high - axis->low) * 0.04;
   if (margin == 0) margin = axis->low == 0 ? 1 : fabs(axis->low) * 0.1;
@@ -69,11 +72,17 @@ static void draw_ticks(FILE *out, const ChartAxis *axis, const ChartAxis *across
   }
 }
 
+static void draw_label(FILE *out, double x, double y, const char *text) {
+  fprintf(out, "<text x=%.0f y=%.0f>", x, y);
+  html_write_text(out, text);
+  fputs("</text>", out);
+}
+
 static void begin_chart(FILE *out, const ChartAxis *x, const ChartAxis *y, const char *x_label) {
   fprintf(out, "<svg viewBox='0 0 %d %.0f' role=img>", WIDTH, y->from + BOTTOM);
-  draw_ticks(out, x, y, false);
+  if (!x->has_levels) draw_ticks(out, x, y, false);
   draw_ticks(out, y, x, true);
-  fprintf(out, "<text x=%.0f y=%.0f>%s</text>", (x->from + x->to) / 2, y->from + 34, x_label);
+  draw_label(out, (x->from + x->to) / 2, y->from + 34, x_label);
 }
 
 // Evenly spread over `count`, and ending with the last.
@@ -123,12 +132,34 @@ void chart_curves(FILE *out, const History *history, const Series *training,
     axis_include(&y, training->values[epoch]);
     if (validation) axis_include(&y, validation->values[epoch]);
   }
-  axis_settle(&x, false);
-  axis_settle(&y, true);
+  axis_settle(&x, INFINITY);
+  axis_settle(&y, WIDE_RATIO);
   begin_chart(out, &x, &y, "epoch");
   draw_stages(out, &x, &y, history);
   draw_curve(out, &x, &y, training, epochs);
   if (validation) draw_curve(out, &x, &y, validation, epochs);
+  fputs("</svg>\n", out);
+}
+
+void chart_dots(FILE *out, const DotChart *chart) {
+  enum { MOST_LABELS = 8 };
+  ChartAxis x = empty_axis(LEFT, WIDTH - RIGHT), y = empty_axis(210, TOP);
+  for (const Dot *dot = chart->dots; dot < chart->dots + chart->count; dot++) {
+    axis_include(&x, dot->x);
+    axis_include(&y, dot->y);
+  }
+  x.has_levels = chart->levels != NULL;
+  if (x.has_levels) x.low = -0.5, x.high = chart->level_count - 0.5;
+  axis_settle(&x, chart->is_logarithmic ? 10 : INFINITY);
+  axis_settle(&y, WIDE_RATIO);
+  begin_chart(out, &x, &y, chart->label);
+  for (int i = 0; chart->levels && i < chart->level_count;
+       i += 1 + (chart->level_count - 1) / MOST_LABELS)
+    draw_label(out, axis_place(&x, i), y.from + 16, chart->levels[i]);
+  for (const Dot *dot = chart->dots; dot < chart->dots + chart->count; dot++)
+    if (isfinite(dot->y))
+      fprintf(out, "<circle class=%s cx=%.1f cy=%.1f r=3 />", dot->class, axis_place(&x, dot->x),
+              axis_place(&y, dot->y));
   fputs("</svg>\n", out);
 }
 
@@ -140,7 +171,7 @@ void chart_scatter(FILE *out, const Findings *findings) {
     axis_include(&x, findings->pairs[i].truth);
     axis_include(&x, findings->pairs[i].predicted);
   }
-  axis_settle(&x, false);
+  axis_settle(&x, INFINITY);
   ChartAxis y = {.low = x.low, .high = x.high, .from = TOP + x.to - x.from, .to = TOP};
   begin_chart(out, &x, &y, "true");
   fprintf(out, "<text transform='translate(12 %.0f) rotate(-90)'>predicted</text>",

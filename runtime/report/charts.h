@@ -12,3 +12,19 @@ void chart_curves(FILE *out, const History *history, const Series *training,
                   const Series *validation);
 void chart_scatter(FILE *out, const Findings *findings);
 void chart_confusion(FILE *out, const Findings *findings);
+
+typedef struct {
+  double x, y;
+  const char *class; // of the style sheet
+} Dot;
+
+typedef struct {
+  const Dot *dots;
+  int count;
+  const char *label;
+  char *const *levels; // what x = 0, 1 and so on stand for, or NULL if it is a number
+  int level_count;
+  bool is_logarithmic;
+} DotChart;
+
+void chart_dots(FILE *out, const DotChart *chart);

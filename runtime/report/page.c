@@ -24,6 +24,7 @@ static const char STYLE[] =
     "text{font-size:11px;fill:var(--faint);text-anchor:middle}text.y{text-anchor:end}"
     ".grid{stroke:var(--line)}.diagonal{stroke:var(--faint);stroke-dasharray:4}\n"
     ".training,.dots{color:var(--blue)}.validation{color:var(--orange)}.dots{opacity:.5}"
+    ".halved{color:var(--faint)}circle.halved{opacity:.4}"
     "polyline{fill:none;stroke:currentColor;stroke-width:2}circle{fill:currentColor}"
     "h2 span{font-size:13px;font-weight:400;margin-left:12px}\n"
     "table{border-collapse:collapse;width:100%;font-size:13px;font-variant-numeric:tabular-nums}"
@@ -58,7 +59,7 @@ static void write_heading(FILE *out, const TfccProgram *program, const json_t *r
   fputs(".\n", out);
 }
 
-static void write_tile(FILE *out, const char *prefix, const char *name, double value) {
+void page_write_tile(FILE *out, const char *prefix, const char *name, double value) {
   fprintf(out, "<div><b>%s</b>%s", figure_of_metric(value).text, prefix);
   html_write_text(out, name);
   fputs("</div>", out);
@@ -70,13 +71,13 @@ static void write_tiles(FILE *out, const json_t *record, const History *history,
   fputs("<div class=tiles>", out);
   FOR_EACH_MEMBER (member, findings->evaluation)
     if (json_is_real(member.value))
-      write_tile(out, "test ", member.key, json_real_value(member.value));
+      page_write_tile(out, "test ", member.key, json_real_value(member.value));
   int64_t best = json_integer_at(record, "best_epoch");
   int64_t epoch = best > 0 && best <= history->epochs ? best : history->epochs;
   for (int i = 0; epoch > 0 && i < history->count; i++)
     if (strcmp(history->series[i].name, LEARNING_RATE) != 0 &&
         history_has(history, &history->series[i], epoch - 1))
-      write_tile(out, "", history->series[i].name, history->series[i].values[epoch - 1]);
+      page_write_tile(out, "", history->series[i].name, history->series[i].values[epoch - 1]);
   fputs("</div>\n", out);
 }
 

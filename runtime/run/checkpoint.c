@@ -77,8 +77,8 @@ static Progress progress_from_json(NumberType type, const json_t *state) {
                     .stopped_early = json_is_true(json_object_get(state, "stopped_early"))};
 }
 
-bool checkpoint_write(const char *path, const json_t *definition, const Snapshot *snapshot,
-                      const History *history, Error *error) {
+bool checkpoint_print(FILE *stream, const char *name, const json_t *definition,
+                      const Snapshot *snapshot, const History *history, Error *error) {
   size_t most = 2 * (size_t)snapshot->current->program->variable_count + (size_t)history->count;
   AUTO_FREE NamedArray *tensors = heap_zeroed(most, sizeof *tensors);
   int variable_count = variables_list(snapshot->current, ALL_VARIABLES, tensors);
@@ -94,9 +94,18 @@ bool checkpoint_write(const char *path, const json_t *definition, const Snapshot
   AUTO_FREE char *state = state_text(definition, snapshot);
   Checksum checksum = checkpoint_checksum(state, tensors, count);
   Metadata metadata[] = {{VERSION_KEY, VERSION}, {STATE_KEY, state}, {CHECKSUM_KEY, checksum.text}};
-  bool ok = safetensors_write(path, &(SafetensorsContents){tensors, count, metadata, 3}, error);
+  bool ok =
+      safetensors_print(stream, name, &(SafetensorsContents){tensors, count, metadata, 3}, error);
   for (int i = variable_count; i < count; i++) free((char *)tensors[i].name);
   return ok;
+}
+
+bool checkpoint_write(const char *path, const json_t *definition, const Snapshot *snapshot,
+                      const History *history, Error *error) {
+  AUTO(replacement_abandon) Replacement file = {0};
+  return replacement_begin(&file, path, error) &&
+         checkpoint_print(file.stream, path, definition, snapshot, history, error) &&
+         replacement_commit(&file, error);
 }
 
 // Memory is taken for each epoch, so the count must be one that the file really holds.
@@ -108,9 +117,17 @@ static bool has_history_of(const Safetensors *file, int64_t epochs) {
 }
 
 bool checkpoint_open(Checkpoint *checkpoint, const char *path, Error *error) {
+  HostBuffer bytes = {0};
+  *checkpoint = (Checkpoint){0};
+  return file_map(path, &bytes, error) && checkpoint_parse(checkpoint, path, bytes, error);
+}
+
+bool checkpoint_parse(Checkpoint *checkpoint, const char *path, HostBuffer bytes, Error *error) {
   *checkpoint = (Checkpoint){0};
   Safetensors *file = &checkpoint->file;
-  if (!safetensors_open(file, path, error)) return false;
+  bool is_parsed = safetensors_parse(file, path, buffer_bytes(&bytes), error);
+  file->file = bytes;
+  if (!is_parsed) return false;
   const char *version = safetensors_metadata(file, VERSION_KEY);
   const char *state = safetensors_metadata(file, STATE_KEY);
   const char *checksum = safetensors_metadata(file, CHECKSUM_KEY);

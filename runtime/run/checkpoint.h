@@ -17,6 +17,10 @@ Checksum checkpoint_checksum(const char *state, const NamedArray *tensors, int c
 bool checkpoint_write(const char *path, const json_t *definition, const Snapshot *snapshot,
                       const History *history, Error *error);
 
+// The same to a stream, which messages call `name`.
+bool checkpoint_print(FILE *stream, const char *name, const json_t *definition,
+                      const Snapshot *snapshot, const History *history, Error *error);
+
 typedef struct {
   Safetensors file;
   json_t *state;
@@ -24,6 +28,8 @@ typedef struct {
 
 // Fails unless the file is whole and of a version that this program reads. Close it either way.
 bool checkpoint_open(Checkpoint *checkpoint, const char *path, Error *error);
+// The same for bytes, which it takes over.
+bool checkpoint_parse(Checkpoint *checkpoint, const char *path, HostBuffer bytes, Error *error);
 const json_t *checkpoint_definition(const Checkpoint *checkpoint);
 // `history` must have its series, and no epochs.
 bool checkpoint_read(Checkpoint *checkpoint, const TfccProgram *program, Snapshot *snapshot,

@@ -16,6 +16,7 @@ static const struct {
     {"data", "the training data differs"},
     {"validation_data", "the validation data differs"},
     {"weights", "the first weights differ"},
+    {"sweep", "the settings swept differ, or what they name does"},
 };
 
 static json_t *stage_definition(const RunStage *stage) {
@@ -58,6 +59,14 @@ static json_t *origin_of(const Progress *origin) {
                       : NULL;
 }
 
+static bool drops_callbacks(const RunFacts *facts) {
+  for (int i = 0; i < facts->stages.count; i++)
+    if (has_callbacks(&facts->program->stages[i]) &&
+        !has_callbacks(&facts->stages.items[i].training))
+      return true;
+  return false;
+}
+
 json_t *definition_create(const RunFacts *facts) {
   json_t *definition = json_pack("{ss}", "model", facts->program->meaning);
   json_object_update_new(definition,
@@ -70,6 +79,7 @@ json_t *definition_create(const RunFacts *facts) {
                                    "from_checkpoint", origin_of(facts->origin),          //
                                    "precision", precision, "options", options_of(facts), //
                                    STAGES_KEY, earlier_stages(facts->stages)));
+  if (drops_callbacks(facts)) json_object_set_new(definition, "callbacks", json_false());
   return definition;
 }
 

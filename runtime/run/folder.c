@@ -11,10 +11,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-// The checkpoint comes last: until it has moved, the folder still holds the run.
-static const char *const RUN_FILES[] = {REPORT_FILE, HISTORY_FILE, WEIGHTS_FILE, RECORD_FILE,
-                                        CHECKPOINT_FILE};
-enum { RUN_FILE_COUNT = sizeof RUN_FILES / sizeof *RUN_FILES };
+// The checkpoint and the journal come last: until they have moved, the folder still holds the work.
+static const char *const RUN_FILES[] = {REPORT_FILE, HISTORY_FILE,    WEIGHTS_FILE,
+                                        RECORD_FILE, CHECKPOINT_FILE, NULL};
+static const char *const STUDY_FILES[] = {
+    REPORT_FILE,    TRIALS_FILE,        OUT_OF_FOLD_TABLE, OUT_OF_FOLD_ARRAYS, WEIGHTS_FILE,
+    MEMBERS_FOLDER, CHECKPOINTS_FOLDER, RECORD_FILE,       JOURNAL_FILE,       NULL};
 
 static const char *const LOG_FOLDERS[] = {LOGS_FOLDER "/train", LOGS_FOLDER "/validation"};
 enum { LOG_FOLDER_COUNT = sizeof LOG_FOLDERS / sizeof *LOG_FOLDERS };
@@ -22,6 +24,10 @@ enum { LOG_FOLDER_COUNT = sizeof LOG_FOLDERS / sizeof *LOG_FOLDERS };
 bool folder_holds(const char *folder, const char *name) {
   struct stat status;
   return lstat(path_in(folder, name).text, &status) == 0;
+}
+
+static const char *const *files_in(const char *folder) {
+  return folder_holds(folder, JOURNAL_FILE) ? STUDY_FILES : RUN_FILES;
 }
 
 bool folder_find_events(const char *logs, Path *file) {
@@ -41,8 +47,20 @@ bool folder_holds_events(const char *folder) {
 }
 
 bool folder_refuse_links(const char *folder, Error *error) {
-  for (int i = 0; i < RUN_FILE_COUNT; i++)
-    if (!file_refuse_link(path_in(folder, RUN_FILES[i]).text, error)) return false;
+  for (const char *const *name = files_in(folder); *name; name++)
+    if (!file_refuse_link(path_in(folder, *name).text, error)) return false;
+  return true;
+}
+
+bool folder_is_free_for_study(const char *folder, Error *error) {
+  if (folder_holds(folder, JOURNAL_FILE)) return folder_refuse_links(folder, error);
+  for (const char *const *name = RUN_FILES; *name; name++)
+    if (folder_holds(folder, *name))
+      return FAIL(error, "%s holds the %s of a run, and no study" REMEDY START_ANEW, folder, *name);
+  for (const char *const *name = STUDY_FILES; *name; name++)
+    if (folder_holds(folder, *name))
+      return FAIL(error, "%s holds %s, which a study would replace" REMEDY "give another --out",
+                  folder, *name);
   return true;
 }
 
@@ -112,24 +130,24 @@ static bool set_events_aside(const char *folder, const char *previous, Error *er
 bool folder_set_aside(const char *folder, int *number, Error *error) {
   bool holds_any = folder_holds_events(folder);
   *number = 0;
-  for (int i = 0; i < RUN_FILE_COUNT; i++) {
-    const char *data = inputs_find(path_in(folder, RUN_FILES[i]).text);
+  for (const char *const *name = files_in(folder); *name; name++) {
+    const char *data = inputs_find(path_in(folder, *name).text);
     if (data)
       return FAIL(error,
                   "--restart would move %s, which the model reads" REMEDY "give another --out",
                   data);
-    holds_any |= folder_holds(folder, RUN_FILES[i]);
+    holds_any |= folder_holds(folder, *name);
   }
   if (!holds_any) return true;
   *number = folder_last_set_aside(folder) + 1;
   Path previous = folder_previous(folder, *number);
   if (!set_events_aside(folder, previous.text, error)) return false;
-  for (int i = 0; i < RUN_FILE_COUNT; i++)
-    if (!move_into(previous.text, path_in(folder, RUN_FILES[i]).text, error)) return false;
+  for (const char *const *name = files_in(folder); *name; name++)
+    if (!move_into(previous.text, path_in(folder, *name).text, error)) return false;
   return true;
 }
 
 void folder_remove_leftovers(const char *folder) {
-  for (int i = 0; i < RUN_FILE_COUNT; i++)
-    temporaries_remove_of(path_in(folder, RUN_FILES[i]).text);
+  for (const char *const *name = files_in(folder); *name; name++)
+    temporaries_remove_of(path_in(folder, *name).text);
 }

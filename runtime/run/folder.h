@@ -11,12 +11,25 @@
 #define EVENTS_PREFIX "events.out.tfevents."
 #define EVENTS_SUFFIX ".tfcc"
 
+// A study's folder has these, with a report, weights and a record.
+#define JOURNAL_FILE "journal.bin"
+#define TRIALS_FILE "trials.csv"
+#define OUT_OF_FOLD_TABLE "out_of_fold.csv"
+#define OUT_OF_FOLD_ARRAYS "out_of_fold.npz"
+#define MEMBERS_FOLDER "members"
+#define CHECKPOINTS_FOLDER "checkpoints"
+
+#define START_ANEW "give another --out, or add --restart to move its files aside"
+
 bool folder_holds(const char *folder, const char *name);
 // The file for TensorBoard that a run has written in one folder below logs/.
 bool folder_find_events(const char *logs, Path *file);
 bool folder_holds_events(const char *folder);
 // Fails if a run's file is a symbolic link, since saving would change another run or a backup.
 bool folder_refuse_links(const char *folder, Error *error);
+
+// Fails if the folder has no study, but a file that one would replace.
+bool folder_is_free_for_study(const char *folder, Error *error);
 
 // Whether files can be written in the folder, or where it would be made. Leaves nothing behind.
 bool folder_try_writing(const char *folder, Error *error);

@@ -7,6 +7,11 @@
 
 #define VALIDATION_PREFIX "val_"
 
+static inline bool watches_validation(const TfccWatch *watch) {
+  return watch->monitor &&
+         strncmp(watch->monitor, VALIDATION_PREFIX, strlen(VALIDATION_PREFIX)) == 0;
+}
+
 typedef struct {
   char *name;     // "val_accuracy"
   bool held_out;  // measured on the validation rows

@@ -8,8 +8,6 @@
 
 #include <stdlib.h>
 
-#define START_ANEW "give another --out, or add --restart to move its files aside"
-
 static bool is_same_run(const Run *run, const json_t *saved, Error *error) {
   AUTO_FREE char *difference = definition_difference(saved, run->definition);
   return !difference ||
@@ -41,6 +39,8 @@ static bool advise_on_damage(const Run *run, Error *error) {
 bool run_resume(const Run *run, Snapshot *snapshot, History *history, Error *error) {
   *snapshot = (Snapshot){.progress = NO_PROGRESS};
   if (!folder_refuse_links(run->folder, error)) return false;
+  if (folder_holds(run->folder, JOURNAL_FILE))
+    return FAIL(error, "%s holds a study" REMEDY START_ANEW, run->folder);
   if (!folder_holds(run->folder, CHECKPOINT_FILE)) return is_free(run, error);
   Path path = path_in(run->folder, CHECKPOINT_FILE);
   AUTO(checkpoint_close) Checkpoint checkpoint = {0};
@@ -49,13 +49,13 @@ bool run_resume(const Run *run, Snapshot *snapshot, History *history, Error *err
          checkpoint_read(&checkpoint, run->program, snapshot, history, error);
 }
 
-static bool write_weights(const Run *run, const Snapshot *snapshot, Error *error) {
+bool run_write_weights(const Run *run, const Snapshot *snapshot, const char *name, Error *error) {
   const Progress *progress = &snapshot->progress;
   TrainingState state = {json_object_get(run->definition, "options"),
                          json_integer_at(run->definition, "seed"), epochs_of_stage(progress),
                          steps_of_stage(progress), progress->step == 0};
   return variables_write(snapshot->best ? snapshot->best : snapshot->current,
-                         path_in(run->folder, WEIGHTS_FILE).text, run->schema, state, error);
+                         path_in(run->folder, name).text, run->schema, state, error);
 }
 
 static void note_validation(Run *run, const History *history, int64_t epoch) {
@@ -73,8 +73,7 @@ void run_note_progress(Run *run, const Progress *progress, const History *histor
   json_object_set_new(run->record, "epochs_done", json_integer(progress->epoch));
   json_object_set_new(run->record, "steps_done", json_integer(progress->step));
   bool has_best = !isnan(progress->early_stopping.best);
-  int64_t kept =
-      has_best ? progress->first_epoch + progress->early_stopping.best_epoch + 1 : progress->epoch;
+  int64_t kept = kept_epoch(progress);
   if (has_best) json_object_set_new(run->record, "best_epoch", json_integer(kept));
   note_validation(run, history, kept);
 }
@@ -83,7 +82,7 @@ bool run_save(Run *run, const Snapshot *snapshot, const History *history, Error 
   if (!lock_check(run->lock, error) ||
       !checkpoint_write(path_in(run->folder, CHECKPOINT_FILE).text, run->definition, snapshot,
                         history, error) ||
-      !write_weights(run, snapshot, error) ||
+      !run_write_weights(run, snapshot, WEIGHTS_FILE, error) ||
       !history_table_write(&run->table, history, path_in(run->folder, HISTORY_FILE).text, error) ||
       !board_update(&run->board, path_in(run->folder, LOGS_FOLDER).text, history, snapshot->current,
                     error))

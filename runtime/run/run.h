@@ -29,6 +29,8 @@ bool run_resume(const Run *run, Snapshot *snapshot, History *history, Error *err
 void run_note_progress(Run *run, const Progress *progress, const History *history);
 // Replaces the checkpoint, then the files that follow from it.
 bool run_save(Run *run, const Snapshot *snapshot, const History *history, Error *error);
+// Replaces a file in the run's folder by the weights that the run keeps.
+bool run_write_weights(const Run *run, const Snapshot *snapshot, const char *name, Error *error);
 // Replaces run.json. The status is "training", "stopped", "failed" or "finished".
 bool run_write_record(Run *run, const char *status, Error *error);
 void run_close(Run *run); // takes a zeroed one

@@ -49,6 +49,16 @@ static inline int64_t steps_of_stage(const Progress *progress) {
   return progress->step - progress->first_step;
 }
 
+// Counted from 1 through all stages: the one whose weights the run keeps.
+static inline int64_t kept_epoch(const Progress *progress) {
+  const WatchState *watch = &progress->early_stopping;
+  return isnan(watch->best) ? progress->epoch : progress->first_epoch + watch->best_epoch + 1;
+}
+
+static inline bool has_callbacks(const TfccTraining *training) {
+  return training->early_stopping.monitor || training->plateau.monitor;
+}
+
 static inline int64_t epochs_left_in_stage(const Progress *progress, RunStages stages) {
   int64_t end = progress->first_epoch + stages.items[progress->stage].training.epochs;
   return progress->stopped_early ? 0 : greater(end - progress->epoch, 0);

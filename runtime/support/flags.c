@@ -1,5 +1,6 @@
 #include "runtime/support/flags.h"
 
+#include "runtime/support/heap.h"
 #include "runtime/support/nearest.h"
 
 #include <ctype.h>
@@ -21,6 +22,10 @@ static bool has_name(const Flag *flag, const char *name, size_t length) {
   for (size_t i = 0; i < length; i++)
     if (flag->name[i] != name[i] && !(is_joiner(flag->name[i]) && is_joiner(name[i]))) return false;
   return true;
+}
+
+bool flag_is_named(const char *flag, const char *name) {
+  return has_name(&(Flag){.name = flag}, name, strlen(name));
 }
 
 static int find_by_name(const FlagReader *reader, const char *name) {
@@ -167,4 +172,37 @@ bool flag_duration(const FlagArgument *argument, double *seconds, Error *error) 
   if (*seconds >= 0) return true;
   return FAIL(error, "--%s takes seconds or [D-]HH:MM:SS, not '%s'", argument->name,
               argument->value);
+}
+
+static int item_length(const char *text) {
+  int length = 0;
+  for (int depth = 0, is_quoted = 0; text[length] && (text[length] != ',' || depth || is_quoted);
+       length++) {
+    is_quoted ^= text[length] == '"';
+    if (!is_quoted) depth += !!strchr("([", text[length]) - !!strchr(")]", text[length]);
+  }
+  return length;
+}
+
+char **flag_list(const char *name, const char *text, int *count, Error *error) {
+  char **items = NULL;
+  bool ok = true;
+  *count = 0;
+  for (const char *rest = text; ok; rest++) {
+    char *item = heap_format("%.*s", item_length(rest), rest);
+    ok = *item || FAIL(error, "%s=%s has an empty value", name, text);
+    for (int i = 0; ok && i < *count; i++)
+      ok = strcmp(items[i], item) != 0 || FAIL(error, "%s has the value '%s' twice", name, item);
+    HEAP_PUSH(items, *count, item);
+    rest += strlen(item);
+    if (ok && !*rest) return items;
+  }
+  flag_list_free(items, *count);
+  *count = 0;
+  return NULL;
+}
+
+void flag_list_free(char **items, int count) {
+  for (int i = 0; i < count; i++) free(items[i]);
+  free((void *)items);
 }

@@ -33,6 +33,8 @@ typedef struct {
   const char *value; // the flag's value or the word; NULL for a flag that takes none
 } FlagArgument;
 
+// Whether they are the same but for - and _.
+bool flag_is_named(const char *flag, const char *name);
 // An unknown flag is an error that suggests the nearest.
 bool flags_next(FlagReader *reader, FlagArgument *argument, Error *error);
 void flags_print_help(FILE *out, const Flag *flags, int count);
@@ -43,5 +45,9 @@ bool flag_number(const FlagArgument *argument, double *value, Error *error); // 
 bool flag_boolean(const FlagArgument *argument, bool *value, Error *error);
 // `choices` is written "auto|cpu|gpu", and counts from 0.
 bool flag_choice(const FlagArgument *argument, const char *choices, int *value, Error *error);
+// The items between commas, where those in brackets or quotes do not count. NULL if one is empty
+// or comes twice.
+char **flag_list(const char *name, const char *text, int *count, Error *error);
+void flag_list_free(char **items, int count);
 // Seconds, or [D-]HH:MM:SS.
 bool flag_duration(const FlagArgument *argument, double *seconds, Error *error);

@@ -44,6 +44,11 @@ void stop_catch_signals(void) {
   signal(SIGPIPE, SIG_IGN); // a log that nobody reads any more is no reason to lose the run
 }
 
+void stop_request(int reason) {
+  int none = 0;
+  atomic_compare_exchange_strong(&first_signal, &none, reason);
+}
+
 bool stop_is_signalled(void) {
   return first_signal != 0;
 }

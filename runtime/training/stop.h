@@ -12,6 +12,9 @@ typedef struct {
 
 // From now on, the signals that schedulers and users send ask for a stop.
 void stop_catch_signals(void);
+// Stops every thread's training as a signal would. The reason is a stopper's, or this one.
+enum { STOP_FOR_FAULT = 999 };
+void stop_request(int reason);
 bool stop_is_signalled(void);
 
 // Whether to stop now rather than work for `seconds` more. All ranks ask, and get one answer.

@@ -78,7 +78,8 @@ bool trainer_is_done(const Trainer *trainer) {
 }
 
 // The rate is to blame only once a step has moved the weights.
-static bool diverged(const Trainer *trainer, const char *what, int64_t updates, Error *error) {
+static bool diverged(Trainer *trainer, const char *what, int64_t updates, Error *error) {
+  trainer->has_diverged = true;
   int rate = report_find(engine_report_entry(trainer->engine), LEARNING_RATE);
   bool has_moved = updates > 0 && (rate < 0 || trainer->engine->report[rate] != 0);
   return FAIL(error, "%s is not finite in epoch %" PRId64 ", by step %" PRId64 "; %s", what,
@@ -87,19 +88,28 @@ static bool diverged(const Trainer *trainer, const char *what, int64_t updates, 
                         : "look for huge data, or a log or a division that fails on it");
 }
 
-// Leaves `current` NULL on a rank that does not save. A step can ruin the weights after it has
-// found a finite loss, so they are checked before they may replace a good checkpoint.
-static bool copy_variables(const Trainer *trainer, Variables **current, Error *error) {
+// A step can ruin the weights after it has found a finite loss, so they are checked before they may
+// replace a good checkpoint.
+Variables *trainer_fetch(Trainer *trainer, Error *error) {
   const Engine *engine = trainer->engine;
+  Variables *current =
+      variables_fetch(engine->program, trainer->progress.stage, engine->device, error);
+  const char *ruined = current ? variables_not_finite(current) : NULL;
+  if (!ruined) return current;
+  diverged(trainer, ruined, trainer->progress.step, error);
+  error_set(error, "the loss diverges: %s", error->message);
+  variables_release(current);
+  return NULL;
+}
+
+// Leaves `current` NULL on a rank that does not save.
+static bool copy_variables(Trainer *trainer, Variables **current, Error *error) {
   if (!trainer->saver) return true;
-  if (!has_room_for_copies(variables_bytes(engine->program, ALL_VARIABLES)) &&
+  if (!has_room_for_copies(variables_bytes(trainer->engine->program, ALL_VARIABLES)) &&
       !saver_wait(trainer->saver, error))
     return false;
-  *current = variables_fetch(engine->program, trainer->progress.stage, engine->device, error);
-  if (!*current) return false;
-  const char *ruined = variables_not_finite(*current);
-  return !ruined || diverged(trainer, ruined, trainer->progress.step, error) ||
-         FAIL(error, "the loss diverges: %s", error->message);
+  *current = trainer_fetch(trainer, error);
+  return *current != NULL;
 }
 
 static void submit(const Trainer *trainer, Variables *current, bool urgent) {
@@ -175,6 +185,7 @@ static void record_report(Trainer *trainer, bool held_out) {
 static bool validate(Trainer *trainer, Error *error) {
   if (trainer_stage(trainer)->validation.count == 0) return true;
   Measurer measurer = trainer_measurer(trainer);
+  if (trainer->pause_epoch) measurer.stopper = NULL;
   if (!measure_metrics(&measurer, &trainer_stage(trainer)->validation, "validating", error))
     return false;
   if (trainer->stopper->reason) return true;
@@ -189,6 +200,7 @@ static double latest(const Trainer *trainer, const char *name) {
 }
 
 static void log_epoch(const Trainer *trainer, const TrainingLoop *loop, double seconds) {
+  if (trainer->console->silent) return;
   const History *history = &trainer->history;
   json_t *event = json_pack("{ss sI}", "event", "epoch", "epoch", (json_int_t)history->epochs);
   HeapText line;
@@ -309,6 +321,11 @@ static bool begin_next_stage(Trainer *trainer, Error *error) {
   return engine_begin_stage(trainer->engine, NULL, error);
 }
 
+static bool has_more_to_do(const Trainer *trainer) {
+  return !trainer->stopper->reason && !trainer_is_done(trainer) &&
+         (!trainer->pause_epoch || trainer->progress.epoch < trainer->pause_epoch);
+}
+
 static bool train_stage(Trainer *trainer, Error *error) {
   const RunStage *stage = trainer_stage(trainer);
   const TfccTraining *training = &stage->training;
@@ -330,7 +347,7 @@ static bool train_stage(Trainer *trainer, Error *error) {
   if (loop.order.data) loop.sweep.pass.order = (const int64_t *)loop.order.data;
   bool ok = true;
   do ok = train_epoch(trainer, &loop, error);
-  while (ok && !trainer->stopper->reason && !trainer_is_done(trainer) && !should_stop(trainer) &&
+  while (ok && has_more_to_do(trainer) && !should_stop(trainer) &&
          epochs_left_in_stage(&trainer->progress, trainer->stages));
   buffer_free(&loop.order);
   return ok;
@@ -339,7 +356,7 @@ static bool train_stage(Trainer *trainer, Error *error) {
 bool trainer_run(Trainer *trainer, Error *error) {
   if (trainer->stopper->reason || should_stop(trainer)) return trainer_save(trainer, error);
   bool ok = true;
-  while (ok && !trainer->stopper->reason && !trainer_is_done(trainer))
+  while (ok && has_more_to_do(trainer))
     ok = epochs_left_in_stage(&trainer->progress, trainer->stages)
              ? train_stage(trainer, error)
              : begin_next_stage(trainer, error);

@@ -11,11 +11,15 @@ typedef struct {
   Saver *saver; // NULL on every rank but the first
   RunStages stages;
   double checkpoint_seconds;
+  // Only a study's trial has one: the epoch after which trainer_run returns. Its owner saves it
+  // from the device, so no stop cuts its validation short.
+  int64_t pause_epoch;
 
   Progress progress;
   History history;
   Variables *best;
   double step_seconds; // of late
+  bool has_diverged;   // which is the failure
 } Trainer;
 
 static inline const RunStage *trainer_stage(const Trainer *trainer) {
@@ -37,6 +41,8 @@ bool trainer_run(Trainer *trainer, Error *error);
 bool trainer_end_stage(Trainer *trainer, Error *error);
 // Has the pictures of `show` drawn with the weights as they are.
 bool trainer_draw(Trainer *trainer, Error *error);
+// A copy of all that the stage needs to go on. NULL on failure, or if training has ruined it.
+Variables *trainer_fetch(Trainer *trainer, Error *error);
 // Hands the present state to the saver.
 bool trainer_save(Trainer *trainer, Error *error);
 Measurer trainer_measurer(const Trainer *trainer);

@@ -76,6 +76,17 @@ static void assert_four_ranks_repeat_their_bits(const char *wrapper, const char 
   cr_assert(same_bytes("four/weights.safetensors", "again/weights.safetensors"));
 }
 
+// A study changes its ranks on the way, and the first job stops within its trials.
+static void assert_ranks_sweep_alike(const char *launcher) {
+  const char *study = "./net sweep seed=0..999 --trials 25 --halving --folds 2 --epochs 3";
+  must_run("%s --out study1", study);
+  run_command("%s -n 3 %s --time-limit 0 --out study2", launcher, study);
+  cr_assert(path_exists("study2/checkpoints/rank-2.bin"));
+  must_run("%s -n 2 %s --out study2", launcher, study);
+  must_run("diff -r -x run.json -x report.html -x '*.bin' study1 study2");
+  cr_assert_str_eq(must_run("ls study2/checkpoints"), "rank-0.bin\n");
+}
+
 static void assert_ends_with(Outcome outcome, const char *message) {
   enum { TIMED_OUT = 124 };
   cr_assert(outcome.status != 0 && outcome.status != TIMED_OUT, "exited with %d:\n%s",
@@ -110,6 +121,7 @@ Test(mpi, open_mpi) {
   assert_ranks_agree(OPEN_MPI);
   assert_four_ranks_repeat_their_bits("mpicc.openmpi", OPEN_MPI);
   assert_pbs_script_runs("mpiexec.openmpi");
+  assert_ranks_sweep_alike(OPEN_MPI);
   assert_ends_with(run_command(OPEN_MPI " -n 2 ./net --data none.npz"), "none.npz");
   assert_ends_with(signal_a_rank(OPEN_MPI, "KILL"), "rank 1");
 }
@@ -119,6 +131,7 @@ Test(mpi, mpich) {
   assert_ranks_agree(MPICH);
   assert_four_ranks_repeat_their_bits("mpicc.mpich", MPICH);
   assert_pbs_script_runs("mpiexec.mpich");
+  assert_ranks_sweep_alike(MPICH);
   assert_ends_with(run_command(OPEN_MPI " -n 2 ./net"), "the launcher does not match");
   cr_assert_not(path_exists("runs"));
   cr_assert_eq(signal_a_rank(MPICH, "USR1").status, 75, "a signal to any rank saves the run");

@@ -25,7 +25,7 @@ void emit_image(Arena *arena, LLVMModuleRef module, const ProgramImage *image) {
   for (unsigned i = 0; i < count; i++)
     types[i] = i % 2 ? LLVMPointerTypeInContext(context, 0) : LLVMTypeOf(parts[i]);
   LLVMValueRef global =
-      LLVMAddGlobal(module, LLVMStructTypeInContext(context, types, count, true), PROGRAM_SYMBOL);
+      LLVMAddGlobal(module, LLVMStructTypeInContext(context, types, count, true), image->symbol);
   for (unsigned i = 1; i < count; i += 2)
     parts[i] = address_of(module, &image->relocations.items[i / 2]);
   LLVMSetInitializer(global, LLVMConstStructInContext(context, parts, count, true));

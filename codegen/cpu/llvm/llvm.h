@@ -15,5 +15,5 @@ void llvm_unit_add(LlvmUnit *unit, const char *name, const Routine *routine);
 // Optimises and compiles the unit, and ends it. Units may be finished on several threads at once,
 // each with its own arena.
 Blob llvm_unit_finish(LlvmUnit *unit, Arena *arena, UnitForm form);
-// An object file that defines PROGRAM_SYMBOL.
+// An object file that defines the image's symbol.
 Blob llvm_image_object(Arena *arena, const Target *target, const ProgramImage *image);

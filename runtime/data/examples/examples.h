@@ -75,6 +75,8 @@ bool examples_read_axes(Examples *examples, DataSource *source, const Fields *fi
 // `is_foreign`: its times are not those of the data that the weights were trained on.
 bool examples_split_by_time(Examples *examples, bool is_training, bool is_foreign, Error *error);
 bool examples_hold_out(Examples *examples, double share, int64_t seed, Error *error);
+// folds.c: as the options say.
+bool examples_hold_out_fold(Examples *examples, Error *error);
 
 // stream.c: the blocks of a large source, which `rows` then has. The caller frees them.
 void blocks_cut(const Examples *examples, const Fields *fields, Rows *rows);

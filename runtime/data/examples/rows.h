@@ -14,13 +14,13 @@ typedef struct {
   int64_t count;
   const void *const *columns; // by column of the model; NULL for a target that is absent
   const int64_t *strides;     // by column, in bytes; NULL if examples simply follow each other
-  const int64_t *places; // by example, rising unless fleeting; NULL if they are 0, 1, 2 and so on
+  const int64_t *places; // by example, rising unless a feed's; NULL if they are 0, 1, 2 and so on
   int64_t place_count;   // that the columns hold, or 0 if that is `count`
 
   // A large source is shuffled by blocks of places, whether or not it is in memory.
   const int64_t *block_starts; // and then the end of the last; NULL for a small source
   int64_t block_count, blocks_mixed;
-  bool is_fleeting; // the columns are a feed's, which will put other rows there
+  bool is_fleeting; // other rows may come to lie where the columns are, as in a feed
   Feed *feed;       // if not NULL, the columns are not in memory, and it brings them piece by piece
 } Rows;
 

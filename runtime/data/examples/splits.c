@@ -1,5 +1,5 @@
 // Training, validation and test examples. No row is a target on two sides.
-#include "runtime/data/examples/examples.h"
+#include "runtime/data/examples/units.h"
 
 #include "runtime/support/console.h"
 #include "runtime/support/shuffle.h"
@@ -8,10 +8,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { LEFT_OUT = PART_COUNT };
-
-// Deals the training examples out: `sides` has a part, or LEFT_OUT, for each.
-static void deal(Examples *examples, const unsigned char *sides) {
+void examples_deal(Examples *examples, const unsigned char *sides) {
   PlaceList all = examples->parts[PART_TRAIN];
   examples->parts[PART_TRAIN] = (PlaceList){0};
   for (int64_t i = 0; i < all.count; i++) {
@@ -84,17 +81,11 @@ bool examples_split_by_time(Examples *examples, bool is_training, bool is_foreig
                   !counts[PART_TRAIN] ? "training"
                   : k                 ? "testing"
                                       : "validation");
-  deal(examples, sides);
+  examples_deal(examples, sides);
   return true;
 }
 
 // ---- By share ----
-
-// What is held out whole: a group, or else an example.
-typedef struct {
-  int64_t size, class;
-  bool is_held_out;
-} SplitUnit;
 
 static const Stored *find_classes(const Examples *examples, const TfccColumn **column) {
   for (int i = 0; i < examples->options->column_count; i++) {
@@ -122,20 +113,19 @@ static int64_t class_of(const Examples *examples, const TfccColumn *column, cons
   return class;
 }
 
-static int64_t unit_of(const Examples *examples, PlaceList all, int64_t index) {
-  return examples->groups ? examples->groups[place_at(all, index)] : index;
+bool refuse_strata(Error *error) {
+  return FAIL(error, "a stratified split needs a target with one class for each example" REMEDY
+                     "use --validation-by random");
 }
 
-// A group has the class of its first example. Returns how many classes there are, or 0.
-static int64_t measure_units(const Examples *examples, SplitUnit *units) {
+int64_t units_measure(const Examples *examples, bool is_stratified, SplitUnit *units) {
   PlaceList all = examples->parts[PART_TRAIN];
   const TfccColumn *column = NULL;
-  bool is_stratified = examples->options->rows.validation_by == BY_STRATIFIED;
   const Stored *labels = is_stratified ? find_classes(examples, &column) : NULL;
   int64_t classes = 1;
   if (is_stratified && !labels) return 0;
   for (int64_t i = 0; i < all.count; i++) {
-    SplitUnit *unit = &units[unit_of(examples, all, i)];
+    SplitUnit *unit = &units[unit_of(examples, i)];
     if (unit->size++ > 0 || !labels) continue;
     unit->class = class_of(examples, column, labels, place_at(all, i));
     if (unit->class < 0) return 0;
@@ -164,12 +154,11 @@ static void choose_units(SplitUnit *units, const int64_t *order, int64_t count, 
 
 static bool hold_out_units(Examples *examples, double share, int64_t seed, Error *error) {
   PlaceList all = examples->parts[PART_TRAIN];
-  int64_t count = examples->groups ? examples->group_count : all.count;
+  int64_t count = unit_count(examples);
   AUTO_FREE SplitUnit *units = heap_zeroed((size_t)count, sizeof *units);
-  int64_t classes = measure_units(examples, units);
-  if (!classes)
-    return FAIL(error, "a stratified split needs a target with one class for each example" REMEDY
-                       "use --validation-by random");
+  int64_t classes =
+      units_measure(examples, examples->options->rows.validation_by == BY_STRATIFIED, units);
+  if (!classes) return refuse_strata(error);
   AUTO_FREE int64_t *order = examples->options->rows.validation_by == BY_LAST
                                  ? NULL
                                  : heap_zeroed((size_t)count, sizeof *order);
@@ -177,8 +166,8 @@ static bool hold_out_units(Examples *examples, double share, int64_t seed, Error
   choose_units(units, order, count, classes, share);
   AUTO_FREE unsigned char *sides = heap_zeroed((size_t)all.count, 1);
   for (int64_t i = 0; i < all.count; i++)
-    sides[i] = units[unit_of(examples, all, i)].is_held_out ? PART_VALIDATION : PART_TRAIN;
-  deal(examples, sides);
+    sides[i] = units[unit_of(examples, i)].is_held_out ? PART_VALIDATION : PART_TRAIN;
+  examples_deal(examples, sides);
   return true;
 }
 
@@ -195,16 +184,20 @@ static void hold_out_last(Examples *examples, double share) {
     train->count--;
 }
 
+bool check_random_split(const Examples *examples, ValidationChoice way, Error *error) {
+  int64_t reach = examples->before + examples->after;
+  return examples->groups || way == BY_LAST || !windows_overlap(examples) ||
+         FAIL(error,
+              "windows of %" PRId64
+              " rows overlap, so a random split would validate on rows that it trains on" REMEDY
+              "use --validation-by last, --validation-from, --groups or --stride %" PRId64,
+              reach + 1, reach + 1);
+}
+
 bool examples_hold_out(Examples *examples, double share, int64_t seed, Error *error) {
   const RowChoices *choices = &examples->options->rows;
-  int64_t count = examples->parts[PART_TRAIN].count, reach = examples->before + examples->after;
-  if (!examples->groups && choices->validation_by != BY_LAST && reach > 0 &&
-      reach >= choices->stride)
-    return FAIL(error,
-                "windows of %" PRId64
-                " rows overlap, so a random split would validate on rows that it trains on" REMEDY
-                "use --validation-by last, --validation-from, --groups or --stride %" PRId64,
-                reach + 1, reach + 1);
+  int64_t count = examples->parts[PART_TRAIN].count;
+  if (!check_random_split(examples, choices->validation_by, error)) return false;
   if (!examples->groups && choices->validation_by == BY_LAST)
     hold_out_last(examples, share);
   else if (!hold_out_units(examples, share, seed, error))

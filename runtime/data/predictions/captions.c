@@ -135,6 +135,20 @@ static bool keep_columns(Captions *captions, const Examples *examples, const Row
   return true;
 }
 
+double *captions_add_counter(Captions *captions, const char *name, const Rows *rows, Error *error) {
+  Caption *caption = add_kept(captions, name);
+  caption->is_whole = true;
+  return make_room(caption, (Array){.rank = 1}, rows, error);
+}
+
+bool captions_number_rows(Captions *captions, const Examples *examples, const Rows *rows,
+                          Error *error) {
+  double *numbers = captions_add_counter(captions, "row", rows, error);
+  for (int64_t i = 0; numbers && i < rows->count; i++)
+    numbers[i] = (double)own_row(examples, rows, i) + 1;
+  return numbers != NULL;
+}
+
 // ---- Times, names and the grid ----
 
 // Of `steps` rows, from `first` after the example's own.

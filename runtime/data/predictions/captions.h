@@ -29,6 +29,11 @@ typedef struct {
 // `source` may be NULL, and `fields` have no items.
 bool captions_gather(Captions *captions, const Examples *examples, DataSource *source,
                      const Fields *fields, const Rows *rows, Error *error);
+// Keeps a whole number for each example. Returns where they go, or NULL.
+double *captions_add_counter(Captions *captions, const char *name, const Rows *rows, Error *error);
+// Keeps each example's row in the source, from 1.
+bool captions_number_rows(Captions *captions, const Examples *examples, const Rows *rows,
+                          Error *error);
 // As the members `keep` and `times`, where there are any.
 void captions_add_to_json(const Captions *captions, int64_t example, json_t *event);
 void captions_free(Captions *captions);

@@ -4,6 +4,8 @@
 #include "runtime/data/predictions/captions.h"
 #include "runtime/formats/file.h"
 
+#define DEVIATION_SUFFIX "_stddev"
+
 typedef struct Predictions Predictions;
 
 // All must outlive the writing.
@@ -16,6 +18,7 @@ typedef struct {
   const char *schema; // see dataset.h; with it, targets have their names and classes their text
   const Captions *captions; // or NULL
   const TfccColumn *target; // the first that a loss takes as it is, or NULL
+  bool has_deviations;      // the second half of the outputs are those of the first
 } PredictionRequest;
 
 // The file in which an output ends up.

@@ -57,8 +57,27 @@ static void write_caption_names(const Predictions *predictions, Line *line, cons
   }
 }
 
-static void write_header(const Predictions *predictions) {
+static void write_output_names(const Predictions *predictions, Line *line, const json_t *targets,
+                               const char *suffix) {
   const TfccEntry *entry = predictions->entry;
+  int output_count = entry->output_count / (1 + predictions->request.has_deviations);
+  int64_t count = 0, index = 0;
+  for (int i = 0; i < output_count; i++) count += tensor_size(&entry->outputs[i].tensor);
+  for (int i = 0; i < output_count; i++) {
+    const TfccTensor *tensor = &entry->outputs[i].tensor;
+    for (int64_t k = 0; k < tensor_size(tensor); k++, index++) {
+      const char *name =
+          trained_name(predictions->classes ? predictions->classes : targets, index, count);
+      char plain[64] = "output";
+      if (output_count > 1) snprintf(plain, sizeof plain, "output%d", i + 1);
+      if (tensor_size(tensor) > 1) snprintf(plain + strlen(plain), 32, "_%" PRId64, k);
+      AUTO_FREE char *whole = heap_format("%s%s", name ? name : plain, suffix);
+      write_name(predictions, line, "predicted_", whole);
+    }
+  }
+}
+
+static void write_header(const Predictions *predictions) {
   const Captions *captions = predictions->request.captions;
   const json_t *targets = json_object_get(json_object_get(predictions->schema, "target"), "names");
   Line line = line_of(predictions, stream_of(predictions));
@@ -67,19 +86,9 @@ static void write_header(const Predictions *predictions) {
   write_caption_names(predictions, &line, "forecast_", &captions->forecast_times, 1);
   const char *class = trained_name(targets, 0, 1);
   if (predictions->classes) write_name(predictions, &line, "predicted_", class ? class : "class");
-  int64_t count = 0, index = 0;
-  for (int i = 0; i < entry->output_count; i++) count += tensor_size(&entry->outputs[i].tensor);
-  for (int i = 0; i < entry->output_count; i++) {
-    const TfccTensor *tensor = &entry->outputs[i].tensor;
-    for (int64_t k = 0; k < tensor_size(tensor); k++, index++) {
-      const char *name =
-          trained_name(predictions->classes ? predictions->classes : targets, index, count);
-      char plain[64] = "output";
-      if (entry->output_count > 1) snprintf(plain, sizeof plain, "output%d", i + 1);
-      if (tensor_size(tensor) > 1) snprintf(plain + strlen(plain), 32, "_%" PRId64, k);
-      write_name(predictions, &line, "predicted_", name ? name : plain);
-    }
-  }
+  write_output_names(predictions, &line, targets, "");
+  if (predictions->request.has_deviations)
+    write_output_names(predictions, &line, targets, DEVIATION_SUFFIX);
   fputc('\n', line.out);
 }
 

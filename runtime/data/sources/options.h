@@ -23,11 +23,18 @@ typedef struct {
   int count;
 } MissingCodes;
 
+typedef struct {
+  int count, held_out; // the second from 1; both are 0 without folds
+  int64_t seed;
+} Folds;
+
 // The flags of the same names. Zeroed, none is given.
 typedef struct {
   const char *time, *groups, *validation_from, *test_from;
   int64_t stride;
   ValidationChoice validation_by;
+  bool names_validation_by; // a flag or the train block does
+  Folds folds;
   MissingCodes missing_values;
   bool drops_missing;
   bool asks_for_split; // --test-from or --split is on the command line itself
@@ -48,9 +55,10 @@ typedef struct {
   bool is_fine_tuning;
   bool has_new_outputs; // their last layer is left out, so their classes mean nothing
   WeightsOrigin weights;
-  bool splits_rows;   // into training and validation, so their groups matter
-  bool wants_times;   // for predictions, if the rows have any
-  int memory_sharers; // the ranks on this node, or 0 for one
+  bool splits_rows;    // into training and validation, so their groups matter
+  bool wants_times;    // for predictions, if the rows have any
+  bool is_short_lived; // a device outlives the rows, so it must keep no copy by their address
+  int memory_sharers;  // the ranks on this node, or 0 for one
 
   FILE *notes; // where to say which columns were chosen and which rows left out, or NULL
 } DatasetOptions;

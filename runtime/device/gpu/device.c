@@ -243,7 +243,9 @@ Device *gpu_device_open(const TfccProgram *program, const GpuOptions *options, E
     return gpu_open_group(program, options, &driver, error);
   for (int ordinal = 0; ordinal < driver.device_count; ordinal++) {
     Error later; // the reason given is the first GPU's
-    Gpu *gpu = gpu_open_one(program, options, &driver, ordinal, 1, ordinal ? &later : error);
+    Gpu *gpu =
+        gpu_open_one(program, options, &driver, (options->first + ordinal) % driver.device_count, 1,
+                     ordinal ? &later : error);
     if (gpu) return &gpu->device;
   }
   return NULL;

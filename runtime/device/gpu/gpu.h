@@ -11,6 +11,7 @@ typedef struct {
   PrecisionId precision;
   int count;          // 0 or 1 for the first GPU that is usable, more to share each batch, ALL_GPUS
   const Ranks *ranks; // if there are several, all call at once, and each takes one GPU
+  int first;          // the GPU at which the search for a usable one begins
 } GpuOptions;
 
 // On failure the message is one line.

@@ -23,16 +23,6 @@ static Gpu *open_own(const TfccProgram *program, const GpuOptions *options, Erro
   return NULL;
 }
 
-static bool all_succeed(const Ranks *ranks, bool succeeded, Error *error) {
-  int failed = (int)ranks_maximum(ranks, succeeded ? -1 : ranks->rank);
-  if (failed < 0) return true;
-  Error reason = *error;
-  ranks_broadcast_from(ranks, failed, &reason, sizeof reason);
-  error_set(error, "on rank %d, %.2000s", failed, reason.message);
-  error->remedy_length = reason.remedy_length;
-  return false;
-}
-
 static bool explain(const Gpu *gpu, ncclResult_t result, Error *error) {
   return !result || FAIL(error,
                          "NCCL cannot connect the ranks: %s" REMEDY
@@ -48,12 +38,12 @@ static bool connect_ranks(Gpu *gpu, const Ranks *ranks, Error *error) {
   share->watchdog = watchdog_start(ranks->patience, error);
   bool entered = share->watchdog && gpu_enter(gpu, error);
   bool ready = entered && (ranks->rank || explain(gpu, share->nccl.get_id(&id), error));
-  if ((ready = all_succeed(ranks, ready, error))) {
+  if ((ready = ranks_all_succeed(ranks, ready, error))) {
     ranks_broadcast(ranks, &id, sizeof id);
     ncclComm_t communicator = NULL;
     ready = explain(gpu, share->nccl.join(&communicator, ranks->count, id, ranks->rank), error);
     if (ready) share->communicator = communicator;
-    ready = all_succeed(ranks, ready, error);
+    ready = ranks_all_succeed(ranks, ready, error);
   }
   if (entered) gpu_leave(gpu);
   return ready;
@@ -62,7 +52,7 @@ static bool connect_ranks(Gpu *gpu, const Ranks *ranks, Error *error) {
 Device *gpu_open_rank(const TfccProgram *program, const GpuOptions *options, Error *error) {
   if (!gpu_has_code(program, error)) return NULL;
   Gpu *gpu = open_own(program, options, error);
-  bool ready = all_succeed(options->ranks, gpu != NULL, error);
+  bool ready = ranks_all_succeed(options->ranks, gpu != NULL, error);
   if (!gpu) return NULL;
   if (ready && connect_ranks(gpu, options->ranks, error)) return &gpu->device;
   gpu->device.close(&gpu->device);
