@@ -66,3 +66,21 @@ Test(results, chromium_shows_the_report) {
   assert_contains(page, "<g class=\"dots\"><circle");
   cr_assert_null(strstr(page, "<script"));
 }
+
+Test(results, chromium_shows_a_study) {
+  isolate();
+  must_run("for i in $(seq 30); do for c in 1 2 3; do echo \"$(seq -s, $c $((c + 15))),c$c\"; "
+           "done; done | "
+           "tee plain.csv > '<img src=a>.csv' && ./net sweep lr=log:1e-4..1 'data=plain.csv,<img "
+           "src=a>.csv' "
+           "--header false --trials 40 --halving --folds 2 --epochs 9 --out study");
+  write_text("page.html", render("study"));
+  const char *page = read_whole("page.html", NULL);
+  assert_contains(page, "<h2>val_loss by lr<span");
+  assert_contains(page, ">&lt;img src=a&gt;.csv</text>");
+  assert_contains(page, "<th>val_loss_stddev</th>");
+  cr_assert_str_eq(must_run("grep -o '<circle class=\"halved' page.html | wc -l"), "72\n");
+  cr_assert_str_eq(must_run("grep -o '<g class=\"validation\"><polyline' page.html | wc -l"),
+                   "4\n");
+  cr_assert(!strstr(page, "<img") && !strstr(page, "<script") && !strstr(page, "://"));
+}

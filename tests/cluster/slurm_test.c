@@ -131,6 +131,27 @@ Test(slurm, ranks_start_under_srun_and_stop_on_its_signal) {
   assert_contains(read_whole("net-1.log", NULL), "stopped by SIGUSR1");
 }
 
+// The first rank is held until the signal has reached it, so the study cannot end before.
+Test(slurm, a_study_on_ranks_goes_on_after_a_requeue) {
+  compile_with_mpi();
+  const char *study =
+      "sweep lr=log:1e-4..1 --trials 400 --halving --folds 3 --batch-size 1 --epochs 90";
+  must_run("./shared job slurm --ranks-per-node 2 --cores 1 %s --out study | sbatch", study);
+  await_success("grep ^trial net-1.log");
+  long writer =
+      strtol(must_run("sed 's/.*\"pid\":\\([0-9]*\\).*/\\1/' study/writer.lock"), NULL, 10);
+  kill((pid_t)writer, SIGSTOP);
+  must_run("scancel --batch --signal USR1 1");
+  await_success("grep -E '^ShdPnd:.*[2367abef]..$' /proc/%ld/status", writer);
+  kill((pid_t)writer, SIGCONT);
+  assert_completed("1");
+  assert_contains(read_whole("net-1.log", NULL), "stopped by SIGUSR1");
+  assert_contains(read_whole("net-1.log", NULL), "resuming the study");
+  cr_assert_str_eq(must_run("grep -c '^trial [0-9]' net-1.log"), "400\n", "each is trained once");
+  must_run("./shared %s --out steady", study);
+  must_run("diff -r -x run.json -x report.html -x '*.bin' steady study");
+}
+
 // The model is wide, so that a kill would come before its checkpoint is written.
 Test(slurm, cancelled_ranks_save) {
   write_text("net.model", "model net(x: f32[1]) { dense(dense(dense(x, 4000), 4000), 1) }\n"
