@@ -142,7 +142,7 @@ void chart_curves(FILE *out, const History *history, const Series *training,
 }
 
 void chart_dots(FILE *out, const DotChart *chart) {
-  enum { MOST_LABELS = 8 };
+  enum { MOST_LABELS = 8, DECADE = 10 };
   ChartAxis x = empty_axis(LEFT, WIDTH - RIGHT), y = empty_axis(210, TOP);
   for (const Dot *dot = chart->dots; dot < chart->dots + chart->count; dot++) {
     axis_include(&x, dot->x);
@@ -150,8 +150,8 @@ void chart_dots(FILE *out, const DotChart *chart) {
   }
   x.has_levels = chart->levels != NULL;
   if (x.has_levels) x.low = -0.5, x.high = chart->level_count - 0.5;
-  axis_settle(&x, chart->is_logarithmic ? 10 : INFINITY);
-  axis_settle(&y, WIDE_RATIO);
+  axis_settle(&x, chart->is_logarithmic ? DECADE : INFINITY);
+  axis_settle(&y, DECADE); // or a few poor trials would flatten the good ones
   begin_chart(out, &x, &y, chart->label);
   for (int i = 0; chart->levels && i < chart->level_count;
        i += 1 + (chart->level_count - 1) / MOST_LABELS)
