@@ -1,6 +1,7 @@
 #include "runtime/commands/job_cores.h"
 
 #include "runtime/commands/workload.h"
+#include "runtime/commands/workshop.h"
 #include "runtime/device/cpu/division.h"
 #include "runtime/device/cpu/tally.h"
 #include "runtime/device/cpu/topology.h"
@@ -31,7 +32,10 @@ static int useful_cores(const Session *session, const JobScript *job) {
 
 int job_cores(Session *session, const JobScript *job, int64_t runs) {
   int at_hand = (int)fmax(1, cores_of_this_node() / (double)job->ranks_per_node);
-  if (job->gpus) return job->cores ? job->cores : (int)smaller(BESIDE_A_GPU, at_hand);
+  // Each of a study's runs has a thread that feeds its GPU.
+  int64_t feeders = smaller(runs, TRIALS_ON_A_GPU * job->gpus / job->ranks_per_node);
+  if (job->gpus)
+    return job->cores ? job->cores : (int)smaller(greater(BESIDE_A_GPU, feeders), at_hand);
   int useful = useful_cores(session, job);
   if (session->invocation.is_study)
     return job->cores ? job->cores : (int)smaller(useful * runs, at_hand);
