@@ -349,11 +349,11 @@ static bool apply_defaults(Invocation *invocation, const TfccProgram *program, E
   invocation->rows.time = time ? time : training_default(&invocation->training, FLAG_TIME_ARRAY);
   if (invocation_has(invocation, FLAG_DATA))
     invocation->training.data = invocation_value(invocation, FLAG_DATA);
-  // All stages hold out the same fold, whatever their own seeds.
+  // All stages hold out the same rows, whatever their own seeds.
   bool has_own_seed = invocation_has(invocation, FLAG_SEED) || !program->training;
   invocation->rows.folds =
       (Folds){invocation->folds, invocation->fold,
-              has_own_seed ? invocation->training.seed : program->training->seed};
+              has_own_seed ? invocation->training.seed : program->stages->seed};
   if ((invocation_has(invocation, FLAG_VALIDATION_DATA) || invocation->rows.validation_from ||
        invocation->folds) &&
       !invocation_has(invocation, FLAG_VALIDATION_SPLIT))

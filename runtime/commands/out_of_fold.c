@@ -9,7 +9,7 @@
 enum { WIDEST_TABLE_BYTES = 4096 }; // of a row's outputs; fields and pictures stay arrays
 
 static const TrainingData *data_of(const Trial *run) {
-  return run->data.of_stage[run->data.stages.count - 1];
+  return run->data.of_stage[run->trainer.progress.stage];
 }
 
 static int64_t place_count(const Trial *run) {

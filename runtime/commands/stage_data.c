@@ -55,6 +55,38 @@ static bool load_set(StageData *data, int stage, Session *session, ChosenWeights
   return ok;
 }
 
+// A stage that is given its own training source to validate on has asked for what it gets.
+static bool trains_on_source(const TrainingData *earlier, const TrainingData *later,
+                             const Dataset *source) {
+  return source && !dataset_is_same_source(later->main, source) &&
+         dataset_trains_on_held_out(earlier->main, source, true);
+}
+
+static bool check_held_out(const StageData *data, int earlier, int later, Error *error) {
+  const RunStage *a = &data->stages.items[earlier], *b = &data->stages.items[later];
+  const TrainingData *ours = data->of_stage[earlier], *theirs = data->of_stage[later];
+  bool draws_others =
+      a->makes_up_rows && (a->training.redraws || a->training.seed != b->training.seed);
+  if (!a->training.epochs || !b->training.epochs || ours == theirs || draws_others) return true;
+  bool is_by_split = dataset_trains_on_held_out(ours->main, theirs->main, false);
+  if (!is_by_split && !trains_on_source(ours, theirs, theirs->for_validation) &&
+      !trains_on_source(ours, theirs, theirs->for_test))
+    return true;
+  return FAIL(error,
+              "the stage %s trains on rows of %s that the stage %s validates or tests on" REMEDY
+              "%s",
+              a->training.name, dataset_place(ours->main), b->training.name,
+              is_by_split ? "give the split in the first stage that reads them, and keep it in the "
+                            "later ones"
+                          : "validate and test on a source that no stage trains on");
+}
+
+int stage_data_last_to_run(const StageData *data) {
+  int last = data->stages.count - 1;
+  while (last > 0 && !data->stages.items[last].training.epochs) last--;
+  return last;
+}
+
 bool stage_data_load(StageData *data, Session *session, const ChosenWeights *first) {
   for (int i = 0; i < data->stages.count; i++) {
     RunStage *stage = &data->stages.items[i];
@@ -65,6 +97,8 @@ bool stage_data_load(StageData *data, Session *session, const ChosenWeights *fir
     stage->validation = set->validation;
     stage->fingerprint = &set->fingerprint;
     stage->validation_fingerprint = set->for_validation ? &set->validation_fingerprint : NULL;
+    for (int earlier = first->origin.stage; earlier < i; earlier++)
+      if (!check_held_out(data, earlier, i, &session->error)) return false;
   }
   return true;
 }

@@ -14,6 +14,9 @@ typedef struct {
 
 // Reads no data yet.
 bool stage_data_open(StageData *data, Session *session);
+// The last stage that is not skipped.
+int stage_data_last_to_run(const StageData *data);
+// It fails if a stage trains on rows that a later one holds out.
 bool stage_data_load(StageData *data, Session *session, const ChosenWeights *first);
 // After the load. `first` are the first weights, if they are freed before training, or NULL.
 bool stage_data_check_memory(const StageData *data, Session *session, const Variables *first);

@@ -85,7 +85,12 @@ static bool find_flag(const TfccProgram *program, const Dimension *dimension, in
   Nearest nearest = {.word = name};
   for (int i = 0; i < program->option_count; i++) {
     *id = FLAG_COUNT + i;
-    if (flag_is_named(program->options[i].name, name)) return true;
+    if (flag_is_named(program->options[i].name, name))
+      return !program->options[i].is_aside ||
+             FAIL(error,
+                  "%s cannot be swept, since only a further model reads it and all trials would be "
+                  "the same" REMEDY "give it to `predict --model`",
+                  name);
     nearest_offer(&nearest, program->options[i].name);
   }
   const TfccConst *constant = NULL;
@@ -168,10 +173,15 @@ static const char *choose_monitor(const Study *study, bool validates) {
   return given ? given : validates ? VALIDATION_PREFIX "loss" : "loss";
 }
 
-// Halving ranks in every stage, and else only the last one counts.
+// Halving ranks in every stage, and else only the last one that runs counts.
 static bool check_stages(const Study *study, const StageData *data, Monitor monitor) {
   const TfccProgram *program = study->session->program;
-  for (int i = study->rules.halves ? 0 : program->stage_count - 1; i < program->stage_count; i++) {
+  int last = stage_data_last_to_run(data);
+  if (!data->stages.items[last].training.epochs)
+    return FAIL(&study->session->error,
+                "a trial of no epochs cannot be ranked" REMEDY "give more --epochs");
+  for (int i = study->rules.halves ? 0 : last; i <= last; i++) {
+    if (!data->stages.items[i].training.epochs) continue;
     const TfccTraining *stage = &program->stages[i];
     const TfccEntry *report = entry_at(program, entry_behind(program, stage->prefix, ENTRY_REPORT));
     bool logs = report_find(report, monitor.output) >= 0;
@@ -195,7 +205,7 @@ static void add_figures(Study *study, const History *history, bool held_out) {
 
 static bool read_monitor(Study *study, const StageData *data) {
   Error *error = &study->session->error;
-  bool validates = data->validates[data->stages.count - 1];
+  bool validates = data->validates[stage_data_last_to_run(data)];
   Monitor monitor = monitor_read(study->session->program, choose_monitor(study, validates));
   AUTO(history_free) History history = history_create(study->session->program, true);
   if (!history_find(&history, monitor.name)) {

@@ -23,6 +23,7 @@ typedef struct {
   Stopper stopper;
   Trainer trainer;
   Findings findings;
+  json_t *scores; // of the moving averages on the validation rows, if those are kept
 } Training;
 
 // ---- Before the first step ----
@@ -95,6 +96,19 @@ static const TrainingData *final_data(const Training *training) {
   return training->data.of_stage[training->trainer.progress.stage];
 }
 
+static bool validate_averages(Training *training) {
+  const Trainer *trainer = &training->trainer;
+  const Rows *rows = &final_data(training)->validation;
+  if (!rows->count || !trainer_keeps_averages(trainer)) return true;
+  if (!trainer_measure(trainer, rows, &training->session->error)) return false;
+  const TfccEntry *report = engine_report_entry(trainer->engine);
+  training->scores = json_object();
+  for (int i = 0; i < report->output_count; i++)
+    json_object_set_new(training->scores, report->outputs[i].tensor.name,
+                        json_real_in(trainer->history.type, trainer->engine->report[i]));
+  return true;
+}
+
 static bool evaluate_on_test(Training *training) {
   Session *session = training->session;
   const Rows *rows = &final_data(training)->test;
@@ -153,7 +167,9 @@ static bool train(Training *training) {
                                : !trainer_run(trainer, &session->error))
     return false;
   if (training->stopper.reason) return true;
-  if (!trainer_end_stage(trainer, &session->error) || !evaluate_on_test(training)) return false;
+  if (!trainer_end_stage(trainer, &session->error) || !validate_averages(training) ||
+      !evaluate_on_test(training))
+    return false;
   if (training->stopper.reason) return true;
   return ranks_maximum(&session->ranks, wants_report(training)) == 0 || gather_findings(training);
 }
@@ -165,6 +181,8 @@ static bool close_books(Training *training, const char *status, Error *error) {
   if (training->session->ranks.rank > 0 || !wants_report(training)) return true;
   if (trainer->saver && !saver_wait(trainer->saver, error)) return false;
   if (!folder_holds(run->folder, CHECKPOINT_FILE)) return true;
+  if (training->scores)
+    json_object_update_existing(json_object_get(run->record, "validation"), training->scores);
   if (training->findings.evaluation)
     json_object_set(run->record, "test", training->findings.evaluation);
   if (!training->entry.was_finished && !run_write_record(run, status, error)) return false;
@@ -214,6 +232,7 @@ ExitStatus command_train(Session *session) {
     status = session_status(session, false);
   else
     status = train(&training) ? conclude(&training) : fail_run(&training);
+  json_decref(training.scores);
   findings_free(&training.findings);
   trainer_close(&training.trainer);
   run_entry_close(&training.entry);

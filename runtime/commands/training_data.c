@@ -93,8 +93,8 @@ bool training_data_load(TrainingData *data, Session *session, const ChosenWeight
   Error *error = &session->error;
   data->main = open_main(session, first);
   if (!data->main || !dataset_load(data->main, SPLIT_TRAIN, &data->all, error) ||
-      !dataset_hold_out(data->main, training->validation_split, training->seed, &data->train,
-                        &data->validation, error))
+      !dataset_hold_out(data->main, training->validation_split, session->invocation.rows.folds.seed,
+                        &data->train, &data->validation, error))
     return false;
   AUTO_FREE char *own_validation = source_validation(training->data);
   if (!load_other(session, data, choose_validation(session, own_validation), &data->for_validation,

@@ -98,6 +98,35 @@ static void note_result(const Trial *trial, const Study *study, LegResult *resul
   }
 }
 
+static bool measure_figures(Trainer *trainer, const Study *study, bool held_out, LegResult *result,
+                            Error *error) {
+  const RunStage *stage = trainer_stage(trainer);
+  const Rows *rows = held_out ? &stage->validation : &stage->rows;
+  if (!rows->count) return true;
+  if (!trainer_measure(trainer, rows, error)) return false;
+  trainer->has_diverged |= !isfinite(trainer->engine->report[0]);
+  for (int i = 0; i < study->rules.figure_count; i++) {
+    const Series *series = history_find(&trainer->history, study->figures[i]);
+    if (!series || series->held_out != held_out || strcmp(series->name, LEARNING_RATE) == 0)
+      continue;
+    int output = report_find(engine_report_entry(trainer->engine), series_output(series));
+    if (output >= 0) result->figures[i] = trainer->engine->report[output];
+  }
+  return true;
+}
+
+// It overwrites the weights on the device, so it comes after the checkpoint.
+static bool note_averages(Trial *trial, const Study *study, LegResult *result, Error *error) {
+  Trainer *trainer = &trial->trainer;
+  if (result->outcome >= TRIAL_DIVERGED || !trainer_keeps_averages(trainer)) return true;
+  if (!trainer_end_stage(trainer, error) ||
+      !measure_figures(trainer, study, false, result, error) ||
+      !measure_figures(trainer, study, true, result, error))
+    return false;
+  if (trainer->has_diverged) note_result(trial, study, result);
+  return true;
+}
+
 bool trial_train(Trial *trial, const Study *study, Workshop *workshop, Shift *shift,
                  double deadline) {
   Session *session = &trial->own.session;
@@ -112,9 +141,10 @@ bool trial_train(Trial *trial, const Study *study, Workshop *workshop, Shift *sh
   if (!trial->is_refused && !train_to_rung(trial, shift, interval, deadline, &session->error) &&
       !trainer->has_diverged)
     return false;
-  if (trainer->has_diverged)
-    workshop_discard(workshop, shift->worker); // NaN may lie anywhere in it
   shift->is_done |= trial->is_refused || trainer->has_diverged;
   if (shift->is_done) note_result(trial, study, &shift->result);
+  if (shift->is_done && !note_averages(trial, study, &shift->result, &session->error)) return false;
+  if (trainer->has_diverged)
+    workshop_discard(workshop, shift->worker); // NaN may lie anywhere in it
   return true;
 }

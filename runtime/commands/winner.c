@@ -3,6 +3,7 @@
 #include "runtime/commands/out_of_fold.h"
 #include "runtime/commands/run_entry.h"
 #include "runtime/support/shell.h"
+#include "runtime/training/watch.h"
 
 #include <stdlib.h>
 
@@ -51,10 +52,26 @@ static char *command_for_all_rows(const Keeper *keeper, const Trial *run) {
   return heap_text_end(&text);
 }
 
-static void count_epochs(Keeper *keeper, const Trainer *trainer) {
+// A run forgets the best epoch of a stage that is over, so early stopping reads its history again.
+static int64_t epochs_kept_by(const Trainer *trainer, int stage) {
   const History *history = &trainer->history;
-  for (int64_t epoch = 0; epoch < kept_epoch(&trainer->progress); epoch++)
-    keeper->epochs[history->stages ? (int)history->series->values[epoch] : 0]++;
+  const TfccWatch *stopping = &trainer->stages.items[stage].training.early_stopping;
+  const Series *watched = stopping->monitor ? history_find(history, stopping->monitor) : NULL;
+  Progress own = NO_PROGRESS;
+  for (int64_t epoch = 0; epoch < history->epochs; epoch++) {
+    if ((int)history->series->values[epoch] != stage) continue;
+    if (watched)
+      watch_for_stopping(stopping, &own.early_stopping, own.epoch, watched->values[epoch]);
+    own.epoch++;
+  }
+  return kept_epoch(&own);
+}
+
+static void count_epochs(Keeper *keeper, const Trainer *trainer) {
+  const Progress *progress = &trainer->progress;
+  for (int stage = 0; stage < progress->stage; stage++)
+    keeper->epochs[stage] += epochs_kept_by(trainer, stage);
+  keeper->epochs[progress->stage] += kept_epoch(progress) - progress->first_epoch;
 }
 
 // ---- Each run ----

@@ -3,6 +3,7 @@
 #include "runtime/data/sources/numbering.h"
 #include "runtime/formats/dataset_names.h"
 #include "runtime/formats/digest.h"
+#include "runtime/formats/file.h"
 #include "runtime/support/json.h"
 #include "runtime/support/memory.h"
 #include "runtime/support/tensor.h"
@@ -349,6 +350,39 @@ bool dataset_hold_out(Dataset *dataset, double share, int64_t seed, Rows *train,
   *train = rows_of_part(loaded, PART_TRAIN);
   *validation = rows_of_part(loaded, PART_VALIDATION);
   return true;
+}
+
+bool dataset_is_same_source(const Dataset *a, const Dataset *b) {
+  return is_same_text(dataset_place(a), dataset_place(b)) ||
+         is_same_file(dataset_place(a), dataset_place(b));
+}
+
+// Marks go by the source's rows, since other groups or strides give the examples other places.
+static void mark_targets(const Examples *examples, ExamplePart part, bool *marks) {
+  for (int64_t i = 0; i < examples->parts[part].count; i++) {
+    int64_t own = place_at(examples->parts[part], i) + examples->before;
+    int64_t last = smaller(own + examples->horizon, examples->row_count - 1);
+    for (int64_t row = smaller(own + examples->first_target, last); row <= last; row++)
+      marks[source_row(examples, row)] = true;
+  }
+}
+
+bool dataset_trains_on_held_out(const Dataset *trained, const Dataset *other,
+                                bool is_all_held_out) {
+  if (!dataset_is_same_source(trained, other) ||
+      (is_all_held_out && dataset_own_split(other, SPLIT_TEST) == SPLIT_TEST))
+    return false;
+  const Examples *ours = &trained->splits[SPLIT_TRAIN].examples;
+  const Examples *theirs = &other->splits[SPLIT_TRAIN].examples;
+  int64_t rows = greater(ours->row_count, theirs->row_count);
+  AUTO_FREE bool *is_trained = heap_zeroed((size_t)rows, sizeof(bool));
+  AUTO_FREE bool *is_held_out = heap_zeroed((size_t)rows, sizeof(bool));
+  mark_targets(ours, PART_TRAIN, is_trained);
+  mark_targets(theirs, is_all_held_out ? PART_TRAIN : PART_VALIDATION, is_held_out);
+  mark_targets(theirs, PART_TEST, is_held_out);
+  for (int64_t row = 0; row < rows; row++)
+    if (is_trained[row] && is_held_out[row]) return true;
+  return false;
 }
 
 // ---- For jobs and predictions ----

@@ -29,6 +29,12 @@ bool dataset_load(Dataset *dataset, Split split, Rows *rows, Error *error);
 bool dataset_hold_out(Dataset *dataset, double share, int64_t seed, Rows *train, Rows *validation,
                       Error *error);
 
+// Whether both were found at one place.
+bool dataset_is_same_source(const Dataset *a, const Dataset *b);
+// After both have been parted: whether `trained` trains on a target that `other` holds out for
+// validation or testing. With `is_all_held_out`, `other` is a source of only such rows.
+bool dataset_trains_on_held_out(const Dataset *trained, const Dataset *other, bool is_all_held_out);
+
 // Instead of a load: the examples and the memory that the training split will take. It opens the
 // libraries that a load would. Only for a source for which source_is_joined.
 bool dataset_weigh(Dataset *dataset, double *examples, double *bytes, Error *error);

@@ -308,6 +308,20 @@ bool trainer_end_stage(Trainer *trainer, Error *error) {
   return variables_store(trainer->best, ONLY_WEIGHTS, trainer->engine->device, error);
 }
 
+bool trainer_keeps_averages(const Trainer *trainer) {
+  const TfccProgram *program = trainer->engine->program;
+  for (int i = 0; !trainer->best && i < program->variable_count; i++)
+    if (program->variables[i].average_of && program->variables[i].stage == trainer->progress.stage)
+      return true;
+  return false;
+}
+
+bool trainer_measure(const Trainer *trainer, const Rows *rows, Error *error) {
+  Measurer measurer = trainer_measurer(trainer);
+  measurer.stopper = NULL;
+  return measure_metrics(&measurer, rows, "validating", error);
+}
+
 static bool begin_next_stage(Trainer *trainer, Error *error) {
   if (!trainer_end_stage(trainer, error)) return false;
   variables_release(trainer->best);

@@ -39,6 +39,10 @@ bool trainer_is_done(const Trainer *trainer);
 bool trainer_run(Trainer *trainer, Error *error);
 // Gives the device the weights that the stage keeps: the best, or else any moving averages.
 bool trainer_end_stage(Trainer *trainer, Error *error);
+// Whether those are moving averages, which no epoch's logs describe.
+bool trainer_keeps_averages(const Trainer *trainer);
+// Leaves in the engine's report the figures of the device's weights. No stop cuts it short.
+bool trainer_measure(const Trainer *trainer, const Rows *rows, Error *error);
 // Has the pictures of `show` drawn with the weights as they are.
 bool trainer_draw(Trainer *trainer, Error *error);
 // A copy of all that the stage needs to go on. NULL on failure, or if training has ruined it.

@@ -25,7 +25,7 @@ typedef struct {
 
 typedef struct {
   int count, held_out; // the second from 1; both are 0 without folds
-  int64_t seed;
+  int64_t seed;        // also of a split by share
 } Folds;
 
 // The flags of the same names. Zeroed, none is given.

@@ -103,6 +103,76 @@ Test(procedures, weights_files_hold_the_average_and_a_run_goes_on_without_it) {
   assert_contains(must_run("./line weights --out run"), "= 2.25\n");
 }
 
+static void compile_two_stages(const char *first, const char *second) {
+  must_run("(echo t,x,y; seq 20 | sed 's/.*/&,1,&/') > rows.csv && cp rows.csv other.csv");
+  compile_model("line",
+                formatted("option lr = 1\noption m = 0.5\n"
+                          "data(x: f32, target: f32 from \"y\") {}\n" LINE
+                          "train one { data = \"rows.csv\", loss = mae, epochs = 2\n"
+                          "  optimizer = sgd(learning_rate = lr)\n %s }\ntrain two { %s }\n",
+                          first, second));
+}
+
+#define LEAK "the stage one trains on rows of rows.csv that the stage two validates or tests on"
+
+Test(procedures, no_stage_trains_on_what_a_later_one_holds_out) {
+  compile_two_stages("", "validation_split = 0.2");
+  assert_failure(run_command("./line"), 1, LEAK);
+  assert_failure(run_command("./line sweep seed=1,2"), 1, "give the split in the first stage");
+  must_run("./line --epochs one=0 && ./line --epochs two=0 && ./line --validation-split 0.2");
+  compile_two_stages("", "validation_by = \"last\"");
+  assert_failure(run_command("./line sweep --folds 5"), 1, LEAK);
+  compile_two_stages("time = \"t\"", "test_from = \"15\"");
+  assert_failure(run_command("./line"), 1, LEAK);
+  assert_failure(run_command("./line sweep seed=1,2"), 1, LEAK);
+}
+
+Test(procedures, stages_may_change_the_seed_the_source_or_refit) {
+  compile_two_stages("validation_split = 0.2, validation_by = \"random\"", "seed = 1");
+  const char *lines = must_run("./line --lr 0 --json");
+  cr_assert_eq(event_number(lines, "epoch", 0, "val_loss"),
+               event_number(lines, "epoch", -1, "val_loss"));
+  compile_two_stages("validation_split = 0.2", "validation_split = 0");
+  must_run("./line");
+  compile_two_stages("", "data = \"other.csv\", validation_split = 0.2");
+  must_run("./line");
+  assert_failure(run_command("./line --validation-data rows.csv"), 1, LEAK);
+}
+
+Test(procedures, final_scores_are_those_of_the_averages) {
+  compile_two_stages("validation_split = 0.2",
+                     "optimizer = sgd(learning_rate = 1, use_ema = true, ema_momentum = m)");
+  // The weight ends at 3.5625 after 2.8125, and the validation rows have a mean of 18.5.
+  const char *lines = must_run("./line sweep m=0.75,0.5 --json --out study");
+  cr_assert_eq(event_number(lines, "trial", 0, "val_loss") +
+                   event_number(lines, "trial", 1, "val_loss"),
+               15.5 + 15.3125);
+  assert_contains(must_run("sed -n 2p study/trials.csv"), "2,0.5,15.3125,");
+  cr_assert_eq(event_number(must_run("./line --json --out run"), "epoch", -1, "val_loss"), 14.9375);
+  assert_contains(must_run("tr -d ' \\n' < run/run.json"), "\"validation\":{\"loss\":15.3125");
+}
+
+Test(procedures, a_study_goes_by_the_last_stage_that_runs) {
+  compile_two_stages("", "data = \"short.csv\", validation_split = 0.2");
+  must_run("head -n 11 rows.csv > short.csv");
+  must_run("./line sweep lr=0,0.25 --epochs two=0 --out plain");
+  assert_contains(must_run("sed -n 2p plain/trials.csv"), "2,0.25,10.25,");
+  must_run("./line sweep lr=0,0.25 --epochs two=0 --folds 2 --out folds");
+  cr_assert_str_eq(must_run("wc -l < folds/out_of_fold.csv"), "21\n");
+}
+
+Test(procedures, a_winner_counts_the_kept_epochs_of_each_stage) {
+  write_text("up.csv", "x,y\n1,2\n1,2\n1,2\n1,1\n");
+  compile_model("line",
+                "option by = 1\n" LINE "model scaled(x: f32) { param w = 0.0\n by * w * x }\n"
+                "train one { data = \"up.csv\", loss = mae, validation_split = 0.25\n"
+                "  optimizer = sgd(learning_rate = 0.5), epochs = 50\n"
+                "  early_stopping = early_stopping(patience = 1) }\n"
+                "train two { epochs = 9 }\n");
+  assert_contains(must_run("./line sweep seed=1,2"), "--epochs one=2,two=1\n");
+  assert_failure(run_command("./line sweep by=1,2"), 2, "only a further model reads it");
+}
+
 Test(procedures, a_search_warns_of_batches_and_of_memory) {
   write_sample_images(PROCEDURE_ROWS, 4, 1, 3);
   write_text("net.model", "const units = 3\n"
