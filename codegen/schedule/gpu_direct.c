@@ -46,8 +46,8 @@ static DirectSchedule choose_sharing(const Kernel *kernel, const Target *target)
   bool along_elements = group_is_contiguous_in(pool, &direct.elements, kernel->term);
   bool along_terms = group_is_contiguous_in(pool, &direct.terms, kernel->term);
   // A product's elements share a factor, so a thread that has several anyway takes them at once.
-  bool has_several =
-      direct.elements.usual * direct.terms.usual >= MANY_TERMS * busy_threads(target);
+  bool has_several = direct.elements.axes.count && direct.elements.usual * direct.terms.usual >=
+                                                       MANY_TERMS * busy_threads(target);
   if ((kernel_is_matmul(kernel) ? along_elements || has_several : along_elements && is_short) &&
       !axis_has_segments(kernel, &direct.elements.axes.items[direct.elements.axes.count - 1]))
     direct.width = group_width(&direct.elements);

@@ -193,7 +193,9 @@ static void print_leaf(FILE *out, const Node *node, const char *kind, const char
 }
 
 void print_module(FILE *out, const Module *module) {
-  static const char *const ROLES[] = {"parameter", "state", "optimizer state", "total", "fault"};
+  static const char *const ROLES[] = {[ROLE_PARAMETER] = "parameter",       [ROLE_STATE] = "state",
+                                      [ROLE_OPTIMIZER] = "optimizer state", [ROLE_TOTAL] = "total",
+                                      [ROLE_PICTURE] = "picture",           [ROLE_FAULT] = "fault"};
   for (int i = 0; i < module->columns.count; i++) {
     const Column *column = &module->columns.items[i];
     print_leaf(out, column->node, column->is_target ? "target" : "input", column->name);

@@ -50,7 +50,8 @@ Dataset *made_up_open(Session *session, const DatasetOptions *options) {
   TfccSetting *step = &session->engine.settings[SETTING_STEP], present = *step;
   if (session->program->training && !session->invocation.training.redraws)
     step->i32 = 0; // as when they were first made
-  AUTO_FREE Stored *stored = heap_zeroed((size_t)entry->output_count, sizeof *stored);
+  // A further model makes up no targets, though it has their columns.
+  AUTO_FREE Stored *stored = heap_zeroed((size_t)options->column_count, sizeof *stored);
   bool done =
       allocate(entry, count, stored, &session->error) && generate(session, entry, count, stored);
   *step = present;
