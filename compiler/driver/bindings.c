@@ -58,10 +58,14 @@ typedef struct {
   bool is_fixed; // one value serves all rows
 } Parameter;
 
+static bool has_rows(Parameter parameter) {
+  return parameter.node->batched && !parameter.is_fixed;
+}
+
 static void add_shapes(Table *blanks, Parameter parameter, const char *c_type) {
   Text *c = named(blanks, "C_", "SHAPES"), *fortran = named(blanks, "FORTRAN_", "SHAPES");
   const Shape *shape = parameter.node->shape;
-  bool batched = parameter.node->batched && !parameter.is_fixed;
+  bool batched = has_rows(parameter);
   text_add(c, " *   %s %s[%s]", c_type, parameter.c_name, batched ? "rows" : "1");
   text_add(fortran, "!   %s(", parameter.fortran_name);
   for (int axis = 0; axis < shape->rank; axis++) {
@@ -78,6 +82,25 @@ static const char *const TYPE_NAMES[][2] = {[NUMBER_F32] = {"float", "real(c_flo
                                             [NUMBER_I32] = {"int32_t", "integer(c_int32_t)"},
                                             [NUMBER_U8] = {"uint8_t", "integer(c_int8_t)"}};
 
+// An array of any rank is taken, and its shape is checked at the call. An output is `inout`, since
+// rows past those asked for keep their values.
+static void add_fortran_array(Table *blanks, Parameter parameter, const char *type,
+                              bool is_output) {
+  const char *group = parameter.group, *name = parameter.fortran_name;
+  const Shape *shape = parameter.node->shape;
+  text_add(named(blanks, "FORTRAN_", group), ", &\n        %s", name);
+  text_add(named(blanks, "PASS_", group), ", &\n        c_loc(%s)", name);
+  text_add(named(blanks, "POINT_TO_", group), "\n      type(c_ptr), value :: %s", name);
+  text_add(named(blanks, "DECLARE_", group), "\n    %s, intent(%s), contiguous, target :: %s(..)",
+           type, is_output ? "inout" : "in", name);
+  Text *check = named(blanks, "CHECK_", group);
+  text_add(check, "\n    if (.not. fits(model, \"%s\", shape(%s, c_int64_t), [integer ::", name,
+           name);
+  for (int axis = shape->rank - 1; axis >= 0; axis--)
+    text_add(check, " %" PRId64 "%s", shape->extents[axis], axis ? "," : "");
+  text_add(check, "], %s)) return", has_rows(parameter) ? "rows" : "1");
+}
+
 static void add_parameter(Table *blanks, NumberType real, Parameter parameter) {
   const char *const *type = TYPE_NAMES[number_type_for(parameter.node->type, real)];
   const char *group = parameter.group;
@@ -86,9 +109,7 @@ static void add_parameter(Table *blanks, NumberType real, Parameter parameter) {
   text_add(named(blanks, "", group), ", %s", parameter.c_name);
   text_add(named(blanks, "C_", group), ", %s%s *%s", is_output ? "" : "const ", type[0],
            parameter.c_name);
-  text_add(named(blanks, "FORTRAN_", group), ", &\n        %s", parameter.fortran_name);
-  text_add(named(blanks, "DECLARE_", group), "\n      %s, intent(%s) :: %s(*)", type[1],
-           is_output ? "out" : "in", parameter.fortran_name);
+  add_fortran_array(blanks, parameter, type[1], is_output);
 }
 
 // Inputs keep their names behind a prefix, which no keyword has. Fortran ignores case, so it

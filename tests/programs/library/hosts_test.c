@@ -38,6 +38,24 @@ Test(hosts, any_name_gives_a_module_that_links) {
   }
 }
 
+Test(hosts, fortran_checks_the_shapes_of_arrays) {
+  need_tool("gfortran");
+  write_text("m.model", "model net(x: f32[3, 1, 2]) { sum(x[:, 0, 0])[none] }");
+  must_run(LIBRARY " && gfortran -std=f2018 -Wall -Werror -fcheck=all %s net.f90 '" SOURCE_FOLDER
+                   "/tests/programs/library/fixtures/shapes.f90' libnet.a -pthread -ldl -o host",
+           TFCC_SANITIZE[0] ? "-fsanitize=" TFCC_SANITIZE : "");
+  const char *rule =
+      ": Fortran's axes are in the reverse of C's and Python's order, with the rows last\n";
+  cr_assert_str_eq(
+      must_run("./host"),
+      formatted("9 27 45 63\n9 27 45 63\n9 27 45 63\n9 27 45 63\n9 27 -1 -1\n9 -1 45 -1\n"
+                "input1 has the shape (4, 3, 1, 2), and needs (2, 1, 3, 4)%s"
+                "input1 has the shape (3, 2, 4), and needs (2, 1, 3, 4)%s"
+                "input1 has the shape (2, 1, 3, 3), and needs (2, 1, 3, 4)%s"
+                "output1 has the shape (2, 2), and needs (1, 4)%sT\n",
+                rule, rule, rule, rule));
+}
+
 Test(hosts, names_of_the_c_library_are_refused) {
   const char *const names[][2] = {{"timer", "timer_create"},
                                   {"sem", "sem_destroy"},
