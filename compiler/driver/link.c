@@ -116,6 +116,21 @@ static bool build_program(Linker *linker) {
          temporary_folder_deliver(&linker->folder, "program", request->output, linker->error);
 }
 
+// runtime/host/exports.c has the one symbol that is exported, and refers to the program's own.
+static bool build_for_host(Linker *linker) {
+  Arena *arena = linker->folder.arena;
+  Words command = command_of(arena, find_c_compiler(arena, linker->error),
+                             "-shared -Wl,-u,tfcc_host,--version-script=exports -o host.so");
+  add_optional_readers(linker, &command);
+  add_objects(linker, &command);
+  add_system_libraries(linker, &command);
+  return write_inputs(linker, "") &&
+         write_source(linker, "exports", "{ global: tfcc_host; local: *; };\n") &&
+         run(linker, command) &&
+         temporary_folder_deliver(&linker->folder, "host.so", linker->request->output,
+                                  linker->error);
+}
+
 // A library's functions, without the model's name in front.
 static Words exports_of(Arena *arena, const Model *model) {
   Words exports = command_of(arena, "create",
@@ -197,7 +212,9 @@ bool link_product(Arena *arena, const Request *request, const Model *model, Blob
                    .archives = request_is_foreign(request) ? cross_archives : runtime_archives,
                    .error = error};
   if (!temporary_folder_open(&linker.folder, arena, error)) return false;
-  bool done = request->is_library ? build_library(&linker) : build_program(&linker);
+  bool done = request->is_library    ? build_library(&linker)
+              : request->is_for_host ? build_for_host(&linker)
+                                     : build_program(&linker);
   temporary_folder_close(&linker.folder);
   return done;
 }

@@ -5,6 +5,7 @@
 #include "runtime/support/flags.h"
 
 #include <string.h>
+#include <unistd.h>
 
 static void print_help(const Flag *flags, int count) {
   fputs("tfcc compiles a model into one program that trains, evaluates and predicts.\n\n"
@@ -62,12 +63,24 @@ bool request_is_foreign(const Request *request) {
 #endif
 }
 
+// The code is loaded where it is made, so by default it is only for this machine.
+static bool settle_for_host(Request *request, Error *error) {
+  TargetOptions *options = &request->targets.options;
+  if (options->across_ranks || request->is_static || request->is_library || request->variants.count)
+    return FAIL(error, "--host goes with none of --mpi, --static, --library and --variants");
+  if (!options->cpus) options->cpus = "native";
+  bool has_gpu = access("/dev/nvidiactl", F_OK) == 0 || access("/dev/dxg", F_OK) == 0; // or WSL's
+  if (!options->gpus && !has_gpu) options->gpus = "none";
+  return true;
+}
+
 static bool check_request(Arena *arena, Request *request, Error *error) {
   request->names_output = request->output != NULL;
   if (!request->model_path)
     return FAIL(error, "name a model file, as in `tfcc mnist.model -o mnist`" REMEDY "see --help");
   if (request->targets.options.across_ranks + request->is_static + request->is_library > 1)
     return FAIL(error, "--mpi, --static and --library exclude each other");
+  if (request->is_for_host && !settle_for_host(request, error)) return false;
   if (!variants_check(request, error)) return false;
   const char *gpus = request->targets.options.gpus;
   if (request->is_static && (request->targets.options.blas || (gpus && strcmp(gpus, "none") != 0)))
@@ -75,8 +88,9 @@ static bool check_request(Arena *arena, Request *request, Error *error) {
   if (!gpus && !request->is_static) request->targets.options.gpus = DEFAULT_GPUS;
   if (!choose_targets(arena, &request->targets.options, &request->targets, error)) return false;
   if (request_is_foreign(request) && !request->emits &&
-      (request->targets.options.across_ranks || request->is_library))
-    return FAIL(error, "--mpi and --library need a tfcc that runs on the same architecture");
+      (request->targets.options.across_ranks || request->is_library || request->is_for_host))
+    return FAIL(error,
+                "--mpi, --library and --host need a tfcc that runs on the same architecture");
   const Target *cpu = request->targets.cpus.items;
   return llvm_can_target(cpu) || FAIL(error, "this LLVM was built without %s", cpu->name);
 }
@@ -110,6 +124,8 @@ bool request_read(Arena *arena, char *const *words, Request *request, Error *err
        .is_given = &request->is_static},
       {"library", NULL, "write libNAME.a, libNAME.so, NAME.h and NAME.f90 into the folder -o",
        .is_given = &request->is_library},
+      {"host", NULL, "write the shared object that the Python and R packages load",
+       .is_given = &request->is_for_host},
       {"emit", "STAGE", "print a stage instead: " STAGE_NAMES, .is_given = &request->emits},
       {"disable", "LIST", "leave these optimisations out",
        .text = &request->targets.options.disabled},

@@ -18,7 +18,7 @@ typedef struct {
   LIST(VariedConst) variants;
   Targets targets;
   bool names_output; // or else it is the default
-  bool is_static, is_library;
+  bool is_static, is_library, is_for_host;
   bool emits;
   Stage stage;
 } Request;
