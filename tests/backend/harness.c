@@ -51,6 +51,10 @@ static Result make_result(const Sample *sample, const char *name, const Node *no
   int64_t count = shape_size(node->shape) * (node->batched ? rows : 1);
   NumberType type = number_type_for(node->type, sample_real(sample));
   double scale = number_epsilon(sample_real(sample)) / FLT_EPSILON;
+  // A factor near a tie may be rounded the other way than in the interpreter.
+  const Precision *precision = precision_of(sample->precision);
+  if (precision->operand != precision->accumulate && tolerance.of_largest > 0)
+    tolerance.of_largest = precision->tolerance;
   return (Result){name,
                   type,
                   {tolerance.relative * scale, tolerance.of_largest * scale},

@@ -4,6 +4,7 @@
 
 #include "compiler/pipeline.h"
 #include "ir/interpreter/interpreter.h"
+#include "ir/rewrite/rewrite.h"
 #include "ir/support/text.h"
 #include "tests/support/sandbox.h"
 
@@ -13,13 +14,18 @@ typedef struct {
   int widths[12];
   const char *batch_sizes;
   double most_elements, most_flops; // of the output, and of one example
+  bool is_smooth;                   // at a kink, coarse rounding could change a whole gradient
 } Scale;
 
-static const Scale SMALL = {{1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 16, 17}, "<1|8|32|200>", 3e3, 2e6};
+static const Scale SMALL = {
+    {1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 16, 17}, "<1|8|32|200>", 3e3, 2e6, false};
+static const Scale MEDIUM = {
+    {3, 8, 16, 17, 20, 24, 32, 33, 48, 64, 70, 96}, "<1|8|32|200>", 3e3, 1e6, true};
 static const Scale LARGE = {{1, 3, 10, 32, 64, 100, 224, 257, 768, 1000, 4096, 16000},
                             "<1|16|32|100|256|1000|1024>",
                             2e7,
-                            2e11};
+                            2e11,
+                            false};
 
 // In a pattern, <a|b> is one of its parts, # is 1 to 3, $ a width, ^ an axis and ? a boolean. An &
 // stands for the 1, 2 or 3 of a layer's name.
@@ -135,6 +141,9 @@ static const Model *load(Arena *arena, NumberType real, const char *head, const 
 }
 
 static bool is_usable(const Scale *scale, const char *head, const char *tail) {
+  if (scale->is_smooth &&
+      (strstr(head, "max_pool") || strstr(head, " max(") || strstr(head, "relu")))
+    return false;
   Arena *arena = arena_create();
   const Model *model = load(arena, NUMBER_F32, head, tail);
   const Node *y =
@@ -219,6 +228,22 @@ Sample *random_procedure(int seed) {
   Sample *s = grow_model(seed, &SMALL, TAIL_WITH_TURNS);
   add_values(s);
   return s;
+}
+
+static Sample *random_coarse_model(int seed, PrecisionId precision) {
+  Sample *s = grow_model(seed, &MEDIUM, TAIL);
+  add_values(s);
+  s->precision = precision;
+  narrow_module(&s->module, precision_of(precision));
+  return s;
+}
+
+Sample *random_bf16_model(int seed) {
+  return random_coarse_model(seed, PRECISION_BF16);
+}
+
+Sample *random_tf32_model(int seed) {
+  return random_coarse_model(seed, PRECISION_TF32);
 }
 
 Sample *random_large_model(int seed) {

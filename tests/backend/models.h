@@ -8,6 +8,9 @@
 Sample *random_model(int seed);
 // The same with optimizers that step in turn, or several times.
 Sample *random_procedure(int seed);
+// Smooth ones, wide enough for products in these precisions.
+Sample *random_bf16_model(int seed);
+Sample *random_tf32_model(int seed);
 // A model at real sizes, with widths up to 16,000 and batches up to 1,024. It has no values.
 Sample *random_large_model(int seed);
 // Models with values of two long axes, and for each whether a mask hides some of their tiles.

@@ -24,7 +24,10 @@ void check(Sample *sample, int64_t rows, const char *name, Variant variant) {
 
 void check_random(Sample *(*make)(int seed), const char *name, int usual_count, int64_t rows) {
   Seeds seeds = seeds_to_try(usual_count);
-  for (int seed = seeds.first; seed < seeds.end; seed++)
-    check(make(seed), rows, formatted("%s_%d", name, seed),
-          (Variant){.code.disabled = seed % 3 ? NULL : "gpu-direct"});
+  for (int seed = seeds.first; seed < seeds.end; seed++) {
+    Sample *sample = make(seed);
+    check(sample, rows, formatted("%s_%d", name, seed),
+          (Variant){.code.disabled = seed % 3 ? NULL : "gpu-direct",
+                    .device.precision = sample->precision});
+  }
 }

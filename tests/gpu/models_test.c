@@ -26,3 +26,11 @@ static Sample *random_model_in_f64(int seed) {
 Test(gpu_models, f64_random) {
   check_random(random_model_in_f64, "f64_model", 1, 5);
 }
+
+Test(gpu_models, bf16_random) {
+  check_random(random_bf16_model, "bf16_model", 1, 3);
+}
+
+Test(gpu_models, tf32_random) {
+  check_random(random_tf32_model, "tf32_model", 1, 3);
+}

@@ -43,7 +43,7 @@ typedef struct {
   Arena *arena;
   Graph *graph;
   Module module;
-  PrecisionId precision; // f32, or f64 if it is set before the data is drawn
+  PrecisionId precision; // f32, unless another is set before the data is drawn
   uint64_t random;
   LIST(Values) columns, variables;
   LIST(Tolerance) tolerances; // of the outputs of ENTRY_PREDICT; all else is ROUNDED

@@ -484,6 +484,16 @@ Test(cpu, random_procedures) {
   check_random(random_procedure, 3, 12, PRECISION_F32);
 }
 
+Test(cpu, bf16_random_models) {
+  static const char *const CPUS[] = {"x86-64-v4-amx-on-v3", "native", "x86-64-v4-on-v3"};
+  Seeds seeds = seeds_to_try(2);
+  for (int seed = seeds.first; seed < seeds.end; seed++) {
+    Sample *s = random_bf16_model(seed);
+    check(s, trials_create(s, 3), (TargetOptions){.cpus = CPUS[seed % COUNT_OF(CPUS)]});
+    sample_destroy(s);
+  }
+}
+
 Test(cpu, f64_random_graphs) {
   check_random(random_sample, 6, 40, PRECISION_F64);
 }
