@@ -5,9 +5,10 @@
 #include "ir/support/invariant.h"
 
 enum {
-  ENOUGH_REUSE = 12,             // multiply-adds with each weight, for one example
-  SOME_REUSE = 3,                // enough if a micro-batch has a whole tile of examples
-  SMALL_SUM_FLOPS = 400000,      // for a batch: less than it takes to merge partial accumulators
+  ENOUGH_REUSE = 12,        // multiply-adds with each weight, for one example
+  SOME_REUSE = 3,           // enough if a micro-batch has a whole tile of examples
+  SMALL_SUM_FLOPS = 400000, // for a batch: less than it takes to merge partial accumulators
+  WORTH_SHARING = 48,       // the least work for two threads, as a multiple of a barrier's cost
   FLOPS_PER_PARTIAL_BYTE = 1000, // keeps their clearing and merging near 1% of the time
 };
 
@@ -100,6 +101,17 @@ static bool pairs_rows(const AccessList *accesses) {
   return false;
 }
 
+static bool is_worth_sharing(const Planner *planner) {
+  double flops = 0;
+  for (int i = 0; i < planner->jobs.count; i++) {
+    const Group *group = planner->jobs.items[i]->group;
+    if (!group) return true;
+    if (group->batched || sums_batch(group))
+      flops += group->flops_per_row * (double)planner->plan->module->usual_rows;
+  }
+  return flops >= WORTH_SHARING * planner->target->barrier_flops;
+}
+
 int64_t choose_microbatch_rows(const Planner *planner, const JobList *stage) {
   const int64_t tile_rows = 4;
   int64_t usual_rows = planner->plan->module->usual_rows;
@@ -115,9 +127,10 @@ int64_t choose_microbatch_rows(const Planner *planner, const JobList *stage) {
   }
   int64_t budget = planner->target->caches.l2 / 4;
   int64_t rows = wants_tiles && bytes <= 4 * budget ? tile_rows : least_rows;
-  // Leave many micro-batches for many threads.
-  while (2 * rows * bytes <= budget &&
-         (rows < tile_rows || (2 * rows <= usual_rows / 64 && rows < MOST_MICROBATCH_ROWS)))
+  // Leave many micro-batches for many threads. One thread alone is better off with fewer calls.
+  int64_t least_count = is_worth_sharing(planner) ? 64 : 2;
+  while (2 * rows * bytes <= budget && (rows < tile_rows || (2 * rows <= usual_rows / least_count &&
+                                                             rows < MOST_MICROBATCH_ROWS)))
     rows *= 2;
   return rows;
 }

@@ -5,16 +5,8 @@
 #include "runtime/device/cpu/walker.h"
 #include "runtime/support/clock.h"
 
-static int64_t offset_of(const Batch *batch, const TfccAddress *address) {
-  return address->offset * (address->space == SPACE_ROWS ? batch->capacity : 1);
-}
-
 char *batch_address(const Batch *batch, TfccAddress address) {
-  return batch->spaces[address.space] + offset_of(batch, &address);
-}
-
-char *walker_start_of(const Walker *walker, const TfccAddress *address) {
-  return walker->spaces[address->is_private][address->space] + offset_of(walker->batch, address);
+  return batch->spaces[address.space] + batch_offset(batch, &address);
 }
 
 void walker_meet(Walker *walker) {

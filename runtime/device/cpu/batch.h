@@ -44,5 +44,10 @@ void batch_run(Batch *batch);
 
 // What each scratch needs at `partial_totals` for a batch of so many rows.
 int64_t batch_partial_total_bytes(const TfccPlan *plan, int64_t rows);
+
+static inline int64_t batch_offset(const Batch *batch, const TfccAddress *address) {
+  return address->offset * (address->space == SPACE_ROWS ? batch->capacity : 1);
+}
+
 // The address of a column's or an output's first row.
 char *batch_address(const Batch *batch, TfccAddress address);

@@ -30,10 +30,13 @@ typedef struct {
 void walk(Walker *walker, const TfccStep *steps, int count);
 void walker_meet(Walker *walker);
 void walker_run_kernel(Walker *walker, const TfccStep *step);
-char *walker_start_of(const Walker *walker, const TfccAddress *address);
 
 // stage.c
 void walker_run_stage(const Walker *outside, const TfccStep *step);
+
+static inline char *walker_start_of(const Walker *walker, const TfccAddress *address) {
+  return walker->spaces[address->is_private][address->space] + batch_offset(walker->batch, address);
+}
 
 static inline const StepDivision *walker_division(const Walker *walker, const TfccStep *step) {
   return &walker->batch->division.steps[step - walker->batch->plan->steps];
