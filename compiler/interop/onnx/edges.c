@@ -288,7 +288,7 @@ static int single_batch_axis(const Edges *edges, const Shape *shape) {
 static void translate_output(Translator *t, void *context) {
   const GraphOutput *output = context;
   const Tensor *y = translated_value(t, output->name);
-  if (y->parts.count) step_refuse(t, "it is a sequence");
+  if (y->is_sequence) step_refuse(t, "it is a sequence");
   int batch_axis = t->batch == 1 ? single_batch_axis(output->edges, &y->shape) : y->batch.axis;
   if (t->batch > 1) {
     if (!y->batch.stride) {

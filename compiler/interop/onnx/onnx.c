@@ -4,6 +4,7 @@
 
 #include "compiler/interop/onnx/edges.h"
 #include "compiler/interop/onnx/graph/functions.h"
+#include "compiler/interop/onnx/graph/order.h"
 #include "compiler/interop/onnx/graph/signature.h"
 #include "compiler/interop/onnx/operators/translate.h"
 #include "compiler/interop/onnx/tensor/tensor.h"
@@ -138,6 +139,7 @@ bool import_onnx(Import *import, Error *error) {
       !onnx_find_edges(import, &file.graph, &edges, error))
     return false;
   if (!file.graph.outputs.count) return FAIL(error, "%s has no outputs", import->path);
+  onnx_sort_nodes(import->arena, &file.graph);
   onnx_apply_signature(import->arena, &file.graph);
   Draft draft = tied_draft(import, &file, &edges);
   Translator *t = draft.translator;

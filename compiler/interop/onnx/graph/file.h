@@ -23,7 +23,7 @@ typedef struct {
   const char *name;
   const OnnxConstant *numbers; // one, a list or a tensor
   const char *text;            // a list of strings is joined by commas
-  const OnnxGraph *graph;
+  OnnxGraph *graph;
   const char *reference; // in a function, to an attribute of its call
 } OnnxAttribute;
 

@@ -91,7 +91,12 @@ static bool copy_nodes(Inliner *inliner, const FunctionCall *call, const OnnxGra
 
 static bool copy_graph(Inliner *inliner, const FunctionCall *call, const OnnxGraph *from,
                        OnnxGraph *to) {
-  *to = (OnnxGraph){.inputs = from->inputs, .others = from->others, .signature = from->signature};
+  *to = (OnnxGraph){.others = from->others, .signature = from->signature};
+  for (int i = 0; i < from->inputs.count; i++) {
+    OnnxDeclaration input = from->inputs.items[i];
+    input.name = renamed(inliner, call, input.name);
+    PUSH(inliner->arena, to->inputs, input);
+  }
   for (int i = 0; i < from->initializers.count; i++) {
     OnnxConstant constant = from->initializers.items[i];
     constant.name = renamed(inliner, call, constant.name);

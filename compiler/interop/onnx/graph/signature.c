@@ -171,7 +171,8 @@ void onnx_apply_signature(Arena *arena, OnnxGraph *graph) {
                          .stored.arena = arena};
   if (!*graph->signature) return;
   for (int i = 0; i < graph->nodes.count; i++)
-    if (strcmp(graph->nodes.items[i].kind, "If") == 0) return; // its branches read unseen
+    for (int k = 0; k < graph->nodes.items[i].attributes.count; k++)
+      if (graph->nodes.items[i].attributes.items[k].graph) return; // it reads unseen
   read_members(&signature, graph->signature);
   find_stored(&signature);
   for (int i = 0; i < graph->nodes.count; i++) restore_bias(&signature, &graph->nodes.items[i]);

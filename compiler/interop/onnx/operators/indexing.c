@@ -140,19 +140,32 @@ static const Tensor *pad(Translator *t) {
 
 // ---- Indexing ----
 
+static double from_start(const double *x) {
+  return x[0] < 0 ? x[0] + x[1] : x[0];
+}
+
+const Tensor *counted_from_start(Translator *t, const Tensor *indices, int64_t length) {
+  const Tensor *operands[] = {indices, constant_scalar(t, NUMBER_I64, (double)length)};
+  indices = tensor_map(t, "where($0 < 0, $0 + $1, $0)", from_start, indices->type, operands, 2);
+  Integers given = indices->known ? constant_integers(t, indices) : (Integers){0};
+  for (int i = 0; i < given.count; i++)
+    if (given.items[i] < 0 || given.items[i] >= length)
+      step_refuse(t, "an index is out of range for a length of %" PRId64, length);
+  return indices;
+}
+
 // A program checks that an input which it uses as an index counts from 0. That suits the tokens of
 // an embedding, but any other index may also count from the end.
 static const Tensor *indices_along(Translator *t, int axis) {
   const Tensor *x = step_input(t, 0), *indices = step_input(t, 1);
   if (indices->known || tensor_is_learned(x) || x->stored) return indices;
-  int64_t length = tensor_file_shape(t, x).extents[axis];
-  return tensor_map(t, FORMAT(t, "where($0 < 0, $0 + %" PRId64 ", $0)", length), NULL,
-                    indices->type, &indices, 1);
+  return counted_from_start(t, indices, tensor_file_shape(t, x).extents[axis]);
 }
 
 static const Tensor *gather(Translator *t) {
   int axis = given_axis(t, 0);
-  return tensor_take(t, step_input(t, 0), indices_along(t, axis), axis);
+  const Tensor *item = loop_item(t, step_input(t, 0), step_input(t, 1), axis);
+  return item ? item : tensor_take(t, step_input(t, 0), indices_along(t, axis), axis);
 }
 
 const Tensor *positions_along(Translator *t, int64_t count, int axis, int rank) {
@@ -163,22 +176,24 @@ const Tensor *positions_along(Translator *t, int64_t count, int axis, int rank) 
 }
 
 static double next_position(const double *x) {
-  return x[0] * x[1] + (x[2] < 0 ? x[2] + x[1] : x[2]);
+  return x[0] * x[1] + x[2];
 }
 
-// The row-major position among the first `count` axes, from an index for each.
-static const Tensor *flat_position(Translator *t, const Shape *shape, const Tensor *const *indices,
-                                   int count) {
+const Tensor *flat_position(Translator *t, const Shape *shape, const Tensor *const *indices,
+                            int count) {
   const Tensor *position = constant_scalar(t, NUMBER_I64, 0);
   for (int axis = 0; axis < count; axis++) {
-    const Tensor *operands[] = {
-        position, constant_scalar(t, NUMBER_I64, (double)shape->extents[axis]), indices[axis]};
-    position = tensor_map(t, "$0 * $1 + $2 % $1", next_position, NUMBER_I64, operands, 3);
+    const Tensor *operands[] = {position,
+                                constant_scalar(t, NUMBER_I64, (double)shape->extents[axis]),
+                                counted_from_start(t, indices[axis], shape->extents[axis])};
+    position =
+        axis ? tensor_map(t, "$0 * $1 + as_index($2, $1)", next_position, NUMBER_I64, operands, 3)
+             : operands[2];
   }
   return position;
 }
 
-static const Tensor *with_axes_merged(Translator *t, const Tensor *x, int count) {
+const Tensor *with_axes_merged(Translator *t, const Tensor *x, int count) {
   Shape whole = tensor_file_shape(t, x), merged = {1, {shape_span(&whole, 0, count)}};
   for (int axis = count; axis < whole.rank; axis++) shape_append(&merged, whole.extents[axis]);
   return tensor_reshape(t, x, merged);
@@ -211,9 +226,8 @@ static const Tensor *gather_elements(Translator *t) {
                      order);
 }
 
-// The position that each row of indices names, after `leading` axes that index themselves.
-static const Tensor *position_of_rows(Translator *t, const Shape *shape, const Tensor *rows,
-                                      int64_t leading, int *count) {
+const Tensor *position_of_rows(Translator *t, const Shape *shape, const Tensor *rows,
+                               int64_t leading, int *count) {
   Shape own = tensor_file_shape(t, rows);
   int last = own.rank - 1;
   if (last < 0 || leading < 0 || leading > last || own.extents[last] < 1 ||
@@ -233,39 +247,6 @@ static const Tensor *gather_rows(Translator *t) {
   const Tensor *positions =
       position_of_rows(t, &shape, step_input(t, 1), step_integer(t, "batch_dims", 0), &count);
   return tensor_take(t, with_axes_merged(t, step_input(t, 0), count), positions, 0);
-}
-
-// With fixed indices, each row of the result is a fixed row of the data or of the updates.
-static const Tensor *scatter_rows(Translator *t) {
-  const Tensor *x = step_input(t, 0), *rows = step_known_input(t, 1, "its indices");
-  Shape shape = tensor_file_shape(t, x);
-  int count = 0;
-  Integers targets = constant_integers(t, position_of_rows(t, &shape, rows, 0, &count));
-  Shape leading = shape_without(&shape, axes_between(count, shape.rank));
-  int64_t size = shape_size(&leading);
-  double *sources = constant_elements(t, &leading), *is_new = constant_elements(t, &leading);
-  for (int i = 0; i < targets.count; i++) {
-    if (targets.items[i] < 0 || targets.items[i] >= size)
-      step_refuse(t, "an index is out of range");
-    sources[targets.items[i]] = i;
-    is_new[targets.items[i]] = 1;
-  }
-  const Tensor *updates = step_input(t, 2);
-  if (updates->shape.rank != rows->shape.rank - 1 + shape.rank - count)
-    step_refuse(t, "its updates, %s, do not fit", tensor_describe(t, updates));
-  updates = with_axes_merged(t, updates, rows->shape.rank - 1);
-  // An element that is kept may read any update, but only one of its own example.
-  int64_t each = size / t->batch;
-  for (int64_t i = 0; tensor_has_batch_on(updates, 0) && each && i < size; i++) {
-    int64_t first = i / each * updates->batch.stride;
-    if (is_new[i] == 0) sources[i] = (double)first;
-  }
-  Shape mask = leading;
-  while (mask.rank < shape.rank) shape_append(&mask, 1);
-  const Tensor *operands[] = {
-      constant_of(t, NUMBER_BOOL, &mask, is_new),
-      tensor_take(t, updates, constant_of(t, NUMBER_I64, &leading, sources), 0), x};
-  return tensor_map(t, "where($0, $1, $2)", elements_choose, x->type, operands, 3);
 }
 
 // ---- Masks ----
@@ -333,7 +314,6 @@ const Operator onnx_indexing_operators[] = {
     OPERATOR("Gather", 1, 2, 2, "axis", gather),
     OPERATOR("GatherElements", 11, 2, 2, "axis", gather_elements),
     OPERATOR("GatherND", 11, 2, 2, "batch_dims", gather_rows),
-    OPERATOR("ScatterND", 11, 3, 3, "reduction=none", scatter_rows),
     OPERATOR("Trilu", 14, 1, 2, "upper", triangle),
     OPERATOR("EyeLike", 9, 1, 1, "dtype k", eye_like),
     OPERATOR("OneHot", 9, 3, 3, "axis", one_hot),

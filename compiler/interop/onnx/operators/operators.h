@@ -13,7 +13,8 @@ typedef enum {
   TAKES_FLOATS = 1,
   MAY_WRAP = 2, // so narrow integers would give other results here
   GIVES_BOOL = 4,
-  TAKES_SEQUENCE = 8,
+  TAKES_SEQUENCE = 8, // as its first input
+  MAY_TAKE_SEQUENCES = 16,
 } OperatorTrait;
 
 struct Operator {
@@ -37,7 +38,8 @@ struct Operator {
 extern const Operator onnx_element_operators[], onnx_reducing_operators[], onnx_shape_operators[],
     onnx_indexing_operators[], onnx_product_operators[], onnx_window_operators[],
     onnx_resizing_operators[], onnx_normalizing_operators[], onnx_recurrent_operators[],
-    onnx_attention_operators[], onnx_control_operators[];
+    onnx_attention_operators[], onnx_control_operators[], onnx_loop_operators[],
+    onnx_scatter_operators[];
 
 extern const Operator *const onnx_operator_tables[]; // ends with NULL
 
@@ -61,5 +63,22 @@ Axes channels_last(Translator *t, const Tensor *x);
 const Tensor *integer_list(Translator *t, const int64_t *items, int count);
 // 0, 1, ... along one axis of a tensor of that rank.
 const Tensor *positions_along(Translator *t, int64_t count, int axis, int rank);
+// Indices that may also count from the end of an axis of that length.
+const Tensor *counted_from_start(Translator *t, const Tensor *indices, int64_t length);
+// The row-major position among the first `count` axes, from an index for each.
+const Tensor *flat_position(Translator *t, const Shape *shape, const Tensor *const *indices,
+                            int count);
+// The position that each row of indices names, after `leading` axes that index themselves. `count`
+// becomes the number of axes that it is among.
+const Tensor *position_of_rows(Translator *t, const Shape *shape, const Tensor *rows,
+                               int64_t leading, int *count);
+const Tensor *with_axes_merged(Translator *t, const Tensor *x, int count); // the first ones
+// The parts of a sequence along a new axis, and a sequence with more parts from the first axis.
+const Tensor *sequence_stacked(Translator *t, const Tensor *sequence, int64_t axis);
+const Tensor *sequence_extended(Translator *t, const Tensor *sequence, const Tensor *stacked);
+// How many scans lie around the present node.
+int loop_depth(const Translator *t);
+// x at the index, if that counts the turns of the innermost of them, or else NULL.
+const Tensor *loop_item(Translator *t, const Tensor *x, const Tensor *index, int axis);
 ElementFunction elements_add, elements_multiply, elements_maximum, elements_minimum,
     elements_choose;

@@ -61,19 +61,12 @@ static const Tensor *log_of_sum(Translator *t) {
   return summed(t, NULL, "log($0)");
 }
 
-static const Tensor *flipped(Translator *t, const Tensor *x, int axis) {
-  AxisRange ranges[MAX_RANK] = {0};
-  int64_t length = tensor_file_shape(t, x).extents[axis];
-  ranges[axis] = (AxisRange){length - 1, length, -1};
-  return tensor_slice(t, x, ranges);
-}
-
 static const Tensor *position_of_extreme(Translator *t) {
   const Tensor *x = step_input(t, 0);
   int axis = step_axis(t, step_integer(t, "axis", 0), x->shape.rank);
   bool takes_last = step_integer(t, "select_last_index", 0);
-  Tensor *found =
-      tensor_reduce(t, t->step.entry->pattern, takes_last ? flipped(t, x, axis) : x, 1U << axis);
+  Tensor *found = tensor_reduce(t, t->step.entry->pattern, takes_last ? tensor_flip(t, x, axis) : x,
+                                1U << axis);
   found->type = NUMBER_I64;
   const Tensor *y = found;
   if (takes_last)
@@ -111,7 +104,7 @@ static const Tensor *running_sum(Translator *t) {
   Integers given = step_input_integers(t, 1, "its axis");
   int axis = step_axis(t, given.count == 1 ? given.items[0] : MAX_RANK, x->shape.rank);
   bool is_reversed = step_integer(t, "reverse", 0);
-  if (is_reversed) x = flipped(t, x, axis);
+  if (is_reversed) x = tensor_flip(t, x, axis);
   if (step_integer(t, "exclusive", 0)) {
     Shape first = tensor_file_shape(t, x);
     int64_t length = first.extents[axis];
@@ -121,7 +114,7 @@ static const Tensor *running_sum(Translator *t) {
     x = tensor_join(t, parts, 2, axis);
   }
   x = tensor_apply_along(t, "cumsum", "", x, 1U << axis);
-  return is_reversed ? flipped(t, x, axis) : x;
+  return is_reversed ? tensor_flip(t, x, axis) : x;
 }
 
 #define REDUCTION(name, translate, traits, pattern, fold)                                          \

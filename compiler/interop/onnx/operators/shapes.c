@@ -202,7 +202,7 @@ const Operator onnx_shape_operators[] = {
     OPERATOR("Constant", 1, 0, 0, "value value_float value_floats value_int value_ints", constant),
     OPERATOR("ConstantOfShape", 9, 1, 1, "value", constant_of_shape),
     OPERATOR("Range", 11, 3, 3, "", range),
-    OPERATOR("Identity", 1, 1, 1, "", identity),
+    {"Identity", 1, 1, 1, "", identity, MAY_TAKE_SEQUENCES, NULL, NULL},
     OPERATOR("Shape", 1, 1, 1, "start end", shape_of),
     OPERATOR("Size", 1, 1, 1, "", size_of),
     OPERATOR("Reshape", 5, 2, 2, "allowzero", reshape),

@@ -141,7 +141,8 @@ static const Tensor *folded_twin(Translator *t, const Tensor *x, const OnnxConst
     if (!constant->member)
       translator_doubt(t, is_tied ? DOUBT_TRANSPOSED : DOUBT_APART, constant->name);
     if (!is_tied) return NULL;
-    const Tensor *first = translated_value(t, other->name);
+    const Tensor *first = table_find(&t->initializers, &other, sizeof other);
+    if (!first) return NULL;
     return is_equal ? first : tensor_permute(t, first, swap);
   }
   if (constant->member && alike->count && strcmp(alike->items[0]->name, constant->member) == 0)
@@ -150,15 +151,22 @@ static const Tensor *folded_twin(Translator *t, const Tensor *x, const OnnxConst
   return NULL;
 }
 
-static void define_initializer(Translator *t, void *context) {
-  const OnnxConstant *constant = context;
+static const Tensor *initializer_tensor(Translator *t, const OnnxConstant *constant) {
   if (constant->obstacle) step_refuse(t, "it %s", constant->obstacle);
   const Tensor *x = constant_of_array(t, &constant->array);
   shape_check(t, &x->shape);
   t->elements_left += 8 * shape_size(&x->shape);
   const Tensor *twin = folded_twin(t, x, constant);
-  translator_define(t, constant->name,
-                    twin ? twin : stored_tensor(t, x, constant->name, constant->role));
+  return twin ? twin : stored_tensor(t, x, constant->name, constant->role);
+}
+
+// The body of a loop is translated several times, with the same tensors.
+static void define_initializer(Translator *t, void *context) {
+  const OnnxConstant *constant = context;
+  const Tensor *x = table_find(&t->initializers, &constant, sizeof constant);
+  if (!x) x = initializer_tensor(t, constant);
+  *table_place(&t->initializers, &constant, sizeof constant) = (void *)x;
+  translator_define(t, constant->name, x);
 }
 
 // Those that are named like parameters come first, so that a folded twin finds them.

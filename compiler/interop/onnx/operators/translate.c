@@ -7,13 +7,18 @@
 
 static const int64_t spare_elements = INT64_C(1) << 27;
 
+enum { MOST_INNER_NODES = 1 << 16 };
+
 static const Tensor failed;
 
 const Operator *const onnx_operator_tables[] = {
-    onnx_element_operators,   onnx_reducing_operators,    onnx_shape_operators,
-    onnx_indexing_operators,  onnx_product_operators,     onnx_window_operators,
-    onnx_resizing_operators,  onnx_normalizing_operators, onnx_recurrent_operators,
-    onnx_attention_operators, onnx_control_operators,     NULL};
+    onnx_element_operators,   onnx_reducing_operators,
+    onnx_shape_operators,     onnx_indexing_operators,
+    onnx_product_operators,   onnx_window_operators,
+    onnx_resizing_operators,  onnx_normalizing_operators,
+    onnx_recurrent_operators, onnx_attention_operators,
+    onnx_control_operators,   onnx_loop_operators,
+    onnx_scatter_operators,   NULL};
 
 const Operator *onnx_find_operator(const char *name) {
   for (const Operator *const *table = onnx_operator_tables; *table; table++)
@@ -52,7 +57,10 @@ Translator *translator_start(Arena *arena, const OnnxFile *file, int64_t batch, 
   Translator *t = NEW(arena, Translator);
   *t =
       (Translator){arena, file->opset, batch, script_start(arena), .elements_left = spare_elements};
-  t->values = t->readers = t->declarations = t->weight_sets = t->alike = (Table){.arena = arena};
+  t->values = arena_copy(arena, &(GraphValues){.own.arena = arena}, sizeof(GraphValues));
+  t->inner_nodes_left = MOST_INNER_NODES;
+  t->initializers = t->readers = t->declarations = t->weight_sets = t->alike =
+      (Table){.arena = arena};
   t->tied = tied;
   t->exporter = exporter_of(file);
   t->has_signature = *file->graph.signature;
@@ -64,11 +72,13 @@ Translator *translator_start(Arena *arena, const OnnxFile *file, int64_t batch, 
 }
 
 void translator_define(Translator *t, const char *name, const Tensor *value) {
-  *table_place(&t->values, name, strlen(name)) = (void *)(value ? value : &failed);
+  *table_place(&t->values->own, name, strlen(name)) = (void *)(value ? value : &failed);
 }
 
 const Tensor *translated_value(Translator *t, const char *name) {
-  const Tensor *value = table_find(&t->values, name, strlen(name));
+  const Tensor *value = NULL;
+  for (const GraphValues *values = t->values; values && !value; values = values->outer)
+    value = table_find(&values->own, name, strlen(name));
   if (!value) step_refuse(t, "it reads %s, which nothing before it makes", name);
   if (value == &failed) longjmp(*t->escape, 1);
   return value;
@@ -79,6 +89,8 @@ bool translator_attempt(Translator *t, const char *place, void (*action)(Transla
   const OnnxStep step = t->step;
   const char *const outer_place = t->place;
   jmp_buf *const outer_escape = t->escape;
+  GraphValues *const values = t->values;
+  OnnxLoop *const loop = t->loop;
   jmp_buf escape;
   volatile bool is_done = false;
   t->place = place;
@@ -90,6 +102,8 @@ bool translator_attempt(Translator *t, const char *place, void (*action)(Transla
   t->step = step;
   t->place = outer_place;
   t->escape = outer_escape;
+  t->values = values;
+  t->loop = loop;
   return is_done;
 }
 
@@ -116,8 +130,9 @@ static bool is_understood(Translator *t, const Operator *entry, const OnnxAttrib
 }
 
 static const char *place_of(Translator *t, const OnnxNode *node) {
-  return FORMAT(t, "node %d%s%s (%s)", node->position, *node->name ? " " : "", node->name,
-                node->kind);
+  return FORMAT(t, "node %d%s%s (%s)%s", node->position, *node->name ? " " : "", node->name,
+                node->kind,
+                t->values->outer ? FORMAT(t, " in node %d", t->step.node->position) : "");
 }
 
 static const Operator *checked_entry(Translator *t, const OnnxNode *node) {
@@ -145,12 +160,13 @@ static const Operator *checked_entry(Translator *t, const OnnxNode *node) {
 
 static const Tensor *checked_input(Translator *t, const Operator *entry, const char *name,
                                    int index) {
-  if (!*name && (index < entry->least_inputs || entry->most_inputs == ANY_NUMBER))
+  if (!*name &&
+      (index < entry->least_inputs || (entry->least_inputs && entry->most_inputs == ANY_NUMBER)))
     step_refuse(t, "input %d is missing", index + 1);
   if (!*name) return NULL;
   const Tensor *x = translated_value(t, name);
   bool wants_sequence = index == 0 && entry->traits & TAKES_SEQUENCE;
-  if ((x->parts.count > 0) != wants_sequence)
+  if (x->is_sequence != wants_sequence && !(entry->traits & MAY_TAKE_SEQUENCES))
     step_refuse(t, "input %d is %s sequence", index + 1, wants_sequence ? "no" : "a");
   bool is_unfit = (entry->traits & TAKES_FLOATS && !type_is_float(x->type)) ||
                   (entry->traits & MAY_WRAP && (type_is_narrow(x->type) || x->type == NUMBER_BOOL));
@@ -190,4 +206,25 @@ void translate_nodes(Translator *t, const OnnxGraph *graph) {
     for (int k = 0; k < node->outputs.count; k++)
       translator_define(t, node->outputs.items[k], NULL);
   }
+}
+
+const Tensor **translate_subgraph(Translator *t, const OnnxGraph *graph,
+                                  const Tensor *const *inputs) {
+  t->inner_nodes_left -= graph->nodes.count + graph->outputs.count;
+  if (t->inner_nodes_left < 0) {
+    t->inner_nodes_left = 0;
+    step_refuse(t, "the file's loops and branches come to more than %d nodes", MOST_INNER_NODES);
+  }
+  t->values =
+      arena_copy(t->arena, &(GraphValues){{.arena = t->arena}, t->values}, sizeof(GraphValues));
+  for (int i = 0; i < graph->inputs.count; i++)
+    translator_define(t, graph->inputs.items[i].name, inputs[i]);
+  int refusals = t->refusals.count;
+  translate_nodes(t, graph);
+  if (t->refusals.count > refusals) longjmp(*t->escape, 1);
+  const Tensor **outputs = NEW_ARRAY(t->arena, const Tensor *, graph->outputs.count + 1);
+  for (int i = 0; i < graph->outputs.count; i++)
+    outputs[i] = translated_value(t, graph->outputs.items[i].name);
+  t->values = t->values->outer;
+  return outputs;
 }

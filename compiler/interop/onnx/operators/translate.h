@@ -13,6 +13,9 @@ const Tensor *translated_value(Translator *t, const char *name);
 
 // Carries on past a node that is refused, so that all such nodes are listed.
 void translate_nodes(Translator *t, const OnnxGraph *graph);
+// The outputs of a graph inside the present node, which is left if anything there is refused.
+const Tensor **translate_subgraph(Translator *t, const OnnxGraph *graph,
+                                  const Tensor *const *inputs);
 // Runs the action as a step of its own. False if it was refused.
 bool translator_attempt(Translator *t, const char *place, void (*action)(Translator *, void *),
                         void *context);

@@ -17,7 +17,8 @@ typedef struct {
 Axes channels_last(Translator *t, const Tensor *x) {
   if (x->shape.rank < 2) step_refuse(t, "%s has no channels", tensor_describe(t, x));
   if (x->batch.stride && x->batch.axis != 0) step_refuse_mixing(t);
-  AxisSet leading = x->shape.extents[0] > 1;
+  Axes own = tensor_order(x);
+  AxisSet leading = x->shape.extents[0] > 1 && axes_find(&own, 0) != NO_AXIS;
   return axes_ending_with(axes_of_set(leading | axes_between(1, x->shape.rank)), 1U << 1);
 }
 

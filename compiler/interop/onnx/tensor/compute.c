@@ -93,8 +93,12 @@ const Tensor *tensor_map(Translator *t, const char *pattern, ElementFunction *fu
   order = axes_with(axes_without(order, ~varying & ~shape_unit_axes(&shape)), varying);
   const Term *terms[MOST_ELEMENT_OPERANDS];
   for (int i = 0; i < count; i++) terms[i] = tensor_aligned(t, ranked[i], &order);
-  Tensor *y = tensor_like(t, &(Tensor){.type = type, .batch = batch}, &shape,
-                          term_of(t, pattern, terms, count), order);
+  const Term *term = script_add(&t->script, (Term){.pattern = pattern,
+                                                   .operands = terms,
+                                                   .operand_count = count,
+                                                   .is_f32 = type == NUMBER_F32,
+                                                   .fold = function});
+  Tensor *y = tensor_like(t, &(Tensor){.type = type, .batch = batch}, &shape, term, order);
   if (!batch.stride) y->recipe = recipe_of(t, pattern, ranked, count);
   return y;
 }
@@ -152,6 +156,28 @@ static void measure_letters(Translator *t, const Tensor *x, const char *letters,
   }
 }
 
+// The letters of the result along which no operand changes. Such an axis stays broadcast, since it
+// may yet meet the batch, as that of a first state does.
+static const char *even_letters(Translator *t, const Tensor **operands, const char *const *letters,
+                                int count) {
+  bool varies[LETTERS] = {0};
+  for (int i = 0; i < count; i++) {
+    Axes order = tensor_order(operands[i]);
+    for (int k = 0; k < order.count; k++) varies[(int)letters[i][order.items[k]]] = true;
+  }
+  Text even = {.arena = t->arena};
+  for (const char *letter = letters[count]; *letter; letter++)
+    if (!varies[(int)*letter]) text_add(&even, "%c", *letter);
+  return text_string(&even);
+}
+
+static AxisSet axes_lettered(const char *letters, const char *wanted) {
+  AxisSet axes = 0;
+  for (int axis = 0; letters[axis]; axis++)
+    if (strchr(wanted, letters[axis])) axes |= 1U << axis;
+  return axes;
+}
+
 // A product can be laid out in any order for free, so it takes that of a Transpose that follows.
 static Axes wanted_order(Translator *t, int rank) {
   const OnnxNode *reader = readers_of(t, t->step.node->outputs.items[0]).last;
@@ -179,11 +205,12 @@ const Tensor *tensor_contract(Translator *t, const Tensor **operands, const char
   int64_t lengths[LETTERS] = {0};
   const Term *terms[MOST_ELEMENT_OPERANDS];
   Text equation = {.arena = t->arena}, arguments = {.arena = t->arena};
+  const char *even = even_letters(t, operands, letters, count);
   for (int i = 0; i < count; i++) {
     const Tensor *x = operands[i];
     measure_letters(t, x, letters[i], lengths);
     Axes order = axes_without(axes_with(tensor_order(x), axes_between(0, x->shape.rank)),
-                              shape_unit_axes(&x->shape));
+                              shape_unit_axes(&x->shape) | axes_lettered(letters[i], even));
     terms[i] = tensor_arranged(t, x, &order);
     add_letters(&equation, i ? "," : "", letters[i], &order);
     text_add(&arguments, ", $%d", i);
@@ -192,7 +219,8 @@ const Tensor *tensor_contract(Translator *t, const Tensor **operands, const char
   for (const char *letter = letters[count]; *letter; letter++)
     shape_append(&shape, lengths[(int)*letter]);
   shape_check(t, &shape);
-  Axes order = axes_without(wanted_order(t, shape.rank), shape_unit_axes(&shape));
+  Axes order = axes_without(wanted_order(t, shape.rank),
+                            shape_unit_axes(&shape) | axes_lettered(letters[count], even));
   add_letters(&equation, "->", letters[count], &order);
   const char *pattern = strcmp(equation.bytes, "ij,jk->ik") == 0
                             ? "$0 @ $1"

@@ -19,6 +19,13 @@ const Tensor *tensor_permute(Translator *t, const Tensor *x, Axes source_axes) {
   return y;
 }
 
+const Tensor *tensor_move_axis(Translator *t, const Tensor *x, int from, int to) {
+  Axes rest = axes_of_set(axes_between(0, x->shape.rank) & ~(1U << from)), axes = {0};
+  for (int axis = 0; axis < x->shape.rank; axis++)
+    axes.items[axes.count++] = axis == to ? from : rest.items[axis - (axis > to)];
+  return tensor_permute(t, x, axes);
+}
+
 const Tensor *tensor_with_rank(Translator *t, const Tensor *x, int rank) {
   int added = rank - x->shape.rank;
   if (added <= 0) return x;

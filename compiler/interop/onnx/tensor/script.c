@@ -22,9 +22,12 @@ Script script_start(Arena *arena) {
 
 const Term *script_add(Script *script, Term term) {
   Text key = {.arena = script->arena};
-  text_add(&key, "%s\n%d %p %p", term.pattern, term.kind, (const void *)term.weights,
-           (const void *)term.name);
-  for (int i = 0; i < term.operand_count; i++) text_add(&key, " %d", term.operands[i]->id);
+  text_add(&key, "%s\n%d %p %p %p", term.pattern, term.kind, (const void *)term.weights,
+           (const void *)term.name, (const void *)term.body);
+  for (int i = 0; i < term.operand_count; i++) {
+    text_add(&key, " %d", term.operands[i]->id);
+    if (term.operands[i]->depth > term.depth) term.depth = term.operands[i]->depth;
+  }
   void **place = table_place(&script->expressions, key.bytes, key.length);
   if (*place) return *place;
   term.id = script->terms.count;
@@ -34,6 +37,11 @@ const Term *script_add(Script *script, Term term) {
   Term *added = *place = arena_copy(script->arena, &term, sizeof term);
   PUSH(script->arena, script->terms, added);
   return added;
+}
+
+bool term_is_literal(const Term *term) {
+  return term->kind == TERM_EXPRESSION && !term->operand_count && !term->name && !term->body &&
+         (term->is_number || strlen(term->pattern) <= SHORT_TERM);
 }
 
 // A name, and the id of the last statement that reads the value that it holds.
@@ -52,14 +60,23 @@ typedef struct {
   const char *name;
 } Placing;
 
+// What the model and the bodies of its loops have in common.
+typedef struct {
+  Names scopes;
+  LIST(const char *) defs;
+  Table scope_names, body_names;
+  WeightSet *weights;
+  Text bodies;
+} ScriptFile;
+
 typedef struct {
   Arena *arena;
   const Term *const *terms; // the last is the result
   int count;
   Placing *placings; // by id
-  Names identifiers, scopes;
-  Table scope_names, slots;
-  WeightSet *weights;
+  Names identifiers;
+  Table slots;
+  ScriptFile *file;
 } Printer;
 
 static Placing *placing_of(const Printer *printer, const Term *term) {
@@ -85,8 +102,7 @@ static void choose_statements(const Printer *printer) {
     if (!own->uses) continue;
     own->width = strlen(term->pattern);
     own->has_layer = term->kind == TERM_EXPRESSION && term->weights;
-    bool is_literal = !term->operand_count && own->width <= SHORT_TERM;
-    own->is_statement = term->kind != TERM_EXPRESSION || (own->uses > 1 && !is_literal);
+    own->is_statement = term->kind != TERM_EXPRESSION || (own->uses > 1 && !term_is_literal(term));
     int first_inner = pattern_takes_pipe(term->pattern);
     size_t inner_width = 0;
     for (int i = first_inner; i < term->operand_count; i++) {
@@ -96,7 +112,8 @@ static void choose_statements(const Printer *printer) {
     for (int i = 0; i < term->operand_count; i++) {
       Placing *operand = placing_of(printer, term->operands[i]);
       bool is_crowded = inner_width > WIDEST_INNER_TERMS && operand->width > SHORT_TERM;
-      if (i >= first_inner && (operand->has_layer || is_crowded)) operand->is_statement = true;
+      if (i >= first_inner && (operand->has_layer || is_crowded || term->body))
+        operand->is_statement = true;
       own->width += operand->is_statement ? USUAL_NAME_WIDTH : operand->width;
       own->has_layer |= !operand->is_statement && operand->has_layer;
     }
@@ -123,14 +140,14 @@ static void list_weights(const Printer *printer, const WeightSet *set, const cha
   for (int i = 0; i < set->weights.count; i++) {
     ScriptWeight weight = set->weights.items[i];
     weight.name = weight.name ? arena_format(printer->arena, "%s/%s", name, weight.name) : name;
-    PUSH(printer->arena, printer->weights->weights, weight);
+    PUSH(printer->arena, printer->file->weights->weights, weight);
   }
 }
 
 static const char *scope_name(Printer *printer, const WeightSet *set) {
-  void **place = table_place(&printer->scope_names, &set, sizeof set);
+  void **place = table_place(&printer->file->scope_names, &set, sizeof set);
   if (*place) return *place;
-  const char *name = fresh_scope_name(&printer->scopes, set->name);
+  const char *name = fresh_scope_name(&printer->file->scopes, set->name);
   list_weights(printer, set, name);
   return *place = (void *)quoted(printer->arena, name);
 }
@@ -173,9 +190,14 @@ static const char *variable_name(Printer *printer, const Term *term) {
 // ---- Text ----
 
 static void print_operand(Printer *printer, const Term *term, Tightness needed, Text *text);
+static void print_function(Printer *printer, const Term *term, Text *text);
 
 // After a pipe, the first operand is left out.
 static void print_term(Printer *printer, const Term *term, bool is_piped, Text *text) {
+  if (term->body) {
+    print_function(printer, term, text);
+    return;
+  }
   const char *at = term->pattern;
   for (const char *place = NULL; (place = strchr(at, '$'));) {
     text_add(text, "%.*s", (int)(place - at), at);
@@ -239,7 +261,7 @@ static void add_wrapped(Text *out, const char *line, int indent) {
 static void print_statement(Printer *printer, const Term *term, const char *start, Text *out) {
   LIST(const Term *) calls = {0};
   const Term *head = term;
-  for (; pattern_takes_pipe(head->pattern) &&
+  for (; pattern_takes_pipe(head->pattern) && !head->operands[0]->body &&
          (head == term || !placing_of(printer, head)->is_statement);
        head = head->operands[0])
     PUSH(printer->arena, calls, head);
@@ -285,18 +307,22 @@ static void print_body(Printer *printer, Text *out) {
   }
 }
 
+static const char *name_input(Printer *printer, const Term *term, const char *wanted) {
+  Placing *own = placing_of(printer, term);
+  own->is_statement = true;
+  own->name = name_if_free(printer, wanted, own);
+  return own->name = own->name ? own->name : fresh_identifier(&printer->identifiers, wanted);
+}
+
 static void print_heading(Printer *printer, const char *model_name, Text *out) {
   Text line = {.arena = printer->arena};
   Names names = names_for_identifiers(printer->arena);
   text_add(&line, "model %s(", fresh_identifier(&names, model_name));
   for (int id = 0, count = 0; id < printer->count; id++) {
     const Term *term = printer->terms[id];
-    if (term->kind != TERM_INPUT) continue;
-    Placing *own = &printer->placings[id];
-    own->is_statement = true;
-    own->name = name_if_free(printer, term->name, own);
-    if (!own->name) own->name = fresh_identifier(&printer->identifiers, term->name);
-    text_add(&line, "%s%s: %s", count++ ? ", " : "", own->name, term->pattern);
+    if (term->kind == TERM_INPUT)
+      text_add(&line, "%s%s: %s", count++ ? ", " : "", name_input(printer, term, term->name),
+               term->pattern);
   }
   text_add(&line, ") {");
   add_wrapped(out, line.bytes, 0);
@@ -304,22 +330,73 @@ static void print_heading(Printer *printer, const char *model_name, Text *out) {
 
 // ---- Defs ----
 
-static bool is_called(const Printer *printer, const char *function) {
-  for (int id = 0; id < printer->count; id++)
-    if (printer->placings[id].uses && pattern_calls(printer->terms[id]->pattern, function))
-      return true;
-  return false;
+static Printer start_printer(const Script *script, int count, ScriptFile *file) {
+  Arena *arena = script->arena;
+  Printer printer = {arena,
+                     script->terms.items,
+                     count,
+                     NEW_ARRAY(arena, Placing, count),
+                     .slots.arena = arena,
+                     .file = file};
+  count_uses(&printer);
+  choose_statements(&printer);
+  find_lifetimes(&printer);
+  return printer;
+}
+
+// No variable may hide a def.
+static void start_names(Printer *printer) {
+  printer->identifiers = names_for_identifiers(printer->arena);
+  for (int i = 0; i < printer->file->defs.count; i++)
+    names_reserve(&printer->identifiers, printer->file->defs.items[i]);
+}
+
+// Adds a def for the body of a loop, and binds what it takes from outside. `name = ""` keeps the
+// names of its layers as they would be without the loop.
+static void print_function(Printer *printer, const Term *term, Text *text) {
+  Printer inner = start_printer(term->body, term->body->terms.count, printer->file);
+  start_names(&inner);
+  const char *name = table_find(&printer->file->body_names, &term->body, sizeof term->body);
+  Text heading = {.arena = printer->arena}, def = {.arena = printer->arena};
+  text_add(text, "%s(", name);
+  text_add(&heading, "def %s(", name);
+  for (int id = 0, operand = 0; id < inner.count; id++) {
+    const Term *input = inner.terms[id];
+    if (input->kind != TERM_INPUT) continue;
+    const char *outer = input->name ? NULL : placing_of(printer, term->operands[operand++])->name;
+    const char *own = name_input(&inner, input, outer ? outer : input->name);
+    text_add(&heading, "%s%s", id ? ", " : "", own);
+    if (outer) text_add(text, "%s = %s, ", own, outer);
+  }
+  text_add(text, "name = \"\")");
+  text_add(&heading, ") {");
+  add_wrapped(&def, heading.bytes, 0);
+  print_body(&inner, &def);
+  text_add(&printer->file->bodies, "\n%s}\n", def.bytes);
+}
+
+// Lists the patterns in use, and names the bodies of loops.
+static void survey(ScriptFile *file, const Term *term, Text *patterns) {
+  text_add(patterns, "%s\n", term->pattern);
+  if (!term->body) return;
+  const char *name = arena_format(patterns->arena, "loop_%d", file->defs.count + 1);
+  PUSH(patterns->arena, file->defs, name);
+  *table_place(&file->body_names, &term->body, sizeof term->body) = (void *)name;
+  for (int id = 0; id < term->body->terms.count; id++)
+    survey(file, term->body->terms.items[id], patterns);
 }
 
 // The file's paragraphs are one def each, and call only those below them.
 static const char *needed_defs(Printer *printer) {
-  Text defs = {.arena = printer->arena};
+  Text defs = {.arena = printer->arena}, patterns = {.arena = printer->arena};
+  for (int id = 0; id < printer->count; id++)
+    if (printer->placings[id].uses) survey(printer->file, printer->terms[id], &patterns);
   for (const char *at = strstr(onnx_defs->bytes, "\n\n"); at;) {
     const char *name = strstr(at, "\ndef ") + strlen("\ndef ");
     name = arena_format(printer->arena, "%.*s", (int)strcspn(name, "("), name);
     const char *end = strstr(at + 2, "\n\n");
-    if (is_called(printer, name) || pattern_calls(text_string(&defs), name)) {
-      names_reserve(&printer->identifiers, name);
+    if (pattern_calls(patterns.bytes, name) || pattern_calls(text_string(&defs), name)) {
+      PUSH(printer->arena, printer->file->defs, name);
       text_add(&defs, "%.*s", end ? (int)(end - at) : (int)strlen(at + 1) + 1, at + 1);
     }
     at = end;
@@ -342,20 +419,15 @@ void script_print(Script *script, const char *model_name, const Term *const *out
         (Term){.pattern = output_count > 1 ? arena_format(arena, "[%s]", list.bytes) : list.bytes,
                .operands = outputs,
                .operand_count = output_count});
-  Printer printer = {arena,
-                     script->terms.items,
-                     result->id + 1,
-                     NEW_ARRAY(arena, Placing, result->id + 1),
-                     names_for_identifiers(arena),
-                     .scopes.taken.arena = arena,
+  ScriptFile file = {.scopes.taken.arena = arena,
                      .scope_names.arena = arena,
-                     .slots.arena = arena,
-                     .weights = weights};
-  count_uses(&printer);
-  choose_statements(&printer);
-  find_lifetimes(&printer);
+                     .body_names.arena = arena,
+                     .weights = weights,
+                     .bodies.arena = arena};
+  Printer printer = start_printer(script, result->id + 1, &file);
   const char *defs = needed_defs(&printer);
+  start_names(&printer);
   print_heading(&printer, model_name, source);
   print_body(&printer, source);
-  text_add(source, "}\n%s", defs);
+  text_add(source, "}\n%s%s", text_string(&file.bodies), defs);
 }

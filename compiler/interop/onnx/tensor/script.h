@@ -44,7 +44,13 @@ typedef struct {
   const void *first_user;
 } WeightSet;
 
-typedef enum { TERM_EXPRESSION, TERM_INPUT, TERM_PARAM, TERM_STATE } TermKind;
+// An argument is what the body of a loop is handed in one turn.
+typedef enum { TERM_EXPRESSION, TERM_INPUT, TERM_PARAM, TERM_STATE, TERM_ARGUMENT } TermKind;
+
+enum { MOST_ELEMENT_OPERANDS = 5 };
+typedef double ElementFunction(const double *operands);
+
+typedef struct Script Script;
 
 // Equal expressions are one term. A term's id is larger than its operands'.
 typedef struct Term {
@@ -57,16 +63,27 @@ typedef struct Term {
   int operand_count;
   const WeightSet *weights; // an expression that has them is a call, and gets their name
   const char *name;         // of an input; it also keeps the equal terms of random calls apart
+  int depth;                // of the innermost loop in whose turns it changes
+  // Of a function: a script whose last term is the result. Its inputs are the carry and the item of
+  // a scan, and then this term's operands.
+  const Script *body;
+
+  // What it takes to count a loop's turns at import.
+  bool is_number, is_f32;
+  double number;
+  ElementFunction *fold;
 } Term;
 
-typedef struct {
+struct Script {
   Arena *arena;
   LIST(const Term *) terms;
   Table expressions;
-} Script;
+};
 
 Script script_start(Arena *arena);
 const Term *script_add(Script *script, Term term);
+// Short and the same everywhere, so that it is written wherever it is used.
+bool term_is_literal(const Term *term);
 
 // Adds the model and the defs that it needs to `source`, and its weights, by their whole paths, to
 // `weights`.

@@ -71,6 +71,13 @@ const Tensor *tensor_part(Translator *t, const Tensor *x, int axis, int64_t star
   return tensor_slice(t, x, ranges);
 }
 
+const Tensor *tensor_flip(Translator *t, const Tensor *x, int axis) {
+  AxisRange ranges[MAX_RANK] = {0};
+  int64_t length = tensor_file_shape(t, x).extents[axis];
+  ranges[axis] = (AxisRange){length - 1, length, -1};
+  return tensor_slice(t, x, ranges);
+}
+
 const Tensor *tensor_item(Translator *t, const Tensor *x, int axis, int64_t index) {
   Shape whole = tensor_file_shape(t, x);
   x = tensor_part(t, x, axis, index < 0 ? index + whole.extents[axis] : index, 1);

@@ -23,8 +23,6 @@ typedef struct {
   int64_t stride; // 0 for a tensor without the batch
 } BatchPlace;
 
-enum { MOST_ELEMENT_OPERANDS = 5 };
-
 // How a tensor without the batch was made element by element. If it meets the batch, it is made
 // again from one example's share of each operand.
 typedef struct {
@@ -47,8 +45,11 @@ struct Tensor {
   const Recipe *recipe;
   const Tensor *unflattened; // what this is with its axes merged, if that took a transpose
 
-  LIST(const Tensor *) parts; // instead of all the above, of a sequence
-  const OnnxStep *maker;      // NULL for an input or an initializer
+  bool is_sequence; // and then it has parts instead of all the above
+  LIST(const Tensor *) parts;
+  const Tensor *stacked; // the parts along a first axis, if a loop made them so
+
+  const OnnxStep *maker; // NULL for an input or an initializer
 };
 
 static inline bool type_is_float(NumberType type) {
@@ -153,6 +154,7 @@ BatchPlace tensors_share_batch(Translator *t, const Tensor **tensors, int count)
 const Tensor *tensor_with_rank(Translator *t, const Tensor *x, int rank);
 const Tensor *tensor_with_new_axis(Translator *t, const Tensor *x, int axis);
 const Tensor *tensor_permute(Translator *t, const Tensor *x, Axes source_axes);
+const Tensor *tensor_move_axis(Translator *t, const Tensor *x, int from, int to);
 // These two take shapes with the whole batch.
 const Tensor *tensor_reshape(Translator *t, const Tensor *x, Shape shape);
 const Tensor *tensor_expand(Translator *t, const Tensor *x, Shape shape);
@@ -167,14 +169,13 @@ typedef struct {
 
 const Tensor *tensor_slice(Translator *t, const Tensor *x, const AxisRange ranges[MAX_RANK]);
 const Tensor *tensor_part(Translator *t, const Tensor *x, int axis, int64_t start, int64_t count);
+const Tensor *tensor_flip(Translator *t, const Tensor *x, int axis);
 const Tensor *tensor_item(Translator *t, const Tensor *x, int axis,
                           int64_t index); // drops the axis
 const Tensor *tensor_join(Translator *t, const Tensor *const *parts, int count, int axis);
 const Tensor *tensor_take(Translator *t, const Tensor *x, const Tensor *indices, int axis);
 
 // ---- compute.c ----
-
-typedef double ElementFunction(const double *operands);
 
 // Element by element, with broadcasting. With a function, constants that are not learned are
 // folded.

@@ -7,6 +7,7 @@
 #include <setjmp.h>
 
 typedef struct Operator Operator;
+typedef struct OnnxLoop OnnxLoop;
 
 // A node with the tensors that it was given. One that the file leaves out is NULL.
 typedef struct {
@@ -18,6 +19,12 @@ typedef struct {
 typedef struct {
   const char *place, *cause;
 } Remark;
+
+// The values of a graph by name. One inside a node also sees those of the graphs around it.
+typedef struct GraphValues {
+  Table own;
+  struct GraphValues *outer;
+} GraphValues;
 
 typedef enum { EXPORTER_OTHER, EXPORTER_TORCHSCRIPT, EXPORTER_DYNAMO } Exporter;
 
@@ -37,7 +44,8 @@ typedef struct {
   int64_t opset;
   int64_t batch; // the number of examples that the file's shapes are taken to hold
   Script script;
-  Table values;       // by name
+  GraphValues *values;
+  Table initializers; // their tensors, by OnnxConstant
   Table readers;      // by name, see readers_of
   Table declarations; // by name
   Table weight_sets;
@@ -47,9 +55,11 @@ typedef struct {
   bool has_signature;
   bool has_initializers; // if not, the weights are in Constant nodes
   int64_t elements_left; // that folding may still compute
+  int inner_nodes_left;  // that may still be translated inside other nodes
 
   OnnxStep step;
   const char *place; // of the step, for messages
+  OnnxLoop *loop;    // the innermost that is becoming a scan
   jmp_buf *escape;
   LIST(Remark) refusals;
   LIST(const char *) notes, doubts[DOUBT_COUNT];

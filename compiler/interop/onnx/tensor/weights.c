@@ -182,8 +182,10 @@ const Term *constant_term(Translator *t, const Tensor *x) {
     return declared_term(t, x);
   const double *values = constant_values(t, x);
   if (size <= LONGEST_LITERAL) {
+    double first = *values;
     const char *text = nested_literal(t, x, 0, &values);
-    return term_of(t, x->shape.rank ? FORMAT(t, "array(%s)", text) : text, NULL, 0);
+    if (x->shape.rank) return term_of(t, FORMAT(t, "array(%s)", text), NULL, 0);
+    return script_add(&t->script, (Term){.pattern = text, .is_number = true, .number = first});
   }
   const char *text = x->type == NUMBER_BOOL ? NULL : progression_literal(t, x, values);
   return text ? term_of(t, text, NULL, 0) : declared_term(t, x);
