@@ -35,20 +35,33 @@ static void print_events(const Predictor *predictor, void *const *outputs, int64
   }
 }
 
+static bool goes_to_host(const Predictor *predictor) {
+  return predictor->session->host && !predictor->path;
+}
+
+static bool give_to_host(const Predictor *predictor, void *const *outputs, int64_t first,
+                         int64_t count) {
+  Session *session = predictor->session;
+  return session->host->take_outputs(session->host, predictor->entry, predictor->rows, outputs,
+                                     (TfccRange){first, first + count}, &session->error);
+}
+
 static bool deliver_rows(void *context, void *const *outputs, int64_t first, int64_t count) {
   const Predictor *predictor = context;
   Session *session = predictor->session;
   // Rows on standard output cannot be taken back.
-  bool can_wait = predictor->path && first + count < predictor->rows;
+  bool is_held_back = predictor->path || session->host;
+  bool can_wait = is_held_back && first + count < predictor->rows;
   if (!(can_wait ? inputs_poll : inputs_check)(&session->error) ||
       (predictor->file && !predictions_add(predictor->file, outputs, count, &session->error)))
     return false;
-  if (!predictor->file) print_events(predictor, outputs, first, count);
-  if (!predictor->path) return true;
+  if (goes_to_host(predictor) && !give_to_host(predictor, outputs, first, count)) return false;
+  if (!is_held_back && !predictor->file) print_events(predictor, outputs, first, count);
+  if (!is_held_back) return true;
   Stopper stopper = {0};
   if (stop_is_due(&stopper, &session->ranks, 0))
     return FAIL(&session->error, "stopped by %s, so %s was not written", stop_reason(&stopper),
-                predictor->path);
+                predictor->path ? predictor->path : "the result");
   console_progress(&session->console, "predicting", first + count, predictor->rows, NULL);
   return true;
 }
@@ -72,6 +85,8 @@ static bool compute_result(Predictor *predictor) {
   if (!engine_pass(&session->engine, pass, &session->error)) return false;
   void *const *values = predictor->outputs.values;
   if (predictor->file) return predictions_add(predictor->file, values, 1, &session->error);
+  predictor->rows = 1;
+  if (goes_to_host(predictor)) return give_to_host(predictor, values, 0, 1);
   if (session->console.json)
     console_event(&session->console, json_pack("{ss so}", "event", "result", "value",
                                                values_to_json(entry, values, 0)));
@@ -84,7 +99,7 @@ static bool predict(Predictor *predictor, const Inference *inference) {
   Session *session = predictor->session;
   bool has_rows = inference->rows.count > 0;
   int64_t rows = has_rows ? inference->rows.count : 1;
-  bool to_table = has_rows && !session->console.json;
+  bool to_table = has_rows && !session->console.json && !session->host;
   if (!inference->dataset && !destination_check(session, NULL)) return false;
   if (inference->dataset &&
       !dataset_caption(inference->dataset, session->invocation.split, &inference->rows,

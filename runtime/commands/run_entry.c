@@ -16,6 +16,16 @@
 
 const char *const DEVICE_NAMES[] = {"auto", "cpu", "gpu"};
 
+// A script that is run again with fewer epochs has asked for no folder, so none may refuse it.
+static void avoid_longer_run(Run *run, int64_t epochs) {
+  json_auto_t *record = record_read(run->folder);
+  if (json_integer_at(json_object_get(record, "settings"), "epochs") <= epochs ||
+      json_integer_at(record, "epochs_done") < epochs)
+    return;
+  AUTO_FREE char *longer = run->folder;
+  run->folder = heap_format("%s-%" PRId64 "-epochs", longer, epochs);
+}
+
 void run_define(Run *run, const Session *session, const StageData *data,
                 const ChosenWeights *first) {
   const Invocation *invocation = &session->invocation;
@@ -35,6 +45,7 @@ void run_define(Run *run, const Session *session, const StageData *data,
   run->folder = out ? heap_format("%s", out)
                     : definition_folder(run->definition, session->program->name,
                                         DEVICE_NAMES[invocation->device], ranks);
+  if (session->host && !out) avoid_longer_run(run, invocation->training.epochs);
 }
 
 // ---- The writer ----

@@ -53,6 +53,13 @@ void session_announce_on(Session *session, const Device *device, const char *out
                           json_text(out), "hardware", json_text(device->description)));
 }
 
+void session_note_stop(Session *session, const char *reason, const char *point,
+                       const char *command) {
+  console_note(&session->console, "stopped by %s after %s, and saved; to go on, %s%s", reason,
+               point,
+               session->host ? "make the same call again" : "run: ", session->host ? "" : command);
+}
+
 DatasetOptions session_data_options(const Session *session, const char *schema) {
   const Invocation *invocation = &session->invocation;
   TfccSignature model = signature_at(session->program, invocation->model);
@@ -67,7 +74,8 @@ DatasetOptions session_data_options(const Session *session, const char *schema) 
                           .is_short_lived = session->datasets != NULL,
                           .memory_sharers = session->ranks.local_count,
                           .schema = schema,
-                          .notes = session->console.silent ? NULL : stderr};
+                          .lent = session->host ? session->host->sources : NULL,
+                          .notes = console_notes(&session->console)};
 }
 
 json_t *session_show_evaluation(Session *session, const char *split, int64_t rows, double seconds) {

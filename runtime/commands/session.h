@@ -4,16 +4,27 @@
 #include "runtime/commands/invocation.h"
 #include "runtime/data/cache.h"
 #include "runtime/engine/engine.h"
+#include "runtime/run/history.h"
 #include "runtime/support/console.h"
 
 // The exit status. With the two failures, the session's error says why.
 typedef enum { EXIT_DONE = 0, EXIT_FAULT = 1, EXIT_USAGE = 2, EXIT_STOPPED = 75 } ExitStatus;
+
+// A host language that runs the command, with what it lends and what it gets back.
+typedef struct SessionHost {
+  const LentSource *sources;
+  // A part of the outputs for so many rows.
+  bool (*take_outputs)(struct SessionHost *self, const TfccEntry *entry, int64_t rows,
+                       void *const *outputs, TfccRange part, Error *error);
+  void (*take_history)(struct SessionHost *self, const History *history);
+} SessionHost;
 
 typedef struct {
   const TfccProgram *program;  // the one of the variants that runs
   const TfccProgram *variants; // the first
   Invocation invocation;
   Console console;
+  SessionHost *host; // or NULL
   Ranks ranks;
   Engine engine;            // once it has been started
   DatasetCache *datasets;   // of a study, through which its runs read; they need no test rows
@@ -41,6 +52,9 @@ int session_entry(const Session *session, const char *name);
 // The `start` event. `out` may be NULL.
 void session_announce(Session *session, const char *out);
 void session_announce_on(Session *session, const Device *device, const char *out);
+// Says that the work was saved at that point, as in "step 12", and how to go on.
+void session_note_stop(Session *session, const char *reason, const char *point,
+                       const char *command);
 // On seconds_now's clock, or INFINITY: early enough to save so many bytes, even on a slow file
 // system, before the time limit is reached.
 double session_deadline(const Session *session, double bytes);

@@ -11,6 +11,7 @@ void subsession_begin(Subsession *own, const Session *parent, Command command,
   *own = (Subsession){.session = {.program = parent->program,
                                   .variants = parent->variants,
                                   .console.silent = true,
+                                  .host = parent->host,
                                   .ranks = {.count = 1, .local_count = parent->ranks.local_count},
                                   .started = parent->started}};
   HEAP_PUSH(own->words, own->word_count, heap_format("%s", common->program_path));

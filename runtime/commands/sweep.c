@@ -295,9 +295,10 @@ static void show_winner(Sweeping *sweeping) {
   console_event(console, event);
   AUTO(trial_rows_free) TrialRows rows = {0};
   trial_rows_rank(&rows, &sweeping->study, &sweeping->standings);
-  console_clear(console);
-  if (!console->json) leaderboard_print(&rows.board, PRINTED_TRIALS, stdout);
-  fflush(stdout);
+  HeapText text;
+  leaderboard_print(&rows.board, PRINTED_TRIALS, heap_text_begin(&text));
+  AUTO_FREE char *table = heap_text_end(&text);
+  console_result(console, "%.*s", (int)text.size - 1, table);
   console_note(console,
                TRIALS_FILE ", " REPORT_FILE
                            " and weights are in %s; this trains the winner on all rows:",
@@ -330,10 +331,9 @@ static ExitStatus conclude(Sweeping *sweeping, bool ok) {
   console_event(&session->console,
                 json_pack("{ss ss sI so}", "event", "stop", "reason", reason, "trials",
                           (json_int_t)standings->settled, "command", json_text(command)));
-  console_note(&session->console,
-               "stopped by %s after %" PRId64 " of %" PRId64
-               " trials, and saved; to go on, run: %s",
-               reason, standings->settled, standings->rules.trials, command);
+  AUTO_FREE char *point =
+      heap_format("%" PRId64 " of %" PRId64 " trials", standings->settled, standings->rules.trials);
+  session_note_stop(session, reason, point, command);
   return EXIT_STOPPED;
 }
 

@@ -209,6 +209,7 @@ static ExitStatus conclude(Training *training) {
   bool stopped = training->stopper.reason != 0;
   if (!close_books(training, stopped ? "stopped" : RUN_FINISHED, &session->error))
     return fail_run(training);
+  if (session->host) session->host->take_history(session->host, &training->trainer.history);
   if (!stopped) {
     if (!entry->was_finished)
       console_note(&session->console, "weights and " REPORT_FILE " are in %s", entry->run.folder);
@@ -218,9 +219,8 @@ static ExitStatus conclude(Training *training) {
   console_event(&session->console,
                 json_pack("{ss ss sI so}", "event", "stop", "reason", reason, "step",
                           (json_int_t)progress->step, "command", json_text(entry->command)));
-  console_note(&session->console,
-               "stopped by %s after step %" PRId64 ", and saved; to go on, run: %s", reason,
-               progress->step, entry->command);
+  AUTO_FREE char *point = heap_format("step %" PRId64, progress->step);
+  session_note_stop(session, reason, point, entry->command);
   return EXIT_STOPPED;
 }
 

@@ -93,9 +93,13 @@ static void take_meaning(Session *session, const WeightsFile *file, WeightsReque
   HeapText text;
   adopt_settings(session, file->provenance, request.use, heap_text_begin(&text));
   AUTO_FREE char *options = heap_text_end(&text);
-  console_note(
-      &session->console, "weights: %s%s%s", request.path ? file->path.text : "built in", options,
-      file->record && !record_is_finished(file->record) ? "; that run has not finished" : "");
+  console_note(&session->console, "weights: %s%s%s",
+               request.path    ? file->path.text
+               : session->host ? "the present ones"
+                               : "built in",
+               options,
+               file->record && !record_is_finished(file->record) ? "; that run has not finished"
+                                                                 : "");
 }
 
 static bool load(Session *session, WeightsRequest request, ChosenWeights *weights) {

@@ -38,8 +38,12 @@ static bool open_source(Dataset *dataset, const char *source, Error *error) {
     return FAIL(error,
                 "the weights' record of the training columns is damaged, or from a newer tfcc");
   if (!(dataset->place = find_data_source(source, error))) return false;
+  const LentSource *lent = lent_find(options->lent, source);
+  if (!lent && *source == '<' && ends_with(source, ">"))
+    return FAIL(error,
+                "the run had its rows as arrays, from Python or R" REMEDY "give the data again");
   dataset->is_by_name = columns_are_fields(options->columns, dataset->declared_columns) ||
-                        source_needs_names(dataset->place);
+                        (lent ? !positions_fit(lent, options) : source_needs_names(dataset->place));
   if (!dataset->is_by_name && !positions_open(dataset, error)) {
     dataset->layout = NULL;
     dataset->is_by_name = folder_has_pictures(dataset->place);

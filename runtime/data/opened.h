@@ -42,6 +42,7 @@ Dataset *dataset_view(const Dataset *whole, const DatasetOptions *options);
 void dataset_close_view(Dataset *view);
 
 // positions.c
+bool positions_fit(const LentSource *lent, const DatasetOptions *options);
 bool positions_open(Dataset *dataset, Error *error);
 bool positions_read(Dataset *dataset, Split split, bool for_training, Error *error);
 int input_count(const DatasetOptions *options);

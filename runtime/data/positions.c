@@ -68,8 +68,32 @@ static bool open_file(Dataset *dataset, Error *error) {
   return dataset->table != NULL;
 }
 
+// Plain numbers for each column in turn, as in X.npy,Y.npy. Several targets may go by their names.
+bool positions_fit(const LentSource *lent, const DatasetOptions *options) {
+  for (int i = 0; i < lent->count && i < options->column_count; i++) {
+    const LentArray *array = &lent->arrays[i];
+    if (!is_plain_numbers(array) ||
+        (array->name && options->column_count > input_count(options) + 1) ||
+        array->given != (options->columns[i].is_target ? GIVEN_AS_TARGET : GIVEN_AS_INPUT))
+      return false;
+  }
+  return lent->count == options->column_count;
+}
+
+static bool open_lent(Dataset *dataset, const LentSource *lent) {
+  for (int i = 0; i < lent->count; i++) {
+    Stored *stored = &dataset->splits[SPLIT_TRAIN].stored[i];
+    snprintf(stored->content.name, sizeof stored->content.name, "%s: %s", lent->name,
+             dataset->options.columns[i].tensor.name);
+    stored->array = lent->arrays[i].values;
+  }
+  return true;
+}
+
 bool positions_open(Dataset *dataset, Error *error) {
   const char *place = dataset->place;
+  const LentSource *lent = lent_find(dataset->options.lent, place);
+  if (lent) return open_lent(dataset, lent);
   struct stat status;
   if (stat(place, &status) == 0) {
     if (!S_ISDIR(status.st_mode)) return open_file(dataset, error);

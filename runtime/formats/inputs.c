@@ -2,11 +2,13 @@
 
 #include "runtime/formats/digest.h"
 #include "runtime/support/clock.h"
+#include "runtime/support/guest.h"
 #include "runtime/support/heap.h"
 
 #include <fcntl.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -42,8 +44,20 @@ static void on_bus_error(int number, siginfo_t *signal_info, void *context) {
 
 void inputs_watch(void) {
   is_watching = true;
+  if (process_is_guest()) return;
   sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO},
             NULL);
+}
+
+void inputs_forget(void) {
+  is_watching = false;
+  unreadable = NULL;
+  for (const Input *next = atomic_exchange(&latest, NULL), *input; (input = next);) {
+    next = input->earlier;
+    if (input->descriptor >= 0) close(input->descriptor);
+    free(input->path);
+    free((void *)input);
+  }
 }
 
 // Writes through a mapping may leave a file's time as it was, and tools can set it back. So some of

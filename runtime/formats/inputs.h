@@ -7,8 +7,9 @@
 #include <sys/stat.h>
 
 // For a command's start; without it nothing is noted. A mapped file that is truncated then reads as
-// zeros instead of ending the process, and fails the next check.
+// zeros instead of ending the process, and fails the next check; but a guest cannot arrange that.
 void inputs_watch(void);
+void inputs_forget(void); // for a process that goes on after the command's threads have ended
 
 // Notes a file that is about to be read through `file`, if that maps it. Data is also checked for
 // changes and protected from this process, until the process ends.

@@ -131,4 +131,6 @@ typedef struct {
 
   // For R: all numbers of an array as doubles, with the first axis varying fastest.
   int (*read_columns)(const TfccHostArray *array, double *values);
+  // 0 until weights are built in, loaded, set or trained. Only then is there anything to save.
+  int (*has_weights)(TfccNet *net);
 } TfccHost;

@@ -3,6 +3,7 @@
 #include "runtime/formats/inputs.h"
 #include "runtime/run/folder.h"
 #include "runtime/support/clock.h"
+#include "runtime/support/guest.h"
 #include "runtime/support/heap.h"
 
 #include <pthread.h>
@@ -54,6 +55,7 @@ static double save_pending(Saver *saver) {
 static void *keep_saving(void *argument) {
   Saver *saver = argument;
   double rested = 0;
+  thread_use_plain_numbers();
   pthread_mutex_lock(&saver->mutex);
   while (!saver->closing && !saver->failed) {
     if (!saver->pending.current) {

@@ -3,6 +3,7 @@
 #include "runtime/formats/inputs.h"
 #include "runtime/support/arithmetic.h"
 #include "runtime/support/clock.h"
+#include "runtime/support/guest.h"
 
 #include <math.h>
 #include <pthread.h>
@@ -83,6 +84,7 @@ static void work_shift(Scheduler *scheduler, int worker, int threads) {
 }
 
 static void *work(void *context) {
+  thread_use_plain_numbers();
   Scheduler *scheduler = context;
   pthread_mutex_lock(&scheduler->mutex);
   for (int worker = scheduler->started++; !scheduler->is_ending;) {

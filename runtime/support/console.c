@@ -22,7 +22,7 @@ Console console_open(bool json, bool silent) {
 }
 
 void console_clear(Console *console) {
-  if (console->bar_is_shown) fputs("\r\033[K", stderr);
+  if (console->bar_is_shown && !console->listener) fputs("\r\033[K", stderr);
   console->bar_is_shown = false;
 }
 
@@ -30,6 +30,13 @@ __attribute__((format(printf, 3, 0))) static void write_line(Console *console, F
                                                              const char *format, va_list values) {
   if (console->silent) return;
   console_clear(console);
+  if (console->listener) {
+    HeapText text;
+    vfprintf(heap_text_begin(&text), format, values);
+    AUTO_FREE char *line = heap_text_end(&text);
+    console->listener->hear(console->listener, out == stdout ? SAID_RESULT : SAID_NOTE, line);
+    return;
+  }
   vfprintf(out, format, values);
   fputc('\n', out);
   fflush(out);
@@ -55,7 +62,12 @@ void console_event(Console *console, json_t *owned_event) {
     if (text) puts(text);
     fflush(stdout);
   }
+  if (console->listener) console->listener->take_event(console->listener, owned_event);
   json_decref(owned_event);
+}
+
+FILE *console_notes(const Console *console) {
+  return console->silent ? NULL : console->listener ? console->listener->notes : stderr;
 }
 
 // "  2:05 left", once the pace has been seen for a second.
@@ -75,7 +87,7 @@ static Figure time_left(Console *console, int64_t done, int64_t total) {
 
 void console_progress(Console *console, const char *label, int64_t done, int64_t total,
                       const double *loss) {
-  if (!console->on_terminal || seconds_now() < console->bar_is_due) return;
+  if (!(console->on_terminal || console->listener) || seconds_now() < console->bar_is_due) return;
   console->bar_is_due = seconds_now() + REDRAW_SECONDS;
   double share = (double)done / (double)total;
   char bar[BAR_WIDTH + 1] = "";
@@ -85,12 +97,16 @@ void console_progress(Console *console, const char *label, int64_t done, int64_t
   snprintf(line, sizeof line, "%s [%s] %3d%%%s%s%s", label, bar, (int)(share * 100),
            loss ? "  loss " : "", loss ? figure_of_metric(*loss).text : "",
            time_left(console, done, total).text);
+  console->bar_is_shown = true;
+  if (console->listener) {
+    console->listener->hear(console->listener, SAID_PROGRESS, line);
+    return;
+  }
   // A line that wraps could not be drawn over.
   struct winsize window = {0};
   int columns =
       ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col ? window.ws_col : 80;
   fprintf(stderr, "\r%.*s\033[K", columns - 1, line);
-  console->bar_is_shown = true;
 }
 
 Figure figure_of_metric(double value) {

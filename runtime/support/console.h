@@ -6,7 +6,17 @@
 
 #include <stdbool.h>
 
+typedef enum { SAID_NOTE, SAID_RESULT, SAID_PROGRESS } Saying;
+
+// A host language, which gets all that is said in place of the standard streams.
+typedef struct Listener {
+  void (*hear)(struct Listener *self, Saying kind, const char *line);
+  void (*take_event)(struct Listener *self, const json_t *event);
+  FILE *notes; // for what the readers of data say
+} Listener;
+
 typedef struct {
+  Listener *listener; // or NULL
   bool json;
   bool silent; // on every rank but the first
   bool on_terminal, bar_is_shown;
@@ -22,6 +32,8 @@ void console_note(Console *console, const char *format, ...) __attribute__((form
 void console_result(Console *console, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 void console_event(Console *console, json_t *owned_event);
+
+FILE *console_notes(const Console *console); // for those who write their own; NULL if it is silent
 
 // Draws the progress bar, if there is a terminal. `loss` may be NULL.
 void console_progress(Console *console, const char *label, int64_t done, int64_t total,

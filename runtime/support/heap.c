@@ -1,13 +1,14 @@
 #include "runtime/support/heap.h"
 
+#include "runtime/support/guest.h"
+
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
 static void *obtained(void *memory) {
   if (memory) return memory;
-  fputs("error: out of memory\n", stderr);
-  _Exit(EXIT_FAILURE);
+  process_give_up("out of memory");
 }
 
 void heap_free_variable(void *variable) {

@@ -1,5 +1,5 @@
 // Small allocations of the commands. A process that cannot get these has no way to go on, so they
-// end it with status 1. What grows without limit with the model or the data gets an Error instead.
+// call process_give_up. What grows without limit with the model or the data gets an Error instead.
 #pragma once
 
 #include <stddef.h>

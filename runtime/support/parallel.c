@@ -1,6 +1,7 @@
 #include "runtime/support/parallel.h"
 
 #include "runtime/support/cores.h"
+#include "runtime/support/guest.h"
 
 #include <stdatomic.h>
 
@@ -56,6 +57,7 @@ static void *drain(void *context) {
 }
 
 static void *help(void *queue) {
+  thread_use_plain_numbers();
   is_in_task = true;
   return drain(queue);
 }

@@ -1,6 +1,7 @@
 #include "runtime/training/stop.h"
 
 #include "runtime/support/clock.h"
+#include "runtime/support/guest.h"
 
 #include <signal.h>
 #include <stdatomic.h>
@@ -33,6 +34,7 @@ static void on_signal(int number) {
 }
 
 void stop_catch_signals(void) {
+  if (process_is_guest()) return;
   struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
   sigfillset(&action.sa_mask);
   for (int i = 0; i < SIGNAL_COUNT; i++) {
@@ -47,6 +49,10 @@ void stop_catch_signals(void) {
 void stop_request(int reason) {
   int none = 0;
   atomic_compare_exchange_strong(&first_signal, &none, reason);
+}
+
+void stop_forget(void) {
+  first_signal = 0;
 }
 
 bool stop_is_signalled(void) {

@@ -15,6 +15,7 @@ void stop_catch_signals(void);
 // Stops every thread's training as a signal would. The reason is a stopper's, or this one.
 enum { STOP_FOR_FAULT = 999 };
 void stop_request(int reason);
+void stop_forget(void); // for a process that goes on to another command
 bool stop_is_signalled(void);
 
 // Whether to stop now rather than work for `seconds` more. All ranks ask, and get one answer.

@@ -119,6 +119,21 @@ void file_array_annotate(FileArray *array, const AttributeOwner *owner,
                                 json_text_at(array->attributes, "calendar"));
 }
 
+void file_array_count_time(FileArray *array, const char *unit) {
+  char units[40];
+  snprintf(units, sizeof units, "%s since 1970-01-01", unit);
+  if (!strchr("YMW", *unit)) array->time = time_units_read(units, "");
+  if (array->time.unit == 0)
+    array->problem = "counts years, months or weeks; save it as datetime64[D]";
+}
+
+void file_array_mask_lowest(FileArray *array) {
+  NumberType type = array->form.type;
+  double least = type == NUMBER_I32 ? -INT32_MAX : -0x1p63 + 1024;
+  Conventions conventions = {type, .scale = 1, .limits = {least, INFINITY}};
+  array->conventions = heap_copy(&conventions, sizeof conventions);
+}
+
 void file_array_add_axis(FileArray *array, const char *name, const double *coordinates,
                          int64_t length) {
   uint64_t sum = 0;

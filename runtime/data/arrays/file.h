@@ -18,6 +18,8 @@ enum { WANT_NUMBERS = 1, WANT_TEXT = 2, WANT_ANY_NUMBERS = 4 };
 // All but the name is known only once it has been wanted and described.
 typedef struct {
   char *name;
+  Given given;
+  bool is_unnamed; // so its name is only that of its column
   unsigned wanted, described;
   const char *problem; // why it cannot be read, as in "holds records", or NULL
   Holding holding;
@@ -66,6 +68,7 @@ struct SourceFile {
 };
 
 extern const FileReader TABLE_READER, NPY_READER, HDF5_READER, NETCDF_READER;
+extern const FileReader LENT_READER; // its state is the Form of a table, or NULL
 
 // Picks the reader, by the content. The path is set, and so is all else that is no result.
 bool source_file_open(SourceFile *file, Error *error);
@@ -84,6 +87,10 @@ bool source_file_load(const SourceFile *file, Content *content, Error *error);
 // Takes the conventions, the times and the attributes of a variable of HDF5 or NetCDF.
 void file_array_annotate(FileArray *array, const AttributeOwner *owner,
                          const Conventions *conventions);
+// Its numbers count that unit, such as "D" or "ns", since 1970.
+void file_array_count_time(FileArray *array, const char *unit);
+// The lowest value of its i32 or i64 is a gap, as R's NA and NumPy's NaT are.
+void file_array_mask_lowest(FileArray *array);
 // Adds an axis to the array's axes and its grid. `coordinates` has f64 values, or is NULL.
 void file_array_add_axis(FileArray *array, const char *name, const double *coordinates,
                          int64_t length);

@@ -140,17 +140,6 @@ static void take_texts(FileArray *array) {
   *form = array_dense(NULL, NUMBER_U8, 1, &array->texts.count);
 }
 
-static void take_time_unit(FileArray *array, const char *unit) {
-  char units[40];
-  snprintf(units, sizeof units, "%s since 1970-01-01", unit);
-  if (!strchr("YMW", *unit)) array->time = time_units_read(units, "");
-  if (array->time.unit == 0)
-    array->problem = "counts years, months or weeks; save it as datetime64[D]";
-  // NaT is the lowest integer.
-  Conventions conventions = {NUMBER_I64, .scale = 1, .limits = {-0x1p63 + 1024, INFINITY}};
-  array->conventions = heap_copy(&conventions, sizeof conventions);
-}
-
 static bool describe_array(const SourceFile *file, FileArray *array, Error *error) {
   Content content;
   NpyMeaning meaning = {0};
@@ -163,7 +152,10 @@ static bool describe_array(const SourceFile *file, FileArray *array, Error *erro
     return true;
   }
   if (done && meaning.is_text) take_texts(array);
-  if (done && *meaning.time_unit) take_time_unit(array, meaning.time_unit);
+  if (done && *meaning.time_unit) {
+    file_array_count_time(array, meaning.time_unit);
+    file_array_mask_lowest(array);
+  }
   if (!file->is_one_of_many) return done;
   bool is_packed = !((const Container *)file->state)->archive.path ? ends_with(file->path, ".gz")
                                                                    : array->storage.data != NULL;

@@ -188,7 +188,7 @@ static bool list_files(DataSource *source, Split split, Error *error) {
   bool done = first->count || source_file_open(first, error);
   if (first->reader) first->reader->rest(first);
   if (!done) return false;
-  source->form = first->form;
+  source->form = first->reader == &LENT_READER ? first->state : first->form;
   source->has_test = first->has_test;
   for (int i = 0; i < first->count; i++)
     add_array(source, first->arrays[i].name, (SourceArray){.files = first, source->file_count, i});
@@ -277,6 +277,11 @@ static bool open_place(DataSource *source, Split split, const DatasetOptions *op
   AUTO_FREE char *list = heap_format("%s", place);
   char *rest = list;
   const char *first = take_item(&rest);
+  if (lent_find(options->lent, place)) {
+    add_file(source, place, split, options);
+    source->files->reader = &LENT_READER;
+    return list_files(source, split, error);
+  }
   source->is_joined = source_needs_names(place);
   if (exists(place) || !(rest || name_length(first) || is_pattern(first)))
     return add_path(source, place, split, options, error) && list_files(source, split, error);

@@ -4,6 +4,7 @@
 #include "runtime/data/examples/examples.h"
 
 #include "runtime/ranks/ranks.h"
+#include "runtime/support/guest.h"
 #include "runtime/support/parallel.h"
 #include "runtime/support/tensor.h"
 
@@ -148,6 +149,7 @@ static bool fill_slot(const Stream *stream, int64_t block, int64_t slot, bool *h
 }
 
 static void *read_ahead(void *context) {
+  thread_use_plain_numbers();
   Stream *stream = context;
   Error error = {0};
   pthread_mutex_lock(&stream->mutex);

@@ -35,10 +35,6 @@ static const char *spelling_of(const Fields *fields, const TfccColumn *column) {
   return flag && is_lone(fields, column) ? flag : column->field.from;
 }
 
-static void add_array(Field *field, SourceArray *array) {
-  HEAP_PUSH(field->arrays.items, field->arrays.count, array);
-}
-
 // ---- As in training ----
 
 static bool bind_by_places(const Fields *fields, Field *field, const json_t *known, Error *error) {
@@ -57,7 +53,7 @@ static bool bind_by_places(const Fields *fields, Field *field, const json_t *kno
     if (column < 1 || column > source->count)
       return FAIL(error, "%s has no column %lld for `%s`", source->name, column,
                   field->row.tensor.name);
-    add_array(field, &source->arrays[column - 1]);
+    field_add_array(field, &source->arrays[column - 1]);
   }
   return true;
 }
@@ -78,7 +74,7 @@ static bool bind_as_known(const Fields *fields, Field *field, Error *error) {
     const char *name = json_string_value(json_array_get(names, i));
     SourceArray *array = name ? source_find(source, name) : NULL;
     if (array) {
-      add_array(field, array);
+      field_add_array(field, array);
       continue;
     }
     field->arrays.count = 0;
@@ -97,7 +93,7 @@ static bool bind_by_name(const Fields *fields, Field *field, Error *error) {
   const DataSource *source = fields->source;
   const char *name = field->row.tensor.name, *spelling = spelling_of(fields, &field->row);
   if (!source->form && source->count == 1 && spelling) {
-    add_array(field, source->arrays); // a lone npy file has no name of its own
+    field_add_array(field, source->arrays); // a lone npy file has no name of its own
     return source->arrays->files->reader == &NPY_READER ||
            !strcmp(spelling, source->arrays->name) ||
            FAIL(error, "`%s`: %s has no array \"%s\"; it holds %s", name, source->name, spelling,
@@ -106,7 +102,7 @@ static bool bind_by_name(const Fields *fields, Field *field, Error *error) {
   AUTO_FREE char *asker = heap_format("`%s`", name);
   if (spelling) return source_select(source, asker, spelling, &field->arrays, error);
   if (!source_find(source, name)) return true;
-  if (!source->form) add_array(field, source_find(source, name));
+  if (!source->form) field_add_array(field, source_find(source, name));
   return !source->form || source_select(source, asker, name, &field->arrays, error);
 }
 
@@ -132,10 +128,10 @@ static void bind_by_custom(const Fields *fields, Field *field) {
   AUTO_FREE bool *taken = find_taken(fields);
   for (int i = 0;
        (source->is_list || source->count == 1) && i < source->count && !field->arrays.count; i++)
-    if (!taken[i] && !source->arrays[i].is_aside) add_array(field, &source->arrays[i]);
+    if (!taken[i] && !source->arrays[i].is_aside) field_add_array(field, &source->arrays[i]);
   for (int i = 0; is_lone(fields, &field->row) && i < 5 && !field->arrays.count; i++) {
     SourceArray *array = source_find(source, NAMES[field->row.is_target][i]);
-    if (array && !taken[array - source->arrays]) add_array(field, array);
+    if (array && !taken[array - source->arrays]) field_add_array(field, array);
   }
 }
 
@@ -165,7 +161,7 @@ static void bind_leftovers(const Fields *fields) {
   for (Field *field = fields->items; field < fields->items + fields->options->column_count; field++)
     for (int64_t left = field->arrays.count ? 0 : columns_needed(&field->row); left > 0; next++)
       if (!taken[next]) {
-        add_array(field, &source->arrays[next]);
+        field_add_array(field, &source->arrays[next]);
         left--;
       }
 }
@@ -199,7 +195,7 @@ static bool bind_named(const Fields *fields, Error *error) {
   Field *end = fields->items + fields->options->column_count;
   if (!check_flags(fields, error)) return false;
   for (Field *field = fields->items; field < end; field++)
-    if (!bind_as_known(fields, field, error) ||
+    if ((!field->arrays.count && !bind_as_known(fields, field, error)) ||
         (!field->arrays.count && !bind_by_name(fields, field, error)))
       return false;
   if (fields->source->form) bind_leftovers(fields);
@@ -210,24 +206,42 @@ static bool bind_named(const Fields *fields, Error *error) {
   return true;
 }
 
+// Of the arrays that were given as the targets, or NULL.
+static json_t *given_target_names(const Fields *fields, int first) {
+  json_auto_t *names = json_array();
+  for (int i = first; i < fields->options->column_count; i++)
+    for (int k = 0; k < fields->items[i].arrays.count; k++) {
+      const FileArray *part = first_part(fields->items[i].arrays.items[k]);
+      if (part->is_unnamed) return NULL;
+      json_array_append_new(names, json_text(part->name));
+    }
+  return json_incref(names);
+}
+
 // Plain inputs take the columns of several tables as they take those of one.
 static bool bind_by_choice(const Fields *fields, Error *error) {
   const DataSource *source = fields->source;
-  const DatasetOptions *options = fields->options;
+  DatasetOptions own = *fields->options, *options = &own;
+  while (own.column_count && fields->items[own.column_count - 1].arrays.count) own.column_count--;
+  bool has_targets_apart = own.column_count < fields->options->column_count;
+  own.without_targets |= has_targets_apart;
+  int declared = has_targets_apart ? own.column_count : fields->declared_columns;
   AUTO(choice_free) Choice choice = {0};
-  if (!choice_make(source->form, options, fields->declared_columns, fields->known, &choice, error))
-    return false;
+  if (!choice_make(source->form, options, declared, fields->known, &choice, error)) return false;
   if (options->notes) choice_print(source->form, &choice, options->notes);
   const int *next[] = {choice.features.columns, choice.target.columns};
   for (Field *field = fields->items; field < fields->items + options->column_count; field++) {
     bool is_labels = field->row.is_target && choice.has_labels;
     if (is_labels) field->kind = FIELD_CATEGORY;
     for (int64_t left = is_labels ? 1 : tensor_size(&field->row.tensor); left > 0; left--)
-      add_array(field, &source->arrays[*next[field->row.is_target]++]);
+      field_add_array(field, &source->arrays[*next[field->row.is_target]++]);
   }
   if (fields->is_training)
     json_object_update_new(fields->schema,
                            choice_schema(source->form, &choice, options, fields->known));
+  if (fields->is_training && has_targets_apart)
+    json_object_set_new(fields->schema, "target",
+                        json_pack("{so*}", "names", given_target_names(fields, own.column_count)));
   return true;
 }
 
@@ -416,7 +430,9 @@ static void record_binding(const Fields *fields) {
   int last_input = 0, last_target = 0;
   for (int i = 0; i < fields->options->column_count; i++) {
     const Field *field = &fields->items[i];
-    json_t *names = has_names ? json_array() : NULL, *columns = source->form ? json_array() : NULL;
+    bool is_unnamed = first_part(field->arrays.items[0])->is_unnamed;
+    json_t *names = has_names && !is_unnamed ? json_array() : NULL,
+           *columns = source->form && !is_unnamed ? json_array() : NULL;
     for (int k = 0; k < field->arrays.count; k++) {
       int column = (int)(field->arrays.items[k] - source->arrays) + 1,
           *last = field->row.is_target ? &last_target : &last_input;
@@ -429,8 +445,9 @@ static void record_binding(const Fields *fields) {
                                   "names", names, "columns", columns, "meanings",
                                   meanings_of(field)));
     if (!field->row.is_target || field->row.field.is_indirect) continue;
-    are_named = are_named && add_target_names(field, &fields->options->columns[i],
-                                              json_object_get(target, "names"));
+    are_named =
+        are_named && !is_unnamed &&
+        add_target_names(field, &fields->options->columns[i], json_object_get(target, "names"));
     if (field->arrays.count == 1 && !json_object_get(target, "units"))
       json_object_set(target, "units",
                       json_object_get(first_part(field->arrays.items[0])->attributes, "units"));
@@ -454,7 +471,9 @@ bool fields_bind(Fields *fields, Error *error) {
         (Field){column_of_row(&options->columns[i]), .kind = options->columns[i].field.kind};
   bool is_by_choice =
       fields->source->form && !columns_are_fields(options->columns, fields->declared_columns);
-  if (!(is_by_choice ? bind_by_choice : bind_named)(fields, error)) return false;
+  if (!fields_bind_given(fields, error) ||
+      !(is_by_choice ? bind_by_choice : bind_named)(fields, error))
+    return false;
   // Text shows only once an array is described, and is then wanted as what it is.
   for (int pass = 0; pass < 2; pass++) {
     for (Field *field = fields->items; field < end; field++) want_arrays(fields, field);

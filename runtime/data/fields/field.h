@@ -39,6 +39,13 @@ void fields_close(Fields *fields); // takes zeroed ones
 // Whether the model file names its fields, so that even a table or an npz file is read by name.
 bool columns_are_fields(const TfccColumn *columns, int count);
 
+static inline void field_add_array(Field *field, SourceArray *array) {
+  HEAP_PUSH(field->arrays.items, field->arrays.count, array);
+}
+
+// given.c: the first step of that, for arrays that a host language gives as inputs or targets.
+bool fields_bind_given(const Fields *fields, Error *error);
+
 // loading.c: fills `stored` by column, in the columns' types.
 bool fields_load(Fields *fields, Stored *stored, Error *error);
 // Rows of a field of numbers or pictures, on any thread. `gaps` is by row, and may be NULL.

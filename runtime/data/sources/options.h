@@ -1,7 +1,7 @@
 // What a command asks of the readers of data.
 #pragma once
 
-#include "runtime/program.h"
+#include "runtime/data/sources/lent.h"
 
 #include <stdio.h>
 
@@ -60,5 +60,6 @@ typedef struct {
   bool is_short_lived; // a device outlives the rows, so it must keep no copy by their address
   int memory_sharers;  // the ranks on this node, or 0 for one
 
-  FILE *notes; // where to say which columns were chosen and which rows left out, or NULL
+  const LentSource *lent; // a list of sources that are no files, or NULL
+  FILE *notes;            // where to say which columns were chosen and which rows left out, or NULL
 } DatasetOptions;

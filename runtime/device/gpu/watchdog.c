@@ -1,5 +1,6 @@
 #include "runtime/device/gpu/watchdog.h"
 
+#include "runtime/support/guest.h"
 #include "runtime/support/heap.h"
 
 #include <pthread.h>
@@ -25,12 +26,13 @@ static void *watch(void *argument) {
     if (!watchdog->entered ||
         (double)++watchdog->idle_ticks <= watchdog->seconds * TICKS_PER_SECOND)
       continue;
-    dprintf(STDERR_FILENO,
-            "error: the GPUs have waited for each other for %g s, so one has died or NCCL is "
-            "stuck; the same command goes on from the last checkpoint (NCCL_DEBUG=WARN tells "
-            "more, and TFCC_RANK_TIMEOUT sets the seconds)\n",
-            watchdog->seconds);
-    _exit(1); // the driver's exit handlers would wait too
+    Error error;
+    error_set(&error,
+              "the GPUs have waited for each other for %g s, so one has died or NCCL is "
+              "stuck; the same command goes on from the last checkpoint (NCCL_DEBUG=WARN tells "
+              "more, and TFCC_RANK_TIMEOUT sets the seconds)",
+              watchdog->seconds);
+    process_give_up(error.message); // the driver's exit handlers would wait too
   }
   return NULL;
 }

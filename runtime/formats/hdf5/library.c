@@ -1,6 +1,7 @@
 #include "runtime/formats/hdf5/library.h"
 
 #include "runtime/formats/hdf5/file.h"
+#include "runtime/support/guest.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -71,7 +72,7 @@ bool h5_start(Error *error) {
   if (!file_library_open(LIB_HDF5, (const char *[]){HDF5_SYMBOLS(SYMBOL_NAME) NULL}, &h5, error))
     return false;
   h5.H5open();
-  catch_crashes();
+  if (!process_is_guest()) catch_crashes();
   h5.links_within = h5.H5Pcreate(*h5.H5P_CLS_LINK_ACCESS_ID_g);
   return h5.H5Pset_elink_cb(h5.links_within, refuse_link, NULL) >= 0 ||
          FAIL(error, "libhdf5 does not start");
