@@ -1,20 +1,14 @@
-"""Loads the surrogate and predicts. A float32 NumPy array x is passed as x.ctypes."""
+"""Trains the surrogate from Python, and saves weights that a simulation's library loads."""
 
-import ctypes
+from pathlib import Path
 
-library = ctypes.CDLL("./libdrag.so")
-library.drag_error.restype = ctypes.c_char_p
-model = ctypes.c_void_p()
+import numpy as np
+import tfcc
 
+flows = np.random.default_rng(0).uniform(size=(4096, 2))
+speed, density = flows.T
 
-def check(status: int) -> None:
-    if status:
-        raise RuntimeError(library.drag_error(model).decode())
-
-
-check(library.drag_create(ctypes.byref(model), b"cpu", 1))
-check(library.drag_load_weights(model, b"drag.safetensors"))
-flow, force = (ctypes.c_float * 2)(0.8, 0.5), (ctypes.c_float * 1)()
-check(library.drag_predict(model, ctypes.c_int64(1), flow, force))
-print(f"{force[0]:.4f}")
-library.drag_destroy(model)
+net = tfcc.compile(Path(__file__).with_name("drag.model"))
+net.fit(flows, density * speed**2 / 2, epochs=30, lr=0.003, verbose=False)
+net.save_weights("drag.safetensors")
+print(f"{net.predict([[0.8, 0.5]])[0, 0]:.4f}")

@@ -59,13 +59,6 @@ Test(embedding, fortran) {
                  "drag.safetensors");
 }
 
-Test(embedding, python) {
-  need_tool("python3");
-  const char *expected = run_c_example();
-  const char *python = must_run("python3 -c 'import sys; print(sys.executable, end=\"\")'");
-  cr_assert_str_eq(must_run("%s '%s' " EXAMPLES "/example.py", preload(), python), expected);
-}
-
 Test(embedding, r) {
   need_tool("Rscript");
   const char *expected = run_c_example();
