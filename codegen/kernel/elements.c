@@ -13,7 +13,7 @@ Element element_anywhere(Pool *pool) {
   return (Element){.guard = expr_bool(pool, true)};
 }
 
-const Expr *element_position(Pool *pool, const Element *element, const Shape *shape) {
+static const Expr *element_position(Pool *pool, const Element *element, const Shape *shape) {
   if (element->flat) return element->flat;
   Layout dense = layout_dense(shape);
   return index_sum(pool, 0, shape->rank, dense.stride, element->at);

@@ -19,7 +19,6 @@ typedef struct {
 
 Scalar scalar_of(Type type);
 Element element_anywhere(Pool *pool); // with no guard, and its axes still to be set
-const Expr *element_position(Pool *pool, const Element *element, const Shape *shape);
 
 const Expr *lower_element(KernelBuilder *builder, const Node *node, const Element *element);
 // The LOAD of an element of a buffer. `copy` counts rows or partial accumulators.

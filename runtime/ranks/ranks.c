@@ -114,7 +114,7 @@ double ranks_maximum(const Ranks *ranks, double value) {
   return value;
 }
 
-void ranks_broadcast_from(const Ranks *ranks, int sender, void *bytes, int size) {
+static void ranks_broadcast_from(const Ranks *ranks, int sender, void *bytes, int size) {
   if (ranks->count == 1) return;
   char *all = ranks_gather(ranks, bytes, size);
   memcpy(bytes, all + (size_t)sender * (size_t)size, (size_t)size);

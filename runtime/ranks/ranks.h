@@ -34,7 +34,6 @@ RankShare ranks_share(const Ranks *ranks, int64_t rows);
 // These wait for all ranks, and end the job with a message if one never comes.
 double ranks_maximum(const Ranks *ranks, double value);
 void ranks_broadcast(const Ranks *ranks, void *bytes, int size); // a few, from rank 0
-void ranks_broadcast_from(const Ranks *ranks, int sender, void *bytes, int size);
 // Of several ranks: `size` bytes from each, in order, for the caller to free.
 void *ranks_gather(const Ranks *ranks, const void *mine, int size);
 // If one has not, all get its error.

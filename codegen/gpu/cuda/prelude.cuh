@@ -286,7 +286,7 @@ template <typename T> struct Cached {
 template <typename T>
 INLINE Cached<T> cache(const Call &call, const T *whole, int size, int start) {
   const int each = 16 / sizeof(T), room = call.only >= 0 ? 0 : call.shared_bytes / 16 - start;
-  const int vectors = room < 0 ? 0 : room < size / each ? room : size / each;
+  const int vectors = maximum(0, minimum(room, size / each));
   copy_in_block(&shared_memory[start], (const float4 *)whole, vectors);
   return {whole, (const T *)&shared_memory[start], vectors * each};
 }

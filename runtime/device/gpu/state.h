@@ -4,6 +4,7 @@
 
 #include "runtime/device/gpu/driver.h"
 #include "runtime/device/gpu/watchdog.h"
+#include "runtime/support/arithmetic.h"
 
 #include <stdatomic.h>
 
@@ -139,9 +140,7 @@ static inline void *gpu_pointer(CUdeviceptr address) {
 
 static inline int gpu_shared_bytes(const Gpu *gpu, const TfccVariant *variant) {
   int spare = gpu->facts.shared_bytes - variant->shared_bytes;
-  return variant->shared_bytes + (spare < 0                      ? 0
-                                  : spare < variant->cache_bytes ? spare
-                                                                 : variant->cache_bytes);
+  return variant->shared_bytes + (int)greater(0, smaller(spare, variant->cache_bytes));
 }
 
 // How many GPUs share this entry's batches.
