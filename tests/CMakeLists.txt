@@ -62,3 +62,10 @@ file(GLOB cluster_sources CONFIGURE_DEPENDS cluster/*.c)
 add_executable(test_cluster ${cluster_sources})
 target_link_libraries(test_cluster PRIVATE test_support)
 add_dependencies(test_cluster tfcc)
+
+# R builds its package by itself. This gives that C the warnings and the linter of all the rest.
+find_path(R_INCLUDE Rinternals.h PATHS /usr/share /usr/lib PATH_SUFFIXES R/include)
+if(R_INCLUDE)
+  tfcc_library(r_package ${PROJECT_SOURCE_DIR}/r/src)
+  target_include_directories(r_package SYSTEM PRIVATE ${R_INCLUDE})
+endif()

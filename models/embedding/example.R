@@ -1,13 +1,11 @@
-# Predicts for each row of a matrix, through for_r.c.
-dyn.load("for_r.so")
+# Trains the surrogate from R, and saves weights that a simulation's library loads.
+library(tfcc)
 
-predict_drag <- function(flow, weights = "drag.safetensors") {
-  # R stores a matrix by columns, and the library wants one example after the other.
-  result <- .C("predict_drag", weights, nrow(flow), as.single(t(flow)),
-               force = single(nrow(flow)), error = strrep(" ", 1000))
-  if (nzchar(result$error)) stop(result$error)
-  as.vector(result$force)
-}
+set.seed(0)
+flows <- data.frame(speed = runif(4096), density = runif(4096))
+drag <- flows$density * flows$speed^2 / 2
 
-force <- predict_drag(rbind(c(0.8, 0.5), c(0.3, 0.9)))
-cat(sprintf("%.4f\n", force[1]))
+net <- tfcc_compile("drag.model")
+fit(net, flows, drag, epochs = 30, lr = 0.003, verbose = FALSE)
+tfcc_save_weights(net, "drag.safetensors")
+cat(sprintf("%.4f\n", predict(net, data.frame(density = 0.5, speed = 0.8))))

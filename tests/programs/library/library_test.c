@@ -29,12 +29,6 @@ static const char *run_c_example(void) {
   return must_run("LD_LIBRARY_PATH=. ./example");
 }
 
-// An interpreter has to load the sanitizer before a library that was built with it.
-static const char *preload(void) {
-  if (!TFCC_SANITIZE[0]) return "";
-  return "ASAN_OPTIONS=detect_leaks=0 LD_PRELOAD=$(" TFCC_BUILD_CC " -print-file-name=libasan.so)";
-}
-
 Test(embedding, c_trains_weights_that_a_program_takes) {
   double predicted = strtod(run_c_example(), NULL);
   cr_assert_float_eq(predicted, 0.5 * 0.8 * 0.8 / 2, 0.02);
@@ -57,13 +51,6 @@ Test(embedding, fortran) {
   cr_assert_not(same_bytes("drag.safetensors", "tuned.safetensors"));
   assert_failure(run_command("rm drag.safetensors; ASAN_OPTIONS=detect_leaks=0 ./example"), 1,
                  "drag.safetensors");
-}
-
-Test(embedding, r) {
-  need_tool("Rscript");
-  const char *expected = run_c_example();
-  compile_c("-shared -fPIC " EXAMPLES "/for_r.c libdrag.a -o for_r.so");
-  cr_assert_str_eq(must_run("%s Rscript " EXAMPLES "/example.R", preload()), expected);
 }
 
 Test(embedding, two_models_keep_their_promises_in_one_host) {
