@@ -32,10 +32,17 @@ def _layout(dtype: np.dtype, shape: tuple[int, ...], strides: tuple[int, ...]) -
     return Array(None, _TYPES.get(dtype), None, len(shape), shape[:MAX_RANK], strides[:MAX_RANK])
 
 
+def address(values: Any) -> int:
+    try:  # three times as fast, for a dense array that may be written
+        return ctypes.addressof(ctypes.c_char.from_buffer(values))
+    except (TypeError, ValueError):
+        return values.ctypes.data
+
+
 def view(values: np.ndarray) -> Array:
     """Valid while the values live. It has no type unless they are plain numbers."""
     array = Array.from_buffer_copy(_layout(values.dtype, values.shape, values.strides))
-    array.data = values.ctypes.data
+    array.data = address(values)
     return array
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _compiler, _host, _job, _keras
-from ._arrays import DTYPES, Loan, is_path, shape_of, split, take, view
+from ._arrays import DTYPES, Loan, address, is_path, shape_of, split, take, view
 from ._host import Array, Error, Flag, Handle, decode
 
 _FEW_ROWS = 256  # more go to the predict command
@@ -98,9 +98,11 @@ class Net:
         self._ranks = [
             [array.rank for array in handle.arrays(side)] for side in (_host.INPUTS, _host.TARGETS)
         ]
-        self._outputs = [
-            (shape_of(array), DTYPES[array.type]) for array in handle.arrays(_host.OUTPUTS)
-        ]
+        self._outputs = []
+        for array in handle.arrays(_host.OUTPUTS):
+            has_rows = array.shape[0] < 0
+            self._outputs.append((has_rows, shape_of(array)[has_rows:], DTYPES[array.type]))
+        self._places = c_void_p * len(self._outputs)
 
     def __repr__(self) -> str:
         return f"<tfcc.Net {self.name}>"
@@ -147,12 +149,21 @@ class Net:
             if value is None:
                 continue
             if name in ("data", "validation_data", "test_data"):
-                x, y, *more = value if isinstance(value, tuple) and value[1:] else (value, None)
+                is_pair = isinstance(value, (tuple, list)) and len(value) > 1
+                x, y, *more = value if is_pair else (value, None)
                 if more:
                     raise Error(f"{name} takes (x, y), without sample weights")
                 if self._twin and isinstance(y, Mapping):
                     y = self._twin.in_order(y)
                 table.append(loan.source(name, x, y, self._ranks))
+            elif name == "sample_weight":
+                raise Error(
+                    "for sample weights, add a column to the target and write a loss for it"
+                )
+            elif name in ("groups", "time", "target") and hasattr(value, "shape"):
+                raise Error(
+                    f"{name} takes the name of an array of x, which is then a dict or a table"
+                )
             else:
                 texts = _job.flag_values(name, value)
                 table += [Flag(name.encode(), os.fsencode(text)) for text in texts]
@@ -199,24 +210,22 @@ class Net:
     def _predict_few(self, x: Any) -> list[np.ndarray] | None:
         """None where it takes the command. Every microsecond here counts."""
         inputs: Any
-        if type(x) is np.ndarray and len(self._ranks[0]) == 1:
-            inputs = first = view(x)
+        if type(x) is np.ndarray and x.ndim and len(self._ranks[0]) == 1:
+            inputs, rows = view(x), len(x)
         elif isinstance(x, (list, tuple)):
             arrays = split(x, self._ranks[0])
             if len(arrays) != len(self._ranks[0]) or {type(one) for one in arrays} != {np.ndarray}:
                 return None
             inputs = (Array * len(arrays))(*map(view, arrays))
-            first = inputs[0]
+            rows = inputs[0].shape[0]
         else:
             return None
-        rows = first.shape[0]
         if rows > _FEW_ROWS:
             return None
-        outputs = [
-            np.empty((rows, *shape[1:]) if shape[:1] == (-1,) else shape, dtype)
-            for shape, dtype in self._outputs
-        ]
-        places = (c_void_p * len(outputs))(*[values.ctypes.data for values in outputs])
+        outputs, places = [], self._places()
+        for i, (has_rows, shape, dtype) in enumerate(self._outputs):
+            outputs.append(np.empty((rows, *shape) if has_rows else shape, dtype))
+            places[i] = address(outputs[i])
         handle = self._handle
         return None if handle.predict(handle.net, addressof(inputs), places) else outputs
 
@@ -273,7 +282,7 @@ class Net:
                 self.load_weights(file.name)
 
     def _set_training_keys(self, callbacks: Any, class_weight: Any) -> None:
-        classes = max((2, *self._outputs[0][0][-1:]))
+        classes = max((2, *self._outputs[0][1][-1:]))
         source = _keras.with_keys(self._recipe.first_source, callbacks, class_weight, classes)
         if source != self._recipe.source:
             other = Net(_compiler.build(source, dict(self._recipe.flags)))

@@ -48,11 +48,16 @@ static bool open_predictor(TfccNet *net) {
   return false;
 }
 
+// Of what the weights remember: see invocation_adopt_rows.
+static bool reads_rows_its_own_way(const TfccNet *net) {
+  const json_t *rows = json_object_get(net->schema, "rows");
+  return rows && (json_object_get(rows, "missing_values") || json_object_get(rows, "test_from"));
+}
+
 bool net_predict(TfccNet *net, const TfccHostArray *inputs, void *const *outputs, Error *error) {
   int64_t count = net->counts[TFCC_INPUTS], rows = count ? inputs->shape[0] : 0, taken = 0;
-  // The training data may have had codes for gaps, or a stride.
   if (rows < 1 || rows > MOST_ROWS || count + net->counts[TFCC_TARGETS] > MOST_INPUTS ||
-      json_object_get(net->schema, "rows") || (!net->predictor && !net_check_trained(net, error)))
+      reads_rows_its_own_way(net) || (!net->predictor && !net_check_trained(net, error)))
     return false;
   const void *columns[MOST_INPUTS] = {0};
   HostBuffer copies[MOST_INPUTS];

@@ -66,6 +66,8 @@ class Arrays(Case):
     def test_dicts_and_paths_are_the_same_run_too(self):
         first = fresh()
         scores = first.fit(X, Y, validation_data=(X[:9], Y[:9]))
+        with self.refuses("had its rows as arrays"):
+            first.evaluate()
         np.savez("all.npz", x=X, y=Y)
         np.save("x.npy", X)
         np.save("y.npy", Y)
@@ -79,8 +81,6 @@ class Arrays(Case):
             net = fresh()
             self.assertEqual(net.fit(*data, validation_data=held), scores)
             self.assertEqual(net.run, first.run)
-        with self.refuses("had its rows as arrays"):
-            first.evaluate()
 
     def test_bad_data_is_named(self):
         net = fresh()
@@ -116,6 +116,8 @@ class Arrays(Case):
         ]:
             with self.subTest(message), self.refuses(message):
                 net.fit(x, y)
+        with self.refuses("groups takes the name of an array"):
+            net.fit(X, Y, groups=Y)
 
     def test_several_inputs_and_outputs(self):
         net, other = fresh(SEVERAL), fresh(SEVERAL)
@@ -124,8 +126,8 @@ class Arrays(Case):
         self.assertEqual(other.run, net.run)
         few, all_ = net.predict([X[:5, :2], Y[:5]]), net.predict({"token": Y, "pair": X[:, :2]})
         self.assertEqual([values.shape for values in all_], [(300, 2), (300, 1)])
-        for part, whole in zip(few, all_, strict=True):
-            np.testing.assert_allclose(part, whole[:5], rtol=1e-5)
+        for i in 0, 1:
+            np.testing.assert_allclose(few[i], all_[i][:5], rtol=1e-5)
         with self.refuses("1 array for the model's 2 inputs: `pair`, `token`"):
             net.predict(X[:5, :2])
         with self.refuses("index 3 is outside 0 to 2"):
@@ -140,6 +142,7 @@ class Tables(Case):
         table.to_csv("table.csv", index=False)
         run(program(), "--data=table.csv", "--out=own")
         run(program(), "predict", "--out=own", "--to=p.npy")
+        fresh().fit(X, Y)  # the same run, whose weights know no names
         for data, flags in [
             ((table,), {}),
             ((table[["tree", *COLUMNS]].astype({"tree": "category"}),), {"target": "tree"}),
@@ -147,7 +150,7 @@ class Tables(Case):
             ((table[COLUMNS].to_records(index=False), NAMES[Y]), {}),
         ]:
             net = fresh()
-            net.fit(*data, **flags, restart=True)
+            net.fit(*data, **flags)
             self.assertEqual(net.classes, list(NAMES))
             for x in table[COLUMNS[::-1]], table, "table.csv", X:
                 np.testing.assert_array_equal(net.predict(x), np.load("p.npy"))

@@ -5,10 +5,12 @@ import os
 import resource
 import signal
 import threading
+import unittest
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import tfcc
 from common import Case, X, Y, fresh
 
@@ -104,3 +106,19 @@ class Process(Case):
                 net.fit(X, Y)
 
         self.assertEqual(in_child(work), 0)
+
+    @unittest.skipIf("asan" in os.environ.get("LD_PRELOAD", ""), "it needs all addresses")
+    def test_running_out_of_memory_is_an_error(self):
+        net, rows = fresh(), 10**7
+        net.fit(X, Y)
+        labels = pd.Categorical.from_codes(np.zeros(rows, np.int8), ["long" * 100])
+
+        def work():
+            limit = int(status("VmSize")) * 1024 + (400 << 20)
+            resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+            with self.refuses("out of memory"):
+                net.fit(np.broadcast_to(X[0], (rows, 4)), labels, threads=1)
+            net.save_weights("rescued")
+
+        self.assertEqual(in_child(work), 0)
+        self.assertTrue(Path("rescued").exists())
