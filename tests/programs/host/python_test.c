@@ -1,12 +1,12 @@
 // The Python package, whose tests are in tests/python.
-#include "compiler/support/configuration.h"
 #include "tests/support/sandbox.h"
+#include "tests/support/sanitizer.h"
 
 #include <stdlib.h>
 
 TestSuite(python, IN_SANDBOX);
 
-// The first of these that has NumPy and pandas. It must load the sanitizer before any model does.
+// The first of these that has NumPy and pandas.
 static const char *python(void) {
   const char *found =
       must_run("for python in python3 /usr/bin/python3; do\n"
@@ -16,10 +16,7 @@ static const char *python(void) {
   if (!*found) need_tool("python3-pandas");
   return formatted("PYTHONPATH='" SOURCE_FOLDER "/python:" SOURCE_FOLDER
                    "/tests/python' %s '%s' -B",
-                   TFCC_SANITIZE[0] ? "ASAN_OPTIONS=detect_leaks=0 LD_PRELOAD=\"$(" TFCC_BUILD_CC
-                                      " -print-file-name=libasan.so) libstdc++.so.6\""
-                                    : "",
-                   found);
+                   SANITIZER_PRELOAD, found);
 }
 
 Test(python, data) {
