@@ -2,6 +2,7 @@
 // batch. A translation follows it through the graph, and refuses a node that mixes examples.
 #include "compiler/interop/onnx/onnx.h"
 
+#include "compiler/interop/onnx/advice.h"
 #include "compiler/interop/onnx/edges.h"
 #include "compiler/interop/onnx/graph/functions.h"
 #include "compiler/interop/onnx/graph/order.h"
@@ -36,6 +37,8 @@ static Draft draft_with_batch(Import *import, const OnnxFile *file, Table *tied,
                               int64_t batch) {
   Translator *t = translator_start(import->arena, file, batch, tied);
   Draft draft = {t, .source.arena = import->arena};
+  // From other exporters such a mean is a layer left in training mode, and is refused.
+  t->averages_batch = edges->batch == OPEN_LENGTH && strncmp(file->producer, "tfcc", 4) == 0;
   translate_inputs(t, edges);
   translate_nodes(t, &file->graph);
   const Term **outputs = translate_outputs(t, &file->graph, edges);
@@ -65,17 +68,9 @@ static Draft draft_with_open_batch(Import *import, const OnnxFile *file, Table *
     if (other.translator->refusals.count) return draft; // traced with two
     PUSH(import->arena, draft.translator->refusals,
          (Remark){"the graph", "what it computes depends on the size of the batch"});
+    draft.translator->mixes_examples = true;
   } else if (!draft.translator->mixes_examples) {
     return draft_with_batch(import, file, tied, edges, 1);
-  }
-  for (int i = 0; i < edges->inputs.count; i++) {
-    const GraphInput *input = &edges->inputs.items[i];
-    if (input->batch_axis == NO_AXIS || !*input->declared->axis_names[input->batch_axis]) continue;
-    const char *advice =
-        FORMAT(draft.translator, "with -D %s=1, each example is computed as a batch of one",
-               input->declared->axis_names[input->batch_axis]);
-    PUSH(import->arena, draft.translator->refusals, (Remark){"help", advice});
-    break;
   }
   return draft;
 }
@@ -145,7 +140,11 @@ bool import_onnx(Import *import, Error *error) {
   Translator *t = draft.translator;
   for (int i = 0; i < t->refusals.count; i++)
     import_refuse(import, t->refusals.items[i].place, "%s", t->refusals.items[i].cause);
-  if (import->refusals.count) return true;
+  if (t->mixes_examples) import_refuse(import, "help", "%s", batch_advice(import->arena, &edges));
+  if (import->refusals.count) {
+    advise_sizes(import, &file.graph, &edges);
+    return true;
+  }
 
   note_doubts(t, &draft.weights);
   for (int i = 0; i < t->notes.count; i++) import_note(import, "%s", t->notes.items[i]);

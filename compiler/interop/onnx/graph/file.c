@@ -117,10 +117,21 @@ static bool find_listed_values(const Onnx__TensorProto *proto, Array *array) {
   return lists[which].count == (size_t)array_size(array);
 }
 
+static const char *joined_strings(Reader *reader, const ProtobufCBinaryData *items, size_t count) {
+  Text text = {.arena = reader->arena};
+  for (size_t i = 0; i < count; i++)
+    text_add(&text, "%s%.*s", i ? "," : "", (int)items[i].len, or_empty((char *)items[i].data));
+  return text_string(&text);
+}
+
 static bool read_constant(Reader *reader, const Onnx__TensorProto *proto, OnnxConstant *constant) {
   Array *array = &constant->array;
   constant->name = or_empty(proto->name);
   constant->obstacle = read_type(reader, proto->data_type, proto->n_dims, &array->type);
+  if (constant->obstacle && proto->n_dims == 1 && proto->n_string_data) {
+    constant->strings = joined_strings(reader, proto->string_data, proto->n_string_data);
+    *array = (Array){.rank = 1, .shape = {(int64_t)proto->n_string_data}};
+  }
   if (constant->obstacle) return true;
   array->rank = (int)proto->n_dims;
   for (int axis = 0; axis < array->rank; axis++) array->shape[axis] = proto->dims[axis];
@@ -163,13 +174,6 @@ static const OnnxConstant *listed_numbers(Reader *reader, const void *data, Numb
                                           int rank, size_t count) {
   OnnxConstant constant = {"", .array = array_dense(data, type, rank, (int64_t[]){(int64_t)count})};
   return arena_copy(reader->arena, &constant, sizeof constant);
-}
-
-static const char *joined_strings(Reader *reader, const ProtobufCBinaryData *items, size_t count) {
-  Text text = {.arena = reader->arena};
-  for (size_t i = 0; i < count; i++)
-    text_add(&text, "%s%.*s", i ? "," : "", (int)items[i].len, or_empty((char *)items[i].data));
-  return text_string(&text);
 }
 
 static bool read_attribute(Reader *reader, const Onnx__AttributeProto *proto,

@@ -14,6 +14,7 @@ typedef struct {
   const char *name;
   Array array;
   const char *obstacle; // if not NULL, why there is no array: "holds strings"
+  const char *strings;  // of a list of those, joined by commas; the array then has its shape
   StoredAs role;        // these two come from the signature, if there is one
   const char *member;   // the parameter or buffer that it was made from, or NULL
 } OnnxConstant;

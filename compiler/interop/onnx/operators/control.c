@@ -1,18 +1,32 @@
-// Branches and sequences, both of which must be settled at import.
+// Branches, and sequences, whose lengths must be settled at import.
 #include "compiler/interop/onnx/operators/operators.h"
 
 #include "compiler/interop/onnx/operators/translate.h"
 
 enum { MOST_PARTS = 1 << 16 };
 
-static const Tensor *branch(Translator *t) {
-  bool holds = constant_number(t, step_known_input(t, 0, "its condition")) != 0;
+static const Tensor **branch_outputs(Translator *t, bool holds) {
   const OnnxAttribute *chosen = step_attribute(t, holds ? "then_branch" : "else_branch");
   if (!chosen || !chosen->graph || chosen->graph->inputs.count ||
       chosen->graph->outputs.count != t->step.node->outputs.count)
     step_refuse(t, "its branch does not give its outputs");
-  const Tensor **outputs = translate_subgraph(t, chosen->graph, NULL);
-  for (int i = 0; i < chosen->graph->outputs.count; i++) step_give(t, i, outputs[i]);
+  return translate_subgraph(t, chosen->graph, NULL);
+}
+
+// If the condition comes at run time, both branches are computed.
+static const Tensor *branch(Translator *t) {
+  const Tensor *condition = tensor_reshape(t, step_input(t, 0), (Shape){0});
+  const Tensor **taken = branch_outputs(t, !constant_is_all(condition, 0));
+  const Tensor **other = condition->known ? NULL : branch_outputs(t, false);
+  for (int i = 0; i < t->step.node->outputs.count; i++) {
+    if (other) {
+      Shape yes = tensor_file_shape(t, taken[i]), no = tensor_file_shape(t, other[i]);
+      if (taken[i]->is_sequence || other[i]->is_sequence || !shape_equal(&yes, &no))
+        step_known_input(t, 0, "the condition that decides its shape");
+      taken[i] = tensor_map(t, "where($0, $1, $2)", NULL, taken[i]->type, (const Tensor *[]){condition, taken[i], other[i]}, 3);
+    }
+    step_give(t, i, taken[i]);
+  }
   return t->step.outputs[0];
 }
 

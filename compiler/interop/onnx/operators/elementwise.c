@@ -40,6 +40,9 @@ OWN_FOLD(greater, x[0] > x[1])
 OWN_FOLD(at_least, x[0] >= x[1])
 OWN_FOLD(both, x[0] != 0 && x[1] != 0)
 OWN_FOLD(either, x[0] != 0 || x[1] != 0)
+OWN_FOLD(common_bits, llrint(x[0]) & llrint(x[1]))
+OWN_FOLD(any_bits, llrint(x[0]) | llrint(x[1]))
+OWN_FOLD(other_bits, llrint(x[0]) ^ llrint(x[1]))
 
 static const Tensor *map_one(Translator *t, const char *pattern, const Tensor *x) {
   return tensor_map(t, pattern, NULL, x->type, &x, 1);
@@ -109,6 +112,13 @@ static const Tensor *logical(Translator *t) {
   return plain(t);
 }
 
+static const Tensor *bitwise(Translator *t) {
+  for (int i = 0; i < 2; i++)
+    if (type_is_float(step_input(t, i)->type) || step_input(t, i)->type == NUMBER_BOOL)
+      step_refuse(t, "it is given %s, and takes only integers", tensor_describe(t, step_input(t, i)));
+  return plain(t);
+}
+
 static const Tensor *where(Translator *t) {
   const Tensor *condition = step_input(t, 0), *yes = step_input(t, 1), *no = step_input(t, 2);
   const Tensor *idiom = translate_idiom(t);
@@ -146,6 +156,12 @@ static const Tensor *root(Translator *t) {
                     (maker->inputs[0]->known || maker->inputs[1]->known);
   return tensor_map(t, is_guarded ? "sqrt($0)" : "root($0)", rooted, step_input(t, 0)->type,
                     t->step.inputs, 1);
+}
+
+// An f64 just above -1 is -1 in f32, and its logarithm would be -inf.
+static const Tensor *logarithm_near_one(Translator *t) {
+  if (step_input(t, 0)->type == NUMBER_F64) step_refuse(t, "it is not supported for f64; export the model in float32");
+  return plain(t);
 }
 
 // A small whole exponent is written as an integer, which has a gradient at negative numbers too.
@@ -252,6 +268,12 @@ static const Tensor *gelu(Translator *t) {
   return map_one(t, is_rough ? "gelu($0, approximate = true)" : "gelu($0)", step_input(t, 0));
 }
 
+static const Tensor *swish(Translator *t) {
+  double alpha = step_number(t, "alpha", 1);
+  if (alpha == 1) return map_one(t, "silu($0)", step_input(t, 0));
+  return map_one(t, FORMAT(t, "$0 * sigmoid(%s * $0)", number_literal(t, NUMBER_F32, alpha)), step_input(t, 0));
+}
+
 static const Tensor *is_infinite(Translator *t) {
   static const char *const patterns[2][2] = {{"$0 > inf", "$0 == inf"},
                                              {"$0 == -inf", "abs($0) == inf"}};
@@ -275,12 +297,7 @@ static const Tensor *clip(Translator *t) {
 static const Tensor *dropped_out(Translator *t, const Tensor *x, const char *call) {
   Axes order =
       axes_with(tensor_order(x), axes_between(0, x->shape.rank) & ~shape_unit_axes(&x->shape));
-  const Term *input = tensor_arranged(t, x, &order);
-  const Term *term = script_add(&t->script, (Term){.pattern = call,
-                                                   .operands = &input,
-                                                   .operand_count = 1,
-                                                   .name = t->step.node->outputs.items[0]});
-  return tensor_like(t, x, &x->shape, term, order);
+  return tensor_like(t, x, &x->shape, drawn_term(t, call, tensor_arranged(t, x, &order)), order);
 }
 
 // In training mode it is on in predictions too. Otherwise it stays for further training.
@@ -315,8 +332,11 @@ const Operator onnx_element_operators[] = {
     UNARY("Cosh", 9, "cosh"),
     UNARY("Erf", 9, "erf"),
     UNARY("Exp", 6, "exp"),
+    UNARY("Expm1", 1, "expm1"), // tf2onnx writes this and Log1p under any opset, and Erfc too
+    {"Erfc", 1, 1, 1, "", plain, TAKES_FLOATS, "1 - erf($0)", NULL},
     UNARY("HardSwish", 14, "hard_silu"),
     UNARY("Log", 6, "log"),
+    {"Log1p", 1, 1, 1, "", logarithm_near_one, TAKES_FLOATS, "log1p($0)", NULL},
     UNARY("Mish", 18, "mish"),
     UNARY("Relu", 6, "relu"),
     UNARY("Sigmoid", 6, "sigmoid"),
@@ -358,6 +378,9 @@ const Operator onnx_element_operators[] = {
     {"And", 7, 2, 2, "", logical, 0, "$0 and $1", both},
     {"Or", 7, 2, 2, "", logical, 0, "$0 or $1", either},
     {"Xor", 7, 2, 2, "", logical, 0, "$0 != $1", unequal},
+    {"BitwiseAnd", 18, 2, 2, "", bitwise, 0, "bitwise_and($0, $1)", common_bits},
+    {"BitwiseOr", 18, 2, 2, "", bitwise, 0, "$0 + $1 - bitwise_and($0, $1)", any_bits},
+    {"BitwiseXor", 18, 2, 2, "", bitwise, 0, "$0 + $1 - 2 * bitwise_and($0, $1)", other_bits},
     OPERATOR("Where", 9, 3, 3, "", where),
     OPERATOR("Cast", 6, 1, 1, "to saturate round_mode", cast),
     OPERATOR("CastLike", 15, 2, 2, "saturate round_mode", cast_like),
@@ -371,6 +394,7 @@ const Operator onnx_element_operators[] = {
     FLOAT_OPERATOR("LeakyRelu", 6, 1, 1, "alpha", leaky_relu),
     FLOAT_OPERATOR("Selu", 6, 1, 1, "alpha gamma", selu),
     FLOAT_OPERATOR("Shrink", 9, 1, 1, "bias lambd", shrink),
+    FLOAT_OPERATOR("Swish", 24, 1, 1, "alpha", swish),
     FLOAT_OPERATOR("ThresholdedRelu", 10, 1, 1, "alpha", thresholded_relu),
     {0},
 };

@@ -1,6 +1,8 @@
 // Operators that cut, join, pad and index.
 #include "compiler/interop/onnx/operators/operators.h"
 
+#include "compiler/interop/onnx/operators/loops.h"
+#include "compiler/interop/onnx/operators/shifts.h"
 #include "compiler/interop/spelling.h"
 
 #include <inttypes.h>
@@ -23,7 +25,7 @@ static AxisRange range_between(int64_t start, int64_t end, int64_t step, int64_t
   return (AxisRange){start, count > 0 ? count : 0, step};
 }
 
-static const Tensor *slice(Translator *t) {
+void read_slice(Translator *t, AxisRange ranges[MAX_RANK]) {
   const Tensor *x = step_input(t, 0);
   Integers starts = step_integers_or_input(t, "starts", 1),
            ends = step_integers_or_input(t, "ends", 2);
@@ -33,14 +35,20 @@ static const Tensor *slice(Translator *t) {
       (steps.items && steps.count != starts.count))
     step_refuse(t, "its starts, ends, axes and steps differ in number");
   Shape shape = tensor_file_shape(t, x);
-  AxisRange ranges[MAX_RANK] = {0};
   for (int i = 0; i < starts.count; i++) {
     int axis = step_axis(t, axes.items ? axes.items[i] : i, shape.rank);
     int64_t step = steps.items ? steps.items[i] : 1;
     if (step == 0) step_refuse(t, "a step is 0");
     ranges[axis] = range_between(starts.items[i], ends.items[i], step, shape.extents[axis]);
   }
-  return tensor_slice(t, x, ranges);
+}
+
+static const Tensor *slice(Translator *t) {
+  for (int i = 1; loop_depth(t) && i < 3; i++)
+    if (step_input(t, i) && !step_input(t, i)->known) return moving_slice(t);
+  AxisRange ranges[MAX_RANK] = {0};
+  read_slice(t, ranges);
+  return tensor_slice(t, step_input(t, 0), ranges);
 }
 
 static const Tensor *split(Translator *t) {
@@ -164,8 +172,14 @@ static const Tensor *indices_along(Translator *t, int axis) {
 
 static const Tensor *gather(Translator *t) {
   int axis = given_axis(t, 0);
-  const Tensor *item = loop_item(t, step_input(t, 0), step_input(t, 1), axis);
-  return item ? item : tensor_take(t, step_input(t, 0), indices_along(t, axis), axis);
+  const Tensor *x = step_input(t, 0), *indices = step_input(t, 1);
+  if (indices->shift) {
+    BatchPlace batch = {axis + indices->batch.axis, indices->batch.stride};
+    index_within_example(t, &x, &indices, axis);
+    return tensor_of_batch(t, tensor_take(t, x, indices, axis), batch);
+  }
+  const Tensor *item = loop_item(t, x, indices, axis);
+  return item ? item : tensor_take(t, x, indices_along(t, axis), axis);
 }
 
 const Tensor *positions_along(Translator *t, int64_t count, int axis, int rank) {
@@ -199,9 +213,10 @@ const Tensor *with_axes_merged(Translator *t, const Tensor *x, int count) {
   return tensor_reshape(t, x, merged);
 }
 
-static const Tensor *gather_elements(Translator *t) {
-  int axis = given_axis(t, 0), rank = step_input(t, 0)->shape.rank;
-  const Tensor *pair[] = {step_input(t, 0), indices_along(t, axis)};
+// Of the first input.
+static const Tensor *elements_at(Translator *t, const Tensor *positions, int axis) {
+  int rank = step_input(t, 0)->shape.rank;
+  const Tensor *pair[] = {step_input(t, 0), positions};
   Shape shape = tensor_file_shape(t, pair[1]);
   if (shape.rank != rank || type_is_float(pair[1]->type))
     step_refuse(t, "its indices are %s", tensor_describe(t, pair[1]));
@@ -226,6 +241,28 @@ static const Tensor *gather_elements(Translator *t) {
                      order);
 }
 
+static const Tensor *gather_elements(Translator *t) {
+  int axis = given_axis(t, 0);
+  return elements_at(t, indices_along(t, axis), axis);
+}
+
+static double mirrored(const double *x) {
+  return x[0] < x[1] ? x[1] - 1 - x[0] : x[0];
+}
+
+// tf2onnx writes a plain reversal so, with all lengths whole.
+static const Tensor *reverse_sequence(Translator *t) {
+  const Tensor *x = step_input(t, 0), *lengths = step_input(t, 1);
+  Shape whole = tensor_file_shape(t, x);
+  int time = step_axis(t, step_integer(t, "time_axis", 0), whole.rank);
+  int rows = step_axis(t, step_integer(t, "batch_axis", 1), whole.rank);
+  if (constant_is_all(lengths, (double)whole.extents[time])) return tensor_flip(t, x, time);
+  const Tensor *pair[] = {positions_along(t, whole.extents[time], time, whole.rank),
+                          tensor_along(t, lengths, rows, whole.rank)};
+  const Tensor *sources = tensor_map(t, "where($0 < $1, $1 - 1 - $0, $0)", mirrored, lengths->type, pair, 2);
+  return elements_at(t, tensor_expand(t, sources, whole), time);
+}
+
 const Tensor *position_of_rows(Translator *t, const Shape *shape, const Tensor *rows,
                                int64_t leading, int *count) {
   Shape own = tensor_file_shape(t, rows);
@@ -242,11 +279,26 @@ const Tensor *position_of_rows(Translator *t, const Shape *shape, const Tensor *
 }
 
 static const Tensor *gather_rows(Translator *t) {
-  Shape shape = tensor_file_shape(t, step_input(t, 0));
+  const Tensor *x = step_input(t, 0), *rows = step_input(t, 1);
+  int64_t leading = step_integer(t, "batch_dims", 0);
+  BatchPlace batch = {0}; // if each example is taken by itself
+  if (rows->shift && !leading) {
+    batch = rows->batch;
+    index_within_example(t, &x, &rows, NO_AXIS);
+  } else if (x->batch.stride || rows->batch.stride) {
+    BatchPlace own = x->batch.stride ? x->batch : rows->batch;
+    if (rows->shift) step_refuse_mixing(t);
+    if (own.axis < leading && leading < rows->shape.rank && leading <= x->shape.rank) batch = own;
+  }
+  if (leading && batch.stride) {
+    x = tensor_of_example(t, x, batch);
+    rows = tensor_of_example(t, rows, batch);
+  }
+  Shape shape = tensor_file_shape(t, x);
   int count = 0;
-  const Tensor *positions =
-      position_of_rows(t, &shape, step_input(t, 1), step_integer(t, "batch_dims", 0), &count);
-  return tensor_take(t, with_axes_merged(t, step_input(t, 0), count), positions, 0);
+  const Tensor *positions = position_of_rows(t, &shape, rows, leading, &count);
+  const Tensor *y = tensor_take(t, with_axes_merged(t, x, count), positions, 0);
+  return batch.stride ? tensor_of_batch(t, y, batch) : y;
 }
 
 // ---- Masks ----
@@ -286,9 +338,7 @@ static const Tensor *triangle(Translator *t) {
 static const Tensor *eye_like(Translator *t) {
   const Tensor *k = constant_scalar(t, NUMBER_I64, (double)step_integer(t, "k", 0));
   Tensor *y = tensor_copy(t, beside_diagonal(t, "==", is_on, k));
-  y->type = step_input(t, 0)->type;
-  if (step_attribute(t, "dtype") && !onnx_number_type(step_integer(t, "dtype", 0), &y->type))
-    step_refuse(t, "dtype is no type of numbers");
+  y->type = step_type(t, "dtype", step_input(t, 0)->type);
   return y;
 }
 
@@ -314,6 +364,7 @@ const Operator onnx_indexing_operators[] = {
     OPERATOR("Gather", 1, 2, 2, "axis", gather),
     OPERATOR("GatherElements", 11, 2, 2, "axis", gather_elements),
     OPERATOR("GatherND", 11, 2, 2, "batch_dims", gather_rows),
+    OPERATOR("ReverseSequence", 10, 2, 2, "batch_axis time_axis", reverse_sequence),
     OPERATOR("Trilu", 14, 1, 2, "upper", triangle),
     OPERATOR("EyeLike", 9, 1, 1, "dtype k", eye_like),
     OPERATOR("OneHot", 9, 3, 3, "axis", one_hot),

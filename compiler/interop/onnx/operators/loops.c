@@ -1,40 +1,10 @@
 // Loop and Scan become the language's `scan`. A body that needs the number of its turn at import,
-// for a shape or a slice, is written out for each turn instead.
-#include "compiler/interop/onnx/operators/operators.h"
+// for a shape, is written out for each turn instead.
+#include "compiler/interop/onnx/operators/loops.h"
 
 #include "compiler/interop/onnx/operators/translate.h"
-#include "compiler/interop/onnx/tensor/scan.h"
-
-#include <inttypes.h>
 
 enum { MOST_NESTED_SCANS = 4 }; // the language's limit
-
-typedef enum {
-  CARRY_CHANGES,
-  CARRY_STAYS,  // as the weights that tf2onnx hands from turn to turn
-  CARRY_COUNTS, // 0, 1, 2 and so on
-  CARRY_GROWS,  // a sequence to which each turn only appends
-} CarryKind;
-
-typedef struct {
-  CarryKind kind;
-  const Tensor *first;
-  Tensor *form; // the batch and the axes of one that changes, in all turns
-  int part;     // among the scan's carries
-} Carry;
-
-struct OnnxLoop {
-  const OnnxGraph *body;
-  // A Loop's body also takes the turn's number and a condition, and gives the next condition.
-  bool is_scan, heeds_condition;
-  int64_t most_turns;
-  LIST(Carry) carries;
-  LIST(const Tensor *) sequences; // that a Scan goes through, along their first axes
-  int output_count;               // the last carries, and then the stacked outputs
-
-  ScanDraft scan;
-  const Tensor *condition, **results; // of the last turn that was translated
-};
 
 // `inputs` has the carries and then the items.
 static void translate_turn(Translator *t, OnnxLoop *loop, const Tensor *number,
@@ -62,44 +32,22 @@ static const Tensor **room_for_inputs(Translator *t, const OnnxLoop *loop) {
 
 // ---- As a scan ----
 
-static Tensor *argument_like(Translator *t, const Tensor *form, const Term *term) {
-  Tensor *x = tensor_like(t, form, &form->shape, term, form->order);
-  x->maker = arena_copy(t->arena, &t->step, sizeof t->step);
-  return x;
-}
-
-static const Tensor *present_item(Translator *t, OnnxLoop *loop, const Tensor *x) {
-  Axes order = axes_ending_with(tensor_order_along(t, x, 1U), 1U), source = {1, {0}};
-  Tensor form = {.type = x->type, .shape = shape_without(&x->shape, 1U), .batch = x->batch};
-  form.batch.axis -= form.batch.stride != 0;
-  for (int i = 0; i + 1 < order.count; i++)
-    form.order.items[form.order.count++] = (source.items[source.count++] = order.items[i]) - 1;
-  ScanPart item = {scan_argument(t, &loop->scan), .source = tensor_arranged(t, x, &source)};
-  PUSH(t->arena, loop->scan.items, item);
-  return argument_like(t, &form, item.argument);
-}
-
-const Tensor *loop_item(Translator *t, const Tensor *x, const Tensor *index, int axis) {
-  OnnxLoop *loop = t->loop;
-  if (!loop || index->term != loop->scan.index || shape_size(&index->shape) != 1 ||
-      !loop->scan.turns || (x->term && x->term->depth == loop->scan.depth))
-    return NULL;
-  x = tensor_part(t, tensor_move_axis(t, x, axis, 0), 0, 0, loop->scan.turns);
-  x = present_item(t, loop, x);
-  for (int i = 0; i < index->shape.rank; i++) x = tensor_with_new_axis(t, x, axis);
-  return x;
-}
-
 static const Tensor *carry_in_turn(Translator *t, OnnxLoop *loop, Carry *carry) {
   if (carry->kind == CARRY_STAYS) return carry->first;
   if (carry->kind == CARRY_GROWS) return tensor_copy(t, &(Tensor){.is_sequence = true});
-  if (carry->kind == CARRY_COUNTS) return argument_like(t, carry->form, loop->scan.index);
+  if (carry->kind == CARRY_COUNTS) {
+    carry->now = loop->scan.index;
+    if (carry->step != 1) carry->now = TERM(t, FORMAT(t, "%.0f * $0", carry->step), carry->now);
+    if (carry->start != 0) carry->now = TERM(t, FORMAT(t, "%.0f + $0", carry->start), carry->now);
+    return argument_like(t, carry->form, carry->now);
+  }
   const Tensor *first = tensor_beside_batch(t, carry->first, carry->form->batch);
   ScanPart part = {scan_argument(t, &loop->scan),
                    .source = tensor_arranged(t, first, &carry->form->order)};
   carry->part = loop->scan.carries.count;
   PUSH(t->arena, loop->scan.carries, part);
-  return argument_like(t, carry->form, part.argument);
+  carry->start = part.source->number;
+  return argument_like(t, carry->form, carry->now = part.argument);
 }
 
 // A carry often starts as zeros, which have neither the batch nor axes. False if the form had to
@@ -149,13 +97,20 @@ static int64_t count_turns(Translator *t, OnnxLoop *loop) {
           : scan_count_turns(t, &loop->scan, tensor_arranged(t, loop->condition, &(Axes){0}),
                              loop->most_turns);
   if (turns < 2 || turns > INT32_MAX) step_refuse(t, "its number of turns is not fixed");
-  for (int i = 0; i < loop->carries.count; i++) {
-    Carry *carry = &loop->carries.items[i];
-    if (carry->kind == CARRY_CHANGES && loop->scan.carries.items[carry->part].counts_turns &&
-        !type_is_float(carry->form->type))
-      carry->kind = CARRY_COUNTS;
-  }
   return turns;
+}
+
+// A counter is computed from the number of the turn, so that what it indexes can be an item.
+static void find_counter(const OnnxLoop *loop, Carry *carry) {
+  if (carry->kind != CARRY_CHANGES || type_is_float(carry->form->type)) return;
+  const ScanPart *part = &loop->scan.carries.items[carry->part];
+  const Term *next = part->next;
+  bool rises = strcmp(next->pattern, "$0 + $1") == 0, falls = strcmp(next->pattern, "$0 - $1") == 0;
+  if (!part->source->is_number || !(rises || falls)) return;
+  int side = rises && next->operands[1] == part->argument;
+  if (next->operands[side] != part->argument || !next->operands[!side]->is_number) return;
+  carry->kind = CARRY_COUNTS;
+  carry->step = next->operands[!side]->number * (rises ? 1 : -1);
 }
 
 // What the turn gives for an output that is stacked, or NULL.
@@ -182,7 +137,7 @@ static const Tensor *last_value(Translator *t, const OnnxLoop *loop, const Carry
   if (carry->kind == CARRY_STAYS) return carry->first;
   if (carry->kind == CARRY_CHANGES)
     return argument_like(t, carry->form, scan_result(t, &loop->scan, call, carry->part));
-  return tensor_expand(t, constant_scalar(t, carry->form->type, (double)loop->scan.turns),
+  return tensor_expand(t, constant_scalar(t, carry->form->type, carry->start + carry->step * (double)loop->scan.turns),
                        carry->form->shape);
 }
 
@@ -219,12 +174,10 @@ static void translate_as_scan(Translator *t, void *context) {
   }
   t->loop = loop;
   while (!draft_scan(t, loop, depth, 0)) continue;
-  for (int64_t turns = count_turns(t, loop); !draft_scan(t, loop, depth, turns);) continue;
+  int64_t turns = count_turns(t, loop);
+  for (int i = 0; i < loop->carries.count; i++) find_counter(loop, &loop->carries.items[i]);
+  while (!draft_scan(t, loop, depth, turns)) continue;
   give_from_scan(t, loop);
-}
-
-int loop_depth(const Translator *t) {
-  return t->loop ? t->loop->scan.depth : 0;
 }
 
 // ---- Turn by turn ----
@@ -294,14 +247,8 @@ static void translate_loop(Translator *t, OnnxLoop *loop, int carry_count) {
     if (!first) step_refuse(t, "input %d is missing", skipped + i + 1);
     PUSH(t->arena, loop->carries, (Carry){kind_of_carry(t, loop, first, i), .first = first});
   }
-  int refusals = t->refusals.count;
-  bool mixed = t->mixes_examples;
-  if (loop->most_turns > 1 && translator_attempt(t, t->place, translate_as_scan, loop)) return;
-  const Remark *fault = t->refusals.count > refusals ? &t->refusals.items[refusals] : NULL;
-  const char *obstacle = fault ? fault->cause : "it has one turn";
-  t->refusals.count = refusals;
-  t->mixes_examples = mixed;
-  if (write_out(t, loop, obstacle) > 1)
+  const char *obstacle = loop->most_turns > 1 ? translator_try(t, translate_as_scan, loop) : "";
+  if (obstacle && write_out(t, loop, obstacle) > 1)
     translator_note(t, FORMAT(t, "%s is written out for each turn, since %s", t->place, obstacle));
 }
 

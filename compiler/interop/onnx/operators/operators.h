@@ -39,7 +39,7 @@ extern const Operator onnx_element_operators[], onnx_reducing_operators[], onnx_
     onnx_indexing_operators[], onnx_product_operators[], onnx_window_operators[],
     onnx_resizing_operators[], onnx_normalizing_operators[], onnx_recurrent_operators[],
     onnx_attention_operators[], onnx_control_operators[], onnx_loop_operators[],
-    onnx_scatter_operators[];
+    onnx_scatter_operators[], onnx_random_operators[], onnx_signal_operators[], onnx_tabular_operators[], onnx_finding_operators[];
 
 extern const Operator *const onnx_operator_tables[]; // ends with NULL
 
@@ -76,9 +76,11 @@ const Tensor *with_axes_merged(Translator *t, const Tensor *x, int count); // th
 // The parts of a sequence along a new axis, and a sequence with more parts from the first axis.
 const Tensor *sequence_stacked(Translator *t, const Tensor *sequence, int64_t axis);
 const Tensor *sequence_extended(Translator *t, const Tensor *sequence, const Tensor *stacked);
-// How many scans lie around the present node.
-int loop_depth(const Translator *t);
-// x at the index, if that counts the turns of the innermost of them, or else NULL.
-const Tensor *loop_item(Translator *t, const Tensor *x, const Tensor *index, int axis);
+// The places of a known list's elements from the least on, or from the largest. It is stable.
+const Tensor *sorting_order(Translator *t, const Tensor *list, bool descends);
+// A call that draws anew, however many equal ones there are. The operand may be NULL.
+const Term *drawn_term(Translator *t, const char *call, const Term *operand);
+// What the present Slice takes. The ranges start out zeroed.
+void read_slice(Translator *t, AxisRange ranges[MAX_RANK]);
 ElementFunction elements_add, elements_multiply, elements_maximum, elements_minimum,
     elements_choose;

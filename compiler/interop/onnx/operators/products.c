@@ -65,8 +65,9 @@ static const Tensor *matmul(Translator *t) {
 
 static const Tensor *gemm_factor(Translator *t, int index, const char *transposed) {
   const Tensor *x = step_input(t, index);
-  if (x->shape.rank != 2) step_refuse(t, "it takes matrices, not %s", tensor_describe(t, x));
-  return step_integer(t, transposed, 0) ? tensor_permute(t, x, (Axes){2, {1, 0}}) : x;
+  int rank = x->shape.rank;
+  if (rank != 2 && (index || t->opset < 29)) step_refuse(t, "it takes matrices, not %s", tensor_describe(t, x));
+  return step_integer(t, transposed, 0) && rank > 1 ? tensor_move_axis(t, x, rank - 1, rank - 2) : x;
 }
 
 static const Tensor *scaled(Translator *t, const Tensor *x, double factor) {

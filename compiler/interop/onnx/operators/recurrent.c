@@ -4,17 +4,36 @@
 #include "compiler/interop/onnx/operators/stored.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <strings.h>
 
 typedef enum { CELL_SIMPLE, CELL_GRU, CELL_LSTM } RecurrentKind;
 
 static const struct {
-  const char *layer, *activations;
+  const char *layer, *turn, *activations;
   int gates;
   int file_gate[4]; // for each of Keras's
-} cells[] = {[CELL_SIMPLE] = {"simple_rnn", "Tanh", 1, {0}},
-             [CELL_GRU] = {"gru", "Sigmoid,Tanh", 3, {0, 1, 2}},
-             [CELL_LSTM] = {"lstm", "Sigmoid,Tanh,Tanh", 4, {0, 2, 3, 1}}};
+  const char *roles[3]; // the arguments that take the activations
+} cells[] = {
+    [CELL_SIMPLE] = {"simple_rnn", "simple_rnn_turn", "Tanh", 1, {0}, {"activation"}},
+    [CELL_GRU] = {"gru", "gru_turn", "Sigmoid,Tanh", 3, {0, 1, 2}, {"recurrent_activation", "activation"}},
+    [CELL_LSTM] = {"lstm", "lstm_turn", "Sigmoid,Tanh,Tanh", 4, {0, 2, 3, 1}, {"recurrent_activation", "activation", "cell_activation"}}};
+
+// The next of activation_alpha and of activation_beta go to each function that takes them.
+static const struct {
+  const char *name, *function, *parameters[2];
+  double defaults[2];
+} gate_functions[] = {{"Sigmoid", .function = "sigmoid"},
+                      {"Tanh", .function = "tanh"},
+                      {"Relu", .function = "relu"},
+                      {"Softsign", .function = "softsign"},
+                      {"Softplus", .function = "softplus"},
+                      {"Elu", "elu", {"alpha"}, {1}},
+                      {"LeakyRelu", "leaky_relu", {"negative_slope"}, {0.01}},
+                      {"ThresholdedRelu", "relu", {"threshold"}, {1}},
+                      {"HardSigmoid", "ramp", {"slope", "offset"}, {0.2, 0.5}},
+                      {"Affine", "rescaling", {"scale", "offset"}, {NAN, NAN}},
+                      {"ScaledTanh", "scaled_tanh", {"height", "slope"}, {NAN, NAN}}};
 
 enum {
   IN_KERNEL = 1,
@@ -30,7 +49,9 @@ enum {
 typedef struct {
   RecurrentKind kind;
   int64_t units;
-  bool is_reversed, uses_relu, resets_after;
+  bool is_reversed, resets_after;
+  const char *activations[3]; // in the order of the roles
+  const Tensor *is_live;      // [time, batch], or NULL if all sequences are whole
   const Tensor *x; // [time, batch, features]
   const Tensor *kernel, *recurrent_kernel, *bias, *recurrent_bias, *peepholes;
   const Tensor *states[2]; // [batch, units], or NULL for zeros
@@ -107,16 +128,64 @@ static void read_weights(Translator *t, Direction *pass, int direction, int dire
         tensor_reshape(t, tensor_item(t, peepholes, 0, direction), (Shape){2, {3, units}});
 }
 
-// Whether they are relu.
-static bool read_activations(Translator *t, RecurrentKind kind, int directions) {
-  const char *given = step_text(t, "activations", NULL);
-  const char *choices[] = {cells[kind].activations, "Relu"};
-  for (int i = 0; given && i <= (kind == CELL_SIMPLE); i++)
-    if (strcasecmp(given,
-                   directions == 1 ? choices[i] : FORMAT(t, "%s,%s", choices[i], choices[i])) == 0)
-      return i;
-  if (given) step_refuse(t, "activations = %s", given);
-  return false;
+// What is left of the node's lists, which go through its directions in turn.
+typedef struct {
+  const char *names;
+  int64_t numbers_taken[2];
+} ActivationLists;
+
+static const char *next_activation(Translator *t, ActivationLists *lists) {
+  static const char *const attributes[] = {"activation_alpha", "activation_beta"};
+  const char *name = FORMAT(t, "%.*s", (int)strcspn(lists->names, ","), lists->names);
+  lists->names += strlen(name) + (lists->names[strlen(name)] == ',');
+  int row = 0;
+  while (row < COUNT_OF(gate_functions) && strcasecmp(gate_functions[row].name, name) != 0) row++;
+  if (row == COUNT_OF(gate_functions)) step_refuse(t, "activations = %s", step_text(t, "activations", ""));
+  Text call = {.arena = t->arena};
+  text_add(&call, "%s", gate_functions[row].function);
+  for (int i = 0; i < 2 && gate_functions[row].parameters[i]; i++) {
+    const Tensor *given = step_attribute_tensor(t, attributes[i]);
+    int64_t next = lists->numbers_taken[i]++;
+    double value = given && next < shape_size(&given->shape) ? constant_values(t, given)[next] : gate_functions[row].defaults[i];
+    if (isnan(value)) step_refuse(t, "%s has no number for %s", attributes[i], name);
+    text_add(&call, "%s%s = %s", i ? ", " : "(", gate_functions[row].parameters[i], number_literal(t, NUMBER_F32, value));
+  }
+  text_add(&call, gate_functions[row].parameters[0] ? ")" : "");
+  return call.bytes;
+}
+
+// As in ONNX Runtime, `clip` bounds the gates but not an LSTM's cell.
+static void read_activations(Translator *t, Direction *pass, ActivationLists *lists) {
+  if (!step_attribute(t, "activations")) lists->names = cells[pass->kind].activations;
+  for (int i = 0; i < 3 && cells[pass->kind].roles[i]; i++) {
+    pass->activations[i] = next_activation(t, lists);
+    if (i < 2 && step_attribute(t, "clip"))
+      pass->activations[i] = FORMAT(t, "after_clipping(activation = %s, limit = %s)", pass->activations[i],
+                                    number_literal(t, NUMBER_F32, step_number(t, "clip", 0)));
+  }
+}
+
+// Those of the first `count` that are not the default, each after ", ".
+static const char *activation_arguments(Translator *t, const Direction *pass, int count) {
+  Text text = {.arena = t->arena};
+  for (int i = 0; i < count && pass->activations[i]; i++) {
+    const char *role = cells[pass->kind].roles[i];
+    if (strcmp(pass->activations[i], *role == 'r' ? "sigmoid" : "tanh") != 0)
+      text_add(&text, ", %s = %s", role, pass->activations[i]);
+  }
+  return text_string(&text);
+}
+
+// Only the library's layers take a mask.
+static const Tensor *live_steps(Translator *t, const Tensor *x, bool is_layer) {
+  const Tensor *lengths = is_layer ? step_input(t, IN_LENGTHS) : step_known_input(t, IN_LENGTHS, "the sequences' lengths");
+  if (!lengths || constant_is_all(lengths, (double)x->shape.extents[0])) return NULL;
+  if (!is_layer) step_refuse(t, "its sequences have different lengths");
+  lengths = fitting_input(t, IN_LENGTHS, (Shape){1, {tensor_file_shape(t, x).extents[1]}});
+  const Tensor *pair[] = {positions_along(t, x->shape.extents[0], 0, 2),
+                          tensor_beside_batch(t, lengths, (BatchPlace){0, x->batch.stride})};
+  if (lengths->batch.stride && !x->batch.stride) step_refuse_mixing(t);
+  return tensor_map(t, "$0 < $1", NULL, NUMBER_BOOL, pair, 2);
 }
 
 // ---- One direction ----
@@ -163,12 +232,12 @@ static const Term *place_biases(Translator *t, Direction *pass, const Term *x) {
 }
 
 static Outcome run_layer(Translator *t, Direction *pass) {
-  const Term *operands[3] = {
+  const Term *operands[4] = {
       place_biases(t, pass, tensor_arranged(t, pass->x, &(Axes){2, {0, 2}}))};
   bool gives_cell = pass->kind == CELL_LSTM && step_output_is_read(t, 2);
   Text call = {.arena = t->arena};
   text_add(&call, "%s($0, %" PRId64 "%s%s%s, return_sequences = true%s%s", cells[pass->kind].layer,
-           pass->units, pass->uses_relu ? ", activation = relu" : "",
+           pass->units, activation_arguments(t, pass, 2),
            pass->bias ? "" : ", use_bias = false",
            pass->kind == CELL_GRU && !pass->resets_after ? ", reset_after = false" : "",
            gives_cell ? ", return_state = true" : "",
@@ -178,6 +247,10 @@ static Outcome run_layer(Translator *t, Direction *pass) {
     for (; count < (pass->kind == CELL_LSTM ? 3 : 2); count++)
       operands[count] = state_term(t, pass, count - 1, &(Axes){1, {1}});
     text_add(&call, ", initial_state = %s", count == 3 ? "[$1, $2]" : "$1");
+  }
+  if (pass->is_live) {
+    text_add(&call, ", mask = $%d", count);
+    operands[count++] = tensor_arranged(t, pass->is_live, &(Axes){1, {0}});
   }
   text_add(&call, ")");
   LayerWeight weights[] = {{"kernel", pass->kernel},
@@ -192,24 +265,18 @@ static Outcome run_layer(Translator *t, Direction *pass) {
 }
 
 static const Term *turn_function(Translator *t, const Direction *pass) {
-  const Term *kernel = tensor_in_file_order(t, pass->recurrent_kernel);
-  if (pass->kind == CELL_SIMPLE)
-    return TERM(t,
-                FORMAT(t, "simple_rnn_turn(recurrent_kernel = $0, activation = %s)",
-                       pass->uses_relu ? "relu" : "tanh"),
-                kernel);
-  if (pass->kind == CELL_LSTM && !pass->peepholes)
-    return TERM(t, "lstm_turn(recurrent_kernel = $0)", kernel);
-  if (pass->kind == CELL_LSTM)
-    return TERM(t, "lstm_turn(recurrent_kernel = $0, peepholes = $1)", kernel,
-                tensor_in_file_order(t, pass->peepholes));
-  const Term *bias = pass->bias
-                         ? tensor_in_file_order(t, pass->recurrent_bias)
-                         : term_of(t, FORMAT(t, "zeros([%" PRId64 "])", 3 * pass->units), NULL, 0);
-  return TERM(t,
-              FORMAT(t, "gru_turn(recurrent_kernel = $0, recurrent_bias = $1, reset_after = %s)",
-                     pass->resets_after ? "true" : "false"),
-              kernel, bias);
+  const Term *operands[2] = {tensor_in_file_order(t, pass->recurrent_kernel)};
+  const char *more = "";
+  if (pass->peepholes) {
+    operands[1] = tensor_in_file_order(t, pass->peepholes);
+    more = ", peepholes = $1";
+  } else if (pass->kind == CELL_GRU) {
+    operands[1] = pass->bias ? tensor_in_file_order(t, pass->recurrent_bias)
+                             : term_of(t, FORMAT(t, "zeros([%" PRId64 "])", 3 * pass->units), NULL, 0);
+    more = FORMAT(t, ", recurrent_bias = $1, reset_after = %s", pass->resets_after ? "true" : "false");
+  }
+  return term_of(t, FORMAT(t, "%s(recurrent_kernel = $0%s%s)", cells[pass->kind].turn, more, activation_arguments(t, pass, 3)),
+                 operands, operands[1] ? 2 : 1);
 }
 
 static Outcome run_scan(Translator *t, const Direction *pass) {
@@ -245,25 +312,27 @@ static const Tensor *recur(Translator *t, RecurrentKind kind) {
   bool is_batch_first = step_integer(t, "layout", 0);
   if (is_batch_first) x = swap_first_axes(t, x);
   if (x->batch.stride && x->batch.axis != 1) step_refuse_mixing(t);
-  const Tensor *lengths = step_known_input(t, IN_LENGTHS, "the sequences' lengths");
-  if (lengths && !constant_is_all(lengths, (double)x->shape.extents[0]))
-    step_refuse(t, "its sequences have different lengths");
+  ActivationLists lists = {.names = step_text(t, "activations", "")};
   int directions = step_text_is(t, "direction", "bidirectional") ? 2 : 1;
   const Tensor *sequences[2], *last[2], *last_cells[2];
   for (int i = 0; i < directions; i++) {
     Direction pass = {kind,
                       recurrent->shape.extents[2],
                       .is_reversed = i == 1 || step_text_is(t, "direction", "reverse"),
-                      .uses_relu = read_activations(t, kind, directions),
                       .resets_after = step_integer(t, "linear_before_reset", 0),
                       .x = x,
                       .ending = i ? ".reverse" : ""};
     read_weights(t, &pass, i, directions);
+    read_activations(t, &pass, &lists);
     bool is_plain = pass.kernel->known && pass.recurrent_kernel->known &&
-                    (!pass.bias || pass.bias->known) && !pass.peepholes && x->shape.extents[1] == 1;
+                    (!pass.bias || pass.bias->known) && !pass.peepholes && x->shape.extents[1] == 1 &&
+                    (kind != CELL_LSTM || strcmp(pass.activations[1], pass.activations[2]) == 0);
+    pass.is_live = live_steps(t, x, is_plain);
     Outcome outcome = is_plain ? run_layer(t, &pass) : run_scan(t, &pass);
-    sequences[i] = is_batch_first ? swap_first_axes(t, outcome.sequence) : outcome.sequence;
     last[i] = tensor_item(t, outcome.sequence, 0, pass.is_reversed ? 0 : -1);
+    if (pass.is_live)
+      outcome.sequence = MAP(t, "where($1, $0, 0.0)", outcome.sequence, tensor_with_new_axis(t, pass.is_live, 2));
+    sequences[i] = is_batch_first ? swap_first_axes(t, outcome.sequence) : outcome.sequence;
     last_cells[i] = outcome.cell;
   }
   step_give(t, 1, stacked(t, last, directions, is_batch_first));
@@ -283,7 +352,7 @@ static const Tensor *lstm(Translator *t) {
   return recur(t, CELL_LSTM);
 }
 
-#define RECURRENT "activations direction=forward|reverse|bidirectional hidden_size layout=0|1 "
+#define RECURRENT "activations activation_alpha activation_beta clip direction=forward|reverse|bidirectional hidden_size layout=0|1 "
 
 const Operator onnx_recurrent_operators[] = {
     FLOAT_OPERATOR("RNN", 7, 3, 6, RECURRENT, simple_rnn),

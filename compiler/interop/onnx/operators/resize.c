@@ -47,7 +47,8 @@ static double nearest_element(Translator *t, double position) {
 
 // Keys's cubic, or a triangle, at that distance.
 static double weight_at(Translator *t, double d) {
-  if (!is_mode(t, "cubic")) return 1 - d;
+  if (!is_mode(t, "cubic")) return fmax(1 - d, 0);
+  if (d >= 2) return 0;
   double a = step_number(t, "cubic_coeff_a", -0.75);
   return d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : a * (((d - 5) * d + 8) * d - 4);
 }
@@ -65,21 +66,22 @@ static const Tensor *nearest_elements(Translator *t, Stretch stretch) {
 }
 
 static const Tensor *interpolate(Translator *t, const Tensor *x, int axis, Stretch stretch) {
-  int taps = is_mode(t, "cubic") ? 4 : 2, reach = taps / 2;
+  double narrowing = step_integer(t, "antialias", 0) ? fmin(stretch.scale, 1) : 1;
+  int64_t reach = (int64_t)ceil((is_mode(t, "cubic") ? 2 : 1) / narrowing), taps = 2 * reach;
   bool excludes_outside = step_integer(t, "exclude_outside", 0);
   Shape shape = {2, {stretch.to, taps}};
   double *elements = constant_elements(t, &shape), *weights = constant_elements(t, &shape);
   for (int64_t i = 0; i < stretch.to; i++) {
     double position = source_of(t, stretch, (double)i), total = 0;
-    for (int tap = 0; tap < taps; tap++) {
-      double element = floor(position) + tap + 1 - reach;
+    for (int64_t tap = 0; tap < taps; tap++) {
+      double element = floor(position) + (double)(tap + 1 - reach);
       if (!excludes_outside || element == inside(element, stretch))
-        total += weights[i * taps + tap] = weight_at(t, fabs(position - element));
+        total += weights[i * taps + tap] = weight_at(t, narrowing * fabs(position - element));
       // A neighbour without weight is not read, since it may be NaN.
       elements[i * taps + tap] =
           inside(weights[i * taps + tap] != 0 ? element : round(position), stretch);
     }
-    for (int tap = 0; tap < taps; tap++) weights[i * taps + tap] /= total;
+    for (int64_t tap = 0; tap < taps; tap++) weights[i * taps + tap] /= total;
   }
   const Tensor *taken = tensor_take(t, x, constant_of(t, NUMBER_I64, &shape, elements), axis);
   while (shape.rank < taken->shape.rank - axis) shape_append(&shape, 1);
@@ -163,7 +165,7 @@ static const Tensor *resize(Translator *t) {
 
 const Operator onnx_resizing_operators[] = {
     FLOAT_OPERATOR("Resize", 11, 1, 4,
-                   "mode=nearest|linear|cubic axes cubic_coeff_a exclude_outside antialias=0 "
+                   "mode=nearest|linear|cubic axes cubic_coeff_a exclude_outside antialias "
                    "extrapolation_value keep_aspect_ratio_policy=stretch "
                    "nearest_mode=round_prefer_floor|round_prefer_ceil|floor|ceil "
                    "coordinate_transformation_mode=half_pixel|half_pixel_symmetric|"

@@ -2,6 +2,8 @@
 // or they are combined.
 #include "compiler/interop/onnx/operators/operators.h"
 
+#include "compiler/interop/onnx/operators/shifts.h"
+
 #include <math.h>
 
 typedef struct {
@@ -122,13 +124,19 @@ static const Tensor *scatter_rows(Translator *t, const Tensor *x, int count,
 
 static const Tensor *scatter_nd(Translator *t) {
   const Tensor *x = step_input(t, 0), *rows = step_input(t, 1), *updates = step_input(t, 2);
+  BatchPlace batch = {0}; // if each example is taken by itself
+  if (rows->shift) {
+    if (updates->shape.rank <= rows->batch.axis) step_refuse_mixing(t);
+    updates = tensor_of_example(t, updates, rows->batch);
+    batch = index_within_example(t, &x, &rows, NO_AXIS);
+  }
   Shape shape = tensor_file_shape(t, x);
   int count = 0;
   const Tensor *positions = position_of_rows(t, &shape, rows, 0, &count);
   if (updates->shape.rank != rows->shape.rank - 1 + shape.rank - count)
     step_refuse(t, "its updates, %s, do not fit", tensor_describe(t, updates));
-  return scatter_rows(t, x, count, tensor_along(t, positions, 0, 1),
-                      with_axes_merged(t, updates, rows->shape.rank - 1));
+  const Tensor *y = scatter_rows(t, x, count, tensor_along(t, positions, 0, 1), with_axes_merged(t, updates, rows->shape.rank - 1));
+  return batch.stride ? tensor_of_batch(t, y, batch) : y;
 }
 
 // The indices reach along all other axes.

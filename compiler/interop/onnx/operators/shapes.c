@@ -11,13 +11,6 @@ const Tensor *integer_list(Translator *t, const int64_t *items, int count) {
   return constant_of_array(t, &array);
 }
 
-static Shape shape_from(Translator *t, Integers lengths) {
-  if (lengths.count > ONNX_MAX_RANK) step_refuse(t, "it needs more than %d axes", ONNX_MAX_RANK);
-  Shape shape = {0};
-  for (int i = 0; i < lengths.count; i++) shape_append(&shape, lengths.items[i]);
-  return shape;
-}
-
 // ---- Constants ----
 
 static const Tensor *constant(Translator *t) {
@@ -193,7 +186,7 @@ static const Tensor *space_to_depth(Translator *t) {
   int64_t n = shape.extents[0], c = shape.extents[1];
   int64_t h = shape.extents[2] / b, w = shape.extents[3] / b;
   const Tensor *x = tensor_reshape(t, step_input(t, 0), (Shape){6, {n, c, h, b, w, b}});
-  x = tensor_permute(t, x, (Axes){6, {0, 2, 4, 3, 5, 1}});
+  x = tensor_permute(t, x, step_text_is(t, "mode", "CRD") ? (Axes){6, {0, 2, 4, 1, 3, 5}} : (Axes){6, {0, 2, 4, 3, 5, 1}});
   x = tensor_reshape(t, x, (Shape){4, {n, h, w, b * b * c}});
   return tensor_permute(t, x, (Axes){4, {0, 3, 1, 2}});
 }
@@ -213,6 +206,6 @@ const Operator onnx_shape_operators[] = {
     OPERATOR("Expand", 8, 2, 2, "", expand),
     OPERATOR("Tile", 6, 2, 2, "", tile),
     OPERATOR("DepthToSpace", 1, 1, 1, "blocksize mode=DCR|CRD", depth_to_space),
-    OPERATOR("SpaceToDepth", 1, 1, 1, "blocksize", space_to_depth),
+    OPERATOR("SpaceToDepth", 1, 1, 1, "blocksize mode=DCR|CRD", space_to_depth),
     {0},
 };

@@ -1,7 +1,7 @@
 #include "compiler/interop/onnx/operators/stored.h"
 
+#include "compiler/interop/onnx/operators/operators.h"
 #include "compiler/interop/onnx/operators/translate.h"
-#include "compiler/interop/onnx/tensor/tensor.h"
 
 enum { SMALLEST_UNNAMED_WEIGHT = 5 }; // smaller ones are scales of a Resize, and the like
 
@@ -31,10 +31,9 @@ bool is_exporter_name(const char *name) {
          begins_with(name, "_v_") || begins_with(name, "val_");
 }
 
-// `kinds` has a space before and after each.
 static bool is_read_by(Translator *t, const char *name, const char *kinds) {
   const OnnxNode *reader = readers_of(t, name).last;
-  return reader && strstr(kinds, FORMAT(t, " %s ", reader->kind));
+  return reader && node_is_among(t, reader, kinds);
 }
 
 // ---- One tensor ----
@@ -89,6 +88,17 @@ const Tensor *stored_constant(Translator *t, const Tensor *x) {
   return t->has_initializers
              ? x
              : with_provenance(t, x, t->step.node->outputs.items[0], STORED_AS_EITHER, false);
+}
+
+const Tensor *stored_parameter(Translator *t, const Tensor *x, const char *name) {
+  const OnnxNode *node = t->step.node;
+  name = FORMAT(t, "%s.%s", *node->name ? node->name : node->outputs.items[0], name);
+  return with_provenance(t, x, name, STORED_AS_PARAMETER, true);
+}
+
+const Tensor *numbered_classes(Translator *t, const char *names, int64_t count) {
+  translator_note(t, FORMAT(t, "a predicted class is its number from 0 on, in the order %s", names));
+  return positions_along(t, count, 0, 1);
 }
 
 // TorchScript stores equal parameters once, and makes the others by an Identity under their own
@@ -152,6 +162,9 @@ static const Tensor *folded_twin(Translator *t, const Tensor *x, const OnnxConst
 }
 
 static const Tensor *initializer_tensor(Translator *t, const OnnxConstant *constant) {
+  if (constant->strings && readers_of(t, constant->name).count == 1 &&
+      is_read_by(t, constant->name, " ai.onnx.ml.ArrayFeatureExtractor "))
+    return numbered_classes(t, constant->strings, constant->array.shape[0]);
   if (constant->obstacle) step_refuse(t, "it %s", constant->obstacle);
   const Tensor *x = constant_of_array(t, &constant->array);
   shape_check(t, &x->shape);

@@ -1,6 +1,7 @@
 #include "compiler/interop/onnx/operators/translate.h"
 
 #include "compiler/interop/onnx/operators/operators.h"
+#include "compiler/interop/onnx/operators/shifts.h"
 #include "compiler/interop/onnx/operators/stored.h"
 
 #include <inttypes.h>
@@ -18,7 +19,7 @@ const Operator *const onnx_operator_tables[] = {
     onnx_resizing_operators,  onnx_normalizing_operators,
     onnx_recurrent_operators, onnx_attention_operators,
     onnx_control_operators,   onnx_loop_operators,
-    onnx_scatter_operators,   NULL};
+    onnx_scatter_operators, onnx_random_operators, onnx_signal_operators, onnx_tabular_operators, onnx_finding_operators,   NULL};
 
 const Operator *onnx_find_operator(const char *name) {
   for (const Operator *const *table = onnx_operator_tables; *table; table++)
@@ -75,12 +76,18 @@ void translator_define(Translator *t, const char *name, const Tensor *value) {
   *table_place(&t->values->own, name, strlen(name)) = (void *)(value ? value : &failed);
 }
 
-const Tensor *translated_value(Translator *t, const char *name) {
+static const Tensor *named_value(Translator *t, const char *name) {
   const Tensor *value = NULL;
   for (const GraphValues *values = t->values; values && !value; values = values->outer)
     value = table_find(&values->own, name, strlen(name));
   if (!value) step_refuse(t, "it reads %s, which nothing before it makes", name);
   if (value == &failed) longjmp(*t->escape, 1);
+  return value;
+}
+
+const Tensor *translated_value(Translator *t, const char *name) {
+  const Tensor *value = named_value(t, name);
+  if (value->shift) step_refuse_mixing(t);
   return value;
 }
 
@@ -105,6 +112,16 @@ bool translator_attempt(Translator *t, const char *place, void (*action)(Transla
   t->values = values;
   t->loop = loop;
   return is_done;
+}
+
+const char *translator_try(Translator *t, void (*action)(Translator *, void *), void *context) {
+  int count = t->refusals.count;
+  bool mixes_examples = t->mixes_examples;
+  if (translator_attempt(t, t->place, action, context)) return NULL;
+  const char *cause = t->refusals.count > count ? t->refusals.items[count].cause : "it reads what is refused";
+  t->refusals.count = count;
+  t->mixes_examples = mixes_examples;
+  return cause;
 }
 
 // ---- What can be told of a node without its inputs ----
@@ -164,7 +181,7 @@ static const Tensor *checked_input(Translator *t, const Operator *entry, const c
       (index < entry->least_inputs || (entry->least_inputs && entry->most_inputs == ANY_NUMBER)))
     step_refuse(t, "input %d is missing", index + 1);
   if (!*name) return NULL;
-  const Tensor *x = translated_value(t, name);
+  const Tensor *x = named_value(t, name);
   bool wants_sequence = index == 0 && entry->traits & TAKES_SEQUENCE;
   if (x->is_sequence != wants_sequence && !(entry->traits & MAY_TAKE_SEQUENCES))
     step_refuse(t, "input %d is %s sequence", index + 1, wants_sequence ? "no" : "a");
@@ -187,7 +204,7 @@ static void translate_node(Translator *t, void *context) {
   for (int i = 0; i < node->inputs.count; i++)
     step->inputs[i] = checked_input(t, step->entry, node->inputs.items[i], i);
   t->step = *step;
-  step_give(t, 0, step->entry->translate(t));
+  step_give(t, 0, translate_with_shifts(t));
   for (int i = 0; i < node->outputs.count; i++) {
     if (!step_output_is_read(t, i)) continue;
     if (!step->outputs[i])

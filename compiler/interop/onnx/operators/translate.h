@@ -19,3 +19,5 @@ const Tensor **translate_subgraph(Translator *t, const OnnxGraph *graph,
 // Runs the action as a step of its own. False if it was refused.
 bool translator_attempt(Translator *t, const char *place, void (*action)(Translator *, void *),
                         void *context);
+// The same, but a refusal is taken back. Returns its cause, or NULL if there was none.
+const char *translator_try(Translator *t, void (*action)(Translator *, void *), void *context);

@@ -1,6 +1,7 @@
 // Convolutions and pooling. Each leaves the channels last, where the next one wants them.
 #include "compiler/interop/onnx/operators/operators.h"
 
+#include "compiler/interop/onnx/operators/shifts.h"
 #include "compiler/interop/spelling.h"
 #include "ir/support/invariant.h"
 
@@ -36,8 +37,7 @@ static void read_lengths(Translator *t, const char *name, int first, int total,
   }
 }
 
-static Window read_window(Translator *t, const Tensor *kernel) {
-  const Tensor *x = step_input(t, 0);
+static Window read_window(Translator *t, const Tensor *x, const Tensor *kernel) {
   Window window = {.count = x->shape.rank - 2};
   int count = window.count;
   if (count < 1 || count > MOST_LENGTHS || (kernel && kernel->shape.rank != x->shape.rank))
@@ -226,7 +226,7 @@ static const Term *convolution_layer(Translator *t, const Window *window, const 
 
 static const Tensor *convolution(Translator *t) {
   const Tensor *x = step_input(t, 0), *kernel = step_input(t, 1);
-  Window window = read_window(t, kernel);
+  Window window = read_window(t, x, kernel);
   count_places(t, &window);
   const Term *input = window_input(t);
   int64_t groups = step_integer(t, "group", 1), filters = kernel->shape.extents[0];
@@ -290,7 +290,7 @@ static const Tensor *transposed_layer(Translator *t, Window window, int64_t filt
 
 static const Tensor *transposed_convolution(Translator *t) {
   const Tensor *x = step_input(t, 0), *kernel = step_input(t, 1);
-  Window window = read_window(t, kernel);
+  Window window = read_window(t, x, kernel);
   count_transposed_places(t, &window);
   channels_last(t, x);
   int64_t groups = step_integer(t, "group", 1), channels = x->shape.extents[1];
@@ -312,33 +312,109 @@ static const Tensor *transposed_convolution(Translator *t) {
 
 // ---- Pooling ----
 
-static const Tensor *pooling(Translator *t) {
+// The arguments that the defs for pooling take after their input.
+static const char *pooling_arguments(Translator *t, const Window *window) {
+  return FORMAT(t, "%s, strides = %s, padding = %s%s", lengths_text(t, window, window->sizes),
+                lengths_text(t, window, window->strides), padding_text(t, window),
+                argument(t, "dilation_rate", window, window->dilations));
+}
+
+static Window pooling_window(Translator *t) {
   if (!step_attribute(t, "kernel_shape")) step_refuse(t, "it has no kernel_shape");
-  Window window = read_window(t, NULL);
+  Window window = read_window(t, step_input(t, 0), NULL);
   count_places(t, &window);
+  return window;
+}
+
+static const Tensor *pooled_by_def(Translator *t, const Window *window, const char *function, const char *more) {
+  const char *call = FORMAT(t, "%s($0, %s%s)", function, pooling_arguments(t, window), more);
+  return window_result(t, window, step_input(t, 0)->shape.extents[1], TERM(t, call, window_input(t)));
+}
+
+// They count through the whole input, with its batch and its channels.
+static const Tensor *places_of_maxima(Translator *t, const Window *window) {
+  if (step_integer(t, "storage_order", 0)) step_refuse(t, "its indices count by columns");
+  Tensor *places = tensor_copy(t, pooled_by_def(t, window, "places_of_maxima", ""));
+  places->type = NUMBER_I64;
+  Shape whole = tensor_file_shape(t, step_input(t, 0)), planes = whole;
+  for (int axis = 2; axis < planes.rank; axis++) planes.extents[axis] = 1;
+  const Tensor *factors[] = {tensor_reshape(t, positions_along(t, shape_size(&planes), 0, 1), planes),
+                             constant_scalar(t, NUMBER_I64, (double)shape_span(&whole, 2, whole.rank))};
+  return tensor_shifted(t, places, constant_map(t, elements_multiply, NUMBER_I64, factors, 2));
+}
+
+static const Tensor *pooling(Translator *t) {
+  Window window = pooling_window(t);
+  const char *kind = t->step.entry->pattern;
+  if (step_output_is_read(t, 1) && strcmp(kind, "max") == 0) step_give(t, 1, places_of_maxima(t, &window));
   const Term *x = window_input(t);
   if (step_integer(t, "count_include_pad", 0)) x = zero_padded(t, x, &window);
-  const char *kind = t->step.entry->pattern, *size = lengths_text(t, &window, window.sizes);
-  const char *strides = FORMAT(t, ", strides = %s", lengths_text(t, &window, window.strides));
-  const char *call =
-      FORMAT(t, "padded_%s_pooling($0, %s%s, padding = %s%s)", kind, size, strides,
-             padding_text(t, &window), argument(t, "dilation_rate", &window, window.dilations));
+  const char *call = FORMAT(t, "padded_%s_pooling($0, %s)", kind, pooling_arguments(t, &window));
   if (are_all(&window, window.dilations, 1) && (is_valid(&window) || is_same(&window))) {
     bool tiles = memcmp(window.sizes, window.strides, sizeof(Lengths)) == 0;
-    call = FORMAT(t, "%s_pooling%dd($0, %s%s%s)", kind, window.count, size, tiles ? "" : strides,
+    call = FORMAT(t, "%s_pooling%dd($0, %s%s%s)", kind, window.count, lengths_text(t, &window, window.sizes),
+                  tiles ? "" : FORMAT(t, ", strides = %s", lengths_text(t, &window, window.strides)),
                   is_valid(&window) ? "" : ", padding = \"same\"");
   }
   return window_result(t, &window, step_input(t, 0)->shape.extents[1], TERM(t, call, x));
 }
 
+static const char *norm_order(Translator *t) {
+  int64_t order = step_integer(t, "p", 2);
+  if (order < 1 || order > INT16_MAX) step_refuse(t, "p is %" PRId64, order);
+  return FORMAT(t, ", order = %" PRId64, order);
+}
+
+static const Tensor *norm_pooling(Translator *t) {
+  Window window = pooling_window(t);
+  return pooled_by_def(t, &window, "norm_pooling", norm_order(t));
+}
+
+static const Tensor *global_norm_pooling(Translator *t) {
+  Window window = read_window(t, step_input(t, 0), NULL);
+  memcpy(window.sizes, window.inputs, sizeof(Lengths));
+  count_places(t, &window);
+  return pooled_by_def(t, &window, "norm_pooling", norm_order(t));
+}
+
 static const Tensor *global_pooling(Translator *t) {
   const Tensor *x = step_input(t, 0);
-  Window window = read_window(t, NULL);
+  Window window = read_window(t, step_input(t, 0), NULL);
   const char *call = FORMAT(t, "global_%s_pooling%dd($0)", t->step.entry->pattern, window.count);
   Axes order = axes_without(channels_last(t, x), axes_between(2, x->shape.rank));
   Shape shape = x->shape;
   for (int axis = 2; axis < shape.rank; axis++) shape.extents[axis] = 1;
   return tensor_like(t, x, &shape, TERM(t, call, window_input(t)), order);
+}
+
+// ---- Patches ----
+
+// [batch, channels * cells of a patch, places] is added up into an image.
+static const Tensor *fold_patches(Translator *t) {
+  Shape image = shape_from(t, step_input_integers(t, 1, "its image's shape"));
+  Shape patch = shape_from(t, step_input_integers(t, 2, "its patches' shape"));
+  Tensor source = {.shape = {2, {1, 1}}}, kernel = source;
+  for (int i = 0; i < image.rank; i++) shape_append(&source.shape, image.extents[i]);
+  for (int i = 0; i < patch.rank; i++) shape_append(&kernel.shape, patch.extents[i]);
+  shape_check(t, &source.shape);
+  shape_check(t, &kernel.shape);
+  Window window = read_window(t, &source, &kernel);
+  count_places(t, &window);
+  const Tensor *x = step_input(t, 0);
+  Shape whole = tensor_file_shape(t, x), split = {1, {whole.extents[0]}};
+  if (whole.rank != 3 || !shape_size(&patch)) step_refuse(t, "its patches, %s, do not fit", tensor_describe(t, x));
+  int64_t cells = shape_size(&patch), channels = whole.extents[1] / cells, starts[MOST_LENGTHS];
+  x = tensor_move_axis(t, tensor_reshape(t, x, (Shape){4, {whole.extents[0], channels, cells, whole.extents[2]}}), 2, 3);
+  shape_append(&split, channels);
+  for (int i = 0; i < window.count; i++) shape_append(&split, window.outputs[i]);
+  for (int i = 0; i < window.count; i++) shape_append(&split, window.sizes[i]);
+  for (int i = 0; i < window.count; i++) starts[i] = -window.before[i];
+  const char *call = FORMAT(t, "overlap_add($0, %d, %s, %s, %s, %s)", -2 * window.count,
+                            list_literal(t->arena, window.inputs, window.count),
+                            list_literal(t->arena, window.strides, window.count),
+                            list_literal(t->arena, window.dilations, window.count),
+                            list_literal(t->arena, starts, window.count));
+  return tensor_on_last_axes(t, call, tensor_reshape(t, x, split), 2 * window.count, &image);
 }
 
 #define WINDOW "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER dilations kernel_shape pads strides "
@@ -350,6 +426,9 @@ const Operator onnx_window_operators[] = {
     {"MaxPool", 1, 1, 1, WINDOW "ceil_mode storage_order", pooling, TAKES_FLOATS, "max", NULL},
     {"AveragePool", 1, 1, 1, WINDOW "ceil_mode count_include_pad", pooling, TAKES_FLOATS, "average",
      NULL},
+    FLOAT_OPERATOR("LpPool", 2, 1, 1, WINDOW "ceil_mode p", norm_pooling),
+    FLOAT_OPERATOR("GlobalLpPool", 2, 1, 1, "p", global_norm_pooling),
+    FLOAT_OPERATOR("Col2Im", 18, 3, 3, "dilations pads strides", fold_patches),
     {"GlobalMaxPool", 1, 1, 1, "", global_pooling, TAKES_FLOATS, "max", NULL},
     {"GlobalAveragePool", 1, 1, 1, "", global_pooling, TAKES_FLOATS, "average", NULL},
     {0},

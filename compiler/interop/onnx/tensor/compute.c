@@ -121,6 +121,20 @@ Tensor *tensor_reduce(Translator *t, const char *function, const Tensor *x, Axis
   return y;
 }
 
+Tensor *tensor_on_last_axes(Translator *t, const char *call, const Tensor *x, int count,
+                            const Shape *result) {
+  int first = x->shape.rank - count;
+  if (first < 0) step_refuse(t, "%s has fewer than %d axes", tensor_describe(t, x), count);
+  shape_check(t, &(Shape){.rank = first + result->rank});
+  AxisSet last = axes_between(first, x->shape.rank);
+  Axes order = axes_ending_with(tensor_order_along(t, x, last), last);
+  const Term *term = TERM(t, call, tensor_arranged(t, x, &order));
+  Shape shape = shape_without(&x->shape, last);
+  for (int axis = 0; axis < result->rank; axis++) shape_append(&shape, result->extents[axis]);
+  return tensor_like(t, x, &shape, term,
+                     axes_ending_with(axes_without(order, last), axes_between(first, shape.rank)));
+}
+
 // ---- Products ----
 
 enum { LETTERS = 128 };

@@ -189,8 +189,9 @@ const Term *tensor_in_file_order(Translator *t, const Tensor *x) {
 // ---- The batch ----
 
 // The axis is seen as [outer, batch, stride], and must not change along the middle one.
-static const Tensor *first_example(Translator *t, const Tensor *x, BatchPlace batch,
-                                   const Shape *share) {
+const Tensor *constant_share(Translator *t, const Tensor *x, BatchPlace batch) {
+  Shape share = x->shape;
+  share.extents[batch.axis] /= t->batch;
   Array split = *x->known;
   int64_t step = split.strides[batch.axis];
   int middle = batch.axis + 1;
@@ -199,13 +200,13 @@ static const Tensor *first_example(Translator *t, const Tensor *x, BatchPlace ba
     split.shape[axis] = split.shape[axis - 2];
     split.strides[axis] = split.strides[axis - 2];
   }
-  const int64_t lengths[] = {share->extents[batch.axis] / batch.stride, t->batch, batch.stride};
+  const int64_t lengths[] = {share.extents[batch.axis] / batch.stride, t->batch, batch.stride};
   const int64_t strides[] = {step * batch.stride * t->batch, step * batch.stride, step};
   memcpy(split.shape + batch.axis, lengths, sizeof lengths);
   memcpy(split.strides + batch.axis, strides, sizeof strides);
-  if (!constant_is_uniform(constant_view(t, x, &split), middle)) step_refuse_mixing(t);
+  if (!constant_is_uniform(constant_view(t, x, &split), middle)) return NULL;
   split.shape[middle] = 1;
-  return tensor_reshape(t, constant_view(t, x, &split), *share);
+  return tensor_reshape(t, constant_view(t, x, &split), share);
 }
 
 const Tensor *tensor_beside_batch(Translator *t, const Tensor *x, BatchPlace batch) {
@@ -218,7 +219,11 @@ const Tensor *tensor_beside_batch(Translator *t, const Tensor *x, BatchPlace bat
   if (share.extents[batch.axis] <= 1) return x;
   if (share.extents[batch.axis] % (t->batch * batch.stride) != 0) step_refuse_mixing(t);
   share.extents[batch.axis] /= t->batch;
-  if (x->known) return first_example(t, x, batch, &share);
+  if (x->known) {
+    x = constant_share(t, x, batch);
+    if (!x) step_refuse_mixing(t);
+    return x;
+  }
   if (axes_find(&x->order, batch.axis) == NO_AXIS)
     return tensor_like(t, x, &share, x->term, x->order);
   if (!x->recipe) step_refuse_mixing(t);

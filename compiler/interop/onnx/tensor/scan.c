@@ -21,7 +21,7 @@ const Term *scan_argument(Translator *t, const ScanDraft *scan) {
 typedef struct {
   bool is_needed;
   double value;
-  ScanPart *carry;
+  const ScanPart *carry;
 } Cell;
 
 // Marks what `term` is computed from, in this turn and in earlier ones. False if that is more than
@@ -54,7 +54,7 @@ static void compute_turn(const Terms *steps, Cell *cells) {
   }
 }
 
-int64_t scan_count_turns(Translator *t, ScanDraft *scan, const Term *condition, int64_t most) {
+int64_t scan_count_turns(Translator *t, const ScanDraft *scan, const Term *condition, int64_t most) {
   if (condition->is_number) return condition->number != 0 ? most : 1;
   int count = t->script.terms.count;
   Cell *cells = NEW_ARRAY(t->arena, Cell, count);
@@ -65,7 +65,6 @@ int64_t scan_count_turns(Translator *t, ScanDraft *scan, const Term *condition, 
   for (int id = 0; id < count; id++) {
     const Term *term = t->script.terms.items[id];
     if (cells[id].is_needed && term->fold) PUSH(t->arena, steps, term);
-    if (cells[id].carry) cells[id].carry->counts_turns = cells[id].is_needed;
   }
   double *next = NEW_ARRAY(t->arena, double, scan->carries.count + 1);
   for (int64_t turn = 0; turn < most; turn++) {
@@ -73,12 +72,7 @@ int64_t scan_count_turns(Translator *t, ScanDraft *scan, const Term *condition, 
       step_refuse(t, "it has not ended after %" PRId64 " turns", turn);
     cells[scan->index->id].value = (double)turn;
     compute_turn(&steps, cells);
-    for (int i = 0; i < scan->carries.count; i++) {
-      ScanPart *carry = &scan->carries.items[i];
-      next[i] = cells[carry->next->id].value;
-      carry->counts_turns &=
-          cells[carry->argument->id].value == (double)turn && next[i] == (double)turn + 1;
-    }
+    for (int i = 0; i < scan->carries.count; i++) next[i] = cells[scan->carries.items[i].next->id].value;
     if (cells[condition->id].value == 0) return turn + 1;
     for (int i = 0; i < scan->carries.count; i++)
       cells[scan->carries.items[i].argument->id].value = next[i];

@@ -7,7 +7,6 @@ typedef struct {
   const Term *argument; // what the body sees in one turn
   const Term *source;   // the first value of a carry, or what an item is one of
   const Term *next;     // of a carry
-  bool counts_turns;    // it is 0, 1, 2 and so on; see scan_count_turns
 } ScanPart;
 
 typedef struct {
@@ -24,7 +23,7 @@ const Term *scan_argument(Translator *t, const ScanDraft *scan);
 
 // Plays the loop through until the body gives a `condition` that is false, but for at most `most`
 // turns. Returns their number, or 0 if the condition comes from more than fixed single numbers.
-int64_t scan_count_turns(Translator *t, ScanDraft *scan, const Term *condition, int64_t most);
+int64_t scan_count_turns(Translator *t, const ScanDraft *scan, const Term *condition, int64_t most);
 
 // The call. Its parts are the last carries, and then the stacked outputs.
 const Term *scan_finish(Translator *t, const ScanDraft *scan);

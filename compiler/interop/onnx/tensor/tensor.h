@@ -43,6 +43,7 @@ struct Tensor {
   const Term *term;
   Axes order;
   const Recipe *recipe;
+  const Tensor *shift;       // see operators/shifts.h
   const Tensor *unflattened; // what this is with its axes merged, if that took a transpose
 
   bool is_sequence; // and then it has parts instead of all the above
@@ -144,6 +145,8 @@ const Term *tensor_arranged(Translator *t, const Tensor *x, const Axes *order);
 const Term *tensor_in_file_order(Translator *t, const Tensor *x);
 // A term that broadcasts to that.
 const Term *tensor_aligned(Translator *t, const Tensor *x, const Axes *order);
+// One example's share of a constant, or NULL if the examples' differ.
+const Tensor *constant_share(Translator *t, const Tensor *x, BatchPlace batch);
 // One example's share of a tensor that is about to meet one with the batch at that place.
 const Tensor *tensor_beside_batch(Translator *t, const Tensor *x, BatchPlace batch);
 // Does that for all, and returns the place of their batch.
@@ -192,6 +195,9 @@ const Tensor *tensor_apply_along(Translator *t, const char *function, const char
                                  const Tensor *x, AxisSet axes);
 // The same for a function that drops the axes; here they stay, with the length 1.
 Tensor *tensor_reduce(Translator *t, const char *function, const Tensor *x, AxisSet axes);
+// A call that takes the last `count` axes of x to those of `result`, and carries the others along.
+Tensor *tensor_on_last_axes(Translator *t, const char *call, const Tensor *x, int count,
+                            const Shape *result);
 // An einsum. `letters` has a letter for each axis of each operand, and last for the result.
 const Tensor *tensor_contract(Translator *t, const Tensor **operands, const char *const *letters,
                               int count);

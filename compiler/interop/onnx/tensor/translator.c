@@ -43,6 +43,10 @@ Readers readers_of(const Translator *t, const char *value) {
   return readers ? *readers : (Readers){0};
 }
 
+bool node_is_among(Translator *t, const OnnxNode *node, const char *kinds) {
+  return strstr(kinds, FORMAT(t, " %s ", node->kind));
+}
+
 bool step_output_is_read(const Translator *t, int index) {
   const OnnxNode *node = t->step.node;
   return index < node->outputs.count && readers_of(t, node->outputs.items[index]).count > 0;
@@ -66,9 +70,7 @@ bool step_is_settled(Translator *t, int input, int output, Shape *shape) {
 int64_t step_length(Translator *t, int input, int axis, const char *what) {
   Shape shape;
   if (step_is_settled(t, input, 0, &shape)) return shape.extents[step_axis(t, axis, shape.rank)];
-  Integers given = step_input_integers(t, input, what);
-  if (given.count != 1) step_refuse(t, "%s is not one number", what);
-  return given.items[0];
+  return step_input_integer(t, input, what, 0);
 }
 
 // ---- Inputs and attributes ----
@@ -81,6 +83,7 @@ const Tensor *step_known_input(Translator *t, int index, const char *what) {
   const Tensor *x = step_input(t, index);
   if (!x || x->known) return x;
   const char *name = t->step.node->inputs.items[index];
+  if (x->term && x->term->depth) step_refuse(t, "%s, %s, changes from turn to turn", what, name);
   if (x->maker) step_refuse(t, "%s, %s, depends on the data, but must be fixed", what, name);
   step_refuse(t, "%s, %s, is an input of the model; fix it with -D %s=A,B,...", what, name, name);
 }
@@ -88,6 +91,12 @@ const Tensor *step_known_input(Translator *t, int index, const char *what) {
 Integers step_input_integers(Translator *t, int index, const char *what) {
   const Tensor *x = step_known_input(t, index, what);
   return x ? constant_integers(t, x) : (Integers){0};
+}
+
+int64_t step_input_integer(Translator *t, int index, const char *what, int64_t otherwise) {
+  Integers given = step_input_integers(t, index, what);
+  if (given.items && given.count != 1) step_refuse(t, "%s is not one number", what);
+  return given.items ? given.items[0] : otherwise;
 }
 
 const OnnxAttribute *step_attribute(const Translator *t, const char *name) {
@@ -121,6 +130,12 @@ double step_number(Translator *t, const char *name, double otherwise) {
   return x ? constant_number(t, x) : otherwise;
 }
 
+NumberType step_type(Translator *t, const char *name, NumberType otherwise) {
+  if (step_attribute(t, name) && !onnx_number_type(step_integer(t, name, 0), &otherwise))
+    step_refuse(t, "%s is no type of numbers", name);
+  return otherwise;
+}
+
 const char *step_text(Translator *t, const char *name, const char *otherwise) {
   const OnnxAttribute *attribute = step_attribute(t, name);
   if (attribute && !attribute->text) step_refuse(t, "%s is not a string", name);
@@ -134,6 +149,13 @@ bool step_text_is(Translator *t, const char *name, const char *text) {
 Integers step_integers_or_input(Translator *t, const char *name, int index) {
   if (step_attribute(t, name)) return step_integers(t, name);
   return step_input_integers(t, index, FORMAT(t, "its %s", name));
+}
+
+Shape shape_from(Translator *t, Integers lengths) {
+  if (lengths.count > ONNX_MAX_RANK) step_refuse(t, "it needs more than %d axes", ONNX_MAX_RANK);
+  Shape shape = {0};
+  for (int i = 0; i < lengths.count; i++) shape_append(&shape, lengths.items[i]);
+  return shape;
 }
 
 int step_axis(Translator *t, int64_t axis, int rank) {

@@ -53,8 +53,10 @@ typedef struct {
   Table *tied; // the names of stored tensors, see ties.h
   Exporter exporter;
   bool has_signature;
+  bool averages_batch; // a mean over it is the language's batch_mean
   bool has_initializers; // if not, the weights are in Constant nodes
   int64_t elements_left; // that folding may still compute
+  int replayed_nodes;    // see operators/turns.c
   int inner_nodes_left;  // that may still be translated inside other nodes
 
   OnnxStep step;
@@ -86,6 +88,8 @@ typedef struct {
 } Readers;
 
 Readers readers_of(const Translator *t, const char *value);
+// `kinds` has a space before and after each.
+bool node_is_among(Translator *t, const OnnxNode *node, const char *kinds);
 bool step_output_is_read(const Translator *t, int index);
 // True if the input comes at run time, and the file declares a fixed shape for the output. Where
 // the input decides nothing but that shape, the declaration can stand in for it.
@@ -104,17 +108,20 @@ const Tensor *step_input(const Translator *t, int index); // may be NULL
 // Refuses an input that is only known at run time. `what` is its role: "the shape".
 const Tensor *step_known_input(Translator *t, int index, const char *what);
 Integers step_input_integers(Translator *t, int index, const char *what);
+int64_t step_input_integer(Translator *t, int index, const char *what, int64_t otherwise);
 
 const OnnxAttribute *step_attribute(const Translator *t, const char *name); // may be NULL
 const Tensor *step_attribute_tensor(Translator *t, const char *name);       // may be NULL
 Integers step_integers(Translator *t, const char *name);
 int64_t step_integer(Translator *t, const char *name, int64_t otherwise);
 double step_number(Translator *t, const char *name, double otherwise);
+NumberType step_type(Translator *t, const char *name, NumberType otherwise);
 const char *step_text(Translator *t, const char *name, const char *otherwise);
 bool step_text_is(Translator *t, const char *name, const char *text);
 // What older opsets give as an attribute, and newer ones as an input.
 Integers step_integers_or_input(Translator *t, const char *name, int index);
 
+Shape shape_from(Translator *t, Integers lengths);
 // Counts a negative axis from the end, and refuses one that is out of range.
 int step_axis(Translator *t, int64_t axis, int rank);
 AxisSet step_axis_set(Translator *t, Integers axes, int rank);

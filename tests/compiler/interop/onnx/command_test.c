@@ -40,7 +40,7 @@ static double saved_element(const char *name, int element) {
 
 Test(onnx_command, lists_all_that_is_unsupported_at_once) {
   Outcome outcome = import_sketch("input x f32 batch,3,width\n"
-                                  "node NonZero x a\n"
+                                  "node TfIdfVectorizer x a\n"
                                   "node Relu a b\n"
                                   "node Pad b,b c mode=mirror\n"
                                   "node Relu c d fused=1\n"
@@ -48,7 +48,7 @@ Test(onnx_command, lists_all_that_is_unsupported_at_once) {
                                   "output e",
                                   "");
   assert_failure(outcome, 1, "input x: the length of axis 2 is open; fix it with -D width=LENGTH");
-  assert_contains(outcome.err, "node 1 (NonZero): this operator is not supported");
+  assert_contains(outcome.err, "node 1 (TfIdfVectorizer): this operator is not supported");
   assert_contains(outcome.err, "node 3 (Pad): it is not supported with mode = mirror");
   assert_contains(outcome.err, "node 4 (Relu): it is not supported with fused = 1");
   assert_contains(outcome.err, "node 5 (local.gelu)");
@@ -143,6 +143,47 @@ Test(onnx_command, fixes_the_numbers_of_an_input) {
   assert_failure(import_sketch(lines, ""), 1, "fix it with -D pads=A,B,...");
   assert_contains(model_of(lines, "-D pads=0,1,0,2"), "pad(x, [[1, 2]])");
   assert_failure(import_sketch(lines, "-D pads=1,2"), 1, "that input has the shape [4]");
+}
+
+Test(onnx_command, asks_for_all_missing_sizes_in_one_line) {
+  const char *lines = "input x f32 batch,height,width\ninput z f32 batch,,3\n"
+                      "input starts i64 1\ninput ends i64 1\ninput k i64 1\nintegers last -1\n"
+                      "node Slice x,starts,ends,last a\nnode Abs k size\nnode TopK a,size y\n"
+                      "output y\noutput z";
+  assert_failure(import_sketch(lines, ""), 1,
+                 "help: give the missing sizes with -D height=LENGTH -D width=LENGTH "
+                 "--shape z=LENGTH,3 -D starts=A,B,... -D ends=A,B,... -D k=A,B,...\n");
+  assert_contains(
+      model_of(lines, "-D height=2 -D width=5 --shape z=4,3 -D starts=1 -D ends=4 -D k=2"),
+      "x: f32[2, 5], z: f32[4, 3]");
+}
+
+Test(onnx_command, names_the_flags_for_a_first_axis_that_is_no_batch) {
+  const char *lines = "input x f32 ,3\nnode Softmax x y axis=0\noutput y";
+  assert_failure(import_sketch(lines, ""), 1, "with --batch-axis none --shape x=LENGTH,3, a whole");
+  assert_contains(model_of(lines, "--batch-axis none --shape x=7,3"), "x: f32[7, 3]");
+}
+
+Test(onnx_command, refuses_indices_that_reach_into_another_example) {
+  static const char lines[] =
+      "input x f32 n,3\ninput i i64 n\ninteger zero 0\ninteger one 1\ninteger width %d\n"
+      "integers flat -1\nnode Size i n\nnode Range zero,n,one rows\nnode Mul rows,width starts\n"
+      "node Add starts,i places\nnode Reshape x,flat all\nnode Gather all,places y\noutput %s";
+  assert_contains(model_of(formatted(lines, 3, "y"), ""), "take(x, ");
+  assert_failure(import_sketch(formatted(lines, 2, "y"), ""), 1,
+                 "(Gather): it does not treat each");
+  assert_failure(import_sketch(formatted(lines, 3, "places"), ""), 1,
+                 "output places: it does not treat");
+}
+
+// ---- The order of the nodes ----
+
+Test(onnx_command, sorts_the_nodes_and_refuses_a_cycle) {
+  assert_contains(
+      model_of("input x f32 n,3\nnode Tanh b y\nnode Exp a b\nnode Relu x a\noutput y", ""),
+      "|> relu()\n    |> exp()\n    |> tanh()");
+  assert_failure(import_sketch("input x f32 n,3\nnode Add x,a y\nnode Relu y a\noutput y", ""), 1,
+                 "node 2 (Relu): it reads y, which nothing before it makes");
 }
 
 // ---- What is written ----

@@ -126,14 +126,14 @@ static bool has_shape(const Node *output, int64_t rows, const Array *expected) {
 }
 
 static const char *difference(Arena *arena, const Node *output, const double *values, int64_t rows,
-                              const Array *expected) {
+                              const Array *expected, bool is_coarse) {
   if (!has_shape(output, rows, expected))
     return formatted("%d rows of %s, not %s", (int)rows, shape_text(arena, output->shape),
                      tuple_text(expected->rank, expected->shape).text);
   if ((output->type == TYPE_F32) != (expected->type >= NUMBER_F16))
     return formatted("%s, not %s", type_name(output->type), number_name(expected->type));
   const double *wanted = values_of(arena, expected);
-  double relative = expected->type == NUMBER_F16 ? 1e-3 : 1e-4;
+  double relative = is_coarse || expected->type == NUMBER_F16 ? 1e-3 : 1e-4;
   for (int64_t i = 0; i < array_size(expected); i++) {
     double got = values[output->batched ? i : i % shape_size(output->shape)];
     bool is_near =
@@ -142,6 +142,13 @@ static const char *difference(Arena *arena, const Node *output, const double *va
     if (!is_near) return formatted("cell %d is %.9g, not %.9g", (int)i, got, wanted[i]);
   }
   return NULL;
+}
+
+// ONNX 1.12 recorded its windows with 3.1415 for pi, and one sampling to four decimals. They get
+// the tolerance of ONNX's own runner.
+static bool is_coarse(const char *folder) {
+  return strstr(folder, "window_expanded") || strstr(folder, "window_symmetric_expanded") ||
+         strstr(folder, "test_gridsample_bicubic");
 }
 
 static const char *check_set(const Import *import, const Module *module, const char *folder,
@@ -174,7 +181,7 @@ static const char *check_set(const Import *import, const Module *module, const c
   interpret(arena, module->graph, &bindings, roots.items, roots.count, values);
   for (int i = 0; i < output_count; i++) {
     Array expected = recorded_tensor(arena, folder, set, "output", i);
-    const char *fault = difference(arena, roots.items[i], values[i], bindings.rows, &expected);
+    const char *fault = difference(arena, roots.items[i], values[i], bindings.rows, &expected, is_coarse(folder));
     if (fault) return formatted("output %d: %s", i, fault);
   }
   return NULL;

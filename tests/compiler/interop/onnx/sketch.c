@@ -119,10 +119,15 @@ static Message *integer_tensor(char *words, bool is_list) {
   return tensor;
 }
 
-static Message *attribute(char *word) {
-  enum { INT = 2, STRING = 3, INTS = 7 };
+static Message *attribute(char *word, const Message *body) {
+  enum { INT = 2, STRING = 3, GRAPH = 5, INTS = 7 };
   Message *message = new_message();
   add_text(message, 1, strsep(&word, "="));
+  if (!word) {
+    add_number(message, 20, GRAPH);
+    add_message(message, 6, body);
+    return message;
+  }
   bool is_list = strchr(word, ',');
   add_number(message, 20, !is_number(word) && *word != '@' ? STRING : is_list ? INTS : INT);
   if (is_number(word))
@@ -133,13 +138,13 @@ static Message *attribute(char *word) {
 }
 
 // An operator in lower case is one of the file's functions.
-static Message *node(char *words) {
+static Message *node(char *words, const Message *body) {
   Message *message = new_message();
   if (islower((unsigned char)*words)) add_text(message, 7, "local");
   add_text(message, 4, strsep(&words, " "));
   add_texts(message, 1, strsep(&words, " "));
   add_texts(message, 2, strsep(&words, " "));
-  while (words) add_message(message, 5, attribute(strsep(&words, " ")));
+  while (words) add_message(message, 5, attribute(strsep(&words, " "), body));
   return message;
 }
 
@@ -155,7 +160,7 @@ static Message *function_heading(char *words) {
 void write_sketch(const char *path, const char *lines) {
   Message *model = new_message(), *graph = new_message(), *functions = new_message(),
           *opset = new_message();
-  Message *function = NULL;
+  Message *function = NULL, *whole = graph, *body = new_message();
   add_number(opset, 2, 17);
   for (char *rest = formatted("%s", lines); rest;) {
     char *words = strsep(&rest, "\n");
@@ -167,8 +172,10 @@ void write_sketch(const char *path, const char *lines) {
       add_message(graph, 5, float_tensor(words));
     if (strncmp(kind, "integer", 7) == 0) add_message(graph, 5, integer_tensor(words, kind[7]));
     if (strcmp(kind, "node") == 0)
-      add_message(function ? function : graph, function ? 7 : 1, node(words));
+      add_message(function ? function : graph, function ? 7 : 1, node(words, body));
     if (strcmp(kind, "function") == 0) function = function_heading(words);
+    if (strcmp(kind, "body") == 0) graph = body = new_message();
+    if (strcmp(kind, "end") == 0) graph = whole;
     if (strcmp(kind, "end") != 0 || !function) continue;
     add_message(functions, 25, function);
     function = NULL;

@@ -9,6 +9,8 @@
 //   output y
 //   function twice a b           the nodes up to `end` are its body; alpha=@k takes the caller's k
 //   end
+//   body                         the lines up to `end` are a graph, which a later node takes as an
+//   end                          attribute without a value
 //
 // Words are split at spaces only, and %0A in one stands for a newline.
 #pragma once
