@@ -17,7 +17,8 @@ set(CMAKE_C_FLAGS_RELEASE "-O2")
 
 include_directories(${PROJECT_SOURCE_DIR})
 add_compile_definitions(_GNU_SOURCE)
-add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion
+                    "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>"
                     -Wformat=2 -Wvla -Wundef -ffp-contract=off -ffunction-sections -fdata-sections)
 if(CMAKE_C_COMPILER_ID MATCHES Clang) # these two object to ordinary C
   add_compile_options(-Wno-missing-field-initializers -Wno-enum-float-conversion)
@@ -35,7 +36,8 @@ endif()
 # What scripts/setup.sh installed without root. An RPATH, unlike a RUNPATH, also serves the
 # libraries that those libraries need. conda-forge's compiler knows neither Debian's folders nor
 # the newer C library that Debian's shared libraries will find when they run.
-if(EXISTS ${PROJECT_SOURCE_DIR}/.deps/conda OR EXISTS ${PROJECT_SOURCE_DIR}/.deps/debian)
+if(NOT STATIC_LLVM AND
+   (EXISTS ${PROJECT_SOURCE_DIR}/.deps/conda OR EXISTS ${PROJECT_SOURCE_DIR}/.deps/debian))
   set(CMAKE_LIBRARY_ARCHITECTURE ${CMAKE_SYSTEM_PROCESSOR}-linux-gnu)
   list(APPEND CMAKE_PREFIX_PATH ${PROJECT_SOURCE_DIR}/.deps/conda
        ${PROJECT_SOURCE_DIR}/.deps/debian/usr)
@@ -50,6 +52,9 @@ add_subdirectory(runtime)
 if(RUNTIME_ONLY) # see scripts/cmake/cross.cmake
   return()
 endif()
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2" CACHE STRING "")
+enable_language(CXX) # for one file, which calls lld
 add_subdirectory(ir)
 add_subdirectory(codegen)
 add_subdirectory(compiler)

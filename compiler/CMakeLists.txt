@@ -10,8 +10,7 @@ foreach(library ${DEFLATE_ARCHIVE} ${JANSSON_ARCHIVE})
     list(APPEND carried ${library})
   else()
     message(WARNING "No static archive beside ${library}: generated programs will need that file")
-    get_filename_component(folder ${library} DIRECTORY)
-    string(APPEND LINK_WORDS "\"${library}\", \"-Wl,-rpath,${folder}\", ")
+    string(APPEND UNCARRIED_LIBRARIES "\"${library}\", ")
   endif()
 endforeach()
 
@@ -20,17 +19,19 @@ tfcc_on_demand(tfcc_compiler CRYPTO openssl/sha.h crypto)
 include(${PROJECT_SOURCE_DIR}/scripts/cmake/protobuf.cmake)
 tfcc_embed(tfcc_compiler onnx_defs interop/onnx/defs.model)
 
-configure_file(support/configuration.h.in ${CMAKE_BINARY_DIR}/include/compiler/support/configuration.h)
-target_include_directories(tfcc_compiler PUBLIC ${CMAKE_BINARY_DIR}/include)
-
-add_executable(tfcc driver/main.c)
-target_link_libraries(tfcc PRIVATE tfcc_compiler)
+add_executable(tfcc driver/main.c driver/binary_tools.cpp)
+target_link_libraries(tfcc PRIVATE tfcc_compiler lld)
+# Under a sanitizer, LLVM's inline functions would no longer agree with its library.
+set_source_files_properties(driver/binary_tools.cpp PROPERTIES
+                            COMPILE_OPTIONS "-fno-rtti;-fno-exceptions;-fno-sanitize=all")
 set_target_properties(tfcc PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
 tfcc_embed(tfcc runtime_archives tfcc_runtime tfcc_formats tfcc_support ${carried})
 include(${PROJECT_SOURCE_DIR}/scripts/cmake/cross.cmake)
 tfcc_embed(tfcc cross_archives ${cross_archives})
-tfcc_embed(tfcc runtime_sources
-           PATHS runtime/program.h runtime/numbers.h runtime/library/library.h
-                 runtime/ranks/transport.h runtime/ranks/mpi.c)
+include(${PROJECT_SOURCE_DIR}/scripts/cmake/c_library.cmake)
+tfcc_embed(tfcc mpi_sources PATHS runtime/numbers.h runtime/ranks/transport.h runtime/ranks/mpi.c)
 file(GLOB templates CONFIGURE_DEPENDS driver/templates/*)
 tfcc_embed(tfcc template_files ${templates})
+
+configure_file(support/configuration.h.in ${CMAKE_BINARY_DIR}/include/compiler/support/configuration.h)
+target_include_directories(tfcc_compiler PUBLIC ${CMAKE_BINARY_DIR}/include)

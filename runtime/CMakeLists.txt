@@ -38,7 +38,7 @@ if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT TFCC_SANITIZE)
   file(GLOB_RECURSE cold RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} cluster/*.c commands/*.c data/*.c
        device/gpu/*.c engine/*.c formats/*.c report/*.c run/*.c study/*.c training/*.c ranks/launcher.c
        support/cgroup.c support/console.c support/cores.c support/flags.c support/json.c
-       support/nearest.c support/nvidia.c device/cpu/processor.c device/cpu/topology.c)
+       support/nearest.c support/library_search.c device/cpu/processor.c device/cpu/topology.c)
   set_property(SOURCE ${cold} APPEND PROPERTY COMPILE_OPTIONS -fno-asynchronous-unwind-tables)
   list(FILTER cold EXCLUDE REGEX
        "/(array|body|cells|conventions|digest|number|pass|resize|rows|sink|stored)\\.c$")

@@ -4,8 +4,8 @@
 # conda-forge's packages where there are any, and Debian's, unpacked, for the rest.
 # The group `nvrtc` always goes there.
 set -euo pipefail
-# shellcheck source=scripts/common.sh
-source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+# shellcheck source=scripts/packages.sh
+source "$(dirname "${BASH_SOURCE[0]}")/packages.sh"
 
 has_header() {
   local compiler
@@ -32,11 +32,12 @@ has_archive() {
   has_library "lib$1.a" || { ! command -v apt-get >/dev/null && has_library "lib$1.so"; }
 }
 
+# has_llvm RELEASE FOLDER FILE: whether one of that release or later has the file in that folder.
 has_llvm() {
   local tool version
   for tool in $(compgen -c llvm-config); do
     version=$("$tool" --version 2>/dev/null) || continue
-    ((${version%%.*} >= $1)) && [[ -e $("$tool" --includedir)/llvm-c/Core.h ]] && return
+    ((${version%%.*} >= $1)) && [[ -e $("$tool" "$2")/$3 ]] && return
   done
   return 1
 }
@@ -51,7 +52,8 @@ is_present() {
       library:*) has_library "$name" && return ;;
       archive:*) has_archive "$name" && return ;;
       share:*) has_file "share/$name" && return ;;
-      llvm:*) has_llvm "$name" && return ;;
+      llvm:*) has_llvm "$name" --includedir llvm-c/Core.h && return ;;
+      lld:*) has_llvm "$name" --libdir liblldELF.a && return ;;
       python:*) python3 -c "import ensurepip, $name" &>/dev/null && return ;;
       *) fail "dependencies.txt has an unknown probe, $probe" ;;
     esac
@@ -94,43 +96,12 @@ install_with_apt() {
 }
 
 install_with_conda() {
-  local client action=create
   local -a packages
-  client=$(command -v micromamba mamba conda | head -n 1) || true
   mapfile -t packages < <(missing 4 | sort -u)
-  [[ $client && ${#packages[@]} -gt 0 ]] || return 0
+  [[ $(conda_client) && ${#packages[@]} -gt 0 ]] || return 0
   say "Installing ${packages[*]} from conda-forge into $conda"
-  [[ -d $conda/conda-meta ]] && action=install
-  CONDA_PKGS_DIRS=$deps/downloads "$client" "$action" -q -y -p "$conda" --override-channels \
-    -c conda-forge "${packages[@]}"
+  conda_install "$conda" "${packages[@]}"
   rm -rf "$deps/downloads"
-}
-
-# apt downloads and checks packages as any user, given lists and a cache of its own.
-apt=$deps/apt
-own_apt=(-o "Dir::State::Lists=$apt/lists" -o "Dir::Cache=$apt/cache" -o Debug::NoLocking=1
-  -o "APT::Sandbox::User=$(id -un)" -o Acquire::Retries=3)
-
-open_own_apt() {
-  mkdir -p "$apt/lists/partial" "$apt/cache/archives/partial"
-  apt-get "${own_apt[@]}" "$@" -qq update &>/dev/null || true
-}
-
-# unpack_downloads FOLDER. The C library is left out: it has to be the compiler's own.
-unpack_downloads() {
-  local file target
-  mkdir -p "$1/usr/lib" && ln -sfn usr/lib "$1/lib"
-  for file in "$apt"/cache/archives/*.deb; do
-    [[ ${file##*/} =~ ^(\*|libc6|libc-|linux-libc-|libcrypt-dev) ]] ||
-      dpkg-deb --fsys-tarfile "$file" | tar -x --keep-directory-symlink -C "$1"
-  done
-  rm -rf "$apt"
-  # A link to a library may lead into another package, or into one that the system has.
-  find "$1/usr/lib" -xtype l -name '*.so' | while read -r file; do
-    target=$(realpath -m "$file")
-    target=${target#"$(realpath "$1")"}
-    if [[ -e $1$target ]]; then ln -sfr "$1$target" "$file"; else ln -sf "$target" "$file"; fi
-  done
 }
 
 unpack_debian_packages() {
@@ -146,37 +117,16 @@ unpack_debian_packages() {
   unpack_downloads "$deps/debian"
 }
 
-# The libraries of the runtime for AArch64. Even root only unpacks them, to leave the system alone.
-unpack_cross_libraries() {
-  local -a arm=(-o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Dir::State::status=/dev/null)
-  say "Unpacking the runtime's libraries for AArch64 into $deps/aarch64"
-  open_own_apt "${arm[@]}"
-  (cd "$apt/cache/archives" &&
-    apt-get "${own_apt[@]}" "${arm[@]}" -qq download libdeflate-dev libjansson-dev libxxhash-dev)
-  unpack_downloads "$deps/aarch64"
-}
-
-# A fresh machine has no pip, but an environment brings its own.
-run_pip() {
-  if python3 -m pip --version &>/dev/null; then
-    python3 -m pip "$@"
-  else
-    "$root/scripts/setup.sh" python && python3 -m venv "$deps/downloads" && "$deps/downloads/bin/pip" "$@"
-  fi
-}
-
 # NVRTC 13 has dropped the P100 and the V100, so 12 goes where build/tfcc looks for it. Programs
 # for the CPU need none, so a failure is only reported.
 install_nvrtc() {
-  local client prefix=$deps/nvrtc
+  local prefix=$deps/nvrtc
   [[ ${TFCC_NVRTC:-} ]] && return
   [[ -d $prefix && $(find "$prefix" -name libnvrtc.so.12) ]] && return
   say "Installing NVRTC 12 into $prefix"
   rm -rf "$prefix"
-  client=$(command -v micromamba mamba conda | head -n 1) || true
-  if [[ $client ]]; then
-    CONDA_PKGS_DIRS=$deps/downloads "$client" create -q -y -p "$prefix" --override-channels \
-      -c conda-forge --no-deps cuda-nvrtc=12.9 >/dev/null
+  if [[ $(conda_client) ]]; then
+    conda_install "$prefix" --no-deps cuda-nvrtc=12.9 >/dev/null
   else
     run_pip -q install --target "$prefix/lib/python3/site-packages" 'nvidia-cuda-nvrtc-cu12==12.9.*'
   fi || say "That needs micromamba, conda or pip, and a network. Going on without it"
@@ -212,4 +162,6 @@ Load their modules, ask for those packages, or put micromamba or conda on the PA
 (($#)) || set -- build
 install_groups "$@"
 if [[ " $* " == *" nvrtc "* ]]; then install_nvrtc; fi
-if [[ " $* " == *" cross "* && ! -d $deps/aarch64/usr ]]; then unpack_cross_libraries; fi
+if [[ " $* " == *" cross "* && ! -d $deps/aarch64/usr ]]; then
+  unpack_for arm64 "$deps/aarch64" libdeflate-dev libjansson-dev libxxhash-dev
+fi

@@ -34,6 +34,11 @@ static const char *fill_part(Text *text, Table *blanks, int model_count, const c
     text_add(text, "%.*s", (int)plain, rest);
     if (!rest[plain]) return rest + plain;
     const char *name = rest + plain + 1, *end = strchr(name, '@');
+    if (!isupper((unsigned char)*name)) { // a symbol of LLVM's IR
+      text_add(text, "@");
+      rest = name;
+      continue;
+    }
     INVARIANT(end);
     rest = end + 1;
     if (strncmp(name, "END@", strlen("END@")) == 0) return rest;
@@ -56,6 +61,7 @@ typedef struct {
   const char *c_name, *fortran_name;
   const Node *node;
   bool is_fixed; // one value serves all rows
+  int place;     // among the model's columns and then its outputs
 } Parameter;
 
 static bool has_rows(Parameter parameter) {
@@ -106,7 +112,12 @@ static void add_parameter(Table *blanks, NumberType real, Parameter parameter) {
   const char *group = parameter.group;
   bool is_output = strcmp(group, "OUTPUTS") == 0;
   add_shapes(blanks, parameter, type[0]);
-  text_add(named(blanks, "", group), ", %s", parameter.c_name);
+  int place = parameter.place;
+  text_add(named(blanks, "IR_", group), ", ptr %%array%d", place);
+  text_add(named(blanks, "STORE_", group),
+           "\n  %%place%d = getelementptr ptr, ptr %%arrays, i64 %d"
+           "\n  store ptr %%array%d, ptr %%place%d",
+           place, place, place, place);
   text_add(named(blanks, "C_", group), ", %s%s *%s", is_output ? "" : "const ", type[0],
            parameter.c_name);
   add_fortran_array(blanks, parameter, type[1], is_output);
@@ -128,13 +139,15 @@ static void add_parameters(Table *blanks, const Model *model, int number) {
     const char *c_name = column->is_target ? name : arena_format(arena, "in_%s", column->name);
     add_parameter(blanks, real,
                   (Parameter){column->is_target ? "TARGETS" : "INPUTS", c_name, name, column->node,
-                              column->field.window == WINDOW_FIXED});
+                              column->field.window == WINDOW_FIXED, i});
   }
   const Entry *predict = model_entry(arena, model, number, ENTRY_PREDICT);
+  text_add(named(blanks, "", "ARRAY_COUNT"), "%d", signature.column_count + predict->outputs.count);
   for (int i = 0; i < predict->outputs.count; i++) {
     const char *name = arena_format(arena, "output%d", i + 1);
     add_parameter(blanks, real,
-                  (Parameter){"OUTPUTS", name, name, predict->outputs.items[i].value, false});
+                  (Parameter){"OUTPUTS", name, name, predict->outputs.items[i].value, false,
+                              signature.column_count + i});
   }
 }
 
@@ -187,6 +200,7 @@ static Table blanks_of(Arena *arena, const Model *model, int number) {
   text_add(named(&blanks, "", "VERSION"), TFCC_VERSION);
   text_add(named(&blanks, "C_", "REAL"), "%s", TYPE_NAMES[model->real][0]);
   text_add(named(&blanks, "FORTRAN_", "REAL"), "%s", TYPE_NAMES[model->real][1]);
+  text_add(named(&blanks, "", "WIDEN"), "%s", model->real == NUMBER_F64 ? "bitcast" : "fpext");
   add_parameters(&blanks, model, number);
   return blanks;
 }
@@ -201,5 +215,5 @@ Bindings write_bindings(Arena *arena, const Model *model) {
   for (int i = 0; i < count; i++) blanks[i] = blanks_of(arena, model, i);
   return (Bindings){.header = fill(blanks, count, "library.h.in"),
                     .fortran = fold_fortran(arena, fill(blanks, count, "library.f90.in")),
-                    .glue = fill(blanks, count, "library.c.in")};
+                    .glue = fill(blanks, count, "library.ll.in")};
 }

@@ -5,7 +5,7 @@
 
 typedef struct {
   const char *header, *fortran;
-  const char *glue; // C that follows the program's description
+  const char *glue; // LLVM's IR for the calls that the header declares
 } Bindings;
 
 Bindings write_bindings(Arena *arena, const Model *model);

@@ -28,7 +28,7 @@ static const char *if_working(Arena *arena, const char *compiler, const char *he
   PUSH(arena, command, compiler);
   PUSH(arena, command, "probe.c");
   bool works = temporary_folder_write(&folder, "probe.c", source, strlen(source), error) &&
-               temporary_folder_run(&folder, command, error);
+               temporary_folder_run(&folder, run_program, command, error);
   temporary_folder_close(&folder);
   return works ? compiler : NULL;
 }
@@ -58,8 +58,7 @@ static void report_data(const char *name) {
 static void report_file_libraries(void) {
   for (FileLibrary library = 0; library < LIB_COUNT; library++) {
     Error why;
-    bool opens = file_library_open(library, (const char *[]){NULL}, NULL, &why);
-    report(file_library_format(library), opens ? file_library_path(library) : NULL, &why);
+    report(file_library_format(library), file_library_path(library, &why), &why);
   }
 }
 
@@ -77,11 +76,10 @@ Status command_doctor(Arena *arena, char *const *words, Error *error) {
     return STATUS_DONE;
   }
 
-  puts("tfcc " TFCC_VERSION ", with LLVM " TFCC_LLVM_VERSION);
+  puts("tfcc " TFCC_VERSION ", with LLVM and lld " TFCC_LLVM_VERSION);
   Error why;
   const char *cc = if_working(arena, find_c_compiler(arena, &why), "stdlib.h", "abort()", &why);
-  bool usable = report("C compiler", cc, &why);
-  report("binutils", find_binary_tool(arena, "objcopy", &why), &why);
+  bool usable = report("C compiler", cc, &why) || !links_with_c_compiler();
   report("NVRTC", describe_nvrtc(arena, &why), &why);
   report("MPI", if_working(arena, find_mpi_compiler(arena, &why), "mpi.h", "MPI_Finalize()", &why),
          &why);
@@ -90,6 +88,6 @@ Status command_doctor(Arena *arena, char *const *words, Error *error) {
   report_data("fashion_mnist");
   report_data("cifar10");
   if (usable) return STATUS_DONE;
-  error_set(error, "no model can be compiled without a working C compiler");
+  error_set(error, "no model can be linked by that C compiler" REMEDY "mend or unset TFCC_CC");
   return STATUS_FAULT;
 }

@@ -209,10 +209,10 @@ Status command_fetch(Arena *arena, char *const *words, Error *error) {
   if (fetch.wants_help) return STATUS_DONE;
   AUTO_FREE char *usual = fetched_data_folder();
   const char *parent = fetch.output ? fetch.output : usual;
-  bool done =
-      (parent || FAIL(error, "HOME is not set" REMEDY "name a folder with -o")) &&
-      download_prepare(error) &&
-      open_on_demand(TFCC_CRYPTO_LIBRARY, (const char *[]){"SHA256", NULL}, &crypto, error) &&
-      fetch_sets(&fetch, parent, error);
+  bool done = (parent || FAIL(error, "HOME is not set" REMEDY "name a folder with -o")) &&
+              download_prepare(error) &&
+              open_on_demand((OnDemand){TFCC_CRYPTO_LIBRARY, .takes_any_release = true},
+                             (const char *[]){"SHA256", NULL}, &crypto, error) &&
+              fetch_sets(&fetch, parent, error);
   return done ? STATUS_DONE : STATUS_FAULT;
 }

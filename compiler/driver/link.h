@@ -1,4 +1,5 @@
-// Joins generated code and the runtime that tfcc carries, with the system's C compiler.
+// Joins generated code and the runtime that tfcc carries. The linker is tfcc's own lld, unless the
+// product needs what only a C compiler of the system has.
 #pragma once
 
 #include "compiler/driver/request.h"

@@ -56,14 +56,20 @@ bool temporary_folder_write(const TemporaryFolder *folder, const char *name, con
   return written || FAIL(error, "cannot write %s: %m", path);
 }
 
-static _Noreturn void become_tool(const TemporaryFolder *folder, char *const *command) {
+int run_program(const char *const *command) {
+  execv(command[0], (char *const *)command);
+  perror(command[0]);
+  return 127;
+}
+
+static _Noreturn void become_tool(const TemporaryFolder *folder, Tool *tool, Words command) {
   pthread_sigmask(SIG_SETMASK, &folder->signals_before, NULL);
   int log = chdir(folder->path) == 0 ? creat(LOG_FILE, 0600) : -1;
   if (log >= 0 && dup2(log, STDOUT_FILENO) >= 0 && dup2(log, STDERR_FILENO) >= 0) {
     setenv("TMPDIR", folder->path, 1);
-    execv(command[0], command);
+    _exit(tool(command.items));
   }
-  perror(command[0]);
+  perror(command.items[0]);
   _exit(127);
 }
 
@@ -77,11 +83,11 @@ static bool report_failure(const TemporaryFolder *folder, const char *tool, Erro
   return false;
 }
 
-bool temporary_folder_run(const TemporaryFolder *folder, Words command, Error *error) {
+bool temporary_folder_run(const TemporaryFolder *folder, Tool *tool, Words command, Error *error) {
   PUSH(folder->arena, command, NULL);
   signal(SIGCHLD, SIG_DFL); // if whoever started us ignores it, there would be no status
   pid_t child = fork();
-  if (child == 0) become_tool(folder, (char *const *)command.items);
+  if (child == 0) become_tool(folder, tool, command);
   int status = 0;
   if (child < 0 || waitpid(child, &status, 0) != child)
     return FAIL(error, "cannot run %s: %m", command.items[0]);

@@ -44,12 +44,16 @@ static const char *find(Arena *arena, const char *variable, const char *const *n
   return path;
 }
 
+bool links_with_c_compiler(void) {
+  const char *chosen = getenv("TFCC_CC");
+  return (chosen && *chosen) || TFCC_SANITIZE[0];
+}
+
 const char *find_c_compiler(Arena *arena, Error *error) {
   // A sanitized runtime links only with the sanitizer of the compiler that built it.
-  const char *names[] = {TFCC_SANITIZE[0] ? TFCC_BUILD_CC : "cc", "gcc", "clang", TFCC_BUILD_CC,
-                         NULL};
+  const char *names[] = {TFCC_SANITIZE[0] ? TFCC_BUILD_CC : "cc", "gcc", "clang", NULL};
   return find(arena, "TFCC_CC", names,
-              "linking needs a C compiler: install gcc, load its module, or name one in TFCC_CC",
+              "--static needs a C compiler: install gcc, load its module, or name one in TFCC_CC",
               error);
 }
 
@@ -66,12 +70,4 @@ const char *find_cross_compiler(Arena *arena, Error *error) {
   error_set(error, "this tfcc carries no runtime for that architecture" REMEDY
                    "compile the model there, or for AArch64 build tfcc with -DTFCC_CROSS=ON");
   return NULL;
-}
-
-const char *find_binary_tool(Arena *arena, const char *name, Error *error) {
-  const char *compiler = TFCC_BUILD_CC;
-  int folder_length = (int)(strrchr(compiler, '/') - compiler);
-  const char *names[] = {name, arena_format(arena, "llvm-%s", name),
-                         arena_format(arena, "%.*s/%s", folder_length, compiler, name), NULL};
-  return find(arena, NULL, names, "--library needs it: install binutils", error);
 }

@@ -4,13 +4,13 @@
 #include "ir/support/arena.h"
 #include "runtime/support/error.h"
 
+// Whether every product is linked by it: the user has named one, or the runtime is sanitized.
+bool links_with_c_compiler(void);
 // $TFCC_CC, else the first found of cc, gcc, clang and the one that built tfcc.
 const char *find_c_compiler(Arena *arena, Error *error);
 // $TFCC_MPICC, else mpicc.
 const char *find_mpi_compiler(Arena *arena, Error *error);
 // $TFCC_CROSS_CC, else the one for AArch64.
 const char *find_cross_compiler(Arena *arena, Error *error);
-// ar or objcopy.
-const char *find_binary_tool(Arena *arena, const char *name, Error *error);
 
 const char *absolute_path(Arena *arena, const char *path);

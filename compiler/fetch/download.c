@@ -27,8 +27,8 @@ typedef struct {
 } Download;
 
 bool download_prepare(Error *error) {
-  return open_on_demand(TFCC_CURL_LIBRARY, (const char *[]){CURL_SYMBOLS(SYMBOL_NAME) NULL}, &curl,
-                        error);
+  return open_on_demand((OnDemand){.path = TFCC_CURL_LIBRARY},
+                        (const char *[]){CURL_SYMBOLS(SYMBOL_NAME) NULL}, &curl, error);
 }
 
 static size_t receive(const char *bytes, size_t size, size_t count, void *context) {
@@ -77,9 +77,10 @@ static void configure(CURL *easy, const char *proxy, Download *transfer) {
   curl.curl_easy_setopt(easy, CURLOPT_LOW_SPEED_LIMIT, 1L);
   curl.curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, receive);
   curl.curl_easy_setopt(easy, CURLOPT_WRITEDATA, transfer);
-  curl.curl_easy_setopt(easy, CURLOPT_XFERINFOFUNCTION, show_progress);
+  // Before 7.32, libcurl lacks this option and would print a meter of its own.
+  bool has_bar = curl.curl_easy_setopt(easy, CURLOPT_XFERINFOFUNCTION, show_progress) == CURLE_OK;
   curl.curl_easy_setopt(easy, CURLOPT_XFERINFODATA, transfer);
-  curl.curl_easy_setopt(easy, CURLOPT_NOPROGRESS, (long)!isatty(STDERR_FILENO));
+  curl.curl_easy_setopt(easy, CURLOPT_NOPROGRESS, (long)!(has_bar && isatty(STDERR_FILENO)));
 }
 
 bool download(const char *url, const char *proxy, const char *label, HostBuffer *file,

@@ -6,7 +6,8 @@
 typedef enum { LIB_HDF5, LIB_NETCDF, LIB_JPEG, LIB_PNG, LIB_TIFF, LIB_COUNT } FileLibrary;
 
 const char *file_library_format(FileLibrary library); // "HDF5"
-const char *file_library_path(FileLibrary library);
+// The file that would be opened, or NULL with the remedy.
+const char *file_library_path(FileLibrary library, Error *error);
 
 // Fills the table as open_on_demand does, unless that has been done. Any thread may call it.
 bool file_library_open(FileLibrary library, const char *const *names, void *table, Error *error);

@@ -10,7 +10,7 @@ files() {
 }
 
 say "clang-format"
-files '*.c' '*.h' | xargs clang-format-19 --dry-run -Werror
+files '*.c' '*.cpp' '*.h' | xargs clang-format-19 --dry-run -Werror
 say "One-way includes"
 scripts/checks/includes.sh
 say "shellcheck"

@@ -1,4 +1,5 @@
 // From a model file to a program that trains, as a user meets it.
+#include "compiler/support/configuration.h"
 #include "tests/programs/small_network.h"
 #include "tests/support/results.h"
 #include "tests/support/samples.h"
@@ -17,6 +18,24 @@ Test(main_job, hello_runs_alone_and_needs_only_the_c_library) {
   const char *foreign = "grep -vE '^\\s*(linux-vdso|/.*/ld-linux|lib(c|m|dl|pthread)\\.so)'";
   cr_assert_str_empty(must_run("ldd elsewhere/other > libraries && ! %s libraries", foreign));
 #endif
+}
+
+#ifndef __SANITIZE_ADDRESS__ // whose runtime only a C compiler can link
+Test(main_job, only_static_needs_a_tool_of_the_system) {
+#define ALONE "PATH=/none '" TFCC_PATH "' $MODELS/hello.model" QUICKLY
+  cr_assert_str_eq(must_run(ALONE " && ./hello"), "7\n");
+  must_run(ALONE " --library && " ALONE " --host -o host.so && ls libhello.a libhello.so host.so");
+  must_run("PATH=/none '" TFCC_PATH "' doctor");
+  assert_failure(run_command(ALONE " --static"), 1, "--static needs a C compiler");
+}
+#endif
+
+Test(main_job, a_c_compiler_that_is_named_links_everything) {
+  write_text("spy", "#!/bin/sh\necho >> \"${0%/*}/calls\" && exec " TFCC_BUILD_CC " \"$@\"\n");
+  cr_assert_str_eq(must_run("chmod +x spy && for product in --library '--host -o host.so' ''; do "
+                            "TFCC_CC=./spy tfcc $MODELS/hello.model $product" QUICKLY " || exit; "
+                            "done; ./hello && wc -l < calls"),
+                   "7\n3\n");
 }
 
 Test(main_job, mnist_learns_and_its_weights_can_be_built_in) {

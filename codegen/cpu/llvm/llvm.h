@@ -17,3 +17,5 @@ void llvm_unit_add(LlvmUnit *unit, const char *name, const Routine *routine);
 Blob llvm_unit_finish(LlvmUnit *unit, Arena *arena, UnitForm form);
 // An object file that defines the image's symbol.
 Blob llvm_image_object(Arena *arena, const Target *target, const ProgramImage *image);
+// An object file from IR as text, for every processor of the target's architecture.
+Blob llvm_text_object(Arena *arena, const Target *target, const char *text);

@@ -4,6 +4,8 @@
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/BitWriter.h>
+#include <llvm-c/IRReader.h>
+#include <llvm-c/Linker.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
@@ -112,6 +114,20 @@ Blob llvm_unit_finish(LlvmUnit *unit, Arena *arena, UnitForm form) {
 Blob llvm_image_object(Arena *arena, const Target *target, const ProgramImage *image) {
   LlvmUnit *unit = llvm_unit_create(arena, target);
   emit_image(arena, unit->module, image);
+  Blob object = compile_unit(unit, arena, FORM_OBJECT);
+  dispose(unit);
+  return object;
+}
+
+Blob llvm_text_object(Arena *arena, const Target *target, const char *text) {
+  LlvmUnit *unit = llvm_unit_create(arena, &(Target){.triple = target->triple, .llvm_cpu = ""});
+  LLVMMemoryBufferRef buffer = LLVMCreateMemoryBufferWithMemoryRangeCopy(text, strlen(text), "");
+  LLVMModuleRef parsed = NULL;
+  char *problem = NULL;
+  if (LLVMParseIRInContext(unit->context, buffer, &parsed, &problem))
+    invariant_broken(__FILE__, __LINE__, problem);
+  LLVMSetDataLayout(parsed, LLVMGetDataLayoutStr(unit->module));
+  INVARIANT(!LLVMLinkModules2(unit->module, parsed));
   Blob object = compile_unit(unit, arena, FORM_OBJECT);
   dispose(unit);
   return object;

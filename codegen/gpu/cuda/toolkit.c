@@ -1,12 +1,10 @@
 #include "codegen/gpu/cuda/toolkit.h"
 
-#include "runtime/support/nvidia.h"
+#include "runtime/support/library_search.h"
 
 #include <libgen.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 static const char *const NAMES[] = {"libnvrtc.so.12", "libnvrtc.so.13", "libnvrtc.so.11.2"};
 
@@ -28,19 +26,17 @@ bool toolkit_is_declined(void) {
 
 PathList toolkit_find_nvrtc(Arena *arena) {
   Collection found = {.arena = arena};
-  NvidiaSearch search = {.chosen = getenv("TFCC_NVRTC"), .accept = collect, .context = &found};
-  char *self = arena_allocate(arena, PATH_MAX, 1);
-  if (readlink("/proc/self/exe", self, PATH_MAX - 1) > 0) search.prefix = dirname(dirname(self));
+  LibrarySearch search = {.chosen = getenv("TFCC_NVRTC"), .accept = collect, .context = &found};
   for (int i = 0; i < COUNT_OF(NAMES) && !toolkit_is_declined(); i++) {
     search.name = NAMES[i];
-    nvidia_find(&search);
+    library_find(&search);
   }
   return found.paths;
 }
 
 PathList toolkit_find_builtins(Arena *arena, const char *nvrtc) {
   Collection found = {.arena = arena};
-  nvidia_find_in(dirname(arena_format(arena, "%s", nvrtc)), "libnvrtc-builtins.so.*.*",
-                 &(NvidiaSearch){.accept = collect, .context = &found});
+  library_find_in(dirname(arena_format(arena, "%s", nvrtc)), "libnvrtc-builtins.so.*.*",
+                  &(LibrarySearch){.accept = collect, .context = &found});
   return found.paths;
 }

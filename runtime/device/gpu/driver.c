@@ -1,6 +1,6 @@
 #include "runtime/device/gpu/driver.h"
 
-#include "runtime/support/nvidia.h"
+#include "runtime/support/library_search.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
@@ -125,7 +125,8 @@ static void *open_library(const char *name, const char *variable) {
   void *library = NULL;
   const char *chosen = getenv(variable);
   if ((chosen && *chosen) || !try_library(name, (void *)&library))
-    nvidia_find(&(NvidiaSearch){name, chosen, .accept = try_library, .context = (void *)&library});
+    library_find(
+        &(LibrarySearch){name, chosen, .accept = try_library, .context = (void *)&library});
   return library;
 }
 

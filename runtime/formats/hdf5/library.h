@@ -4,13 +4,8 @@
 #include "runtime/formats/libraries.h"
 #include "runtime/numbers.h"
 
+#define H5_USE_110_API // which every later release still has
 #include <hdf5.h>
-
-#if H5_VERSION_GE(2, 0, 0) // whose new form takes one more argument
-#define H5DREAD_CHUNK H5Dread_chunk1
-#else
-#define H5DREAD_CHUNK H5Dread_chunk
-#endif
 
 // clang-format off
 #define HDF5_SYMBOLS(X)                                                                            \
@@ -25,7 +20,7 @@
   X(H5T_NATIVE_INT8_g) X(H5T_NATIVE_UINT16_g) X(H5T_NATIVE_INT16_g) X(H5T_NATIVE_UINT32_g)         \
   X(H5T_NATIVE_INT32_g) X(H5T_NATIVE_UINT64_g) X(H5T_NATIVE_INT64_g) X(H5T_NATIVE_FLOAT_g)         \
   X(H5T_NATIVE_DOUBLE_g) X(H5Pget_fill_value) X(H5Rcreate) X(H5Tequal) X(H5Pget_nfilters)          \
-  X(H5Pget_filter2) X(H5DREAD_CHUNK) X(H5Dget_chunk_storage_size)
+  X(H5Pget_filter2) X(H5Dread_chunk) X(H5Dget_chunk_storage_size)
 // clang-format on
 
 typedef struct {

@@ -60,7 +60,7 @@ static bool fetch_chunk(const RowReader *reader, const hsize_t *corner, HostBuff
       h5.H5Dget_chunk_storage_size(reader->dataset, corner, &size) >= 0 && size > 0 &&
       size <= 2 * reader->chunk_bytes + 1024 &&
       buffer_allocate(packed, size, reader->name, IGNORED_ERROR) &&
-      h5.H5DREAD_CHUNK(reader->dataset, H5P_DEFAULT, corner, &skipped_filters, packed->data) >= 0;
+      h5.H5Dread_chunk(reader->dataset, H5P_DEFAULT, corner, &skipped_filters, packed->data) >= 0;
   leave();
   return done && !skipped_filters;
 }

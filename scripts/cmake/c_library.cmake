@@ -1,0 +1,24 @@
+# Embeds in tfcc what a C compiler would add to a link: the start files, and the C library that the
+# runtime was compiled for. Programs then run wherever that release or a later one is installed.
+set(loader_of_x86_64 /lib64/ld-linux-x86-64.so.2)
+set(loader_of_aarch64 /lib/ld-linux-aarch64.so.1)
+set(LOADER ${loader_of_${CMAKE_SYSTEM_PROCESSOR}})
+get_filename_component(loader_name ${LOADER} NAME)
+
+# In the order in which they link. libpthread_nonshared.a went with glibc 2.28.
+set(start_files Scrt1.o crti.o crtbeginS.o)
+set(end_files libgcc.a libm.so.6 libdl.so.2 libpthread.so.0 libpthread_nonshared.a libc.so.6
+              libc_nonshared.a ${loader_name} crtendS.o crtn.o)
+foreach(group start_files end_files)
+  set(paths "")
+  foreach(name ${${group}})
+    execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=${name} OUTPUT_VARIABLE path
+                    OUTPUT_STRIP_TRAILING_WHITESPACE)
+    if(IS_ABSOLUTE "${path}")
+      list(APPEND paths ${path})
+    elseif(NOT name STREQUAL libpthread_nonshared.a)
+      message(FATAL_ERROR "${CMAKE_C_COMPILER} does not find glibc's or GCC's ${name}")
+    endif()
+  endforeach()
+  tfcc_embed(tfcc ${group} ${paths})
+endforeach()
