@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Makes the packages from build/, and does the main job as an ordinary user outside the checkout:
-# from the tarball, from the .deb, and from a clone.
+# Makes this machine's release from a clone, and does the main job as an ordinary user outside the
+# checkout: from the wheel, the git URL, the tarball and the .deb, and in the clone itself.
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../common.sh"
@@ -8,42 +8,97 @@ source "$(dirname "${BASH_SOURCE[0]}")/../common.sh"
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
+clone=$work/sources/clone
+mkdir -p sources/tmp
+git -c safe.directory='*' clone -q "file://$root" "$clone"
+cpack --config "$root/build/CPackConfig.cmake" -B packages >/dev/null
+become=()
+if ((EUID == 0)); then
+  chown -R nobody "$work"
+  become=("$(command -v setpriv)" --reuid nobody --regid nogroup --clear-groups)
+fi
 
+# With the system's tools and the network. pip builds below TMPDIR, and so shares the clone's ccache.
+as_builder() {
+  "${become[@]}" env HOME="$work" PATH=/usr/local/bin:/usr/bin:/bin TMPDIR="$work/sources/tmp" \
+    TFCC_TOOLCHAIN="$work/toolchain" CCACHE_DIR="$work/ccache" CCACHE_BASEDIR="$work/sources" \
+    CMAKE_C_COMPILER_LAUNCHER=ccache CMAKE_CXX_COMPILER_LAUNCHER=ccache "$@"
+}
+
+# as_user PREFIX COMMAND...: with nothing but that installation on the PATH.
 as_user() {
-  local -a become=()
-  if ((EUID == 0)); then
-    chown -R nobody "$work"
-    become=(setpriv --reuid nobody --regid nogroup --clear-groups)
-  fi
-  "${become[@]}" env -i HOME="$work" PATH=/usr/local/bin:/usr/bin:/bin TFCC_NVRTC=none "$@"
+  "${become[@]}" env -i HOME="$work" PATH="$work/$1/bin" TFCC_NVRTC=none "${@:2}"
 }
 
 # One epoch of Fashion-MNIST gives about 84%.
 has_learnt() {
-  tail -n 1 | grep -E '"event": ?"evaluate".*"accuracy": ?0\.[89]' ||
-    fail "the model did not learn"
+  tail -n 1 | grep -E '"accuracy": ?0\.[89]' || fail "the model did not learn"
 }
 
+# main_job_in PREFIX [LOADER...]
 main_job_in() {
-  as_user "$1/bin/tfcc" "$1/share/tfcc/models/mnist.model" -o mnist
-  as_user ./mnist --data fashion_mnist --epochs 1 --restart --json | has_learnt
+  as_user "$1" tfcc "$1/share/tfcc/models/mnist.model" -o mnist
+  as_user "$1" "${@:2}" ./mnist --data fashion_mnist --epochs 1 --restart --json | has_learnt
 }
 
-cpack --config "$root/build/CPackConfig.cmake" -B packages >/dev/null
+# pip_install ENVIRONMENT REQUIREMENT
+pip_install() {
+  as_builder python3 -m venv "$1"
+  as_builder "$1/bin/pip" -q install "$2"
+  main_job_in "$1"
+  as_user "$1" python - "$1/share/tfcc/models/mnist.model" <<'PYTHON' | has_learnt
+import json, sys, tfcc
+net = tfcc.compile(sys.argv[1])
+net.fit("fashion_mnist", epochs=1, verbose=False)
+print(json.dumps(net.evaluate("fashion_mnist", verbose=False)))
+PYTHON
+}
 
-say "The tarball"
-mkdir tarball && tar -xf packages/tfcc-*.tar.gz -C tarball --strip-components 1
-ldd tarball/bin/tfcc | grep "libLLVM.* => $work/tarball/" >/dev/null || fail "LLVM is not its own"
-main_job_in tarball
+# reads_as_python_does INPUT DATA EXPECTED WHEEL...: a job that has not activated the environment.
+named=()
+reads_as_python_does() {
+  local name
+  echo "model copy($1) { nan_to_num(${1%%:*}, -1) }" >copy.model
+  as_user wheel tfcc copy.model
+  as_user none "${named[@]}" LD_DEBUG=files LD_DEBUG_OUTPUT=opened ./copy predict --data "$2" --to copy.npy
+  for name in "${@:4}"; do
+    grep -qi "calling init: $work/wheel/.*/$name.libs/" opened.* || fail "$name's library was not used"
+  done
+  as_user wheel python - "$3" <<'PYTHON'
+import sys, numpy
+numpy.testing.assert_array_equal(numpy.load("copy.npy"), numpy.nan_to_num(numpy.load(sys.argv[1]), nan=-1))
+PYTHON
+}
+
+as_builder "$clone/scripts/release.sh" "$(uname -m)"
+
+say "The wheel"
+pip_install wheel "$(echo "$clone"/dist/*.whl)"
+
+say "Its libraries for files"
+as_builder wheel/bin/pip -q install "$(echo "$clone"/dist/*.whl)[files]"
+samples=$clone/tests/programs/fixtures/sources
+reads_as_python_does "sst: f32[8, 8]" "$samples/era/*.nc" "$samples/sst.npy" h5py netcdf4
+# The system's own would come first.
+pillow=$(echo "$work"/wheel/lib/*/site-packages/pillow.libs)
+named=("TFCC_LIBJPEG=$(echo "$pillow"/libjpeg-*)" "TFCC_LIBPNG=$(echo "$pillow"/libpng16-*)"
+  "TFCC_LIBTIFF=$(echo "$pillow"/libtiff-*)")
+reads_as_python_does "image: picture(20, 6, 3)" "$samples/pictures" "$samples/pictures.npy" pillow
+
+say "The git URL"
+pip_install git "git+file://$clone"
+
+say "The tarball, and its program on glibc 2.17"
+mkdir tarball && tar -xf "$clone"/dist/*.tar.gz -C tarball --strip-components 1
+glibc=$(echo "$work"/toolchain/*/gcc/*/sysroot/lib64)
+main_job_in tarball "$glibc"/ld-linux* --inhibit-cache --library-path "$glibc"
 
 say "The Debian package"
 apt-get -qq --simulate install "$work"/packages/tfcc_*.deb >/dev/null
 dpkg-deb --field packages/tfcc_*.deb Depends | grep libllvm || fail "it does not depend on LLVM"
 dpkg-deb -x packages/tfcc_*.deb debian
-rpath=$(objdump -p debian/usr/bin/tfcc | awk '$1 == "RPATH" { print $2 }')
-[[ $rpath == "\$ORIGIN/../lib/tfcc" ]] || fail "it looks for libraries in $rpath"
+! objdump -p debian/usr/bin/tfcc | grep RPATH || fail "it looks for libraries in that folder"
 main_job_in debian/usr
 
-say "A clone"
-git -c safe.directory='*' clone -q "file://$root" clone
-as_user clone/scripts/demo.sh --epochs 1 --json | has_learnt
+say "The clone"
+as_builder TFCC_NVRTC=none "$clone/scripts/demo.sh" --epochs 1 --json | has_learnt
