@@ -184,9 +184,10 @@ json_t *run_describe(const RunEntry *entry, const Session *session) {
   return record;
 }
 
-// A script may have trained on the same values without their names, which its net now relies on.
-static bool brings_other_names(const Run *run, const Session *session, const json_t *record) {
-  json_auto_t *schema = session->host && run->schema ? json_loads(run->schema, 0, NULL) : NULL;
+// The run may have been trained on the same values without their names, which its weights then
+// need.
+static bool brings_other_names(const Run *run, const json_t *record) {
+  json_auto_t *schema = run->schema ? json_loads(run->schema, 0, NULL) : NULL;
   return schema && !json_equal(schema, json_object_get(record, "schema"));
 }
 
@@ -197,10 +198,10 @@ static void take_over_record(RunEntry *entry, const Session *session, RunStages 
   const Progress *progress = &entry->snapshot.progress;
   json_auto_t *before = entry->snapshot.current ? record_read(run->folder) : NULL;
   run->seconds_before = json_number_value(json_object_get(before, "seconds"));
-  entry->was_finished =
-      record_is_finished(before) && json_integer_at(before, "steps_done") == progress->step &&
-      !epochs_left(progress, stages) && folder_holds(run->folder, WEIGHTS_FILE) &&
-      folder_holds(run->folder, HISTORY_FILE) && !brings_other_names(run, session, before);
+  entry->was_finished = record_is_finished(before) &&
+                        json_integer_at(before, "steps_done") == progress->step &&
+                        !epochs_left(progress, stages) && folder_holds(run->folder, WEIGHTS_FILE) &&
+                        folder_holds(run->folder, HISTORY_FILE) && !brings_other_names(run, before);
   run->record = entry->was_finished ? json_incref(before) : run_describe(entry, session);
   run_note_progress(run, progress, history);
 }

@@ -1,6 +1,7 @@
 // Runs go on where they stopped, and never mix.
 #include "tests/support/classifier.h"
 #include "tests/support/results.h"
+#include "tests/support/samples.h"
 
 #include <signal.h>
 #include <string.h>
@@ -44,6 +45,18 @@ Test(resuming, more_epochs_extend_a_run_and_fewer_are_an_error) {
   must_run("diff -r steady copy");
   must_run("rm steady/weights.safetensors && ./net --epochs 4 --out steady");
   assert_same_run("steady", "copy");
+}
+
+Test(resuming, the_same_values_under_names_give_the_weights_those_names) {
+  compile_model("line",
+                "model line(x: f32[2]) { dense(x, 1) }\ntrain { loss = mse, optimizer = sgd() }");
+  write_npy_file("a.npy", "<f4", "(2, 2)", (float[]){1, 2, 3, 5}, 16);
+  write_npy_file("b.npy", "<f4", "(2, 1)", (float[]){7, 9}, 8);
+  write_text("named.csv", "a,b,y\n1,2,7\n3,5,9\n");
+  write_text("swapped.csv", "b,a\n2,1\n5,3\n");
+  must_run("./line --data a.npy,b.npy --out run && ./line --data named.csv --out run");
+  cr_assert_str_eq(must_run("./line predict --weights run --data swapped.csv"),
+                   must_run("./line predict --weights run --data named.csv"));
 }
 
 Test(resuming, the_folder_follows_from_the_meaning) {
