@@ -35,6 +35,9 @@ tfcc_suite(compiler tfcc_compiler)
 add_dependencies(test_compiler tfcc)
 tfcc_suite(codegen test_harness)
 target_link_options(test_codegen PRIVATE LINKER:--export-dynamic) # for codegen/cpu/matrix_unit.c
+tfcc_suite(export test_harness)
+target_sources(test_export PRIVATE compiler/interop/onnx/interpreted.c)
+add_dependencies(test_export tfcc)
 tfcc_suite(programs) # end to end: these run tfcc, and what it makes
 add_dependencies(test_programs tfcc)
 target_compile_definitions(test_programs PRIVATE CMAKE_COMMAND="${CMAKE_COMMAND}")

@@ -2,7 +2,6 @@
 
 #include "codegen/image/tables.h"
 #include "compiler/driver/prediction.h"
-#include "runtime/formats/provenance.h"
 #include "runtime/support/heap.h"
 #include "runtime/support/tensor.h"
 
@@ -87,15 +86,22 @@ static bool copy_with_provenance(Arena *arena, const WeightsFile *weights, Blob 
   return good;
 }
 
+Model *model_load_for_weights(Arena *arena, const Request *request, WeightsFile *weights,
+                              Error *error) {
+  error->message[0] = '\0'; // a fault in the model is printed as a diagnostic
+  if (request->weights && !weights_file_open(weights, request->weights, error)) return NULL;
+  Model *model = load_as_trained(arena, request, weights->provenance);
+  if (!model || !request->weights) return model;
+  if (check_fit(arena, &weights->tensors, model, error))
+    return check_meaning(arena, weights, model, error) ? model : NULL;
+  error_drop_remedy(error); // only programs have --skip-weights
+  return NULL;
+}
+
 Model *model_load_with_weights(Arena *arena, const Request *request, Blob *file, Error *error) {
   AUTO(weights_file_close) WeightsFile weights = {0};
-  error->message[0] = '\0'; // a fault in the model is printed as a diagnostic
-  if (request->weights && !weights_file_open(&weights, request->weights, error)) return NULL;
-  Model *model = load_as_trained(arena, request, weights.provenance);
+  Model *model = model_load_for_weights(arena, request, &weights, error);
   *file = (Blob){0};
   if (!model || !request->weights) return model;
-  bool good = check_fit(arena, &weights.tensors, model, error) &&
-              check_meaning(arena, &weights, model, error) &&
-              copy_with_provenance(arena, &weights, file, error);
-  return good ? model : NULL;
+  return copy_with_provenance(arena, &weights, file, error) ? model : NULL;
 }

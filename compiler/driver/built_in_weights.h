@@ -2,9 +2,13 @@
 #pragma once
 
 #include "compiler/driver/request.h"
+#include "runtime/formats/provenance.h"
 
 // Loads the request's model under the -D values that its weights were trained with, wherever the
-// request gives none, and fills `file` with those weights. NULL on failure.
+// request gives none, and opens those weights if it names any. NULL on failure.
+Model *model_load_for_weights(Arena *arena, const Request *request, WeightsFile *weights,
+                              Error *error);
+// The same, with the weights as the bytes of a file.
 Model *model_load_with_weights(Arena *arena, const Request *request, Blob *file, Error *error);
 
 // Whether the file has exactly the module's weights, with usable values. Messages call it

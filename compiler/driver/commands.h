@@ -11,4 +11,4 @@ typedef enum { STATUS_DONE, STATUS_FAULT, STATUS_USAGE } Status;
 typedef Status Subcommand(Arena *arena, char *const *words, Error *error);
 
 Subcommand command_compile, command_check, command_doctor, command_import, command_fetch,
-    command_init;
+    command_init, command_export;

@@ -6,16 +6,6 @@
 #include "compiler/driver/variants.h"
 #include "runtime/formats/file.h"
 
-#include <libgen.h>
-#include <string.h>
-
-static const char *default_output(Arena *arena, const char *model_path) {
-  char *name = basename(arena_format(arena, "%s", model_path));
-  char *dot = strrchr(name, '.');
-  if (dot && dot != name) *dot = '\0';
-  return name;
-}
-
 // Before the work, so that a slip costs no time.
 static bool check_product(Arena *arena, const Request *request, const Model *model, Error *error) {
   return request->is_library ? library_name_check(arena, model, error) &&

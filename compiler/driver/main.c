@@ -12,7 +12,7 @@ static const struct {
   Subcommand *run;
 } subcommands[] = {
     {"doctor", command_doctor}, {"check", command_check}, {"import", command_import},
-    {"init", command_init},     {"fetch", command_fetch},
+    {"init", command_init},     {"fetch", command_fetch}, {"export", command_export},
 };
 
 static Status dispatch(Arena *arena, char *const *words, Error *error) {

@@ -1,5 +1,6 @@
 #include "compiler/driver/outputs.h"
 
+#include "compiler/interop/export/export.h"
 #include "runtime/formats/file.h"
 
 #include <errno.h>
@@ -18,6 +19,13 @@ static const char *const SOURCE_PATTERNS[] = {
     "*.model", "*.safetensors", "*.keras",   "*.onnx",       "*.h5",
     "*.nc",    "*.np[yz]",      "*.[ct]sv",  "*.gz",         "*.tgz",
     "*.tar",   "*.zip",         "*idx*byte", "data_batch_*", "test_batch*"};
+
+const char *default_output(Arena *arena, const char *model_path) {
+  char *name = arena_format(arena, "%s", basename(model_path));
+  char *dot = strrchr(name, '.');
+  if (dot && dot != name) *dot = '\0';
+  return name;
+}
 
 // Whether writing to `path` would lose something other than a product that holds `mark`.
 static bool holds_other_work(const char *path, const char *mark) {
@@ -61,6 +69,19 @@ bool output_check(const Request *request, const Model *model, Error *error) {
               "the output would overwrite %s, which tfcc did not make" REMEDY
               "name the output with -o",
               path);
+}
+
+bool export_check(const Request *request, const Model *model, Error *error) {
+  struct stat status;
+  char real[PATH_MAX];
+  bool is_onnx = realpath(request->output, real) && fnmatch("*.onnx", real, FNM_CASEFOLD) == 0 &&
+                 stat(real, &status) == 0 && S_ISREG(status.st_mode) &&
+                 !is_same_file(real, request->model_path) && !is_same_file(real, request->weights);
+  return is_onnx || output_check(request, model, error);
+}
+
+bool is_export(const char *path) {
+  return access(path, F_OK) == 0 && !holds_other_work(path, IN_AN_EXPORT);
 }
 
 const char *library_file_name(Arena *arena, const Model *model, int file) {

@@ -14,6 +14,7 @@ static void print_help(const Flag *flags, int count) {
         "  tfcc doctor                   what was found on this machine, and how to get the rest\n"
         "  tfcc check MODEL              layers, shapes, parameters, FLOPs and memory\n"
         "  tfcc import FILE -o X.model   a Keras or ONNX model as X.model and X.safetensors\n"
+        "  tfcc export MODEL -o X.onnx   the prediction with a run's --weights, as an ONNX file\n"
         "  tfcc fetch NAME               download mnist, fashion_mnist or cifar10 for later jobs\n"
         "\nFlags for compiling:\n",
         stdout);

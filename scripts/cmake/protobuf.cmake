@@ -1,4 +1,4 @@
-# Generates the ONNX decoder from onnx.proto. Without the tools, tfcc is built unable to import it.
+# Generates the ONNX reader and writer from onnx.proto. Without the tools, tfcc is built without ONNX.
 find_program(PROTOC_C NAMES protoc-c protoc) # from 1.5.1 protobuf-c is only a plugin of protoc
 find_program(PROTOC_PLUGIN protoc-gen-c)
 find_path(PROTOBUF_C_INCLUDE protobuf-c/protobuf-c.h)
@@ -7,7 +7,7 @@ file(GLOB python_folders ${PROJECT_SOURCE_DIR}/.deps/conda/lib/python3*/site-pac
 find_file(ONNX_PROTO onnx/onnx.proto HINTS ${python_folders})
 if(NOT PROTOC_C OR NOT PROTOC_PLUGIN OR NOT PROTOBUF_C_INCLUDE OR NOT PROTOBUF_C_LIBRARY
    OR NOT ONNX_PROTO)
-  message(WARNING "No protobuf-c or onnx.proto: this tfcc will not import ONNX files")
+  message(WARNING "No protobuf-c or onnx.proto: this tfcc will not import or export ONNX files")
   return()
 endif()
 
@@ -24,4 +24,5 @@ target_sources(tfcc_compiler PRIVATE ${decoder}/onnx.pb-c.c)
 set_source_files_properties(${decoder}/onnx.pb-c.c PROPERTIES COMPILE_OPTIONS -w)
 target_include_directories(tfcc_compiler SYSTEM PRIVATE ${decoder} ${PROTOBUF_C_INCLUDE})
 target_link_libraries(tfcc_compiler PRIVATE ${PROTOBUF_C_LIBRARY})
-set_source_files_properties(interop/onnx/graph/file.c PROPERTIES COMPILE_DEFINITIONS TFCC_HAS_PROTOBUF)
+set_source_files_properties(interop/onnx/graph/file.c interop/export/file.c
+                            PROPERTIES COMPILE_DEFINITIONS TFCC_HAS_PROTOBUF)

@@ -4,7 +4,7 @@
 
 _tfcc() {
   local word=$2 previous=$3 help='' words=''
-  if ((COMP_CWORD > 1)) && [[ ${COMP_WORDS[1]} == @(init|import|fetch|doctor|job) ]]; then
+  if ((COMP_CWORD > 1)) && [[ ${COMP_WORDS[1]} == @(init|import|export|fetch|doctor|job) ]]; then
     help=$("$1" "${COMP_WORDS[1]}" --help 2>/dev/null)
   fi
   [[ $help ]] || help=$("$1" --help 2>/dev/null)
@@ -25,7 +25,7 @@ _tfcc() {
   esac
   mapfile -t COMPREPLY < <(
     compgen -W "$words" -- "$word"
-    if [[ $previous == @(*tfcc|check) ]]; then
+    if [[ $previous == @(*tfcc|check|export) ]]; then
       compgen -f -X '!*.model' -- "$word"
       compgen -d -- "$word"
     fi

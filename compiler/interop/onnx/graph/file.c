@@ -1,4 +1,4 @@
-// The one file that sees protobuf-c and the code that it generates from onnx.proto.
+// The importer's one file that sees protobuf-c and the code that it generates from onnx.proto.
 #include "compiler/interop/onnx/graph/file.h"
 
 #ifdef TFCC_HAS_PROTOBUF

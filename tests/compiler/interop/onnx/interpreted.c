@@ -87,7 +87,7 @@ static bool is_fixed(const Import *import, const char *input) {
   return false;
 }
 
-static const double *const *variable_values(const Import *import, const Module *module) {
+const double *const *variable_values(const Import *import, const Module *module) {
   const double **values = NEW_ARRAY(import->arena, const double *, module->variables.count + 1);
   int count = module->variables.count;
   while (count && module->variables.items[count - 1].role == ROLE_FAULT) count--;
@@ -181,7 +181,8 @@ static const char *check_set(const Import *import, const Module *module, const c
   interpret(arena, module->graph, &bindings, roots.items, roots.count, values);
   for (int i = 0; i < output_count; i++) {
     Array expected = recorded_tensor(arena, folder, set, "output", i);
-    const char *fault = difference(arena, roots.items[i], values[i], bindings.rows, &expected, is_coarse(folder));
+    const char *fault =
+        difference(arena, roots.items[i], values[i], bindings.rows, &expected, is_coarse(folder));
     if (fault) return formatted("output %d: %s", i, fault);
   }
   return NULL;

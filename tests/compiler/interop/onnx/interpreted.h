@@ -3,12 +3,16 @@
 #pragma once
 
 #include "compiler/interop/import.h"
+#include "ir/graph/module.h"
 
 // Skips the test in a build without protobuf-c.
 void need_onnx(void);
 
 // Refusals are in the result. A damaged file, or a flag that does not fit, fails the test.
 Import *import_in_process(Arena *arena, const char *path, const Define *defines, int define_count);
+
+// The imported weights, by variable of the model that the import gave.
+const double *const *variable_values(const Import *import, const Module *module);
 
 // A folder as in ONNX's own tests: model.onnx, and test_data_set_N/ with inputs and outputs.
 // Returns NULL if the import gives every output of every set, and else what differs.
