@@ -11,21 +11,20 @@ using namespace llvm;
 
 // The same in every release, although lld's headers declare it in several ways.
 namespace lld::elf {
+// NOLINTNEXTLINE(misc-use-internal-linkage): lld defines it
 bool link(ArrayRef<const char *> words, raw_ostream &out, raw_ostream &errors, bool exits,
           bool writes_nothing);
 } // namespace lld::elf
 
-static ArrayRef<const char *> words_of(const char *const *command) {
+namespace {
+
+ArrayRef<const char *> words_of(const char *const *command) {
   size_t count = 0;
-  while (command[count]) count++;
+  while (command[count] != nullptr) count++;
   return {command, count};
 }
 
-int run_lld(const char *const *command) {
-  return lld::elf::link(words_of(command), errs(), errs(), true, false) ? 0 : 1;
-}
-
-static Error seal(const char *object, const char *archive, ArrayRef<const char *> exports) {
+Error seal(const char *object, const char *archive, ArrayRef<const char *> exports) {
   objcopy::ConfigManager changes;
   for (const StringRef word : exports) {
     auto [symbol, name] = word.split('=');
@@ -47,6 +46,12 @@ static Error seal(const char *object, const char *archive, ArrayRef<const char *
 #endif
   return writeArchive(archive, NewArchiveMember(MemoryBufferRef(sealed, object)), with_index,
                       object::Archive::K_GNU, /*Deterministic=*/true, /*Thin=*/false);
+}
+
+} // namespace
+
+int run_lld(const char *const *command) {
+  return lld::elf::link(words_of(command), errs(), errs(), true, false) ? 0 : 1;
 }
 
 int run_seal(const char *const *command) {

@@ -15,7 +15,7 @@ complain() {
 # allow FOLDER PATTERN: the project's headers that files under the folder may include.
 allow() {
   complain "$1/ may include only $2" \
-    "$(grep -rnE --include='*.[ch]' '^\s*#\s*include\s*"' "$1" | grep -vE "include\s*\"($2)" || true)"
+    "$(grep -rnE --include='*.[ch]' --include='*.cpp' '^\s*#\s*include\s*"' "$1" | grep -vE "include\s*\"($2)" || true)"
 }
 
 # confine PATTERN: all files that include such a system header stand in one folder.

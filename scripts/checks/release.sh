@@ -6,7 +6,7 @@ set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/../common.sh"
 
 work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
+trap 'wait; rm -rf "$work"' EXIT
 cd "$work"
 clone=$work/sources/clone
 mkdir -p sources/tmp
@@ -70,6 +70,10 @@ numpy.testing.assert_array_equal(numpy.load("copy.npy"), numpy.nan_to_num(numpy.
 PYTHON
 }
 
+# This takes the core that the steps below mostly leave idle.
+(cd "$clone" && as_builder TFCC_NVRTC=none nice scripts/demo.sh --epochs 1 --json) >demo.json 2>demo.log &
+demo=$!
+
 as_builder "$clone/scripts/release.sh" "$(uname -m)"
 
 say "The wheel"
@@ -101,4 +105,5 @@ dpkg-deb -x packages/tfcc_*.deb debian
 main_job_in debian/usr
 
 say "The clone"
-as_builder TFCC_NVRTC=none "$clone/scripts/demo.sh" --epochs 1 --json | has_learnt
+wait "$demo" || fail "scripts/demo.sh failed: $(cat demo.log)"
+has_learnt <demo.json

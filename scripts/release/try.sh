@@ -37,11 +37,14 @@ awk 'BEGIN { print "speed,density,force"
 printf 'speed,density\n0.8,0.5\n' >case.csv
 on_old_glibc ./drag --data flow.csv --epochs 500 --threads 2 >/dev/null
 on_old_glibc ./drag predict --data case.csv | tail -n 1 | is_the_drag "the program"
+ln -s gone case2.csv
+! on_old_glibc ./drag predict --data 'case*.csv' &>/dev/null || fail "a file that is gone was not missed"
 
 on_old_glibc "$tree/bin/tfcc" "$models/embedding/drag.model" --library
 on_old_glibc "$tree/bin/tfcc" "$models/embedding/drag.model" --host -o host.so
 for library in libdrag.a libdrag.so; do
-  "$gcc" -I. "$models/embedding/example.c" "$library" -pthread -ldl -lm -Wl,--no-as-needed host.so \
-    -o example
+  # Without this compiler's libgcc, which is newer than an old system's.
+  "$gcc" -I. "$models/embedding/example.c" "$library" -nodefaultlibs -lpthread -ldl -lm -lc \
+    -Wl,--no-as-needed host.so -o example
   on_old_glibc ./example | is_the_drag "$library"
 done

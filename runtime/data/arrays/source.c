@@ -6,9 +6,11 @@
 #include "runtime/support/nearest.h"
 
 #include <ctype.h>
+#include <dirent.h>
 #include <fnmatch.h>
 #include <glob.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 // ---- What a place is ----
@@ -49,9 +51,31 @@ static int by_natural_order(const void *left, const void *right) {
   return strverscmp(*(char *const *)left, *(char *const *)right);
 }
 
+// Before glibc 2.27, glob passes over a link whose file has gone, and its rows would go unmissed.
+static int stat_file_or_link(const char *path, struct stat *status) {
+  return stat(path, status) == 0 ? 0 : lstat(path, status);
+}
+
+static void *open_folder(const char *path) {
+  return opendir(path);
+}
+
+static struct dirent *read_folder(void *folder) {
+  return readdir(folder);
+}
+
+static void close_folder(void *folder) {
+  closedir(folder);
+}
+
 // Folders end in a slash.
 static void expand(const char *pattern, glob_t *found) {
-  glob(pattern, GLOB_NOSORT | GLOB_BRACE | GLOB_TILDE | GLOB_MARK, NULL, found);
+  *found = (glob_t){.gl_opendir = open_folder,
+                    .gl_readdir = read_folder,
+                    .gl_closedir = close_folder,
+                    .gl_stat = stat_file_or_link,
+                    .gl_lstat = lstat};
+  glob(pattern, GLOB_NOSORT | GLOB_BRACE | GLOB_TILDE | GLOB_MARK | GLOB_ALTDIRFUNC, NULL, found);
   if (found->gl_pathc)
     qsort((void *)found->gl_pathv, found->gl_pathc, sizeof(char *), by_natural_order);
 }
