@@ -18,7 +18,7 @@ static void translate_turn(Translator *t, OnnxLoop *loop, const Tensor *number,
     PUSH(t->arena, all, inputs[i]);
   const Tensor **outputs = translate_subgraph(t, loop->body, all.items);
   loop->results = outputs + !loop->is_scan;
-  loop->condition = loop->heeds_condition ? outputs[0] : constant_scalar(t, NUMBER_BOOL, 1);
+  loop->condition = loop->is_scan ? constant_scalar(t, NUMBER_BOOL, 1) : outputs[0];
   for (int i = 0; i < loop->body->outputs.count; i++) {
     int carry = i - !loop->is_scan;
     if (outputs[i]->is_sequence && (carry < 0 || carry >= loop->carries.count))
@@ -137,8 +137,10 @@ static const Tensor *last_value(Translator *t, const OnnxLoop *loop, const Carry
   if (carry->kind == CARRY_STAYS) return carry->first;
   if (carry->kind == CARRY_CHANGES)
     return argument_like(t, carry->form, scan_result(t, &loop->scan, call, carry->part));
-  return tensor_expand(t, constant_scalar(t, carry->form->type, carry->start + carry->step * (double)loop->scan.turns),
-                       carry->form->shape);
+  return tensor_expand(
+      t,
+      constant_scalar(t, carry->form->type, carry->start + carry->step * (double)loop->scan.turns),
+      carry->form->shape);
 }
 
 static void give_from_scan(Translator *t, OnnxLoop *loop) {
@@ -258,8 +260,7 @@ static const Tensor *loop(Translator *t) {
       step_refuse(t, "input %d is a sequence", i + 1);
   const Tensor *condition = step_known_input(t, 1, "its condition");
   Integers most = step_input_integers(t, 0, "its number of turns");
-  OnnxLoop loop = {.heeds_condition = condition,
-                   .most_turns = most.count ? *most.items : INT64_MAX};
+  OnnxLoop loop = {.most_turns = most.count ? *most.items : INT64_MAX};
   if (condition && constant_number(t, condition) == 0) loop.most_turns = 0;
   translate_loop(t, &loop, t->step.node->inputs.count - 2);
   return t->step.outputs[0];

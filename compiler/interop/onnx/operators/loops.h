@@ -14,8 +14,8 @@ typedef enum {
 typedef struct {
   CarryKind kind;
   const Tensor *first;
-  Tensor *form; // the batch and the axes of one that changes, in all turns
-  int part;     // among the scan's carries
+  Tensor *form;       // the batch and the axes of one that changes, in all turns
+  int part;           // among the scan's carries
   double start, step; // of a counter
   const Term *now;    // what the body sees of it
 } Carry;
@@ -23,7 +23,7 @@ typedef struct {
 struct OnnxLoop {
   const OnnxGraph *body;
   // A Loop's body also takes the turn's number and a condition, and gives the next condition.
-  bool is_scan, heeds_condition;
+  bool is_scan;
   int64_t most_turns;
   LIST(Carry) carries;
   LIST(const Tensor *) sequences; // that a Scan goes through, along their first axes

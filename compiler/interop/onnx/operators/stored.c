@@ -78,7 +78,7 @@ static const Tensor *stored_tensor(Translator *t, const Tensor *x, const char *n
     return x;
   bool is_learned = shape_size(&x->shape) >= SMALLEST_UNNAMED_WEIGHT || is_parameter_name(name) ||
                     is_normalizing || is_read_by(t, name, " Conv ConvTranspose Gemm MatMul PRelu ");
-  if (!is_learned && !t->has_signature && !is_exporter_name(name) &&
+  if (!is_learned && !t->has_signature && !is_exporter_name(name) && !begins_with(name, "const_") &&
       !is_read_by(t, name, " Clip Dropout OneHot Pad Range Resize Upsample "))
     translator_doubt(t, DOUBT_FIXED, name);
   return with_provenance(t, x, name, role, is_learned);
@@ -97,7 +97,8 @@ const Tensor *stored_parameter(Translator *t, const Tensor *x, const char *name)
 }
 
 const Tensor *numbered_classes(Translator *t, const char *names, int64_t count) {
-  translator_note(t, FORMAT(t, "a predicted class is its number from 0 on, in the order %s", names));
+  translator_note(t,
+                  FORMAT(t, "a predicted class is its number from 0 on, in the order %s", names));
   return positions_along(t, count, 0, 1);
 }
 

@@ -18,6 +18,8 @@ const Term *scan_argument(Translator *t, const ScanDraft *scan) {
 
 // ---- Counting the turns ----
 
+enum { MOST_PLAYED_TERMS = 1 << 24 }; // in all loops together
+
 typedef struct {
   bool is_needed;
   double value;
@@ -54,13 +56,15 @@ static void compute_turn(const Terms *steps, Cell *cells) {
   }
 }
 
-int64_t scan_count_turns(Translator *t, const ScanDraft *scan, const Term *condition, int64_t most) {
+int64_t scan_count_turns(Translator *t, const ScanDraft *scan, const Term *condition,
+                         int64_t most) {
   if (condition->is_number) return condition->number != 0 ? most : 1;
   int count = t->script.terms.count;
   Cell *cells = NEW_ARRAY(t->arena, Cell, count);
   for (int i = 0; i < scan->carries.count; i++)
     cells[scan->carries.items[i].argument->id].carry = &scan->carries.items[i];
-  if ((t->elements_left -= count) < 0 || !mark_needed(t, scan, cells, condition)) return 0;
+  if ((t->played_terms += count) > MOST_PLAYED_TERMS || !mark_needed(t, scan, cells, condition))
+    return 0;
   Terms steps = {0};
   for (int id = 0; id < count; id++) {
     const Term *term = t->script.terms.items[id];
@@ -68,11 +72,12 @@ int64_t scan_count_turns(Translator *t, const ScanDraft *scan, const Term *condi
   }
   double *next = NEW_ARRAY(t->arena, double, scan->carries.count + 1);
   for (int64_t turn = 0; turn < most; turn++) {
-    if ((t->elements_left -= 1 + steps.count + scan->carries.count) < 0)
+    if ((t->played_terms += 1 + steps.count + scan->carries.count) > MOST_PLAYED_TERMS)
       step_refuse(t, "it has not ended after %" PRId64 " turns", turn);
     cells[scan->index->id].value = (double)turn;
     compute_turn(&steps, cells);
-    for (int i = 0; i < scan->carries.count; i++) next[i] = cells[scan->carries.items[i].next->id].value;
+    for (int i = 0; i < scan->carries.count; i++)
+      next[i] = cells[scan->carries.items[i].next->id].value;
     if (cells[condition->id].value == 0) return turn + 1;
     for (int i = 0; i < scan->carries.count; i++)
       cells[scan->carries.items[i].argument->id].value = next[i];

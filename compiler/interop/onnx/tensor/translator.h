@@ -53,9 +53,10 @@ typedef struct {
   Table *tied; // the names of stored tensors, see ties.h
   Exporter exporter;
   bool has_signature;
-  bool averages_batch; // a mean over it is the language's batch_mean
+  bool averages_batch;   // a mean over it is the language's batch_mean
   bool has_initializers; // if not, the weights are in Constant nodes
   int64_t elements_left; // that folding may still compute
+  int64_t played_terms;  // see tensor/scan.c
   int replayed_nodes;    // see operators/turns.c
   int inner_nodes_left;  // that may still be translated inside other nodes
 

@@ -176,6 +176,12 @@ Test(onnx_command, refuses_indices_that_reach_into_another_example) {
                  "output places: it does not treat");
 }
 
+Test(onnx_command, takes_a_mean_over_the_batch_only_from_its_own_export) {
+  const char *lines = "input x f32 n,3\nnode ReduceMean x m axes=0\nnode Sub x,m y\noutput y";
+  assert_contains(model_of(formatted("producer tfcc\n%s", lines), ""), "x - batch_mean(x)");
+  assert_failure(import_sketch(formatted("producer pytorch\n%s", lines), ""), 1, "each example");
+}
+
 // ---- The order of the nodes ----
 
 Test(onnx_command, sorts_the_nodes_and_refuses_a_cycle) {

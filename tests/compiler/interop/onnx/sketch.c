@@ -162,10 +162,12 @@ void write_sketch(const char *path, const char *lines) {
           *opset = new_message();
   Message *function = NULL, *whole = graph, *body = new_message();
   add_number(opset, 2, 17);
+  add_number(model, 1, 8);
   for (char *rest = formatted("%s", lines); rest;) {
     char *words = strsep(&rest, "\n");
     const char *kind = strsep(&words, " ");
     if (strcmp(kind, "opset") == 0) add_numbers(opset, 2, words);
+    if (strcmp(kind, "producer") == 0) add_text(model, 2, words);
     if (strcmp(kind, "input") == 0) add_message(graph, 11, declaration(words));
     if (strcmp(kind, "output") == 0) add_message(graph, 12, declaration(words));
     if (strcmp(kind, "weight") == 0 || strcmp(kind, "external") == 0)
@@ -180,7 +182,6 @@ void write_sketch(const char *path, const char *lines) {
     add_message(functions, 25, function);
     function = NULL;
   }
-  add_number(model, 1, 8);
   add_message(model, 7, graph);
   add_message(model, 8, opset);
   cr_assert_lt(model->size + functions->size, MOST_BYTES);

@@ -1,6 +1,7 @@
 // Writes small ONNX files from a line for each of their parts:
 //
 //   opset 17
+//   producer pytorch
 //   input x f32 batch,3          a length that is no number is an open one of that name
 //   weight w 3,2                 floats that differ from element to element
 //   external v 2 v.bin 8         the same, said to be at byte 8 of that file
