@@ -3,6 +3,8 @@ target_link_libraries(tfcc_compiler PUBLIC tfcc_codegen tfcc_runtime) # `init` r
 
 file(GLOB_RECURSE library_files CONFIGURE_DEPENDS library/*.model)
 tfcc_embed(tfcc_compiler library_files ${library_files})
+file(GLOB keras_defs CONFIGURE_DEPENDS interop/keras/defs/*.model)
+tfcc_embed(tfcc_compiler keras_defs ${keras_defs})
 
 # tfcc carries the small libraries that programs need, unless only shared ones were found.
 foreach(library ${DEFLATE_ARCHIVE} ${JANSSON_ARCHIVE})

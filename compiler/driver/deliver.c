@@ -13,38 +13,38 @@ static bool flush(const Replacement *file, Error *error) {
   return replacement_flush(file, error);
 }
 
-// NULL on failure, and then `front_end` has the cause.
-static const Model *try_source(const Import *import, const char *source, const char *path,
-                               Diagnostics *front_end, Error *error) {
+typedef struct {
+  const char *text;
+  const Model *model; // NULL where a gap ends the evaluation
+  const char *cause;  // of a failure
+} Trial;
+
+static bool try_source(const Import *import, const char *path, Trial *trial, Error *error) {
   HeapText text;
-  *front_end = (Diagnostics){.arena = import->arena, .out = heap_text_begin(&text)};
-  const Model *model = model_load_text(front_end, path, source, NULL, 0, NUMBER_F64);
+  Diagnostics front_end = {.arena = import->arena, .out = heap_text_begin(&text)};
+  trial->model = model_load_text(&front_end, path, trial->text, NULL, 0, NUMBER_F64);
+  trial->cause = front_end.cause;
   AUTO_FREE char *diagnostic = heap_text_end(&text);
-  if (!model)
-    error_set(error, "%s cannot be imported, since its translation does not compile:\n%.*s",
+  return trial->model || (import->gaps && strcmp(trial->cause, GAP_MESSAGE) == 0) ||
+         FAIL(error, "%s cannot be imported, since its translation does not compile:\n%.*s",
               import->path, (int)text.size - 1, diagnostic);
-  return model;
 }
 
 // Keras lets mistakes pass that are errors here, and a model that only predicts is still of use.
-static const Model *settle_source(Import *import, const char *path, Error *error) {
-  Diagnostics front_end;
+static bool settle_source(Import *import, const char *path, Trial *trial, Error *error) {
   Text *source = &import->source;
   const char *block = text_string(&import->training);
   if (*block && !import->training_is_partial) {
-    const char *whole = arena_format(import->arena, "%s\n%s", import_text(import), block);
-    const Model *model = try_source(import, whole, path, &front_end, error);
-    if (model) {
-      text_add(source, "\n%s", block);
-      return model;
-    }
+    trial->text = arena_format(import->arena, "%s\n%s", import_text(import), block);
+    if (try_source(import, path, trial, error)) return true;
     import_note(import, "the train block is only a comment, since here it is an error: %s",
-                front_end.cause);
+                trial->cause);
   }
   if (*block) text_add(source, "\n");
   for (int length = 0; (length = (int)strcspn(block, "\n")); block += length + 1)
     text_add(source, "# %.*s\n", length, block);
-  return try_source(import, import_text(import), path, &front_end, error);
+  trial->text = import_text(import);
+  return try_source(import, path, trial, error);
 }
 
 // People edit or train what was written, and then recall the command from their shell's history.
@@ -61,14 +61,16 @@ bool import_deliver(Import *import, const char *model_path, const char *weights_
   SafetensorsContents contents = {.tensors = import->weights.items, .count = import->weights.count};
   AUTO(replacement_abandon) Replacement source = {0};
   AUTO(replacement_abandon) Replacement weights = {0};
-  if (!replacement_begin(&source, model_path, error)) return false;
-  const Model *model = settle_source(import, model_path, error);
-  if (!model) return false;
-  fputs(model->source, source.stream);
+  Trial trial = {0};
+  if (!replacement_begin(&source, model_path, error) ||
+      !settle_source(import, model_path, &trial, error))
+    return false;
+  fputs(trial.text, source.stream);
   return flush(&source, error) && replacement_begin(&weights, weights_path, error) &&
          safetensors_print(weights.stream, weights_path, &contents, error) &&
          flush(&weights, error) &&
-         weights_fit_model(import->arena, weights.temporary, import->path, model, error) &&
+         (!trial.model ||
+          weights_fit_model(import->arena, weights.temporary, import->path, trial.model, error)) &&
          (!replacement_loses_bytes(&weights) || file_refuse_link(weights_path, error)) &&
          inputs_check(error) && keep_earlier(&source, model_path, error) &&
          keep_earlier(&weights, weights_path, error) && replacement_commit(&weights, error) &&

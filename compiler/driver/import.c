@@ -62,6 +62,7 @@ static bool read_argument(ImportRequest *request, const FlagArgument *argument, 
 
 static bool print_help(const Flag *flags, int count) {
   fputs("tfcc import FILE -o X.model           a Keras or ONNX model as X.model and X.safetensors\n"
+        "tfcc import JSON WEIGHTS -o X.model   the same from Keras's to_json() and save_weights()\n"
         "tfcc import FILE [ARRAY...] -o DIR    arrays of an HDF5 or NetCDF-4 file as npy files\n\n",
         stdout);
   flags_print_help(stdout, flags, count);
@@ -78,6 +79,8 @@ static bool read_request(char *const *words, ImportRequest *request, Error *erro
        .letter = 'D'},
       {"batch-axis", "N|none", "ONNX: the inputs' axis that counts examples",
        .text = &request->import.batch_axis},
+      {"gaps", NULL, "Keras: write a def to fill in for each layer that cannot be translated",
+       .is_given = &request->import.allows_gaps},
       {"help", NULL, "print this", 'h', .is_given = &request->wants_help},
   };
   FlagReader reader = {.flags = flags, .flag_count = COUNT_OF(flags), .words = words};
@@ -118,6 +121,8 @@ static bool report_refusals(const Import *import, Error *error) {
     if (!names_hold(&printed, line)) fprintf(stderr, "  %s\n", line);
     names_reserve(&printed, line);
   }
+  if (import->could_leave_gaps)
+    fputs("With --gaps, each such layer becomes a def for you to fill in.\n", stderr);
   error->message[0] = '\0';
   return false;
 }
@@ -146,8 +151,8 @@ static bool import_model(ImportRequest *request, Importer *importer, Error *erro
     return false;
   for (int i = 0; i < import->notes.count; i++)
     fprintf(stderr, "tfcc: note: %s\n", import->notes.items[i]);
-  printf("Wrote %s and %s. To compile them:\n  tfcc %s --weights %s\n", model, weights, model,
-         weights);
+  printf("Wrote %s and %s. %s them:\n  tfcc %s --weights %s\n", model, weights,
+         import->gaps ? "Fill in the gaps, and then compile" : "To compile", model, weights);
   return true;
 }
 
@@ -158,8 +163,9 @@ static bool import_arrays(Arena *arena, const ImportRequest *request, Hdf5 *file
   if (output && ends_with(output, ".model"))
     return FAIL(error,
                 "%s holds arrays but no model; of Keras's files, those of model.save() have one, "
-                "and those of save_weights() do not",
-                file->name);
+                "and those of save_weights() do not" REMEDY
+                "put the file of to_json() before it: tfcc import net.json %s",
+                file->name, file->name);
   if (output || request->arrays.count)
     return arrays_convert(arena, file, request->arrays.items, request->arrays.count,
                           output ? output : ".", error);
@@ -170,6 +176,17 @@ static bool import_arrays(Arena *arena, const ImportRequest *request, Hdf5 *file
 }
 
 // ---- Telling the format ----
+
+// Keras's two files: that of to_json(), and then that of save_weights().
+static bool import_pair(ImportRequest *request, Error *error) {
+  if (request->arrays.count != 1)
+    return FAIL(error,
+                "%s is JSON, and so holds no weights" REMEDY
+                "name the file of save_weights() too: tfcc import %s weights.h5",
+                request->import.path, request->import.path);
+  request->import.weights_path = request->arrays.items[--request->arrays.count];
+  return import_model(request, import_keras, error);
+}
 
 static bool import_file(ImportRequest *request, Error *error) {
   const Import *import = &request->import;
@@ -182,6 +199,7 @@ static bool import_file(ImportRequest *request, Error *error) {
     hdf5_close(&file);
     return is_model ? import_model(request, import_keras, error) : done;
   }
+  if (is_keras_json(import->file)) return import_pair(request, error);
   if (is_onnx(import->file)) return import_model(request, import_onnx, error); // no signature
   return FAIL(error, "%s is not a Keras, ONNX, HDF5 or NetCDF-4 file%s", import->path,
               content_hint(import->file));

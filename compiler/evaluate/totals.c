@@ -73,6 +73,13 @@ const Node *metric_mean(Evaluator *evaluator, const Node *x) {
       .before;
 }
 
+const Node *metric_sum(Evaluator *evaluator, const Node *x) {
+  const Node *batch_sum = graph_batch_sum(evaluator->graph, present_part(evaluator, x).values);
+  const Node *sum = running_sum(evaluator, next_name(evaluator, x), batch_sum).before;
+  weight_behind(evaluator, sum)->is_running_sum = true;
+  return sum;
+}
+
 const Node *kept_from_first_batch(Evaluator *evaluator, const Node *x) {
   Graph *graph = evaluator->graph;
   Weight *kept = total_named(evaluator, next_name(evaluator, x), "first", x->shape);

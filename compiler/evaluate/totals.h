@@ -16,6 +16,8 @@ RunningMean running_mean_of(Evaluator *evaluator, const char *name, PresentPart 
 
 // For the metric that is being evaluated: the mean of x over a whole pass,
 const Node *metric_mean(Evaluator *evaluator, const Node *x);
+// its sum over the pass,
+const Node *metric_sum(Evaluator *evaluator, const Node *x);
 // and what the shared value x was in the pass's first batch.
 const Node *kept_from_first_batch(Evaluator *evaluator, const Node *x);
 

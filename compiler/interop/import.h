@@ -7,6 +7,8 @@
 #include "ir/support/text.h"
 #include "runtime/formats/array.h"
 
+#define GAP_MESSAGE "this gap is still to be filled"
+
 // `--shape [INPUT=]3,224,224`: the lengths of one example, for axes that the file leaves open.
 typedef struct {
   const char *input; // NULL stands for every input
@@ -21,13 +23,17 @@ typedef struct {
   Bytes file;       // lasts until the weights are written, so they may point into it
   const char *name; // for the model: the output's, which may need fresh_identifier
   LIST(GivenShape) shapes;
-  LIST(Define) defines;   // `-D sequence=128`, for axes that the file names
-  const char *batch_axis; // `--batch-axis`, or NULL
+  LIST(Define) defines;     // `-D sequence=128`, for axes that the file names
+  const char *batch_axis;   // `--batch-axis`, or NULL
+  const char *weights_path; // where `file` holds only a model's configuration
+  bool allows_gaps;         // `--gaps`
 
   Text source;
   Text training; // a train block, which is left out with a note if the front end refuses it
   bool training_is_partial; // it lacks something that matters, and becomes a comment
   bool needs_f64;           // see import_require_f64
+  int gaps;                 // defs that fail with GAP_MESSAGE until the user has written them
+  bool could_leave_gaps;    // in place of some of the refusals
   LIST(NamedArray) weights;
   LIST(const char *) refusals, notes;
 } Import;

@@ -59,21 +59,31 @@ bool fuzz_onnx(Bytes file) {
   return taken;
 }
 
-// The input is the config.json of a saved folder. Its weights stay whole, since libhdf5 reads
-// those.
+#define KERAS_WEIGHTS SOURCE_FOLDER "/tests/fuzz/fixtures/images.weights.h5"
+
+static bool imports_keras(Import import) {
+  import.arena = import.source.arena = import.training.arena = arena_create();
+  Error error = {0};
+  bool taken = import_keras(&import, &error) && !import.refusals.count;
+  INVARIANT(!taken || import.source.length);
+  arena_destroy(import.arena);
+  return taken;
+}
+
+// The input is the config.json of a saved folder. With gaps allowed, it is then the JSON of the
+// two-file form, which may name any version. The weights stay whole, since libhdf5 reads those.
 bool fuzz_keras(Bytes file) {
   if (mkdir("saved", 0700) == 0) {
     INVARIANT(rename(fuzz_file(bytes_of("{\"keras_version\": \"3.0\"}")), "saved/metadata.json") ==
               0);
-    INVARIANT(symlink(SOURCE_FOLDER "/tests/fuzz/fixtures/images.weights.h5",
-                      "saved/model.weights.h5") == 0);
+    INVARIANT(symlink(KERAS_WEIGHTS, "saved/model.weights.h5") == 0);
   }
   INVARIANT(rename(fuzz_file(file), "saved/config.json") == 0);
-  Arena *arena = arena_create();
-  Import import = {arena, "saved", {0}, "imported", .source.arena = arena, .training.arena = arena};
-  Error error = {0};
-  bool taken = import_keras(&import, &error) && !import.refusals.count;
-  INVARIANT(!taken || import.source.length);
-  arena_destroy(arena);
-  return taken;
+  if (is_keras_json(file))
+    imports_keras((Import){.path = "input",
+                           .file = file,
+                           .name = "imported",
+                           .weights_path = KERAS_WEIGHTS,
+                           .allows_gaps = true});
+  return imports_keras((Import){.path = "saved", .name = "imported"});
 }

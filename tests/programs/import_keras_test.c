@@ -11,6 +11,31 @@ TestSuite(import_keras, IN_SANDBOX);
 static const char *const forms[] = {"3.keras", "3.h5", "2.keras", "2.h5"};
 enum { FORM_COUNT = sizeof forms / sizeof *forms };
 
+// `stem` is a model's name and the version that saved it.
+static void assert_program_predicts(const char *stem) {
+  must_run("./net predict --weights net.safetensors --data " SAVED "/%s.npz --to out.npy", stem);
+  Array found = read_array("out.npy"), wanted = read_array(formatted(SAVED "/%s.npy", stem));
+  cr_assert_str_eq(tuple_text(found.rank, found.shape).text,
+                   tuple_text(wanted.rank, wanted.shape).text);
+  for (int64_t k = 0; k < array_size(&wanted); k++) {
+    double ours = 0, theirs = 0;
+    array_read(&found, k, 1, &ours);
+    array_read(&wanted, k, 1, &theirs);
+    cr_assert(fabs(ours - theirs) < 1e-5 * (1 + fabs(theirs)), "%s: %g, not %g", stem, ours,
+              theirs);
+  }
+}
+
+static void assert_model_predicts(const char *stem) {
+  must_run("tfcc net.model --cpu native --gpu none");
+  assert_program_predicts(stem);
+}
+
+static void assert_file_predicts(const char *stem, const char *suffix) {
+  must_run("tfcc import " SAVED "/%s.%s.gz -o net.model", stem, suffix);
+  assert_model_predicts(stem);
+}
+
 static void assert_predicts_as_keras(const char *name) {
   const char *compiled = "";
   for (int i = 0; i < FORM_COUNT; i++) {
@@ -18,19 +43,7 @@ static void assert_predicts_as_keras(const char *name) {
     const char *source = strchr(read_whole("net.model", NULL), '\n');
     if (strcmp(source, compiled) != 0) must_run("tfcc net.model --cpu native --gpu none");
     compiled = source;
-    must_run("./net predict --weights net.safetensors --data " SAVED "/%s%c.npz --to out.npy", name,
-             forms[i][0]);
-    Array found = read_array("out.npy");
-    Array wanted = read_array(formatted(SAVED "/%s%c.npy", name, forms[i][0]));
-    cr_assert_str_eq(tuple_text(found.rank, found.shape).text,
-                     tuple_text(wanted.rank, wanted.shape).text);
-    for (int64_t k = 0; k < array_size(&wanted); k++) {
-      double ours = 0, theirs = 0;
-      array_read(&found, k, 1, &ours);
-      array_read(&wanted, k, 1, &theirs);
-      cr_assert(fabs(ours - theirs) < 1e-5 * (1 + fabs(theirs)), "%s%s: %g, not %g", name, forms[i],
-                ours, theirs);
-    }
+    assert_program_predicts(formatted("%s%c", name, forms[i][0]));
   }
 }
 
@@ -52,6 +65,65 @@ Test(import_keras, batch_normalization_for_each_frame) {
   assert_predicts_as_keras("frames");
 }
 
+Test(import_keras, cells_states_and_channels_first) {
+  assert_file_predicts("cells2", "h5");
+  assert_file_predicts("cells3", "keras");
+  const char *source = read_whole("net.model", NULL);
+  assert_contains(source, "carries its state from batch to batch");
+  assert_contains(
+      source, "zero_padding2d(padding = [[1, 1], [1, 1]])\n    |> batch_normalization(axis = 2");
+}
+
+Test(import_keras, adapted_lookups_and_bins) {
+  assert_file_predicts("table2", "keras");
+  assert_file_predicts("table3", "keras");
+}
+
+Test(import_keras, what_only_keras_2_has) {
+  assert_file_predicts("functions2", "h5");
+  assert_file_predicts("cudnn2", "h5");
+}
+
+#define IMPORT_CELLS "tfcc import -o net.model " SAVED "/cells"
+
+Test(import_keras, a_configuration_and_its_weights) {
+  assert_failure(run_command(IMPORT_CELLS "2.json.gz"), 1, "name the file of save_weights() too");
+  assert_failure(run_command(IMPORT_CELLS "3.weights.h5.gz"), 1,
+                 "put the file of to_json() before it");
+  assert_failure(run_command(IMPORT_CELLS "2.json.gz " SAVED "/cells2.npy"), 1,
+                 "cells2.npy is not HDF5");
+  assert_failure(run_command(IMPORT_CELLS "2.json.gz " SAVED "/images2.h5.gz"), 1,
+                 "has weights for 4 layers, but");
+  must_run("gunzip <" SAVED
+           "/cells2.json.gz | sed 's/\"keras_version\": \"2/\"keras_version\": \"1/' >old.json");
+  assert_failure(run_command("tfcc import old.json " SAVED "/cells2_weights.h5.gz"), 1,
+                 "is from Keras 1");
+  cr_assert_str_eq(must_run("ls"), "old.json\n");
+  must_run(IMPORT_CELLS "2.json.gz " SAVED "/cells2_weights.h5.gz");
+  assert_model_predicts("cells2");
+  must_run(IMPORT_CELLS "3.json.gz " SAVED "/cells3.weights.h5.gz");
+  assert_model_predicts("cells3");
+}
+
+static void assert_gaps_can_be_filled(const char *stem, const char *suffix, const char *slope) {
+  const char *command = formatted("tfcc import " SAVED "/%s.%s.gz -o net.model", stem, suffix);
+  assert_failure(run_command("%s", command), 1, "With --gaps, each such layer becomes a def");
+  assert_failure(run_command("%s --gaps", command), 0, "layer inner/gate (Gate): ");
+  const char *const bodies[][2] = {
+      {"twice", "2 * x"}, {"gate", formatted("x * %s + x_1", slope)}, {"cube", "x ** 3"}};
+  for (size_t i = 0; i < sizeof bodies / sizeof *bodies; i++) {
+    assert_failure(run_command("tfcc check net.model"), 1,
+                   formatted("write the def `%s`", bodies[i][0]));
+    must_run("sed -i '/`%s`/{N;c %s\n}' net.model", bodies[i][0], bodies[i][1]);
+  }
+  assert_model_predicts(stem);
+}
+
+Test(import_keras, gaps_for_code) {
+  assert_gaps_can_be_filled("gaps2", "h5", "slope");
+  assert_gaps_can_be_filled("gaps3", "keras", "weight_0");
+}
+
 Test(import_keras, what_matters_only_in_training) {
   assert_predicts_as_keras("habits");
   must_run("tfcc import " SAVED "/habits3.keras.gz -o net.model");
@@ -62,9 +134,7 @@ Test(import_keras, what_matters_only_in_training) {
 }
 
 Test(import_keras, the_text_reads_as_if_written_by_hand) {
-  Outcome outcome = run_command("tfcc import " SAVED "/images3.keras.gz -o net.model");
-  assert_contains(outcome.err, "no match for TruePositives; it is left out");
-  assert_contains(read_whole("net.model", NULL), "# Note: the metric TruePositives: ");
+  must_run("tfcc import " SAVED "/images3.keras.gz -o net.model");
   cr_assert_str_eq(
       strstr(read_whole("net.model", NULL), "model net"),
       "model net(image: u8[6, 7, 2]) {\n"
@@ -81,7 +151,7 @@ Test(import_keras, the_text_reads_as_if_written_by_hand) {
       "train {\n"
       "  loss = sparse_categorical_crossentropy\n"
       "  optimizer = sgd(learning_rate = exponential_decay(step, 0.1, 10, 0.5), momentum = 0.9)\n"
-      "  metrics = [accuracy]\n"
+      "  metrics = [accuracy, true_positives]\n"
       "}\n");
 }
 
@@ -96,10 +166,8 @@ Test(import_keras, a_layer_in_two_models_stays_one) {
 Test(import_keras, all_that_is_unsupported_is_listed_at_once) {
   for (int i = 0; i < FORM_COUNT; i++) {
     Outcome outcome = run_command("tfcc import " SAVED "/unsupported%s.gz -o net.model", forms[i]);
-    assert_failure(outcome, 1, "layer loop (ConvLSTM2D): ");
-    assert_contains(outcome.err, "layer code (Lambda): it holds Python code, which is never run");
+    assert_failure(outcome, 1, "layer code (Lambda): it holds Python code, which is never run");
     assert_contains(outcome.err, "layer mine (Mine): ");
-    assert_contains(outcome.err, "layer pool (MaxPooling2D): data_format = \"channels_first\"");
     assert_contains(outcome.err, "layer across (Softmax): axis = 0, which is across the batch");
   }
   cr_assert_str_eq(must_run("ls"), "");
@@ -150,6 +218,11 @@ Test(import_keras, folders_with_damaged_graphs) {
     Outcome outcome = run_command("tfcc import saved -o bad.model");
     assert_failure(outcome, 1, cases[i][1]);
   }
+  must_run("gunzip <" SAVED "/images3.keras.gz >net.keras && unzip -qo net.keras -d saved && "
+           "sed -i s/TruePositives/Mine/ saved/config.json");
+  assert_failure(run_command("tfcc import saved -o net.model"), 0,
+                 "no match for Mine; it is left out");
+  assert_contains(read_whole("net.model", NULL), "# Note: the metric Mine: ");
   must_run("mkdir old && touch old/saved_model.pb");
   assert_failure(run_command("tfcc import old -o bad.model"), 1, "it is a SavedModel");
 }

@@ -92,6 +92,11 @@ static Value native_data_mean(Evaluator *evaluator, const Value *arguments) {
       evaluator, x, graph_constant(evaluator->graph, TYPE_F32, x->shape, initial)));
 }
 
+static Value native_data_sum(Evaluator *evaluator, const Value *arguments) {
+  if (evaluator->purpose != FOR_METRIC) fail(evaluator, "only a metric can call this");
+  return tensor_value(metric_sum(evaluator, outside_scan(evaluator, arguments[0])));
+}
+
 static Value native_first_batch_mean(Evaluator *evaluator, const Value *arguments) {
   if (evaluator->purpose != FOR_METRIC) fail(evaluator, "only a metric can call this");
   Graph *graph = evaluator->graph;
@@ -328,6 +333,7 @@ const NativeEntry training_natives[] = {
     {"batch_rows", native_batch_rows},
     {"batch_mean", native_batch_mean},
     {"data_mean", native_data_mean},
+    {"data_sum", native_data_sum},
     {"first_batch_mean", native_first_batch_mean},
     {"may_be_nan", native_may_be_nan},
     {"add_loss", native_add_loss},

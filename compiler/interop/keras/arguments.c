@@ -1,8 +1,9 @@
 #include "compiler/interop/keras/arguments.h"
 
 #include "compiler/interop/keras/classes.h"
+#include "compiler/interop/keras/gaps.h"
+#include "compiler/interop/keras/operations.h"
 #include "compiler/interop/keras/versions.h"
-#include "compiler/syntax/program.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -10,61 +11,6 @@
 
 // A key that no file can hold, since JSON's keys are UTF-8.
 static const char SPELT[] = "\xff";
-
-// ---- The library ----
-
-static const char *squashed(Arena *arena, const char *name) {
-  char *result = arena_allocate(arena, strlen(name) + 1, 1), *end = result;
-  for (; *name; name++)
-    if (*name != '_') *end++ = (char)tolower((unsigned char)*name);
-  return result;
-}
-
-void signatures_read(Keras *keras) {
-  const Unit *library = library_load(keras->arena);
-  keras->signatures.arena = keras->arena;
-  for (int i = 0; i < library->declarations.count; i++) {
-    Declaration *def = library->declarations.items[i];
-    const char *key = squashed(keras->arena, def->name);
-    if (def->kind == DECLARATION_DEF && def->bindings.count)
-      *table_place(&keras->signatures, key, strlen(key)) = def;
-  }
-}
-
-const Declaration *signature_of(const Keras *keras, const char *name) {
-  const char *key = squashed(keras->arena, name);
-  return table_find(&keras->signatures, key, strlen(key));
-}
-
-bool has_parameter(const Declaration *def, const char *name) {
-  for (int i = 0; i < def->bindings.count; i++)
-    if (strcmp(def->bindings.items[i].name, name) == 0) return true;
-  return false;
-}
-
-const char *helper_def(Keras *keras, Helper helper) {
-  static const struct {
-    const char *name, *comment, *rest;
-  } helpers[] = {
-      [HELPER_MASKING] = {"masking", "Zeroes the steps that hold nothing but `mask_value`.",
-                          "(x, mask_value) { x * any(x != mask_value, -1, keepdims = true) }"},
-      [HELPER_HARD_SIGMOID] = {"old_hard_sigmoid", "Keras 2's is steeper than that of Keras 3.",
-                               "(x) { clip(0.2 * x + 0.5, 0, 1) }"},
-      [HELPER_SUMMED_PENALTY] = {"summed_over_batch",
-                                 "This Keras did not divide an output's penalty by the batch size.",
-                                 "(y, penalty) { penalty(y) * batch_rows }"},
-      [HELPER_CLIPPED_LOSS] =
-          {"without_logits", "This Keras clipped the probabilities, which limits the loss.",
-           "(y_true, y_pred, loss) {\n"
-           "  loss(y_true, if logits_of(y_pred)[0] == none { y_pred } else { abs(y_pred) })\n}"},
-  };
-  if (!keras->helpers[helper]) {
-    keras->helpers[helper] = fresh_identifier(&keras->identifiers, helpers[helper].name);
-    text_add(&keras->import->source, "# %s\ndef %s%s\n\n", helpers[helper].comment,
-             keras->helpers[helper], helpers[helper].rest);
-  }
-  return keras->helpers[helper];
-}
 
 // ---- Editing ----
 
@@ -82,6 +28,11 @@ void rename_key(json_t *values, const char *from, const char *to) {
   if (!json_object_get(values, from)) return;
   json_object_set(values, to, json_object_get(values, from));
   json_object_del(values, from);
+}
+
+void remove_keys(Arena *arena, json_t *values, const char *keys) {
+  char *rest = arena_format(arena, "%s", keys);
+  for (const char *key = NULL; (key = strsep(&rest, " "));) json_object_del(values, key);
 }
 
 static bool has_flag_default(const Binding *parameter) {
@@ -129,14 +80,33 @@ static const char *shown(const Keras *keras, const json_t *value) {
   return arena_format(keras->arena, "%.80s", text ? text : "?");
 }
 
+static const char *function_name(const json_t *value) {
+  const char *name = json_is_string(value) ? json_string_value(value) : class_of(value);
+  if (strcmp(name, "function") == 0) return json_text_at(value, "config");
+  return is_among(name, "MeanMetricWrapper LossFunctionWrapper")
+             ? json_text_at(config_of(value), "fn")
+             : name;
+}
+
 static const char *refuse_value(const Phrase *phrase, const char *key, const json_t *value) {
   import_refuse(phrase->keras->import, phrase->place, "%s = %s", key, shown(phrase->keras, value));
   return "none";
 }
 
+const char *tensor_text_in(const Keras *keras, KerasTensor tensor, Layout layout) {
+  const char *text = tensor.call->variable;
+  if (tensor.call->gives_list) text = arena_format(keras->arena, "%s[%d]", text, tensor.index);
+  int rank = tensor.call->layout.rank;
+  bool is_any = rank && layout.rank == ANY_RANK && !tensor.call->gives_list &&
+                layout.has_time == tensor.call->layout.has_time;
+  if (rank == layout.rank || is_any) return text;
+  if (rank) text = arena_format(keras->arena, "moveaxis(%s, -1, %d)", text, -rank - 1);
+  int channels = layout.rank == ANY_RANK ? layout.has_time : -layout.rank - 1;
+  return layout.rank ? arena_format(keras->arena, "moveaxis(%s, %d, -1)", text, channels) : text;
+}
+
 const char *tensor_text_of(const Keras *keras, KerasTensor tensor) {
-  if (!tensor.call->gives_list) return tensor.call->variable;
-  return arena_format(keras->arena, "%s[%d]", tensor.call->variable, tensor.index);
+  return tensor_text_in(keras, tensor, (Layout){0});
 }
 
 static const char *spell_real(Arena *arena, NumberType real, double value) {
@@ -167,32 +137,54 @@ static const char *spell_list(const Phrase *phrase, const char *key, const json_
 }
 
 // Leading axes of one cell go, since one of them may stand for the batch.
-static const json_t *array_values(const json_t *value) {
+static const json_t *array_values(const json_t *value, int kept_rank) {
   if (is_among(class_of(value), "__numpy__ __tensor__"))
     value = json_object_get(config_of(value), "value");
   else if (strcmp(json_text_at(value, "type"), "ndarray") == 0)
     value = json_object_get(value, "value");
   else
     return NULL;
-  while (json_array_size(value) == 1) value = json_array_get(value, 0);
+  int rank = 0;
+  for (const json_t *item = value; json_is_array(item); item = json_array_get(item, 0)) rank++;
+  for (; rank > kept_rank && json_array_size(value) == 1; rank--) value = json_array_get(value, 0);
   return value;
 }
 
-static const char *spell_activation(const Phrase *phrase, const json_t *value) {
-  const char *name = json_is_string(value) ? json_string_value(value) : "";
-  const char *module = json_text_at(value, "module");
-  if (strncmp(module, "tensorflow.", strlen("tensorflow.")) == 0) { // as tf.nn.relu
-    const char *own = json_text_at(value, "config");
-    if (is_among(own, "relu relu6 leaky_relu elu selu gelu sigmoid tanh softplus softsign"))
-      return own;
-    if (strcmp(own, "swish") == 0) return "silu";
-    if (is_among(own, "softmax_v2 log_softmax_v2"))
-      return arena_format(phrase->keras->arena, "%.*s", (int)(strlen(own) - strlen("_v2")), own);
-  }
-  if (is_among(name, "tanh exp")) return name;
+// A function of keras.ops or of TensorFlow, such as tf.nn.relu, or NULL.
+static const char *spell_cellwise(const Phrase *phrase, const json_t *value) {
+  const char *module = json_text_at(value, "module"), *name = json_text_at(value, "config");
+  bool is_keras_op = strncmp(module, "keras.", 6) == 0 && strstr(module, ".ops");
+  if (is_keras_op && strcmp(name, "gelu") == 0) return "gelu(approximate = true)";
+  if (json_is_string(value) || strcmp(module, "builtins") == 0) // which is all that Keras 2 tells
+    name = json_is_string(value) ? json_string_value(value) : name;
+  else if (!is_keras_op && strncmp(module, "tensorflow.", strlen("tensorflow.")) != 0)
+    return NULL;
   if (strcmp(name, "hard_sigmoid") == 0 && phrase->keras->is_version2)
-    return helper_def(phrase->keras, HELPER_HARD_SIGMOID);
-  return spell_function(phrase, "activations.model", value);
+    return use_def_named(phrase->keras, "old_hard_sigmoid");
+  return cellwise_function(phrase->keras, name);
+}
+
+static const char *spell_activation(const Phrase *phrase, const json_t *value) {
+  Keras *keras = phrase->keras;
+  int refusals = keras->import->refusals.count;
+  const char *text = spell_cellwise(phrase, value);
+  if (!text) text = spell_function(phrase, "activations.model", value);
+  if (turns_into_gap(keras, refusals)) return function_gap(keras, function_name(value));
+  // Even with channels first, Keras takes the last axis.
+  bool has_axis = is_among(text, "softmax log_softmax sparsemax glu");
+  if (phrase->layout.rank && strstr(text, "max(")) refuse_value(phrase, "activation", value);
+  return phrase->layout.rank && has_axis ? with_named(keras->arena, text, "axis", "-2") : text;
+}
+
+// It matters only in training.
+static const char *spell_governor(const Phrase *phrase, const char *key, const json_t *value) {
+  Keras *keras = phrase->keras;
+  int refusals = keras->import->refusals.count;
+  const char *text = spell_function(phrase, "initializers.model", value);
+  if (refuse_only_training(keras, refusals)) return "none";
+  if (strcmp(key, "activity_regularizer") != 0 || !sums_activity_penalties(keras)) return text;
+  return arena_format(keras->arena, "%s(penalty = %s)", use_def_named(keras, "summed_over_batch"),
+                      text);
 }
 
 // The weights are there already, so an initializer that cannot be spelt is no obstacle.
@@ -207,7 +199,7 @@ static const char *spell_initializer(const Phrase *phrase, const char *key, cons
       {"random_normal", "random_normal(stddev = 1.0)"}};
   Import *import = phrase->keras->import;
   const char *name = json_is_string(value) ? json_string_value(value) : class_of(value);
-  if (is_among(name, "Zeros zeros Ones ones")) return squashed(import->arena, name);
+  if (is_among(name, "Zeros zeros Ones ones")) return snake_case(import->arena, name);
   int refusals = import->refusals.count;
   const char *text = spell_function(phrase, "initializers.model", value);
   if (import->refusals.count > refusals || strlen(text) > 200) {
@@ -223,6 +215,9 @@ static const char *spell_initializer(const Phrase *phrase, const char *key, cons
 
 static const char *spell_type(const Phrase *phrase, const char *key, const json_t *value) {
   const char *name = json_is_string(value) ? json_string_value(value) : "";
+  if (strstr(name, "float16"))
+    import_note(phrase->keras->import, "Keras rounded to %s here and there, and tfcc rounds to f32",
+                name);
   if (strstr(name, "float")) return "f32";
   if (is_among(name, "int32 int64")) return "i32";
   return strcmp(name, "bool") == 0 ? "bool" : refuse_value(phrase, key, value);
@@ -231,23 +226,24 @@ static const char *spell_type(const Phrase *phrase, const char *key, const json_
 const char *spell_value(const Phrase *phrase, const char *key, const json_t *value) {
   Arena *arena = phrase->keras->arena;
   KerasTensor tensor = phrase->network ? tensor_of(phrase->network, value) : (KerasTensor){0};
-  if (tensor.call && tensor.call->variable) return tensor_text_of(phrase->keras, tensor);
+  if (tensor.call && tensor.call->variable)
+    return tensor_text_in(phrase->keras, tensor,
+                          ends_with(key, "mask") ? (Layout){0} : phrase->layout);
   if (json_object_get(value, SPELT)) return json_text_at(value, SPELT);
   if (!value || json_is_null(value)) return "none";
   if (json_is_boolean(value)) return json_is_true(value) ? "true" : "false";
   if (json_is_real(value)) return spell_real(arena, phrase->keras->real, json_real_value(value));
   if (json_is_integer(value))
-    return is_among(key, "axis axes axis1 axis2 source destination shared_axes attention_axes")
+    return is_among(key, "axis axes axis1 axis2 axisa axisb axisc source destination shared_axes "
+                         "attention_axes")
                ? spell_axis(phrase, key, json_integer_value(value))
                : arena_format(arena, "%lld", json_integer_value(value));
   if (json_is_array(value)) return spell_list(phrase, key, value);
-  if (array_values(value)) return spell_value(phrase, key, array_values(value));
+  const json_t *constant = array_values(value, phrase->kept_rank);
+  if (constant) return spell_value(phrase, key, constant);
   if (ends_with(key, "activation")) return spell_activation(phrase, value);
-  if (strcmp(key, "activity_regularizer") == 0 && sums_activity_penalties(phrase->keras))
-    return arena_format(arena, "%s(penalty = %s)", helper_def(phrase->keras, HELPER_SUMMED_PENALTY),
-                        spell_function(phrase, "initializers.model", value));
   if (ends_with(key, "_regularizer") || ends_with(key, "_constraint"))
-    return spell_function(phrase, "initializers.model", value);
+    return spell_governor(phrase, key, value);
   if (strcmp(key, "learning_rate") == 0) return spell_function(phrase, "training.model", value);
   if (strcmp(key, "dtype") == 0) return spell_type(phrase, key, value);
   return json_is_string(value) ? quoted(arena, json_string_value(value))
@@ -266,12 +262,16 @@ static bool is_immaterial(const char *key, const json_t *value) {
 // The same, but only where the def has no such parameter.
 static bool is_idle(const char *key, const json_t *value) {
   if (strcmp(key, "reduction") == 0 && json_is_string(value))
-    return is_among(json_string_value(value), "auto sum_over_batch_size mean");
+    return is_among(json_string_value(value),
+                    "auto sum_over_batch_size mean mean_with_sample_weight");
   return is_nothing(value) ||
-         is_among(key, "dtype autocast batch_input_shape batch_shape input_length input_dim "
-                       "implementation renorm_momentum fused query_shape key_shape value_shape "
-                       "fill_mode fill_value ema_momentum jit_compile is_legacy_optimizer fn "
-                       "ema_overwrite_frequency rng_type seed");
+         is_among(key,
+                  "dtype autocast batch_input_shape batch_shape input_length input_dim "
+                  "implementation renorm_momentum fused query_shape key_shape value_shape "
+                  "fill_mode fill_value ema_momentum jit_compile is_legacy_optimizer fn "
+                  "ema_overwrite_frequency rng_type seed loss_scale_factor flash_attention "
+                  "use_cudnn robust_masking softmax_robust_masking sparse sorted stable is_stable "
+                  "assume_unique output_type out_type use_cudnn_on_gpu num num_labels");
 }
 
 static bool is_default(NumberType real, const Binding *parameter, const char *text) {
@@ -287,20 +287,22 @@ static bool is_default(NumberType real, const Binding *parameter, const char *te
   return strlen(text) == length && strncmp(text, usual, length) == 0;
 }
 
-static void refuse_leftovers(const Phrase *phrase, const json_t *values) {
-  FOR_EACH_MEMBER (member, values) {
-    const char *key = member.key;
-    const json_t *value = member.value;
-    bool is_beyond_us = is_among(key, "data_format stateful") && !is_nothing(value);
-    if (!is_immaterial(key, value) &&
-        (is_beyond_us || !(has_parameter(phrase->def, key) || is_idle(key, value))))
-      refuse_value(phrase, key, value);
-  }
+static bool is_left_over(const Declaration *def, const char *key, const json_t *value) {
+  if (is_immaterial(key, value)) return false;
+  return strcmp(key, "data_format") == 0 || !(has_parameter(def, key) || is_idle(key, value));
+}
+
+bool takes_all(const Declaration *def, const json_t *values) {
+  FOR_EACH_MEMBER (member, values)
+    if (is_left_over(def, member.key, member.value)) return false;
+  return true;
 }
 
 const char *spell_arguments(const Phrase *phrase, json_t *values) {
   normalize_arguments(phrase->def, values); // for those of the call itself
-  refuse_leftovers(phrase, values);
+  FOR_EACH_MEMBER (member, values)
+    if (is_left_over(phrase->def, member.key, member.value))
+      refuse_value(phrase, member.key, member.value);
   Text text = {.arena = phrase->keras->arena};
   bool in_order = !phrase->waits;
   for (int i = 1; i < phrase->def->bindings.count; i++) {
@@ -312,6 +314,9 @@ const char *spell_arguments(const Phrase *phrase, json_t *values) {
                   ? spell_value(phrase, parameter->name, value)
               : json_is_null(value) ? NULL
                                     : spell_initializer(phrase, parameter->name, value);
+    if (!value && !parameter->value && !phrase->waits)
+      import_refuse(phrase->keras->import, phrase->place, "the file lacks its argument %s",
+                    parameter->name);
     in_order = in_order && spelt && (!parameter->value || i < phrase->positional);
     if (!spelt || (!in_order && is_default(phrase->keras->real, parameter, spelt))) continue;
     text_add(&text, "%s%s%s%s", text.length ? ", " : "", in_order ? "" : parameter->name,
@@ -324,31 +329,49 @@ const char *spell_step(const Keras *keras) {
   return keras->resumes ? "step + saved_steps" : "step";
 }
 
+// Keras's schedules count batches, where `step` counts updates.
+static const char *spell_batches(const Keras *keras) {
+  int64_t steps = json_integer_at(config_of(keras->optimizer), "gradient_accumulation_steps");
+  return steps > 1 ? arena_format(keras->arena, "(%s + 1) * %lld - 1", spell_step(keras),
+                                  (long long)steps)
+                   : spell_step(keras);
+}
+
+const char *with_argument(Arena *arena, const char *arguments, const char *more) {
+  return !*more ? arguments : *arguments ? arena_format(arena, "%s, %s", arguments, more) : more;
+}
+
 const char *with_named(Arena *arena, const char *function, const char *key, const char *value) {
   if (!strchr(function, '(')) return arena_format(arena, "%s(%s = %s)", function, key, value);
   return arena_format(arena, "%.*s, %s = %s)", (int)strlen(function) - 1, function, key, value);
 }
 
-const char *spell_function(const Phrase *around, const char *library_file, const json_t *value) {
+// Older files give only the name of a function, also of one that the user wrote.
+static bool is_users_own(const Keras *keras, const Declaration *def, const json_t *value) {
+  if (is_custom(value) && strcmp(json_text_at(value, "module"), "builtins") != 0) return true;
+  if (keras->is_version2 && is_among(def->name, "dice tversky ctc")) return true;
+  const Binding *third = def->bindings.count > 2 ? &def->bindings.items[2] : NULL;
+  return third && !third->value && !json_object_get(config_of(value), third->name);
+}
+
+const char *spell_function(const Phrase *around, const char *files, const json_t *value) {
   Keras *keras = around->keras;
-  const char *name = json_is_string(value) ? json_string_value(value) : class_of(value);
-  if (strcmp(name, "function") == 0) name = json_text_at(value, "config");
-  if (is_among(name, "MeanMetricWrapper LossFunctionWrapper"))
-    name = json_text_at(config_of(value), "fn");
+  const char *name = function_name(value);
   const Declaration *def = signature_of(keras, name);
-  bool is_foreign = is_custom(value) && strcmp(json_text_at(value, "module"), "builtins") != 0;
-  if (!def || is_foreign || !is_among(def->span.source->path, library_file)) {
+  if (!def || !is_among(def->span.source->path, files) || is_users_own(keras, def, value)) {
     if (!*name || *name == '_') name = "a function written in Python";
     import_refuse(keras->import, around->place, "the library has no match for %s", name);
     return "none";
   }
   bool is_schedule = strcmp(def->bindings.items[0].name, "step") == 0;
   bool sees_examples = !is_among(def->span.source->path, "initializers.model");
-  Phrase phrase = {keras, NULL, around->place, def, -sees_examples, 0, !is_schedule};
+  Phrase phrase = {keras,          NULL, around->place, def,
+                   -sees_examples, 0,    !is_schedule,  .kept_rank = 1};
   json_t *values = editable(keras, config_of(value));
   if (has_parameter(def, "negative_slope")) rename_key(values, "alpha", "negative_slope");
   const char *arguments = spell_arguments(&phrase, values);
+  name = use_def(keras, def);
   if (is_schedule)
-    return arena_format(keras->arena, "%s(%s, %s)", def->name, spell_step(keras), arguments);
-  return *arguments ? arena_format(keras->arena, "%s(%s)", def->name, arguments) : def->name;
+    return arena_format(keras->arena, "%s(%s, %s)", name, spell_batches(keras), arguments);
+  return *arguments ? arena_format(keras->arena, "%s(%s)", name, arguments) : name;
 }

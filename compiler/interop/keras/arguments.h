@@ -2,8 +2,7 @@
 // say what can be passed on and what is the default; whatever else is set, is refused.
 #pragma once
 
-#include "compiler/interop/keras/network.h"
-#include "compiler/syntax/tree.h"
+#include "compiler/interop/keras/defs.h"
 
 // One call that is being written.
 typedef struct {
@@ -14,12 +13,9 @@ typedef struct {
   int axis_shift; // -1 where Keras counts the batch
   int positional; // so many parameters go without their names, and so do all that are required
   bool waits;     // the first argument comes later, so all others need their names
+  int kept_rank;  // a constant loses its leading axes of one cell down to this rank
+  Layout layout;  // in which the def takes its tensors
 } Phrase;
-
-void signatures_read(Keras *keras);
-// Whatever its case and underscores: "LeakyReLU" finds leaky_relu. NULL if there is none.
-const Declaration *signature_of(const Keras *keras, const char *name);
-bool has_parameter(const Declaration *def, const char *name);
 
 // Python takes 0, 1 and None for flags, and flags for numbers. This gives each argument in the
 // saved configurations the kind that the library's def has.
@@ -30,19 +26,24 @@ json_t *editable(const Keras *keras, const json_t *object);
 // Replaces an entry by text that is already in the language.
 void set_spelt(json_t *values, const char *key, const char *text);
 void rename_key(json_t *values, const char *from, const char *to);
+void remove_keys(Arena *arena, json_t *values, const char *keys); // with spaces between
 
+// Both spell a tensor: as Keras lays it out, and as a def that takes that layout needs it.
+const char *tensor_text_in(const Keras *keras, KerasTensor tensor, Layout layout);
 const char *tensor_text_of(const Keras *keras, KerasTensor tensor);
 const char *spell_value(const Phrase *phrase, const char *key, const json_t *value);
+// Whether the def takes all that is set.
+bool takes_all(const Declaration *def, const json_t *values);
 // "32, 3, activation = relu": all but the first argument, without those that equal their defaults.
 const char *spell_arguments(const Phrase *phrase, json_t *values);
-// A loss, metric, optimizer or the like, by its name or serialized, as a def of `library_file`
-// that waits for its first argument. It refuses what it cannot spell.
-const char *spell_function(const Phrase *around, const char *library_file, const json_t *value);
+// A loss, metric, optimizer or the like, by its name or serialized, as a def from a file of
+// one of these names, that waits for its first argument. It refuses what it cannot spell.
+const char *spell_function(const Phrase *around, const char *files, const json_t *value);
 
 // The count of steps, which goes on from the saved one.
 const char *spell_step(const Keras *keras);
 // A function that waits for its first argument, with one more of the others.
 const char *with_named(Arena *arena, const char *function, const char *key, const char *value);
 
-// Adds a def that the library lacks to the model file, once, and returns its name.
-const char *helper_def(Keras *keras, Helper helper);
+// "a, b" from "a" and "b", either of which may be empty.
+const char *with_argument(Arena *arena, const char *arguments, const char *more);

@@ -1,8 +1,10 @@
 // Writes the model file: a def for each nested model, and pipes wherever layers form a chain.
 #include "compiler/interop/keras/keras.h"
 
+#include "compiler/interop/keras/gaps.h"
+#include "compiler/interop/keras/operations.h"
 #include "compiler/interop/keras/optimizer.h"
-#include "compiler/interop/keras/step.h"
+#include "compiler/interop/keras/synonyms.h"
 #include "compiler/interop/keras/training.h"
 #include "compiler/interop/keras/weights.h"
 
@@ -31,7 +33,7 @@ static bool is_frozen(const Keras *keras, const KerasLayer *layer) {
   bool any_is = false; // in Keras 3 a model's own flag was only ever handed down to its layers
   for (int i = 0; i < layer->network->layers.count; i++) {
     const KerasLayer *part = layer->network->layers.items[i];
-    if (is_operation(part) || is_class(part, "InputLayer")) continue;
+    if (part->is_operation || is_class(part, "InputLayer")) continue;
     if (!is_frozen(keras, part)) return false;
     any_is = true;
   }
@@ -114,7 +116,7 @@ static bool adds_term(const KerasLayer *layer) {
 static void note_strays(const Keras *keras, const Network *network) {
   for (int i = 0; i < network->layers.count; i++) {
     const KerasLayer *layer = network->layers.items[i];
-    if (!layer->scope && !is_operation(layer) && !is_class(layer, "InputLayer") &&
+    if (!layer->scope && !layer->is_operation && !is_class(layer, "InputLayer") &&
         !adds_term(layer))
       import_note(keras->import, "%s leads to no output, and is left out", layer->place);
   }
@@ -154,15 +156,23 @@ static void offer_masks(const ModelBody *body, const KerasCall *call) {
 
 static void write_call(ModelBody *body, KerasCall *call) {
   Keras *keras = body->keras;
-  bool is_layer = !is_operation(call->layer);
+  bool is_layer = !call->layer->is_operation;
   offer_masks(body, call);
   if (is_layer) meet_layer(keras, call->layer, body->around);
+  int refusals = keras->import->refusals.count;
   KerasStep step = is_layer ? layer_step(keras, body->network, call)
                             : operation_step(keras, body->network, call);
+  if (keras->import->refusals.count == refusals) weights_check_count(keras, call->layer);
+  bool may_be_gap = !call->layer->network && !call->is_for_terms;
+  if ((may_be_gap && turns_into_gap(keras, refusals)) || call->layer->gap)
+    step = gap_step(keras, body->network, call);
   call->variable = fresh_variable(keras, call->layer->name);
   if (!step.function || step.needs_variable || !is_only_use(&body->chain, step.subject))
     write_chain(&body->text, &body->chain, false);
   PUSH(keras->arena, body->chain.steps, step);
+  if (step.then)
+    PUSH(keras->arena, body->chain.steps,
+         (KerasStep){.function = step.then, .arguments = step.then_arguments});
   body->chain.last = call;
 }
 
@@ -192,9 +202,21 @@ static bool write_terms(ModelBody *body, int first, int end, bool take_back(cons
   return false;
 }
 
+// The variable is bound again, since it names the output.
+static void put_channels_first(ModelBody *body, KerasCall *call) {
+  Arena *arena = body->keras->arena;
+  if (body->chain.last != call) write_chain(&body->text, &body->chain, false);
+  KerasStep step = {call->variable, "moveaxis",
+                    .arguments = arena_format(arena, "-1, %d", -call->layout.rank - 1)};
+  PUSH(arena, body->chain.steps, step);
+  body->chain.last = call;
+  call->layout = (Layout){0};
+}
+
 // The output remembers its mask, for the loss or for the model around it.
 static const char *write_output(ModelBody *body, KerasTensor output) {
   const Keras *keras = body->keras;
+  if (output.call->layout.rank && !output.call->gives_list) put_channels_first(body, output.call);
   const char *text = tensor_text_of(keras, output), *mask = mask_of(keras, output);
   bool is_wanted = body->network != keras->model || keras->optimizer;
   if (!is_wanted || !mask || mask == LOST_MASK) return text;
@@ -287,7 +309,7 @@ static void write_model(Keras *keras) {
   const char *slash = strrchr(import->path, '/');
   text_add(&import->source, "# Imported from %s, which Keras %s saved.\n\n",
            printable(arena, slash && slash[1] ? slash + 1 : import->path),
-           printable(arena, keras->saved.version));
+           *keras->saved.version ? printable(arena, keras->saved.version) : "3");
   Text heading = {.arena = arena};
   for (int i = 0; i < model->inputs.count; i++) {
     KerasCall *input = model->inputs.items[i].call;
@@ -338,9 +360,11 @@ bool import_keras(Import *import, Error *error) {
   if (done) {
     keras.is_version2 = strncmp(keras.saved.version, "2.", 2) == 0;
     signatures_read(&keras);
+    synonyms_resolve(&keras, keras.saved.model);
     normalize_flags(&keras, keras.saved.model);
     normalize_flags(&keras, keras.saved.training);
-    done = network_read(&keras, error) && optimizer_read(&keras, error);
+    done = network_read(&keras, error) && weights_pair_up(&keras, error) &&
+           optimizer_read(&keras, error);
   }
   if (done) {
     find_precision(&keras);

@@ -1,4 +1,6 @@
 #include "compiler/interop/keras/classes.h"
+#include "compiler/interop/keras/layout.h"
+#include "compiler/interop/keras/settings.h"
 #include "compiler/interop/keras/step.h"
 #include "compiler/interop/keras/versions.h"
 
@@ -21,36 +23,13 @@ static void refuse(const LayerTranslation *translation, const char *cause) {
 
 // ---- The def and its configuration ----
 
-static void adapt_configuration(const LayerTranslation *translation) {
-  json_t *values = translation->values;
-  adapt_to_version(translation->phrase.keras, translation->phrase.place, translation->class,
-                   values);
-  if (strcmp(translation->class, "Normalization") == 0) set_spelt(values, "epsilon", "1e-7");
-  rename_key(values, "theta", "threshold");
-  if (strcmp(translation->class, "LeakyReLU") == 0) rename_key(values, "alpha", "negative_slope");
-  if (strcmp(translation->class, "GRU") == 0 && !json_object_get(values, "reset_after"))
-    json_object_set_new(values, "reset_after", json_false()); // from before there was a choice
-  if (json_equal(json_object_get(values, "strides"), json_object_get(values, "pool_size")))
-    json_object_del(values, "strides");
-  if (strstr(translation->class, "Depthwise") || strstr(translation->class, "Separable")) {
-    const char *const inherited[] = {"kernel_initializer", "kernel_regularizer",
-                                     "kernel_constraint"};
-    for (int i = 0; i < COUNT_OF(inherited); i++) json_object_del(values, inherited[i]);
-  }
-  if (json_integer_value(json_object_get(values, "groups")) == 1 &&
-      strstr(translation->class, "Conv"))
-    json_object_del(values, "groups");
-  json_t *noise = json_object_get(values, "noise_shape");
-  if (json_array_size(noise)) {
-    json_object_set_new(values, "noise_shape", noise = json_copy(noise));
-    json_array_remove(noise, 0);
-  }
-  json_object_del(values, "dtype");
-}
+static void spell_cells(const LayerTranslation *translation);
 
 static const char *unsupported_cause(const json_t *serialized) {
   if (strcmp(class_of(serialized), "Lambda") == 0)
     return "it holds Python code, which is never run; use keras.ops in its place";
+  if (strcmp(class_of(serialized), "RNN") == 0)
+    return "its cell is Python code that is not in the file";
   return is_custom(serialized) ? "it is a custom layer, whose Python code is not in the file"
                                : "there is no such layer in the library";
 }
@@ -69,12 +48,9 @@ static bool look_at(LayerTranslation *translation, const json_t *serialized) {
   }
   translation->traits = kind ? kind->traits : 0;
   translation->values = editable(keras, config_of(serialized));
-  adapt_configuration(translation);
+  settings_adapt(&translation->phrase, translation->call->layer, class, translation->values);
+  if (strcmp(class, "StackedRNNCells") == 0) spell_cells(translation);
   return true;
-}
-
-static const char *with_argument(Arena *arena, const char *arguments, const char *more) {
-  return !*more ? arguments : *arguments ? arena_format(arena, "%s, %s", arguments, more) : more;
 }
 
 // The layer inside a wrapper, waiting for its input.
@@ -91,8 +67,23 @@ static const char *spell_inner(const LayerTranslation *outer, const json_t *seri
     refuse(outer, arena_format(arena, "it cannot hold a %s", inner.class));
   json_object_del(inner.values, "zero_output_for_mask");
   const char *arguments = with_argument(arena, spell_arguments(&inner.phrase, inner.values), more);
-  return *arguments ? arena_format(arena, "%s(%s)", inner.phrase.def->name, arguments)
-                    : inner.phrase.def->name;
+  const char *name = use_def(outer->phrase.keras, inner.phrase.def);
+  return *arguments ? arena_format(arena, "%s(%s)", name, arguments) : name;
+}
+
+static void spell_cells(const LayerTranslation *translation) {
+  Arena *arena = translation->phrase.keras->arena;
+  const json_t *cells = json_object_get(translation->values, "cells");
+  const char *list = "";
+  for (size_t i = 0; i < json_array_size(cells); i++) {
+    const json_t *cell = json_array_get(cells, i);
+    bool is_frozen = json_is_false(json_object_get(config_of(cell), "trainable"));
+    const char *more =
+        arena_format(arena, "name = %s%s", quoted(arena, json_text_at(config_of(cell), "name")),
+                     is_frozen ? ", trainable = false" : "");
+    list = with_argument(arena, list, spell_inner(translation, cell, more));
+  }
+  set_spelt(translation->values, "cells", arena_format(arena, "[%s]", list));
 }
 
 static void adapt_bidirectional(LayerTranslation *translation) {
@@ -111,6 +102,7 @@ static void adapt_bidirectional(LayerTranslation *translation) {
   else
     json_object_del(values, "backward_layer");
   set_spelt(values, "layer", first);
+  if (strstr(class_of(forward), "ConvLSTM")) set_spelt(values, "time_axis", "0");
   translation->traits = RECURRENT;
 }
 
@@ -181,8 +173,14 @@ const char *mask_of(const Keras *keras, KerasTensor tensor) {
 
 // From Keras 3.16 on, these layers do not pass their masks on.
 static const char *mask_after(const Keras *keras, const KerasLayer *layer, const char *mask) {
-  bool ends = is_among(layer->class, "SimpleRNN LSTM GRU Bidirectional TimeDistributed");
-  return ends && *keras->saved.version && !saved_before(keras, "3.16") ? NULL : mask;
+  bool ends =
+      has_trait(layer->class, RECURRENT) || is_among(layer->class, "Bidirectional TimeDistributed");
+  if (ends && mask && !*keras->saved.version)
+    import_note(keras->import,
+                "%s drops its mask, as in Keras 3.16; the file does not tell whether it is from an "
+                "earlier one, which passed it on",
+                layer->place);
+  return ends && !saved_before(keras, "3.16") ? NULL : mask;
 }
 
 // A step was real if it was so in all inputs, and from Keras 3.4 on if it is so in any.
@@ -314,19 +312,16 @@ static void start_mask(const LayerTranslation *translation, KerasStep *step) {
   Keras *keras = translation->phrase.keras;
   json_t *values = translation->values;
   if (strcmp(translation->class, "Masking") == 0) {
-    step->function = helper_def(keras, HELPER_MASKING);
-    step->arguments =
-        spell_value(&translation->phrase, "mask_value", json_object_get(values, "mask_value"));
-    translation->call->mask =
-        arena_format(keras->arena, "any(%s != %s, -1)", step->subject, step->arguments);
-  } else if (!is_nothing(json_object_get(values, "mask_zero"))) {
+    translation->call->mask = arena_format(
+        keras->arena, "any(%s != %s, -1)", step->subject,
+        spell_value(&translation->phrase, "mask_value", json_object_get(values, "mask_value")));
+    step->needs_variable = true;
+  } else if (!is_nothing(json_object_get(values, "mask_zero")) &&
+             is_nothing(json_object_get(values, "reverse"))) {
     translation->call->mask = arena_format(keras->arena, "%s != 0", step->subject);
-  } else {
-    return;
+    step->needs_variable = true;
   }
-  step->needs_variable = true;
   json_object_del(values, "mask_zero");
-  json_object_del(values, "mask_value");
 }
 
 // ---- Steps ----
@@ -338,8 +333,7 @@ static bool is_made_up(Arena *arena, const KerasLayer *layer) {
   return !*rest || (*rest == '_' && !rest[1 + strspn(rest + 1, "0123456789")]);
 }
 
-// `name`, `trainable` and `training`, which every call takes.
-static const char *common_arguments(const Keras *keras, const KerasCall *call, bool has_weights) {
+const char *common_arguments_of(const Keras *keras, const KerasCall *call, bool has_weights) {
   Arena *arena = keras->arena;
   const KerasLayer *layer = call->layer;
   const char *text = "";
@@ -418,7 +412,7 @@ static KerasStep network_step(Keras *keras, Network *outer, KerasCall *call) {
                                   updates_state(layer) ? ", unroll = true" : "");
     call->mask = inputs.count ? mask_after(keras, layer, mask_of(keras, inputs.items[0])) : NULL;
   }
-  step.arguments = with_argument(arena, step.arguments, common_arguments(keras, call, true));
+  step.arguments = with_argument(arena, step.arguments, common_arguments_of(keras, call, true));
   return step;
 }
 
@@ -458,17 +452,55 @@ static bool gives_list(const KerasCall *call, const json_t *values) {
          json_is_null(json_object_get(values, "merge_mode"));
 }
 
+// The saved kernel has been normalized already.
+static bool unwrap_spectral_normalization(LayerTranslation *translation) {
+  const KerasLayer *layer = translation->call->layer;
+  refuse_training(translation->phrase.keras, layer->place,
+                  "it changes its kernel before each step");
+  return look_at(translation, json_object_get(layer->config, "layer"));
+}
+
+static bool look_through_wrappers(LayerTranslation *translation) {
+  const KerasLayer *layer = translation->call->layer;
+  if (is_class(layer, "SpectralNormalization") && !is_custom(layer->serialized))
+    return unwrap_spectral_normalization(translation);
+  if (!look_at(translation, layer->serialized)) return false;
+  if (is_class(layer, "Bidirectional")) adapt_bidirectional(translation);
+  return !is_class(layer, "TimeDistributed") || unwrap_time_distributed(translation);
+}
+
+static KerasStep left_out_step(Keras *keras, const Network *network, const KerasCall *call) {
+  KerasTensors inputs = network_arguments(keras, network, call);
+  if (inputs.count != 1 || json_is_true(json_object_get(call->named, "training"))) {
+    import_refuse(keras->import, call->layer->place, "there is no such layer in the library");
+    return (KerasStep){.subject = "none"};
+  }
+  refuse_training(keras, call->layer->place, "it acts only in training, and is left out");
+  return (KerasStep){.subject = tensor_text_of(keras, inputs.items[0])};
+}
+
+// Every layer of Keras takes this argument, but not every def.
+static void penalize_output(const LayerTranslation *translation, KerasStep *step) {
+  const char *key = "activity_regularizer";
+  const json_t *penalty = json_object_get(translation->values, key);
+  if (is_nothing(penalty) || has_parameter(translation->phrase.def, key) ||
+      translation->call->gives_list)
+    return;
+  step->then_arguments = spell_value(&translation->phrase, key, penalty);
+  step->then = use_def_named(translation->phrase.keras, "penalized");
+  json_object_del(translation->values, key);
+}
+
 KerasStep layer_step(Keras *keras, Network *network, KerasCall *call) {
   const KerasLayer *layer = call->layer;
   if (layer->network) return network_step(keras, network, call);
-  LayerTranslation translation = {.phrase = {keras, network, layer->place, .axis_shift = -1},
-                                  .call = call};
+  if (has_trait(layer->class, LEFT_OUT) && !is_custom(layer->serialized))
+    return left_out_step(keras, network, call);
+  LayerTranslation translation = {
+      .phrase = {keras, network, layer->place, .axis_shift = -1, .layout = layout_taken(call)},
+      .call = call};
   KerasStep step = {.subject = "none"};
-  if (!look_at(&translation, layer->serialized) ||
-      (is_class(layer, "TimeDistributed") && !unwrap_time_distributed(&translation)))
-    return step;
-  if (is_class(layer, "Bidirectional")) adapt_bidirectional(&translation);
-  if (!take_call_arguments(&translation)) return step;
+  if (!look_through_wrappers(&translation) || !take_call_arguments(&translation)) return step;
   if (strstr(translation.class, "Attention")) adapt_attention(&translation);
   if (is_trained_normalization(json_object_get(layer->config, "layer")) &&
       mask_of(keras, translation.inputs.items[0]) && normalization_reads_mask(keras, NULL))
@@ -476,18 +508,21 @@ KerasStep layer_step(Keras *keras, Network *network, KerasCall *call) {
   network->uses_masks |= reads_masks(layer) && !masks_only_in_training(layer);
   call->gives_list = gives_list(call, translation.values);
   call->mask = mask_after(keras, layer, pass_masks(&translation));
+  call->layout = layout_given(call, translation.phrase.layout);
 
   const char *first = translation.phrase.def->bindings.items[0].name;
   step.subject =
       spell_value(&translation.phrase, first, json_object_get(translation.values, first));
   start_mask(&translation, &step);
+  penalize_output(&translation, &step);
   if (strcmp(translation.class, "Reshape") == 0) translation.phrase.positional = 2;
-  const char *arguments = spell_arguments(&translation.phrase, translation.values);
-  if (translation.unrolls) arguments = with_argument(keras->arena, arguments, "unroll = true");
-  if (!step.function)
-    step = (KerasStep){step.subject, translation.phrase.def->name, arguments, step.needs_variable};
+  step.arguments = spell_arguments(&translation.phrase, translation.values);
+  if (translation.unrolls)
+    step.arguments = with_argument(keras->arena, step.arguments, "unroll = true");
+  step.function = use_def(keras, translation.phrase.def);
   const LayerKind *kind = layer_kind(translation.class);
-  step.arguments = with_argument(keras->arena, step.arguments,
-                                 common_arguments(keras, call, !kind || kind->weights[0].name));
+  bool has_weights = !kind || kind->weights[0].name || kind->traits & RECURRENT;
+  step.arguments =
+      with_argument(keras->arena, step.arguments, common_arguments_of(keras, call, has_weights));
   return step;
 }

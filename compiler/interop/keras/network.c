@@ -2,6 +2,8 @@
 // refer to tensors as [layer, call, result], which Keras 3 wraps in an object.
 #include "compiler/interop/keras/network.h"
 
+#include "compiler/interop/keras/classes.h"
+
 #include <stdlib.h>
 
 enum { MOST_NESTED = 64 };
@@ -20,7 +22,7 @@ typedef struct {
 
 // Where a network stands.
 typedef struct {
-  const char *place, *group;
+  const char *place, *group, *outermost;
   int depth;
 } Nesting;
 
@@ -31,7 +33,8 @@ json_t *keep(const Keras *keras, json_t *value) {
 
 // ---- Refusing less than all ----
 
-static bool soften(Import *import, int first, const char *consequence) {
+bool soften_refusals(const Keras *keras, int first, const char *consequence) {
+  Import *import = keras->import;
   for (int i = first; i < import->refusals.count; i++)
     import_note(import, "%s; %s", import->refusals.items[i], consequence);
   bool were_any = import->refusals.count > first;
@@ -40,16 +43,16 @@ static bool soften(Import *import, int first, const char *consequence) {
 }
 
 bool refuse_only_training(const Keras *keras, int first) {
-  bool were_any =
-      soften(keras->import, first,
-             keras->optimizer ? "so the train block is only a comment, and the model only predicts"
-                              : "so a train block would not train this model as Keras does");
+  bool were_any = soften_refusals(
+      keras, first,
+      keras->optimizer ? "so the train block is only a comment, and the model only predicts"
+                       : "so a train block would not train this model as Keras does");
   keras->import->training_is_partial |= were_any;
   return were_any;
 }
 
 bool leave_out_refused(const Keras *keras, int first) {
-  return soften(keras->import, first, "it is left out");
+  return soften_refusals(keras, first, "it is left out");
 }
 
 void refuse_training(const Keras *keras, const char *place, const char *cause) {
@@ -137,6 +140,18 @@ static bool is_network(const json_t *serialized) {
          (json_object_get(config, "layers") && json_object_get(config, "output_layers"));
 }
 
+// Keras 3's legacy files tell them from layers only by what their configurations lack.
+static bool is_operation(const Keras *keras, const KerasLayer *layer) {
+  if (is_among(layer->class, "TFOpLambda SlicingOpLambda TensorFlowOpLayer")) return true;
+  if (keras->is_version2 || layer->network || is_class(layer, "InputLayer")) return false;
+  const char *module = json_text_at(layer->serialized, "module");
+  if (json_object_get(layer->serialized, "module"))
+    return strncmp(module, "keras.src.ops.", 14) == 0;
+  return !json_object_get(layer->config, "trainable") &&
+         !saved_list(&keras->saved, layer->name).count &&
+         !(json_object_get(layer->config, "dtype") && layer_kind(layer->class));
+}
+
 // `counts` numbers the layers of each class, whose weights lie in dense/, dense_1/ and so on.
 static KerasLayer *read_layer(NetworkReader *reader, const json_t *serialized, Nesting nesting,
                               Names *counts) {
@@ -144,8 +159,9 @@ static KerasLayer *read_layer(NetworkReader *reader, const json_t *serialized, N
   Arena *arena = keras->arena;
   const char *class = class_of(serialized), *name = json_text_at(config_of(serialized), "name");
   if (!*name) name = json_text_at(serialized, "name");
-  const char *group = arena_format(arena, "%slayers/%s/", nesting.group,
-                                   fresh_scope_name(counts, snake_case(arena, class)));
+  const char *group =
+      arena_format(arena, "%slayers/%s/", nesting.group,
+                   fresh_scope_name(counts, snake_case(arena, saved_class_of(serialized))));
   // Nothing marks a layer that two models share, except that its weights are saved only once.
   const char *identity = arena_format(arena, "%s/%s", class, name);
   bool has_weights = saved_weight(&keras->saved, group);
@@ -155,19 +171,23 @@ static KerasLayer *read_layer(NetworkReader *reader, const json_t *serialized, N
   if (layer) return layer;
   const char *place = arena_format(arena, "%s%.200s", nesting.place, name);
   layer = NEW(arena, KerasLayer);
-  *layer = (KerasLayer){.serialized = serialized,
-                        .config = config_of(serialized),
-                        .class = class,
-                        .name = name,
-                        .place = arena_format(arena, "layer %s (%.200s)", place, class),
-                        .group = group};
-  Nesting inside = {arena_format(arena, "%s/", place), layer->group, nesting.depth + 1};
+  *layer = (KerasLayer){
+      .serialized = serialized,
+      .config = config_of(serialized),
+      .class = class,
+      .name = name,
+      .place = arena_format(arena, "layer %s (%.200s)", place, saved_class_of(serialized)),
+      .group = group,
+      .outermost = nesting.depth ? nesting.outermost : name};
+  Nesting inside = {arena_format(arena, "%s/", place), layer->group, layer->outermost,
+                    nesting.depth + 1};
   const json_t *model = serialized;
   if (is_class(layer, "TimeDistributed")) {
     model = json_object_get(layer->config, "layer");
     inside.group = arena_format(arena, "%slayer/", layer->group);
   }
   if (is_network(model) && !(layer->network = read_network(reader, model, inside))) return NULL;
+  layer->is_operation = is_operation(keras, layer);
   if (has_weights) *table_place(&reader->with_weights, identity, strlen(identity)) = layer;
   PUSH(arena, keras->layers, layer);
   return layer;
@@ -184,6 +204,17 @@ static KerasCall *add_call(Arena *arena, LayerCalls *entry, KerasLayer *layer) {
   return call;
 }
 
+// A constant among the references is ["_CONSTANT_VALUE", -1, value]. The result is new.
+static json_t *with_plain_constants(const json_t *value) {
+  const char *name = json_string_value(json_array_get(value, 0));
+  if (name && strcmp(name, "_CONSTANT_VALUE") == 0) return json_incref(json_array_get(value, 2));
+  if (!json_is_array(json_array_get(value, 0))) return json_incref((json_t *)value);
+  json_t *list = json_array();
+  for (size_t i = 0; i < json_array_size(value); i++)
+    json_array_append_new(list, with_plain_constants(json_array_get(value, i)));
+  return list;
+}
+
 // Keras 2 gives only the first argument, as a list of references, and adds the named ones to each.
 static void read_arguments(const Keras *keras, const json_t *node, KerasCall *call) {
   call->positional = json_object_get(node, "args");
@@ -193,9 +224,7 @@ static void read_arguments(const Keras *keras, const json_t *node, KerasCall *ca
   const json_t *carrier = first;
   while (json_is_array(json_array_get(carrier, 0))) carrier = json_array_get(carrier, 0);
   call->named = json_array_get(carrier, 3);
-  if (json_integer_value(json_array_get(first, 1)) < 0) // ["_CONSTANT_VALUE", -1, value]
-    first = json_array_get(first, 2);
-  call->positional = keep(keras, json_pack("[O?]", first));
+  call->positional = keep(keras, json_pack("[o?]", with_plain_constants(first)));
 }
 
 // Keras 2 counts a nested model's own graph as its first call, in most cases.
@@ -295,9 +324,10 @@ static bool read_sequential(NetworkReader *reader, const json_t *config, Nesting
 // ---- Order ----
 
 bool reads_masks(const KerasLayer *layer) {
-  return is_among(layer->class, "BatchNormalization SimpleRNN LSTM GRU Bidirectional "
-                                "GlobalAveragePooling1D Softmax Attention "
-                                "AdditiveAttention MultiHeadAttention GroupedQueryAttention");
+  return has_trait(layer->class, RECURRENT) ||
+         is_among(layer->class,
+                  "BatchNormalization Bidirectional GlobalAveragePooling1D Softmax "
+                  "Attention AdditiveAttention MultiHeadAttention GroupedQueryAttention");
 }
 
 bool is_idle_mask(const KerasCall *call, const char *key) {
@@ -312,6 +342,7 @@ static bool find_reads(Arena *arena, const Network *network, KerasCall *call) {
     KerasCall *source = resolve(network, all.items[i], 0).call;
     if (!source) return false;
     source->uses++;
+    source->has_later_uses |= number_at(all.items[i], 2) > 0;
     PUSH(arena, call->reads, source);
   }
   return true;
@@ -372,6 +403,7 @@ static bool order_calls(const NetworkReader *reader, Network *network) {
     KerasCall *output = network->outputs.items[i].call;
     if (!output) return damaged(reader, "an output comes from no layer");
     output->uses++;
+    output->has_later_uses |= network->outputs.items[i].index > 0;
     if (!order_from(reader, network, output)) return false;
   }
   network->output_calls = network->calls.count;
@@ -405,5 +437,5 @@ bool network_read(Keras *keras, Error *error) {
         "only Sequential and Functional models can be imported",
         keras->import->path, quoted(keras->arena, class_of(model)));
   NetworkReader reader = {.keras = keras, .with_weights.arena = keras->arena, .error = error};
-  return (keras->model = read_network(&reader, model, (Nesting){"", "", 0})) != NULL;
+  return (keras->model = read_network(&reader, model, (Nesting){"", "", "", 0})) != NULL;
 }

@@ -6,32 +6,58 @@
 
 typedef struct Network Network;
 
+typedef struct {
+  const char *name;
+  const Hdf5Array *array;
+} GapWeight;
+
 // One object, however often and in whichever of the nested models it is called.
 typedef struct {
   const json_t *serialized, *config;
   const char *class, *name;
-  const char *place; // for messages: "layer base/conv1 (Conv2D)"
-  const char *group; // of its weights in a .keras file
-  Network *network;  // if it is a model itself
+  const char *place;     // for messages: "layer base/conv1 (Conv2D)"
+  const char *group;     // of its weights in a .keras file
+  const char *outermost; // the name of the model's own layer that it is, or lies in
+  bool is_operation;     // what keras.ops, tf.* or an operator made
+  Network *network;      // if it is a model itself
 
   // Filled in as it is written.
   bool is_frozen;
   const char *scope; // its name in the language
   const char *path;  // of its weights there, up to the last slash
+  const char *gap;   // the def that stands in for it, or NULL
+  bool has_no_slots; // its weights are a gap's, or have become arguments
+  LIST(GapWeight) gap_weights;
 } KerasLayer;
+
+// Of a tensor that has its channels first in Keras, and last here. Zeroed, it is laid out alike.
+typedef struct {
+  int rank;      // the axes of space after the channels, or ANY_RANK
+  bool has_time; // an axis before them
+} Layout;
+
+enum { ANY_RANK = -1 };
 
 typedef struct KerasCall KerasCall;
 struct KerasCall {
   KerasLayer *layer;
   const json_t *positional, *named; // the arguments; both NULL for an input
   LIST(KerasCall *) reads;
-  int uses; // as an argument or an output
+  int uses;            // as an argument or an output
+  bool has_later_uses; // of a result other than its first
   enum { CALL_UNSEEN, CALL_ENTERED, CALL_ORDERED } progress;
   bool is_for_terms; // it leads only to add_loss or add_metric
 
   // Filled in as it is written.
   const char *variable;
   bool gives_list;
+  Layout layout;
+  enum {
+    GIVES_VALUES,
+    GIVES_SHAPE,
+    GIVES_BATCH_SIZE,
+    GIVES_LENGTHS
+  } gives;                // tf.shape(x) and its items
   bool is_scalar;         // one number for the whole batch
   const char *mask;       // an expression that marks the real steps of a padded sequence, or NULL
   const char *first_mask; // of a nested model's input: what the model's first call gave it
@@ -56,15 +82,6 @@ struct Network {
   bool uses_masks;
 };
 
-// The defs that a model file may need beside the library's.
-typedef enum {
-  HELPER_MASKING,
-  HELPER_HARD_SIGMOID,
-  HELPER_SUMMED_PENALTY,
-  HELPER_CLIPPED_LOSS,
-  HELPER_COUNT
-} Helper;
-
 // One import from Keras.
 typedef struct {
   Import *import;
@@ -80,8 +97,8 @@ typedef struct {
   bool resumes;            // the file has the optimizer's state
   int32_t saved_steps;
   Names identifiers;
-  const char *helpers[HELPER_COUNT]; // their names, once they are written
-  Table signatures;                  // of the library's defs, by name
+  Table signatures; // of the library's defs and those in defs/, by name
+  Table written;    // the names that defs have got in the model file
 } Keras;
 
 // Reads the model's graph. False if the configuration makes no sense.
@@ -96,8 +113,9 @@ json_t *keep(const Keras *keras, json_t *value);
 
 // For what changes no prediction but cannot be trained as in Keras.
 void refuse_training(const Keras *keras, const char *place, const char *cause);
-// Takes back the refusals since the `first`, and says whether there were any. Each then refuses
-// only training, or else says that something is left out.
+// Takes back the refusals since the `first`, and says whether there were any. Each becomes a note
+// with a consequence: this one, that only training is refused, or that something is left out.
+bool soften_refusals(const Keras *keras, int first, const char *consequence);
 bool refuse_only_training(const Keras *keras, int first);
 bool leave_out_refused(const Keras *keras, int first);
 

@@ -1,5 +1,6 @@
 #include "compiler/interop/keras/optimizer.h"
 
+#include "compiler/interop/keras/classes.h"
 #include "compiler/interop/keras/versions.h"
 
 #include <math.h>
@@ -26,6 +27,11 @@ static double schedule_decay(const Keras *keras) {
   return is_legacy(keras) ? json_number_value(given ? given : setting(keras, "decay")) : 1;
 }
 
+static int32_t accumulation_steps(const Keras *keras) {
+  int64_t steps = json_integer_value(setting(keras, "gradient_accumulation_steps"));
+  return steps > 1 && steps <= INT32_MAX ? (int32_t)steps : 1;
+}
+
 bool optimizer_read(Keras *keras, Error *error) {
   const json_t *training = keras->saved.training;
   const json_t *optimizer = json_object_get(training, "optimizer");
@@ -40,6 +46,12 @@ bool optimizer_read(Keras *keras, Error *error) {
   if (!hdf5_admit(&keras->saved.weights, first, error) ||
       !hdf5_read(&keras->saved.weights, first, 0, 1, NUMBER_I32, &keras->saved_steps, error))
     return false;
+  int32_t waiting = keras->saved_steps % accumulation_steps(keras); // Keras counts batches
+  if (waiting)
+    import_note(keras->import,
+                "the gradients that %d batches had gathered for the next update are left out",
+                waiting);
+  keras->saved_steps /= accumulation_steps(keras);
   keras->resumes = keras->saved_steps > 0;
   return true;
 }
@@ -64,6 +76,52 @@ static void adapt_legacy(Keras *keras, const Phrase *phrase, json_t *config) {
   json_object_del(config, "decay");
 }
 
+// Adds the arguments that the compiler reads for all optimizers.
+static const char *with_common(const Phrase *phrase, const char *text) {
+  static const char *const keys[] = {"gradient_accumulation_steps", "use_ema", "ema_momentum",
+                                     "ema_overwrite_frequency"};
+  Keras *keras = phrase->keras;
+  bool averages = !is_nothing(setting(keras, "use_ema"));
+  for (int i = 0; i < (averages ? COUNT_OF(keys) : 1); i++) {
+    const json_t *value = setting(keras, keys[i]);
+    if (value && !json_is_null(value))
+      text = with_named(keras->arena, text, keys[i],
+                        i == 1 ? "true" : spell_value(phrase, keys[i], value));
+  }
+  if (averages && keras->is_version2 && !keras->resumes)
+    import_note(keras->import,
+                "the moving average starts after the first step, where Keras 2 started it before");
+  if (keras->resumes) text = with_named(keras->arena, text, "name", quoted(keras->arena, SCOPE));
+  return strchr(text, '(') ? text : arena_format(keras->arena, "%s()", text);
+}
+
+// Muon leaves the weights whose paths hold this word to AdamW.
+static bool is_embedding(const Keras *keras, const char *path) {
+  return path && strstr(path, "embedding") && !json_is_false(setting(keras, "exclude_embeddings"));
+}
+
+static bool has_embeddings(const Keras *keras) {
+  for (int i = 0; i < keras->layers.count; i++) {
+    const KerasLayer *layer = keras->layers.items[i];
+    const LayerKind *kind = layer_kind(layer->class);
+    if (kind && kind->weights[0].name && layer->path && !layer->is_frozen &&
+        (is_embedding(keras, layer->path) || is_embedding(keras, kind->weights[0].name)))
+      return true;
+  }
+  return false;
+}
+
+static const char *spell_muon(const Phrase *phrase, const char *text) {
+  const Keras *keras = phrase->keras;
+  if (!has_embeddings(keras)) return text;
+  if (!is_nothing(setting(keras, "global_clipnorm")))
+    import_refuse(keras->import, phrase->place, "global_clipnorm, together with embeddings");
+  const char *pattern = "\"*embedding*\"";
+  return arena_format(keras->arena, "[%s, %s]", with_named(keras->arena, text, "except", pattern),
+                      with_named(keras->arena, with_named(keras->arena, text, "only", pattern),
+                                 "is_adamw", "true"));
+}
+
 const char *spell_optimizer(Keras *keras) {
   Phrase phrase = {.keras = keras, .place = "the optimizer"};
   const json_t *optimizer = keras->optimizer;
@@ -73,12 +131,12 @@ const char *spell_optimizer(Keras *keras) {
     const Declaration *def = signature_of(keras, class_of(optimizer));
     if (keras->resumes && def && has_parameter(def, "iterations"))
       set_spelt(config, "iterations", spell_step(keras));
+    remove_keys(keras->arena, config, "use_ema gradient_accumulation_steps exclude_embeddings");
     json_object_set(copy, "config", config);
     optimizer = copy;
   }
-  const char *text = spell_function(&phrase, "optimizers.model", optimizer);
-  if (keras->resumes) return with_named(keras->arena, text, "name", quoted(keras->arena, SCOPE));
-  return strchr(text, '(') ? text : arena_format(keras->arena, "%s()", text);
+  const char *text = with_common(&phrase, spell_function(&phrase, "optimizers.model", optimizer));
+  return is_optimizer(keras, "Muon") ? spell_muon(&phrase, text) : text;
 }
 
 // ---- The state ----
@@ -96,7 +154,7 @@ static const char *if_set(const Keras *keras, const char *key, const char *name)
 
 static StateOrder state_order(const Keras *keras) {
   int pair = is_legacy(keras) ? 1 : 2;
-  if (is_optimizer(keras, "Adam AdamW Nadam Lamb"))
+  if (is_optimizer(keras, "Adam AdamW Nadam Lamb Muon ScheduleFreeAdamW"))
     return (StateOrder){{"momentum", "velocity", if_set(keras, "amsgrad", "highest_velocity")},
                         pair};
   if (is_optimizer(keras, "RMSprop"))
@@ -123,8 +181,10 @@ typedef struct {
 } Matcher;
 
 static const char *state_path(const Keras *keras, SavedTensor weight, const char *state) {
-  return weight.name ? arena_format(keras->arena, "optimizer/%s/%s/%s", weight.name, SCOPE, state)
-                     : NULL;
+  if (!weight.name || !*state) return NULL;
+  bool is_second = is_optimizer(keras, "Muon") && is_embedding(keras, weight.name);
+  return arena_format(keras->arena, "optimizer/%s%s/%s/%s", is_second ? "#2/" : "", weight.name,
+                      strcmp(state, "average") == 0 ? "with_ema" : SCOPE, state);
 }
 
 // Single numbers between the states are counters and placeholders. NULL if another shape is next.
@@ -143,6 +203,9 @@ static void match_state(Matcher *matcher, SavedTensor weight, const char *state)
   Array form = weight.array->form;
   bool is_factor = is_among(state, "rows columns"); // Adafactor's, of a matrix
   if (is_factor && form.rank < 2) return;
+  if (is_optimizer(matcher->keras, "Muon") && strcmp(state, "velocity") == 0 && form.rank == 2 &&
+      !is_embedding(matcher->keras, weight.name))
+    return;
   if (strcmp(state, "columns") == 0) form.shape[form.rank - 2] = form.shape[form.rank - 1];
   const Hdf5Array *array = next_of_shape(matcher, form.rank - is_factor, form.shape);
   // Some versions also keep the product of the factors, which the next step makes anew.
@@ -171,6 +234,10 @@ SavedTensors optimizer_states(const Keras *keras, SavedTensors trained) {
   bool saves_rate = !keras->is_version2 && json_is_number(setting(keras, "learning_rate"));
   Matcher matcher = {keras, .next = (keras->saved_steps > 0) + saves_rate, .fits = true};
   StateOrder order = state_order(keras);
+  for (int i = 0; i < trained.count && if_set(keras, "use_ema", ""); i++)
+    match_state(&matcher, trained.items[i], "average");
+  for (int i = 0; i < trained.count && accumulation_steps(keras) > 1; i++)
+    match_state(&matcher, trained.items[i], ""); // gradients that wait for an update
   for (int i = 0; i < trained.count && order.names[0]; i++)
     for (int k = 0; k < order.interleaved; k++)
       match_state(&matcher, trained.items[i], order.names[k]);

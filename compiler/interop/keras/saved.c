@@ -1,9 +1,12 @@
 #include "compiler/interop/keras/saved.h"
 
+#include "compiler/interop/keras/keras.h"
 #include "runtime/formats/json.h"
 
 #include <ctype.h>
 #include <limits.h>
+
+enum { MOST_BYTES = 100 << 20 }; // of text
 
 // ---- Looking into a configuration ----
 
@@ -16,6 +19,11 @@ bool is_nothing(const json_t *value) {
 const char *class_of(const json_t *object) {
   const char *name = json_text_at(object, "class_name");
   return strncmp(name, "Custom>", 7) == 0 ? name + 7 : name; // Keras 2 has its optimizers there
+}
+
+const char *saved_class_of(const json_t *object) {
+  const char *name = json_text_at(object, "saved_class");
+  return *name ? name : class_of(object);
 }
 
 const json_t *config_of(const json_t *object) {
@@ -89,7 +97,6 @@ static json_t *without_tuples(json_t *value) {
 }
 
 static json_t *parse(const Import *import, Bytes text, Error *error) {
-  enum { MOST_BYTES = 100 << 20 };
   json_t *root = NULL;
   if (text.size > MOST_BYTES)
     error_set(error, "%s: its JSON is past the limit of %d MiB", import->path, MOST_BYTES >> 20);
@@ -102,19 +109,49 @@ static json_t *parse(const Import *import, Bytes text, Error *error) {
 // ---- Containers ----
 
 // A long list is split into weight_names0, weight_names1 and so on.
-Hdf5Texts saved_weight_names(Arena *arena, const Saved *saved, const char *group) {
+static Hdf5Texts listed_names(Arena *arena, const Hdf5 *file, const char *group, const char *list) {
   LIST(const char *) names = {0};
   for (int part = -1;; part++) {
-    const char *attribute = part < 0 ? "weight_names" : arena_format(arena, "weight_names%d", part);
-    Hdf5Texts more = hdf5_texts(&saved->weights, group, attribute);
+    Hdf5Texts more =
+        hdf5_texts(file, group, part < 0 ? list : arena_format(arena, "%s%d", list, part));
     if (!more.count && part >= 0) break;
-    for (int i = 0; i < more.count; i++) PUSH(arena, names, more.items[i]);
+    for (int i = 0; i < more.count; i++) // the states of random layers are no weights
+      if (*list != 'w' ||
+          (!strstr(more.items[i], "seed_generator") && !strstr(more.items[i], "StateVar")))
+        PUSH(arena, names, more.items[i]);
   }
-  int kept = 0;
-  for (int i = 0; i < names.count; i++) // the states of random layers are no weights
-    if (!strstr(names.items[i], "seed_generator") && !strstr(names.items[i], "StateVar"))
-      names.items[kept++] = names.items[i];
-  return (Hdf5Texts){names.items, kept};
+  return (Hdf5Texts){names.items, names.count};
+}
+
+static StoredWeights legacy_weights(Arena *arena, const Hdf5 *file, const char *group) {
+  StoredWeights weights = {0};
+  Hdf5Texts names = listed_names(arena, file, group, "weight_names");
+  for (int i = 0; i < names.count; i++) {
+    StoredWeight weight = {names.items[i],
+                           hdf5_find(file, arena_format(arena, "%s/%s", group, names.items[i])),
+                           false};
+    PUSH(arena, weights, arena_copy(arena, &weight, sizeof weight));
+  }
+  return weights;
+}
+
+// False if the file is laid out otherwise.
+static bool index_legacy(Saved *saved, Arena *arena) {
+  const Hdf5 *file = &saved->weights;
+  Hdf5Texts layers = listed_names(arena, file, ".", "layer_names");
+  const char *folder = layers.count ? "" : "model_weights/";
+  if (!layers.count) layers = listed_names(arena, file, "model_weights", "layer_names");
+  saved->lists.arena = arena;
+  for (int i = 0; i < layers.count; i++) {
+    const char *name = layers.items[i];
+    StoredWeights list = legacy_weights(arena, file, arena_format(arena, "%s%s", folder, name));
+    *table_place(&saved->lists, name, strlen(name)) = arena_copy(arena, &list, sizeof list);
+    if (list.count) PUSH(arena, saved->order, name);
+  }
+  StoredWeights states = legacy_weights(arena, file, "optimizer_weights");
+  for (int i = 0; i < states.count; i++)
+    if (states.items[i]->array) PUSH(arena, saved->optimizer, states.items[i]->array);
+  return layers.count > 0;
 }
 
 static bool open_legacy(Saved *saved, const Import *import, Error *error) {
@@ -125,12 +162,7 @@ static bool open_legacy(Saved *saved, const Import *import, Error *error) {
   const char *training = hdf5_text(file, ".", "training_config");
   saved->version = hdf5_text(file, ".", "keras_version");
   saved->backend = hdf5_text(file, ".", "backend");
-  Hdf5Texts names = saved_weight_names(import->arena, saved, "optimizer_weights");
-  for (int i = 0; i < names.count; i++) {
-    const Hdf5Array *array =
-        hdf5_find(file, arena_format(import->arena, "optimizer_weights/%s", names.items[i]));
-    if (array) PUSH(import->arena, saved->optimizer, array);
-  }
+  index_legacy(saved, import->arena);
   return (saved->model = parse(import, bytes_of(model ? model : ""), error)) &&
          (!training || (saved->training = parse(import, bytes_of(training), error)));
 }
@@ -169,6 +201,13 @@ static const char *usual_path(Arena *arena, const char *path) {
   return text_string(&text);
 }
 
+static void list_optimizer(Saved *saved, Arena *arena, const char *group) {
+  for (const Hdf5Array *array = NULL;
+       (array = hdf5_find(&saved->weights,
+                          arena_format(arena, "%s/vars/%d", group, saved->optimizer.count)));)
+    PUSH(arena, saved->optimizer, array);
+}
+
 static void index_weights(Saved *saved, Arena *arena) {
   const Hdf5 *file = &saved->weights;
   saved->stored.arena = arena;
@@ -182,13 +221,8 @@ static void index_weights(Saved *saved, Arena *arena) {
     for (size_t end = 0; path[end] && end < PATH_MAX; end++)
       if (path[end] == '/') *table_place(&saved->stored, path, end + 1) = weight;
   }
-}
-
-static void list_optimizer(Saved *saved, Arena *arena, const char *group) {
-  for (const Hdf5Array *array = NULL;
-       (array = hdf5_find(&saved->weights,
-                          arena_format(arena, "%s/vars/%d", group, saved->optimizer.count)));)
-    PUSH(arena, saved->optimizer, array);
+  list_optimizer(saved, arena, "optimizer/inner_optimizer");
+  if (!saved->optimizer.count) list_optimizer(saved, arena, "optimizer");
 }
 
 static bool open_archive(Saved *saved, const Import *import, Error *error) {
@@ -205,15 +239,50 @@ static bool open_archive(Saved *saved, const Import *import, Error *error) {
       !hdf5_open(&saved->weights, weights->name, weights->bytes, error))
     return false;
   index_weights(saved, import->arena);
-  list_optimizer(saved, import->arena, "optimizer/inner_optimizer");
-  if (!saved->optimizer.count) list_optimizer(saved, import->arena, "optimizer");
+  return true;
+}
+
+// Editors may put a byte-order mark first.
+static Bytes json_proper(Bytes file) {
+  if (bytes_start_with(file, "\xEF\xBB\xBF", 3)) file = bytes_from(file, 3);
+  while (file.size && isspace(*file.data)) file = bytes_from(file, 1);
+  return file;
+}
+
+bool is_keras_json(Bytes file) {
+  return bytes_start_with(json_proper(file), "{", 1) &&
+         memmem(file.data, file.size, "\"class_name\"", strlen("\"class_name\""));
+}
+
+// Keras 3 writes no version into the JSON, and Keras 1 at first wrote none either.
+static bool open_pair(Saved *saved, const Import *import, Error *error) {
+  Content *weights = &saved->weights_file;
+  if (!(saved->model = parse(import, json_proper(import->file), error)) ||
+      !content_load(import->weights_path, weights, error))
+    return false;
+  if (!is_hdf5(weights->bytes))
+    return FAIL(error, "%s is not HDF5, as the files of save_weights() are that end in .h5",
+                weights->name);
+  if (!hdf5_open(&saved->weights, weights->name, weights->bytes, error)) return false;
+  saved->training = json_incref(json_object_get(saved->model, "compile_config"));
+  saved->backend = json_text_at(saved->model, "backend");
+  saved->version = json_text_at(saved->model, "keras_version");
+  if (!*saved->version)
+    saved->version = json_object_get(saved->model, "module")
+                         ? hdf5_text(&saved->weights, ".", "keras_version")
+                         : "1.0";
+  saved->is_legacy = index_legacy(saved, import->arena);
+  if (!saved->is_legacy) index_weights(saved, import->arena);
   return true;
 }
 
 bool saved_open(Saved *saved, const Import *import, Error *error) {
   *saved = (Saved){0};
   bool is_legacy = !is_zip(import->file) && is_hdf5(import->file);
-  if (!(is_legacy ? open_legacy : open_archive)(saved, import, error)) return false;
+  if (!(import->weights_path ? open_pair(saved, import, error)
+        : is_legacy          ? open_legacy(saved, import, error)
+                             : open_archive(saved, import, error)))
+    return false;
   if (!saved->version) saved->version = "";
   if (!saved->backend) saved->backend = "";
   return strncmp(saved->version, "1.", 2) != 0 ||
@@ -231,4 +300,28 @@ void saved_close(Saved *saved) {
 
 StoredWeight *saved_weight(const Saved *saved, const char *path) {
   return table_find(&saved->stored, path, strlen(path));
+}
+
+StoredWeights saved_list(const Saved *saved, const char *layer) {
+  const StoredWeights *list = table_find(&saved->lists, layer, strlen(layer));
+  return list ? *list : (StoredWeights){0};
+}
+
+json_t *saved_asset(Arena *arena, const Saved *saved, const char *group, const char *name) {
+  const Archive *archive = &saved->archive;
+  Member in_folder = {.name = arena_format(arena, "assets/%s%s", group, name)};
+  const Member *member = archive->path && archive->kind == ARCHIVE_FOLDER ? &in_folder : NULL;
+  for (int i = 0; !member && i < archive->count; i++)
+    if (strcmp(usual_path(arena, archive->members[i].name), in_folder.name) == 0)
+      member = &archive->members[i];
+  Content content = {0};
+  json_t *numbers = NULL;
+  if (member && archive_read(archive, member, &content, IGNORED_ERROR) &&
+      content.bytes.size < MOST_BYTES) {
+    char *text = arena_format(arena, "[%.*s]", (int)content.bytes.size, content.bytes.data);
+    for (char *end = text; (end = strchr(end, '\n')) && end[1] != ']';) *end = ',';
+    numbers = json_parse(name, bytes_of(text), 0, IGNORED_ERROR);
+  }
+  buffer_free(&content.owned);
+  return numbers;
 }

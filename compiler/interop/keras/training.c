@@ -26,6 +26,8 @@ static const json_t *with_usual_name(const Keras *keras, const json_t *value) {
   static const char *const short_names[][2] = {{"acc", "accuracy"},
                                                {"bce", "binary_crossentropy"},
                                                {"kld", "kl_divergence"},
+                                               {"KLD", "kl_divergence"},
+                                               {"BCE", "binary_crossentropy"},
                                                {"kullback_leibler_divergence", "kl_divergence"},
                                                {"huber_loss", "huber"}};
   // Keras 2 saves the form of accuracy that it chose, which before fit() is a guess.
@@ -47,15 +49,28 @@ static const json_t *loss_of(const Keras *keras, int output) {
                          share_of(keras, json_object_get(keras->saved.training, "loss"), output));
 }
 
+static const json_t *without_reduction(const Keras *keras, const json_t *loss) {
+  json_t *copy = editable(keras, loss), *config = editable(keras, config_of(loss));
+  json_object_del(config, "reduction");
+  json_object_set(copy, "config", config);
+  return copy;
+}
+
 static const char *spell_loss(const Phrase *phrase, int output) {
   Keras *keras = phrase->keras;
   Arena *arena = keras->arena;
   const json_t *loss = loss_of(keras, output);
   if (is_nothing(loss)) return "none";
-  const char *text = spell_function(phrase, "losses.model", loss);
+  bool is_summed = strcmp(json_text_at(config_of(loss), "reduction"), "sum") == 0;
+  const char *text =
+      spell_function(phrase, "losses.model", is_summed ? without_reduction(keras, loss) : loss);
+  if (is_summed && (output_mask(keras, output) || strstr(text, "ignore_class")))
+    import_refuse(keras->import, phrase->place, "a sum as its reduction, together with a mask");
+  if (is_summed)
+    text = arena_format(arena, "%s(loss = %s)", use_def_named(keras, "summed_loss"), text);
   bool clips = is_multi_backend(keras) && saved_before(keras, "2.3");
   if ((clips || is_from_theano(keras)) && strstr(text, "crossentropy"))
-    text = arena_format(arena, "%s(loss = %s)", helper_def(keras, HELPER_CLIPPED_LOSS), text);
+    text = arena_format(arena, "%s(loss = %s)", use_def_named(keras, "without_logits"), text);
   if (!output_mask(keras, output)) return text;
   if (output_mask(keras, output) == LOST_MASK)
     import_refuse(keras->import, phrase->place, "its mask cannot be followed through the layers");
@@ -86,14 +101,26 @@ static const json_t *adapted_metric(const Keras *keras, const json_t *metric) {
   if (strcmp(class, "CosineSimilarity") == 0 && !strstr(json_text_at(metric, "module"), "losses") &&
       !json_object_get(config, "reduction"))
     json_object_set_new(copy, "class_name", json_string("cosine"));
-  if (strcmp(class, "AUC") == 0 &&
-      strcmp(json_text_at(config, "summation_method"), "interpolation") == 0)
-    json_object_del(config, "summation_method");
-  if (strcmp(class, "MeanIoU") == 0 && json_is_false(json_object_get(config, "sparse_y_pred")) &&
-      json_integer_value(json_object_get(config, "axis")) == -1) {
-    json_object_del(config, "num_classes");
-    json_object_del(config, "axis");
+  static const char *const renamed[][2] = {{"Accuracy", "exact_accuracy"},
+                                           {"LogCoshError", "log_cosh"},
+                                           {"OneHotIoU", "iou"},
+                                           {"OneHotMeanIoU", "iou"}};
+  for (int i = 0; i < COUNT_OF(renamed); i++)
+    if (strcmp(class, renamed[i][0]) == 0)
+      json_object_set_new(copy, "class_name", json_string(renamed[i][1]));
+  if (strncmp(class, "OneHot", 6) == 0) json_object_set_new(config, "sparse_y_true", json_false());
+  if (strcmp(class, "MeanIoU") == 0) {
+    if (json_is_false(json_object_get(config, "sparse_y_pred")) &&
+        json_integer_at(config, "axis") == -1)
+      remove_keys(keras->arena, config, "num_classes axis");
+    else
+      json_object_set_new(copy, "class_name", json_string("iou"));
   }
+  json_t *thresholds = json_object_get(config, "thresholds");
+  if (json_is_null(thresholds))
+    json_object_del(config, "thresholds");
+  else if (json_array_size(thresholds) == 1 && strcmp(class, "AUC") != 0)
+    json_object_set(config, "thresholds", json_array_get(thresholds, 0));
   if (is_among(class, "F1Score FBetaScore") &&
       !json_is_number(json_object_get(config, "threshold")))
     json_object_set_new(config, "threshold", json_string("highest"));
@@ -147,12 +174,18 @@ static const char *spell_metric(const Phrase *around, const json_t *metric, int 
   const char *stem = arena_format(arena, "%.*s", (int)strcspn(text, "("), text);
   if (is_among(stem, "f1_score fbeta_score") && !*json_text_at(config_of(metric), "average"))
     import_refuse(keras->import, phrase.place, "without `average`, it has a value for each class");
+  if (strstr(text, "thresholds = [") && strcmp(stem, "auc") != 0)
+    import_refuse(keras->import, phrase.place, "it has a value for each of several thresholds");
+  if (strstr(text, "class_aggregation = none"))
+    import_refuse(keras->import, phrase.place, "it has a value for each output");
   bool is_changed = strcmp(text, "accuracy") == 0 && means_binary_accuracy(keras, output);
   if (is_changed) text = "binary_accuracy";
   text = with_threshold(keras, text, stem, output);
   // Keras 3 masks only the metrics that are means.
   bool is_mean = !is_among(stem, "root_mean_squared_error r2_score precision recall f1_score "
-                                 "fbeta_score auc mean_iou");
+                                 "fbeta_score auc mean_iou iou binary_iou true_positives "
+                                 "true_negatives false_positives false_negatives") &&
+                 !strstr(stem, "_at_");
   if (output_mask(keras, output) && (is_mean || keras->is_version2)) {
     if (!is_mean) import_refuse(keras->import, phrase.place, "it cannot leave out padded steps");
     const Declaration *def = signature_of(keras, stem);

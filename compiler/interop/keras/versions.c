@@ -103,6 +103,9 @@ void adapt_to_version(const Keras *keras, const char *place, const char *class, 
   if (strcmp(class, "BatchNormalization") == 0) adapt_batch_normalization(keras, values);
   if (strcmp(class, "Bidirectional") == 0 && is_early(keras))
     json_object_set_new(values, "zero_output_for_mask", json_false());
+  if (strcmp(class, "RandomCrop") == 0 && saved_before(keras, "3.8"))
+    json_object_set_new(values, "otherwise",
+                        json_string(saved_before(keras, "3.6") ? "resized" : "corner"));
   if (strcmp(class, "UpSampling2D") == 0) adapt_upsampling(keras, place, values);
   if (strcmp(class, "ActivityRegularization") == 0 && sums_activity_penalties(keras))
     adapt_activity_regularization(keras, values);
