@@ -92,7 +92,7 @@ def build(lines):
     used = [
         name for name in DATA if re.search(rf"\b{name}\b", " ".join(lines).replace("masked", "n"))
     ]
-    rows = ROWS if any("stateful" in line for line in lines) else None
+    rows = ROWS if re.search("stateful|rearrange", " ".join(lines)) else None
     inputs = {
         x: keras.Input(DATA[x].shape[1:], rows, dtype=str(DATA[x].dtype), name=x) for x in used
     }

@@ -69,7 +69,8 @@ static const LayerKind kinds[] = {
      "RandomTranslation RandomZoom RandomBrightness RandomContrast AutoContrast Solarization "
      "RandomColorDegeneration RandomColorJitter RandomErasing RandomGaussianBlur RandomGrayscale "
      "RandomHue RandomInvert RandomPosterization RandomSaturation RandomSharpness RandomShear "
-     "CategoryEncoding Discretization IntegerLookup MelSpectrogram",
+     "CategoryEncoding Discretization IntegerLookup Hashing HashedCrossing MelSpectrogram "
+     "ContrastLimitedAdaptiveHistogramEqualization",
      0, {{0}}},
     {"AugMix CutMix Equalization MixUp Mosaic RandAugment RandomElasticTransform RandomHeight "
      "RandomPerspective RandomWidth",

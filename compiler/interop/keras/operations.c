@@ -3,6 +3,7 @@
 #include "compiler/interop/keras/operations.h"
 
 #include "compiler/interop/keras/graph_nodes.h"
+#include "compiler/interop/keras/patterns.h"
 
 static const char UNARY[] =
     "negative abs absolute sign floor ceil round trunc square sqrt rsqrt reciprocal exp exp2 expm1 "
@@ -144,25 +145,6 @@ static KerasStep index_step(const Operation *operation) {
 }
 
 // ---- The batch ----
-
-const char *subscripts_for_example(const Phrase *phrase, const char *subscripts, unsigned batched) {
-  const char *arrow = strstr(subscripts, "->");
-  char batch = arrow ? arrow[2 + strspn(arrow + 2, " ")] : '\0';
-  Text text = {.arena = phrase->keras->arena};
-  bool fits = batch, is_first = true;
-  for (const char *at = subscripts; *at; at++) {
-    if (*at == ' ') continue;
-    bool is_due = is_first && batched & 1;
-    fits &= batch == '.' ? !is_due || *at == '.' : is_due == (*at == batch);
-    if (*at != batch || batch == '.') text_add(&text, "%c", *at);
-    is_first = *at == ',' || *at == '>';
-    if (is_first) batched = *at == '>' ? 1 : batched >> 1;
-  }
-  if (!fits)
-    import_refuse(phrase->keras->import, phrase->place, "its equation %s works across the batch",
-                  subscripts);
-  return text_string(&text);
-}
 
 static bool is_tensor(const Operation *operation, const json_t *value) {
   return tensor_of(operation->phrase.network, value).call != NULL;
@@ -351,6 +333,7 @@ static bool gather_arguments(Operation *operation, const Declaration *def) {
     json_object_set(values, key, json_array_get(operation->positional, i));
   }
   rename_arguments(operation);
+  if (strcmp(operation->name, "rearrange") == 0) rearrangement_read(phrase, values);
   adapt_values(operation);
   phrase->positional = is_einsum ? def->bindings.count : json_object_get(values, "x2") ? 2 : 0;
   phrase->kept_rank =
@@ -368,7 +351,8 @@ static bool gather_arguments(Operation *operation, const Declaration *def) {
 // Those whose results would lie in another order move them by themselves.
 static void move_channels(const Operation *operation, KerasStep *step) {
   const char *format = json_text_at(operation->values, "data_format");
-  if (strcmp(format, "channels_first") != 0 || is_among(operation->name, "ssim")) return;
+  if (strcmp(format, "channels_first") != 0 || is_among(operation->name, "ssim sobel_edges"))
+    return;
   json_object_del(operation->values, "data_format");
   if (is_among(operation->name, "depth_to_space space_to_depth")) {
     json_object_set_new(operation->values, "channels_first", json_true());

@@ -7,5 +7,3 @@ KerasStep operation_step(Keras *keras, const Network *network, KerasCall *call);
 
 // The def for a function of keras.ops or TensorFlow that can serve as an activation, or NULL.
 const char *cellwise_function(Keras *keras, const char *name);
-// Einstein's subscripts without the batch's letter. Bit i says that operand i has the batch.
-const char *subscripts_for_example(const Phrase *phrase, const char *subscripts, unsigned batched);

@@ -1,6 +1,6 @@
 #include "compiler/interop/keras/settings.h"
 
-#include "compiler/interop/keras/operations.h"
+#include "compiler/interop/keras/patterns.h"
 #include "compiler/interop/keras/versions.h"
 #include "compiler/interop/keras/weights.h"
 
