@@ -318,6 +318,7 @@ def check_optimizer(optimizer):
     model.fit(DATA["n"], target, batch_size=ROWS, epochs=4, verbose=0)
     translate(model)
     save_data(model, [DATA["n"]], [target])
+    model = keras.saving.load_model("net.keras")
     assert_trains(model, DATA["n"], target, ["the output"], steps=4)
 
 
