@@ -54,7 +54,7 @@ print(json.dumps(net.evaluate("fashion_mnist", verbose=False)))
 PYTHON
 }
 
-# reads_as_python_does INPUT DATA EXPECTED WHEEL...: a job that has not activated the environment.
+# reads_as_python_does INPUT DATA EXPECTED LIBRARY...: a job that has not activated the environment.
 named=()
 reads_as_python_does() {
   local name
@@ -62,7 +62,7 @@ reads_as_python_does() {
   as_user wheel tfcc copy.model
   as_user none "${named[@]}" LD_DEBUG=files LD_DEBUG_OUTPUT=opened ./copy predict --data "$2" --to copy.npy
   for name in "${@:4}"; do
-    grep -qi "calling init: $work/wheel/.*/$name.libs/" opened.* || fail "$name's library was not used"
+    grep -q "calling init: $work/wheel/.*\.libs/$name-" opened.* || fail "no wheel's $name was used"
   done
   as_user wheel python - "$3" <<'PYTHON'
 import sys, numpy
@@ -82,12 +82,13 @@ pip_install wheel "$(echo "$clone"/dist/*.whl)"
 say "Its libraries for files"
 as_builder wheel/bin/pip -q install "$(echo "$clone"/dist/*.whl)[files]"
 samples=$clone/tests/programs/fixtures/sources
-reads_as_python_does "sst: f32[8, 8]" "$samples/era/*.nc" "$samples/sst.npy" h5py netcdf4
+reads_as_python_does "sst: f32[8, 8]" "$samples/era/*.nc" "$samples/sst.npy" libhdf5 libnetcdf
 # The system's own would come first.
 pillow=$(echo "$work"/wheel/lib/*/site-packages/pillow.libs)
 named=("TFCC_LIBJPEG=$(echo "$pillow"/libjpeg-*)" "TFCC_LIBPNG=$(echo "$pillow"/libpng16-*)"
   "TFCC_LIBTIFF=$(echo "$pillow"/libtiff-*)")
-reads_as_python_does "image: picture(20, 6, 3)" "$samples/pictures" "$samples/pictures.npy" pillow
+reads_as_python_does "image: picture(20, 6, 3)" "$samples/pictures" "$samples/pictures.npy" \
+  libjpeg libpng16 libtiff
 
 say "The git URL"
 pip_install git "git+file://$clone"
