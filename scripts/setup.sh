@@ -32,12 +32,13 @@ has_archive() {
   has_library "lib$1.a" || { ! command -v apt-get >/dev/null && has_library "lib$1.so"; }
 }
 
-# has_llvm RELEASE FOLDER FILE: whether one of that release or later has the file in that folder.
+# lld must be of the same build, so where it alone is missing, both are installed.
 has_llvm() {
   local tool version
   for tool in $(compgen -c llvm-config); do
     version=$("$tool" --version 2>/dev/null) || continue
-    ((${version%%.*} >= $1)) && [[ -e $("$tool" "$2")/$3 ]] && return
+    ((${version%%.*} >= $1)) && [[ -e $("$tool" --includedir)/llvm-c/Core.h ]] &&
+      [[ -e $("$tool" --libdir)/liblldELF.a ]] && return
   done
   return 1
 }
@@ -52,8 +53,7 @@ is_present() {
       library:*) has_library "$name" && return ;;
       archive:*) has_archive "$name" && return ;;
       share:*) has_file "share/$name" && return ;;
-      llvm:*) has_llvm "$name" --includedir llvm-c/Core.h && return ;;
-      lld:*) has_llvm "$name" --libdir liblldELF.a && return ;;
+      llvm:*) has_llvm "$name" && return ;;
       python:*) python3 -c "import ensurepip, $name" &>/dev/null && return ;;
       *) fail "dependencies.txt has an unknown probe, $probe" ;;
     esac

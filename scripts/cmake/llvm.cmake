@@ -31,6 +31,7 @@ if(STATIC_LLVM)
   target_compile_options(llvm_stubs PRIVATE -w)
   list(PREPEND llvm_library $<TARGET_OBJECTS:llvm_stubs>)
 else()
+  find_program(LLVM_CONFIG llvm-config PATHS ${PROJECT_SOURCE_DIR}/.deps/conda/bin NO_DEFAULT_PATH)
   find_program(LLVM_CONFIG NAMES llvm-config-19 llvm-config-21 llvm-config-20 llvm-config-18
                llvm-config-17 llvm-config-16 llvm-config-15 llvm-config REQUIRED)
   ask_llvm(llvm_include --includedir)
