@@ -92,8 +92,8 @@ static bool choose_model(const ExportRequest *export, Exported *exported, Error 
 static bool check_options(Arena *arena, const Module *module, const double *settings,
                           Error *error) {
   const Entry *checks = module_entry(module, ENTRY_CHECK);
-  for (const Output *check = checks->outputs.items;
-       check && check < checks->outputs.items + checks->outputs.count; check++) {
+  for (int i = 0; i < checks->outputs.count; i++) {
+    const Output *check = &checks->outputs.items[i];
     double *holds = NULL;
     interpret(arena, module->graph, &(LeafValues){.settings = settings}, &check->value, 1, &holds);
     if (*holds == 0) return FAIL(error, "%s", check->name);
@@ -120,7 +120,10 @@ static const double *choose_settings(Arena *arena, const ExportRequest *export, 
     TfccOption given = export->options.items[k];
     int i = model->options.count - 1;
     while (i >= 0 && !flag_is_named(given.name, model->options.items[i].name)) i--;
-    if (i < 0) return error_set(error, "--option: the model has no option '%s'", given.name), NULL;
+    if (i < 0) {
+      error_set(error, "--option: the model has no option '%s'", given.name);
+      return NULL;
+    }
     values[i] = number_rounded(model->real, given.value);
   }
   return check_options(arena, &model->module, settings, error) ? settings : NULL;

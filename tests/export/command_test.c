@@ -111,7 +111,7 @@ Test(command, a_run_brings_its_scaling_options_consts_and_names) {
            "./net --data plots.csv --gain 3 --out run && tfcc export net.model --weights run");
   assert_contains(outline("net.onnx", false), "rain[-1] soil[-1] ->");
   cr_assert(holds("net.onnx", "[\"bl\xC3\xA9 \\\"dur\\\"\", \"rye\"]"));
-  cr_assert(holds("net.onnx", "{\"soil\": [\"clay\", \"sand\"]}"));
+  cr_assert(holds("net.onnx", "{\"soil\": [\"clay\", \"sand\"], \"target\": ["));
   cr_assert(holds("net.onnx", "\"rain\": [\"rain (mm)\"]") && holds("net.onnx", "{\"gain\": 3.0}"));
 
   const double *measured[] = {(double[]){600}, (double[]){0}},

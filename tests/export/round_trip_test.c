@@ -184,6 +184,29 @@ Test(round_trip, random_models) {
   }
 }
 
+Test(round_trip, corners) {
+  need_onnx();
+  static const char *const BODIES[] = {
+      "(conv2d(x, 3, 1) - 2) |> zero_padding2d(3) |> max_pooling2d(2, padding = \"same\")",
+      "x[::-1, 1:] |> conv2d(3, 3, 2, padding = \"same\") |> conv2d_transpose(2, 2, strides = 5)",
+      "grad(sum(sin(conv2d(x, 6, 3, dilation_rate = 2, groups = 2) |> max_pooling2d())), x)",
+      "conv(x, reshape(x[:3, :3], [3, 3, 2, 1]))",
+      "grad(sum(square(grad(sum(gru(x[0], 3, go_backwards = true)), x))), x)",
+      "conv_lstm1d(x, 2, 2, mask = x[:, 0, 0] > 0)",
+      "y = log(x + 0.8)\nnan_to_num(max_pooling2d(relu(y))) + nan_to_num(max(maximum(y, -1), [0, "
+      "1]))",
+      "for i in range(40) { x = sin(pad(x[1:2], [[1, 0], [0, 0], [0, 0]], constant_values = i)) "
+      "}\nx",
+      "for i in range(40) { x = mean(broadcast_to(sin(x), [2, 7, 7, 2]), 0) }\nx",
+  };
+  for (int i = 0; i < COUNT_OF(BODIES); i++) {
+    Sample *s = runnable_model_sample(formatted("model m(x: f32[7, 7, 2]) {\n%s\n}", BODIES[i]));
+    s->name = BODIES[i];
+    disturb_weights(s);
+    check_sample(s, formatted("corner_%d", i), true);
+  }
+}
+
 Test(round_trip, random_graphs) {
   need_onnx();
   Seeds seeds = seeds_to_try(40);

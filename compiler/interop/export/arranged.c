@@ -19,6 +19,10 @@ Dims dims_without(const Dims *dims, const Dims *others) {
   return rest;
 }
 
+Dims dims_squeezed(const Dims *dims) {
+  return dims_without(dims, &(Dims){0});
+}
+
 void dims_include(Dims *dims, const Dims *more) {
   Dims added = dims_without(more, dims);
   for (int axis = 0; axis < added.shape.rank; axis++)

@@ -13,6 +13,7 @@ typedef struct {
   int8_t labels[MAX_RANK];
 } Arranged;
 
+// Labelled axes, in some order.
 typedef struct {
   Shape shape;
   int8_t labels[MAX_RANK];
@@ -22,7 +23,9 @@ void dims_add(Dims *dims, int label, int64_t extent);
 // Adds the axes of `more` that it lacks.
 void dims_include(Dims *dims, const Dims *more);
 int dims_find(const Dims *dims, int label); // or NO_AXIS
+// Both also drop the axes of extent 1.
 Dims dims_without(const Dims *dims, const Dims *others);
+Dims dims_squeezed(const Dims *dims);
 // The axes of a node of that shape, after the batch if it has one.
 Dims plain_dims(const Shape *shape, bool batched);
 // The axes `wanted`, in the order of `held` if that has them all.
@@ -32,10 +35,10 @@ Dims dims_of(const Arranged *x);
 bool has_batch(const Arranged *x);
 // Each label but the batch's becomes labels[label].
 Arranged relabelled(const Arranged *x, const int8_t *labels);
-// Reshapes y to the layout.
+// Reshapes y to those axes.
 Arranged arranged_as(OnnxBuilder *b, Operand *y, const Dims *dims);
 
-// The layout must have all of x's labels. The first result only broadcasts to its shape.
+// x with those axes, which include all of its own. The first leaves the others at the extent 1.
 Operand *broadcastable_to(OnnxBuilder *b, const Arranged *x, const Dims *dims);
 Operand *laid_out(OnnxBuilder *b, const Arranged *x, const Dims *dims);
 // The same for `rest` after an axis for each group, into which that group's axes are merged.
@@ -55,7 +58,7 @@ Arranged export_scatter(OnnxBuilder *b, const Node *node, const Arranged *all);
 // ---- products.c. Like the last three, these find their operands in `all`, by node id. ----
 
 Arranged export_contraction(OnnxBuilder *b, const Node *node, const Arranged *all);
-// These two give no operand where the node is no such thing.
+// These two give no operand where the node has another form.
 Arranged export_transposed_convolution(OnnxBuilder *b, const Node *fold, const Arranged *all);
 // It takes the axes that it has reduced out of `left`.
 Arranged export_pooling(OnnxBuilder *b, const Node *reduce, const Arranged *all, AxisSet *left);

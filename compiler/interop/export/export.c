@@ -126,8 +126,12 @@ static void describe(OnnxModel *file, const Exported *exported, ColumnList input
   const json_t *fields = json_object_get(schema, "fields");
   for (int i = 0; i < inputs.count; i++) {
     const char *name = inputs.items[i]->name;
-    json_object_set_new(levels, name, levels_of(inputs.items[i], fields));
     json_object_set(columns, name, json_object_get(json_object_get(fields, name), "names"));
+  }
+  TfccSignature signature = model_signature(exported->model, exported->number);
+  for (int i = 0; i < signature.column_count; i++) {
+    const Column *column = &exported->model->module.columns.items[signature.first_column + i];
+    json_object_set_new(levels, column->name, levels_of(column, fields));
   }
   for (int i = 0; i < nodes.count; i++) {
     const Node *node = nodes.items[i];

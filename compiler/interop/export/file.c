@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <onnx.pb-c.h>
 
-// ONNX Runtime has run these since version 1.13, of 2022.
+// ONNX Runtime has run these since 2022.
 enum { OPSET = 17, IR_VERSION = 8 };
 // Shapes and axes must stay in the file itself. Tensors outside it start on pages, to be mapped.
 enum { MOST_INNER_BYTES = 1024, PAGE_BYTES = 4096 };

@@ -54,12 +54,12 @@ static OperatorList operators_behind(Finisher *finisher, Body *body) {
 static const void *transposed(Arena *arena, const Operand *x, const Shape *order) {
   size_t size = (size_t)number_size(x->type);
   char *bytes = arena_allocate(arena, operand_bytes(x), 1);
-  int64_t strides[MAX_RANK];
+  int64_t strides[MAX_RANK] = {0};
   for (int axis = 0; axis < order->rank; axis++)
     strides[axis] = shape_span(&x->shape, (int)order->extents[axis] + 1, order->rank);
   for (int64_t element = 0, count = shape_size(&x->shape); element < count; element++) {
-    int64_t from = 0;
-    for (int64_t axis = order->rank - 1, rest = element; axis >= 0; axis--) {
+    int64_t from = 0, rest = element;
+    for (int axis = order->rank - 1; axis >= 0; axis--) {
       int64_t extent = x->shape.extents[order->extents[axis]];
       from += rest % extent * strides[axis];
       rest /= extent;

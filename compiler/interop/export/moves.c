@@ -136,13 +136,16 @@ static Arranged gathered(OnnxBuilder *b, const Arranged *x, int axis, const Arra
 // One Pad and one Slice, and then a Gather for each axis that windows slide along.
 Arranged export_view(OnnxBuilder *b, const Arranged *x, const Shape *source, const Shape *shape,
                      const View *view) {
-  Dims held = dims_of(x);
+  Dims held = dims_of(x), added = {0};
   for (int from = 0; from < source->rank; from++) {
     Followers reach = followers_of(view, shape, from);
     bool is_padded = reach.lowest < 0 || reach.highest >= source->extents[from];
     if (is_padded && dims_find(&held, from) == NO_AXIS)
-      dims_add(&held, from, source->extents[from]);
+      dims_add(&added, from, source->extents[from]);
   }
+  if (added.shape.rank) held = dims_squeezed(&held);
+  for (int i = 0; i < added.shape.rank; i++)
+    dims_add(&held, added.labels[i], added.shape.extents[i]);
   Region regions[MAX_RANK];
   Arranged y;
   for (int axis = 0; axis < held.shape.rank; axis++) {

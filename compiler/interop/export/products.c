@@ -33,19 +33,19 @@ static Arranged factor(const Node *node, int side, const Arranged *all) {
 
 // `side` is the operand that is x. The labels keep the order in which it is held.
 static Product product_of(const Node *node, int side, const Arranged *all) {
-  Dims both_dims[2];
+  Dims factors[2];
   for (int i = 0; i < 2; i++) {
     Arranged x = factor(node, side ^ i, all);
     Dims held = dims_of(&x);
     Dims whole = labelled_dims(node->operands[side ^ i]->shape, node->labels->operand[side ^ i],
                                has_batch(&x));
-    both_dims[i] = dims_like(&held, &whole);
+    factors[i] = dims_like(&held, &whole);
   }
   Dims result = labelled_dims(node->shape, node->labels->result, true);
-  Dims both = shared_by(&both_dims[0], &both_dims[1]);
+  Dims both = shared_by(&factors[0], &factors[1]);
   Product product = {shared_by(&both, &result), dims_without(&both, &result),
-                     dims_without(&both_dims[0], &both),
-                     .columns = dims_without(&both_dims[1], &both)};
+                     dims_without(&factors[0], &both),
+                     .columns = dims_without(&factors[1], &both)};
   for (int axis = 0; axis < node->shape->rank; axis++)
     product.result_axis[node->labels->result[axis]] = (int8_t)axis;
   return product;
@@ -71,7 +71,10 @@ static Arranged matmul(OnnxBuilder *b, const Node *node, int side, const Arrange
   // MatMul repeats w along leading axes, so only the last of the rows are the matrix's.
   Dims stack = product.rows, rows = {0};
   int last = stack.shape.rank - 1;
-  if (last >= 0) dims_add(&rows, stack.labels[last], stack.shape.extents[last]), stack.shape.rank--;
+  if (last >= 0) {
+    dims_add(&rows, stack.labels[last], stack.shape.extents[last]);
+    stack.shape.rank--;
+  }
   dims_include(&stack, &product.groups);
   Operand *left = stack_of_matrices(b, &x, &stack, &rows, &product.summed);
   Operand *right = stack_of_matrices(b, &w, &product.groups, &product.summed, &product.columns);
@@ -121,10 +124,9 @@ static void add_window(Windows *windows, const Shape *source, int place, int tap
   if (tap >= 0) windows->shape.extents[tap] = 1;
 }
 
-// Slides along each axis that one of `places` follows together with one of `taps`. With
-// `takes_points`, also along those that only a place follows, if ONNX has room for them all.
-// Returns how many have taps, or -1 if the view is no such thing. `labels` are those of the view's
-// axes.
+// Windows slide along each axis of the source that one of `places` follows together with one of
+// `taps`. With `takes_points`, an axis that only a place follows has windows of one element, if ONNX
+// has room for them all. Returns how many axes have taps, or -1 if there are too many.
 static int find_windows(const View *view, const Shape *shape, const Shape *source,
                         const int8_t *labels, const Dims *places, const Dims *taps,
                         bool takes_points, Windows *windows) {

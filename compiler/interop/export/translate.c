@@ -314,10 +314,16 @@ static NodeList tested_for_nan(Graph *graph, NodeList nodes) {
 }
 
 void export_nodes(OnnxBuilder *b, Graph *graph, NodeList nodes, Arranged *all) {
+  enum { MOST_LOOSE_AXES = 6 }; // each reduction and slice may leave one more of extent 1
   NodeList tested = tested_for_nan(graph, nodes);
   for (int i = 0; i < nodes.count; i++) {
     b->keeps_nan = order_find(&tested, nodes.items[i]) >= 0;
     b->scope = nodes.items[i]->origin.scope;
-    all[nodes.items[i]->id] = translated(b, nodes.items[i], all);
+    Arranged y = translated(b, nodes.items[i], all);
+    if (y.operand && y.operand->shape.rank > MOST_LOOSE_AXES && !op_is_leaf(nodes.items[i]->op)) {
+      Dims held = dims_of(&y), squeezed = dims_squeezed(&held);
+      y = arranged_as(b, y.operand, &squeezed);
+    }
+    all[nodes.items[i]->id] = y;
   }
 }
