@@ -101,17 +101,11 @@ static bool check_options(Arena *arena, const Module *module, const double *sett
   return true;
 }
 
-// As a program that predicts with these weights has them. NULL on failure.
+// The options that a program would predict with, after settings that no model can read. NULL on
+// failure.
 static const double *choose_settings(Arena *arena, const ExportRequest *export, const Model *model,
                                      const json_t *provenance, Error *error) {
   double *settings = NEW_ARRAY(arena, double, SETTING_FIRST_OPTION + model->options.count);
-  TrainingState state = provenance_state(provenance);
-  bool has_epochs = state.epochs > 0 && state.steps >= state.epochs;
-  settings[SETTING_STEP] = (double)state.steps;
-  settings[SETTING_EPOCH] = has_epochs ? (double)(state.epochs - 1) : 0;
-  settings[SETTING_STEPS_PER_EPOCH] =
-      has_epochs ? floor((double)state.steps / (double)state.epochs) : 1;
-
   double *values = settings + SETTING_FIRST_OPTION;
   for (int i = 0; i < model->options.count; i++)
     if (!provenance_option(provenance, model->options.items[i].name, model->real, &values[i]))

@@ -35,7 +35,7 @@ static bool check_nodes(Arena *arena, const Model *model, NodeList nodes, Error 
     rounds |= node->op == OP_ERF && model->real == NUMBER_F64;
     if (!check_node(node, &draws, error))
       return FAIL(error, "cannot export %s at line %d: %s",
-                  origin->scope ? origin->scope : "the code", origin->line, error->message);
+                  origin->scope ? origin->scope : "the model", origin->line, error->message);
   }
   if (rounds)
     fputs("tfcc: note: erf, and so gelu, is computed in f32, since ONNX Runtime has no other\n",

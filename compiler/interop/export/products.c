@@ -44,8 +44,7 @@ static Product product_of(const Node *node, int side, const Arranged *all) {
   Dims result = labelled_dims(node->shape, node->labels->result, true);
   Dims both = shared_by(&factors[0], &factors[1]);
   Product product = {shared_by(&both, &result), dims_without(&both, &result),
-                     dims_without(&factors[0], &both),
-                     .columns = dims_without(&factors[1], &both)};
+                     dims_without(&factors[0], &both), .columns = dims_without(&factors[1], &both)};
   for (int axis = 0; axis < node->shape->rank; axis++)
     product.result_axis[node->labels->result[axis]] = (int8_t)axis;
   return product;
@@ -125,8 +124,8 @@ static void add_window(Windows *windows, const Shape *source, int place, int tap
 }
 
 // Windows slide along each axis of the source that one of `places` follows together with one of
-// `taps`. With `takes_points`, an axis that only a place follows has windows of one element, if ONNX
-// has room for them all. Returns how many axes have taps, or -1 if there are too many.
+// `taps`. With `takes_points`, an axis that only a place follows has windows of one element, if
+// ONNX has room for them all. Returns how many axes have taps, or -1 if there are too many.
 static int find_windows(const View *view, const Shape *shape, const Shape *source,
                         const int8_t *labels, const Dims *places, const Dims *taps,
                         bool takes_points, Windows *windows) {
