@@ -42,8 +42,10 @@ def _scoped_layers(layer: Any, scope: str = "") -> Iterator[tuple[str, Any]]:
 class Twin:
     """A Keras model, and the name that each of its weights has in the net."""
 
-    def __init__(self, model: Any, names: Collection[str]) -> None:
+    def __init__(self, model: Any, names: Collection[str], flags: Mapping[str, Any]) -> None:
         self.model = model
+        self.flags = flags  # with which it was imported
+        self._imported = self._training()
         self.variables: dict[str, Any] = {}
         for scope, layer in _scoped_layers(model):
             for variable in layer.weights:
@@ -58,6 +60,20 @@ class Twin:
             if id(variable) not in paired:
                 path = getattr(variable, "path", variable.name)
                 raise Error(f"the weight {path} could not go back into the Keras model")
+
+    def _training(self) -> list[Any]:
+        optimizer = getattr(self.model, "optimizer", None)
+        trained = [id(variable) for variable in self.model.trainable_weights]
+        return [
+            optimizer,
+            optimizer and optimizer.get_config(),
+            trained,
+            repr(getattr(self.model, "loss", None)),
+        ]
+
+    def trains_otherwise(self) -> bool:
+        """Whether it was compiled again, or its optimizer or its frozen layers have changed."""
+        return self._training() != self._imported
 
     def changes(self, weights: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """The weights that Keras has changed since they were last the same."""

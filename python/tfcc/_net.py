@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from ctypes import addressof, c_void_p
@@ -123,9 +124,11 @@ class Net:
         return Path(folder) if folder else None
 
     @property
-    def classes(self) -> list[str] | None:
+    def classes(self) -> list[str] | list[int] | None:
         """The label of each output, unless the labels were 0 to n - 1."""
-        return next(map(take, self._handle.arrays(_host.CLASSES)), None)
+        labels = next(map(take, self._handle.arrays(_host.CLASSES)), None)
+        are_whole = labels and all(re.fullmatch("0|-?[1-9][0-9]*", label) for label in labels)
+        return list(map(int, labels or ())) if are_whole else labels
 
     @property
     def weights(self) -> Weights:
@@ -153,8 +156,8 @@ class Net:
                 x, y, *more = value if is_pair else (value, None)
                 if more:
                     raise Error(f"{name} takes (x, y), without sample weights")
-                if self._twin and isinstance(y, Mapping):
-                    y = self._twin.in_order(y)
+                if isinstance(y, Mapping):
+                    y = self._check_targets(self._twin.in_order(y) if self._twin else y)
                 table.append(loan.source(name, x, y, self._ranks))
             elif name == "sample_weight":
                 raise Error(
@@ -168,6 +171,12 @@ class Net:
                 texts = _job.flag_values(name, value)
                 table += [Flag(name.encode(), os.fsencode(text)) for text in texts]
         return _job.run(self._handle, command, table, loan, verbose)
+
+    def _check_targets(self, y: Any) -> Any:
+        names = [decode(array.name) for array in self._handle.arrays(_host.TARGETS)]
+        if isinstance(y, Mapping) and len(names) > 1 and not set(y) <= set(names):
+            raise Error(f"y has the keys {list(y)}, but the model's targets are {names}")
+        return y
 
     def fit(
         self,
@@ -198,10 +207,13 @@ class Net:
         self, x: Any = None, y: Any = None, *, verbose: bool | int | str = True, **flags: Any
     ) -> dict[str, float]:
         """The loss and the metrics, by name."""
+        self._take_from_keras()
         return {name: float(value) for name, value in self._run("evaluate", x, y, verbose, flags)}
 
     def predict(self, x: Any = None, *, verbose: bool | int | str = True, **flags: Any) -> Any:
         """The model's output, or a list of several. With `to=FILE` they go there instead."""
+        if self._twin:
+            self._take_from_keras()
         outputs = None if flags else self._predict_few(x)
         if outputs is None:
             outputs = [values for _, values in self._run("predict", x, None, verbose, flags)]
@@ -259,8 +271,13 @@ class Net:
         self._handle.check(self._handle.calls.save_weights(self._handle.net, os.fsencode(path)))
 
     def _take_from_keras(self) -> None:
-        if self._twin:
-            self.weights._set(self._twin.changes(self.weights))
+        if not self._twin:
+            return
+        self.weights._set(self._twin.changes(self.weights))
+        if self._twin.trains_otherwise():
+            other = compile(self._twin.model, **self._twin.flags)
+            other._load_file(self._weights_file())  # for the names of columns and classes
+            vars(self).update(vars(other))
 
     def _give_to_keras(self) -> None:
         if self._twin:
@@ -307,11 +324,12 @@ def compile(model: Any, **flags: Any) -> Net:
     """
     if not is_path(model) and not _keras.is_model(model):
         raise TypeError(f"tfcc cannot compile a {type(model).__name__}; export it to ONNX first")
+    lasting = {name: value for name, value in flags.items() if name != "weights"}
     net = Net(_compiler.build(model, flags))
     is_file = is_path(model) and not _compiler.is_text(model)
     source = _compiler.anchor_imports(net.source, Path(model).parent if is_file else Path())
     net._recipe = _Recipe(source, source, flags)
     if not is_path(model):
-        net._twin = _keras.Twin(model, net.weights)
+        net._twin = _keras.Twin(model, net.weights, lasting)
         net._give_to_keras()
     return net

@@ -53,13 +53,15 @@ evaluate.tfcc_net <- function(object, x = NULL, y = NULL, ..., verbose = TRUE) {
   unlist(run_command(object, "evaluate", x, y, verbose, list(...)))
 }
 
-predict.tfcc_net <- function(object, x = NULL, ..., verbose = FALSE) {
-  is_plain <- !...length() && is.numeric(x)
+predict.tfcc_net <- function(object, x = newdata, ..., newdata = NULL, verbose = FALSE) {
+  is_plain <- !...length() && is.numeric(x) && !is_named_matrix(x)
   outputs <- if (is_plain) .Call(net_predict, object$pointer, list(x))
   if (is.null(outputs)) outputs <- run_command(object, "predict", x, NULL, verbose, list(...))
   if (length(outputs) != 1) return(if (length(outputs)) outputs else invisible())
   output <- outputs[[1]]
   classes <- tfcc_classes(object)
-  if (is.matrix(output) && ncol(output) == length(classes)) colnames(output) <- classes
+  if (is.matrix(output) && length(classes) && ncol(output) >= length(classes)) {
+    colnames(output) <- classes[seq_len(ncol(output))] # NA where no class has that output
+  }
   output
 }

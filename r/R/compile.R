@@ -5,8 +5,8 @@ spell <- function(value) {
   if (anyNA(value)) stop("a flag or an option cannot be NA", call. = FALSE)
   if (is.logical(value)) value <- tolower(value)
   if (is.numeric(value)) {
-    short <- sprintf("%.15g", value)
-    value <- ifelse(as.numeric(short) == value, short, sprintf("%.17g", value))
+    digits <- function(count) chartr(",", ".", sprintf("%.*g", count, as.numeric(value)))
+    value <- ifelse(as.numeric(digits(15L)) == value, digits(15L), digits(17L))
   }
   enc2utf8(paste(path.expand(as.character(value)), collapse = ","))
 }

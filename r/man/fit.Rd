@@ -15,11 +15,11 @@ fit(object, ...)
 evaluate(object, ...)
 \method{fit}{tfcc_net}(object, x = NULL, y = NULL, ..., verbose = TRUE)
 \method{evaluate}{tfcc_net}(object, x = NULL, y = NULL, ..., verbose = TRUE)
-\method{predict}{tfcc_net}(object, x = NULL, ..., verbose = FALSE)
+\method{predict}{tfcc_net}(object, x = newdata, ..., newdata = NULL, verbose = FALSE)
 }
 \arguments{
 \item{object}{A net from \code{\link{tfcc_compile}}. Other objects go to the generics that Keras uses.}
-\item{x}{An array whose first axis counts examples, a list with one for each input, a data frame, or
+\item{x, newdata}{An array whose first axis counts examples, a list with one for each input, a data frame, or
 the path of a source. Without it, the data is that of the model's train block.}
 \item{y}{The same for the targets, unless \code{x} holds them. Labels may be a factor.}
 \item{...}{The program's flags and the model's options, such as \code{epochs = 5},

@@ -41,6 +41,10 @@ stopifnot(nrow(history) == 20, history$loss[20] < history$loss[1] / 3,
           basename(tfcc_run_folder(net)) == "matrix", tfcc_classes(net) == levels(iris$Species))
 right <- mean(colnames(scores)[max.col(scores)] == iris$Species)
 stopifnot(right > 0.9, near(evaluate(net, x, iris$Species, verbose = FALSE)[["accuracy"]], right))
+scaled <- iris
+scaled$Sepal.Width <- scale(iris$Sepal.Width, FALSE, FALSE)
+stopifnot(identical(predict(net, x[, 4:1]), scores), near(predict(net, unname(x)), scores),
+          identical(predict(net, newdata = scaled), scores))
 write.csv(iris, "iris.csv", row.names = FALSE)
 for (data in list(iris, transform(iris, Species = as.character(Species)), "iris.csv")) {
   tfcc_load_weights(net, "initial")
@@ -51,11 +55,16 @@ tfcc_save_weights(net, "flowers.safetensors")
 stopifnot(near(predict(compiled(flowers, weights = "flowers.safetensors"), x), scores))
 stopifnot(near(parallel::mclapply(1:2, function(i) predict(net, x), mc.cores = 2)[[2]], scores))
 
-history <- fit(net, x, iris$Species, validation_data = list(x, iris$Species), epochs = 2, verbose = 0)
+history <- fit(net, x, iris$Species, validation_data = list(x = iris[1:4], y = iris$Species),
+               epochs = 2, verbose = 0)
 stopifnot(length(history$val_accuracy) == 2)
 fails(fit(net, replace(x, 7, NA), iris$Species, verbose = FALSE), "row 7")
 fails(fit(net, x, iris$Species[-1], verbose = FALSE), "149")
 fails(fit(net, x, iris$Species, epocs = 1), "epocs")
+
+tfcc_load_weights(net, "initial")
+fit(net, iris[51:150, ], verbose = FALSE)
+stopifnot(identical(colnames(predict(net, x)), c("versicolor", "virginica", NA)))
 
 # An interrupt saves the run, and the same call takes it to the result of an unbroken one.
 train <- function(out) fit(net, x, iris$Species, epochs = 400, batch_size = 1, out = out)

@@ -184,11 +184,11 @@ json_t *run_describe(const RunEntry *entry, const Session *session) {
   return record;
 }
 
-// The run may have been trained on the same values without their names, which its weights then
-// need.
+// The same values may come with other names of columns or classes, which the weights must follow.
 static bool brings_other_names(const Run *run, const json_t *record) {
   json_auto_t *schema = run->schema ? json_loads(run->schema, 0, NULL) : NULL;
-  return schema && !json_equal(schema, json_object_get(record, "schema"));
+  const json_t *recorded = json_object_get(record, "schema");
+  return (schema || recorded) && !json_equal(schema, recorded);
 }
 
 // A run that has nothing left to do keeps the record of the job that did the work.

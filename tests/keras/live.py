@@ -109,6 +109,27 @@ def fits_are_those_of_keras():
     assert_alike(ours, net, x)
 
 
+def changes_in_keras_are_followed():
+    x = np.random.default_rng(0).normal(size=(64, 3))
+    y = x.sum(1, keepdims=True)
+    model = keras.Sequential([keras.Input((3,)), layers.Dense(2), layers.Dense(1)])
+    model.compile(keras.optimizers.Adam(0.02), "mse")
+    net = tfcc.compile(model)
+    table = np.rec.fromarrays(x.T, names="a,b,c")
+    net.fit(table, y, verbose=0)
+    model.set_weights([2 * weight for weight in model.get_weights()])
+    assert_alike(model, net, x)
+    model.optimizer.learning_rate = 0.5
+    assert net.fit(table, y, verbose=0)["learning_rate"] == [0.5]
+    model.layers[0].trainable = False
+    model.compile("sgd", "mae")
+    before = model.get_weights()
+    found = net.evaluate(table[["c", "b", "a"]], y, verbose=0)["loss"]
+    np.testing.assert_allclose(found, np.abs(model(x) - y).mean(), rtol=1e-5)
+    net.fit(x, y, verbose=0)
+    assert list(map(np.array_equal, before, model.get_weights()))[:3] == [True, True, False]
+
+
 def what_cannot_be_imported_is_named():
     try:
         tfcc.compile(keras.Sequential([keras.Input((2,)), layers.Lambda(lambda x: x, name="own")]))
@@ -121,6 +142,7 @@ def what_cannot_be_imported_is_named():
 for check in (
     every_weight_goes_back,
     fits_are_those_of_keras,
+    changes_in_keras_are_followed,
     what_cannot_be_imported_is_named,
     the_script_of_the_manual,
 ):

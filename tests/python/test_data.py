@@ -130,6 +130,8 @@ class Arrays(Case):
             np.testing.assert_allclose(few[i], all_[i][:5], rtol=1e-5)
         with self.refuses("1 array for the model's 2 inputs: `pair`, `token`"):
             net.predict(X[:5, :2])
+        with self.refuses("y has the keys .'b', 'a'., but the model's targets are"):
+            net.fit([X[:, :2], Y], {"b": X[:, 0], "a": X[:, 2:]})
         with self.refuses("index 3 is outside 0 to 2"):
             net.predict([X[:1, :2], np.array([3])])
         with self.refuses("has 2 rows, but .* has 1"):
@@ -159,6 +161,24 @@ class Tables(Case):
             net.predict(table.rename(columns={"a": "A"}))
         with self.refuses('"oak" is not a class'):
             net.evaluate(X[:1], ["oak"])
+
+    def test_a_finished_run_takes_the_labels_of_the_latest_call(self):
+        for labels, classes in (Y + 1, [1, 2, 3]), (Y, None), (NAMES[Y], list(NAMES)):
+            net = fresh()
+            net.fit(X, labels)
+            self.assertEqual(net.classes, classes)
+
+    def test_a_level_is_found_in_any_programs_spelling(self):
+        net = fresh(
+            "model level(site: category(3)) { embedding(site, 3, 1) }\n"
+            + PAIR[PAIR.index("train") :]
+        )
+        for trained, later in [([False, True], "FALSE TRUE"), (["2", "1e+05"], "2.0 100000")]:
+            net.load_weights("initial")
+            table = pd.DataFrame({"site": trained})
+            net.fit(table, [[0.0], [1.0]])
+            Path("later.csv").write_text("\n".join(["site", *later.split()]))
+            np.testing.assert_array_equal(net.predict("later.csv"), net.predict(table))
 
     def test_targets_remember_theirs(self):
         table, net = pd.DataFrame(X, columns=COLUMNS), fresh(PAIR)

@@ -106,19 +106,30 @@ static void add_levels(Error *error, const json_t *levels) {
               level_at(levels, i));
 }
 
+// One value as pandas, R and an array of numbers give it: True, TRUE and 1, or 1e+05 and 100000.
+static char *common_spelling(const char *text) {
+  double value = 0;
+  if (!strcasecmp(text, "true") || !strcasecmp(text, "false"))
+    return heap_format("%d", !strcasecmp(text, "true"));
+  bool is_whole = strstr(text, "e+") && is_number(text, &value) && value == floor(value);
+  return is_whole ? heap_format("%.0f", value) : plain_spelling(text);
+}
+
+// A level's own spelling wins over another's common one.
 static json_t *index_of(const json_t *levels) {
   json_t *index = json_object();
-  for (int64_t i = 0; i < (int64_t)json_array_size(levels); i++)
+  for (int64_t i = 0; i < (int64_t)json_array_size(levels); i++) {
+    AUTO_FREE char *common = common_spelling(level_at(levels, i));
+    if (!json_object_get(index, common)) json_object_set_new(index, common, json_integer(i));
     json_object_set_new(index, level_at(levels, i), json_integer(i));
+  }
   return index;
 }
 
 static const json_t *look_up(const json_t *index, const char *text) {
   const json_t *found = json_object_get(index, text);
-  AUTO_FREE char *plain = plain_spelling(text);
-  AUTO_FREE char *real = heap_format("%s.0", plain); // as a model file may list it
-  if (!found) found = json_object_get(index, plain);
-  return found || plain_length(real) != (int)strlen(plain) ? found : json_object_get(index, real);
+  AUTO_FREE char *common = common_spelling(text);
+  return found ? found : json_object_get(index, common);
 }
 
 // Fine-tuning keeps the levels of an input. It numbers classes afresh for a new last layer, and if
