@@ -15,6 +15,25 @@ static void name_maker(Table *makers, const char *name, Visit *maker) {
   if (*name) *table_place(makers, name, strlen(name)) = maker;
 }
 
+// Places the node after all that it needs. Chains are long, so this does not recurse.
+static void place_node(const Table *makers, Visit *visit, OnnxNode **next,
+                       ValueNames *outer_needs) {
+  while (visit) {
+    visit->is_seen = true;
+    if (!visit->needs.count) {
+      *(*next)++ = visit->node;
+      visit = visit->reader;
+      continue;
+    }
+    const char *name = visit->needs.items[--visit->needs.count];
+    Visit *maker = table_find(makers, name, strlen(name));
+    if (!maker) PUSH(makers->arena, *outer_needs, name);
+    if (!maker || maker->is_seen) continue;
+    maker->reader = visit;
+    visit = maker;
+  }
+}
+
 // Adds what the graph reads from the graphs around it to `outer_needs`.
 static void sort_graph(Arena *arena, OnnxGraph *graph, ValueNames *outer_needs) {
   Table makers = {.arena = arena};
@@ -34,22 +53,9 @@ static void sort_graph(Arena *arena, OnnxGraph *graph, ValueNames *outer_needs) 
       if (node->attributes.items[k].graph)
         sort_graph(arena, node->attributes.items[k].graph, &visits[i].needs);
   }
-  for (int i = 0, placed = 0; i < graph->nodes.count; i++) {
-    for (Visit *visit = visits[i].is_seen ? NULL : &visits[i]; visit;) {
-      visit->is_seen = true;
-      if (!visit->needs.count) {
-        graph->nodes.items[placed++] = visit->node;
-        visit = visit->reader;
-        continue;
-      }
-      const char *name = visit->needs.items[--visit->needs.count];
-      Visit *maker = table_find(&makers, name, strlen(name));
-      if (!maker) PUSH(arena, *outer_needs, name);
-      if (!maker || maker->is_seen) continue;
-      maker->reader = visit;
-      visit = maker;
-    }
-  }
+  OnnxNode *next = graph->nodes.items;
+  for (int i = 0; i < graph->nodes.count; i++)
+    if (!visits[i].is_seen) place_node(&makers, &visits[i], &next, outer_needs);
   for (int i = 0; i < graph->outputs.count; i++) {
     const char *name = graph->outputs.items[i].name;
     if (!table_find(&makers, name, strlen(name))) PUSH(arena, *outer_needs, name);

@@ -191,7 +191,9 @@ static int64_t write_out(Translator *t, OnnxLoop *loop, const char *obstacle) {
   for (int i = 0; i < loop->carries.count; i++) inputs[i] = loop->carries.items[i].first;
   int64_t turn = 0;
   for (bool goes_on = true; goes_on && turn < loop->most_turns; turn++) {
-    if (t->inner_nodes_left <= loop->body->nodes.count + loop->output_count)
+    int64_t turns_left =
+        loop->scan.turns > turn ? loop->scan.turns - turn : 1; // if they were counted
+    if (t->inner_nodes_left <= turns_left * (loop->body->nodes.count + loop->output_count + 1))
       step_refuse(t, "it has too many turns to write out, and cannot stay a loop: %s", obstacle);
     for (int i = 0; i < loop->sequences.count; i++)
       inputs[loop->carries.count + i] = tensor_item(t, loop->sequences.items[i], 0, turn);

@@ -12,12 +12,18 @@ typedef enum { CELL_SIMPLE, CELL_GRU, CELL_LSTM } RecurrentKind;
 static const struct {
   const char *layer, *turn, *activations;
   int gates;
-  int file_gate[4]; // for each of Keras's
+  int file_gate[4];     // for each of Keras's
   const char *roles[3]; // the arguments that take the activations
 } cells[] = {
     [CELL_SIMPLE] = {"simple_rnn", "simple_rnn_turn", "Tanh", 1, {0}, {"activation"}},
-    [CELL_GRU] = {"gru", "gru_turn", "Sigmoid,Tanh", 3, {0, 1, 2}, {"recurrent_activation", "activation"}},
-    [CELL_LSTM] = {"lstm", "lstm_turn", "Sigmoid,Tanh,Tanh", 4, {0, 2, 3, 1}, {"recurrent_activation", "activation", "cell_activation"}}};
+    [CELL_GRU] =
+        {"gru", "gru_turn", "Sigmoid,Tanh", 3, {0, 1, 2}, {"recurrent_activation", "activation"}},
+    [CELL_LSTM] = {"lstm",
+                   "lstm_turn",
+                   "Sigmoid,Tanh,Tanh",
+                   4,
+                   {0, 2, 3, 1},
+                   {"recurrent_activation", "activation", "cell_activation"}}};
 
 // The next of activation_alpha and of activation_beta go to each function that takes them.
 static const struct {
@@ -52,7 +58,7 @@ typedef struct {
   bool is_reversed, resets_after;
   const char *activations[3]; // in the order of the roles
   const Tensor *is_live;      // [time, batch], or NULL if all sequences are whole
-  const Tensor *x; // [time, batch, features]
+  const Tensor *x;            // [time, batch, features]
   const Tensor *kernel, *recurrent_kernel, *bias, *recurrent_bias, *peepholes;
   const Tensor *states[2]; // [batch, units], or NULL for zeros
   const char *ending;
@@ -140,15 +146,18 @@ static const char *next_activation(Translator *t, ActivationLists *lists) {
   lists->names += strlen(name) + (lists->names[strlen(name)] == ',');
   int row = 0;
   while (row < COUNT_OF(gate_functions) && strcasecmp(gate_functions[row].name, name) != 0) row++;
-  if (row == COUNT_OF(gate_functions)) step_refuse(t, "activations = %s", step_text(t, "activations", ""));
+  if (row == COUNT_OF(gate_functions))
+    step_refuse(t, "activations = %s", step_text(t, "activations", ""));
   Text call = {.arena = t->arena};
   text_add(&call, "%s", gate_functions[row].function);
   for (int i = 0; i < 2 && gate_functions[row].parameters[i]; i++) {
     const Tensor *given = step_attribute_tensor(t, attributes[i]);
     int64_t next = lists->numbers_taken[i]++;
-    double value = given && next < shape_size(&given->shape) ? constant_values(t, given)[next] : gate_functions[row].defaults[i];
+    double value = given && next < shape_size(&given->shape) ? constant_values(t, given)[next]
+                                                             : gate_functions[row].defaults[i];
     if (isnan(value)) step_refuse(t, "%s has no number for %s", attributes[i], name);
-    text_add(&call, "%s%s = %s", i ? ", " : "(", gate_functions[row].parameters[i], number_literal(t, NUMBER_F32, value));
+    text_add(&call, "%s%s = %s", i ? ", " : "(", gate_functions[row].parameters[i],
+             number_literal(t, NUMBER_F32, value));
   }
   text_add(&call, gate_functions[row].parameters[0] ? ")" : "");
   return call.bytes;
@@ -160,8 +169,9 @@ static void read_activations(Translator *t, Direction *pass, ActivationLists *li
   for (int i = 0; i < 3 && cells[pass->kind].roles[i]; i++) {
     pass->activations[i] = next_activation(t, lists);
     if (i < 2 && step_attribute(t, "clip"))
-      pass->activations[i] = FORMAT(t, "after_clipping(activation = %s, limit = %s)", pass->activations[i],
-                                    number_literal(t, NUMBER_F32, step_number(t, "clip", 0)));
+      pass->activations[i] =
+          FORMAT(t, "after_clipping(activation = %s, limit = %s)", pass->activations[i],
+                 number_literal(t, NUMBER_F32, step_number(t, "clip", 0)));
   }
 }
 
@@ -178,7 +188,8 @@ static const char *activation_arguments(Translator *t, const Direction *pass, in
 
 // Only the library's layers take a mask.
 static const Tensor *live_steps(Translator *t, const Tensor *x, bool is_layer) {
-  const Tensor *lengths = is_layer ? step_input(t, IN_LENGTHS) : step_known_input(t, IN_LENGTHS, "the sequences' lengths");
+  const Tensor *lengths = is_layer ? step_input(t, IN_LENGTHS)
+                                   : step_known_input(t, IN_LENGTHS, "the sequences' lengths");
   if (!lengths || constant_is_all(lengths, (double)x->shape.extents[0])) return NULL;
   if (!is_layer) step_refuse(t, "its sequences have different lengths");
   lengths = fitting_input(t, IN_LENGTHS, (Shape){1, {tensor_file_shape(t, x).extents[1]}});
@@ -237,8 +248,7 @@ static Outcome run_layer(Translator *t, Direction *pass) {
   bool gives_cell = pass->kind == CELL_LSTM && step_output_is_read(t, 2);
   Text call = {.arena = t->arena};
   text_add(&call, "%s($0, %" PRId64 "%s%s%s, return_sequences = true%s%s", cells[pass->kind].layer,
-           pass->units, activation_arguments(t, pass, 2),
-           pass->bias ? "" : ", use_bias = false",
+           pass->units, activation_arguments(t, pass, 2), pass->bias ? "" : ", use_bias = false",
            pass->kind == CELL_GRU && !pass->resets_after ? ", reset_after = false" : "",
            gives_cell ? ", return_state = true" : "",
            pass->is_reversed ? ", go_backwards = true" : "");
@@ -271,11 +281,15 @@ static const Term *turn_function(Translator *t, const Direction *pass) {
     operands[1] = tensor_in_file_order(t, pass->peepholes);
     more = ", peepholes = $1";
   } else if (pass->kind == CELL_GRU) {
-    operands[1] = pass->bias ? tensor_in_file_order(t, pass->recurrent_bias)
-                             : term_of(t, FORMAT(t, "zeros([%" PRId64 "])", 3 * pass->units), NULL, 0);
-    more = FORMAT(t, ", recurrent_bias = $1, reset_after = %s", pass->resets_after ? "true" : "false");
+    operands[1] = pass->bias
+                      ? tensor_in_file_order(t, pass->recurrent_bias)
+                      : term_of(t, FORMAT(t, "zeros([%" PRId64 "])", 3 * pass->units), NULL, 0);
+    more =
+        FORMAT(t, ", recurrent_bias = $1, reset_after = %s", pass->resets_after ? "true" : "false");
   }
-  return term_of(t, FORMAT(t, "%s(recurrent_kernel = $0%s%s)", cells[pass->kind].turn, more, activation_arguments(t, pass, 3)),
+  return term_of(t,
+                 FORMAT(t, "%s(recurrent_kernel = $0%s%s)", cells[pass->kind].turn, more,
+                        activation_arguments(t, pass, 3)),
                  operands, operands[1] ? 2 : 1);
 }
 
@@ -325,13 +339,15 @@ static const Tensor *recur(Translator *t, RecurrentKind kind) {
     read_weights(t, &pass, i, directions);
     read_activations(t, &pass, &lists);
     bool is_plain = pass.kernel->known && pass.recurrent_kernel->known &&
-                    (!pass.bias || pass.bias->known) && !pass.peepholes && x->shape.extents[1] == 1 &&
-                    (kind != CELL_LSTM || strcmp(pass.activations[1], pass.activations[2]) == 0);
+                    (!pass.bias || pass.bias->known) && !pass.peepholes &&
+                    x->shape.extents[1] == 1 &&
+                    (!pass.activations[2] || strcmp(pass.activations[1], pass.activations[2]) == 0);
     pass.is_live = live_steps(t, x, is_plain);
     Outcome outcome = is_plain ? run_layer(t, &pass) : run_scan(t, &pass);
     last[i] = tensor_item(t, outcome.sequence, 0, pass.is_reversed ? 0 : -1);
     if (pass.is_live)
-      outcome.sequence = MAP(t, "where($1, $0, 0.0)", outcome.sequence, tensor_with_new_axis(t, pass.is_live, 2));
+      outcome.sequence =
+          MAP(t, "where($1, $0, 0.0)", outcome.sequence, tensor_with_new_axis(t, pass.is_live, 2));
     sequences[i] = is_batch_first ? swap_first_axes(t, outcome.sequence) : outcome.sequence;
     last_cells[i] = outcome.cell;
   }
@@ -352,7 +368,9 @@ static const Tensor *lstm(Translator *t) {
   return recur(t, CELL_LSTM);
 }
 
-#define RECURRENT "activations activation_alpha activation_beta clip direction=forward|reverse|bidirectional hidden_size layout=0|1 "
+#define RECURRENT                                                                                  \
+  "activations activation_alpha activation_beta clip direction=forward|reverse|bidirectional "     \
+  "hidden_size layout=0|1 "
 
 const Operator onnx_recurrent_operators[] = {
     FLOAT_OPERATOR("RNN", 7, 3, 6, RECURRENT, simple_rnn),

@@ -26,7 +26,7 @@ static const Tensor *grid_sample(Translator *t) {
   Axes order = axes_ending_with(axes_of_set(axes_between(0, rank)), 1U << 1);
   const char *mode = step_text(t, "mode", "linear"); // opset 16 says "bilinear" and "bicubic"
   const char *call = FORMAT(t, "grid_sample($0, $1, \"%s\", \"%s\", align_corners = %s)",
-                            mode + 2 * (*mode == 'b'), step_text(t, "padding_mode", "zeros"),
+                            *mode == 'b' ? mode + 2 : mode, step_text(t, "padding_mode", "zeros"),
                             flag_text(t, "align_corners", 0));
   const Term *term =
       TERM(t, call, tensor_arranged(t, pair[0], &order), tensor_in_file_order(t, pair[1]));
@@ -41,8 +41,9 @@ static const Tensor *affine_grid(Translator *t) {
   if (count < 1 || !shape_equal(&own, &wanted))
     step_refuse(t, "%s does not fit its size", tensor_describe(t, theta));
   Shape grid = shape_without(&size, 3U);
-  const char *call = FORMAT(t, "affine_grid($0, %s, align_corners = %s)",
-                            list_literal(t->arena, grid.extents, count), flag_text(t, "align_corners", 0));
+  const char *call =
+      FORMAT(t, "affine_grid($0, %s, align_corners = %s)",
+             list_literal(t->arena, grid.extents, count), flag_text(t, "align_corners", 0));
   shape_append(&grid, count);
   return tensor_on_last_axes(t, call, theta, 2, &grid);
 }
@@ -58,17 +59,20 @@ static const Tensor *transformed(Translator *t, const Tensor *x, int64_t length,
     step_refuse(t, "its real and imaginary parts, %s, do not fit", tensor_describe(t, x));
   if (length < 1 || length > LONGEST)
     step_refuse(t, "its length is %" PRId64 ", but must be from 1 to %d", length, LONGEST);
-  Shape result = {2, {is_onesided && !is_inverse ? length / 2 + 1 : length,
-                      is_onesided && is_inverse ? 1 : 2}};
-  const char *call = FORMAT(t, "fourier_transform($0, %" PRId64 "%s%s)", length,
-                            is_inverse ? ", inverse = true" : "", is_onesided ? ", onesided = true" : "");
+  Shape result = {
+      2, {is_onesided && !is_inverse ? length / 2 + 1 : length, is_onesided && is_inverse ? 1 : 2}};
+  const char *call =
+      FORMAT(t, "fourier_transform($0, %" PRId64 "%s%s)", length,
+             is_inverse ? ", inverse = true" : "", is_onesided ? ", onesided = true" : "");
   return tensor_on_last_axes(t, call, x, 2, &result);
 }
 
 static const Tensor *dft(Translator *t) {
   const Tensor *x = step_input(t, 0);
   int rank = x->shape.rank;
-  int axis = step_axis(t, step_input_integer(t, 2, "its axis", step_integer(t, "axis", t->opset < 20 ? 1 : -2)), rank);
+  int axis = step_axis(
+      t, step_input_integer(t, 2, "its axis", step_integer(t, "axis", t->opset < 20 ? 1 : -2)),
+      rank);
   if (axis == rank - 1) step_refuse(t, "its axis is that of the real and imaginary parts");
   bool is_onesided = step_integer(t, "onesided", 0);
   int64_t length = x->shape.extents[axis];
@@ -83,11 +87,13 @@ static const Tensor *stft(Translator *t) {
   if (x->shape.rank == 2) x = tensor_with_new_axis(t, x, 2); // as PyTorch writes it
   if (x->shape.rank != 3) step_refuse(t, "its signal is %s", tensor_describe(t, x));
   int64_t total = x->shape.extents[1], hop = step_input_integer(t, 1, "its step", 0);
-  int64_t length = step_input_integer(t, 3, "its length", window ? shape_size(&window->shape) : total);
+  int64_t length =
+      step_input_integer(t, 3, "its length", window ? shape_size(&window->shape) : total);
   if (hop < 1 || length < 1 || length > total) step_refuse(t, "its frames do not fit its signal");
   Shape frames = {3, {(total - length) / hop + 1, length, x->shape.extents[2]}};
-  const char *call = FORMAT(t, "windows($0, -2, [%" PRId64 "], [%" PRId64 "], [%" PRId64 "], [1], [0])",
-                            frames.extents[0], length, hop);
+  const char *call =
+      FORMAT(t, "windows($0, -2, [%" PRId64 "], [%" PRId64 "], [%" PRId64 "], [1], [0])",
+             frames.extents[0], length, hop);
   x = tensor_on_last_axes(t, call, x, 2, &frames);
   if (window) x = MAP(t, "$0 * $1", x, tensor_reshape(t, window, (Shape){2, {length, 1}}));
   return transformed(t, x, length, step_integer(t, "onesided", 1));

@@ -37,7 +37,7 @@ const Tensor *loop_item(Translator *t, const Tensor *x, const Tensor *index, int
 
 // ---- Slices that move ----
 
-enum { MOST_REPLAYED_NODES = 256, MOST_REPLAYS = 1 << 20 };
+enum { MOST_REPLAYED_NODES = 256, MOST_REPLAYS = 1 << 18 };
 
 typedef struct {
   int64_t turn;
@@ -49,7 +49,8 @@ static const Tensor *value_in_turn(Translator *t, Replay *replay, const Tensor *
 
 // Makes the step the present one, with its inputs from `first` on as they are in that turn.
 static void enter_turn(Translator *t, Replay *replay, OnnxStep step, int first) {
-  step.inputs = arena_copy(t->arena, step.inputs, (size_t)step.node->inputs.count * sizeof *step.inputs);
+  step.inputs =
+      arena_copy(t->arena, step.inputs, (size_t)step.node->inputs.count * sizeof *step.inputs);
   step.outputs = NEW_ARRAY(t->arena, const Tensor *, step.node->outputs.count);
   for (int i = first; i < step.node->inputs.count; i++)
     if (step.inputs[i]) step.inputs[i] = value_in_turn(t, replay, step.inputs[i]);
@@ -63,12 +64,18 @@ static const Tensor *value_in_turn(Translator *t, Replay *replay, const Tensor *
   const Carry *counter = x->term == loop->scan.index ? &(Carry){.step = 1} : NULL;
   for (int i = 0; i < loop->carries.count; i++) {
     const Carry *carry = &loop->carries.items[i];
-    if (x->term && x->term == carry->now && (carry->kind == CARRY_COUNTS || !loop->scan.turns)) counter = carry;
+    if (x->term && x->term == carry->now && (carry->kind == CARRY_COUNTS || !loop->scan.turns))
+      counter = carry;
   }
   if (counter)
-    return tensor_expand(t, constant_scalar(t, x->type, counter->start + counter->step * (double)replay->turn), x->shape);
-  bool is_arithmetic = x->maker && node_is_among(t, x->maker->node,
-      " Add And Cast Concat Div Equal Greater GreaterOrEqual Identity Less LessOrEqual Max Min Mod Mul Neg Not Or Reshape Squeeze Sub Unsqueeze Where ");
+    return tensor_expand(
+        t, constant_scalar(t, x->type, counter->start + counter->step * (double)replay->turn),
+        x->shape);
+  bool is_arithmetic =
+      x->maker &&
+      node_is_among(t, x->maker->node,
+                    " Add And Cast Concat Div Equal Greater GreaterOrEqual Identity Less "
+                    "LessOrEqual Max Min Mod Mul Neg Not Or Reshape Squeeze Sub Unsqueeze Where ");
   if (is_arithmetic && replay->nodes_left-- > 0) {
     enter_turn(t, replay, *x->maker, 0);
     x = t->step.entry->translate(t);
@@ -86,14 +93,21 @@ static void replay_slice(Translator *t, void *context) {
 // In a translator of its own, whose memory is given back.
 static Replay slice_in_turn(Translator *t, int64_t turn) {
   Arena *arena = arena_create();
-  Translator scratch = {arena, t->opset, t->batch, script_start(arena), .readers = t->readers,
-                        .weight_sets.arena = arena, .elements_left = MOST_REPLAYS, .step = t->step, .loop = t->loop};
+  Translator scratch = {arena,
+                        t->opset,
+                        t->batch,
+                        script_start(arena),
+                        .readers = t->readers,
+                        .weight_sets.arena = arena,
+                        .elements_left = MOST_REPLAYS,
+                        .step = t->step,
+                        .loop = t->loop};
   Replay replay = {turn, .nodes_left = MOST_REPLAYED_NODES};
   bool is_known = translator_attempt(&scratch, "", replay_slice, &replay);
   arena_destroy(arena);
   t->replayed_nodes += 1 + MOST_REPLAYED_NODES - replay.nodes_left;
-  if (!is_known || t->replayed_nodes > MOST_REPLAYS)
-    step_refuse(t, "the bounds of a slice do not follow simply from the number of the turn");
+  if (!is_known) step_refuse(t, "the bounds of a slice do not follow simply from the turn");
+  if (t->replayed_nodes > MOST_REPLAYS) step_refuse(t, "a slice moves too many times");
   return replay;
 }
 
@@ -132,7 +146,11 @@ const Tensor *moving_slice(Translator *t) {
     positions[i] = (double)position;
     follows_turn &= position == i;
   }
-  const Tensor *turn = argument_like(t, &(Tensor){.type = NUMBER_I64, .shape = {1, {1}}}, loop->scan.index);
+  const Tensor *turn =
+      argument_like(t, &(Tensor){.type = NUMBER_I64, .shape = {1, {1}}}, loop->scan.index);
   const Tensor *item = follows_turn ? loop_item(t, x, turn, axis) : NULL;
-  return item ? item : tensor_take(t, x, present_item(t, loop, constant_of(t, NUMBER_I64, &table, positions)), axis);
+  return item ? item
+              : tensor_take(t, x,
+                            present_item(t, loop, constant_of(t, NUMBER_I64, &table, positions)),
+                            axis);
 }

@@ -157,6 +157,14 @@ static Message *function_heading(char *words) {
   return message;
 }
 
+static void add_value(Message *graph, const char *kind, char *words) {
+  if (strcmp(kind, "input") == 0) add_message(graph, 11, declaration(words));
+  if (strcmp(kind, "output") == 0) add_message(graph, 12, declaration(words));
+  if (strcmp(kind, "weight") == 0 || strcmp(kind, "external") == 0)
+    add_message(graph, 5, float_tensor(words));
+  if (strncmp(kind, "integer", 7) == 0) add_message(graph, 5, integer_tensor(words, kind[7]));
+}
+
 void write_sketch(const char *path, const char *lines) {
   Message *model = new_message(), *graph = new_message(), *functions = new_message(),
           *opset = new_message();
@@ -168,11 +176,7 @@ void write_sketch(const char *path, const char *lines) {
     const char *kind = strsep(&words, " ");
     if (strcmp(kind, "opset") == 0) add_numbers(opset, 2, words);
     if (strcmp(kind, "producer") == 0) add_text(model, 2, words);
-    if (strcmp(kind, "input") == 0) add_message(graph, 11, declaration(words));
-    if (strcmp(kind, "output") == 0) add_message(graph, 12, declaration(words));
-    if (strcmp(kind, "weight") == 0 || strcmp(kind, "external") == 0)
-      add_message(graph, 5, float_tensor(words));
-    if (strncmp(kind, "integer", 7) == 0) add_message(graph, 5, integer_tensor(words, kind[7]));
+    add_value(graph, kind, words);
     if (strcmp(kind, "node") == 0)
       add_message(function ? function : graph, function ? 7 : 1, node(words, body));
     if (strcmp(kind, "function") == 0) function = function_heading(words);
