@@ -29,7 +29,7 @@ keras = importlib.import_module(PACKAGE)
 L = keras.layers
 HAS_TENSORFLOW = PACKAGE == "tf_keras" or BACKEND == "tensorflow"
 tf = importlib.import_module("tensorflow") if HAS_TENSORFLOW else None
-AVAILABLE = {"any", "trains", PACKAGE} | ({"tensorflow"} if HAS_TENSORFLOW else set())
+AVAILABLE = {"any", "trains", "refused", PACKAGE} | ({"tensorflow"} if HAS_TENSORFLOW else set())
 (WAY_BACK,) = re.findall(
     r"```python\n(.*?)```", (HERE / "../../docs/importing.md").read_text(), re.S
 )
@@ -191,6 +191,15 @@ def check_section(lines, trains):
             assert_predicts(copy, inputs, cases)
 
 
+def check_refusals(lines):
+    model, _ = build(lines)
+    model.save("net.keras")
+    done = subprocess.run([TFCC, "import", "net.keras"], capture_output=True, text=True)
+    assert done.returncode == 1 and os.listdir() == ["net.keras"]
+    taken = [name for name in model.output_names if f"layer {name} (" not in done.stderr]
+    assert not taken, taken
+
+
 # ---- Compiled models ----
 
 YES = random.integers(0, 2, (ROWS, 4)).astype("float32")
@@ -326,7 +335,10 @@ def checks():
     """`(heading, function, arguments...)`"""
     for section in (HERE / "layers.cases").read_text().split("\n\n")[1:]:
         heading, *lines = section.splitlines()
-        yield heading, check_section, lines, "trains]" in heading and BACKEND != "numpy"
+        if "refused]" in heading:
+            yield heading, check_refusals, lines
+        else:
+            yield heading, check_section, lines, "trains]" in heading and BACKEND != "numpy"
     if BACKEND == "numpy":
         return
     yield "[any] losses and metrics", check_losses_and_metrics

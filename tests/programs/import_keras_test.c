@@ -124,6 +124,18 @@ Test(import_keras, gaps_for_code) {
   assert_gaps_can_be_filled("gaps3", "keras", "weight_0");
 }
 
+Test(import_keras, a_gap_passes_its_mask_on) {
+  need_tool("unzip");
+  must_run("gunzip <" SAVED "/habits2.keras.gz >net.keras && unzip -q net.keras -d saved && "
+           "sed -i s/BatchNormalization/batch_normalization/ saved/config.json");
+  must_run("tfcc import saved --gaps -o net.model");
+  assert_contains(read_whole("net.model", NULL), "mask = mask_of(masked_out)");
+  must_run(
+      "sed -i '/`masked_1`/{N;c with_mask((x - weight_2) * rsqrt(weight_3 + 0.001) * weight_0 + "
+      "weight_1, mask)\n}' net.model");
+  assert_model_predicts("habits2");
+}
+
 Test(import_keras, what_matters_only_in_training) {
   assert_predicts_as_keras("habits");
   must_run("tfcc import " SAVED "/habits3.keras.gz -o net.model");
@@ -223,6 +235,9 @@ Test(import_keras, folders_with_damaged_graphs) {
   assert_failure(run_command("tfcc import saved -o net.model"), 0,
                  "no match for Mine; it is left out");
   assert_contains(read_whole("net.model", NULL), "# Note: the metric Mine: ");
+  must_run("sed -i s/L2/Penalty/ saved/config.json");
+  assert_failure(run_command("tfcc import saved -o net.model"), 0,
+                 "no match for Penalty; so the train block is only a comment");
   must_run("mkdir old && touch old/saved_model.pb");
   assert_failure(run_command("tfcc import old -o bad.model"), 1, "it is a SavedModel");
 }

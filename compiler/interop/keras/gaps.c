@@ -47,6 +47,7 @@ static void describe(const Keras *keras, const KerasCall *call) {
         json_object_get(config_of(member.value), "code") ||
         (is_class(call->layer, "Lambda") && json_is_string(json_array_get(member.value, 0)));
     if (!is_code && !json_is_null(member.value) &&
+        !(json_is_object(member.value) && is_nothing(member.value)) &&
         !is_among(member.key,
                   "name trainable dtype training mask module function_type output_shape_type"))
       json_object_set(settings, member.key, member.value);
@@ -118,7 +119,14 @@ KerasStep gap_step(Keras *keras, const Network *network, KerasCall *call) {
     step.arguments = with_argument(arena, step.arguments, common_arguments_of(keras, call, true));
   step.function = layer->gap;
   call->gives_list = call->has_later_uses;
-  call->mask = mask ? LOST_MASK : NULL; // only its code tells whether it passes the mask on
+  call->variable =
+      fresh_identifier(&keras->identifiers, arena_format(arena, "%s_out", layer->name));
+  call->mask = mask; // only its code tells whether it passes one on
+  if (mask && mask != LOST_MASK) {
+    call->mask =
+        arena_format(arena, "mask_of(%s%s)", call->variable, call->gives_list ? "[0]" : "");
+    call->uses++; // so that it gets its variable
+  }
   call->layout = (Layout){0};
   return step;
 }

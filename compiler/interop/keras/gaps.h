@@ -7,7 +7,7 @@
 // and each becomes a note.
 bool turns_into_gap(const Keras *keras, int first);
 
-// A def that declares the layer's weights, and its call.
+// A def that declares the layer's weights, and its call, which gets its variable.
 KerasStep gap_step(Keras *keras, const Network *network, KerasCall *call);
 // The name of a def for an activation.
 const char *function_gap(Keras *keras, const char *name);

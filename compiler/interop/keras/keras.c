@@ -166,7 +166,8 @@ static void write_call(ModelBody *body, KerasCall *call) {
   bool may_be_gap = !call->layer->network && !call->is_for_terms;
   if ((may_be_gap && turns_into_gap(keras, refusals)) || call->layer->gap)
     step = gap_step(keras, body->network, call);
-  call->variable = fresh_variable(keras, call->layer->name);
+  else
+    call->variable = fresh_variable(keras, call->layer->name);
   if (!step.function || step.needs_variable || !is_only_use(&body->chain, step.subject))
     write_chain(&body->text, &body->chain, false);
   PUSH(keras->arena, body->chain.steps, step);

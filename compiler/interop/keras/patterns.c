@@ -2,7 +2,8 @@
 
 const char *subscripts_for_example(const Phrase *phrase, const char *subscripts, unsigned batched) {
   const char *arrow = strstr(subscripts, "->");
-  char batch = arrow ? arrow[2 + strspn(arrow + 2, " ")] : '\0';
+  const char *result = arrow ? arrow + 2 : "";
+  char batch = result[strspn(result, " ")];
   Text text = {.arena = phrase->keras->arena};
   bool fits = batch, is_first = true;
   for (const char *at = subscripts; *at; at++) {

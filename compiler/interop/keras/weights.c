@@ -94,7 +94,11 @@ static const char *below(Arena *arena, const char *path, const char *name) {
 }
 
 static void gather_serialized(Taker *taker, const KerasLayer *layer, const json_t *serialized,
-                              const char *path, const char *group) {
+                              const char *path, const char *group);
+
+// Those of the layers that it wraps, and of its cells.
+static void gather_parts(Taker *taker, const KerasLayer *layer, const json_t *serialized,
+                         const char *path, const char *group) {
   Arena *arena = taker->keras->arena;
   const char *class = class_of(serialized);
   const json_t *config = config_of(serialized), *inner = json_object_get(config, "layer");
@@ -120,6 +124,14 @@ static void gather_serialized(Taker *taker, const KerasLayer *layer, const json_
     gather_serialized(taker, layer, cell, below(arena, path, json_text_at(config_of(cell), "name")),
                       arena_format(arena, "%scell/cells/%s/", group, folder));
   }
+}
+
+static void gather_serialized(Taker *taker, const KerasLayer *layer, const json_t *serialized,
+                              const char *path, const char *group) {
+  Arena *arena = taker->keras->arena;
+  const char *class = class_of(serialized);
+  const json_t *config = config_of(serialized);
+  gather_parts(taker, layer, serialized, path, group);
   bool is_cell = ends_with(saved_class_of(serialized), "Cell");
   const LayerKind *kind = layer_kind(class);
   int index = strcmp(class, "SpectralNormalization") == 0; // after a copy of its layer's kernel
