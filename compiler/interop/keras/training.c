@@ -176,6 +176,8 @@ static const char *spell_metric(const Phrase *around, const json_t *metric, int 
     import_refuse(keras->import, phrase.place, "without `average`, it has a value for each class");
   if (strstr(text, "thresholds = [") && strcmp(stem, "auc") != 0)
     import_refuse(keras->import, phrase.place, "it has a value for each of several thresholds");
+  if (strstr(text, "num_regressors") && saved_before(keras, "3.16"))
+    import_refuse(keras->import, phrase.place, "older versions count its samples otherwise");
   if (strstr(text, "class_aggregation = none"))
     import_refuse(keras->import, phrase.place, "it has a value for each output");
   bool is_changed = strcmp(text, "accuracy") == 0 && means_binary_accuracy(keras, output);
