@@ -156,6 +156,9 @@ void cases_indexing(Sample *s) {
     sample_train(s, graph_gather(graph, weight(s, SHAPE(4, 4, 9)), indices(s, SHAPE(3), 4), axis),
                  SMOOTH);
   }
+  sample_begin(s, "transposed_indices");
+  const Node *picked = graph_gather(graph, input(s, SHAPE(30)), indices(s, SHAPE(16, 16), 30), 0);
+  sample_output(s, graph_transpose(graph, picked, (int[]){1, 0}), EXACTLY);
   sample_begin(s, "fixed_indices");
   const Node *fixed = graph_literal(graph, TYPE_I32, SHAPE(5), (double[]){3, 0, 3, 9, 1});
   sample_train(s,
