@@ -24,17 +24,19 @@ def _is_a(layer: Any, kind: str) -> bool:
     return any(base.__name__ == kind for base in type(layer).__mro__)
 
 
-def _scoped_layers(layer: Any, scope: str = "") -> Iterator[tuple[str, Any]]:
+def _scoped_layers(
+    layer: Any, names: Collection[str] = (), scope: str = ""
+) -> Iterator[tuple[str, Any]]:
     """Each layer without parts, after the start of its weights' names."""
     if is_model(layer):
         for part in layer.layers:
-            yield from _scoped_layers(part, f"{scope}{part.name}/")
+            yield from _scoped_layers(part, names, f"{scope}{part.name}/")
     elif _is_a(layer, "TimeDistributed"):
-        yield from _scoped_layers(layer.layer, scope)
+        yield from _scoped_layers(layer.layer, names, scope)
     elif _is_a(layer, "Bidirectional"):
-        kind = type(layer.forward_layer).__name__.lower().replace("rnn", "_rnn")
-        yield f"{scope}forward_{kind}/", layer.forward_layer
-        yield f"{scope}backward_{kind}/", layer.backward_layer
+        for way in "forward", "backward":  # the scope is forward_lstm or the like
+            name = next((name for name in names if name.startswith(scope + way)), f"{scope}/")
+            yield name[: name.index("/", len(scope)) + 1], getattr(layer, f"{way}_layer")
     else:
         yield scope, layer
 
@@ -47,7 +49,7 @@ class Twin:
         self.flags = flags  # with which it was imported
         self._imported = self._training()
         self.variables: dict[str, Any] = {}
-        for scope, layer in _scoped_layers(model):
+        for scope, layer in _scoped_layers(model, names):
             for variable in layer.weights:
                 parts = getattr(variable, "path", variable.name).partition(":")[0].split("/")
                 # Attention has query/kernel and so on.
