@@ -52,11 +52,18 @@ LLVMValueRef element_address(LlvmEmitter *emitter, const KernelArray *array, con
   return address;
 }
 
-// Every lane variable in the expression, replaced by one lane's number.
+// The expression's value in one lane. Whatever crosses lanes takes its operand from another.
 static const Expr *in_lane(Pool *pool, const Expr *expr, int lane, int most_lanes) {
   Substitution substitution = {.pool = pool};
   for (int lanes = 1; lanes <= most_lanes; lanes++)
     substitution_add(&substitution, expr_lane(pool, lanes), expr_index(pool, lane));
+  ExprList all = expr_order(pool, &expr, 1);
+  for (int i = 0; i < all.count; i++) {
+    const Expr *part = all.items[i];
+    if (part->op != EXPR_BUTTERFLY && part->op != EXPR_FIRST_LANE) continue;
+    int from = part->op == EXPR_BUTTERFLY ? lane ^ (int)part->constant : 0;
+    substitution_add(&substitution, part, in_lane(pool, part->operands[0], from, most_lanes));
+  }
   return substitute(&substitution, expr);
 }
 

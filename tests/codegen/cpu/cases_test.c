@@ -468,6 +468,19 @@ Test(cpu, takes_derivatives_in_the_mode_with_less_work) {
   sample_destroy(s);
 }
 
+Test(cpu, gathers_by_indices_that_were_transposed_in_registers) {
+  Sample *s = runnable_model_sample(
+      "model m(x: f32[5, 17, 1], word: i32) {\n"
+      "  means = x |> separable_conv1d(6, 2) |> transpose() |> global_average_pooling2d()\n"
+      "  dense(segment_sum(means, (iota([5]) + word) % 3, 3), 3)\n"
+      "}\ntrain { loss = mse, optimizer = sgd(), batch_size = 1 }\n");
+  s->precision = PRECISION_F64;
+  TargetOptions options = {.cpus = "x86-64-v3", .precision = PRECISION_F64};
+  cr_expect(shows(s, options, STAGE_KERNEL, "butterfly(i32_arg"));
+  check(s, trials_create(s, 8), options);
+  sample_destroy(s);
+}
+
 Test(cpu, random_graphs) {
   check_random(random_sample, 12, 40, PRECISION_F32);
 }
