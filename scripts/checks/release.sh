@@ -49,7 +49,7 @@ pip_install() {
   as_user "$1" python - "$1/share/tfcc/models/mnist.model" <<'PYTHON' | has_learnt
 import json, sys, tfcc
 net = tfcc.compile(sys.argv[1])
-net.fit("fashion_mnist", epochs=1, verbose=False)
+net.fit("fashion_mnist", epochs=1, out=f"{sys.prefix}/run", verbose=False)
 print(json.dumps(net.evaluate("fashion_mnist", verbose=False)))
 PYTHON
 }
