@@ -1,6 +1,6 @@
 // CUDA does not survive a fork, so a library's handle has to say so.
-#include "compiler/support/configuration.h"
 #include "tests/gpu/setting.h"
+#include "tests/support/sanitizer.h"
 
 TestSuite(gpu_fork, ON_GPU);
 
@@ -9,6 +9,6 @@ Test(gpu_fork, the_child_gets_an_error_and_the_parent_goes_on) {
   must_run("tfcc m.model --library --cpu native --gpu sm_90 && " TFCC_BUILD_CC
            " -I. %s '" SOURCE_FOLDER
            "/tests/programs/library/fixtures/forks.c' libnet.a -pthread -ldl -lm -o forks",
-           TFCC_SANITIZE[0] ? "-fsanitize=" TFCC_SANITIZE : "");
+           SANITIZER_FLAGS);
   assert_contains(must_run("./forks gpu"), "does not survive a fork");
 }

@@ -1,8 +1,8 @@
 // Generated programs on the stand-in, as users run them.
-#include "compiler/support/configuration.h"
 #include "tests/gpu/setting.h"
 #include "tests/support/results.h"
 #include "tests/support/samples.h"
+#include "tests/support/sanitizer.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -288,8 +288,7 @@ Test(programs, a_library_uses_the_gpu) {
              "  drag_destroy(model);\n"
              "  printf(\"%g\", loss + y[39]);\n"
              "}\n");
-  must_run(TFCC_BUILD_CC " %s caller.c libdrag.a -o caller -pthread -ldl -lm",
-           TFCC_SANITIZE[0] ? "-fsanitize=" TFCC_SANITIZE : "");
+  must_run(TFCC_BUILD_CC " %s caller.c libdrag.a -o caller -pthread -ldl -lm", SANITIZER_FLAGS);
   cr_assert_float_eq(strtod(must_run("STAND_IN_LOG=log ./caller gpu"), NULL),
                      strtod(must_run("./caller cpu"), NULL), 1e-5);
   cr_assert_gt(count_in_log("^launch"), 0);

@@ -1,9 +1,9 @@
 // tfcc --precision f64, as a user meets it.
-#include "compiler/support/configuration.h"
 #include "tests/programs/small_network.h"
 #include "tests/support/results.h"
 #include "tests/support/samples.h"
 #include "tests/support/sandbox.h"
+#include "tests/support/sanitizer.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -137,7 +137,7 @@ static void assert_host_steps_in_f64(const char *compiler, const char *sources) 
   write_text("line.model", LINE);
   must_run("tfcc line.model --library" IN_F64);
   must_run("%s -Wall -Werror -I. %s %s libline.a -pthread -ldl -lm -o host", compiler,
-           TFCC_SANITIZE[0] ? "-fsanitize=" TFCC_SANITIZE : "", sources);
+           SANITIZER_FLAGS, sources);
   char *rest = NULL;
   assert_close(strtod(must_run("./host"), &rest), loss_at(1.0 / 3));
   assert_close(strtod(rest, NULL), after_step(1.0 / 3) * X);

@@ -1,7 +1,7 @@
 // Data blocks and fields on tables: what reaches the model, and which split each example is in.
-#include "compiler/support/configuration.h"
 #include "tests/support/results.h"
 #include "tests/support/sandbox.h"
+#include "tests/support/sanitizer.h"
 
 TestSuite(fields, IN_SANDBOX);
 
@@ -193,7 +193,7 @@ Test(fields, a_library_takes_the_fields_that_prediction_needs) {
                        "  printf(\"%g %g\", y[0], y[1]);\n  net_destroy(m);\n}\n");
   must_run("tfcc net.model --library --cpu native --gpu none -o lib && " TFCC_BUILD_CC
            " %s main.c lib/libnet.a -pthread -ldl -lm -o main",
-           TFCC_SANITIZE[0] ? "-fsanitize=" TFCC_SANITIZE : "");
+           SANITIZER_FLAGS);
   cr_expect_str_eq(must_run("./main"), "210 404");
 }
 

@@ -51,10 +51,7 @@ void transpose_loads(const Schedule *schedule, Block *assignments, int first) {
   Table left = {.arena = pool->arena};
   for (int i = 0; i < all.count; i++) *table_place(&left, &all.items[i]->id, sizeof(int)) = pool;
 
-  // An address that is itself loaded is computed lane by lane, where no shuffle can stand.
   Substitution squares = {.pool = pool};
-  for (int i = 0; i < all.count; i++)
-    if (all.items[i]->op == EXPR_LOAD) substitution_add(&squares, all.items[i], all.items[i]);
   for (int i = 0; i < all.count; i++) {
     const Expr *load = all.items[i];
     int64_t stride = 0;

@@ -1,6 +1,6 @@
 // A library fits its host: a process that forks, and the rules for names in C and Fortran.
-#include "compiler/support/configuration.h"
 #include "tests/support/sandbox.h"
+#include "tests/support/sanitizer.h"
 
 #include <string.h>
 
@@ -12,7 +12,7 @@ Test(hosts, a_handle_works_in_a_forked_child) {
   write_text("m.model", "model net(x: f32[8]) { sum(x * x) }");
   must_run(LIBRARY " && " TFCC_BUILD_CC " -I. %s '" SOURCE_FOLDER
                    "/tests/programs/library/fixtures/forks.c' libnet.a -pthread -ldl -lm -o forks",
-           TFCC_SANITIZE[0] ? "-fsanitize=" TFCC_SANITIZE : "");
+           SANITIZER_FLAGS);
   cr_assert_str_eq(must_run("TFCC_EXACT_THREADS=1 ./forks cpu"), "equal\n");
 }
 
@@ -33,7 +33,7 @@ Test(hosts, any_name_gives_a_module_that_links) {
     must_run(TFCC_BUILD_CC " -Wall -Werror -fsyntax-only %s.h", name);
     cr_assert_str_eq(must_run("gfortran -std=f2018 -Wall -Werror %s %s.f90 host.f90 lib%s.a "
                               "-pthread -ldl -o host && ./host",
-                              TFCC_SANITIZE[0] ? "-fsanitize=" TFCC_SANITIZE : "", name, name),
+                              SANITIZER_FLAGS, name, name),
                      "0\n");
   }
 }
@@ -43,7 +43,7 @@ Test(hosts, fortran_checks_the_shapes_of_arrays) {
   write_text("m.model", "model net(x: f32[3, 1, 2]) { sum(x[:, 0, 0])[none] }");
   must_run(LIBRARY " && gfortran -std=f2018 -Wall -Werror -fcheck=all %s net.f90 '" SOURCE_FOLDER
                    "/tests/programs/library/fixtures/shapes.f90' libnet.a -pthread -ldl -o host",
-           TFCC_SANITIZE[0] ? "-fsanitize=" TFCC_SANITIZE : "");
+           SANITIZER_FLAGS);
   const char *rule =
       ": Fortran's axes are in the reverse of C's and Python's order, with the rows last\n";
   cr_assert_str_eq(
@@ -93,6 +93,6 @@ Test(hosts, stages_and_further_models_have_calls) {
                   "const float *in_a, const float *in_b, float *output1)");
   cr_assert_str_eq(must_run("gfortran -std=f2018 -Wall -Werror %s net.f90 host.f90 libnet.a "
                             "-pthread -ldl -o host && ./host",
-                            TFCC_SANITIZE[0] ? "-fsanitize=" TFCC_SANITIZE : ""),
+                            SANITIZER_FLAGS),
                    "0  1.50 15.00 16.00 1\n");
 }

@@ -1,7 +1,7 @@
 // `tfcc --library`, called from each language.
-#include "compiler/support/configuration.h"
 #include "tests/support/samples.h"
 #include "tests/support/sandbox.h"
+#include "tests/support/sanitizer.h"
 
 #include <stdlib.h>
 
@@ -14,12 +14,8 @@ static void build_library(const char *model) {
   must_run("tfcc %s --library --cpu native --gpu none", model);
 }
 
-static const char *sanitizers(void) {
-  return TFCC_SANITIZE[0] ? "-fsanitize=" TFCC_SANITIZE : "";
-}
-
 static void compile_c(const char *arguments) {
-  must_run(TFCC_BUILD_CC " -Wall -Werror -I. %s %s" SYSTEM, sanitizers(), arguments);
+  must_run(TFCC_BUILD_CC " -Wall -Werror -I. %s %s" SYSTEM, SANITIZER_FLAGS, arguments);
 }
 
 // It leaves the weights that the others load, and returns the prediction that all must print.
@@ -46,7 +42,7 @@ Test(embedding, fortran) {
   must_run(
       "gfortran -std=f2018 -Wall -Werror -ffpe-trap=invalid,zero,overflow %s drag.f90 " EXAMPLES
       "/example.f90 libdrag.a -o example" SYSTEM,
-      sanitizers());
+      SANITIZER_FLAGS);
   cr_assert_str_eq(must_run("./example"), expected);
   cr_assert_not(same_bytes("drag.safetensors", "tuned.safetensors"));
   assert_failure(run_command("rm drag.safetensors; ASAN_OPTIONS=detect_leaks=0 ./example"), 1,

@@ -1,6 +1,6 @@
 // A library predicts only from weights that were meant, with their options and statistics.
-#include "compiler/support/configuration.h"
 #include "tests/support/sandbox.h"
+#include "tests/support/sanitizer.h"
 
 TestSuite(library_meaning, IN_SANDBOX);
 
@@ -24,7 +24,7 @@ static void run_host(const char *body) {
   write_text("host.c", formatted("%sint check(void) {\n%s\nreturn 0;\n}\n", HOST, body));
   must_run("tfcc net.model --library --cpu native --gpu none && " TFCC_BUILD_CC
            " %s host.c libnet.a -o host -pthread -ldl -lm",
-           TFCC_SANITIZE[0] ? "-fsanitize=" TFCC_SANITIZE : "");
+           SANITIZER_FLAGS);
   Outcome outcome = run_command("./host");
   cr_assert_eq(outcome.status, 0, "%s%s", outcome.out, outcome.err);
 }
