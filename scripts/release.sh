@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Leaves in dist/ a tarball and a wheel for x86-64 and for AArch64, each tried on glibc 2.17.
-# `scripts/release.sh x86_64` makes those of one.
+# Leaves in dist/ a tarball and a wheel for x86-64 and for AArch64, each tried on glibc 2.17, and
+# the R package. `scripts/release.sh x86_64` makes those of one.
 set -euo pipefail
 # shellcheck source=scripts/packages.sh
 source "$(dirname "${BASH_SOURCE[0]}")/packages.sh"
@@ -25,3 +25,5 @@ for arch; do
   mv "$folder/wheel/$wheel" "$root/dist"
   (cd "$root" && du -h --si "dist/$name.tar.gz" "dist/$wheel")
 done
+tar -czhf "$root/dist/tfcc_$(cut -d - -f 2 <<<"$wheel").tar.gz" -C "$root" --owner 0 --group 0 \
+  --exclude '*.o' --exclude '*.so' --transform 's/^r/tfcc/' r

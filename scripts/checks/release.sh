@@ -94,9 +94,16 @@ say "The git URL"
 pip_install git "git+file://$clone"
 
 say "The tarball, and its program on glibc 2.17"
-mkdir tarball && tar -xf "$clone"/dist/*.tar.gz -C tarball --strip-components 1
+mkdir tarball && tar -xf "$clone"/dist/tfcc-*.tar.gz -C tarball --strip-components 1
 glibc=$(echo "$work"/toolchain/*/gcc/*/sysroot/lib64)
 main_job_in tarball "$glibc"/ld-linux* --inhibit-cache --library-path "$glibc"
+
+say "The R package"
+mkdir r && R CMD INSTALL -l r "$clone"/dist/tfcc_*.tar.gz >/dev/null
+PATH=$work/tarball/bin:$PATH R_LIBS=r Rscript -e 'net <- tfcc::tfcc_compile(commandArgs(TRUE))
+tfcc::fit(net, "fashion_mnist", epochs = 1, out = "from-r", verbose = FALSE)
+cat("\"accuracy\":", tfcc::evaluate(net, "fashion_mnist", verbose = FALSE)[["accuracy"]], "\n")' \
+  "$clone/models/mnist.model" | has_learnt
 
 say "The Debian package"
 apt-get -qq --simulate install "$work"/packages/tfcc_*.deb >/dev/null
