@@ -159,7 +159,8 @@ static bool build_program(Linker *linker) {
 // runtime/host/exports.c has the one symbol that is exported, and refers to the program's own.
 static bool build_for_host(Linker *linker) {
   return write_source(linker, "exports", "{ global: tfcc_host; local: *; };\n") &&
-         build_whole_runtime(linker, true, "-u,tfcc_host,--version-script=exports");
+         build_whole_runtime(linker, true,
+                             "-u,tfcc_host,--defsym=stdin=unused_stdin,--version-script=exports");
 }
 
 // ---- Libraries ----

@@ -249,5 +249,6 @@ const TfccHost tfcc_host = {
     save_weights,      get_weight, set_weights,  start,      wait_for_news, stop, results,
     release,           predict,    read_columns, has_weights};
 
-// Debian's jansson names stdin in a way that no shared library can. It only compares it.
-__attribute__((visibility("hidden"))) void *unused_stdin __asm__("stdin");
+// Debian's jansson names stdin in a way that no shared library can. It only compares it. The
+// linker gives this that name: if it bore it here, every program would link this file for it.
+void *unused_stdin;
