@@ -4,8 +4,10 @@
 
 // For each operator, a digit for each input that decides a shape.
 static const char deciding_inputs[] =
-    " AffineGrid:1 Col2Im:12 Compress:1 ConstantOfShape:0 CumProd:1 CumSum:1 DFT:12 Expand:1 Loop:01"
-    " OneHot:1 Pad:13 Range:012 Reduce:1 Reshape:1 Resize:23 STFT:13 SequenceAt:1 Slice:1234 Split:1"
+    " AffineGrid:1 Col2Im:12 Compress:1 ConstantOfShape:0 CumProd:1 CumSum:1 DFT:12 Expand:1 "
+    "Loop:01"
+    " OneHot:1 Pad:13 Range:012 Reduce:1 Reshape:1 Resize:23 STFT:13 SequenceAt:1 Slice:1234 "
+    "Split:1"
     " SplitToSequence:1 Squeeze:1 Tile:1 TopK:1 Unsqueeze:1 Upsample:1 ";
 
 static bool is_listed(const Table *names, const char *name) {
@@ -52,7 +54,8 @@ static void add_length_flags(Text *flags, const GraphInput *input, int batch_axi
     needs_shape |= length == OPEN_LENGTH && !*name;
   }
   if (needs_shape)
-    text_add(flags, " --shape %s=%s", input->declared->name, lengths.length ? lengths.bytes : "A,B,...");
+    text_add(flags, " --shape %s=%s", input->declared->name,
+             lengths.length ? lengths.bytes : "A,B,...");
 }
 
 void advise_sizes(Import *import, const OnnxGraph *graph, const Edges *edges) {
@@ -79,6 +82,10 @@ const char *batch_advice(Arena *arena, const Edges *edges) {
     if (*name) add_once(&single, arena_format(arena, " -D %s=1", name));
     add_length_flags(&whole, input, NO_AXIS);
   }
-  const char *start = single.length ? arena_format(arena, "with%s, each example is computed as a batch of one; ", single.bytes) : "";
-  return arena_format(arena, "%swith --batch-axis none%s, a whole input is one example", start, text_string(&whole));
+  const char *start =
+      single.length ? arena_format(arena, "with%s, each example is computed as a batch of one; ",
+                                   single.bytes)
+                    : "";
+  return arena_format(arena, "%swith --batch-axis none%s, a whole input is one example", start,
+                      text_string(&whole));
 }

@@ -23,7 +23,8 @@ static const Tensor *branch(Translator *t) {
       Shape yes = tensor_file_shape(t, taken[i]), no = tensor_file_shape(t, other[i]);
       if (taken[i]->is_sequence || other[i]->is_sequence || !shape_equal(&yes, &no))
         step_known_input(t, 0, "the condition that decides its shape");
-      taken[i] = tensor_map(t, "where($0, $1, $2)", NULL, taken[i]->type, (const Tensor *[]){condition, taken[i], other[i]}, 3);
+      taken[i] = tensor_map(t, "where($0, $1, $2)", NULL, taken[i]->type,
+                            (const Tensor *[]){condition, taken[i], other[i]}, 3);
     }
     step_give(t, i, taken[i]);
   }

@@ -115,7 +115,8 @@ static const Tensor *logical(Translator *t) {
 static const Tensor *bitwise(Translator *t) {
   for (int i = 0; i < 2; i++)
     if (type_is_float(step_input(t, i)->type) || step_input(t, i)->type == NUMBER_BOOL)
-      step_refuse(t, "it is given %s, and takes only integers", tensor_describe(t, step_input(t, i)));
+      step_refuse(t, "it is given %s, and takes only integers",
+                  tensor_describe(t, step_input(t, i)));
   return plain(t);
 }
 
@@ -160,7 +161,8 @@ static const Tensor *root(Translator *t) {
 
 // An f64 just above -1 is -1 in f32, and its logarithm would be -inf.
 static const Tensor *logarithm_near_one(Translator *t) {
-  if (step_input(t, 0)->type == NUMBER_F64) step_refuse(t, "it is not supported for f64; export the model in float32");
+  if (step_input(t, 0)->type == NUMBER_F64)
+    step_refuse(t, "it is not supported for f64; export the model in float32");
   return plain(t);
 }
 
@@ -271,7 +273,8 @@ static const Tensor *gelu(Translator *t) {
 static const Tensor *swish(Translator *t) {
   double alpha = step_number(t, "alpha", 1);
   if (alpha == 1) return map_one(t, "silu($0)", step_input(t, 0));
-  return map_one(t, FORMAT(t, "$0 * sigmoid(%s * $0)", number_literal(t, NUMBER_F32, alpha)), step_input(t, 0));
+  return map_one(t, FORMAT(t, "$0 * sigmoid(%s * $0)", number_literal(t, NUMBER_F32, alpha)),
+                 step_input(t, 0));
 }
 
 static const Tensor *is_infinite(Translator *t) {

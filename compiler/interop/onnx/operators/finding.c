@@ -31,7 +31,8 @@ static const Tensor *compress(Translator *t) {
 
 static int compare_places(const void *a, const void *b, void *values) {
   double first = *(const double *)a, second = *(const double *)b;
-  double left = ((const double *)values)[(int64_t)first], right = ((const double *)values)[(int64_t)second];
+  double left = ((const double *)values)[(int64_t)first],
+         right = ((const double *)values)[(int64_t)second];
   return left != right ? (left > right) - (left < right) : (first > second) - (first < second);
 }
 
@@ -58,7 +59,8 @@ static const Tensor *unique(Translator *t) {
   Shape found = {1, {0}};
   for (int i = 0; i < order.count; i++) {
     int64_t place = order.items[i];
-    if (!i || values[place] != values[order.items[i - 1]]) firsts[found.extents[0]++] = (double)place;
+    if (!i || values[place] != values[order.items[i - 1]])
+      firsts[found.extents[0]++] = (double)place;
     kinds[place] = (double)(found.extents[0] - 1);
     counts[found.extents[0] - 1]++;
   }

@@ -259,7 +259,8 @@ static const Tensor *reverse_sequence(Translator *t) {
   if (constant_is_all(lengths, (double)whole.extents[time])) return tensor_flip(t, x, time);
   const Tensor *pair[] = {positions_along(t, whole.extents[time], time, whole.rank),
                           tensor_along(t, lengths, rows, whole.rank)};
-  const Tensor *sources = tensor_map(t, "where($0 < $1, $1 - 1 - $0, $0)", mirrored, lengths->type, pair, 2);
+  const Tensor *sources =
+      tensor_map(t, "where($0 < $1, $1 - 1 - $0, $0)", mirrored, lengths->type, pair, 2);
   return elements_at(t, tensor_expand(t, sources, whole), time);
 }
 

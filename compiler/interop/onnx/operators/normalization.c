@@ -163,9 +163,11 @@ static const Tensor *unit_norm(Translator *t) {
 static const Tensor *mean_variance_normalization(Translator *t) {
   const Tensor *x = step_input(t, 0);
   Integers given = step_integers(t, "axes");
-  AxisSet axes = step_axis_set(t, given.items ? given : (Integers){3, (int64_t[]){0, 2, 3}}, x->shape.rank);
+  AxisSet axes =
+      step_axis_set(t, given.items ? given : (Integers){3, (int64_t[]){0, 2, 3}}, x->shape.rank);
   if (!axes) axes = axes_between(0, x->shape.rank);
-  return MAP(t, "($0 - $1) / ($2 + $3)", x, tensor_reduce(t, "mean", x, axes), tensor_reduce(t, "std", x, axes),
+  return MAP(t, "($0 - $1) / ($2 + $3)", x, tensor_reduce(t, "mean", x, axes),
+             tensor_reduce(t, "std", x, axes),
              constant_scalar(t, NUMBER_F32, step_number(t, "epsilon", 1e-9)));
 }
 
@@ -190,7 +192,8 @@ const Operator onnx_normalizing_operators[] = {
     FLOAT_OPERATOR("LayerNormalization", 17, 2, 3, "axis epsilon stash_type", layer_normalization),
     FLOAT_OPERATOR("RMSNormalization", 23, 2, 2, "axis epsilon stash_type", rms_normalization),
     FLOAT_OPERATOR("LpNormalization", 1, 1, 1, "axis p=1|2", unit_norm),
-    FLOAT_OPERATOR("MeanVarianceNormalization", 9, 1, 1, "axes epsilon", mean_variance_normalization),
+    FLOAT_OPERATOR("MeanVarianceNormalization", 9, 1, 1, "axes epsilon",
+                   mean_variance_normalization),
     FLOAT_OPERATOR("LRN", 1, 1, 1, "alpha beta bias size", local_response),
     {0},
 };

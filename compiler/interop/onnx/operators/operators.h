@@ -39,7 +39,8 @@ extern const Operator onnx_element_operators[], onnx_reducing_operators[], onnx_
     onnx_indexing_operators[], onnx_product_operators[], onnx_window_operators[],
     onnx_resizing_operators[], onnx_normalizing_operators[], onnx_recurrent_operators[],
     onnx_attention_operators[], onnx_control_operators[], onnx_loop_operators[],
-    onnx_scatter_operators[], onnx_random_operators[], onnx_signal_operators[], onnx_tabular_operators[], onnx_finding_operators[];
+    onnx_scatter_operators[], onnx_random_operators[], onnx_signal_operators[],
+    onnx_tabular_operators[], onnx_finding_operators[];
 
 extern const Operator *const onnx_operator_tables[]; // ends with NULL
 

@@ -66,8 +66,10 @@ static const Tensor *matmul(Translator *t) {
 static const Tensor *gemm_factor(Translator *t, int index, const char *transposed) {
   const Tensor *x = step_input(t, index);
   int rank = x->shape.rank;
-  if (rank != 2 && (index || t->opset < 29)) step_refuse(t, "it takes matrices, not %s", tensor_describe(t, x));
-  return step_integer(t, transposed, 0) && rank > 1 ? tensor_move_axis(t, x, rank - 1, rank - 2) : x;
+  if (rank != 2 && (index || t->opset < 29))
+    step_refuse(t, "it takes matrices, not %s", tensor_describe(t, x));
+  return step_integer(t, transposed, 0) && rank > 1 ? tensor_move_axis(t, x, rank - 1, rank - 2)
+                                                    : x;
 }
 
 static const Tensor *scaled(Translator *t, const Tensor *x, double factor) {

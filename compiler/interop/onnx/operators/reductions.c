@@ -43,9 +43,11 @@ static const Tensor *plain(Translator *t) {
 static const Tensor *mean(Translator *t) {
   const Tensor *x = step_input(t, 0);
   AxisSet axes = reduced_axes(t, x);
-  if (!t->averages_batch || !x->batch.stride || axes != 1U << x->batch.axis || x->shape.extents[x->batch.axis] != 1)
+  if (!t->averages_batch || !x->batch.stride || axes != 1U << x->batch.axis ||
+      x->shape.extents[x->batch.axis] != 1)
     return plain(t);
-  translator_note(t, "the model takes a mean over the batch, so its predictions depend on --batch-size");
+  translator_note(
+      t, "the model takes a mean over the batch, so its predictions depend on --batch-size");
   const Term *term = TERM(t, "batch_mean($0)", x->term);
   return finish(t, tensor_like(t, &(Tensor){.type = x->type}, &x->shape, term, x->order), axes);
 }
@@ -92,7 +94,8 @@ static const Tensor *top_k(Translator *t) {
   Shape shape = x->shape;
   if (k > shape.extents[axis]) step_refuse(t, "its k does not fit the axis");
   if (x->known && !type_is_float(x->type) && shape.rank == 1) {
-    const Tensor *best = tensor_part(t, sorting_order(t, x, step_integer(t, "largest", 1)), 0, 0, k);
+    const Tensor *best =
+        tensor_part(t, sorting_order(t, x, step_integer(t, "largest", 1)), 0, 0, k);
     step_give(t, 1, best);
     return tensor_take(t, x, best, 0);
   }
@@ -116,15 +119,18 @@ static const Tensor *softmax(Translator *t) {
 
 static const Tensor *running_total(Translator *t) {
   const Tensor *x = step_input(t, 0);
-  int axis = step_axis(t, step_input_integer(t, 1, "its axis", step_integer(t, "axis", 0)), x->shape.rank);
+  int axis =
+      step_axis(t, step_input_integer(t, 1, "its axis", step_integer(t, "axis", 0)), x->shape.rank);
   bool is_reversed = step_integer(t, "reverse", 0);
   if (is_reversed) x = tensor_flip(t, x, axis);
   if (step_integer(t, "exclusive", 0)) {
     Shape first = tensor_file_shape(t, x);
     int64_t length = first.extents[axis];
     first.extents[axis] = 1;
-    const Tensor *parts[] = {tensor_expand(t, constant_scalar(t, x->type, t->step.entry->fold == elements_multiply), first),
-                             tensor_part(t, x, axis, 0, length - 1)};
+    const Tensor *parts[] = {
+        tensor_expand(t, constant_scalar(t, x->type, t->step.entry->fold == elements_multiply),
+                      first),
+        tensor_part(t, x, axis, 0, length - 1)};
     x = tensor_join(t, parts, 2, axis);
   }
   x = tensor_apply_along(t, t->step.entry->pattern, "", x, 1U << axis);
@@ -135,8 +141,10 @@ static const Tensor *determinant(Translator *t) {
   enum { MOST_ROWS = 256 }; // the def is written out for each
   const Tensor *x = step_input(t, 0);
   int rank = x->shape.rank;
-  if (rank < 2 || x->shape.extents[rank - 1] != x->shape.extents[rank - 2] || x->shape.extents[rank - 1] > MOST_ROWS)
-    step_refuse(t, "it takes square matrices of up to %d rows, not %s", MOST_ROWS, tensor_describe(t, x));
+  if (rank < 2 || x->shape.extents[rank - 1] != x->shape.extents[rank - 2] ||
+      x->shape.extents[rank - 1] > MOST_ROWS)
+    step_refuse(t, "it takes square matrices of up to %d rows, not %s", MOST_ROWS,
+                tensor_describe(t, x));
   return tensor_on_last_axes(t, "determinant($0)", x, 2, &(Shape){0});
 }
 
@@ -160,7 +168,8 @@ const Operator onnx_reducing_operators[] = {
     {"Softmax", 1, 1, 1, "axis", softmax, TAKES_FLOATS, "softmax", NULL},
     {"LogSoftmax", 1, 1, 1, "axis", softmax, TAKES_FLOATS, "log_softmax", NULL},
     {"CumSum", 11, 2, 2, "exclusive reverse", running_total, MAY_WRAP, "cumsum", elements_add},
-    {"CumProd", 26, 2, 2, "exclusive reverse", running_total, MAY_WRAP, "cumprod", elements_multiply},
+    {"CumProd", 26, 2, 2, "exclusive reverse", running_total, MAY_WRAP, "cumprod",
+     elements_multiply},
     {"LogCumSumExp", 29, 1, 1, "axis", running_total, TAKES_FLOATS, "log_cumsum_exp", NULL},
     {"Hardmax", 13, 1, 1, "axis", softmax, TAKES_FLOATS, "hardmax", NULL},
     FLOAT_OPERATOR("Det", 11, 1, 1, "", determinant),

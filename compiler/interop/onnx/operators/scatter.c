@@ -135,7 +135,8 @@ static const Tensor *scatter_nd(Translator *t) {
   const Tensor *positions = position_of_rows(t, &shape, rows, 0, &count);
   if (updates->shape.rank != rows->shape.rank - 1 + shape.rank - count)
     step_refuse(t, "its updates, %s, do not fit", tensor_describe(t, updates));
-  const Tensor *y = scatter_rows(t, x, count, tensor_along(t, positions, 0, 1), with_axes_merged(t, updates, rows->shape.rank - 1));
+  const Tensor *y = scatter_rows(t, x, count, tensor_along(t, positions, 0, 1),
+                                 with_axes_merged(t, updates, rows->shape.rank - 1));
   return batch.stride ? tensor_of_batch(t, y, batch) : y;
 }
 

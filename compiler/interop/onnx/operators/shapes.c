@@ -186,7 +186,9 @@ static const Tensor *space_to_depth(Translator *t) {
   int64_t n = shape.extents[0], c = shape.extents[1];
   int64_t h = shape.extents[2] / b, w = shape.extents[3] / b;
   const Tensor *x = tensor_reshape(t, step_input(t, 0), (Shape){6, {n, c, h, b, w, b}});
-  x = tensor_permute(t, x, step_text_is(t, "mode", "CRD") ? (Axes){6, {0, 2, 4, 1, 3, 5}} : (Axes){6, {0, 2, 4, 3, 5, 1}});
+  x = tensor_permute(t, x,
+                     step_text_is(t, "mode", "CRD") ? (Axes){6, {0, 2, 4, 1, 3, 5}}
+                                                    : (Axes){6, {0, 2, 4, 3, 5, 1}});
   x = tensor_reshape(t, x, (Shape){4, {n, h, w, b * b * c}});
   return tensor_permute(t, x, (Axes){4, {0, 3, 1, 2}});
 }

@@ -32,8 +32,11 @@ static const Tensor *translate_part(Translator *t, int count, bool wants_shifts)
   t->step.inputs = arena_copy(t->arena, given, (size_t)t->step.node->inputs.count * sizeof *given);
   for (int i = 0; i < count; i++) {
     const Tensor *x = given[i];
-    const Tensor *part = wants_shifts ? (x->known ? x : x->shift) : x->known ? NULL : without_shift(t, x);
-    t->step.inputs[i] = part ? part : tensor_expand(t, constant_scalar(t, x->type, 0), tensor_file_shape(t, x));
+    const Tensor *part = wants_shifts ? (x->known ? x : x->shift)
+                         : x->known   ? NULL
+                                      : without_shift(t, x);
+    t->step.inputs[i] =
+        part ? part : tensor_expand(t, constant_scalar(t, x->type, 0), tensor_file_shape(t, x));
   }
   const Tensor *y = t->step.entry->translate(t);
   t->step.inputs = given;
@@ -43,13 +46,16 @@ static const Tensor *translate_part(Translator *t, int count, bool wants_shifts)
 const Tensor *translate_with_shifts(Translator *t) {
   const OnnxNode *node = t->step.node;
   bool sums = node_is_among(t, node, " Add Concat Sub ");
-  bool moves = node_is_among(t, node, " Cast Expand Flatten Identity Reshape Slice Squeeze Transpose Unsqueeze ");
+  bool moves = node_is_among(
+      t, node, " Cast Expand Flatten Identity Reshape Slice Squeeze Transpose Unsqueeze ");
   int parted = sums ? node->inputs.count : moves;
   bool has_shift = false, may_shift = sums && t->batch > 1;
   for (int i = 0; i < node->inputs.count; i++) {
     const Tensor *x = step_input(t, i);
     may_shift &= x && !type_is_float(x->type) && x->type != NUMBER_BOOL;
-    if (!x || !x->shift || node_is_among(t, node, i == 1 ? " Gather GatherND ScatterND " : " Shape ")) continue;
+    if (!x || !x->shift ||
+        node_is_among(t, node, i == 1 ? " Gather GatherND ScatterND " : " Shape "))
+      continue;
     if (i >= parted) step_refuse_mixing(t);
     has_shift = true;
   }
@@ -71,7 +77,8 @@ const Tensor *tensor_of_example(Translator *t, const Tensor *x, BatchPlace batch
 }
 
 const Tensor *tensor_of_batch(Translator *t, const Tensor *x, BatchPlace batch) {
-  if (batch.axis >= x->shape.rank || x->shape.extents[batch.axis] % batch.stride != 0) step_refuse_mixing(t);
+  if (batch.axis >= x->shape.rank || x->shape.extents[batch.axis] % batch.stride != 0)
+    step_refuse_mixing(t);
   Axes order = tensor_order(x);
   Tensor *y = tensor_like(t, x, &x->shape, tensor_arranged(t, x, &order), order);
   y->batch = batch;
@@ -88,18 +95,21 @@ BatchPlace index_within_example(Translator *t, const Tensor **x, const Tensor **
   BatchPlace place = given->batch, batch = (*x)->batch;
   Shape whole = tensor_file_shape(t, *x), own = shift->shape;
   if (!batch.stride && whole.rank) // as of zeros that are scattered into
-    batch = (BatchPlace){axis == NO_AXIS ? 0 : axis, whole.extents[axis == NO_AXIS ? 0 : axis] / t->batch};
+    batch = (BatchPlace){axis == NO_AXIS ? 0 : axis,
+                         whole.extents[axis == NO_AXIS ? 0 : axis] / t->batch};
   if (!batch.stride || whole.extents[batch.axis] != batch.stride * t->batch ||
-      (axis == NO_AXIS ? batch.axis >= own.extents[own.rank - 1] || place.axis == own.rank - 1 : batch.axis != axis))
+      (axis == NO_AXIS ? batch.axis >= own.extents[own.rank - 1] || place.axis == own.rank - 1
+                       : batch.axis != axis))
     step_refuse_mixing(t);
   Shape row = {1, {axis == NO_AXIS ? own.extents[own.rank - 1] : 1}};
   double *lengths = constant_elements(t, &row);
   lengths[axis == NO_AXIS ? batch.axis : 0] = (double)batch.stride;
-  const Tensor *operands[] = {shift, positions_along(t, own.extents[place.axis], place.axis, own.rank),
-                              constant_scalar(t, NUMBER_I64, (double)place.stride),
-                              constant_scalar(t, NUMBER_I64, (double)t->batch),
-                              constant_of(t, NUMBER_I64, &row, lengths)};
-  given = tensor_shifted(t, without_shift(t, given), constant_map(t, back_to_first_example, NUMBER_I64, operands, 5));
+  const Tensor *operands[] = {
+      shift, positions_along(t, own.extents[place.axis], place.axis, own.rank),
+      constant_scalar(t, NUMBER_I64, (double)place.stride),
+      constant_scalar(t, NUMBER_I64, (double)t->batch), constant_of(t, NUMBER_I64, &row, lengths)};
+  given = tensor_shifted(t, without_shift(t, given),
+                         constant_map(t, back_to_first_example, NUMBER_I64, operands, 5));
   if (given->shift) step_refuse_mixing(t);
   *indices = tensor_of_example(t, given, place);
   *x = tensor_of_example(t, *x, batch);

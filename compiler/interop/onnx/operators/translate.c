@@ -13,13 +13,12 @@ enum { MOST_INNER_NODES = 1 << 16 };
 static const Tensor failed;
 
 const Operator *const onnx_operator_tables[] = {
-    onnx_element_operators,   onnx_reducing_operators,
-    onnx_shape_operators,     onnx_indexing_operators,
-    onnx_product_operators,   onnx_window_operators,
-    onnx_resizing_operators,  onnx_normalizing_operators,
-    onnx_recurrent_operators, onnx_attention_operators,
-    onnx_control_operators,   onnx_loop_operators,
-    onnx_scatter_operators, onnx_random_operators, onnx_signal_operators, onnx_tabular_operators, onnx_finding_operators,   NULL};
+    onnx_element_operators,   onnx_reducing_operators,    onnx_shape_operators,
+    onnx_indexing_operators,  onnx_product_operators,     onnx_window_operators,
+    onnx_resizing_operators,  onnx_normalizing_operators, onnx_recurrent_operators,
+    onnx_attention_operators, onnx_control_operators,     onnx_loop_operators,
+    onnx_scatter_operators,   onnx_random_operators,      onnx_signal_operators,
+    onnx_tabular_operators,   onnx_finding_operators,     NULL};
 
 const Operator *onnx_find_operator(const char *name) {
   for (const Operator *const *table = onnx_operator_tables; *table; table++)
@@ -118,7 +117,8 @@ const char *translator_try(Translator *t, void (*action)(Translator *, void *), 
   int count = t->refusals.count;
   bool mixes_examples = t->mixes_examples;
   if (translator_attempt(t, t->place, action, context)) return NULL;
-  const char *cause = t->refusals.count > count ? t->refusals.items[count].cause : "it reads what is refused";
+  const char *cause =
+      t->refusals.count > count ? t->refusals.items[count].cause : "it reads what is refused";
   t->refusals.count = count;
   t->mixes_examples = mixes_examples;
   return cause;

@@ -326,9 +326,11 @@ static Window pooling_window(Translator *t) {
   return window;
 }
 
-static const Tensor *pooled_by_def(Translator *t, const Window *window, const char *function, const char *more) {
+static const Tensor *pooled_by_def(Translator *t, const Window *window, const char *function,
+                                   const char *more) {
   const char *call = FORMAT(t, "%s($0, %s%s)", function, pooling_arguments(t, window), more);
-  return window_result(t, window, step_input(t, 0)->shape.extents[1], TERM(t, call, window_input(t)));
+  return window_result(t, window, step_input(t, 0)->shape.extents[1],
+                       TERM(t, call, window_input(t)));
 }
 
 // They count through the whole input, with its batch and its channels.
@@ -338,23 +340,26 @@ static const Tensor *places_of_maxima(Translator *t, const Window *window) {
   places->type = NUMBER_I64;
   Shape whole = tensor_file_shape(t, step_input(t, 0)), planes = whole;
   for (int axis = 2; axis < planes.rank; axis++) planes.extents[axis] = 1;
-  const Tensor *factors[] = {tensor_reshape(t, positions_along(t, shape_size(&planes), 0, 1), planes),
-                             constant_scalar(t, NUMBER_I64, (double)shape_span(&whole, 2, whole.rank))};
+  const Tensor *factors[] = {
+      tensor_reshape(t, positions_along(t, shape_size(&planes), 0, 1), planes),
+      constant_scalar(t, NUMBER_I64, (double)shape_span(&whole, 2, whole.rank))};
   return tensor_shifted(t, places, constant_map(t, elements_multiply, NUMBER_I64, factors, 2));
 }
 
 static const Tensor *pooling(Translator *t) {
   Window window = pooling_window(t);
   const char *kind = t->step.entry->pattern;
-  if (step_output_is_read(t, 1) && strcmp(kind, "max") == 0) step_give(t, 1, places_of_maxima(t, &window));
+  if (step_output_is_read(t, 1) && strcmp(kind, "max") == 0)
+    step_give(t, 1, places_of_maxima(t, &window));
   const Term *x = window_input(t);
   if (step_integer(t, "count_include_pad", 0)) x = zero_padded(t, x, &window);
   const char *call = FORMAT(t, "padded_%s_pooling($0, %s)", kind, pooling_arguments(t, &window));
   if (are_all(&window, window.dilations, 1) && (is_valid(&window) || is_same(&window))) {
     bool tiles = memcmp(window.sizes, window.strides, sizeof(Lengths)) == 0;
-    call = FORMAT(t, "%s_pooling%dd($0, %s%s%s)", kind, window.count, lengths_text(t, &window, window.sizes),
-                  tiles ? "" : FORMAT(t, ", strides = %s", lengths_text(t, &window, window.strides)),
-                  is_valid(&window) ? "" : ", padding = \"same\"");
+    call = FORMAT(
+        t, "%s_pooling%dd($0, %s%s%s)", kind, window.count, lengths_text(t, &window, window.sizes),
+        tiles ? "" : FORMAT(t, ", strides = %s", lengths_text(t, &window, window.strides)),
+        is_valid(&window) ? "" : ", padding = \"same\"");
   }
   return window_result(t, &window, step_input(t, 0)->shape.extents[1], TERM(t, call, x));
 }
@@ -402,9 +407,12 @@ static const Tensor *fold_patches(Translator *t) {
   count_places(t, &window);
   const Tensor *x = step_input(t, 0);
   Shape whole = tensor_file_shape(t, x), split = {1, {whole.extents[0]}};
-  if (whole.rank != 3 || !shape_size(&patch)) step_refuse(t, "its patches, %s, do not fit", tensor_describe(t, x));
+  if (whole.rank != 3 || !shape_size(&patch))
+    step_refuse(t, "its patches, %s, do not fit", tensor_describe(t, x));
   int64_t cells = shape_size(&patch), channels = whole.extents[1] / cells, starts[MOST_LENGTHS];
-  x = tensor_move_axis(t, tensor_reshape(t, x, (Shape){4, {whole.extents[0], channels, cells, whole.extents[2]}}), 2, 3);
+  x = tensor_move_axis(
+      t, tensor_reshape(t, x, (Shape){4, {whole.extents[0], channels, cells, whole.extents[2]}}), 2,
+      3);
   shape_append(&split, channels);
   for (int i = 0; i < window.count; i++) shape_append(&split, window.outputs[i]);
   for (int i = 0; i < window.count; i++) shape_append(&split, window.sizes[i]);

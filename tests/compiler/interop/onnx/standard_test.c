@@ -110,7 +110,9 @@ Test(onnx_standard, the_manual_lists_just_the_operators_that_there_are) {
   int count = 0, listed = 0;
   for (const Operator *const *table = onnx_operator_tables; *table; table++)
     for (const Operator *entry = *table; entry->name; entry++, count++)
-      assert_contains(list, formatted("`%s`", strchr(entry->name, '.') ? strrchr(entry->name, '.') + 1 : entry->name));
+      assert_contains(list,
+                      formatted("`%s`", strchr(entry->name, '.') ? strrchr(entry->name, '.') + 1
+                                                                 : entry->name));
   for (const char *row = list; (row = strstr(row + 1, "\n| "));)
     for (const char *c = row + 1; *c && *c != '\n'; c++) listed += *c == '`';
   cr_assert_eq(listed, 2 * count);
