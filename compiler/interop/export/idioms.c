@@ -90,7 +90,7 @@ static Operand *without_count(OnnxBuilder *b, const char *kind, Operand *const *
 
 static Operand *remade(OnnxBuilder *b, const Operand *y, Operand *const *inputs, int attributes) {
   Attribute *kept = NEW_ARRAY(b->arena, Attribute, attributes + 1);
-  memcpy(kept, y->maker->attributes.items, (size_t)attributes * sizeof *kept);
+  for (int i = 0; i < attributes; i++) kept[i] = y->maker->attributes.items[i];
   return emit(b, y->maker->kind, y->type, &y->shape, inputs, kept);
 }
 
