@@ -212,8 +212,8 @@ class Net:
 
     def predict(self, x: Any = None, *, verbose: bool | int | str = True, **flags: Any) -> Any:
         """The model's output, or a list of several. With `to=FILE` they go there instead."""
-        if self._twin:
-            self._take_from_keras()
+        if self._twin:  # how it trains does not matter here
+            self.weights._set(self._twin.changes(self.weights))
         outputs = None if flags else self._predict_few(x)
         if outputs is None:
             outputs = [values for _, values in self._run("predict", x, None, verbose, flags)]
