@@ -14,21 +14,12 @@ typedef struct {
 // What is done for an index that has one of the thread's keys.
 typedef void Visit(const Sorter *sorter, Block *block, const Expr *position, const Expr *key);
 
-static const Expr *placed(const Sorter *sorter, const Expr *expr, const Expr *variable,
-                          const Expr *at) {
-  Substitution substitution = {.pool = sorter->pool};
-  substitution_add(&substitution, variable, at);
-  if (sorts_each_row(sorter->kernel))
-    substitution_add(&substitution, sorter->kernel->axes.items[0].variable, sorter->row);
-  return substitute(&substitution, expr);
-}
-
 static const Expr *key_at(const Sorter *sorter, const Expr *position) {
-  return placed(sorter, sorter->kernel->term, sorter->kernel->sorting->position, position);
+  return sorted_key(sorter->kernel, sorter->row, position);
 }
 
 static const Expr *end_of(const Sorter *sorter, const Expr *key) {
-  return placed(sorter, sorter->kernel->sorting->ends, sorter->kernel->sorting->entry, key);
+  return sorted_entry(sorter->kernel, sorter->kernel->sorting->ends, sorter->row, key);
 }
 
 static const Expr *is_below(Pool *pool, const Expr *key, const Expr *limit) {
@@ -121,7 +112,7 @@ static void list_position(const Sorter *sorter, Block *block, const Expr *positi
   const Expr *end = end_of(sorter, key);
   const Expr *entry = block_let(pool, block, "entry", expr_cast(pool, end, SCALAR_INDEX));
   block_assign_one(pool, block, end, expr_cast(pool, index_offset(pool, entry, 1), SCALAR_I32));
-  block_assign_one(pool, block, placed(sorter, sorting->order, sorting->entry, entry),
+  block_assign_one(pool, block, sorted_entry(sorter->kernel, sorting->order, sorter->row, entry),
                    expr_cast(pool, position, SCALAR_I32));
 }
 

@@ -190,7 +190,7 @@ static void unfold_axis(KernelBuilder *builder, const Node *fold, int target, co
       both(pool, inner->guard, expr_binary(pool, EXPR_EQUAL, place, expr_index(pool, 0)));
 }
 
-Element unfold_element(KernelBuilder *builder, const Node *fold, const Element *element,
+const Expr *lower_fold(KernelBuilder *builder, const Node *fold, const Element *element,
                        const Expr *(*add_reduced)(KernelBuilder *, int64_t)) {
   Pool *pool = builder->pool;
   Element inner = {.guard = element->guard};
@@ -200,16 +200,11 @@ Element unfold_element(KernelBuilder *builder, const Node *fold, const Element *
     unfold_axis(builder, fold, target,
                 index_offset(pool, element->at[target], -fold->view->offset[target]), add_reduced,
                 &inner);
-  return inner;
+  return expr_select(pool, inner.guard, lower_element(builder, fold->operands[0], &inner),
+                     expr_number(pool, scalar_of(fold->type), 0));
 }
 
 // ---- Values ----
-
-static const Expr *lower_fold(KernelBuilder *builder, const Node *node, const Element *element) {
-  Element inner = unfold_element(builder, node, element, NULL);
-  return expr_select(builder->pool, inner.guard, lower_element(builder, node->operands[0], &inner),
-                     expr_number(builder->pool, scalar_of(node->type), 0));
-}
 
 static const Expr *lower_along(KernelBuilder *builder, const Node *node, const Element *element,
                                int axis, const Expr *at) {
@@ -323,7 +318,7 @@ static const Expr *compute(KernelBuilder *builder, const Node *node, const Eleme
     return lower_element(builder, node->operands[0], &source);
   }
   case OP_VIEW: return lower_view(builder, node, element);
-  case OP_FOLD: return lower_fold(builder, node, element);
+  case OP_FOLD: return lower_fold(builder, node, element, NULL);
   case OP_CONCAT: return lower_concat(builder, node, element);
   case OP_MIX: return lower_mix(builder, node, element);
   case OP_GATHER: return lower_gather(builder, node, element);

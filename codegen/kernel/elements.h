@@ -28,9 +28,9 @@ const Expr *loop_position(const KernelBuilder *builder, const Loop *loop);
 // An i32 from the data as an index below `extent`.
 const Expr *clamped_index(Pool *pool, const Expr *index, int64_t extent);
 
-// The element of a FOLD's operand that adds to this element of the fold. Where several do,
+// The element of a FOLD's operand that adds to this element of the fold, or 0. Where several do,
 // `add_reduced` is asked for a reduced axis to run through them.
-Element unfold_element(KernelBuilder *builder, const Node *fold, const Element *element,
+const Expr *lower_fold(KernelBuilder *builder, const Node *fold, const Element *element,
                        const Expr *(*add_reduced)(KernelBuilder *, int64_t extent));
 
 // lower.c: adds an axis to the kernel and returns its variable, or returns 0 if its extent is 1.

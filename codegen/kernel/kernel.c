@@ -15,6 +15,23 @@ const Kernel *kernel_for_segment(const Kernel *kernel, Substitution *element) {
   return copy;
 }
 
+static const Expr *in_sorted_row(const Kernel *kernel, const Expr *expr, const Expr *row,
+                                 const Expr *variable, const Expr *value) {
+  Substitution substitution = {.pool = kernel->pool};
+  substitution_add(&substitution, variable, value);
+  if (sorts_each_row(kernel)) substitution_add(&substitution, kernel->axes.items[0].variable, row);
+  return substitute(&substitution, expr);
+}
+
+const Expr *sorted_key(const Kernel *kernel, const Expr *row, const Expr *position) {
+  return in_sorted_row(kernel, kernel->term, row, kernel->sorting->position, position);
+}
+
+const Expr *sorted_entry(const Kernel *kernel, const Expr *list, const Expr *row,
+                         const Expr *entry) {
+  return in_sorted_row(kernel, list, row, kernel->sorting->entry, entry);
+}
+
 bool kernel_is_matmul(const Kernel *kernel) {
   const Expr *term = kernel->term;
   return term && kernel->reduction == REDUCE_SUM && term->op == EXPR_MULTIPLY &&

@@ -86,6 +86,11 @@ static inline bool sorts_each_row(const Kernel *kernel) {
   return kernel->axes.count && kernel->axes.items[0].role == AXIS_OUTPUT;
 }
 
+// In one row of a kernel that sorts: the key at a position, and an entry of `ends` or `order`.
+const Expr *sorted_key(const Kernel *kernel, const Expr *row, const Expr *position);
+const Expr *sorted_entry(const Kernel *kernel, const Expr *list, const Expr *row,
+                         const Expr *entry);
+
 // Whether elements along this output axis have segments of their own, and so cannot share a loop.
 bool axis_has_segments(const Kernel *kernel, const Axis *axis);
 // The kernel with the extent that its segment, if it has one, has for one element.

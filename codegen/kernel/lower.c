@@ -114,12 +114,6 @@ static const Expr *reduction_term(KernelBuilder *builder, const Node *node,
   return lower_element(builder, node->operands[0], &of_operand);
 }
 
-static const Expr *fold_term(KernelBuilder *builder, const Node *node, const Element *element) {
-  Element inner = unfold_element(builder, node, element, add_reduced_axis);
-  return expr_select(builder->pool, inner.guard, lower_element(builder, node->operands[0], &inner),
-                     expr_number(builder->pool, scalar_of(node->type), 0));
-}
-
 static const Expr *merge_term(KernelBuilder *builder, const Element *element) {
   Pool *pool = builder->pool;
   const Step *step = builder->step;
@@ -146,7 +140,7 @@ static const Expr *root_term(KernelBuilder *builder, const Element *element) {
   switch (core->op) {
   case OP_CONTRACT: return contraction_term(builder, core, element);
   case OP_REDUCE: return reduction_term(builder, core, element);
-  case OP_FOLD: return fold_term(builder, core, element);
+  case OP_FOLD: return lower_fold(builder, core, element, add_reduced_axis);
   default: return lower_element(builder, core->operands[0], element);
   }
 }

@@ -141,7 +141,7 @@ void choose_k_block(Schedule *schedule) {
   int64_t extent = axis_at(schedule, schedule->outputs)->usual;
   int64_t elements = quotient_up(extent, (int64_t)ceil(depth / depths.block));
   int64_t line = line_elements(schedule);
-  if (elements > 4 * line) elements = quotient_up(elements, line) * line;
+  if (elements > 4 * line) elements = round_up(elements, line);
   if (elements < extent) schedule->k_block = elements;
 }
 

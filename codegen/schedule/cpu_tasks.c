@@ -41,7 +41,7 @@ static void divide_axis(Schedule *schedule, int index, int64_t parts) {
   int64_t tile = cut->runs[0].elements;
   int64_t rows = quotient_up(axis->usual, parts);
   if (index == schedule->vector_axis)
-    rows = quotient_up(rows, tile) * tile;
+    rows = round_up(rows, tile);
   else if (tile > 1 && rows < 16)
     rows = axis->usual < 16 ? axis->usual : 16;
   schedule->rows_per_task = rows;

@@ -100,7 +100,7 @@ static double estimate_density(const TiledSchedule *tiled) {
   for (int side = 0; side < 2; side++) {
     int64_t extent = tiled->groups[side].usual, size = tile_size(&tiled->tile, side);
     instructions += count_reads(tiled, side) + 2.5 * count_copies(tiled, side);
-    useful *= (double)extent / (double)(quotient_up(extent, size) * size);
+    useful *= (double)extent / (double)round_up(extent, size);
   }
   return useful * products / instructions;
 }

@@ -3,6 +3,7 @@
 #include "compiler/init/survey.h"
 
 #include "compiler/interop/spelling.h"
+#include "runtime/support/arithmetic.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -36,9 +37,7 @@ typedef struct {
 #define FORMAT(...) arena_format(draft->arena, __VA_ARGS__)
 
 static int64_t size_of(const Look *look) {
-  int64_t size = 1;
-  for (int i = 0; i < look->rank; i++) size *= look->shape[i];
-  return size;
+  return product_of_extents(look->shape, look->rank);
 }
 
 static Grid grid_of(const Look *look) {

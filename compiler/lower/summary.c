@@ -87,8 +87,7 @@ static void add_memory(Text *text, const Model *model, const Plan *plan) {
   }
   bool has_rows = model_signature(model, 0).column_count > 0;
   int64_t rows = has_rows ? model->module.usual_rows : 0;
-  int64_t capacity =
-      (rows + TFCC_CAPACITY_MULTIPLE - 1) / TFCC_CAPACITY_MULTIPLE * TFCC_CAPACITY_MULTIPLE;
+  int64_t capacity = round_up(rows, TFCC_CAPACITY_MULTIPLE);
   double bytes = (double)(plan->variable_bytes + plan->constant_bytes + most.work_bytes +
                           most.scratch_bytes + copy_bytes(model)) +
                  (double)capacity * (double)most.row_bytes;

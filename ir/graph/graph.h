@@ -189,6 +189,11 @@ const Node *graph_batch_sum(Graph *graph, const Node *x);
 
 // Common views.
 View view_identity(int rank);
+// The positions that a view of that shape reads on one axis of its source.
+typedef struct {
+  int64_t lowest, highest;
+} Reach;
+Reach view_reach(const View *view, const Shape *shape, int source_axis);
 // True if no element of the view lies outside the source, so that its fill is never read.
 bool view_is_inside(const View *view, const Shape *shape, const Shape *source);
 // The row-major position in the source that an element of the view reads, or -1 outside it.

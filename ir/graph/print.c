@@ -151,7 +151,10 @@ static void print_definition(FILE *out, const Node *node) {
   print_attributes(out, node);
 }
 
-void print_node(FILE *out, const Node *node) {
+// One line, with its newline:
+//   %12: f32[*, 10] = contract(%3, %7) a,ab->b  # dense 4:8
+// The star stands for the batch. Operands that are constants are written as numbers.
+static void print_node(FILE *out, const Node *node) {
   static const char *const PHASES[] = {"", " backward", " update"};
   const Origin *origin = &node->origin;
   bool has_scope = origin->scope && *origin->scope;

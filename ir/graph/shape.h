@@ -3,6 +3,7 @@
 
 #include "ir/support/arena.h"
 #include "ir/support/invariant.h"
+#include "runtime/support/arithmetic.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -40,8 +41,3 @@ int64_t shape_span(const Shape *shape, int first, int end);
 // NumPy's rule. False if the two do not fit.
 bool shape_broadcast(const Shape *a, const Shape *b, Shape *result);
 const char *shape_text(Arena *arena, const Shape *shape); // "[28, 28]"
-
-static inline int64_t quotient_up(int64_t a, int64_t b) {
-  INVARIANT(b > 0);
-  return (a + b - 1) / b;
-}

@@ -33,11 +33,7 @@ View view_broadcast(const Shape *source, const Shape *shape) {
   return view;
 }
 
-typedef struct {
-  int64_t lowest, highest;
-} Reach;
-
-static Reach view_reach(const View *view, const Shape *shape, int source_axis) {
+Reach view_reach(const View *view, const Shape *shape, int source_axis) {
   Reach reach = {view->offset[source_axis], view->offset[source_axis]};
   for (int axis = 0; axis < shape->rank; axis++) {
     if (view->source_axis[axis] != source_axis) continue;

@@ -30,7 +30,7 @@ static int64_t padded_stride(const Target *target, int64_t stride, NumberType ty
 
 int64_t stride_between_copies(const Target *target, int64_t size, NumberType type) {
   int64_t line = target->caches.line / number_size(type);
-  return padded_stride(target, quotient_up(size, line) * line, type, 8);
+  return padded_stride(target, round_up(size, line), type, 8);
 }
 
 // Loops walk the whole of the last axis but one, so its stride is padded soonest. Of the outer axes

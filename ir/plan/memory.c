@@ -12,10 +12,6 @@ enum { ALIGNMENT = 64, PAGE_BYTES = 4096 };
 // in one launch, or without a barrier.
 enum { UNSHARED_BYTES = 4096 };
 
-static int64_t round_up(int64_t bytes, int64_t multiple) {
-  return (bytes + multiple - 1) / multiple * multiple;
-}
-
 // Buffers that a kernel walks side by side should not lie whole pages apart: their elements would
 // meet in the same cache sets, and loads would wait for unrelated stores.
 static int64_t padded_bytes(int64_t bytes) {

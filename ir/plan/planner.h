@@ -113,5 +113,3 @@ void append_buffer(Buffer *buffer, TfccSpace space, int64_t *space_bytes);
 
 bool is_reduction_root(const Node *node);
 bool is_in_memory(const Node *node); // a leaf or a scan's result, which no group computes
-// Whether the view reaches some element of its source from several of its own.
-bool view_overlaps(const View *view, const Shape *shape);

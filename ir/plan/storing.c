@@ -18,7 +18,8 @@ typedef struct {
   int recomputed; // operations above it that several users each do for themselves
 } Demand;
 
-bool view_overlaps(const View *view, const Shape *shape) {
+// Whether the view reaches some element of its source from several of its own.
+static bool view_overlaps(const View *view, const Shape *shape) {
   for (int i = 0; i < shape->rank; i++) {
     if (view->source_axis[i] == NO_AXIS) {
       if (shape->extents[i] > 1) return true;

@@ -7,7 +7,7 @@ enum { MOST_PARTS = 8 };
 static const Node *join(Graph *graph, const Node *const *parts, int count, int axis) {
   if (count <= MOST_PARTS) return graph_concat(graph, parts, count, axis);
   int each = MOST_PARTS;
-  while (each < (count + MOST_PARTS - 1) / MOST_PARTS) each *= MOST_PARTS;
+  while (each < quotient_up(count, MOST_PARTS)) each *= MOST_PARTS;
   const Node *pieces[MOST_PARTS];
   int piece_count = 0;
   for (int first = 0; first < count; first += each) {

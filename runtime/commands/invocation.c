@@ -132,7 +132,7 @@ static bool read_epochs_of_stage(Invocation *invocation, const TfccProgram *prog
                                  Error *error) {
   const char *name = strsep(&item, "=");
   FlagArgument count = {.name = program_flags[FLAG_EPOCHS].name, .value = item ? item : name};
-  int last = (int)greater(program->stage_count - 1, 0);
+  int last = (int)larger(program->stage_count - 1, 0);
   invocation->has_bare_epochs |= !item;
   if (!item) return flag_integer(&count, 1, INT32_MAX, &invocation->epochs[last], error);
   for (int i = 0; i < program->stage_count && program->stages->name; i++)

@@ -25,7 +25,7 @@ static int cores_of_this_node(void) {
 static int useful_cores(const Session *session, const JobScript *job) {
   const TfccProgram *program = session->program;
   int64_t sharers = session->invocation.is_study ? 1 : (int64_t)job->nodes * job->ranks_per_node;
-  int64_t rows = divide_up(session->invocation.training.batch_size, sharers);
+  int64_t rows = quotient_up(session->invocation.training.batch_size, sharers);
   return tally_useful_threads(program, &program->cpus->plans[workload_entry(program)],
                               smaller(rows, ENOUGH_ROWS), LARGEST_NODE);
 }
@@ -35,7 +35,7 @@ int job_cores(Session *session, const JobScript *job, int64_t runs) {
   // Each of a study's runs has a thread that feeds its GPU.
   int64_t feeders = smaller(runs, TRIALS_ON_A_GPU * job->gpus / job->ranks_per_node);
   if (job->gpus)
-    return job->cores ? job->cores : (int)smaller(greater(BESIDE_A_GPU, feeders), at_hand);
+    return job->cores ? job->cores : (int)smaller(larger(BESIDE_A_GPU, feeders), at_hand);
   int useful = useful_cores(session, job);
   if (session->invocation.is_study)
     return job->cores ? job->cores : (int)smaller(useful * runs, at_hand);

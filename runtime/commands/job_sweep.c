@@ -81,8 +81,8 @@ void job_sweep_free(JobSweep *sweep) {
 
 int64_t job_runs_of_rank(const JobSweep *sweep, const JobScript *job) {
   const StudyRules *rules = &sweep->study.rules;
-  return greater(divide_up(rules->trials * rules->folds, (int64_t)job->nodes * job->ranks_per_node),
-                 1);
+  return larger(
+      quotient_up(rules->trials * rules->folds, (int64_t)job->nodes * job->ranks_per_node), 1);
 }
 
 // "OUT/lr=0.1+seed=2", with other characters as in a URL.

@@ -109,7 +109,7 @@ static bool get_ready(Sweeping *sweeping) {
       out ? heap_format("%s", out)
           : definition_folder(run->definition, name, DEVICE_NAMES[session->invocation.device], 1);
   const StudyRules *rules = &sweeping->study.rules;
-  workshop_staff(&sweeping->workshop, divide_up(rules->trials * rules->folds, rules->rank_count));
+  workshop_staff(&sweeping->workshop, quotient_up(rules->trials * rules->folds, rules->rank_count));
   sweeping->standings = standings_create(*rules);
   sweeping->stopper.deadline =
       session_deadline(session, (double)variables_bytes(sweeping->workshop.largest, ALL_VARIABLES) *

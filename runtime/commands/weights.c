@@ -46,7 +46,7 @@ ExitStatus command_weights(Session *session) {
   int64_t width = 0;
   for (int i = 0; i < program->variable_count; i++)
     if (is_weight(&program->variables[i]))
-      width = greater(width, (int64_t)strlen(program->variables[i].tensor.name));
+      width = larger(width, (int64_t)strlen(program->variables[i].tensor.name));
   if (!width) console_note(&session->console, "the model has no weights");
   for (int i = 0; i < program->variable_count; i++)
     if (is_weight(&program->variables[i]))

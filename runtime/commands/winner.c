@@ -46,7 +46,7 @@ static char *command_for_all_rows(const Keeper *keeper, const Trial *run) {
       given_flag_write(out, flag);
   if (!has_own_rows) fputs(" --validation-split 0", out);
   for (int i = 0; i < program->stage_count; i++)
-    keeper->epochs[i] = divide_up(keeper->epochs[i], keeper->study->rules.folds);
+    keeper->epochs[i] = quotient_up(keeper->epochs[i], keeper->study->rules.folds);
   AUTO_FREE char *epochs = epochs_text(program, keeper->epochs);
   if (fixes_epochs) fprintf(out, " --callbacks false --epochs %s", epochs);
   return heap_text_end(&text);

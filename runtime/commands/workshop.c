@@ -53,8 +53,8 @@ static bool count_gpus(Workshop *workshop, Error *error) {
   AUTO_FREE GpuFacts *facts = NULL;
   if (!gpu_has_code(session->program, error) || !gpu_survey(&facts, &count, &driver, error))
     return false;
-  workshop->gpus = asked == ALL_GPUS ? (int)greater(count / session->ranks.local_count, 1)
-                                     : (int)greater(asked, 1);
+  workshop->gpus = asked == ALL_GPUS ? (int)larger(count / session->ranks.local_count, 1)
+                                     : (int)larger(asked, 1);
   return workshop->gpus <= count ||
          FAIL(error, "--gpus %d is more than the %d that the driver shows", asked, count);
 }
@@ -114,8 +114,8 @@ static void measure_stage(Workshop *workshop, const TfccProgram *program, const 
   int threads = cpu ? tally_useful_threads(program, &cpu->plans[entry],
                                            smaller(batch_size, ENOUGH_ROWS), workshop->cores)
                     : 1;
-  workshop->useful_threads = (int)greater(workshop->useful_threads, threads);
-  workshop->batch_size = greater(workshop->batch_size, batch_size);
+  workshop->useful_threads = (int)larger(workshop->useful_threads, threads);
+  workshop->batch_size = larger(workshop->batch_size, batch_size);
   if (bytes > workshop->bytes) workshop->largest = program;
   workshop->bytes = fmax(workshop->bytes, bytes);
 }

@@ -378,7 +378,7 @@ bool dataset_trains_on_held_out(const Dataset *trained, const Dataset *other,
     return false;
   const Examples *ours = &trained->splits[SPLIT_TRAIN].examples;
   const Examples *theirs = &other->splits[SPLIT_TRAIN].examples;
-  int64_t rows = greater(ours->row_count, theirs->row_count);
+  int64_t rows = larger(ours->row_count, theirs->row_count);
   AUTO_FREE bool *is_trained = heap_zeroed((size_t)rows, sizeof(bool));
   AUTO_FREE bool *is_held_out = heap_zeroed((size_t)rows, sizeof(bool));
   mark_targets(ours, PART_TRAIN, is_trained);

@@ -33,7 +33,7 @@ bool engine_open(Engine *engine, const TfccProgram *program, Device *device, con
   size_t settings = (size_t)SETTING_FIRST_OPTION + (size_t)program->option_count;
   size_t columns = (size_t)program->column_count + 1, reported = 0;
   for (int i = 0; i < program->entry_count; i++)
-    reported = (size_t)greater((int64_t)reported, program->entries[i].output_count);
+    reported = (size_t)larger((int64_t)reported, program->entries[i].output_count);
   *engine = (Engine){.program = program,
                      .device = device,
                      .ranks = ranks,
@@ -112,7 +112,8 @@ bool engine_pass(Engine *engine, Pass pass, Error *error) {
   return true;
 }
 
-bool engine_run(Engine *engine, int entry, void *const *outputs, Error *error) {
+// Runs an entry that takes no rows, unless it is -1.
+static bool engine_run(Engine *engine, int entry, void *const *outputs, Error *error) {
   return entry < 0 || engine_pass(engine, (Pass){.entry = entry, .outputs = outputs}, error);
 }
 

@@ -37,8 +37,6 @@ int engine_entry(const Engine *engine, const char *name);
 // Every entry runs through this call, which supplies the settings and counts the training steps.
 // It fails if an index or a sum of integers was out of range.
 bool engine_pass(Engine *engine, Pass pass, Error *error);
-// Runs an entry that takes no rows, unless it is -1.
-bool engine_run(Engine *engine, int entry, void *const *outputs, Error *error);
 // Both give first values, from `given` where it has one. It may be NULL. The first gives them to
 // the weights, and the second then to the stage's optimizers.
 bool engine_initialize(Engine *engine, const Variables *given, Error *error);

@@ -1,5 +1,6 @@
 #include "runtime/formats/array.h"
 
+#include "runtime/support/arithmetic.h"
 #include "runtime/support/elements.h"
 
 #include <inttypes.h>
@@ -41,9 +42,7 @@ Array array_of_tensor(const TfccTensor *tensor, const void *values) {
 }
 
 int64_t array_size(const Array *array) {
-  int64_t size = 1;
-  for (int axis = 0; axis < array->rank; axis++) size *= array->shape[axis];
-  return size;
+  return product_of_extents(array->shape, array->rank);
 }
 
 size_t array_bytes(const Array *array) {

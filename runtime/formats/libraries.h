@@ -15,3 +15,12 @@ bool file_library_open(FileLibrary library, const char *const *names, void *tabl
 // libhdf5 and netCDF-C, which calls it, take one thread at a time.
 void file_libraries_lock(void);
 void file_libraries_unlock(void);
+
+static inline void file_libraries_release(const bool *is_held) {
+  if (*is_held) file_libraries_unlock();
+}
+
+// Takes that lock until the end of the block.
+#define HOLD_FILE_LIBRARIES                                                                        \
+  __attribute__((cleanup(file_libraries_release), unused)) const bool is_held =                    \
+      (file_libraries_lock(), true)

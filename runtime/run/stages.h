@@ -61,7 +61,7 @@ static inline bool has_callbacks(const TfccTraining *training) {
 
 static inline int64_t epochs_left_in_stage(const Progress *progress, RunStages stages) {
   int64_t end = progress->first_epoch + stages.items[progress->stage].training.epochs;
-  return progress->stopped_early ? 0 : greater(end - progress->epoch, 0);
+  return progress->stopped_early ? 0 : larger(end - progress->epoch, 0);
 }
 
 static inline int64_t epochs_left(const Progress *progress, RunStages stages) {

@@ -47,7 +47,7 @@ bool journal_open(Journal *journal, const char *folder, const json_t *definition
     memcpy(result.figures, figures.data,
            (size_t)smaller((int64_t)figures.size, sizeof result.figures));
     standings_record(standings, &result);
-    trials = greater(trials, (int64_t)result.leg.trial + 1);
+    trials = larger(trials, (int64_t)result.leg.trial + 1);
     journal->results++;
   }
   if (ferror(file)) return FAIL(error, "cannot read %s: %m", journal->path.text);

@@ -47,7 +47,7 @@ static void write_setting(FILE *out, const StudyReport *report, int index) {
   AUTO_FREE Dot *dots = NULL;
   int count = 0;
   for (int64_t i = 0; i < smaller(standings->rules.trials, MOST_DOTS); i++) {
-    int64_t trial = i * greater(standings->rules.trials, MOST_DOTS) / MOST_DOTS;
+    int64_t trial = i * larger(standings->rules.trials, MOST_DOTS) / MOST_DOTS;
     if (standings_row(standings, trial)) HEAP_PUSH(dots, count, dot_of(report, trial, index));
   }
   if (standings->leader_count) {

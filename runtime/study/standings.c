@@ -26,7 +26,7 @@ int last_rung(const StudyRules *rules) {
 
 int64_t rung_epochs(const StudyRules *rules, int rung, int64_t epochs) {
   for (int later = rung; later < last_rung(rules); later++) epochs /= REDUCTION;
-  return greater(epochs, 1);
+  return larger(epochs, 1);
 }
 
 // The ranks take turns, but from a random start, or one might get all of a grid's slow trials.
@@ -40,7 +40,7 @@ static int bracket_size(const StudyRules *rules) {
 }
 
 static int64_t bracket_count(const StudyRules *rules) {
-  return divide_up(rules->trials, bracket_size(rules));
+  return quotient_up(rules->trials, bracket_size(rules));
 }
 
 static TrialRow *row_at(const Standings *standings, int64_t trial) {
@@ -167,8 +167,8 @@ static TrialOutcome sum_folds(Standings *standings, Bracket *bracket, int32_t tr
   int32_t outcome = TRIAL_FINISHED;
   row->epochs = 0;
   for (int fold = 0; fold < rules->folds; fold++) {
-    outcome = (int32_t)greater(outcome, folds[fold].outcome);
-    row->epochs = (int32_t)greater(row->epochs, folds[fold].epochs);
+    outcome = (int32_t)larger(outcome, folds[fold].outcome);
+    row->epochs = (int32_t)larger(row->epochs, folds[fold].epochs);
   }
   for (int i = 0; i < rules->figure_count; i++) {
     double sum = outcome < TRIAL_DIVERGED ? 0 : NAN;
@@ -188,7 +188,7 @@ static void close_rung(Standings *standings, Bracket *bracket) {
   for (int i = 0; i < count; i++)
     outcomes[bracket->alive[i] - bracket->first] = sum_folds(standings, bracket, bracket->alive[i]);
   qsort_r(bracket->alive, (size_t)count, sizeof *bracket->alive, compare_scores, standings);
-  int64_t places = bracket->rung < last_rung(&standings->rules) ? greater(count / REDUCTION, 1) : 0;
+  int64_t places = bracket->rung < last_rung(&standings->rules) ? larger(count / REDUCTION, 1) : 0;
   bracket->alive_count = 0;
   for (int i = 0; i < count; i++) {
     int32_t trial = bracket->alive[i];

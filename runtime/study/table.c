@@ -38,7 +38,7 @@ typedef void CellWriter(FILE *out, int64_t line, int column, const char *text, v
 static void write_cells(const Leaderboard *board, int64_t most, bool is_exact, FILE *out,
                         CellWriter *write, void *context) {
   for (int64_t line = board->count ? -1 : 0; line < smaller(board->count, most); line++) {
-    json_auto_t *row = board->row(board->context, greater(line, 0));
+    json_auto_t *row = board->row(board->context, larger(line, 0));
     int column = 0;
     FOR_EACH_MEMBER (cell, row) {
       AUTO_FREE char *text = cell_text(cell.value, is_exact);
@@ -71,7 +71,7 @@ static void print_cell(FILE *out, int64_t line, int column, const char *text, vo
   Columns *columns = context;
   if (!out && line < 0) HEAP_PUSH(columns->widths, columns->count, 0);
   int length = (int)strlen(text);
-  columns->widths[column] = (int)greater(columns->widths[column], length);
+  columns->widths[column] = (int)larger(columns->widths[column], length);
   for (const char *c = text; out && *c; c++) fputc(iscntrl((unsigned char)*c) ? '?' : *c, out);
   if (out && column + 1 < columns->count)
     fprintf(out, "%*s", columns->widths[column] - length + 2, "");

@@ -3,15 +3,26 @@
 
 #include <stdint.h>
 
-static inline int64_t divide_up(int64_t a, int64_t b) {
+static inline int64_t quotient_up(int64_t a, int64_t b) {
   return (a + b - 1) / b;
+}
+
+static inline int64_t round_up(int64_t a, int64_t multiple) {
+  return quotient_up(a, multiple) * multiple;
+}
+
+// The number of elements of a shape.
+static inline int64_t product_of_extents(const int64_t *extents, int rank) {
+  int64_t product = 1;
+  for (int axis = 0; axis < rank; axis++) product *= extents[axis];
+  return product;
 }
 
 static inline int64_t smaller(int64_t a, int64_t b) {
   return a < b ? a : b;
 }
 
-static inline int64_t greater(int64_t a, int64_t b) {
+static inline int64_t larger(int64_t a, int64_t b) {
   return a > b ? a : b;
 }
 

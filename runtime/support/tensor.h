@@ -2,12 +2,11 @@
 #pragma once
 
 #include "runtime/program.h"
+#include "runtime/support/arithmetic.h"
 #include "runtime/support/elements.h"
 
 static inline int64_t tensor_size(const TfccTensor *tensor) {
-  int64_t size = 1;
-  for (int axis = 0; axis < tensor->rank; axis++) size *= tensor->shape[axis];
-  return size;
+  return product_of_extents(tensor->shape, tensor->rank);
 }
 
 static inline int64_t tensor_bytes(const TfccTensor *tensor) {

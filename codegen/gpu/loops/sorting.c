@@ -10,16 +10,6 @@ typedef struct {
   const Expr *row, *low, *counts;
 } BlockSort;
 
-static const Expr *placed(const BlockSort *sort, const Expr *expr, const Expr *variable,
-                          const Expr *at) {
-  const Kernel *kernel = sort->stage->kernel;
-  Substitution substitution = {.pool = sort->pool};
-  substitution_add(&substitution, variable, at);
-  if (sorts_each_row(kernel))
-    substitution_add(&substitution, kernel->axes.items[0].variable, sort->row);
-  return substitute(&substitution, expr);
-}
-
 static const char *for_keys(const BlockSort *sort, const char *function) {
   return arena_format(sort->pool->arena, "%s<%d>", function, (int)sort->keys);
 }
@@ -44,7 +34,7 @@ static void visit_keys(const BlockSort *sort, Block *body, const char *function,
   const Expr *read = block_let_below(
       pool, body, "read", expr_binary(pool, EXPR_MINIMUM, position, index_offset(pool, count, -1)),
       count);
-  const Expr *key = placed(sort, kernel->term, kernel->sorting->position, read);
+  const Expr *key = sorted_key(kernel, sort->row, read);
   key = expr_select(pool, expr_binary(pool, EXPR_LESS, position, count),
                     index_add_multiple(pool, key, -1, sort->low), expr_index(pool, sort->keys));
   block_call(pool, body, for_keys(sort, function), ARGUMENTS(sort->counts, key, position, result));
@@ -69,7 +59,9 @@ void write_sorting(GpuStage *stage) {
   block_call(pool, body, for_keys(&sort, "clear_counts"), ARGUMENTS(sort.counts));
   visit_keys(&sort, body, "count_key", lower);
   block_call(pool, body, for_keys(&sort, "scan_counts"),
-             ARGUMENTS(sort.counts, lower, placed(&sort, sorting->ends, sorting->entry, sort.low),
+             ARGUMENTS(sort.counts, lower,
+                       sorted_entry(stage->kernel, sorting->ends, sort.row, sort.low),
                        index_add_multiple(pool, expr_index(pool, sorting->keys), -1, sort.low)));
-  visit_keys(&sort, body, "list_position", placed(&sort, sorting->order, sorting->entry, zero));
+  visit_keys(&sort, body, "list_position",
+             sorted_entry(stage->kernel, sorting->order, sort.row, zero));
 }

@@ -61,20 +61,12 @@ Arranged export_reshape(OnnxBuilder *b, const Arranged *x, const Shape *source,
 
 // ---- Views ----
 
-// The axes of a view that move along one axis of its source, and the positions that they reach.
-typedef struct {
-  Dims axes;
-  int64_t lowest, highest;
-} Followers;
-
-static Followers followers_of(const View *view, const Shape *shape, int from) {
-  Followers found = {.lowest = view->offset[from], .highest = view->offset[from]};
-  for (int axis = 0; axis < shape->rank; axis++) {
-    if (view->source_axis[axis] != from || shape->extents[axis] == 1) continue;
-    dims_add(&found.axes, axis, shape->extents[axis]);
-    int64_t move = view->stride[axis] * (shape->extents[axis] - 1);
-    *(move < 0 ? &found.lowest : &found.highest) += move;
-  }
+// The axes of a view that move along one axis of its source.
+static Dims followers_of(const View *view, const Shape *shape, int from) {
+  Dims found = {0};
+  for (int axis = 0; axis < shape->rank; axis++)
+    if (view->source_axis[axis] == from && shape->extents[axis] != 1)
+      dims_add(&found, axis, shape->extents[axis]);
   return found;
 }
 
@@ -138,7 +130,7 @@ Arranged export_view(OnnxBuilder *b, const Arranged *x, const Shape *source, con
                      const View *view) {
   Dims held = dims_of(x), added = {0};
   for (int from = 0; from < source->rank; from++) {
-    Followers reach = followers_of(view, shape, from);
+    Reach reach = view_reach(view, shape, from);
     bool is_padded = reach.lowest < 0 || reach.highest >= source->extents[from];
     if (is_padded && dims_find(&held, from) == NO_AXIS)
       dims_add(&added, from, source->extents[from]);
@@ -152,9 +144,10 @@ Arranged export_view(OnnxBuilder *b, const Arranged *x, const Shape *source, con
     int8_t from = y.labels[axis] = held.labels[axis];
     regions[axis] = (Region){0, 1, 1};
     if (from < 0) continue;
-    Followers reach = followers_of(view, shape, from);
-    int8_t only = reach.axes.labels[0];
-    bool is_slice = reach.axes.shape.rank == 1;
+    Reach reach = view_reach(view, shape, from);
+    Dims followers = followers_of(view, shape, from);
+    int8_t only = followers.labels[0];
+    bool is_slice = followers.shape.rank == 1;
     regions[axis] = is_slice
                         ? (Region){view->offset[from], shape->extents[only], view->stride[only]}
                         : (Region){reach.lowest, reach.highest - reach.lowest + 1, 1};
@@ -165,7 +158,7 @@ Arranged export_view(OnnxBuilder *b, const Arranged *x, const Shape *source, con
     held = dims_of(&y);
     int axis = dims_find(&held, SPARE_LABELS + from);
     if (axis == NO_AXIS) continue;
-    Dims windows = followers_of(view, shape, from).axes;
+    Dims windows = followers_of(view, shape, from);
     Arranged indices = arranged_as(b, positions_of(b, view, &windows), &windows);
     y = gathered(b, &y, axis, &indices);
   }
@@ -229,15 +222,16 @@ Arranged export_fold(OnnxBuilder *b, const Arranged *x, const Shape *source, con
   View rest = view_identity(shape->rank);
   int8_t labels[SPARE_LABELS + MAX_RANK];
   for (int to = 0; to < shape->rank; to++) {
-    Followers reach = followers_of(view, source, to);
-    int8_t first = reach.axes.labels[0];
+    Reach reach = view_reach(view, source, to);
+    Dims followers = followers_of(view, source, to);
+    int8_t first = followers.labels[0];
     reached.extents[to] = reach.highest - reach.lowest + 1;
     rest.offset[to] = -reach.lowest;
-    if (reach.axes.shape.rank == 1 && view->stride[first] == 1) {
+    if (followers.shape.rank == 1 && view->stride[first] == 1) {
       labels[first] = (int8_t)to;
-    } else if (reach.axes.shape.rank) {
-      Arranged indices = arranged_as(b, positions_of(b, view, &reach.axes), &reach.axes);
-      y = scattered(b, &y, &reach.axes, &indices, SPARE_LABELS + to, reached.extents[to]);
+    } else if (followers.shape.rank) {
+      Arranged indices = arranged_as(b, positions_of(b, view, &followers), &followers);
+      y = scattered(b, &y, &followers, &indices, SPARE_LABELS + to, reached.extents[to]);
       labels[SPARE_LABELS + to] = (int8_t)to;
     }
   }

@@ -93,7 +93,8 @@ static const char *refuse_value(const Phrase *phrase, const char *key, const jso
   return "none";
 }
 
-const char *tensor_text_in(const Keras *keras, KerasTensor tensor, Layout layout) {
+// Spells a tensor as a def that takes that layout needs it.
+static const char *tensor_text_in(const Keras *keras, KerasTensor tensor, Layout layout) {
   const char *text = tensor.call->variable;
   if (tensor.call->gives_list) text = arena_format(keras->arena, "%s[%d]", text, tensor.index);
   int rank = tensor.call->layout.rank;

@@ -28,8 +28,7 @@ void set_spelt(json_t *values, const char *key, const char *text);
 void rename_key(json_t *values, const char *from, const char *to);
 void remove_keys(Arena *arena, json_t *values, const char *keys); // with spaces between
 
-// Both spell a tensor: as Keras lays it out, and as a def that takes that layout needs it.
-const char *tensor_text_in(const Keras *keras, KerasTensor tensor, Layout layout);
+// Spells a tensor as Keras lays it out.
 const char *tensor_text_of(const Keras *keras, KerasTensor tensor);
 const char *spell_value(const Phrase *phrase, const char *key, const json_t *value);
 // Whether the def takes all that is set.

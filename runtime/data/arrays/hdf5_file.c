@@ -8,7 +8,8 @@
 
 enum { LONGEST_COMPARED_AXIS = 1 << 22 };
 
-static bool open_locked(SourceFile *file, Error *error) {
+static bool open_hdf5(SourceFile *file, Error *error) {
+  HOLD_FILE_LIBRARIES;
   Hdf5 *h5 = file->state = heap_zeroed(1, sizeof *h5);
   if (!hdf5_open(h5, file->path, (Bytes){NULL, (size_t)file->status.st_size}, error)) return false;
   if (file->count) return true;
@@ -18,17 +19,9 @@ static bool open_locked(SourceFile *file, Error *error) {
   return true;
 }
 
-static bool open_hdf5(SourceFile *file, Error *error) {
-  file_libraries_lock();
-  bool done = open_locked(file, error);
-  file_libraries_unlock();
-  return done;
-}
-
 static void rest(SourceFile *file) {
-  file_libraries_lock();
+  HOLD_FILE_LIBRARIES;
   if (file->state) hdf5_close(file->state);
-  file_libraries_unlock();
   free(file->state);
   file->state = NULL;
 }
@@ -71,12 +64,11 @@ static bool describe_array(Hdf5 *h5, FileArray *array, Error *error) {
 }
 
 static bool describe_hdf5(SourceFile *file, Error *error) {
-  bool done = true;
-  file_libraries_lock();
-  for (FileArray *array = file->arrays; done && array < file->arrays + file->count; array++)
-    if (array->wanted && !array->described) done = describe_array(file->state, array, error);
-  file_libraries_unlock();
-  return done;
+  HOLD_FILE_LIBRARIES;
+  for (FileArray *array = file->arrays; array < file->arrays + file->count; array++)
+    if (array->wanted && !array->described && !describe_array(file->state, array, error))
+      return false;
+  return true;
 }
 
 static bool read_rows(const SourceFile *file, const FileArray *array, int64_t first, int64_t rows,

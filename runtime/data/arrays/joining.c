@@ -194,7 +194,7 @@ int64_t *array_cut(const SourceArray *array, int64_t rows, int64_t most, int64_t
   for (int i = 0; i < part_count(array); i++) {
     int64_t chunk = array->parts[i]->chunk_rows > 1 ? array->parts[i]->chunk_rows : 1,
             end = array->starts[i + 1];
-    int64_t step = chunk > most ? most : (rows + chunk - 1) / chunk * chunk;
+    int64_t step = chunk > most ? most : round_up(rows, chunk);
     if (step < rows) step = rows;
     for (int64_t at = array->starts[i] + step; at < end; at += step)
       HEAP_PUSH(starts, pushed, last = at);

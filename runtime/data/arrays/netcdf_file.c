@@ -7,7 +7,8 @@
 
 enum { SLAB_BYTES = 8 << 20 };
 
-static bool open_locked(SourceFile *file, Error *error) {
+static bool open_netcdf(SourceFile *file, Error *error) {
+  HOLD_FILE_LIBRARIES;
   int id = 0, count = 0;
   if (!netcdf_start(error) || !netcdf_open(file->path, &id, error)) return false;
   file->state = heap_copy(&id, sizeof id);
@@ -27,17 +28,9 @@ static bool open_locked(SourceFile *file, Error *error) {
   return true;
 }
 
-static bool open_netcdf(SourceFile *file, Error *error) {
-  file_libraries_lock();
-  bool done = open_locked(file, error);
-  file_libraries_unlock();
-  return done;
-}
-
 static void rest(SourceFile *file) {
-  file_libraries_lock();
+  HOLD_FILE_LIBRARIES;
   if (file->state) nc.nc_close(*(int *)file->state);
-  file_libraries_unlock();
   free(file->state);
   file->state = NULL;
 }
@@ -126,24 +119,20 @@ static bool describe_array(const SourceFile *file, FileArray *array, Error *erro
 }
 
 static bool describe_netcdf(SourceFile *file, Error *error) {
-  bool done = true;
-  file_libraries_lock();
-  for (FileArray *array = file->arrays; done && array < file->arrays + file->count; array++)
-    if (array->wanted && !array->described) done = describe_array(file, array, error);
-  file_libraries_unlock();
-  return done;
+  HOLD_FILE_LIBRARIES;
+  for (FileArray *array = file->arrays; array < file->arrays + file->count; array++)
+    if (array->wanted && !array->described && !describe_array(file, array, error)) return false;
+  return true;
 }
 
 static bool read_slab(const SourceFile *file, const FileArray *array, int64_t first, int64_t rows,
                       void *values, Error *error) {
   NetcdfVariable at = {0, (int)(array - file->arrays)};
-  file_libraries_lock();
-  bool is_open = netcdf_open(file->path, &at.file, error);
-  bool done = is_open && (get_rows(at, &array->form, first, rows, values) ||
-                          FAIL(error, "%s: the variable %s is damaged", file->path, array->name));
-  if (is_open) nc.nc_close(at.file);
-  file_libraries_unlock();
-  return done;
+  HOLD_FILE_LIBRARIES;
+  if (!netcdf_open(file->path, &at.file, error)) return false;
+  bool done = get_rows(at, &array->form, first, rows, values);
+  nc.nc_close(at.file);
+  return done || FAIL(error, "%s: the variable %s is damaged", file->path, array->name);
 }
 
 static bool read_rows(const SourceFile *file, const FileArray *array, int64_t first, int64_t rows,

@@ -47,8 +47,6 @@ int64_t examples_offset(const Examples *examples, const TfccColumn *column);
 int64_t column_rows(const TfccColumn *column);
 // By row: whether a training example reads it in this column. The caller frees them.
 bool *examples_trained_rows(const Examples *examples, const TfccColumn *column);
-// Whether the row follows the one before it, in one group and without a gap in time.
-bool examples_continue(const Examples *examples, int64_t row);
 // The time of the row so many after this one, which is foretold where there is no such row.
 double examples_time_after(const Examples *examples, int64_t row, int64_t ahead);
 

@@ -51,7 +51,7 @@ static bool assign_units(const Examples *examples, int64_t count, int *fold_of, 
                 plural(filled), examples->name);
   if (way != BY_LAST) deal_at_random(units, count, classes, choices->folds, fold_of);
   for (int64_t i = 0, before = 0; way == BY_LAST && i < count; before += units[i++].size > 0)
-    fold_of[i] = (int)(before * choices->folds.count / greater(filled, 1));
+    fold_of[i] = (int)(before * choices->folds.count / larger(filled, 1));
   return true;
 }
 

@@ -34,8 +34,7 @@ bool *examples_trained_rows(const Examples *examples, const TfccColumn *column) 
   PlaceList train = examples->parts[PART_TRAIN];
   for (int64_t i = 0, row = 0; i < train.count; i++) {
     int64_t first = place_at(train, i) + examples_offset(examples, column);
-    for (row = greater(row, first); row < first + column_rows(column); row++)
-      is_trained[row] = true;
+    for (row = larger(row, first); row < first + column_rows(column); row++) is_trained[row] = true;
   }
   return is_trained;
 }
@@ -50,10 +49,10 @@ Examples examples_begin(const char *name, const DatasetOptions *options, int dec
     if (is_fixed(column)) continue;
     if (i < options->column_count) {
       examples.row_count = stored[i].array.shape[0];
-      examples.before = greater(examples.before, -first);
-      examples.after = greater(examples.after, last);
+      examples.before = larger(examples.before, -first);
+      examples.after = larger(examples.after, last);
     }
-    if (column->is_target) examples.horizon = greater(examples.horizon, last);
+    if (column->is_target) examples.horizon = larger(examples.horizon, last);
     // Beside a future, a field of the past that only training reads is no target.
     if (!column->is_target || column->field.kind == FIELD_DATE ||
         (column->field.is_indirect && last < 1))
@@ -181,7 +180,8 @@ static bool settle_step(Examples *examples, Error *error) {
               trained / unit);
 }
 
-bool examples_continue(const Examples *examples, int64_t row) {
+// Whether the row follows the one before it, in one group and without a gap in time.
+static bool examples_continue(const Examples *examples, int64_t row) {
   const double *times = row_times(examples);
   return !starts_group(examples, row) &&
          (!times || times[row] - times[row - 1] <= GAP_STEPS * examples->step);

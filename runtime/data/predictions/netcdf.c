@@ -187,13 +187,12 @@ static bool begin(Predictions *predictions, Error *error) {
   AUTO_FREE char *path =
       predictions->files->temporary ? realpath(predictions->files->temporary, NULL) : NULL;
   if (!path) return FAIL(error, "%s must be a plain file", predictions->request.path);
-  file_libraries_lock();
-  bool has_library = netcdf_start(error);
-  if (has_library) note(out, nc.nc_create(path, NC_NETCDF4 | NC_CLOBBER, &out->file));
-  out->is_open = has_library && !out->status;
+  HOLD_FILE_LIBRARIES;
+  if (!netcdf_start(error)) return false;
+  note(out, nc.nc_create(path, NC_NETCDF4 | NC_CLOBBER, &out->file));
+  out->is_open = !out->status;
   if (out->is_open) define_all(predictions, out);
-  file_libraries_unlock();
-  return has_library && check(predictions, error);
+  return check(predictions, error);
 }
 
 static bool add(Predictions *predictions, void *const *outputs, int64_t rows, Error *error) {
@@ -202,7 +201,7 @@ static bool add(Predictions *predictions, void *const *outputs, int64_t rows, Er
   AUTO_FREE const char **classes = heap_zeroed((size_t)rows, sizeof *classes);
   for (int64_t row = 0; predictions->classes && row < rows; row++)
     classes[row] = predicted_class(predictions, output_row(all, outputs[0], row));
-  file_libraries_lock();
+  HOLD_FILE_LIBRARIES;
   for (int i = 0; i < predictions->entry->output_count; i++) {
     Array form = output_form(&all[i], all[i].batched ? rows : 1);
     for (int64_t row = 0; row < rows; row += form.shape[0])
@@ -211,14 +210,12 @@ static bool add(Predictions *predictions, void *const *outputs, int64_t rows, Er
   if (predictions->classes)
     put_rows(out, out->classes, &(Array){.rank = 1, .shape = {rows}}, predictions->done,
              (const void *)classes);
-  file_libraries_unlock();
   return check(predictions, error);
 }
 
 static void close_file(NetcdfOutput *out) {
-  file_libraries_lock();
+  HOLD_FILE_LIBRARIES;
   if (out->is_open) note(out, nc.nc_close(out->file));
-  file_libraries_unlock();
   out->is_open = false;
 }
 

@@ -8,6 +8,7 @@
 #include "runtime/device/cpu/processor.h"
 #include "runtime/device/cpu/region.h"
 #include "runtime/device/layout.h"
+#include "runtime/support/arithmetic.h"
 #include "runtime/support/clock.h"
 #include "runtime/support/cores.h"
 #include "runtime/support/tensor.h"
@@ -97,8 +98,7 @@ static bool read_variable(Device *device, int index, void *values, Error *error)
 static bool lay_out_spaces(Cpu *cpu, int64_t rows, Error *error) {
   Batch *batch = &cpu->batch;
   const TfccPlan *plan = batch->plan;
-  batch->capacity =
-      (rows + TFCC_CAPACITY_MULTIPLE - 1) / TFCC_CAPACITY_MULTIPLE * TFCC_CAPACITY_MULTIPLE;
+  batch->capacity = round_up(rows, TFCC_CAPACITY_MULTIPLE);
   ScratchNeed scratches = division_scratch(plan, rows, cpu->most_threads);
   double need = (double)plan->work_bytes + (double)plan->row_bytes * (double)batch->capacity +
                 (double)scratches.bytes * scratches.count;

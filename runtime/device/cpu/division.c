@@ -35,7 +35,7 @@ static double shared_work(const TfccPlan *plan, const TfccStep *steps, int count
     work += (double)trips_of(step) * shared_work(plan, step + 1, step->inside, rows, own);
     int64_t tasks = step->kind == STEP_KERNEL ? task_count(&step->kernel, rows) : 0;
     if (tasks)
-      work += kernel_work(&step->kernel, rows) * (double)divide_up(tasks, own) / (double)tasks;
+      work += kernel_work(&step->kernel, rows) * (double)quotient_up(tasks, own) / (double)tasks;
   }
   return work;
 }
@@ -99,7 +99,7 @@ static double choose_slices(Crews *crews, const TfccPlan *plan, const TfccStep *
       stage->crew.slice_multiple ? stage->crew.slice_multiple : stage->microbatch_rows;
   double best = INFINITY;
   for (int64_t slice_rows = multiple; slice_rows < rows + multiple; slice_rows += multiple) {
-    int slices = (int)divide_up(rows, slice_rows);
+    int slices = (int)quotient_up(rows, slice_rows);
     for (int sharers = threads / slices; sharers > 0; sharers /= 2) {
       double work = shared_work(plan, stage + 1, stage->inside, smaller(slice_rows, rows), sharers);
       if (work > best) continue;
@@ -115,18 +115,18 @@ static Crews choose_crews(const TfccPlan *plan, const TfccStep *stage, int64_t b
                           int threads) {
   int64_t partials = partial_count(stage, batch_rows);
   if (threads == 1 || partials == 0) return (Crews){0};
-  int64_t each = divide_up(microbatch_count(stage, batch_rows), partials);
+  int64_t each = quotient_up(microbatch_count(stage, batch_rows), partials);
   int64_t rows = smaller(batch_rows, stage->microbatch_rows);
   double partial_work = (double)each * microbatch_work(plan, stage, rows);
-  double least = (double)divide_up(partials, threads) * partial_work;
+  double least = (double)quotient_up(partials, threads) * partial_work;
   Crews best = {.by_ticket = partials > threads && partial_work >= WORK_WORTH_A_TICKET};
   if (partials >= 8 * (int64_t)threads || partials % threads == 0) return best;
   for (int count = (int)partials; count > 0; count /= 2) {
     Crews crews = {count, threads / count, .wave = 1};
     if (crews.size < 2) continue;
-    int64_t own = divide_up(partials, count) * each;
-    int64_t waves = stage->crew.defers ? divide_up(own, crews.size) : own;
-    crews.wave = (int)divide_up(own, waves);
+    int64_t own = quotient_up(partials, count) * each;
+    int64_t waves = stage->crew.defers ? quotient_up(own, crews.size) : own;
+    crews.wave = (int)quotient_up(own, waves);
     double wave_work = choose_slices(&crews, plan, stage, rows, crews.size / crews.wave);
     double work = CREW_PENALTY * ((double)waves * (wave_work + 2 * plan->barrier_flops) +
                                   (double)own * deferred_work(stage, rows, crews.size));

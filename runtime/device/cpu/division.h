@@ -56,11 +56,12 @@ TfccRange spread_share(Spread spread, int64_t tasks, int place, int sharers);
 // Rounded up, so that a lone item is the first thread's.
 static inline TfccRange even_share(int64_t count, int place, int sharers) {
   if (sharers == 1) return (TfccRange){0, count};
-  return (TfccRange){divide_up(count * place, sharers), divide_up(count * (place + 1), sharers)};
+  return (TfccRange){quotient_up(count * place, sharers),
+                     quotient_up(count * (place + 1), sharers)};
 }
 
 static inline int64_t task_count(const TfccKernel *kernel, int64_t rows) {
-  return kernel->tasks * (kernel->rows_per_task ? divide_up(rows, kernel->rows_per_task) : 1);
+  return kernel->tasks * (kernel->rows_per_task ? quotient_up(rows, kernel->rows_per_task) : 1);
 }
 
 static inline int64_t trips_of(const TfccStep *step) {
@@ -68,7 +69,7 @@ static inline int64_t trips_of(const TfccStep *step) {
 }
 
 static inline int64_t microbatch_count(const TfccStep *stage, int64_t rows) {
-  return divide_up(rows, stage->microbatch_rows) * trips_of(stage);
+  return quotient_up(rows, stage->microbatch_rows) * trips_of(stage);
 }
 
 // Without sums over the batch, each micro-batch counts as one.

@@ -10,7 +10,7 @@
 
 enum { USUAL_SLOT_BYTES = 4 << 20 };
 
-static size_t larger(size_t a, size_t b) {
+static size_t larger_size(size_t a, size_t b) {
   return a > b ? a : b;
 }
 
@@ -52,7 +52,7 @@ static size_t slot_bytes_per_row(const TfccProgram *program, int entry) {
 // It does not depend on the slots that there are, since all ranks must make graphs alike.
 int64_t gpu_steps_in_slot(const Gpu *gpu, int entry, int64_t rows) {
   size_t one_batch = slot_bytes_per_row(gpu->program, entry) * (size_t)rows;
-  return rows ? (int64_t)larger(1, USUAL_SLOT_BYTES / one_batch) : MOST_WINDOW_STEPS;
+  return rows ? (int64_t)larger_size(1, USUAL_SLOT_BYTES / one_batch) : MOST_WINDOW_STEPS;
 }
 
 bool gpu_write(Gpu *gpu, CUdeviceptr to, const void *from, size_t bytes) {
@@ -97,7 +97,7 @@ static CUdeviceptr take(CUdeviceptr *next, size_t bytes) {
 static size_t counter_bytes_per_row(const Gpu *gpu) {
   size_t bytes = 0;
   for (int i = 0; i < gpu->program->entry_count; i++)
-    bytes = larger(bytes, (size_t)gpu->target->plans[i].scratch_bytes);
+    bytes = larger_size(bytes, (size_t)gpu->target->plans[i].scratch_bytes);
   return bytes;
 }
 
@@ -177,7 +177,7 @@ bool gpu_reserve(Gpu *gpu, int entry, int64_t rows) {
   size_t work_bytes = gpu_aligned(plan->work_bytes);
   size_t batch_bytes = work_bytes + gpu_aligned(plan->row_bytes * gpu_capacity(rows));
   size_t one_batch = slot_bytes_per_row(gpu->program, entry) * (size_t)rows;
-  size_t carried = larger(one_batch, USUAL_SLOT_BYTES);
+  size_t carried = larger_size(one_batch, USUAL_SLOT_BYTES);
   size_t slot_bytes = gpu_aligned((int64_t)(slot_overhead(gpu->program) + carried));
 
   bool ready = true;
@@ -186,8 +186,8 @@ bool gpu_reserve(Gpu *gpu, int entry, int64_t rows) {
     ready = allocate(gpu, slot_bytes, batch_bytes, NULL, rows);
   else if (batch_bytes > gpu->batch_bytes || slot_bytes > gpu->slot_bytes ||
            gpu_capacity(rows) > gpu_capacity(gpu->most_rows))
-    ready =
-        grow(gpu, larger(slot_bytes, gpu->slot_bytes), larger(batch_bytes, gpu->batch_bytes), rows);
+    ready = grow(gpu, larger_size(slot_bytes, gpu->slot_bytes),
+                 larger_size(batch_bytes, gpu->batch_bytes), rows);
   gpu->spaces[SPACE_ROWS] = gpu->spaces[SPACE_WORK] + work_bytes;
   return ready;
 }

@@ -2,15 +2,16 @@
 #pragma once
 
 #include "runtime/device/gpu/state.h"
+#include "runtime/support/arithmetic.h"
 
 enum { MOST_WINDOW_STEPS = 64 };
 
 static inline size_t gpu_aligned(int64_t bytes) {
-  return ((size_t)bytes + 255) / 256 * 256;
+  return (size_t)round_up(bytes, 256);
 }
 static inline int64_t gpu_capacity(int64_t rows) {
   if (!rows) return TFCC_CAPACITY_MULTIPLE;
-  return (rows + TFCC_CAPACITY_MULTIPLE - 1) / TFCC_CAPACITY_MULTIPLE * TFCC_CAPACITY_MULTIPLE;
+  return round_up(rows, TFCC_CAPACITY_MULTIPLE);
 }
 
 // Places in the header.

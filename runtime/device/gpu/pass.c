@@ -22,7 +22,7 @@ typedef struct {
 static int64_t largest_share(const Gpu *gpu, const Pass *pass) {
   int64_t rows = pass->rows ? smaller(pass->batch_size, pass->end - pass->first) : 0;
   int sharers = gpu_sharers(gpu, pass->entry);
-  return (rows + sharers - 1) / sharers;
+  return quotient_up(rows, sharers);
 }
 
 // 0 for one that the entry does not read.

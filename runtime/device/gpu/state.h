@@ -140,7 +140,7 @@ static inline void *gpu_pointer(CUdeviceptr address) {
 
 static inline int gpu_shared_bytes(const Gpu *gpu, const TfccVariant *variant) {
   int spare = gpu->facts.shared_bytes - variant->shared_bytes;
-  return variant->shared_bytes + (int)greater(0, smaller(spare, variant->cache_bytes));
+  return variant->shared_bytes + (int)larger(0, smaller(spare, variant->cache_bytes));
 }
 
 // How many GPUs share this entry's batches.

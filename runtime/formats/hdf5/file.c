@@ -262,7 +262,7 @@ const char *hdf5_text(const Hdf5 *file, const char *path, const char *attribute)
   return texts.count == 1 ? texts.items[0] : NULL;
 }
 
-Attribute hdf5_attribute(const Hdf5 *file, const char *path, const char *name) {
+static Attribute hdf5_attribute(const Hdf5 *file, const char *path, const char *name) {
   OpenAttribute found = open_attribute(file, path, name);
   Attribute attribute = {.is_present = found.count > 0};
   if (found.count && found.count <= MOST_MARKERS && !describe_type(found.type, &attribute.type) &&

@@ -57,8 +57,7 @@ bool hdf5_read(const Hdf5 *file, const Hdf5Array *array, int64_t first, int64_t 
 // another kind, has no values.
 Hdf5Texts hdf5_texts(const Hdf5 *file, const char *path, const char *attribute);
 const char *hdf5_text(const Hdf5 *file, const char *path, const char *attribute); // or NULL
-Attribute hdf5_attribute(const Hdf5 *file, const char *path, const char *name);
-// The same for an AttributeOwner, whose context is an Hdf5Place.
+// Any attribute, for an AttributeOwner whose context is an Hdf5Place.
 typedef struct {
   const Hdf5 *file;
   const char *path;

@@ -54,7 +54,7 @@ static const Tensor *slice(Translator *t) {
 static const Tensor *split(Translator *t) {
   const Tensor *x = step_input(t, 0);
   int axis = given_axis(t, 0), count = t->step.node->outputs.count;
-  int64_t length = tensor_file_shape(t, x).extents[axis], each = (length + count - 1) / count;
+  int64_t length = tensor_file_shape(t, x).extents[axis], each = quotient_up(length, count);
   Shape declared;
   bool is_settled = true;
   for (int i = 0; i < count; i++) is_settled = is_settled && step_is_settled(t, 1, i, &declared);
