@@ -4,7 +4,7 @@ target_link_libraries(tfcc_compiler PUBLIC tfcc_codegen tfcc_runtime) # `init` r
 file(GLOB_RECURSE library_files CONFIGURE_DEPENDS library/*.model)
 tfcc_embed(tfcc_compiler library_files ${library_files})
 file(GLOB keras_defs CONFIGURE_DEPENDS interop/keras/defs/*.model)
-tfcc_embed(tfcc_compiler keras_defs ${keras_defs})
+tfcc_embed(tfcc_compiler keras_defs ${keras_defs} interop/shared.model)
 
 # tfcc carries the small libraries that programs need, unless only shared ones were found.
 foreach(library ${DEFLATE_ARCHIVE} ${JANSSON_ARCHIVE})
@@ -19,7 +19,7 @@ endforeach()
 tfcc_on_demand(tfcc_compiler CURL curl/curl.h curl)
 tfcc_on_demand(tfcc_compiler CRYPTO openssl/sha.h crypto)
 include(${PROJECT_SOURCE_DIR}/scripts/cmake/protobuf.cmake)
-tfcc_embed(tfcc_compiler onnx_defs interop/onnx/defs.model)
+tfcc_embed(tfcc_compiler onnx_defs interop/onnx/defs.model interop/shared.model)
 
 add_executable(tfcc driver/main.c driver/binary_tools.cpp)
 target_link_libraries(tfcc PRIVATE tfcc_compiler lld)

@@ -66,6 +66,10 @@ typedef enum {
   ROLE_FAULT,     // counts the indices or sums that were out of range; its name is the message
 } TfccRole;
 
+static inline bool is_weight_role(TfccRole role) {
+  return role == ROLE_PARAMETER || role == ROLE_STATE;
+}
+
 #define PRESENT_TOTAL "present" // in the name of a total that counts the values that are no gaps
 
 typedef struct {

@@ -129,9 +129,9 @@ static void write_in_turn(LaunchWriter *out, const Chain *chain, GpuJob *job) {
   line(out, "if (runs(call, %d, %d)) {", job->number, job->piece);
   out->indent++;
   if (!is_one) line(out, "#pragma unroll 1");
-  if (!is_one) line(out, "for (int turn = 0; turn < %s; turn++) {", blocks);
+  if (!is_one) line(out, "for (int iteration = 0; iteration < %s; iteration++) {", blocks);
   out->indent += !is_one;
-  line(out, "%s);", call_text(out, chain, job, is_one ? "0" : "turn"));
+  line(out, "%s);", call_text(out, chain, job, is_one ? "0" : "iteration"));
   bool shares = out->last_bytes > 0;
   if (!is_one && shares) line(out, "__syncthreads();");
   if (!is_one) close_brace(out);

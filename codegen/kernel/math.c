@@ -87,7 +87,7 @@ static const Expr *recast(Pool *pool, const Expr *x) {
   return expr_unary(pool, EXPR_BITCAST, x);
 }
 
-static const Expr *clamp(Pool *pool, const Expr *x, double low, double high) {
+static const Expr *limited(Pool *pool, const Expr *x, double low, double high) {
   return with(pool, EXPR_MINIMUM, with(pool, EXPR_MAXIMUM, x, low), high);
 }
 
@@ -162,7 +162,7 @@ static const Expr *expm1_of(Pool *pool, const Expr *x) {
 // tanh x = h / (h + 2), where h = e^2x - 1.
 static const Expr *tanh_of(Pool *pool, const Expr *x) {
   double flat = fits(pool)->absorbing_log / 2 + 1;
-  const Expr *h = bounded_expm1(pool, with(pool, EXPR_MULTIPLY, clamp(pool, x, -flat, flat), 2));
+  const Expr *h = bounded_expm1(pool, with(pool, EXPR_MULTIPLY, limited(pool, x, -flat, flat), 2));
   return expr_binary(pool, EXPR_DIVIDE, h, with(pool, EXPR_ADD, h, 2));
 }
 
@@ -170,8 +170,8 @@ static const Expr *tanh_of(Pool *pool, const Expr *x) {
 // to 0.
 static const Expr *logistic_of(Pool *pool, const Expr *x) {
   Exponential e =
-      exponential(pool, clamp(pool, expr_unary(pool, EXPR_NEGATE, x), ceil(fits(pool)->least_log),
-                              floor(fits(pool)->largest_log)));
+      exponential(pool, limited(pool, expr_unary(pool, EXPR_NEGATE, x), ceil(fits(pool)->least_log),
+                                floor(fits(pool)->largest_log)));
   const Expr *scale = scaled(pool, expr_real(pool, 1), e);
   return expr_binary(pool, EXPR_DIVIDE, expr_real(pool, 1),
                      expr_fma(pool, scale, e.rest, with(pool, EXPR_ADD, scale, 1)));
@@ -213,12 +213,12 @@ static const Expr *log_of(Pool *pool, const Expr *x) {
 
 // A rational function of x^2.
 static const Expr *erf_in_f32(Pool *pool, const Expr *x) {
-  x = clamp(pool, x, -5, 5); // the fit passes 1 near 3.9, and goes on rising
+  x = limited(pool, x, -5, 5); // the fit passes 1 near 3.9, and goes on rising
   const Expr *square = times(pool, x, x);
   const Expr *y =
       expr_binary(pool, EXPR_DIVIDE, times(pool, x, polynomial(pool, square, IN_F32.erf_above)),
                   polynomial(pool, square, IN_F32.erf_below));
-  return clamp(pool, y, -1, 1);
+  return limited(pool, y, -1, 1);
 }
 
 // erf |x| = -expm1(log erfc |x|), where the logarithm is a rational function of |x|.
@@ -248,7 +248,7 @@ static const Expr *sine_of(Pool *pool, const Expr *call, double phase) {
   y = recast(pool, expr_binary(pool, EXPR_BIT_XOR, recast(pool, y), sign));
   const Expr *is_large = expr_binary(pool, EXPR_LESS, expr_real(pool, fit->largest_angle),
                                      expr_unary(pool, EXPR_ABS, x));
-  return expr_fallback(pool, is_large, call, clamp(pool, y, -1, 1));
+  return expr_fallback(pool, is_large, call, limited(pool, y, -1, 1));
 }
 
 // A short quotient has exact products with the halves of the divisor. It may have been rounded up,

@@ -11,7 +11,7 @@ enum {
   MANY_ELEMENTS = 1 << 18,
   SHORT_SUM = 16,
   MANY_TERMS = 256, // for each thread
-  MOST_TURNS = 8,
+  MOST_ITERATIONS = 8,
   OWNERS = 64,
 };
 
@@ -32,7 +32,7 @@ static DirectSchedule choose_sharing(const Kernel *kernel, const Target *target)
                            .width = 1,
                            .term_width = 1,
                            .sharers = 1,
-                           .turns = 1};
+                           .iterations = 1};
   ExprList roots = kernel_roots(kernel);
   // Vectors take four times the code, which for a long expression pays only on many elements.
   bool is_short = expr_order(pool, roots.items, roots.count).count <=
@@ -117,13 +117,13 @@ static void choose_owners(Schedule *schedule, int64_t ordered) {
 }
 
 // A GPU starts about one block in a nanosecond, which is too few if each does next to nothing.
-static void choose_turns(Schedule *schedule) {
+static void choose_iterations(Schedule *schedule) {
   DirectSchedule *direct = &schedule->direct;
   const Target *target = schedule->target;
   int64_t enough = is_one_block(target) ? 1 : (int64_t)SMALL_BLOCKS * target->cores;
   if (direct->sharers > 1 || schedule->split_k > 1 || direct->owns) return;
-  while (direct->turns < MOST_TURNS && usual_blocks(direct) > enough * direct->turns)
-    direct->turns *= 2;
+  while (direct->iterations < MOST_ITERATIONS && usual_blocks(direct) > enough * direct->iterations)
+    direct->iterations *= 2;
 }
 
 void choose_direct(Schedule *schedule) {
@@ -133,9 +133,9 @@ void choose_direct(Schedule *schedule) {
   split_sums(schedule, choose_split_k(schedule));
   AxisGroup ordered = group_of_role(schedule->kernel, AXIS_ORDERED);
   if (ordered.axes.count) choose_owners(schedule, ordered.usual);
-  choose_turns(schedule);
+  choose_iterations(schedule);
   int64_t vectors = direct->elements.fixed / direct->width,
-          in_block = direct->turns * BLOCK_THREADS / direct->sharers;
+          in_block = direct->iterations * BLOCK_THREADS / direct->sharers;
   schedule->count =
       direct->elements.rows
           ? (TfccBlocks){schedule->split_k, vectors, in_block}

@@ -21,7 +21,7 @@ const char *gpu_schedule_text(const Schedule *schedule) {
   } else {
     text_add(&text, "direct");
     if (direct->width > 1) text_add(&text, ", vector width %d", direct->width);
-    if (direct->turns > 1) text_add(&text, ", turns %" PRId64, direct->turns);
+    if (direct->iterations > 1) text_add(&text, ", iterations %" PRId64, direct->iterations);
     if (direct->sharers > 1) text_add(&text, ", threads for each sum %" PRId64, direct->sharers);
   }
   if (schedule->split_k > 1) text_add(&text, ", split-K %" PRId64, schedule->split_k);

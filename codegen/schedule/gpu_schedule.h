@@ -23,7 +23,7 @@ typedef struct {
   AxisGroup elements, terms;
   int width, term_width; // elements that a thread takes at once, and terms in one iteration
   int64_t sharers;       // threads for each of those groups of elements
-  int64_t turns;         // groups that a thread takes, one after another
+  int64_t iterations;    // groups that a thread takes, one after another
   bool sharers_adjoin;   // neighbouring threads take neighbouring terms, not neighbouring elements
   const Expr *owns;      // of a scatter: whether this thread adds the value at hand; else NULL
 } DirectSchedule;

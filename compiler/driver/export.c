@@ -146,7 +146,7 @@ static bool read_weights(Arena *arena, const Safetensors *file, Exported *export
 
 static bool has_weights(const Module *module) {
   for (int i = 0; i < module->variables.count; i++)
-    if (module->variables.items[i].role <= ROLE_STATE) return true;
+    if (is_weight_role(module->variables.items[i].role)) return true;
   return false;
 }
 

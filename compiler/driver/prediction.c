@@ -93,7 +93,7 @@ static const char *const *find_statistics(Arena *arena, const Module *module, No
     if (!(entry->flags & ENTRY_IS_PREPARATION)) continue;
     for (int i = 0; i < entry->assignments.count; i++) {
       const Variable *variable = &module->variables.items[entry->assignments.items[i].variable];
-      if (variable->role != ROLE_PARAMETER && variable->role != ROLE_STATE) continue;
+      if (!is_weight_role(variable->role)) continue;
       PUSH(arena, names, variable->name);
       PUSH(arena, *roots, entry->assignments.items[i].value);
     }

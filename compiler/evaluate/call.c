@@ -97,12 +97,6 @@ static const char *signature(Evaluator *evaluator, const Declaration *def) {
 
 // ---- Arguments ----
 
-int parameter_named(const Declaration *def, const char *name) {
-  for (int i = 0; i < def->bindings.count; i++)
-    if (strcmp(def->bindings.items[i].name, name) == 0) return i;
-  return -1;
-}
-
 static Value *parameter(const Call *call, int index) {
   return &call->locals[call->def->bindings.items[index].local];
 }

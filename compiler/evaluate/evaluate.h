@@ -29,8 +29,6 @@ typedef enum {
 } CommonArgument;
 extern const char *const common_arguments[COMMON_COUNT];
 
-int parameter_named(const Declaration *def, const char *name); // or -1
-
 // A string names a function.
 const Function *to_function(Evaluator *evaluator, Value value);
 Value call_function(Evaluator *evaluator, const Function *function, const Argument *arguments,

@@ -25,8 +25,7 @@ Weight *add_weight(Evaluator *evaluator, const char *path, TfccRole role, const 
   PUSH(evaluator->arena, evaluator->model->module.variables,
        (Variable){path, leaf, role, .stage = role == ROLE_OPTIMIZER ? evaluator->stage_number : 0});
   name_weight(evaluator, weight, path);
-  if (role == ROLE_PARAMETER || role == ROLE_STATE)
-    evaluator->frame->site->part.parameters += shape_size(initial->shape);
+  if (is_weight_role(role)) evaluator->frame->site->part.parameters += shape_size(initial->shape);
   return weight;
 }
 
@@ -41,7 +40,7 @@ static _Noreturn void refuse_new_weight(Evaluator *evaluator, const char *path) 
   Suggestion suggestion = {.wanted = path};
   for (int i = 0; i < evaluator->weights.count; i++) {
     const Variable *variable = variable_of(evaluator, evaluator->weights.items[i]);
-    if (variable->role <= ROLE_STATE) suggestion_offer(&suggestion, variable->name);
+    if (is_weight_role(variable->role)) suggestion_offer(&suggestion, variable->name);
   }
   fail(evaluator,
        "only the first model makes weights, and `%s` has no `%s`\n"
@@ -80,7 +79,7 @@ static const Node *first_value(Evaluator *evaluator, const char *path, Value val
   bool keeps_integers = !is_param && value.kind == VALUE_TENSOR && value.node->type == TYPE_I32;
   const Node *node = to_type(evaluator, value, keeps_integers ? TYPE_I32 : TYPE_F32);
   if (node->inside)
-    fail(evaluator, "the first value of `%s` changes from turn to turn of a scan", path);
+    fail(evaluator, "the first value of `%s` changes between the iterations of a scan", path);
   bool reads_example = false;
   graph_rewrite(evaluator->graph, &node, 1, share_random, &reads_example);
   if (reads_example || node->batched)

@@ -59,27 +59,36 @@ const char *quoted(Arena *arena, const char *text) {
   return result;
 }
 
-// The length up to and with the next comma that stands outside strings, or else to the end.
-static int piece_length(const char *line) {
-  int length = 0;
-  for (bool in_string = false; line[length]; length++) {
-    if (!in_string && line[length] == ',' && line[length + 1] == ' ') return length + 1;
-    in_string ^= line[length] == '"';
-    length += line[length] == '\\' && line[length + 1];
+// The last of the outermost commas that fit in the room, or else the first beyond it, or NULL.
+// Commas stand only inside brackets, where a line may end.
+static const char *best_break(const char *line, int room) {
+  const char *comma = NULL;
+  bool in_string = false;
+  for (int i = 0, depth = 0, least = 0; line[i] && (!comma || i < room); i++) {
+    if (line[i] == '\\' && line[i + 1])
+      i++;
+    else if (line[i] == '"')
+      in_string = !in_string;
+    if (in_string) continue;
+    depth += (line[i] == '(' || line[i] == '[') - (line[i] == ')' || line[i] == ']');
+    if (line[i] != ',' || line[i + 1] != ' ' || (comma && depth > least)) continue;
+    comma = line + i;
+    least = depth;
   }
-  return length;
+  return comma;
 }
 
+// Further lines start under the first bracket, if that leaves room.
 void add_code_line(Text *text, const char *line) {
-  int indent = (int)strcspn(line, "([") + 1, column = 0;
-  if (indent > LINE_WIDTH / 2) indent = (int)strspn(line, " ") + 4;
-  for (int length = 0; (length = piece_length(line)); line += length) {
-    bool breaks = column > 0 && column + length > LINE_WIDTH;
-    if (breaks) text_add(text, "\n%*s", column = indent - 1, ""); // a piece starts with a space
-    text_add(text, "%.*s", length, line);
-    column += length;
+  int hanging = (int)strcspn(line, "([") + 1, indent = 0;
+  if (hanging > LINE_WIDTH / 2) hanging = (int)strspn(line, " ") + 4;
+  for (const char *comma = NULL; indent + (int)strnlen(line, LINE_WIDTH + 1) > LINE_WIDTH &&
+                                 (comma = best_break(line, LINE_WIDTH - indent));
+       indent = hanging) {
+    text_add(text, "%*s%.*s\n", indent, "", (int)(comma + 1 - line), line);
+    line = comma + 2;
   }
-  text_add(text, "\n");
+  text_add(text, "%*s%s\n", indent, "", line);
 }
 
 void add_comment(Text *text, const char *comment) {
@@ -94,6 +103,14 @@ void add_comment(Text *text, const char *comment) {
 }
 
 // ---- Names ----
+
+bool is_among(const char *name, const char *names) {
+  for (size_t length = 0; *names; names += length + (names[length] == ' ')) {
+    length = strcspn(names, " ");
+    if (strncmp(name, names, length) == 0 && !name[length]) return true;
+  }
+  return false;
+}
 
 // The table holds, for each name, the last number that was tried after it.
 static bool claim(Names *names, const char *name) {

@@ -7,6 +7,9 @@
 
 #include <stdbool.h>
 
+// Whether the name is one of those, which have spaces between them.
+bool is_among(const char *name, const char *names);
+
 // The names given out in one scope. Zeroed but for its arena, it is empty.
 typedef struct {
   Table taken;

@@ -66,7 +66,7 @@ void freeze_for_stage(Lowering *lowering) {
     const Variable *variable = variable_of(evaluator, weight);
     const char *name = variable->name;
     weight->is_held = variable->role == ROLE_STATE && weights_skip(held, name);
-    if (variable->role > ROLE_STATE || !(weight->is_held || is_frozen(&uses, name))) continue;
+    if (!is_weight_role(variable->role) || !(weight->is_held || is_frozen(&uses, name))) continue;
     void **place = table_place(&evaluator->freezings, name, scope_around(name, strlen(name)));
     Freezing *freezing = *place = *place ? *place : NEW(evaluator->arena, Freezing);
     freezing->is_frozen = is_frozen(&uses, name);

@@ -27,7 +27,7 @@ static const char *outermost_names(Evaluator *evaluator) {
     const Variable *variable = variable_of(evaluator, evaluator->weights.items[i]);
     const char *name =
         arena_format(evaluator->arena, "%.*s", (int)strcspn(variable->name, "/"), variable->name);
-    if (variable->role > ROLE_STATE || count_up(&seen, name)) continue;
+    if (!is_weight_role(variable->role) || count_up(&seen, name)) continue;
     if (seen.count > MOST_NAMES_LISTED)
       return arena_format(evaluator->arena, "%s, ...", text_string(&text));
     text_add(&text, "%s%s", text.length ? ", " : "", name);
@@ -43,7 +43,7 @@ SkipList to_patterns(Evaluator *evaluator, Value value, const char *what) {
     for (int i = 0; !matches && i < evaluator->weights.count; i++) {
       const Variable *variable = variable_of(evaluator, evaluator->weights.items[i]);
       matches =
-          variable->role <= ROLE_STATE && weights_skip((SkipList){pattern, 1}, variable->name);
+          is_weight_role(variable->role) && weights_skip((SkipList){pattern, 1}, variable->name);
     }
     if (!matches)
       fail(evaluator,

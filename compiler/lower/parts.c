@@ -52,7 +52,7 @@ void describe_parts(Lowering *lowering) {
   for (int i = 0; i < evaluator->weights.count; i++) {
     const Variable *variable = &lowering->module->variables.items[i];
     int64_t size = shape_size(variable->node->shape);
-    if (variable->role == ROLE_PARAMETER || variable->role == ROLE_STATE) model->parameters += size;
+    if (is_weight_role(variable->role)) model->parameters += size;
     const Weight *weight = evaluator->weights.items[i];
     if (model->training ? weight->is_taken : weight->is_trained) model->trained_parameters += size;
   }

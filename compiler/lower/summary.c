@@ -71,7 +71,7 @@ static int64_t copy_bytes(const Model *model) {
     int64_t bytes = shape_size(variable->node->shape) *
                     number_size(number_type_for(variable->node->type, model->real));
     all += bytes;
-    if (variable->role == ROLE_PARAMETER || variable->role == ROLE_STATE) weights += bytes;
+    if (is_weight_role(variable->role)) weights += bytes;
   }
   if (!model->training) return weights;
   return checkpoint_copy_bytes(all, model->training->early_stopping.monitor ? weights : 0);

@@ -42,6 +42,12 @@ void program_offer_names(const Program *program, const Unit *unit, Suggestion *s
   if (unit != program->library) program_offer_names(program, program->library, suggestion);
 }
 
+int parameter_named(const Declaration *def, const char *name) {
+  for (int i = 0; i < def->bindings.count; i++)
+    if (strcmp(def->bindings.items[i].name, name) == 0) return i;
+  return -1;
+}
+
 const Expression *written_key(const Declaration *stage, const char *key) {
   for (int i = 0; stage && i < stage->bindings.count; i++)
     if (strcmp(stage->bindings.items[i].name, key) == 0) return stage->bindings.items[i].value;

@@ -18,6 +18,8 @@ typedef struct {
 Program program_load(Diagnostics *diagnostics, const char *path, const char *text,
                      const Define *defines, int define_count);
 
+int parameter_named(const Declaration *def, const char *name); // its index, or -1
+
 // The library alone, for the signatures of its defs.
 const Unit *library_load(Arena *arena);
 

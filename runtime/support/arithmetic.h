@@ -26,6 +26,10 @@ static inline int64_t larger(int64_t a, int64_t b) {
   return a > b ? a : b;
 }
 
+static inline int64_t clamp(int64_t value, int64_t least, int64_t most) {
+  return value > most ? most : larger(value, least);
+}
+
 // Of so many consecutive ranges, the last that starts at `place` or before it.
 static inline int64_t range_holding(const int64_t *starts, int64_t count, int64_t place) {
   int64_t low = 0, high = count - 1;

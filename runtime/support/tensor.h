@@ -18,7 +18,7 @@ static inline float class_threshold(const TfccOutput *output) {
 }
 
 static inline bool is_weight(const TfccVariable *variable) {
-  return variable->role == ROLE_PARAMETER || variable->role == ROLE_STATE;
+  return is_weight_role(variable->role);
 }
 
 // With room for the rounding of whoever scaled the data.

@@ -64,7 +64,7 @@ static void fill_columns(const Case *loaded, Machine *machine) {
 }
 
 static bool is_weight(const Variable *variable) {
-  return variable->role == ROLE_PARAMETER || variable->role == ROLE_STATE;
+  return is_weight_role(variable->role);
 }
 
 static double first_weight(const char *name, int64_t element) {

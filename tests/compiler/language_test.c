@@ -109,7 +109,7 @@ static void check_variables(const Case *loaded, const Machine *machine) {
   const Module *module = &loaded->model->module;
   Text names = {.arena = loaded->arena};
   for (int i = 0; i < module->variables.count; i++)
-    if (module->variables.items[i].role <= ROLE_STATE)
+    if (is_weight_role(module->variables.items[i].role))
       text_add(&names, "%s%s", names.length ? " " : "", module->variables.items[i].name);
   expect_text(loaded, "# weights: ", text_string(&names));
 

@@ -239,10 +239,11 @@ void write_direct(GpuStage *stage) {
   Direct direct = {&stage->schedule, &stage->schedule.direct, kernel, pool,
                    .stage = stage,   .early = &early};
   Routine *routine = &stage->routine;
-  int64_t turns = direct.sharing->turns;
-  const Expr *turn = NULL;
-  Block *body = block_repeat(pool, &routine->body, "turn", expr_index(pool, turns), 1, &turn);
-  place_threads(&direct, body, index_add_multiple(pool, turn, turns, stage->tile));
+  int64_t iterations = direct.sharing->iterations;
+  const Expr *iteration = NULL;
+  Block *body =
+      block_repeat(pool, &routine->body, "iteration", expr_index(pool, iterations), 1, &iteration);
+  place_threads(&direct, body, index_add_multiple(pool, iteration, iterations, stage->tile));
   direct.stores = expr_binary(pool, EXPR_AND, direct.is_inside,
                               expr_binary(pool, EXPR_EQUAL, direct.sharer, expr_index(pool, 0)));
   if (kernel->term) {
@@ -261,5 +262,5 @@ void write_direct(GpuStage *stage) {
   else
     finish_sums(stage, body, store, &direct);
   if (!kernel->term && !direct.sharing->owns)
-    load_ahead(routine, &routine->body, turn, turns, AHEAD_REGISTERS / 2);
+    load_ahead(routine, &routine->body, iteration, iterations, AHEAD_REGISTERS / 2);
 }

@@ -19,15 +19,16 @@ static void visit_keys(const BlockSort *sort, Block *body, const char *function,
                        const Expr *result) {
   Pool *pool = sort->pool;
   const Kernel *kernel = sort->stage->kernel;
-  const Expr *thread = sort->stage->routine.thread, *turn = NULL;
+  const Expr *thread = sort->stage->routine.thread, *iteration = NULL;
   const Expr *count = kernel->axes.count > (int)sorts_each_row(kernel)
                           ? kernel->axes.items[kernel->axes.count - 1].extent
                           : expr_index(pool, 1);
-  const Expr *turns = index_quotient_up(pool, count, BLOCK_THREADS);
-  body = block_repeat(pool, body, "turn", turns, 4, &turn);
+  const Expr *iterations = index_quotient_up(pool, count, BLOCK_THREADS);
+  body = block_repeat(pool, body, "iteration", iterations, 4, &iteration);
   const Expr *first = index_add(
-      pool, expr_binary(pool, EXPR_MULTIPLY, index_quotient(pool, thread, WARP_THREADS), turns),
-      turn);
+      pool,
+      expr_binary(pool, EXPR_MULTIPLY, index_quotient(pool, thread, WARP_THREADS), iterations),
+      iteration);
   const Expr *position = block_let(
       pool, body, "position",
       index_add_multiple(pool, index_remainder(pool, thread, WARP_THREADS), WARP_THREADS, first));

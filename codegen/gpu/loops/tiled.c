@@ -53,7 +53,7 @@ static void set_ring(const Tiled *tiled, Block *body, Ring ring, Ring values) {
   block_assign(tiled->pool, body, writes);
 }
 
-static void turn_ring(const Tiled *tiled, Block *body, Ring ring, const Expr *filled) {
+static void advance_ring(const Tiled *tiled, Block *body, Ring ring, const Expr *filled) {
   Pool *pool = tiled->pool;
   int stages = tiled->matrices->tile.stages;
   end_fetch(tiled, body, filled);
@@ -72,8 +72,9 @@ static void multiply_ahead(const Tiled *tiled, Block *body, Ring ring, const Exp
   const Expr *step = NULL;
   body = unrolled(tiled, body, "step", steps, &step);
   const Expr *next = index_offset(pool, step, 1);
-  turn_ring(tiled, block_if(pool, body, expr_binary(pool, EXPR_EQUAL, next, number(tiled, steps))),
-            ring, filled);
+  advance_ring(tiled,
+               block_if(pool, body, expr_binary(pool, EXPR_EQUAL, next, number(tiled, steps))),
+               ring, filled);
   load_factors(tiled, body, stage_in(tiled, body, ring.full), index_remainder(pool, next, steps),
                index_remainder(pool, next, 2));
   multiply_factors(tiled, body, index_remainder(pool, step, 2));
@@ -86,27 +87,29 @@ static void multiply_in_turn(const Tiled *tiled, Block *body, Ring ring, const E
                              (int)quotient_up(64, (int64_t)own[MATMUL_M] * own[MATMUL_N]), &step);
   load_factors(tiled, loop, stage, step, NULL);
   multiply_factors(tiled, loop, NULL);
-  turn_ring(tiled, body, ring, filled);
+  advance_ring(tiled, body, ring, filled);
 }
 
 // The splits take turns with the K-tiles. Those past the end are zeros, so the loop has no branch.
 static void sum_k_tiles(const Tiled *tiled, Block *body) {
   Pool *pool = tiled->pool;
   int64_t splits = tiled->stage->schedule.split_k, ahead = tiled->matrices->tile.stages - 1;
-  const Expr *split = tiled->stage->split, *zero = number(tiled, 0), *turn = NULL;
+  const Expr *split = tiled->stage->split, *zero = number(tiled, 0), *iteration = NULL;
   Ring ring = {expr_register(pool, "full", SCALAR_I32, 0),
                expr_register(pool, "empty", SCALAR_I32, 0)};
-  Block *loop = block_repeat(pool, body, "turn", number(tiled, ahead), 1, &turn);
-  begin_fetch(tiled, loop, plus(tiled, split, splits, turn), turn);
-  end_fetch(tiled, loop, turn);
+  Block *loop = block_repeat(pool, body, "iteration", number(tiled, ahead), 1, &iteration);
+  begin_fetch(tiled, loop, plus(tiled, split, splits, iteration), iteration);
+  end_fetch(tiled, loop, iteration);
   wait_for_fetches(tiled, body, (int)ahead - 1);
   set_ring(tiled, body, ring, (Ring){expr_i32(pool, 0), expr_i32(pool, ahead)});
   if (tiled->matrices->matrix) load_factors(tiled, body, zero, zero, zero);
 
-  const Expr *turns = index_quotient_up(pool, plus(tiled, tiled->k_tiles, -1, split), splits);
-  loop = block_repeat(pool, body, "turn", block_let(pool, body, "turns", turns), 1, &turn);
+  const Expr *iterations = index_quotient_up(pool, plus(tiled, tiled->k_tiles, -1, split), splits);
+  loop = block_repeat(pool, body, "iteration", block_let(pool, body, "iterations", iterations), 1,
+                      &iteration);
   const Expr *filled = stage_in(tiled, loop, ring.empty);
-  begin_fetch(tiled, loop, plus(tiled, split, splits, index_offset(pool, turn, ahead)), filled);
+  begin_fetch(tiled, loop, plus(tiled, split, splits, index_offset(pool, iteration, ahead)),
+              filled);
   (tiled->matrices->matrix ? multiply_ahead : multiply_in_turn)(tiled, loop, ring, filled);
   wait_for_fetches(tiled, body, 0);
 }

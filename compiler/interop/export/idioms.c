@@ -94,7 +94,7 @@ static Operand *remade(OnnxBuilder *b, const Operand *y, Operand *const *inputs,
   return emit(b, y->maker->kind, y->type, &y->shape, inputs, kept);
 }
 
-// The sums of windows, divided by how many of their cells are no padding.
+// The sums of windows, divided by how many of their elements are no padding.
 static Operand *mean_without_padding(OnnxBuilder *b, const char *kind, Operand *const *at) {
   const Operator *sums = at['s']->maker, *counts = at['c']->maker;
   int last = sums->attributes.count - 1; // count_include_pad

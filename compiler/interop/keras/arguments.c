@@ -35,35 +35,27 @@ void remove_keys(Arena *arena, json_t *values, const char *keys) {
   for (const char *key = NULL; (key = strsep(&rest, " "));) json_object_del(values, key);
 }
 
-static bool has_flag_default(const Binding *parameter) {
-  const Span *span = parameter->value ? &parameter->value->span : NULL;
-  const char *text = span ? span->source->text + span->start : "";
-  return strncmp(text, "true", 4) == 0 || strncmp(text, "false", 5) == 0;
-}
-
 static void make_flag(json_t *values, const char *key) {
   const json_t *value = json_object_get(values, key);
   if (json_is_number(value) || json_is_null(value))
     json_object_set_new(values, key, json_boolean(!is_nothing(value)));
 }
 
-static void normalize_arguments(const Declaration *def, json_t *values) {
+static void normalize_arguments(Arena *arena, const Declaration *def, json_t *values) {
   for (int i = 1; def && i < def->bindings.count; i++) {
-    const Binding *parameter = &def->bindings.items[i];
-    const json_t *value = json_object_get(values, parameter->name);
-    const Span *usual = parameter->value ? &parameter->value->span : NULL;
-    if (has_flag_default(parameter))
-      make_flag(values, parameter->name);
-    else if (json_is_boolean(value) && usual &&
-             isdigit((unsigned char)usual->source->text[usual->start]))
-      json_object_set_new(values, parameter->name, json_integer(json_is_true(value)));
+    const char *name = def->bindings.items[i].name, *usual = default_of(arena, def, name);
+    const json_t *value = json_object_get(values, name);
+    if (is_among(usual, "true false"))
+      make_flag(values, name);
+    else if (json_is_boolean(value) && isdigit((unsigned char)*usual))
+      json_object_set_new(values, name, json_integer(json_is_true(value)));
   }
 }
 
 void normalize_flags(const Keras *keras, json_t *saved) {
   json_t *config = json_object_get(saved, "config");
   if (*class_of(saved) && json_is_object(config)) {
-    normalize_arguments(signature_of(keras, def_name(class_of(saved))), config);
+    normalize_arguments(keras->arena, signature_of(keras, def_name(class_of(saved))), config);
     make_flag(config, "trainable");
   }
   if (json_is_number(json_object_get(saved, "training"))) make_flag(saved, "training");
@@ -137,7 +129,7 @@ static const char *spell_list(const Phrase *phrase, const char *key, const json_
                      : arena_format(text.arena, "[%s]", text_string(&text));
 }
 
-// Leading axes of one cell go, since one of them may stand for the batch.
+// Leading axes of one element go, since one of them may stand for the batch.
 static const json_t *array_values(const json_t *value, int kept_rank) {
   if (is_among(class_of(value), "__numpy__ __tensor__"))
     value = json_object_get(config_of(value), "value");
@@ -152,7 +144,7 @@ static const json_t *array_values(const json_t *value, int kept_rank) {
 }
 
 // A function of keras.ops or of TensorFlow, such as tf.nn.relu, or NULL.
-static const char *spell_cellwise(const Phrase *phrase, const json_t *value) {
+static const char *spell_elementwise(const Phrase *phrase, const json_t *value) {
   const char *module = json_text_at(value, "module"), *name = json_text_at(value, "config");
   bool is_keras_op = strncmp(module, "keras.", 6) == 0 && strstr(module, ".ops");
   if (is_keras_op && strcmp(name, "gelu") == 0) return "gelu(approximate = true)";
@@ -162,13 +154,13 @@ static const char *spell_cellwise(const Phrase *phrase, const json_t *value) {
     return NULL;
   if (strcmp(name, "hard_sigmoid") == 0 && phrase->keras->is_version2)
     return use_def_named(phrase->keras, "old_hard_sigmoid");
-  return cellwise_function(phrase->keras, name);
+  return elementwise_function(phrase->keras, name);
 }
 
 static const char *spell_activation(const Phrase *phrase, const json_t *value) {
   Keras *keras = phrase->keras;
   int refusals = keras->import->refusals.count;
-  const char *text = spell_cellwise(phrase, value);
+  const char *text = spell_elementwise(phrase, value);
   if (!text) text = spell_function(phrase, "activations.model", value);
   if (turns_into_gap(keras, refusals)) return function_gap(keras, function_name(value));
   // Even with channels first, Keras takes the last axis.
@@ -216,9 +208,7 @@ static const char *spell_initializer(const Phrase *phrase, const char *key, cons
 
 static const char *spell_type(const Phrase *phrase, const char *key, const json_t *value) {
   const char *name = json_is_string(value) ? json_string_value(value) : "";
-  if (strstr(name, "float16"))
-    import_note(phrase->keras->import, "Keras rounded to %s here and there, and tfcc rounds to f32",
-                name);
+  note_rounding(phrase->keras, name);
   if (strstr(name, "float")) return "f32";
   if (is_among(name, "int32 int64")) return "i32";
   return strcmp(name, "bool") == 0 ? "bool" : refuse_value(phrase, key, value);
@@ -275,17 +265,15 @@ static bool is_idle(const char *key, const json_t *value) {
                   "assume_unique output_type out_type use_cudnn_on_gpu num num_labels");
 }
 
-static bool is_default(NumberType real, const Binding *parameter, const char *text) {
-  if (!parameter->value) return false;
-  Span span = parameter->value->span;
-  const char *usual = span.source->text + span.start;
-  size_t length = (size_t)(span.end - span.start);
-  if (strcmp(text, "linear") == 0 && strncmp(usual, "none", length) == 0) return true;
+static bool is_default(const Phrase *phrase, const char *key, const char *text) {
+  const char *usual = default_of(phrase->keras->arena, phrase->def, key);
+  if (!*usual) return false;
+  if (strcmp(text, "linear") == 0 && strcmp(usual, "none") == 0) return true;
   char *text_end = NULL, *usual_end = NULL;
+  NumberType real = phrase->keras->real;
   bool are_equal = number_rounded(real, strtod(text, &text_end)) ==
                    number_rounded(real, strtod(usual, &usual_end));
-  if (!*text_end && usual_end == usual + length) return are_equal;
-  return strlen(text) == length && strncmp(text, usual, length) == 0;
+  return !*text_end && !*usual_end ? are_equal : strcmp(text, usual) == 0;
 }
 
 static bool is_left_over(const Declaration *def, const char *key, const json_t *value) {
@@ -300,7 +288,7 @@ bool takes_all(const Declaration *def, const json_t *values) {
 }
 
 const char *spell_arguments(const Phrase *phrase, json_t *values) {
-  normalize_arguments(phrase->def, values); // for those of the call itself
+  normalize_arguments(phrase->keras->arena, phrase->def, values); // for those of the call itself
   FOR_EACH_MEMBER (member, values)
     if (is_left_over(phrase->def, member.key, member.value))
       refuse_value(phrase, member.key, member.value);
@@ -319,7 +307,7 @@ const char *spell_arguments(const Phrase *phrase, json_t *values) {
       import_refuse(phrase->keras->import, phrase->place, "the file lacks its argument %s",
                     parameter->name);
     in_order = in_order && spelt && (!parameter->value || i < phrase->positional);
-    if (!spelt || (!in_order && is_default(phrase->keras->real, parameter, spelt))) continue;
+    if (!spelt || (!in_order && is_default(phrase, parameter->name, spelt))) continue;
     text_add(&text, "%s%s%s%s", text.length ? ", " : "", in_order ? "" : parameter->name,
              in_order ? "" : " = ", spelt);
   }

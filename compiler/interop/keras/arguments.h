@@ -13,7 +13,7 @@ typedef struct {
   int axis_shift; // -1 where Keras counts the batch
   int positional; // so many parameters go without their names, and so do all that are required
   bool waits;     // the first argument comes later, so all others need their names
-  int kept_rank;  // a constant loses its leading axes of one cell down to this rank
+  int kept_rank;  // a constant loses its leading axes of one element down to this rank
   Layout layout;  // in which the def takes its tensors
 } Phrase;
 

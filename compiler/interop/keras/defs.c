@@ -1,11 +1,8 @@
 #include "compiler/interop/keras/defs.h"
 
-#include "compiler/syntax/parser.h"
 #include "compiler/syntax/program.h"
-#include "runtime/support/embedded.h"
 
 #include <ctype.h>
-#include <stdlib.h>
 
 extern const EmbeddedFile keras_defs[];
 
@@ -14,17 +11,6 @@ static const char *squashed(Arena *arena, const char *name) {
   for (; *name; name++)
     if (*name != '_') *end++ = (char)tolower((unsigned char)*name);
   return result;
-}
-
-static const Unit *own_defs_load(Arena *arena) {
-  Diagnostics diagnostics = {.arena = arena, .out = stderr};
-  if (setjmp(diagnostics.failed)) abort(); // they are part of tfcc
-  Unit *unit = NEW(arena, Unit);
-  for (const EmbeddedFile *file = keras_defs; file->name; file++) {
-    Source source = {file->name, file->bytes, (int)(file->end - file->bytes), false};
-    parse_file(&diagnostics, arena_copy(arena, &source, sizeof source), unit);
-  }
-  return unit;
 }
 
 static void add_signatures(Keras *keras, const Unit *unit) {
@@ -37,9 +23,10 @@ static void add_signatures(Keras *keras, const Unit *unit) {
 }
 
 void signatures_read(Keras *keras) {
-  keras->signatures.arena = keras->written.arena = keras->arena;
+  keras->signatures.arena = keras->activation_gaps.arena = keras->arena;
+  keras->defs = def_copier_start(keras_defs, &keras->identifiers, &keras->import->source);
   add_signatures(keras, library_load(keras->arena));
-  add_signatures(keras, own_defs_load(keras->arena));
+  add_signatures(keras, keras->defs.unit);
 }
 
 const Declaration *signature_of(const Keras *keras, const char *name) {
@@ -47,47 +34,20 @@ const Declaration *signature_of(const Keras *keras, const char *name) {
   return table_find(&keras->signatures, key, strlen(key));
 }
 
-static const Binding *parameter_of(const Declaration *def, const char *name) {
-  for (int i = 0; i < def->bindings.count; i++)
-    if (strcmp(def->bindings.items[i].name, name) == 0) return &def->bindings.items[i];
-  return NULL;
-}
-
 bool has_parameter(const Declaration *def, const char *name) {
-  return parameter_of(def, name) != NULL;
+  return parameter_named(def, name) >= 0;
 }
 
 const char *default_of(Arena *arena, const Declaration *def, const char *name) {
-  const Binding *parameter = parameter_of(def, name);
-  if (!parameter || !parameter->value) return "";
-  Span span = parameter->value->span;
+  int index = parameter_named(def, name);
+  const Expression *value = index < 0 ? NULL : def->bindings.items[index].value;
+  if (!value) return "";
+  Span span = value->span;
   return arena_format(arena, "%.*s", span.end - span.start, span.source->text + span.start);
 }
 
-// A def is a paragraph of its file. Where it calls another, that one is copied first.
-static void copy_def(Keras *keras, const Declaration *def) {
-  const char *at = def->span.source->text + def->span.start, *end = strstr(at, "\n\n");
-  if (!end) end = strrchr(at, '\n');
-  while (strncmp(at - 2, "\n\n", 2) != 0) at--;
-  Text text = {.arena = keras->arena};
-  for (int length = 0; at < end; at += length) {
-    for (length = 1; is_word_character(*at) && is_word_character(at[length]);) length++;
-    const char *word = arena_format(keras->arena, "%.*s", length, at);
-    const Declaration *called = at[length] == '(' ? signature_of(keras, word) : NULL;
-    text_add(&text, "%s",
-             called && strcmp(called->name, word) == 0 ? use_def(keras, called) : word);
-  }
-  text_add(&keras->import->source, "%s\n\n", text_string(&text));
-}
-
 const char *use_def(Keras *keras, const Declaration *def) {
-  if (def->span.source->is_library) return def->name;
-  const char *name = table_find(&keras->written, def->name, strlen(def->name));
-  if (name) return name;
-  name = fresh_identifier(&keras->identifiers, def->name);
-  *table_place(&keras->written, def->name, strlen(def->name)) = (void *)name;
-  copy_def(keras, def);
-  return name;
+  return def->span.source->is_library ? def->name : copy_def(&keras->defs, def);
 }
 
 const char *use_def_named(Keras *keras, const char *name) {

@@ -21,12 +21,11 @@ static void write_gap(const Keras *keras, const char *name, const char *paramete
 }
 
 const char *function_gap(Keras *keras, const char *name) {
-  const char *key = arena_format(keras->arena, "gap %s", name);
-  const char *def = table_find(&keras->written, key, strlen(key));
+  const char *def = table_find(&keras->activation_gaps, name, strlen(name));
   if (def) return def;
   def = fresh_identifier(&keras->identifiers, *name ? name : "activation");
   if (*name && *name != '_' && !strstr(name, "lambda")) // else the name tells none apart
-    *table_place(&keras->written, key, strlen(key)) = (void *)def;
+    *table_place(&keras->activation_gaps, name, strlen(name)) = (void *)def;
   add_comment(&keras->import->source, "A gap for an activation.");
   write_gap(keras, def, "x", "");
   return def;

@@ -338,9 +338,7 @@ static void find_precision(Keras *keras) {
       import_note(keras->import,
                   "Keras computed in float64; to keep its digits, compile with --precision f64");
     }
-    if (strstr(type, "float16"))
-      import_note(keras->import, "Keras rounded to %s here and there, and tfcc rounds to f32",
-                  type);
+    note_rounding(keras, type);
   }
 }
 

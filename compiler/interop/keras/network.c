@@ -60,6 +60,11 @@ void refuse_training(const Keras *keras, const char *place, const char *cause) {
   refuse_only_training(keras, keras->import->refusals.count - 1);
 }
 
+void note_rounding(const Keras *keras, const char *type) {
+  if (strstr(type, "float16"))
+    import_note(keras->import, "Keras rounded to %s here and there, and tfcc rounds to f32", type);
+}
+
 // ---- Tensors ----
 
 static const json_t *reference_in(const json_t *value) {

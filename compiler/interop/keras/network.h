@@ -1,6 +1,7 @@
 // A Keras model as a graph of calls, the same for Sequential and Functional, Keras 2 and 3.
 #pragma once
 
+#include "compiler/interop/defs.h"
 #include "compiler/interop/keras/saved.h"
 #include "compiler/interop/spelling.h"
 
@@ -98,7 +99,8 @@ typedef struct {
   int32_t saved_steps;
   Names identifiers;
   Table signatures; // of the library's defs and those in defs/, by name
-  Table written;    // the names that defs have got in the model file
+  DefCopier defs;
+  Table activation_gaps; // the names of their defs, by those of the functions
 } Keras;
 
 // Reads the model's graph. False if the configuration makes no sense.
@@ -118,6 +120,9 @@ void refuse_training(const Keras *keras, const char *place, const char *cause);
 bool soften_refusals(const Keras *keras, int first, const char *consequence);
 bool refuse_only_training(const Keras *keras, int first);
 bool leave_out_refused(const Keras *keras, int first);
+
+// Tells the user if the type has 16 bits.
+void note_rounding(const Keras *keras, const char *type);
 
 // Whether a mask changes the layer's result.
 bool reads_masks(const KerasLayer *layer);

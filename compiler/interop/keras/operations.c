@@ -83,7 +83,7 @@ static const Declaration *own_def(const Keras *keras, const char *name) {
   return def && strcmp(def->span.source->path, "operations.model") == 0 ? def : NULL;
 }
 
-const char *cellwise_function(Keras *keras, const char *name) {
+const char *elementwise_function(Keras *keras, const char *name) {
   const Declaration *def = library_def(keras, usual_name(keras->arena, name));
   return def && is_among(def->name, UNARY) ? def->name : NULL;
 }

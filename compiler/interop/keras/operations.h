@@ -6,4 +6,4 @@
 KerasStep operation_step(Keras *keras, const Network *network, KerasCall *call);
 
 // The def for a function of keras.ops or TensorFlow that can serve as an activation, or NULL.
-const char *cellwise_function(Keras *keras, const char *name);
+const char *elementwise_function(Keras *keras, const char *name);

@@ -37,14 +37,6 @@ bool is_custom(const json_t *object) {
   return strcmp(module, "keras") != 0 && strncmp(module, "keras.", 6) != 0;
 }
 
-bool is_among(const char *name, const char *names) {
-  for (size_t length = 0; *names; names += length + (names[length] == ' ')) {
-    length = strcspn(names, " ");
-    if (strncmp(name, names, length) == 0 && !name[length]) return true;
-  }
-  return false;
-}
-
 const char *snake_case(Arena *arena, const char *name) {
   char *result = arena_allocate(arena, strlen(name) + 1, 2), *end = result;
   for (const unsigned char *at = (const unsigned char *)name; *at; at++) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "compiler/interop/import.h"
+#include "compiler/interop/spelling.h"
 #include "runtime/formats/archive.h"
 #include "runtime/formats/hdf5/file.h"
 #include "runtime/support/json.h"
@@ -51,7 +52,5 @@ const char *saved_class_of(const json_t *object);
 const json_t *config_of(const json_t *object);
 // Whether it was defined outside Keras. Legacy files do not tell.
 bool is_custom(const json_t *object);
-// Whether the name is in a list of names with spaces between.
-bool is_among(const char *name, const char *names);
 // As Keras does it: "Conv2DTranspose" gives "conv2d_transpose".
 const char *snake_case(Arena *arena, const char *name);

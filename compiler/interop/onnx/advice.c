@@ -5,10 +5,8 @@
 // For each operator, a digit for each input that decides a shape.
 static const char deciding_inputs[] =
     " AffineGrid:1 Col2Im:12 Compress:1 ConstantOfShape:0 CumProd:1 CumSum:1 DFT:12 Expand:1 "
-    "Loop:01"
-    " OneHot:1 Pad:13 Range:012 Reduce:1 Reshape:1 Resize:23 STFT:13 SequenceAt:1 Slice:1234 "
-    "Split:1"
-    " SplitToSequence:1 Squeeze:1 Tile:1 TopK:1 Unsqueeze:1 Upsample:1 ";
+    "Loop:01 OneHot:1 Pad:13 Range:012 Reduce:1 Reshape:1 Resize:23 STFT:13 SequenceAt:1 "
+    "Slice:1234 Split:1 SplitToSequence:1 Squeeze:1 Tile:1 TopK:1 Unsqueeze:1 Upsample:1 ";
 
 static bool is_listed(const Table *names, const char *name) {
   return table_find(names, name, strlen(name));

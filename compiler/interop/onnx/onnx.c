@@ -61,7 +61,6 @@ static bool drafts_agree(const Draft *a, const Draft *b) {
 static Draft draft_with_open_batch(Import *import, const OnnxFile *file, Table *tied,
                                    const Edges *edges) {
   Draft draft = draft_with_batch(import, file, tied, edges, 2);
-
   if (is_whole(&draft)) {
     Draft other = draft_with_batch(import, file, tied, edges, 3);
     if (drafts_agree(&draft, &other)) return draft;
@@ -104,7 +103,6 @@ static Draft tied_draft(Import *import, const OnnxFile *file, const Edges *edges
 
 static void add_heading(Import *import, const OnnxFile *file) {
   Arena *arena = import->arena;
-
   text_add(&import->source, "# Imported from %s (%s%sopset %" PRId64 ").\n",
            printable(arena, basename(import->path)), printable(arena, file->producer),
            *file->producer ? ", " : "", file->opset);

@@ -7,10 +7,6 @@
 
 #include <inttypes.h>
 
-static int64_t clamp(int64_t value, int64_t least, int64_t most) {
-  return value > most ? most : value < least ? least : value;
-}
-
 static int given_axis(Translator *t, int64_t otherwise) {
   return step_axis(t, step_integer(t, "axis", otherwise), step_input(t, 0)->shape.rank);
 }
@@ -102,7 +98,7 @@ static Padding read_padding(Translator *t, const Tensor **x) {
     padding.widths[axis][1] = clamp(after, 0, INT32_MAX);
     if (before > 0 || after > 0) padding.axes |= 1U << axis;
   }
-  if (!shape_size(&(*x)->shape)) step_refuse(t, "it pads a tensor that has no cells");
+  if (!shape_size(&(*x)->shape)) step_refuse(t, "it pads a tensor that has no elements");
   return padding;
 }
 

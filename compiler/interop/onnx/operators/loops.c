@@ -1,5 +1,5 @@
-// Loop and Scan become the language's `scan`. A body that needs the number of its turn at import,
-// for a shape, is written out for each turn instead.
+// Loop and Scan become the language's `scan`. A body that needs the number of its iteration at
+// import, for a shape, is written out for each iteration instead.
 #include "compiler/interop/onnx/operators/loops.h"
 
 #include "compiler/interop/onnx/operators/translate.h"
@@ -7,8 +7,8 @@
 enum { MOST_NESTED_SCANS = 4 }; // the language's limit
 
 // `inputs` has the carries and then the items.
-static void translate_turn(Translator *t, OnnxLoop *loop, const Tensor *number,
-                           const Tensor *const *inputs) {
+static void translate_iteration(Translator *t, OnnxLoop *loop, const Tensor *number,
+                                const Tensor *const *inputs) {
   LIST(const Tensor *) all = {0};
   if (!loop->is_scan) {
     PUSH(t->arena, all, number);
@@ -32,7 +32,7 @@ static const Tensor **room_for_inputs(Translator *t, const OnnxLoop *loop) {
 
 // ---- As a scan ----
 
-static const Tensor *carry_in_turn(Translator *t, OnnxLoop *loop, Carry *carry) {
+static const Tensor *carry_in_iteration(Translator *t, OnnxLoop *loop, Carry *carry) {
   if (carry->kind == CARRY_STAYS) return carry->first;
   if (carry->kind == CARRY_GROWS) return tensor_copy(t, &(Tensor){.is_sequence = true});
   if (carry->kind == CARRY_COUNTS) {
@@ -56,7 +56,7 @@ static bool fit_carry(Translator *t, OnnxLoop *loop, Carry *carry, const Tensor 
   Tensor *form = carry->form;
   Shape before = tensor_file_shape(t, form), after = tensor_file_shape(t, next);
   if (next->is_sequence || !shape_equal(&before, &after) || next->type != form->type)
-    step_refuse(t, "a value goes from %s to %s in one turn", tensor_describe(t, form),
+    step_refuse(t, "a value goes from %s to %s in one iteration", tensor_describe(t, form),
                 tensor_describe(t, next));
   next = tensor_beside_batch(t, next, form->batch);
   Axes order = axes_without(axes_with(tensor_order(next), axes_as_set(&form->order)),
@@ -72,16 +72,16 @@ static bool fit_carry(Translator *t, OnnxLoop *loop, Carry *carry, const Tensor 
 }
 
 // False if it has to be made again with what this has shown.
-static bool draft_scan(Translator *t, OnnxLoop *loop, int depth, int64_t turns) {
+static bool draft_scan(Translator *t, OnnxLoop *loop, int depth, int64_t iterations) {
   loop->scan = scan_start(t, depth);
-  loop->scan.turns = turns;
+  loop->scan.iterations = iterations;
   const Tensor **inputs = room_for_inputs(t, loop);
   for (int i = 0; i < loop->carries.count; i++)
-    inputs[i] = carry_in_turn(t, loop, &loop->carries.items[i]);
+    inputs[i] = carry_in_iteration(t, loop, &loop->carries.items[i]);
   for (int i = 0; i < loop->sequences.count; i++)
     inputs[loop->carries.count + i] = present_item(t, loop, loop->sequences.items[i]);
-  translate_turn(t, loop, argument_like(t, &(Tensor){.type = NUMBER_I64}, loop->scan.index),
-                 inputs);
+  translate_iteration(t, loop, argument_like(t, &(Tensor){.type = NUMBER_I64}, loop->scan.index),
+                      inputs);
   bool fits = true;
   for (int i = 0; i < loop->carries.count; i++)
     if (loop->carries.items[i].kind == CARRY_CHANGES)
@@ -89,18 +89,19 @@ static bool draft_scan(Translator *t, OnnxLoop *loop, int depth, int64_t turns) 
   return fits;
 }
 
-static int64_t count_turns(Translator *t, OnnxLoop *loop) {
+static int64_t count_iterations(Translator *t, OnnxLoop *loop) {
   Shape shape = tensor_file_shape(t, loop->condition);
-  int64_t turns =
+  int64_t iterations =
       shape_size(&shape) != 1
           ? 0
-          : scan_count_turns(t, &loop->scan, tensor_arranged(t, loop->condition, &(Axes){0}),
-                             loop->most_turns);
-  if (turns < 2 || turns > INT32_MAX) step_refuse(t, "its number of turns is not fixed");
-  return turns;
+          : scan_count_iterations(t, &loop->scan, tensor_arranged(t, loop->condition, &(Axes){0}),
+                                  loop->most_iterations);
+  if (iterations < 2 || iterations > INT32_MAX)
+    step_refuse(t, "its number of iterations is not fixed");
+  return iterations;
 }
 
-// A counter is computed from the number of the turn, so that what it indexes can be an item.
+// A counter is computed from the number of the iteration, so that what it indexes can be an item.
 static void find_counter(const OnnxLoop *loop, Carry *carry) {
   if (carry->kind != CARRY_CHANGES || type_is_float(carry->form->type)) return;
   const ScanPart *part = &loop->scan.carries.items[carry->part];
@@ -113,16 +114,16 @@ static void find_counter(const OnnxLoop *loop, Carry *carry) {
   carry->step = next->operands[!side]->number * (rises ? 1 : -1);
 }
 
-// What the turn gives for an output that is stacked, or NULL.
+// What the iteration gives for an output that is stacked, or NULL.
 static const Tensor *stacked_part(const OnnxLoop *loop, int output) {
   if (output >= loop->carries.count) return loop->results[output];
   bool grows = loop->carries.items[output].kind == CARRY_GROWS;
   return grows ? loop->results[output]->parts.items[0] : NULL;
 }
 
-static const Tensor *stacked_like(Translator *t, const Tensor *part, int64_t turns,
+static const Tensor *stacked_like(Translator *t, const Tensor *part, int64_t iterations,
                                   const Term *term) {
-  Shape shape = {1, {turns}};
+  Shape shape = {1, {iterations}};
   Axes own = tensor_order(part), order = {1, {0}};
   for (int axis = 0; axis < part->shape.rank; axis++)
     shape_append(&shape, part->shape.extents[axis]);
@@ -137,10 +138,10 @@ static const Tensor *last_value(Translator *t, const OnnxLoop *loop, const Carry
   if (carry->kind == CARRY_STAYS) return carry->first;
   if (carry->kind == CARRY_CHANGES)
     return argument_like(t, carry->form, scan_result(t, &loop->scan, call, carry->part));
-  return tensor_expand(
-      t,
-      constant_scalar(t, carry->form->type, carry->start + carry->step * (double)loop->scan.turns),
-      carry->form->shape);
+  return tensor_expand(t,
+                       constant_scalar(t, carry->form->type,
+                                       carry->start + carry->step * (double)loop->scan.iterations),
+                       carry->form->shape);
 }
 
 static void give_from_scan(Translator *t, OnnxLoop *loop) {
@@ -154,9 +155,9 @@ static void give_from_scan(Translator *t, OnnxLoop *loop) {
   for (int i = 0, next = loop->scan.carries.count; i < loop->output_count; i++) {
     const Tensor *part = stacked_part(loop, i);
     if (!step_output_is_read(t, i)) continue;
-    const Tensor *y =
-        part ? stacked_like(t, part, loop->scan.turns, scan_result(t, &loop->scan, call, next++))
-             : last_value(t, loop, &loop->carries.items[i], call);
+    const Tensor *y = part ? stacked_like(t, part, loop->scan.iterations,
+                                          scan_result(t, &loop->scan, call, next++))
+                           : last_value(t, loop, &loop->carries.items[i], call);
     if (part && i < loop->carries.count) y = sequence_extended(t, loop->carries.items[i].first, y);
     step_give(t, i, y);
   }
@@ -176,39 +177,41 @@ static void translate_as_scan(Translator *t, void *context) {
   }
   t->loop = loop;
   while (!draft_scan(t, loop, depth, 0)) continue;
-  int64_t turns = count_turns(t, loop);
+  int64_t iterations = count_iterations(t, loop);
   for (int i = 0; i < loop->carries.count; i++) find_counter(loop, &loop->carries.items[i]);
-  while (!draft_scan(t, loop, depth, turns)) continue;
+  while (!draft_scan(t, loop, depth, iterations)) continue;
   give_from_scan(t, loop);
 }
 
-// ---- Turn by turn ----
+// ---- Iteration by iteration ----
 
-// Returns the number of turns. `obstacle` is why there is no scan.
+// Returns the number of iterations. `obstacle` is why there is no scan.
 static int64_t write_out(Translator *t, OnnxLoop *loop, const char *obstacle) {
   const Tensor **inputs = room_for_inputs(t, loop);
   Tensor *stacks = NEW_ARRAY(t->arena, Tensor, loop->output_count);
   for (int i = 0; i < loop->carries.count; i++) inputs[i] = loop->carries.items[i].first;
-  int64_t turn = 0;
-  for (bool goes_on = true; goes_on && turn < loop->most_turns; turn++) {
-    int64_t turns_left =
-        loop->scan.turns > turn ? loop->scan.turns - turn : 1; // if they were counted
-    if (t->inner_nodes_left <= turns_left * (loop->body->nodes.count + loop->output_count + 1))
-      step_refuse(t, "it has too many turns to write out, and cannot stay a loop: %s", obstacle);
+  int64_t iteration = 0;
+  for (bool goes_on = true; goes_on && iteration < loop->most_iterations; iteration++) {
+    int64_t iterations_left = loop->scan.iterations > iteration ? loop->scan.iterations - iteration
+                                                                : 1; // if they were counted
+    if (t->inner_nodes_left <= iterations_left * (loop->body->nodes.count + loop->output_count + 1))
+      step_refuse(t, "it has too many iterations to write out, and cannot stay a loop: %s",
+                  obstacle);
     for (int i = 0; i < loop->sequences.count; i++)
-      inputs[loop->carries.count + i] = tensor_item(t, loop->sequences.items[i], 0, turn);
-    translate_turn(t, loop, constant_scalar(t, NUMBER_I64, (double)turn), inputs);
+      inputs[loop->carries.count + i] = tensor_item(t, loop->sequences.items[i], 0, iteration);
+    translate_iteration(t, loop, constant_scalar(t, NUMBER_I64, (double)iteration), inputs);
     for (int i = 0; i < loop->carries.count; i++) inputs[i] = loop->results[i];
     for (int i = loop->carries.count; i < loop->output_count; i++)
       PUSH(t->arena, stacks[i].parts, loop->results[i]);
     if (!loop->condition->known)
-      step_refuse(t, "when it ends depends on the data, but its number of turns must be fixed");
+      step_refuse(t,
+                  "when it ends depends on the data, but its number of iterations must be fixed");
     goes_on = constant_number(t, loop->condition) != 0;
   }
   for (int i = 0; i < loop->output_count; i++)
     if (step_output_is_read(t, i))
       step_give(t, i, i < loop->carries.count ? inputs[i] : sequence_stacked(t, &stacks[i], 0));
-  return turn;
+  return iteration;
 }
 
 // ---- The nodes ----
@@ -251,9 +254,11 @@ static void translate_loop(Translator *t, OnnxLoop *loop, int carry_count) {
     if (!first) step_refuse(t, "input %d is missing", skipped + i + 1);
     PUSH(t->arena, loop->carries, (Carry){kind_of_carry(t, loop, first, i), .first = first});
   }
-  const char *obstacle = loop->most_turns > 1 ? translator_try(t, translate_as_scan, loop) : "";
+  const char *obstacle =
+      loop->most_iterations > 1 ? translator_try(t, translate_as_scan, loop) : "";
   if (obstacle && write_out(t, loop, obstacle) > 1)
-    translator_note(t, FORMAT(t, "%s is written out for each turn, since %s", t->place, obstacle));
+    translator_note(
+        t, FORMAT(t, "%s is written out for each iteration, since %s", t->place, obstacle));
 }
 
 static const Tensor *loop(Translator *t) {
@@ -261,9 +266,9 @@ static const Tensor *loop(Translator *t) {
     if (step_input(t, i) && step_input(t, i)->is_sequence)
       step_refuse(t, "input %d is a sequence", i + 1);
   const Tensor *condition = step_known_input(t, 1, "its condition");
-  Integers most = step_input_integers(t, 0, "its number of turns");
-  OnnxLoop loop = {.most_turns = most.count ? *most.items : INT64_MAX};
-  if (condition && constant_number(t, condition) == 0) loop.most_turns = 0;
+  Integers most = step_input_integers(t, 0, "its number of iterations");
+  OnnxLoop loop = {.most_iterations = most.count ? *most.items : INT64_MAX};
+  if (condition && constant_number(t, condition) == 0) loop.most_iterations = 0;
   translate_loop(t, &loop, t->step.node->inputs.count - 2);
   return t->step.outputs[0];
 }
@@ -283,9 +288,9 @@ static const Tensor *scan(Translator *t) {
     const Tensor *x = step_input(t, carries + i);
     x = tensor_move_axis(t, x, step_axis(t, listed(t, "scan_input_axes", i), x->shape.rank), 0);
     if (tensor_has_batch_on(x, 0)) step_refuse_mixing(t);
-    if (i && x->shape.extents[0] != loop.most_turns)
+    if (i && x->shape.extents[0] != loop.most_iterations)
       step_refuse(t, "its sequences differ in length");
-    loop.most_turns = x->shape.extents[0];
+    loop.most_iterations = x->shape.extents[0];
     PUSH(t->arena, loop.sequences,
          listed(t, "scan_input_directions", i) ? tensor_flip(t, x, 0) : x);
   }

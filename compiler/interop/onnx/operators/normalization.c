@@ -96,7 +96,7 @@ static const Tensor *channel_input(Translator *t, int index) {
   const Tensor *x = step_input(t, 0), *given = step_input(t, index);
   channels_last(t, x);
   if (given->shape.rank != 1 || tensor_file_shape(t, given).extents[0] != x->shape.extents[1])
-    step_refuse(t, "%s has no cell for each channel of %s", tensor_describe(t, given),
+    step_refuse(t, "%s has no element for each channel of %s", tensor_describe(t, given),
                 tensor_describe(t, x));
   return tensor_along(t, given, 1, x->shape.rank);
 }

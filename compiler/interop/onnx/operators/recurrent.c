@@ -10,16 +10,16 @@
 typedef enum { CELL_SIMPLE, CELL_GRU, CELL_LSTM } RecurrentKind;
 
 static const struct {
-  const char *layer, *turn, *activations;
+  const char *layer, *step, *activations;
   int gates;
   int file_gate[4];     // for each of Keras's
   const char *roles[3]; // the arguments that take the activations
 } cells[] = {
-    [CELL_SIMPLE] = {"simple_rnn", "simple_rnn_turn", "Tanh", 1, {0}, {"activation"}},
+    [CELL_SIMPLE] = {"simple_rnn", "simple_rnn_step", "Tanh", 1, {0}, {"activation"}},
     [CELL_GRU] =
-        {"gru", "gru_turn", "Sigmoid,Tanh", 3, {0, 1, 2}, {"recurrent_activation", "activation"}},
+        {"gru", "gru_step", "Sigmoid,Tanh", 3, {0, 1, 2}, {"recurrent_activation", "activation"}},
     [CELL_LSTM] = {"lstm",
-                   "lstm_turn",
+                   "lstm_step",
                    "Sigmoid,Tanh,Tanh",
                    4,
                    {0, 2, 3, 1},
@@ -274,7 +274,7 @@ static Outcome run_layer(Translator *t, Direction *pass) {
   return outcome_of(t, pass, sequence, gives_cell ? TERM(t, "$0[2]", all) : NULL);
 }
 
-static const Term *turn_function(Translator *t, const Direction *pass) {
+static const Term *step_function(Translator *t, const Direction *pass) {
   const Term *operands[2] = {tensor_in_file_order(t, pass->recurrent_kernel)};
   const char *more = "";
   if (pass->peepholes) {
@@ -288,7 +288,7 @@ static const Term *turn_function(Translator *t, const Direction *pass) {
         FORMAT(t, ", recurrent_bias = $1, reset_after = %s", pass->resets_after ? "true" : "false");
   }
   return term_of(t,
-                 FORMAT(t, "%s(recurrent_kernel = $0%s%s)", cells[pass->kind].turn, more,
+                 FORMAT(t, "%s(recurrent_kernel = $0%s%s)", cells[pass->kind].step, more,
                         activation_arguments(t, pass, 3)),
                  operands, operands[1] ? 2 : 1);
 }
@@ -306,7 +306,7 @@ static Outcome run_scan(Translator *t, const Direction *pass) {
     first = TERM(t, "[$0, $1]", first, state_term(t, pass, 1, &state_order));
   const Term *all =
       TERM(t, pass->is_reversed ? "scan($0, $1, $2, reverse = true)" : "scan($0, $1, $2)",
-           turn_function(t, pass), first, gates);
+           step_function(t, pass), first, gates);
   return outcome_of(t, pass, TERM(t, "$0[1]", all),
                     pass->kind == CELL_LSTM ? TERM(t, "$0[0][1]", all) : NULL);
 }

@@ -138,13 +138,10 @@ static const Tensor *running_total(Translator *t) {
 }
 
 static const Tensor *determinant(Translator *t) {
-  enum { MOST_ROWS = 256 }; // the def is written out for each
   const Tensor *x = step_input(t, 0);
   int rank = x->shape.rank;
-  if (rank < 2 || x->shape.extents[rank - 1] != x->shape.extents[rank - 2] ||
-      x->shape.extents[rank - 1] > MOST_ROWS)
-    step_refuse(t, "it takes square matrices of up to %d rows, not %s", MOST_ROWS,
-                tensor_describe(t, x));
+  if (rank < 2 || x->shape.extents[rank - 1] != x->shape.extents[rank - 2])
+    step_refuse(t, "it takes square matrices, not %s", tensor_describe(t, x));
   return tensor_on_last_axes(t, "determinant($0)", x, 2, &(Shape){0});
 }
 

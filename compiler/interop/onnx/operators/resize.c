@@ -141,8 +141,9 @@ static void read_stretches(Translator *t, const Shape *shape, Stretch *stretches
       step_refuse(t, "it asks for a length of %g", to);
     if (by_scales && (float)(from * values[i]) != to && is_measured(t, "align_corners") &&
         !is_mode(t, "nearest"))
-      step_refuse(t, "runtimes disagree on aligned corners with a scale that gives a fraction of a "
-                     "cell; export it with a size instead");
+      step_refuse(t,
+                  "runtimes disagree on aligned corners with a scale that gives a fraction of an "
+                  "element; export it with a size instead");
     *stretch = (Stretch){stretch->from, (int64_t)to, by_scales ? values[i] : to / from};
   }
 }

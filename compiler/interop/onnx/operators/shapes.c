@@ -46,8 +46,7 @@ static const Tensor *identity(Translator *t) {
 // ---- Shapes ----
 
 static int clamped_axis(int64_t axis, int rank) {
-  if (axis < 0) axis += rank;
-  return axis < 0 ? 0 : axis > rank ? rank : (int)axis;
+  return (int)clamp(axis < 0 ? axis + rank : axis, 0, rank);
 }
 
 static const Tensor *shape_of(Translator *t) {

@@ -45,16 +45,15 @@ static const Tensor *translate_part(Translator *t, int count, bool wants_shifts)
 
 const Tensor *translate_with_shifts(Translator *t) {
   const OnnxNode *node = t->step.node;
-  bool sums = node_is_among(t, node, " Add Concat Sub ");
-  bool moves = node_is_among(
-      t, node, " Cast Expand Flatten Identity Reshape Slice Squeeze Transpose Unsqueeze ");
+  bool sums = is_among(node->kind, "Add Concat Sub");
+  bool moves = is_among(node->kind,
+                        "Cast Expand Flatten Identity Reshape Slice Squeeze Transpose Unsqueeze");
   int parted = sums ? node->inputs.count : moves;
   bool has_shift = false, may_shift = sums && t->batch > 1;
   for (int i = 0; i < node->inputs.count; i++) {
     const Tensor *x = step_input(t, i);
     may_shift &= x && !type_is_float(x->type) && x->type != NUMBER_BOOL;
-    if (!x || !x->shift ||
-        node_is_among(t, node, i == 1 ? " Gather GatherND ScatterND " : " Shape "))
+    if (!x || !x->shift || is_among(node->kind, i == 1 ? "Gather GatherND ScatterND" : "Shape"))
       continue;
     if (i >= parted) step_refuse_mixing(t);
     has_shift = true;

@@ -52,7 +52,7 @@ static const Tensor *affine_grid(Translator *t) {
 
 // Along the axis before the last, which has the real and perhaps the imaginary parts.
 static const Tensor *transformed(Translator *t, const Tensor *x, int64_t length, bool is_onesided) {
-  enum { LONGEST = 23170 }; // the def multiplies two positions by four, in an i32
+  enum { LONGEST = 46341 }; // the def multiplies two positions in an i32
   bool is_inverse = step_integer(t, "inverse", 0);
   int64_t parts = x->shape.extents[x->shape.rank - 1];
   if (parts < 1 || parts > 2 || (is_onesided && parts != 1 + is_inverse))

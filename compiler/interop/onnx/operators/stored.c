@@ -33,7 +33,7 @@ bool is_exporter_name(const char *name) {
 
 static bool is_read_by(Translator *t, const char *name, const char *kinds) {
   const OnnxNode *reader = readers_of(t, name).last;
-  return reader && node_is_among(t, reader, kinds);
+  return reader && is_among(reader->kind, kinds);
 }
 
 // ---- One tensor ----
@@ -71,15 +71,15 @@ static const Tensor *stored_tensor(Translator *t, const Tensor *x, const char *n
   if (role) return with_provenance(t, x, name, role, role == STORED_AS_PARAMETER);
   // ONNX's normalizations need a scale and an offset, so PyTorch makes up those that it lacks.
   bool is_normalizing = is_read_by(t, name,
-                                   " BatchNormalization GroupNormalization InstanceNormalization "
-                                   "LayerNormalization RMSNormalization ");
+                                   "BatchNormalization GroupNormalization InstanceNormalization "
+                                   "LayerNormalization RMSNormalization");
   if (is_normalizing && t->exporter == EXPORTER_DYNAMO && is_exporter_name(name) &&
       has_equal_elements(x))
     return x;
   bool is_learned = shape_size(&x->shape) >= SMALLEST_UNNAMED_WEIGHT || is_parameter_name(name) ||
-                    is_normalizing || is_read_by(t, name, " Conv ConvTranspose Gemm MatMul PRelu ");
+                    is_normalizing || is_read_by(t, name, "Conv ConvTranspose Gemm MatMul PRelu");
   if (!is_learned && !t->has_signature && !is_exporter_name(name) && !begins_with(name, "const_") &&
-      !is_read_by(t, name, " Clip Dropout OneHot Pad Range Resize Upsample "))
+      !is_read_by(t, name, "Clip Dropout OneHot Pad Range Resize Upsample"))
     translator_doubt(t, DOUBT_FIXED, name);
   return with_provenance(t, x, name, role, is_learned);
 }
@@ -164,7 +164,7 @@ static const Tensor *folded_twin(Translator *t, const Tensor *x, const OnnxConst
 
 static const Tensor *initializer_tensor(Translator *t, const OnnxConstant *constant) {
   if (constant->strings && readers_of(t, constant->name).count == 1 &&
-      is_read_by(t, constant->name, " ai.onnx.ml.ArrayFeatureExtractor "))
+      is_read_by(t, constant->name, "ai.onnx.ml.ArrayFeatureExtractor"))
     return numbered_classes(t, constant->strings, constant->array.shape[0]);
   if (constant->obstacle) step_refuse(t, "it %s", constant->obstacle);
   const Tensor *x = constant_of_array(t, &constant->array);

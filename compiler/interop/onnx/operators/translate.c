@@ -139,7 +139,7 @@ static bool is_understood(Translator *t, const Operator *entry, const OnnxAttrib
   const char *value = attribute_text(t, attribute);
   const char *known = FORMAT(t, " %s ", entry->attributes);
   if (attribute->reference || !*attribute->name || strpbrk(attribute->name, " =|")) return false;
-  if (strstr(known, FORMAT(t, " %s ", attribute->name))) return true;
+  if (is_among(attribute->name, entry->attributes)) return true;
   const char *choices = strstr(known, FORMAT(t, " %s=", attribute->name));
   if (!choices || strchr(value, '|')) return false;
   choices = strchr(choices, '=') + 1;

@@ -67,7 +67,7 @@ static bool pads_itself(Translator *t) {
 // What Keras's "same" adds in all.
 static int64_t same_padding(const Window *window, int i) {
   INVARIANT(window->strides[i] > 0);
-  int64_t places = (window->inputs[i] + window->strides[i] - 1) / window->strides[i];
+  int64_t places = quotient_up(window->inputs[i], window->strides[i]);
   int64_t total = (places - 1) * window->strides[i] + reach(window, i) - window->inputs[i];
   return total > 0 ? total : 0;
 }
@@ -104,7 +104,7 @@ static bool is_valid(const Window *window) {
 static bool is_same(const Window *window) {
   for (int i = 0; i < window->count; i++)
     if (window->before[i] != same_padding(window, i) / 2 ||
-        window->outputs[i] != (window->inputs[i] + window->strides[i] - 1) / window->strides[i])
+        window->outputs[i] != quotient_up(window->inputs[i], window->strides[i]))
       return false;
   return true;
 }
@@ -394,7 +394,7 @@ static const Tensor *global_pooling(Translator *t) {
 
 // ---- Patches ----
 
-// [batch, channels * cells of a patch, places] is added up into an image.
+// [batch, channels * elements of a patch, places] is added up into an image.
 static const Tensor *fold_patches(Translator *t) {
   Shape image = shape_from(t, step_input_integers(t, 1, "its image's shape"));
   Shape patch = shape_from(t, step_input_integers(t, 2, "its patches' shape"));
@@ -409,9 +409,9 @@ static const Tensor *fold_patches(Translator *t) {
   Shape whole = tensor_file_shape(t, x), split = {1, {whole.extents[0]}};
   if (whole.rank != 3 || !shape_size(&patch))
     step_refuse(t, "its patches, %s, do not fit", tensor_describe(t, x));
-  int64_t cells = shape_size(&patch), channels = whole.extents[1] / cells, starts[MOST_LENGTHS];
+  int64_t taps = shape_size(&patch), channels = whole.extents[1] / taps, starts[MOST_LENGTHS];
   x = tensor_move_axis(
-      t, tensor_reshape(t, x, (Shape){4, {whole.extents[0], channels, cells, whole.extents[2]}}), 2,
+      t, tensor_reshape(t, x, (Shape){4, {whole.extents[0], channels, taps, whole.extents[2]}}), 2,
       3);
   shape_append(&split, channels);
   for (int i = 0; i < window.count; i++) shape_append(&split, window.outputs[i]);

@@ -82,7 +82,7 @@ Tensor *tensor_copy(Translator *t, const Tensor *x) {
 Tensor *tensor_like(Translator *t, const Tensor *x, const Shape *shape, const Term *term,
                     Axes order) {
   shape_check(t, shape);
-  if (!shape_size(shape)) step_refuse(t, "its result has no cells");
+  if (!shape_size(shape)) step_refuse(t, "its result has no elements");
   return tensor_copy(
       t,
       &(Tensor){.type = x->type, .shape = *shape, .batch = x->batch, .term = term, .order = order});

@@ -16,7 +16,7 @@ const Term *scan_argument(Translator *t, const ScanDraft *scan) {
                                        .depth = scan->depth});
 }
 
-// ---- Counting the turns ----
+// ---- Counting the iterations ----
 
 enum { MOST_PLAYED_TERMS = 1 << 24 }; // in all loops together
 
@@ -24,63 +24,65 @@ typedef struct {
   bool is_needed;
   double value;
   const ScanPart *carry;
-} Cell;
+} Register;
 
-// Marks what `term` is computed from, in this turn and in earlier ones. False if that is more than
-// numbers.
-static bool mark_needed(Translator *t, const ScanDraft *scan, Cell *cells, const Term *term) {
+// Marks what `term` is computed from, in this iteration and in earlier ones. False if that is more
+// than numbers.
+static bool mark_needed(Translator *t, const ScanDraft *scan, Register *registers,
+                        const Term *term) {
   Terms open = {0};
   PUSH(t->arena, open, term);
   while (open.count) {
     term = open.items[--open.count];
-    Cell *cell = &cells[term->id];
-    if (cell->is_needed) continue;
-    cell->is_needed = true;
-    cell->value = cell->carry ? cell->carry->source->number : term->number;
-    if (cell->carry ? !cell->carry->source->is_number
-                    : !term->is_number && !term->fold && term != scan->index)
+    Register *own = &registers[term->id];
+    if (own->is_needed) continue;
+    own->is_needed = true;
+    own->value = own->carry ? own->carry->source->number : term->number;
+    if (own->carry ? !own->carry->source->is_number
+                   : !term->is_number && !term->fold && term != scan->index)
       return false;
-    if (cell->carry) PUSH(t->arena, open, cell->carry->next);
+    if (own->carry) PUSH(t->arena, open, own->carry->next);
     for (int i = 0; i < term->operand_count; i++) PUSH(t->arena, open, term->operands[i]);
   }
   return true;
 }
 
-static void compute_turn(const Terms *steps, Cell *cells) {
+static void compute_iteration(const Terms *steps, Register *registers) {
   for (int i = 0; i < steps->count; i++) {
     const Term *term = steps->items[i];
     double operands[MOST_ELEMENT_OPERANDS];
-    for (int k = 0; k < term->operand_count; k++) operands[k] = cells[term->operands[k]->id].value;
+    for (int k = 0; k < term->operand_count; k++)
+      operands[k] = registers[term->operands[k]->id].value;
     double value = term->fold(operands);
-    cells[term->id].value = term->is_f32 ? (float)value : value;
+    registers[term->id].value = term->is_f32 ? (float)value : value;
   }
 }
 
-int64_t scan_count_turns(Translator *t, const ScanDraft *scan, const Term *condition,
-                         int64_t most) {
+int64_t scan_count_iterations(Translator *t, const ScanDraft *scan, const Term *condition,
+                              int64_t most) {
   if (condition->is_number) return condition->number != 0 ? most : 1;
   int count = t->script.terms.count;
-  Cell *cells = NEW_ARRAY(t->arena, Cell, count);
+  Register *registers = NEW_ARRAY(t->arena, Register, count);
   for (int i = 0; i < scan->carries.count; i++)
-    cells[scan->carries.items[i].argument->id].carry = &scan->carries.items[i];
-  if ((t->played_terms += count) > MOST_PLAYED_TERMS || !mark_needed(t, scan, cells, condition))
+    registers[scan->carries.items[i].argument->id].carry = &scan->carries.items[i];
+  if ((t->played_terms += count) > MOST_PLAYED_TERMS || !mark_needed(t, scan, registers, condition))
     return 0;
   Terms steps = {0};
   for (int id = 0; id < count; id++) {
     const Term *term = t->script.terms.items[id];
-    if (cells[id].is_needed && term->fold) PUSH(t->arena, steps, term);
+    if (registers[id].is_needed && term->fold) PUSH(t->arena, steps, term);
   }
   double *next = NEW_ARRAY(t->arena, double, scan->carries.count + 1);
-  for (int64_t turn = 0; turn < most; turn++) {
+  for (int64_t iteration = 0; iteration < most; iteration++) {
     if ((t->played_terms += 1 + steps.count + scan->carries.count) > MOST_PLAYED_TERMS)
-      step_refuse(t, "it has not ended after %" PRId64 " turns", turn);
-    cells[scan->index->id].value = (double)turn;
-    compute_turn(&steps, cells);
+      step_refuse(t, "it has not ended after %" PRId64 " iterations", iteration);
+    registers[scan->index->id].value = (double)iteration;
+    compute_iteration(&steps, registers);
     for (int i = 0; i < scan->carries.count; i++)
-      next[i] = cells[scan->carries.items[i].next->id].value;
-    if (cells[condition->id].value == 0) return turn + 1;
+      next[i] = registers[scan->carries.items[i].next->id].value;
+    if (registers[condition->id].value == 0) return iteration + 1;
     for (int i = 0; i < scan->carries.count; i++)
-      cells[scan->carries.items[i].argument->id].value = next[i];
+      registers[scan->carries.items[i].argument->id].value = next[i];
   }
   return most;
 }
@@ -125,7 +127,7 @@ static const Term *add_parameter(Script *script, const char *name) {
   return script_add(script, (Term){.kind = TERM_INPUT, .pattern = number, .name = name});
 }
 
-// Whatever is the same in all turns is computed before the loop, and handed to the body.
+// Whatever is the same in all iterations is computed before the loop, and handed to the body.
 static const Term *copy_of(Extraction *extraction, const Term *term) {
   const Term **place = copy_place(extraction, term);
   if (*place) return *place;
@@ -192,7 +194,8 @@ const Term *scan_finish(Translator *t, const ScanDraft *scan) {
                                                      .depth = scan->depth});
   const bool *is_used = used_terms(t, scan, result);
   ScanPart numbers = {scan->index,
-                      .source = term_of(t, FORMAT(t, "iota([%" PRId64 "])", scan->turns), NULL, 0)};
+                      .source =
+                          term_of(t, FORMAT(t, "iota([%" PRId64 "])", scan->iterations), NULL, 0)};
   for (int i = 0; i <= scan->items.count; i++) {
     const ScanPart *item = i < scan->items.count ? &scan->items.items[i] : &numbers;
     if (!is_used[item->argument->id - scan->first_id]) continue;
@@ -202,7 +205,7 @@ const Term *scan_finish(Translator *t, const ScanDraft *scan) {
   const Term *operands[] = {function_of(t, scan, result, is_used, &items), bundle(t, &firsts),
                             bundle(t, &sources)};
   if (items.count) return term_of(t, "scan($0, $1, $2)", operands, 3);
-  return term_of(t, FORMAT(t, "scan($0, $1, length = %" PRId64 ")", scan->turns), operands, 2);
+  return term_of(t, FORMAT(t, "scan($0, $1, length = %" PRId64 ")", scan->iterations), operands, 2);
 }
 
 const Term *scan_result(Translator *t, const ScanDraft *scan, const Term *call, int part) {

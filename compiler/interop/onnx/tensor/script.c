@@ -2,19 +2,12 @@
 // is needed, so that its name can be used again as a person would, and the text.
 #include "compiler/interop/onnx/tensor/script.h"
 
+#include "compiler/interop/defs.h"
 #include "compiler/interop/onnx/tensor/pattern.h"
-#include "compiler/interop/spelling.h"
-#include "runtime/support/embedded.h"
 
 extern const EmbeddedFile onnx_defs[];
 
-enum {
-  LINE_WIDTH = 100,
-  WIDEST_INNER_TERMS = 56,
-  SHORT_TERM = 16,
-  USUAL_NAME_WIDTH = 3,
-  LONGEST_HINT = 12
-};
+enum { WIDEST_INNER_TERMS = 56, SHORT_TERM = 16, USUAL_NAME_WIDTH = 3, LONGEST_HINT = 12 };
 
 Script script_start(Arena *arena) {
   return (Script){arena, .expressions.arena = arena};
@@ -228,35 +221,6 @@ static void print_operand(Printer *printer, const Term *term, Tightness needed, 
   text_add(text, is_loose ? ")" : "");
 }
 
-// The last of the outermost commas that fit in the room, or the first beyond it. Commas stand only
-// inside brackets, where a line may end.
-static const char *best_break(const char *line, size_t room) {
-  const char *comma = NULL;
-  bool in_string = false;
-  for (int i = 0, depth = 0, least = 0; line[i] && (!comma || (size_t)i < room); i++) {
-    if (line[i] == '\\')
-      i++;
-    else if (line[i] == '"')
-      in_string = !in_string;
-    if (in_string) continue;
-    depth += (line[i] == '(' || line[i] == '[') - (line[i] == ')' || line[i] == ']');
-    if (line[i] != ',' || (comma && depth > least)) continue;
-    comma = line + i;
-    least = depth;
-  }
-  return comma;
-}
-
-static void add_wrapped(Text *out, const char *line, int indent) {
-  for (const char *comma = NULL; strnlen(line, LINE_WIDTH + 1) > (size_t)(LINE_WIDTH - indent) &&
-                                 (comma = best_break(line, (size_t)(LINE_WIDTH - indent)));
-       indent = 8) {
-    text_add(out, "%*s%.*s\n", indent, "", (int)(comma + 1 - line), line);
-    line = comma + 2;
-  }
-  text_add(out, "%*s%s\n", indent, "", line);
-}
-
 // One call is written plainly, and several in a row as a pipeline.
 static void print_statement(Printer *printer, const Term *term, const char *start, Text *out) {
   LIST(const Term *) calls = {0};
@@ -269,17 +233,17 @@ static void print_statement(Printer *printer, const Term *term, const char *star
       calls.count == 1 || (calls.count && !placing_of(printer, head)->is_statement);
   if (starts_with_call) head = calls.items[--calls.count];
   Text line = {.arena = printer->arena};
-  text_add(&line, "%s", start);
+  text_add(&line, "  %s", start);
   if (starts_with_call || head == term)
     print_term(printer, head, false, &line);
   else
     print_operand(printer, head, BINDS_WHOLE, &line);
-  add_wrapped(out, line.bytes, 2);
+  add_code_line(out, line.bytes);
   while (calls.count) {
     line = (Text){.arena = printer->arena};
-    text_add(&line, "|> ");
+    text_add(&line, "    |> ");
     print_term(printer, calls.items[--calls.count], true, &line);
-    add_wrapped(out, line.bytes, 4);
+    add_code_line(out, line.bytes);
   }
 }
 
@@ -325,7 +289,7 @@ static void print_heading(Printer *printer, const char *model_name, Text *out) {
                term->pattern);
   }
   text_add(&line, ") {");
-  add_wrapped(out, line.bytes, 0);
+  add_code_line(out, line.bytes);
 }
 
 // ---- Defs ----
@@ -370,7 +334,7 @@ static void print_function(Printer *printer, const Term *term, Text *text) {
   }
   text_add(text, "name = \"\")");
   text_add(&heading, ") {");
-  add_wrapped(&def, heading.bytes, 0);
+  add_code_line(&def, heading.bytes);
   print_body(&inner, &def);
   text_add(&printer->file->bodies, "\n%s}\n", def.bytes);
 }
@@ -386,22 +350,19 @@ static void survey(ScriptFile *file, const Term *term, Text *patterns) {
     survey(file, term->body->terms.items[id], patterns);
 }
 
-// The file's paragraphs are one def each, and call only those below them.
+// Copies the defs that the patterns call, and names the bodies of loops.
 static const char *needed_defs(Printer *printer) {
   Text defs = {.arena = printer->arena}, patterns = {.arena = printer->arena};
   for (int id = 0; id < printer->count; id++)
     if (printer->placings[id].uses) survey(printer->file, printer->terms[id], &patterns);
-  for (const char *at = strstr(onnx_defs->bytes, "\n\n"); at;) {
-    const char *name = strstr(at, "\ndef ") + strlen("\ndef ");
-    name = arena_format(printer->arena, "%.*s", (int)strcspn(name, "("), name);
-    const char *end = strstr(at + 2, "\n\n");
-    if (pattern_calls(patterns.bytes, name) || pattern_calls(text_string(&defs), name)) {
-      PUSH(printer->arena, printer->file->defs, name);
-      text_add(&defs, "%.*s", end ? (int)(end - at) : (int)strlen(at + 1) + 1, at + 1);
-    }
-    at = end;
-  }
-  return text_string(&defs);
+  Names names = names_for_identifiers(printer->arena);
+  DefCopier copier = def_copier_start(onnx_defs, &names, &defs);
+  const Declaration *const *offered = (const Declaration *const *)copier.unit->declarations.items;
+  for (int i = 0; i < copier.unit->declarations.count; i++)
+    if (pattern_calls(patterns.bytes, offered[i]->name))
+      PUSH(printer->arena, printer->file->defs, copy_def(&copier, offered[i]));
+  return defs.length ? arena_format(printer->arena, "\n%.*s", (int)defs.length - 1, defs.bytes)
+                     : "";
 }
 
 void script_print(Script *script, const char *model_name, const Term *const *outputs,

@@ -44,7 +44,7 @@ typedef struct {
   const void *first_user;
 } WeightSet;
 
-// An argument is what the body of a loop is handed in one turn.
+// An argument is what the body of a loop is handed in one iteration.
 typedef enum { TERM_EXPRESSION, TERM_INPUT, TERM_PARAM, TERM_STATE, TERM_ARGUMENT } TermKind;
 
 enum { MOST_ELEMENT_OPERANDS = 5 };
@@ -63,12 +63,12 @@ typedef struct Term {
   int operand_count;
   const WeightSet *weights; // an expression that has them is a call, and gets their name
   const char *name;         // of an input; it also keeps the equal terms of random calls apart
-  int depth;                // of the innermost loop in whose turns it changes
+  int depth;                // of the innermost loop in whose iterations it changes
   // Of a function: a script whose last term is the result. Its inputs are the carry and the item of
   // a scan, and then this term's operands.
   const Script *body;
 
-  // What it takes to count a loop's turns at import.
+  // What it takes to count a loop's iterations at import.
   bool is_number, is_f32;
   double number;
   ElementFunction *fold;

@@ -64,7 +64,7 @@ const Tensor *tensor_slice(Translator *t, const Tensor *x, const AxisRange range
 const Tensor *tensor_part(Translator *t, const Tensor *x, int axis, int64_t start, int64_t count) {
   int64_t length = tensor_file_shape(t, x).extents[axis];
   if (start < 0 || count < 0 || start + count > length)
-    step_refuse(t, "axis %d of %s has no cells %" PRId64 " to %" PRId64, axis,
+    step_refuse(t, "axis %d of %s has no elements %" PRId64 " to %" PRId64, axis,
                 tensor_describe(t, x), start, start + count - 1);
   AxisRange ranges[MAX_RANK] = {0};
   ranges[axis] = (AxisRange){start, count, 1};
@@ -198,9 +198,9 @@ static const Tensor *own_positions(Translator *t, const Tensor *x, const Tensor 
   int64_t stride = x->batch.stride, each = shape_size(&indices->shape) / t->batch;
   double *positions = checked_positions(t, indices, x->shape.extents[x->batch.axis] * t->batch);
   for (int64_t i = 0; i < each * t->batch; i++) {
-    int64_t position = (int64_t)positions[i], turn = position / stride;
-    if (turn % t->batch != i / each) step_refuse_mixing(t);
-    int64_t own = turn / t->batch * stride + position % stride;
+    int64_t position = (int64_t)positions[i], block = position / stride;
+    if (block % t->batch != i / each) step_refuse_mixing(t);
+    int64_t own = block / t->batch * stride + position % stride;
     positions[i] = (double)own;
   }
   return tensor_beside_batch(t, constant_of(t, indices->type, &indices->shape, positions),

@@ -43,10 +43,6 @@ Readers readers_of(const Translator *t, const char *value) {
   return readers ? *readers : (Readers){0};
 }
 
-bool node_is_among(Translator *t, const OnnxNode *node, const char *kinds) {
-  return strstr(kinds, FORMAT(t, " %s ", node->kind));
-}
-
 bool step_output_is_read(const Translator *t, int index) {
   const OnnxNode *node = t->step.node;
   return index < node->outputs.count && readers_of(t, node->outputs.items[index]).count > 0;
@@ -83,7 +79,7 @@ const Tensor *step_known_input(Translator *t, int index, const char *what) {
   const Tensor *x = step_input(t, index);
   if (!x || x->known) return x;
   const char *name = t->step.node->inputs.items[index];
-  if (x->term && x->term->depth) step_refuse(t, "%s, %s, changes from turn to turn", what, name);
+  if (x->term && x->term->depth) step_refuse(t, "%s, %s, changes between iterations", what, name);
   if (x->maker) step_refuse(t, "%s, %s, depends on the data, but must be fixed", what, name);
   step_refuse(t, "%s, %s, is an input of the model; fix it with -D %s=A,B,...", what, name, name);
 }

@@ -3,6 +3,7 @@
 
 #include "compiler/interop/onnx/graph/file.h"
 #include "compiler/interop/onnx/tensor/script.h"
+#include "compiler/interop/spelling.h"
 
 #include <setjmp.h>
 
@@ -57,7 +58,7 @@ typedef struct {
   bool has_initializers; // if not, the weights are in Constant nodes
   int64_t elements_left; // that folding may still compute
   int64_t played_terms;  // see tensor/scan.c
-  int replayed_nodes;    // see operators/turns.c
+  int replayed_nodes;    // see operators/iterations.c
   int inner_nodes_left;  // that may still be translated inside other nodes
 
   OnnxStep step;
@@ -89,8 +90,6 @@ typedef struct {
 } Readers;
 
 Readers readers_of(const Translator *t, const char *value);
-// `kinds` has a space before and after each.
-bool node_is_among(Translator *t, const OnnxNode *node, const char *kinds);
 bool step_output_is_read(const Translator *t, int index);
 // True if the input comes at run time, and the file declares a fixed shape for the output. Where
 // the input decides nothing but that shape, the declaration can stand in for it.

@@ -177,7 +177,7 @@ static const char *progression_literal(Translator *t, const Tensor *x, const dou
 
 const Term *constant_term(Translator *t, const Tensor *x) {
   int64_t size = shape_size(&x->shape);
-  if (size == 0) step_refuse(t, "it computes with a tensor that has no cells");
+  if (size == 0) step_refuse(t, "it computes with a tensor that has no elements");
   if (tensor_is_learned(x) || (size > LONGEST_LITERAL && type_is_float(x->type)))
     return declared_term(t, x);
   const double *values = constant_values(t, x);

@@ -11,22 +11,22 @@
 
 TestSuite(onnx_loops, IN_SANDBOX);
 
-// `turn` makes g of h, and the condition `go`.
-static Outcome import_loop(const char *turns, const char *turn) {
+// `iteration` makes g of h, and the condition `go`.
+static Outcome import_loop(const char *iterations, const char *iteration) {
   need_onnx();
   write_sketch("net.onnx",
                formatted("input x f32 n,4\nweight cell.weight 4,4\ninteger one 1\nintegers first "
                          "0\nintegers along 1\n"
                          "%s\nnode Equal one,one yes\n"
                          "body\ninput i\ninput c\ninput h\n%s\noutput go\noutput g\nend\n"
-                         "node Loop turns,yes,x y body\noutput y",
-                         turns, turn));
+                         "node Loop iterations,yes,x y body\noutput y",
+                         iterations, iteration));
   return run_command("tfcc import net.onnx -o net.model");
 }
 
-Test(onnx_loops, a_million_turns_are_one_scan) {
+Test(onnx_loops, a_million_iterations_are_one_scan) {
   cr_assert_eq(
-      import_loop("integer turns 1000000", "node MatMul h,cell.weight g\nnode Identity c go")
+      import_loop("integer iterations 1000000", "node MatMul h,cell.weight g\nnode Identity c go")
           .status,
       0);
   assert_contains(read_whole("net.model", NULL), "scan(loop_1(name = \"\"), x, length = 1000000)");
@@ -49,21 +49,22 @@ Test(onnx_loops, the_fixtures_stay_loops) {
 
 Test(onnx_loops, refuses_by_name_what_has_no_fixed_end) {
   const char *plain = "node Tanh h g\nnode Identity c go";
-  assert_failure(import_loop("input turns i64 1", plain), 1, "-D turns=A,B,...");
-  assert_failure(import_loop("integer turns 9",
+  assert_failure(import_loop("input iterations i64 1", plain), 1, "-D iterations=A,B,...");
+  assert_failure(import_loop("integer iterations 9",
                              "node Tanh h g\nnode ReduceMax cell.weight m\nnode Less m,m go"),
                  1, "node 2 (Loop): when it ends depends on the data");
-  assert_failure(import_loop("integer turns 9", "node Mystery h g\nnode Identity c go"), 1,
+  assert_failure(import_loop("integer iterations 9", "node Mystery h g\nnode Identity c go"), 1,
                  "node 1 (Mystery) in node 2: this operator is not supported");
-  assert_failure(import_loop("integer turns 9000000000000000000", plain), 1, "too many turns");
+  assert_failure(import_loop("integer iterations 9000000000000000000", plain), 1,
+                 "too many iterations");
   cr_assert(!path_exists("net.model") && !path_exists("net.safetensors"));
 }
 
-// The sum of 16 normal draws has the variance 16 only if each node and each turn draws anew.
-Test(onnx_loops, every_node_turn_and_example_has_its_own_draws) {
+// The sum of 16 normal draws has the variance 16 only if each node and each iteration draws anew.
+Test(onnx_loops, every_node_iteration_and_example_has_its_own_draws) {
   enum { ROWS = 1000 };
   Outcome outcome = import_loop(
-      "integer turns 8",
+      "integer iterations 8",
       "node RandomNormalLike x a\nnode RandomNormalLike x b\nnode Sum h,a,b g\nnode Identity c go");
   assert_contains(outcome.err, "draws random numbers");
   compile_model("net", read_whole("net.model", NULL));

@@ -1,4 +1,4 @@
-// What the body of a scan reads by the number of its turn.
+// What the body of a scan reads by the number of its iteration.
 #include "compiler/interop/onnx/operators/loops.h"
 
 #include "compiler/interop/onnx/operators/translate.h"
@@ -27,9 +27,9 @@ const Tensor *present_item(Translator *t, OnnxLoop *loop, const Tensor *x) {
 const Tensor *loop_item(Translator *t, const Tensor *x, const Tensor *index, int axis) {
   OnnxLoop *loop = t->loop;
   if (!loop || index->term != loop->scan.index || shape_size(&index->shape) != 1 ||
-      !loop->scan.turns || (x->term && x->term->depth == loop->scan.depth))
+      !loop->scan.iterations || (x->term && x->term->depth == loop->scan.depth))
     return NULL;
-  x = tensor_part(t, tensor_move_axis(t, x, axis, 0), 0, 0, loop->scan.turns);
+  x = tensor_part(t, tensor_move_axis(t, x, axis, 0), 0, 0, loop->scan.iterations);
   x = present_item(t, loop, x);
   for (int i = 0; i < index->shape.rank; i++) x = tensor_with_new_axis(t, x, axis);
   return x;
@@ -40,58 +40,58 @@ const Tensor *loop_item(Translator *t, const Tensor *x, const Tensor *index, int
 enum { MOST_REPLAYED_NODES = 256, MOST_REPLAYS = 1 << 18 };
 
 typedef struct {
-  int64_t turn;
+  int64_t iteration;
   int nodes_left;
   AxisRange ranges[MAX_RANK];
 } Replay;
 
-static const Tensor *value_in_turn(Translator *t, Replay *replay, const Tensor *x);
+static const Tensor *value_in_iteration(Translator *t, Replay *replay, const Tensor *x);
 
-// Makes the step the present one, with its inputs from `first` on as they are in that turn.
-static void enter_turn(Translator *t, Replay *replay, OnnxStep step, int first) {
+// Makes the step the present one, with its inputs from `first` on as they are in that iteration.
+static void enter_iteration(Translator *t, Replay *replay, OnnxStep step, int first) {
   step.inputs =
       arena_copy(t->arena, step.inputs, (size_t)step.node->inputs.count * sizeof *step.inputs);
   step.outputs = NEW_ARRAY(t->arena, const Tensor *, step.node->outputs.count);
   for (int i = first; i < step.node->inputs.count; i++)
-    if (step.inputs[i]) step.inputs[i] = value_in_turn(t, replay, step.inputs[i]);
+    if (step.inputs[i]) step.inputs[i] = value_in_iteration(t, replay, step.inputs[i]);
   t->step = step;
 }
 
-// Until the turns are counted only the first is asked for, and any carry may be a counter.
-static const Tensor *value_in_turn(Translator *t, Replay *replay, const Tensor *x) {
+// Until the iterations are counted only the first is asked for, and any carry may be a counter.
+static const Tensor *value_in_iteration(Translator *t, Replay *replay, const Tensor *x) {
   const OnnxLoop *loop = t->loop;
   if (x->known) return x;
   const Carry *counter = x->term == loop->scan.index ? &(Carry){.step = 1} : NULL;
   for (int i = 0; i < loop->carries.count; i++) {
     const Carry *carry = &loop->carries.items[i];
-    if (x->term && x->term == carry->now && (carry->kind == CARRY_COUNTS || !loop->scan.turns))
+    if (x->term && x->term == carry->now && (carry->kind == CARRY_COUNTS || !loop->scan.iterations))
       counter = carry;
   }
   if (counter)
     return tensor_expand(
-        t, constant_scalar(t, x->type, counter->start + counter->step * (double)replay->turn),
+        t, constant_scalar(t, x->type, counter->start + counter->step * (double)replay->iteration),
         x->shape);
   bool is_arithmetic =
       x->maker &&
-      node_is_among(t, x->maker->node,
-                    " Add And Cast Concat Div Equal Greater GreaterOrEqual Identity Less "
-                    "LessOrEqual Max Min Mod Mul Neg Not Or Reshape Squeeze Sub Unsqueeze Where ");
+      is_among(x->maker->node->kind,
+               "Add And Cast Concat Div Equal Greater GreaterOrEqual Identity Less "
+               "LessOrEqual Max Min Mod Mul Neg Not Or Reshape Squeeze Sub Unsqueeze Where");
   if (is_arithmetic && replay->nodes_left-- > 0) {
-    enter_turn(t, replay, *x->maker, 0);
+    enter_iteration(t, replay, *x->maker, 0);
     x = t->step.entry->translate(t);
   }
-  if (!x->known) step_refuse(t, "it is not computed from the turn");
+  if (!x->known) step_refuse(t, "it is not computed from the iteration");
   return x;
 }
 
 static void replay_slice(Translator *t, void *context) {
   Replay *replay = context;
-  enter_turn(t, replay, t->step, 1);
+  enter_iteration(t, replay, t->step, 1);
   read_slice(t, replay->ranges);
 }
 
 // In a translator of its own, whose memory is given back.
-static Replay slice_in_turn(Translator *t, int64_t turn) {
+static Replay slice_in_iteration(Translator *t, int64_t iteration) {
   Arena *arena = arena_create();
   Translator scratch = {arena,
                         t->opset,
@@ -102,53 +102,53 @@ static Replay slice_in_turn(Translator *t, int64_t turn) {
                         .elements_left = MOST_REPLAYS,
                         .step = t->step,
                         .loop = t->loop};
-  Replay replay = {turn, .nodes_left = MOST_REPLAYED_NODES};
+  Replay replay = {iteration, .nodes_left = MOST_REPLAYED_NODES};
   bool is_known = translator_attempt(&scratch, "", replay_slice, &replay);
   arena_destroy(arena);
   t->replayed_nodes += 1 + MOST_REPLAYED_NODES - replay.nodes_left;
-  if (!is_known) step_refuse(t, "the bounds of a slice do not follow simply from the turn");
+  if (!is_known) step_refuse(t, "the bounds of a slice do not follow simply from the iteration");
   if (t->replayed_nodes > MOST_REPLAYS) step_refuse(t, "a slice moves too many times");
   return replay;
 }
 
-// The bounds of all turns are worked out, and the scan goes through a table of the positions.
+// The bounds of all iterations are worked out, and the scan goes through a table of the positions.
 const Tensor *moving_slice(Translator *t) {
   OnnxLoop *loop = t->loop;
   const Tensor *x = step_input(t, 0);
-  Replay first = slice_in_turn(t, 0);
+  Replay first = slice_in_iteration(t, 0);
   int axis = NO_AXIS;
-  Shape table = {2, {loop->scan.turns}};
-  double *moves = constant_elements(t, &(Shape){1, {loop->scan.turns}});
-  for (int64_t turn = 1; turn < loop->scan.turns; turn++) {
-    Replay now = slice_in_turn(t, turn);
+  Shape table = {2, {loop->scan.iterations}};
+  double *moves = constant_elements(t, &(Shape){1, {loop->scan.iterations}});
+  for (int64_t iteration = 1; iteration < loop->scan.iterations; iteration++) {
+    Replay now = slice_in_iteration(t, iteration);
     for (int i = 0; i < x->shape.rank; i++) {
       AxisRange was = first.ranges[i], is = now.ranges[i];
       if (is.start != was.start && axis == NO_AXIS) axis = i;
       if (is.count != was.count || is.step != was.step || (is.start != was.start && i != axis))
         step_refuse(t, "a slice changes its shape, or moves along two axes");
-      if (i == axis) moves[turn] = (double)(is.start - was.start);
+      if (i == axis) moves[iteration] = (double)(is.start - was.start);
     }
   }
   if (axis == NO_AXIS) {
     Tensor *y = tensor_copy(t, tensor_slice(t, x, first.ranges));
     y->order = tensor_order(y);
-    // Before the turns are counted it has the right shape, but its values must not count them.
-    return loop->scan.turns ? y : argument_like(t, y, scan_argument(t, &loop->scan));
+    // Before the iterations are counted it has the right shape, but its values must not count them.
+    return loop->scan.iterations ? y : argument_like(t, y, scan_argument(t, &loop->scan));
   }
   AxisRange range = first.ranges[axis];
   first.ranges[axis] = (AxisRange){0};
   x = tensor_slice(t, x, first.ranges);
   table.extents[1] = range.count;
   double *positions = constant_elements(t, &table);
-  bool follows_turn = range.count == 1;
+  bool follows_iteration = range.count == 1;
   for (int64_t i = 0; i < shape_size(&table); i++) {
     int64_t position = range.start + (int64_t)moves[i / range.count] + i % range.count * range.step;
     positions[i] = (double)position;
-    follows_turn &= position == i;
+    follows_iteration &= position == i;
   }
-  const Tensor *turn =
+  const Tensor *iteration =
       argument_like(t, &(Tensor){.type = NUMBER_I64, .shape = {1, {1}}}, loop->scan.index);
-  const Tensor *item = follows_turn ? loop_item(t, x, turn, axis) : NULL;
+  const Tensor *item = follows_iteration ? loop_item(t, x, iteration, axis) : NULL;
   return item ? item
               : tensor_take(t, x,
                             present_item(t, loop, constant_of(t, NUMBER_I64, &table, positions)),
