@@ -11,8 +11,8 @@ typedef struct {
   const Buffer *buffer;
   bool writes;
   TfccStep *single; // the step, if one thread runs all of it
-} Touch;
-typedef LIST(Touch) TouchList;
+} BufferUse;
+typedef LIST(BufferUse) TouchList;
 
 typedef struct {
   Arena *arena;
@@ -20,10 +20,10 @@ typedef struct {
   TfccStep *tables; // by step
   bool replicating, in_stage;
   TouchList pending; // since the last barrier
-} Placer;
+} BarrierPlacer;
 
-static void add_touches(const Placer *placer, TouchList *touches, const AccessList *accesses,
-                        Touch like) {
+static void add_touches(const BarrierPlacer *placer, TouchList *touches, const AccessList *accesses,
+                        BufferUse like) {
   for (int i = 0; i < accesses->count; i++) {
     const Buffer *buffer = accesses->items[i].buffer;
     like.buffer = buffer->in_crew ? buffer->in_crew : buffer;
@@ -32,7 +32,7 @@ static void add_touches(const Placer *placer, TouchList *touches, const AccessLi
   }
 }
 
-static bool is_single(const Placer *placer, const TfccStep *step) {
+static bool is_single(const BarrierPlacer *placer, const TfccStep *step) {
   const TfccKernel *kernel = &step->kernel;
   if (placer->replicating && step->replicated) return false;
   return step->kind == STEP_ALL_REDUCE || step->is_serial ||
@@ -40,21 +40,21 @@ static bool is_single(const Placer *placer, const TfccStep *step) {
           !kernel->dense);
 }
 
-static TouchList touches_of(const Placer *placer, int index) {
+static TouchList touches_of(const BarrierPlacer *placer, int index) {
   const Step *steps = placer->plan->steps.items;
   TfccStep *single = is_single(placer, &placer->tables[index]) ? &placer->tables[index] : NULL;
   TouchList touches = {0};
   if (steps[index].kind == STEP_ALL_REDUCE)
-    PUSH(placer->arena, touches, (Touch){steps[index].buffer, true, single});
+    PUSH(placer->arena, touches, (BufferUse){steps[index].buffer, true, single});
   for (int i = index; i <= index + placer->tables[index].inside; i++) {
     if (steps[i].kind != STEP_KERNEL) continue;
-    add_touches(placer, &touches, &steps[i].group->reads, (Touch){NULL, false, single});
-    add_touches(placer, &touches, &steps[i].group->writes, (Touch){NULL, true, single});
+    add_touches(placer, &touches, &steps[i].group->reads, (BufferUse){NULL, false, single});
+    add_touches(placer, &touches, &steps[i].group->writes, (BufferUse){NULL, true, single});
   }
   return touches;
 }
 
-static bool needs_barrier(Touch a, Touch b) {
+static bool needs_barrier(BufferUse a, BufferUse b) {
   if (!(a.writes || b.writes) || !buffers_overlap(a.buffer, b.buffer)) return false;
   if (!a.single || !b.single) return true;
   if (a.single->kind == STEP_KERNEL) a.single->is_serial = true;
@@ -62,7 +62,7 @@ static bool needs_barrier(Touch a, Touch b) {
   return false;
 }
 
-static void place_before(Placer *placer, int index) {
+static void place_before(BarrierPlacer *placer, int index) {
   TouchList touches = touches_of(placer, index);
   TfccStep *table = &placer->tables[index];
   bool *barrier = placer->replicating ? &table->barrier_if_replicating : &table->barrier;
@@ -74,7 +74,7 @@ static void place_before(Placer *placer, int index) {
   for (int i = 0; i < touches.count; i++) PUSH(placer->arena, placer->pending, touches.items[i]);
 }
 
-static void place_among(Placer *placer, int first, int end) {
+static void place_among(BarrierPlacer *placer, int first, int end) {
   const Step *steps = placer->plan->steps.items;
   for (int i = first; i < end; i += 1 + placer->tables[i].inside) {
     if (steps[i].is_deferred) continue;
@@ -90,9 +90,10 @@ static void place_among(Placer *placer, int first, int end) {
 
 void place_barriers(Arena *arena, const EntryPlan *plan, TfccStep *tables) {
   for (int replicating = 0; replicating < 2; replicating++)
-    place_among(&(Placer){arena, plan, tables, .replicating = replicating}, 0, plan->steps.count);
+    place_among(&(BarrierPlacer){arena, plan, tables, .replicating = replicating}, 0,
+                plan->steps.count);
   for (int i = 0; i < plan->steps.count; i++)
     if (tables[i].kind == STEP_MICROBATCHES)
-      place_among(&(Placer){arena, plan, tables, .in_stage = true}, i + 1,
+      place_among(&(BarrierPlacer){arena, plan, tables, .in_stage = true}, i + 1,
                   i + 1 + tables[i].inside);
 }

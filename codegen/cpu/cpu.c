@@ -22,7 +22,7 @@ typedef struct {
   Arena *arena;
   Version first, dense; // the second if the first skips zeros
   const TfccMatmul *sizes;
-} Draft;
+} KernelDraft;
 
 static Version write_version(Schedule *schedules, int count) {
   if (schedules->call) return (Version){schedules, .count = count};
@@ -30,11 +30,11 @@ static Version write_version(Schedule *schedules, int count) {
   return (Version){schedules, count, routine, cpu_code_text(routine, schedules->target)};
 }
 
-static Draft draft_kernel(const Kernel *const *members, int count, const Target *target) {
+static KernelDraft draft_kernel(const Kernel *const *members, int count, const Target *target) {
   Arena *arena = members[0]->pool->arena;
   Schedule *schedules = NEW_ARRAY(arena, Schedule, count + 1);
   for (int i = 0; i < count; i++) schedules[i] = choose_schedule(members[i], target);
-  Draft draft = {arena, .first = write_version(schedules, count)};
+  KernelDraft draft = {arena, .first = write_version(schedules, count)};
   if (!schedules->sparse) return draft;
   schedules[1] = choose_dense_twin(schedules);
   draft.dense = write_version(schedules + 1, 1);
@@ -86,7 +86,7 @@ static TfccKernel add_version(CpuCode *code, const Step *step, const Version *ve
   return table;
 }
 
-static TfccKernel add_draft(CpuCode *code, const Step *step, const Draft *draft) {
+static TfccKernel add_draft(CpuCode *code, const Step *step, const KernelDraft *draft) {
   TfccKernel table = add_version(code, step, &draft->first);
   table.sizes = kept(code->arena, draft->sizes);
   if (!draft->dense.routine) return table;
@@ -97,7 +97,7 @@ static TfccKernel add_draft(CpuCode *code, const Step *step, const Draft *draft)
 
 TfccKernel cpu_compile_kernel(CpuCode *code, const Step *step, const Kernel *kernel,
                               const Target *target) {
-  Draft draft = draft_kernel(&kernel, 1, target);
+  KernelDraft draft = draft_kernel(&kernel, 1, target);
   TfccKernel table = add_draft(code, step, &draft);
   cpu_code_write(code);
   return table;
@@ -106,7 +106,7 @@ TfccKernel cpu_compile_kernel(CpuCode *code, const Step *step, const Kernel *ker
 typedef struct {
   const Plan *plan;
   const Step *steps;
-  Draft drafts[DRAFTS_AT_ONCE];
+  KernelDraft drafts[DRAFTS_AT_ONCE];
 } Drafting;
 
 static void draft_step(void *context, int index) {
@@ -141,7 +141,7 @@ static void compile_steps(CpuCode *code, const Plan *plan, const EntryPlan *entr
     run_in_parallel(count, draft_step, drafting);
     for (int i = first; i < first + count; i++) {
       const Step *step = &entry->steps.items[i];
-      const Draft *draft = &drafting->drafts[i - first];
+      const KernelDraft *draft = &drafting->drafts[i - first];
       tables[i] = step_table(step);
       if (step->kind == STEP_MICROBATCHES) stage = i;
       if (draft->arena) tables[i].kernel = add_draft(code, step, draft);

@@ -14,7 +14,7 @@ typedef struct {
   int count;
   int64_t factors[MOST_TERMS];
   const Expr *atoms[MOST_TERMS];
-} Terms;
+} LinearSum;
 
 static int64_t clamped(int64_t x) {
   return x > FARTHEST ? FARTHEST : x < -FARTHEST ? -FARTHEST : x;
@@ -34,7 +34,7 @@ int64_t common_divisor(int64_t a, int64_t b) {
   return b ? common_divisor(b, a % b) : llabs(a);
 }
 
-static void add_atom(Terms *terms, int64_t factor, const Expr *atom) {
+static void add_atom(LinearSum *terms, int64_t factor, const Expr *atom) {
   int at = 0;
   while (at < terms->count && terms->atoms[at]->id < atom->id) at++;
   if (at == terms->count || terms->atoms[at] != atom) {
@@ -54,7 +54,7 @@ static void add_atom(Terms *terms, int64_t factor, const Expr *atom) {
   }
 }
 
-static void add_term(Terms *terms, int64_t factor, const Expr *index) {
+static void add_term(LinearSum *terms, int64_t factor, const Expr *index) {
   INVARIANT(index->type == SCALAR_INDEX);
   if (index->min == index->max && !index->lanes) {
     terms->constant += factor * index->min;
@@ -67,7 +67,7 @@ static void add_term(Terms *terms, int64_t factor, const Expr *index) {
   }
 }
 
-static void start_terms(Terms *terms) {
+static void start_terms(LinearSum *terms) {
   terms->constant = 0;
   terms->count = 0;
 }
@@ -83,7 +83,7 @@ static bool are_partners(const Expr *quotient, const Expr *remainder) {
 }
 
 // f * (x % d) + f * d * (x / d) is f * x.
-static bool join_quotient_and_remainder(Terms *terms) {
+static bool join_quotient_and_remainder(LinearSum *terms) {
   for (int r = 0; r < terms->count; r++) {
     const Expr *remainder = terms->atoms[r];
     for (int q = 0; remainder->op == EXPR_REMAINDER && q < terms->count; q++) {
@@ -100,7 +100,7 @@ static bool join_quotient_and_remainder(Terms *terms) {
   return false;
 }
 
-static const Expr *finish(Pool *pool, Terms *terms) {
+static const Expr *finish(Pool *pool, LinearSum *terms) {
   while (join_quotient_and_remainder(terms)) continue;
   if (terms->count == 0) return expr_index(pool, terms->constant);
   if (terms->count == 1 && terms->factors[0] == 1 && terms->constant == 0) return terms->atoms[0];
@@ -123,7 +123,7 @@ static const Expr *finish(Pool *pool, Terms *terms) {
 
 const Expr *index_sum(Pool *pool, int64_t constant, int count, const int64_t *factors,
                       const Expr *const *terms) {
-  Terms sum;
+  LinearSum sum;
   start_terms(&sum);
   sum.constant = constant;
   for (int i = 0; i < count; i++) add_term(&sum, factors[i], terms[i]);
@@ -155,9 +155,9 @@ typedef struct {
 
 // The rest is shifted so that its least value lies in [0, unit).
 static IndexParts take_multiples(Pool *pool, const Expr *a, int64_t unit) {
-  Terms all;
-  Terms multiples;
-  Terms rest;
+  LinearSum all;
+  LinearSum multiples;
+  LinearSum rest;
   start_terms(&all);
   start_terms(&multiples);
   start_terms(&rest);

@@ -13,17 +13,17 @@ typedef struct {
   int64_t fixed;
   bool has_rows;
   int64_t strides[MATRICES];
-} Dimension;
+} MergedAxes;
 
 typedef struct {
   const Expr *matrices[MATRICES];
-  Dimension dimensions[MATMUL_ROLES];
+  MergedAxes dimensions[MATMUL_ROLES];
   bool is_even; // every dimension has one stride in each matrix
 } Layouts;
 
 // Axes come from the inner to the outer.
 static void add_axis(Pool *pool, Layouts *layouts, const Axis *axis, MatmulRole role) {
-  Dimension *dimension = &layouts->dimensions[role];
+  MergedAxes *dimension = &layouts->dimensions[role];
   for (int i = 0; i < MATRICES; i++) {
     int64_t stride = 0;
     layouts->is_even &=
@@ -49,13 +49,13 @@ static Layouts find_layouts(const Kernel *kernel, int left) {
   return layouts;
 }
 
-static TfccSize size_of(const Dimension *dimension) {
+static TfccSize size_of(const MergedAxes *dimension) {
   return dimension->has_rows ? (TfccSize){.per_row = dimension->fixed}
                              : (TfccSize){.fixed = dimension->fixed};
 }
 
 static TfccMatmul *matmul_of_sizes(const Pool *pool, const Layouts *layouts) {
-  const Dimension *dimensions = layouts->dimensions;
+  const MergedAxes *dimensions = layouts->dimensions;
   TfccMatmul *matmul = NEW(pool->arena, TfccMatmul);
   *matmul = (TfccMatmul){.count = size_of(&dimensions[MATMUL_BATCH]),
                          .m = size_of(&dimensions[MATMUL_M]),
@@ -65,12 +65,12 @@ static TfccMatmul *matmul_of_sizes(const Pool *pool, const Layouts *layouts) {
   return matmul;
 }
 
-static bool is_single(const Dimension *dimension) {
+static bool is_single(const MergedAxes *dimension) {
   return dimension->fixed == 1 && !dimension->has_rows;
 }
 
 // The pitch if `along` is contiguous and the lines do not overlap, else 0.
-static int64_t pitch_of(int matrix, const Dimension *lines, const Dimension *along) {
+static int64_t pitch_of(int matrix, const MergedAxes *lines, const MergedAxes *along) {
   if (along->has_rows || (along->strides[matrix] != 1 && !is_single(along))) return 0;
   int64_t pitch = is_single(lines) ? along->fixed : lines->strides[matrix];
   return pitch >= along->fixed && pitch <= INT32_MAX ? pitch : 0;
@@ -82,7 +82,7 @@ static bool describe(const Kernel *kernel, const Layouts *layouts, int matrix, i
   for (int i = 0; i < kernel->axes.count; i++)
     start = substitute_one(kernel->pool, start, kernel->axes.items[i].variable,
                            expr_index(kernel->pool, 0));
-  const Dimension *dimensions = layouts->dimensions;
+  const MergedAxes *dimensions = layouts->dimensions;
   *result = (TfccMatrix){access->array->index, start->constant,
                          pitch_of(matrix, &dimensions[lines], &dimensions[along]),
                          .stride = dimensions[MATMUL_BATCH].strides[matrix]};

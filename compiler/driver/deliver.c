@@ -17,9 +17,9 @@ typedef struct {
   const char *text;
   const Model *model; // NULL where a gap ends the evaluation
   const char *cause;  // of a failure
-} Trial;
+} TrialLoad;
 
-static bool try_source(const Import *import, const char *path, Trial *trial, Error *error) {
+static bool try_source(const Import *import, const char *path, TrialLoad *trial, Error *error) {
   HeapText text;
   Diagnostics front_end = {.arena = import->arena, .out = heap_text_begin(&text)};
   trial->model = model_load_text(&front_end, path, trial->text, NULL, 0, NUMBER_F64);
@@ -31,7 +31,7 @@ static bool try_source(const Import *import, const char *path, Trial *trial, Err
 }
 
 // Keras lets mistakes pass that are errors here, and a model that only predicts is still of use.
-static bool settle_source(Import *import, const char *path, Trial *trial, Error *error) {
+static bool settle_source(Import *import, const char *path, TrialLoad *trial, Error *error) {
   Text *source = &import->source;
   const char *block = text_string(&import->training);
   if (*block && !import->training_is_partial) {
@@ -61,7 +61,7 @@ bool import_deliver(Import *import, const char *model_path, const char *weights_
   SafetensorsContents contents = {.tensors = import->weights.items, .count = import->weights.count};
   AUTO(replacement_abandon) Replacement source = {0};
   AUTO(replacement_abandon) Replacement weights = {0};
-  Trial trial = {0};
+  TrialLoad trial = {0};
   if (!replacement_begin(&source, model_path, error) ||
       !settle_source(import, model_path, &trial, error))
     return false;

@@ -26,11 +26,11 @@ typedef struct {
   const char *output, *mirror, *proxy, *checksums;
   bool wants_help;
   LIST(PublishedSet) sets;
-} Fetch;
+} FetchRequest;
 
 // ---- The command line ----
 
-static bool add_set(Fetch *fetch, const char *name, Error *error) {
+static bool add_set(FetchRequest *fetch, const char *name, Error *error) {
   for (const PublishedSet *set = published_sets; set->name; set++)
     if (strcmp(name, set->name) == 0) {
       PUSH(fetch->arena, fetch->sets, *set);
@@ -50,7 +50,7 @@ static bool print_help(const Flag *flags, int count) {
   return true;
 }
 
-static bool read_words(char *const *words, Fetch *fetch, Error *error) {
+static bool read_words(char *const *words, FetchRequest *fetch, Error *error) {
   const Flag flags[] = {
       {"output", "DIR", "put the set's folder here; default: ~/.local/share/tfcc", 'o',
        .text = &fetch->output},
@@ -94,7 +94,7 @@ static bool verify(const PublishedFile *file, Bytes bytes, Error *error) {
 }
 
 // Lines are "SUM  PATH". One for NAME/FILE wins over one for FILE alone.
-static bool take_checksums(const Fetch *fetch, PublishedSet *set, Error *error) {
+static bool take_checksums(const FetchRequest *fetch, PublishedSet *set, Error *error) {
   AUTO(buffer_free) HostBuffer list = {0};
   if (!file_map(fetch->checksums, &list, error)) return false;
   char *text = arena_format(fetch->arena, "%.*s", (int)(list.size & INT32_MAX), list.data);
@@ -124,8 +124,8 @@ static const char *without_password(Arena *arena, const char *url) {
   return at ? arena_format(arena, "%.*s%s", (int)(host - url), url, at + 1) : url;
 }
 
-static bool fetch_file(const Fetch *fetch, const PublishedSet *set, const PublishedFile *file,
-                       HostBuffer *bytes, Error *error) {
+static bool fetch_file(const FetchRequest *fetch, const PublishedSet *set,
+                       const PublishedFile *file, HostBuffer *bytes, Error *error) {
   Text failures = {.arena = fetch->arena};
   for (const char *const *source = set->sources; *source; source++) {
     const char *url = arena_format(fetch->arena, "%s/%s", *source, file->name);
@@ -156,7 +156,7 @@ static bool keep_earlier(const Replacement *file, const char *path, Error *error
 }
 
 // Half a set would hide a whole one in a later place, so files are saved only when all are there.
-static bool fetch_set(const Fetch *fetch, const PublishedSet *set, const char *folder,
+static bool fetch_set(const FetchRequest *fetch, const PublishedSet *set, const char *folder,
                       Error *error) {
   HostBuffer files[COUNT_OF(set->files)] = {0};
   const char *paths[COUNT_OF(set->files)] = {0};
@@ -183,7 +183,7 @@ static bool fetch_set(const Fetch *fetch, const PublishedSet *set, const char *f
   return done;
 }
 
-static bool fetch_sets(Fetch *fetch, const char *parent, Error *error) {
+static bool fetch_sets(FetchRequest *fetch, const char *parent, Error *error) {
   const char *mirror = fetch->mirror;
   if (!mirror) mirror = getenv("TFCC_MIRROR");
   for (int i = 0; i < fetch->sets.count; i++) {
@@ -204,7 +204,7 @@ static bool fetch_sets(Fetch *fetch, const char *parent, Error *error) {
 }
 
 Status command_fetch(Arena *arena, char *const *words, Error *error) {
-  Fetch fetch = {.arena = arena};
+  FetchRequest fetch = {.arena = arena};
   if (!read_words(words, &fetch, error)) return STATUS_USAGE;
   if (fetch.wants_help) return STATUS_DONE;
   AUTO_FREE char *usual = fetched_data_folder();

@@ -78,9 +78,9 @@ typedef struct {
   const char *name;
   bool is_shared;
   const char *options; // the linker's, between commas
-} Product;
+} LinkOutput;
 
-static bool link_with_lld(Linker *linker, Product product) {
+static bool link_with_lld(Linker *linker, LinkOutput product) {
   Arena *arena = linker->folder.arena;
   Words command = split_words(
       arena, arena_format(arena, LLD ",--eh-frame-hdr,--build-id,-z,defs,%s,-o,%s,%s",
@@ -93,7 +93,7 @@ static bool link_with_lld(Linker *linker, Product product) {
          temporary_folder_run(&linker->folder, run_lld, command, linker->error);
 }
 
-static bool link_with_compiler(Linker *linker, Product product) {
+static bool link_with_compiler(Linker *linker, LinkOutput product) {
   Arena *arena = linker->folder.arena;
   const Request *request = linker->request;
   bool mpi = request->targets.options.across_ranks, is_foreign = request_is_foreign(request);
@@ -116,7 +116,7 @@ static bool link_with_compiler(Linker *linker, Product product) {
   return temporary_folder_run(&linker->folder, run_program, command, linker->error);
 }
 
-static bool finish(Linker *linker, Product product) {
+static bool finish(Linker *linker, LinkOutput product) {
   Arena *arena = linker->folder.arena;
   const Request *request = linker->request;
   bool is_foreign = request_is_foreign(request);
@@ -146,7 +146,8 @@ static const char *with_optional_readers(const Linker *linker, const char *optio
 
 static bool build_whole_runtime(Linker *linker, bool is_shared, const char *options) {
   return write_inputs(linker) &&
-         finish(linker, (Product){"program", is_shared, with_optional_readers(linker, options)}) &&
+         finish(linker,
+                (LinkOutput){"program", is_shared, with_optional_readers(linker, options)}) &&
          temporary_folder_deliver(&linker->folder, "program", linker->request->output,
                                   linker->error);
 }
@@ -196,9 +197,9 @@ static bool build_shared_library(Linker *linker, const char *name, const char *a
   linker->inputs = (Words){0};
   PUSH(arena, linker->inputs, archive);
   // Its one member comes with any of its symbols.
-  return finish(
-      linker, (Product){name, true,
-                        arena_format(arena, "-soname,%s,-u,%s_create", name, linker->model->name)});
+  return finish(linker, (LinkOutput){name, true,
+                                     arena_format(arena, "-soname,%s,-u,%s_create", name,
+                                                  linker->model->name)});
 }
 
 bool library_name_check(Arena *arena, const Model *model, Error *error) {

@@ -29,7 +29,7 @@ static bool leave_out(Look *look, const char *reason) {
 typedef struct {
   int64_t present, distinct;
   bool are_whole, count_up;
-} Tally;
+} ValueCounts;
 
 // The lowest or the highest of sorted values, if it repeats and lies far from all the others.
 static double find_stray(const double *values, int64_t count) {
@@ -45,8 +45,8 @@ static double find_stray(const double *values, int64_t count) {
 }
 
 // Sorts the values.
-static Tally tally_numbers(Look *look, double *values, int64_t count) {
-  Tally tally = {.are_whole = true, .count_up = count > FEW_VALUES};
+static ValueCounts tally_numbers(Look *look, double *values, int64_t count) {
+  ValueCounts tally = {.are_whole = true, .count_up = count > FEW_VALUES};
   for (int64_t i = 0; i < count; i++) {
     tally.count_up &= i == 0 || values[i] == values[0] + (double)i;
     if (isnan(values[i])) continue;
@@ -71,7 +71,7 @@ bool has_last_word(const char *name, const char *wanted) {
   return strlen(wanted) == (size_t)(end - word) && strncasecmp(word, wanted, strlen(wanted)) == 0;
 }
 
-static bool is_identifier(const Survey *survey, const Look *look, Tally tally) {
+static bool is_identifier(const Survey *survey, const Look *look, ValueCounts tally) {
   const Form *form = survey->source->form;
   if (look->rank || !tally.are_whole || tally.distinct <= FEW_VALUES) return false;
   if (tally.count_up) return true;
@@ -85,7 +85,7 @@ static bool is_identifier(const Survey *survey, const Look *look, Tally tally) {
 
 static bool judge_numbers(const Survey *survey, Look *look, bool is_target, double *values,
                           int64_t count) {
-  Tally tally = tally_numbers(look, values, count);
+  ValueCounts tally = tally_numbers(look, values, count);
   bool are_indices = !survey->source->form && !look->rank &&
                      !is_real(first_part(look->array)->form.type) && look->lowest == 0 &&
                      look->highest + 1 == (double)tally.distinct &&
@@ -297,7 +297,8 @@ static bool look_at_numbers(const Survey *survey, Look *look, bool is_target, Er
   AUTO(buffer_free) HostBuffer values = {0};
   if (!buffer_allocate(&values, (size_t)(rows * width) * sizeof(double), look->array->name, error))
     return false;
-  Sink sink = {NUMBER_F64, values.data, width, 1, .codes = &survey->options.rows.missing_values};
+  DataSink sink = {NUMBER_F64, values.data, width, 1,
+                   .codes = &survey->options.rows.missing_values};
   if (!array_read_rows(look->array, 0, rows, false, &sink, error)) return false;
   judge_numbers(survey, look, is_target, (double *)values.data, rows * width);
   look->is_bytes = form.type == NUMBER_U8 && look->rank > 1 && !look->has_gaps &&

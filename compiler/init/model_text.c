@@ -14,12 +14,12 @@ enum { LEAST_GRID = 8, LINE_WIDTH = 96 };
 typedef struct {
   int64_t height, width, channels; // the first is 0 for no grid
   bool has_channels_last;
-} Grid;
+} ImageShape;
 
 typedef struct {
   LIST(const char *) items;
   int64_t width;
-} Terms;
+} FeatureTerms;
 
 typedef struct {
   const Survey *survey;
@@ -27,8 +27,8 @@ typedef struct {
   Names names;
   Text *notes;
   LIST(const char *) fields;
-  Terms flat, maps;
-  Grid grid;
+  FeatureTerms flat, maps;
+  ImageShape grid;
   const Look *date;
   bool drops_rows, fills_gaps, has_categories;
   Error *error;
@@ -40,13 +40,13 @@ static int64_t size_of(const Look *look) {
   return product_of_extents(look->shape, look->rank);
 }
 
-static Grid grid_of(const Look *look) {
+static ImageShape grid_of(const Look *look) {
   bool is_last = look->rank == 3 && (look->use == USE_PICTURE || look->shape[2] < LEAST_GRID);
   const int64_t *sides = look->shape + (is_last || look->rank < 2 ? 0 : look->rank - 2);
   if (look->rank < 2 ||
       (look->use != USE_PICTURE && (sides[0] < LEAST_GRID || sides[1] < LEAST_GRID)))
-    return (Grid){0};
-  return (Grid){sides[0], sides[1], size_of(look) / (sides[0] * sides[1]), is_last};
+    return (ImageShape){0};
+  return (ImageShape){sides[0], sides[1], size_of(look) / (sides[0] * sides[1]), is_last};
 }
 
 // ---- Fields ----
@@ -120,7 +120,7 @@ static const char *name_for(Draft *draft, const Look *look) {
 
 // ---- Inputs ----
 
-static void add_term(Draft *draft, Terms *terms, const char *term, int64_t width) {
+static void add_term(Draft *draft, FeatureTerms *terms, const char *term, int64_t width) {
   PUSH(draft->arena, terms->items, term);
   terms->width += width;
 }
@@ -174,7 +174,7 @@ static void add_date(Draft *draft, const Look *look) {
   draft->drops_rows |= look->has_gaps;
 }
 
-static void add_map(Draft *draft, const Look *look, const char *value, Grid grid) {
+static void add_map(Draft *draft, const Look *look, const char *value, ImageShape grid) {
   int64_t steps = draft->survey->past && !look->is_fixed ? draft->survey->past : 0,
           channels = grid.channels * (steps ? steps : 1);
   if (grid.has_channels_last && steps) value = FORMAT("moveaxis(%s, 0, 2)", value);
@@ -187,7 +187,7 @@ static void add_map(Draft *draft, const Look *look, const char *value, Grid grid
 }
 
 static void add_array(Draft *draft, Look look) {
-  Grid grid = grid_of(&look);
+  ImageShape grid = grid_of(&look);
   if (!draft->grid.height) draft->grid = grid;
   if (look.use == USE_PICTURE && look.is_bytes) {
     grid.height = look.shape[0] = draft->grid.height;
@@ -228,7 +228,8 @@ static void add_inputs(Draft *draft) {
 
 // ---- The file ----
 
-static void write_terms(const Draft *draft, Text *out, const char *name, const Terms *terms) {
+static void write_terms(const Draft *draft, Text *out, const char *name,
+                        const FeatureTerms *terms) {
   if (!terms->items.count) return;
   Text line = {.arena = draft->arena};
   for (int i = 0; i < terms->items.count; i++)
@@ -285,7 +286,7 @@ static void write_output_shape(const Draft *draft, Text *out, bool is_flat) {
 
 static void write_network(const Draft *draft, Text *out) {
   const Look *target = &draft->survey->target;
-  Grid grid = grid_of(target);
+  ImageShape grid = grid_of(target);
   int64_t scores = target->levels ? target->levels : 1,
           sides[] = {grid.height, grid.width, draft->flat.width};
   if (grid.height && draft->maps.width) {

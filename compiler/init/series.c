@@ -8,7 +8,7 @@ enum { MOST_TRIED_GROUPS = 32 };
 typedef struct {
   const char *time, *groups; // as for the flags, or NULL
   const Look *date;          // or NULL
-} Series;
+} SeriesKeys;
 
 static const char *spelling(const Survey *survey, const SourceArray *array) {
   return survey->source->form
@@ -24,7 +24,7 @@ static TfccColumn date_column(const Survey *survey, const Look *date) {
 }
 
 // The examples with that past, or 0 with an error. `share` of them must be fit for validation.
-static int64_t count_windows(const Survey *survey, Series series, int64_t past, double share,
+static int64_t count_windows(const Survey *survey, SeriesKeys series, int64_t past, double share,
                              Error *error) {
   TfccColumn columns[3] = {
       {.tensor = {.rank = 1, .shape = {past}}, .field.window = WINDOW_PAST},
@@ -54,14 +54,14 @@ static bool is_named_as_time(const SourceArray *array) {
 }
 
 // Makes the times rise, if need be within the groups of a column under which most steps are even.
-static bool find_groups(Survey *survey, Series *series, Error *error) {
+static bool find_groups(Survey *survey, SeriesKeys *series, Error *error) {
   if (count_windows(survey, *series, 1, 0, error)) return true;
   for (int i = 0; i < survey->inputs.count && i < MOST_TRIED_GROUPS; i++) {
     const Look *look = &survey->inputs.items[i];
     if (look->rank || look->is_fixed || look == series->date ||
         look->array == survey->target.array || is_named_as_time(look->array))
       continue;
-    Series grouped = {series->time, spelling(survey, look->array), series->date};
+    SeriesKeys grouped = {series->time, spelling(survey, look->array), series->date};
     if (3 * count_windows(survey, grouped, 1, 0, IGNORED_ERROR) < 2 * survey->rows) continue;
     *series = grouped;
     survey->groups = look->array;
@@ -71,40 +71,41 @@ static bool find_groups(Survey *survey, Series *series, Error *error) {
 }
 
 // A column of numbers such as Year is the time if it rises.
-static Series find_numeric_time(Survey *survey) {
+static SeriesKeys find_numeric_time(Survey *survey) {
   for (Look *look = survey->inputs.items; look < survey->inputs.items + survey->inputs.count;
        look++) {
     if (look->rank || look->is_fixed || look->has_gaps || look->array == survey->target.array ||
         !is_named_as_time(look->array))
       continue;
-    Series series = {.time = spelling(survey, look->array)};
+    SeriesKeys series = {.time = spelling(survey, look->array)};
     if (!find_groups(survey, &series, IGNORED_ERROR)) continue;
     survey->time = look->array;
     *look = (Look){look->array, .reason = "is the time"};
     return series;
   }
-  return (Series){0};
+  return (SeriesKeys){0};
 }
 
 // The times that a program finds by itself.
-static Series find_usual_time(const Survey *survey) {
+static SeriesKeys find_usual_time(const Survey *survey) {
   for (int i = 0; i < survey->inputs.count; i++)
-    if (survey->inputs.items[i].use == USE_DATE) return (Series){.date = &survey->inputs.items[i]};
+    if (survey->inputs.items[i].use == USE_DATE)
+      return (SeriesKeys){.date = &survey->inputs.items[i]};
   SourceArray *axis = source_find(survey->source, array_axis(survey->target.array, 0));
-  if (!axis || !*axis->name) return (Series){0};
+  if (!axis || !*axis->name) return (SeriesKeys){0};
   axis->wanted |= WANT_NUMBERS;
   axis->is_fixed = false;
   bool is_time = source_prepare(survey->source, IGNORED_ERROR) && is_time_coordinate(axis);
-  return (Series){.time = is_time ? axis->name : NULL};
+  return (SeriesKeys){.time = is_time ? axis->name : NULL};
 }
 
 bool survey_series(Survey *survey, Error *error) {
-  Series series = find_usual_time(survey);
+  SeriesKeys series = find_usual_time(survey);
   if (!series.date && !series.time)
     series = find_numeric_time(survey);
   else if (!find_groups(survey, &series, error))
     return false;
-  Series by_rows = {"none", .groups = series.groups};
+  SeriesKeys by_rows = {"none", .groups = series.groups};
   int64_t most = count_windows(survey, by_rows, survey->past, VALIDATION_SHARE, error);
   survey->ignores_gaps =
       2 * count_windows(survey, series, survey->past, VALIDATION_SHARE, IGNORED_ERROR) < most;

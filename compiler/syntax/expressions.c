@@ -12,11 +12,11 @@ typedef enum {
   LEVEL_SUM,
   LEVEL_PRODUCT,
   LEVEL_NEGATION,
-} Level;
+} OperatorLevel;
 
-static const Expression *parse_level(Parser *parser, Level level);
+static const Expression *parse_level(Parser *parser, OperatorLevel level);
 
-static Level level_of(TokenKind op) {
+static OperatorLevel level_of(TokenKind op) {
   switch (op) {
   case TOKEN_OR: return LEVEL_OR;
   case TOKEN_AND: return LEVEL_AND;
@@ -37,7 +37,7 @@ static Level level_of(TokenKind op) {
   }
 }
 
-static Level level_ahead(const Parser *parser) {
+static OperatorLevel level_ahead(const Parser *parser) {
   return line_has_ended(parser) ? LEVEL_NONE : level_of(parser->token.kind);
 }
 
@@ -206,7 +206,7 @@ static Link take_operator(Parser *parser) {
   return (Link){.op = op.kind, .span = op.span};
 }
 
-static const Expression *parse_nested(Parser *parser, Level level) {
+static const Expression *parse_nested(Parser *parser, OperatorLevel level) {
   nest(parser);
   const Expression *expr = parse_level(parser, level);
   parser->nesting--;
@@ -232,7 +232,7 @@ static const Expression *parse_power(Parser *parser) {
 
 // not = "not" not | comparison
 // negation = "-" negation | power
-static const Expression *parse_prefix(Parser *parser, Level level) {
+static const Expression *parse_prefix(Parser *parser, OperatorLevel level) {
   Token op = advance(parser);
   Expression *expr = begin(parser, EXPRESSION_UNARY, op.span);
   expr->unary = (Link){op.kind, op.span, parse_nested(parser, level)};
@@ -240,7 +240,7 @@ static const Expression *parse_prefix(Parser *parser, Level level) {
 }
 
 // or = and {"or" and}, and so on down to product = negation {("*" | "/" | ...) negation}
-static const Expression *parse_level(Parser *parser, Level level) {
+static const Expression *parse_level(Parser *parser, OperatorLevel level) {
   if (level == LEVEL_NEGATION)
     return at(parser, TOKEN_MINUS) ? parse_prefix(parser, level) : parse_power(parser);
   if (level == LEVEL_NOT && at(parser, TOKEN_NOT)) return parse_prefix(parser, level);

@@ -12,7 +12,7 @@ typedef struct {
   const Node *source; // the one batched value that it reads
   int copies;         // of the statistic
   int budget;         // in instructions
-} Chain;
+} RecomputedChain;
 
 static bool is_statistic(const Node *node, int depth) {
   bool found = node->op == OP_BATCH_SUM;
@@ -21,7 +21,7 @@ static bool is_statistic(const Node *node, int depth) {
   return found;
 }
 
-static const Node *copy_of_statistic(const Chain *chain, const Node *node) {
+static const Node *copy_of_statistic(const RecomputedChain *chain, const Node *node) {
   if (node_is_move(node)) {
     const Node *copy = copy_of_statistic(chain, node->operands[0]);
     return graph_rebuild(chain->graph, node, &copy);
@@ -37,7 +37,7 @@ static bool meets_statistic(const Node *node) {
 }
 
 // Returns NULL if the value needs anything but the chain's source and shared values.
-static const Node *compute_again(Chain *chain, const Node *node) {
+static const Node *compute_again(RecomputedChain *chain, const Node *node) {
   if (!node->batched) return node;
   chain->budget -= op_cost(node->op) + 1;
   if (!op_is_elementwise(node->op) || node->op == OP_COPY || node->op == OP_RANDOM ||
@@ -67,7 +67,8 @@ static const Node *for_backward_pass(Graph *graph, const Node *node, const Rewri
   // The plan repeats a single operation by itself.
   if (bytes < (double)rewriting->target->caches.l2 || meets_statistic(node)) return node;
   // Masks get a chain of their own. With two users, they would be stored.
-  Chain chain = {graph, .copies = node->type == TYPE_BOOL ? 2 : 1, .budget = MOST_INSTRUCTIONS};
+  RecomputedChain chain = {graph, .copies = node->type == TYPE_BOOL ? 2 : 1,
+                           .budget = MOST_INSTRUCTIONS};
   const Node *again = compute_again(&chain, node);
   return again ? again : node;
 }

@@ -139,10 +139,11 @@ static double relative_cost(const Filtering *f, const Node *node, double direct,
 
 // G and A evaluate a polynomial at the points, and their transposes go back.
 typedef enum { MATRIX_G, MATRIX_A } Evaluation;
-typedef enum { TO_POINTS, FROM_POINTS } Direction;
+typedef enum { TO_POINTS, FROM_POINTS } TransformDirection;
 
 // Applies the matrix along the first two axes.
-static Labelled evaluate(const Filtering *f, Labelled x, Evaluation kind, Direction direction) {
+static Labelled evaluate(const Filtering *f, Labelled x, Evaluation kind,
+                         TransformDirection direction) {
   int points = f->scheme->points;
   for (int axis = 0; axis < 2; axis++) {
     int powers = kind == MATRIX_G ? tap_count(f, axis) : tile_length(f, axis);

@@ -5,7 +5,7 @@
 #include <math.h>
 
 // The loop counters that pick a tile, and the cut that each belongs to.
-typedef enum { AT_ELEMENT, AT_PART, AT_OUTER, AT_INNER, COUNTERS } Counter;
+typedef enum { AT_ELEMENT, AT_PART, AT_OUTER, AT_INNER, COUNTERS } TileCounter;
 static const CutLevel CUT_OF[COUNTERS] = {CUT_PARALLEL, CUT_OUTER, CUT_OUTER, CUT_INNER};
 
 typedef struct {
@@ -26,7 +26,7 @@ typedef struct {
 // The arguments of graph_scan.
 typedef struct {
   NodeList carries, first, next;
-} Carries;
+} ScanArguments;
 
 static Shape tile_shape(const TileNest *nest, const Node *node, CutAxes axes) {
   Shape shape = *node->shape;
@@ -138,7 +138,7 @@ static const Node *combined(Graph *graph, const Node *exit, const Node *so_far, 
 }
 
 // A new carry for the exit, whose next value is to be added to the list.
-static const Node *open_carry(Graph *graph, Carries *all, const Loop *loop, const Node *exit,
+static const Node *open_carry(Graph *graph, ScanArguments *all, const Loop *loop, const Node *exit,
                               const Shape *shape) {
   const Node *carry = graph_scan_carry(graph, loop, all->carries.count, TYPE_F32, shape, true);
   PUSH(graph->arena, all->carries, carry);
@@ -147,7 +147,7 @@ static const Node *open_carry(Graph *graph, Carries *all, const Loop *loop, cons
   return carry;
 }
 
-static const Node *close_loop(Graph *graph, const Loop *loop, const Carries *all) {
+static const Node *close_loop(Graph *graph, const Loop *loop, const ScanArguments *all) {
   return graph_scan(graph, loop, all->carries.count, all->carries.items, all->first.items,
                     all->next.items);
 }
@@ -155,7 +155,7 @@ static const Node *close_loop(Graph *graph, const Loop *loop, const Carries *all
 // Adds the exit's tile to its running result. One that keeps the inner axis has that in a carry of
 // the outer loop, with a row for each inner block.
 static const Node *accumulate(NestBuilder *builder, const Node *exit, const Node *tile,
-                              Carries *inner, Carries *outer) {
+                              ScanArguments *inner, ScanArguments *outer) {
   Graph *graph = builder->graph;
   const Node *counter = builder->counters[AT_INNER];
   if (builder->nest->nodes[exit->id].axes.of[CUT_INNER] == NO_AXIS) {
@@ -174,11 +174,11 @@ static const Node *accumulate(NestBuilder *builder, const Node *exit, const Node
 
 // Leaves a tile for each exit of the pass: its result for this outer block, or else the carry of
 // the outer loop that sums those. Fails if a tile is the same in all iterations of some loop.
-static bool build_pass(NestBuilder *builder, const Loop *loop, Carries *outer) {
+static bool build_pass(NestBuilder *builder, const Loop *loop, ScanArguments *outer) {
   Graph *graph = builder->graph;
   const TileNest *nest = builder->nest;
   int pass = builder->passes.count, first_stacked = outer->next.count;
-  Carries inner = {0};
+  ScanArguments inner = {0};
   builder->counters[AT_INNER] = graph_scan_index(graph, loop);
   for (int i = 0; i < nest->exits.count; i++) {
     const Node *exit = nest->exits.items[i];
@@ -220,7 +220,7 @@ static const Node *assemble(const NestBuilder *builder, const Node *exit, const 
     shape.extents[AT_PART] = 1;
     tiles = graph_reshape(graph, tiles, &shape);
   }
-  static const Counter MAJOR_FIRST[] = {AT_ELEMENT, AT_OUTER, AT_PART, AT_INNER};
+  static const TileCounter MAJOR_FIRST[] = {AT_ELEMENT, AT_OUTER, AT_PART, AT_INNER};
   int order[MAX_RANK], count = 0;
   for (int axis = NO_AXIS; axis < padded.rank; axis++) {
     for (int i = 0; i < COUNTERS; i++) {
@@ -284,13 +284,13 @@ const Node **build_nest(const TileNest *nest) {
 
   Loop inner = {builder.outer, .trip_count = counts[AT_INNER], .stacks_in_place = true,
                 .live = live_ranges(&builder)};
-  Carries outer = {0};
+  ScanArguments outer = {0};
   for (int i = 0; i < nest->exits.count; i++)
     while (builder.passes.count <= nest->nodes[nest->exits.items[i]->id].pass)
       if (!build_pass(&builder, graph_loop_like(graph, inner), &outer)) return NULL;
 
   const Node *outer_scan = close_loop(graph, builder.outer, &outer);
-  const Node *parallel_scan = close_loop(graph, builder.parallel, &(Carries){0});
+  const Node *parallel_scan = close_loop(graph, builder.parallel, &(ScanArguments){0});
   const Node **values = NEW_ARRAY(graph->arena, const Node *, nest->exits.count);
   for (int i = 0; i < nest->exits.count; i++) {
     const Node *value = builder.tiles[nest->exits.items[i]->id].value;

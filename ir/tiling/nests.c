@@ -33,13 +33,13 @@ typedef struct {
   NodeList order;
   Bulk *bulk;    // by id
   bool *escapes; // by id: something needs the value whole
-} Survey;
+} NestSurvey;
 
 static bool is_smaller(const Node *small, const Node *large, int64_t times) {
   return times * shape_size(small->shape) <= shape_size(large->shape);
 }
 
-static bool is_large(const Survey *survey, const Node *node) {
+static bool is_large(const NestSurvey *survey, const Node *node) {
   const Target *target = survey->target;
   int64_t size = shape_size(node->shape);
   if (survey->is_coarse) return size / 2 > GPU_TILE / survey->usual_rows;
@@ -48,13 +48,13 @@ static bool is_large(const Survey *survey, const Node *node) {
 }
 
 // A CPU's tile is square, and a few of them fit the second cache.
-static double tile_side(const Survey *survey) {
+static double tile_side(const NestSurvey *survey) {
   const Target *target = survey->target;
   if (target->is_gpu) return survey->is_coarse ? 16 : GPU_BLOCK_SIDE;
   return sqrt((double)target->caches.l2 / 8 / real_bytes(target));
 }
 
-static Bulk bulk_of_contraction(const Survey *survey, const Node *node) {
+static Bulk bulk_of_contraction(const NestSurvey *survey, const Node *node) {
   Einsum einsum = einsum_of(node);
   bool is_cheap = einsum_multiplies(&einsum) <= CHEAP_DEPTH * (double)shape_size(node->shape) &&
                   node->operands[0]->batched && node->operands[1]->batched;
@@ -66,7 +66,7 @@ static Bulk bulk_of_contraction(const Survey *survey, const Node *node) {
   return BULKY;
 }
 
-static Bulk bulk_of(const Survey *survey, const Node *node) {
+static Bulk bulk_of(const NestSurvey *survey, const Node *node) {
   if (node->inside || !is_large(survey, node) || survey->escapes[node->id]) return ORDINARY;
   if (node->op == OP_CONSTANT || node->op == OP_IOTA) return THIN;
   if (node->op == OP_CONTRACT) return bulk_of_contraction(survey, node);
@@ -86,7 +86,7 @@ static Bulk bulk_of(const Survey *survey, const Node *node) {
 }
 
 // The side of the bulky operand that the node shrinks, or -1.
-static int shrunk_side(const Survey *survey, const Node *node) {
+static int shrunk_side(const NestSurvey *survey, const Node *node) {
   bool reduces = node->op == OP_REDUCE && node->reduce.kind != REDUCE_ARGMAX;
   if ((!reduces && node->op != OP_CONTRACT) || node->inside || node->type != TYPE_F32) return -1;
   for (int side = 0; side < node->operand_count; side++) {
@@ -96,22 +96,23 @@ static int shrunk_side(const Survey *survey, const Node *node) {
   return -1;
 }
 
-static bool escape(Survey *survey, const Node *node) {
+static bool escape(NestSurvey *survey, const Node *node) {
   if (survey->bulk[node->id] != BULKY) return false;
   survey->bulk[node->id] = ORDINARY;
   return survey->escapes[node->id] = true;
 }
 
-static Survey survey_graph(Graph *graph, const NodeList *roots, const Target *target,
-                           int64_t usual_rows, const Table *maxima, bool is_coarse, Arena *arena) {
-  Survey survey = {graph,
-                   target,
-                   usual_rows,
-                   maxima,
-                   is_coarse,
-                   graph_order(graph, roots->items, roots->count),
-                   NEW_ARRAY(arena, Bulk, graph->node_count),
-                   NEW_ARRAY(arena, bool, graph->node_count)};
+static NestSurvey survey_graph(Graph *graph, const NodeList *roots, const Target *target,
+                               int64_t usual_rows, const Table *maxima, bool is_coarse,
+                               Arena *arena) {
+  NestSurvey survey = {graph,
+                       target,
+                       usual_rows,
+                       maxima,
+                       is_coarse,
+                       graph_order(graph, roots->items, roots->count),
+                       NEW_ARRAY(arena, Bulk, graph->node_count),
+                       NEW_ARRAY(arena, bool, graph->node_count)};
   for (bool changed = true; changed;) {
     changed = false;
     for (int i = 0; i < survey.order.count; i++)
@@ -163,7 +164,7 @@ static CutAxes cuts_of_other_factor(const Node *contraction, int side, CutAxes a
 
 // Adds what it takes to compute a tile of the node. Small values are the nest's inputs, unless they
 // follow one of its exits. Returns the first pass that can have the tile, or -1 if none can.
-static int take_in(const Survey *survey, TileNest *nest, const Node *node, CutAxes axes) {
+static int take_in(const NestSurvey *survey, TileNest *nest, const Node *node, CutAxes axes) {
   TiledNode *tiled = &nest->nodes[node->id];
   if (tiled->is_tiled || tiled->is_exit)
     return memcmp(&tiled->axes, &axes, sizeof axes) != 0 ||
@@ -186,7 +187,7 @@ static int take_in(const Survey *survey, TileNest *nest, const Node *node, CutAx
   return pass;
 }
 
-static void take_exit(const Survey *survey, TileNest *nest, const Node *node, int side,
+static void take_exit(const NestSurvey *survey, TileNest *nest, const Node *node, int side,
                       CutAxes of_operand) {
   TiledNode exit = {.is_exit = true, .follows_exit = true, lift_cuts(node, side, of_operand)};
   const int *kept = exit.axes.of;
@@ -207,7 +208,7 @@ static void take_exit(const Survey *survey, TileNest *nest, const Node *node, in
 
 // The cuts spread from the first exit's tiles to all bulky values that are made from those, and
 // every exit that they reach joins if it can.
-static TileNest grow_nest(const Survey *survey, const Node *first, CutAxes axes, Arena *arena) {
+static TileNest grow_nest(const NestSurvey *survey, const Node *first, CutAxes axes, Arena *arena) {
   TileNest nest = {survey->graph, survey->target, survey->maxima,
                    .nodes = NEW_ARRAY(arena, TiledNode, survey->graph->node_count)};
   CutAxes *reached = NEW_ARRAY(arena, CutAxes, survey->graph->node_count);
@@ -253,7 +254,7 @@ static int longest_axis(const Shape *shape, int but, int nor) {
 
 // The two longest axes are cut in either order, and the third if it can be. More exits are better,
 // and then fewer partial sums.
-static TileNest best_nest(const Survey *survey, const Node *first, Arena *arena) {
+static TileNest best_nest(const NestSurvey *survey, const Node *first, Arena *arena) {
   const Shape *shape = first->operands[shrunk_side(survey, first)]->shape;
   int a = longest_axis(shape, NO_AXIS, NO_AXIS), b = longest_axis(shape, a, NO_AXIS);
   int c = survey->is_coarse ? NO_AXIS : longest_axis(shape, a, b);
@@ -286,7 +287,7 @@ static void block_cut(const Target *target, Blocking *cut, double wanted, int64_
 }
 
 // It takes two blocks to pay for a part's own partial sums.
-static void choose_blocks(const Survey *survey, TileNest *nest) {
+static void choose_blocks(const NestSurvey *survey, TileNest *nest) {
   const Target *target = nest->target;
   const Node *first = nest->exits.items[0];
   Blocking *parallel = &nest->cuts[CUT_PARALLEL], *outer = parallel + 1, *inner = parallel + 2;
@@ -312,11 +313,11 @@ static void choose_blocks(const Survey *survey, TileNest *nest) {
 typedef struct {
   NodeList exits;
   const Node **values;
-} Replacement;
+} NestResults;
 
 static const Node *replace_exit(Graph *graph, const Node *old, const Node *node, void *context) {
   (void)graph;
-  const Replacement *replacement = context;
+  const NestResults *replacement = context;
   int index = order_find(&replacement->exits, old);
   return index < 0 ? node : replacement->values[index];
 }
@@ -334,7 +335,7 @@ static void note_maxima(const TileNest *nest, const Node **values, Table *maxima
 static bool tile_first_exit(Graph *graph, NodeList *roots, const Target *target, int64_t usual_rows,
                             Table *maxima, bool is_coarse) {
   Arena *arena = arena_create();
-  Survey survey = survey_graph(graph, roots, target, usual_rows, maxima, is_coarse, arena);
+  NestSurvey survey = survey_graph(graph, roots, target, usual_rows, maxima, is_coarse, arena);
   const Node **values = NULL;
   for (int i = 0; i < survey.order.count && !values; i++) {
     if (shrunk_side(&survey, survey.order.items[i]) < 0) continue;
@@ -348,7 +349,7 @@ static bool tile_first_exit(Graph *graph, NodeList *roots, const Target *target,
     if (!values) continue;
     note_maxima(&nest, values, maxima);
     graph_rewrite(graph, roots->items, roots->count, replace_exit,
-                  &(Replacement){nest.exits, values});
+                  &(NestResults){nest.exits, values});
   }
   arena_destroy(arena);
   return values != NULL;

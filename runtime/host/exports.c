@@ -63,17 +63,17 @@ __attribute__((constructor)) static void begin_as_guest(void) {
 typedef struct {
   FloatMode mode;
   locale_t locale;
-} Visit;
+} HostMode;
 
-static Visit enter(void) {
+static HostMode enter(void) {
   is_of_host = true;
   take_lock();
-  Visit visit = {processor_enter_kernel_mode(), uselocale(NULL)};
+  HostMode visit = {processor_enter_kernel_mode(), uselocale(NULL)};
   thread_use_plain_numbers();
   return visit;
 }
 
-static int leave(Visit visit, bool succeeded) {
+static int leave(HostMode visit, bool succeeded) {
   uselocale(visit.locale);
   processor_restore_mode(visit.mode);
   drop_lock();
@@ -87,14 +87,14 @@ static const char *error(void) {
 }
 
 static TfccNet *open_net(void) {
-  Visit visit = enter();
+  HostMode visit = enter();
   TfccNet *net = net_open(&tfcc_program, &failure);
   leave(visit, true);
   return net;
 }
 
 static void close_net(TfccNet *net) {
-  Visit visit = enter();
+  HostMode visit = enter();
   if (net && !is_lost) net_close(net);
   leave(visit, true);
 }
@@ -115,27 +115,27 @@ static bool check_idle(void) {
 }
 
 static int load_weights(TfccNet *net, const char *path) {
-  Visit visit = enter();
+  HostMode visit = enter();
   return leave(visit, check_idle() && net_load_weights(net, path, &failure));
 }
 
 static int save_weights(TfccNet *net, const char *path) {
-  Visit visit = enter();
+  HostMode visit = enter();
   return leave(visit, net_save_weights(net, path, &failure));
 }
 
 static int get_weight(TfccNet *net, int64_t index, void *values) {
-  Visit visit = enter();
+  HostMode visit = enter();
   return leave(visit, net_get_weight(net, index, values, &failure));
 }
 
 static int set_weights(TfccNet *net, const TfccHostArray *arrays, int64_t count) {
-  Visit visit = enter();
+  HostMode visit = enter();
   return leave(visit, check_idle() && net_set_weights(net, arrays, count, &failure));
 }
 
 static int predict(TfccNet *net, const TfccHostArray *inputs, void *const *outputs) {
-  Visit visit = enter();
+  HostMode visit = enter();
   return leave(visit, net_predict(net, inputs, outputs, &failure));
 }
 

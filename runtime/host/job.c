@@ -137,7 +137,7 @@ static ExitStatus attempt(TfccJob *job, const TfccProgram *program, Additions ad
   return status;
 }
 
-static ExitStatus train_from(TfccJob *job, Origin owned, const char *out, Error *error) {
+static ExitStatus train_from(TfccJob *job, StartingPoint owned, const char *out, Error *error) {
   origin_free(&job->origin);
   job->origin = owned;
   TfccProgram program = program_with(job->net->compiled, owned.weights);
@@ -148,7 +148,7 @@ static ExitStatus train(TfccJob *job, const Invocation *given, Error *error) {
   const TfccNet *net = job->net;
   const char *out = invocation_value(given, FLAG_OUT);
   if (invocation_has(given, FLAG_WEIGHTS) || invocation_has(given, FLAG_FROM_CHECKPOINT))
-    return train_from(job, origin_copy(&(Origin){.weights = net->weights}), NULL, error);
+    return train_from(job, origin_copy(&(StartingPoint){.weights = net->weights}), NULL, error);
   if (net->run && (invocation_has(given, FLAG_RESTART) || (out && is_same_file(out, net->run))))
     return train_from(job, origin_copy(&net->origin), NULL, error);
   json_auto_t *record = net_record(net);
@@ -161,8 +161,8 @@ static ExitStatus train(TfccJob *job, const Invocation *given, Error *error) {
   }
   bool is_whole = !invocation_has(given, FLAG_SKIP_WEIGHTS);
   return train_from(
-      job, is_whole ? net_next_origin(net) : origin_copy(&(Origin){.weights = net->weights}), NULL,
-      error);
+      job, is_whole ? net_next_origin(net) : origin_copy(&(StartingPoint){.weights = net->weights}),
+      NULL, error);
 }
 
 static ExitStatus infer(TfccJob *job, const Invocation *given, Error *error) {

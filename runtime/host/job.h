@@ -18,7 +18,7 @@ struct TfccJob {
   bool is_muted;          // until it has started, since an attempt may come to nothing
   bool has_started;       // so the flags, the data and the run's folder were all accepted
   char *folder;           // of the run or the study
-  Origin origin;          // of the run
+  StartingPoint origin;   // of the run
   TfccHostArray *results; // with names and data of their own
   int64_t result_count;
 

@@ -259,18 +259,18 @@ bool net_save_weights(TfccNet *net, const char *path, Error *error) {
 
 // ---- From run to run ----
 
-Origin origin_copy(const Origin *origin) {
-  return (Origin){origin->checkpoint ? heap_format("%s", origin->checkpoint) : NULL,
-                  weights_share(origin->weights)};
+StartingPoint origin_copy(const StartingPoint *origin) {
+  return (StartingPoint){origin->checkpoint ? heap_format("%s", origin->checkpoint) : NULL,
+                         weights_share(origin->weights)};
 }
 
-void origin_free(Origin *origin) {
+void origin_free(StartingPoint *origin) {
   free(origin->checkpoint);
   weights_release(origin->weights);
-  *origin = (Origin){0};
+  *origin = (StartingPoint){0};
 }
 
-bool net_adopt_run(TfccNet *net, const char *folder, const Origin *origin, Error *error) {
+bool net_adopt_run(TfccNet *net, const char *folder, const StartingPoint *origin, Error *error) {
   AUTO(weights_file_close) WeightsFile file = {0};
   if (!weights_file_open(&file, folder, error)) return false;
   if (provenance_state(file.provenance).is_untrained) return true;
@@ -291,12 +291,12 @@ json_t *net_record(const TfccNet *net) {
 }
 
 // Where early stopping has gone back to better weights, the checkpoint's are not the net's.
-Origin net_next_origin(const TfccNet *net) {
+StartingPoint net_next_origin(const TfccNet *net) {
   json_auto_t *record = net_record(net);
   const json_t *best = json_object_get(record, "best_epoch");
   bool goes_on = record && folder_holds(net->run, CHECKPOINT_FILE) &&
                  (!best || (record_is_finished(record) &&
                             json_equal(best, json_object_get(record, "epochs_done"))));
-  return origin_copy(goes_on ? &(Origin){.checkpoint = net->run}
-                             : &(Origin){.weights = net->weights});
+  return origin_copy(goes_on ? &(StartingPoint){.checkpoint = net->run}
+                             : &(StartingPoint){.weights = net->weights});
 }

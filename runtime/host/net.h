@@ -16,7 +16,7 @@ typedef struct {
 typedef struct {
   char *checkpoint;
   HeldWeights *weights;
-} Origin;
+} StartingPoint;
 
 struct TfccNet {
   const TfccProgram *compiled;
@@ -26,7 +26,7 @@ struct TfccNet {
   json_t *schema;       // likewise, or NULL
   bool wants_initial;   // so they may predict
   char *run;            // the folder that the weights are from, or NULL
-  Origin origin;        // of that run
+  StartingPoint origin; // of that run
 
   TfccHostArray *lists[TFCC_CLASSES + 1];
   int64_t counts[TFCC_CLASSES + 1];
@@ -52,13 +52,13 @@ bool net_check_trained(const TfccNet *net, Error *error);
 // ---- From run to run ----
 
 // Takes the weights of a run that began at `origin`, unless it has made no step.
-bool net_adopt_run(TfccNet *net, const char *folder, const Origin *origin, Error *error);
+bool net_adopt_run(TfccNet *net, const char *folder, const StartingPoint *origin, Error *error);
 // The run.json of the net's run, or NULL if there is none or its folder now holds other weights.
 json_t *net_record(const TfccNet *net);
 // Where a further training starts. Free it.
-Origin net_next_origin(const TfccNet *net);
+StartingPoint net_next_origin(const TfccNet *net);
 
-Origin origin_copy(const Origin *origin);
-void origin_free(Origin *origin);
+StartingPoint origin_copy(const StartingPoint *origin);
+void origin_free(StartingPoint *origin);
 // The program with these weights built in, which may be NULL.
 TfccProgram program_with(const TfccProgram *program, const HeldWeights *weights);

@@ -438,7 +438,7 @@ typedef struct {
   FloatMode callers;
   bool may_go_on;
   TfccModel *model;
-} Visit;
+} LibraryCall;
 
 static bool has_lost_its_gpu(const TfccModel *model) {
   return model->gpu_process && model->gpu_process != getpid();
@@ -453,14 +453,14 @@ static bool is_usable(TfccModel *model) {
                              "forked; create a handle for each");
 }
 
-static Visit enter(TfccModel *model) {
-  Visit visit = {processor_enter_kernel_mode(), model && model->engine.device && is_usable(model),
-                 model};
+static LibraryCall enter(TfccModel *model) {
+  LibraryCall visit = {processor_enter_kernel_mode(),
+                       model && model->engine.device && is_usable(model), model};
   if (visit.may_go_on) model->is_busy = true;
   return visit;
 }
 
-static int leave(Visit visit, bool succeeded) {
+static int leave(LibraryCall visit, bool succeeded) {
   if (visit.may_go_on) visit.model->is_busy = false;
   processor_restore_mode(visit.callers);
   return !succeeded;
@@ -476,43 +476,43 @@ int tfcc_create(const TfccProgram *program, TfccModel **created, const char *dev
       calloc(1, sizeof *model + (size_t)program->option_count * sizeof(bool));
   if (!model) return 1;
   model->program = program;
-  Visit visit = enter(model);
+  LibraryCall visit = enter(model);
   return leave(visit, create(model, device ? device : "cpu", threads));
 }
 
 int tfcc_load_weights(TfccModel *model, const char *path) {
-  Visit visit = enter(model);
+  LibraryCall visit = enter(model);
   return leave(visit,
                visit.may_go_on && is_given(model, path, "path") && load_weights(model, path));
 }
 
 int tfcc_save_weights(TfccModel *model, const char *path) {
-  Visit visit = enter(model);
+  LibraryCall visit = enter(model);
   return leave(visit,
                visit.may_go_on && is_given(model, path, "path") && save_weights(model, path));
 }
 
 int tfcc_set_option(TfccModel *model, const char *name, double value) {
-  Visit visit = enter(model);
+  LibraryCall visit = enter(model);
   return leave(visit,
                visit.may_go_on && is_given(model, name, "name") && set_option(model, name, value));
 }
 
 int tfcc_predict(TfccModel *model, int number, int64_t rows, const void *const *columns,
                  void *const *outputs) {
-  Visit visit = enter(model);
+  LibraryCall visit = enter(model);
   return leave(visit, visit.may_go_on &&
                           predict(model, number, rows_of(model, number, rows, columns), outputs));
 }
 
 int tfcc_adapt(TfccModel *model, int64_t rows, const void *const *columns) {
-  Visit visit = enter(model);
+  LibraryCall visit = enter(model);
   return leave(visit,
                visit.may_go_on && adapt(model, &(Rows){rows, columns, .strides = model->strides}));
 }
 
 int tfcc_train_step(TfccModel *model, int64_t rows, const void *const *columns, void *loss) {
-  Visit visit = enter(model);
+  LibraryCall visit = enter(model);
   return leave(visit,
                visit.may_go_on &&
                    train_step(model, &(Rows){rows, columns, .strides = model->strides}, loss));

@@ -25,14 +25,14 @@ void *ranks_gather(const Ranks *ranks, const void *mine, int size) {
 typedef struct {
   char host[72];
   cpu_set_t cores;
-} Seat;
+} RankPlace;
 
 // Some launchers bind each rank to its own cores; others leave all on the same ones.
 static void find_neighbours(Ranks *ranks) {
-  Seat mine = {0};
+  RankPlace mine = {0};
   gethostname(mine.host, sizeof mine.host - 1);
   sched_getaffinity(0, sizeof mine.cores, &mine.cores);
-  Seat *seats = ranks_gather(ranks, &mine, sizeof mine);
+  RankPlace *seats = ranks_gather(ranks, &mine, sizeof mine);
   int sharers = 1;
   for (int other = 0; other < ranks->count; other++) {
     if (other == ranks->rank || strcmp(seats[other].host, mine.host) != 0) continue;

@@ -8,20 +8,20 @@
 
 typedef struct {
   uint64_t size, checksum;
-} Frame;
+} RecordHeader;
 
 static uint64_t checksum_of(Bytes head, Bytes body) {
   return digest(digest(0, head.data, head.size), body.data, body.size);
 }
 
 void record_append(FILE *file, Bytes head, Bytes body) {
-  fwrite(&(Frame){body.size, checksum_of(head, body)}, sizeof(Frame), 1, file);
+  fwrite(&(RecordHeader){body.size, checksum_of(head, body)}, sizeof(RecordHeader), 1, file);
   fwrite(head.data, 1, head.size, file);
   fwrite(body.data, 1, body.size, file);
 }
 
 bool record_next(FILE *file, void *head, size_t head_size, HostBuffer *body) {
-  Frame frame;
+  RecordHeader frame;
   struct stat status;
   buffer_free(body);
   return fread(&frame, sizeof frame, 1, file) == 1 && fread(head, head_size, 1, file) == 1 &&

@@ -14,16 +14,16 @@ typedef struct {
   int expressions;
   WriteList fetches;
   Substitution fetched;
-} Batch;
+} LoadBatch;
 
-static bool moves(const Batch *batch, const Expr *expr) {
+static bool moves(const LoadBatch *batch, const Expr *expr) {
   for (int i = 0; i < batch->moving.count; i++)
     if (expr_uses(batch->pool, expr, batch->moving.items[i])) return true;
   return false;
 }
 
 // Outside a loop, any load is worth it that does not depend on what is yet to be computed.
-static bool is_wanted(const Batch *batch, const Expr *load) {
+static bool is_wanted(const LoadBatch *batch, const Expr *load) {
   if (load->op != EXPR_LOAD || load->array->kind != ARRAY_ARGUMENT) return false;
   if (batch->moving.count) return moves(batch, load);
   ExprList all = expr_order(batch->pool, &load, 1);
@@ -33,7 +33,7 @@ static bool is_wanted(const Batch *batch, const Expr *load) {
 }
 
 // A body is some definitions, and then one assignment or a condition around such a body.
-static void find_loads(Batch *batch, const Block *body) {
+static void find_loads(LoadBatch *batch, const Block *body) {
   Pool *pool = batch->pool;
   for (int i = 0; i < body->count; i++) {
     const Statement *statement = body->items[i];
@@ -50,7 +50,7 @@ static void find_loads(Batch *batch, const Block *body) {
   }
 }
 
-static void copy_body(Batch *batch, const Block *body, Block *to, bool is_fetching) {
+static void copy_body(LoadBatch *batch, const Block *body, Block *to, bool is_fetching) {
   Arena *arena = batch->pool->arena;
   for (int i = 0; i < body->count; i++) {
     const Statement *statement = body->items[i];
@@ -67,7 +67,7 @@ static void copy_body(Batch *batch, const Block *body, Block *to, bool is_fetchi
   }
 }
 
-static void give_registers(Batch *batch, Routine *routine, const Expr *step, int64_t size) {
+static void give_registers(LoadBatch *batch, Routine *routine, const Expr *step, int64_t size) {
   Pool *pool = batch->pool;
   const KernelArray *arrays[2] = {0}; // of integers, and of reals
   for (int i = 0; i < batch->loads.count; i++) {
@@ -84,7 +84,7 @@ static void give_registers(Batch *batch, Routine *routine, const Expr *step, int
 
 Substitution load_early(Routine *routine, Block *block, const Expr *condition, WriteList writes) {
   Pool *pool = routine->pool;
-  Batch batch = {pool, .fetched.pool = pool};
+  LoadBatch batch = {pool, .fetched.pool = pool};
   Statement later = {STATEMENT_ASSIGN, .writes = writes}, *body = &later;
   find_loads(&batch, &(Block){.items = &body, .count = 1});
   if (batch.loads.count <= MOST_EARLY) give_registers(&batch, routine, expr_index(pool, 0), 1);
@@ -98,7 +98,7 @@ void load_ahead(Routine *routine, Block *block, const Expr *counter, int64_t usu
     block = &block->items[block->count - 1]->body;
   if (!block->count || counter->op != EXPR_VARIABLE) return;
   const Statement *loop = block->items[block->count - 1];
-  Batch batch = {pool, .fetched.pool = pool};
+  LoadBatch batch = {pool, .fetched.pool = pool};
   PUSH(pool->arena, batch.moving, counter);
   find_loads(&batch, &loop->body);
   if (!batch.loads.count) return;

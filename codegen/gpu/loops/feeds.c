@@ -35,7 +35,7 @@ static int swizzled_unit(const Tiled *tiled, int side) {
 static const Expr *staged_at(const Tiled *tiled, int side, const Expr *stage, const Expr *line,
                              const Expr *column) {
   Pool *pool = tiled->pool;
-  const Feed *feed = &tiled->feeds[side];
+  const OperandFeed *feed = &tiled->feeds[side];
   int length = feed->shape.length, banks = BANKS_BYTES / number_size(tiled->matrices->staged);
   int unit = swizzled_unit(tiled, side), span = length < banks ? length : banks;
   int half = span / unit / 2;
@@ -256,7 +256,7 @@ void prepare_feeds(Tiled *tiled, Block *body) {
   const Expr *thread = tiled->routine->thread;
   for (int side = 0; side < 2; side++) {
     const TiledOperand *operand = &tiled->matrices->operands[side];
-    Feed *feed = &tiled->feeds[side];
+    OperandFeed *feed = &tiled->feeds[side];
     TileCopy shape = feed->shape = tile_copy(tiled->matrices, side);
     feed->start = tiled->stage_size;
     tiled->stage_size += (int64_t)shape.lines * shape.pitch;
@@ -284,7 +284,7 @@ void prepare_feeds(Tiled *tiled, Block *body) {
 }
 
 // A small tile may have fewer lines than the threads could copy.
-static const Expr *has_line(const Tiled *tiled, const Feed *feed, const Copy *copy) {
+static const Expr *has_line(const Tiled *tiled, const OperandFeed *feed, const Copy *copy) {
   return expr_binary(tiled->pool, EXPR_LESS, copy->line, number(tiled, feed->shape.lines));
 }
 
@@ -292,7 +292,7 @@ static void fetch_operand(const Tiled *tiled, int side, Block *body, const Expr 
                           const Expr *stage) {
   Pool *pool = tiled->pool;
   const TiledOperand *operand = &tiled->matrices->operands[side];
-  const Feed *feed = &tiled->feeds[side];
+  const OperandFeed *feed = &tiled->feeds[side];
   Substitution now = {.pool = pool};
   substitution_add(&now, tiled->k_tile, k_tile);
   for (int i = 0; i < feed->moving.count; i++) {
@@ -340,7 +340,7 @@ void begin_fetch(const Tiled *tiled, Block *body, const Expr *k_tile, const Expr
 void end_fetch(const Tiled *tiled, Block *body, const Expr *stage) {
   Pool *pool = tiled->pool;
   for (int side = 0; side < 2; side++) {
-    const Feed *feed = &tiled->feeds[side];
+    const OperandFeed *feed = &tiled->feeds[side];
     int width = tiled->matrices->operands[side].width;
     for (int i = 0; feed->fetched && i < feed->copies.count; i++) {
       const Copy *copy = &feed->copies.items[i];

@@ -19,7 +19,7 @@ typedef struct {
   ExprList moving;            // what the copies have in common, to be computed once
   const KernelArray *fetched; // where elements wait, if the copies are not asynchronous
   int64_t start;              // in a stage
-} Feed;
+} OperandFeed;
 
 typedef struct {
   const GpuStage *stage;
@@ -28,7 +28,7 @@ typedef struct {
   Routine *routine;
   const Expr *matmul, *tiles[2]; // this block's
   const Expr *k_tiles, *k_tile;  // how many there are, and a variable for any of them
-  Feed feeds[2];
+  OperandFeed feeds[2];
   int64_t stage_size;
   const KernelArray *stages, *results; // in the same shared memory
   const KernelArray *sums, *factors[2];

@@ -106,7 +106,7 @@ static Onnx__AttributeProto *new_attribute(Writer *writer, const char *name,
   return attribute;
 }
 
-static Onnx__AttributeProto *attribute_of(Writer *writer, const Attribute *given) {
+static Onnx__AttributeProto *attribute_of(Writer *writer, const OperatorAttribute *given) {
   static const Onnx__AttributeProto__AttributeType TYPES[] = {
       [ATTRIBUTE_INTEGER] = ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__INT,
       [ATTRIBUTE_INTEGERS] = ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__INTS,
@@ -122,9 +122,9 @@ static Onnx__AttributeProto *attribute_of(Writer *writer, const Attribute *given
   return attribute;
 }
 
-static Onnx__GraphProto *graph_of(Writer *writer, const Body *body, const char *name);
+static Onnx__GraphProto *graph_of(Writer *writer, const GraphBody *body, const char *name);
 
-static Onnx__NodeProto *node_of(Writer *writer, const Operator *given) {
+static Onnx__NodeProto *node_of(Writer *writer, const ExportedOperator *given) {
   Onnx__NodeProto *node = MESSAGE(writer, NodeProto, node_proto);
   node->op_type = (char *)given->kind;
   node->name = (char *)given->name;
@@ -143,7 +143,7 @@ static Onnx__NodeProto *node_of(Writer *writer, const Operator *given) {
 }
 
 // Every value has its shape, for viewers to show and for ONNX's checker to confirm.
-static Onnx__GraphProto *graph_of(Writer *writer, const Body *body, const char *name) {
+static Onnx__GraphProto *graph_of(Writer *writer, const GraphBody *body, const char *name) {
   Onnx__GraphProto *graph = MESSAGE(writer, GraphProto, graph_proto);
   graph->name = (char *)name;
   Table is_output = {.arena = writer->arena};
@@ -155,7 +155,7 @@ static Onnx__GraphProto *graph_of(Writer *writer, const Body *body, const char *
     *table_place(&is_output, y->name, strlen(y->name)) = y;
   }
   for (int i = 0; i < body->operators.count; i++) {
-    const Operator *each = body->operators.items[i];
+    const ExportedOperator *each = body->operators.items[i];
     APPEND(writer, graph, node, node_of(writer, each));
     for (int k = 0; k < each->outputs.count; k++) {
       const Operand *y = each->outputs.items[k];

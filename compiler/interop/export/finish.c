@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-typedef LIST(Operator *) OperatorList;
+typedef LIST(ExportedOperator *) OperatorList;
 
 typedef struct {
   OnnxBuilder *b;
@@ -12,7 +12,7 @@ typedef struct {
 } Finisher;
 
 // What it takes, and then what its body gives. NULL past the last.
-static Operand *needed_by(const Operator *reader, int index) {
+static Operand *needed_by(const ExportedOperator *reader, int index) {
   if (index < reader->inputs.count) return reader->inputs.items[index];
   index -= reader->inputs.count;
   return reader->body && index < reader->body->outputs.count ? reader->body->outputs.items[index]
@@ -25,15 +25,15 @@ static int depth_of(const Loop *loop) {
 
 // The operators behind the body's outputs, each after those that it needs. Those of the loops
 // inside it are among them. A graph may be too deep for recursion.
-static OperatorList operators_behind(Finisher *finisher, Body *body) {
+static OperatorList operators_behind(Finisher *finisher, GraphBody *body) {
   typedef struct {
-    Operator *reader;
+    ExportedOperator *reader;
     int next;
   } Visit;
   Arena *arena = finisher->b->arena;
   OperatorList order = {0};
   LIST(Visit) path = {0};
-  Operator whole = {.body = body};
+  ExportedOperator whole = {.body = body};
   PUSH(arena, path, (Visit){.reader = &whole});
   finisher->visit++;
   for (;;) {
@@ -90,7 +90,7 @@ static void rearrange_constants(Finisher *finisher) {
 // ---- The inputs of a Scan ----
 
 // Whether it takes this iteration's part of a value from outside the loop.
-static bool takes_part(const Operator *each, const Body *body) {
+static bool takes_part(const ExportedOperator *each, const GraphBody *body) {
   if (strcmp(each->kind, "Gather") != 0 || each->inputs.items[1] != body->position) return false;
   const Operand *x = each->inputs.items[0];
   return depth_of(x->loop) < depth_of(body->loop) &&
@@ -98,14 +98,14 @@ static bool takes_part(const Operator *each, const Body *body) {
 }
 
 // The Scan itself hands those parts to its body, and the positions too if anything else reads them.
-static void choose_scan_inputs(Finisher *finisher, Operator *scan, OperandList *parts) {
+static void choose_scan_inputs(Finisher *finisher, ExportedOperator *scan, OperandList *parts) {
   OnnxBuilder *b = finisher->b;
-  Body *body = scan->body;
+  GraphBody *body = scan->body;
   OperatorList order = operators_behind(finisher, body);
   Shape axes = {0}, directions = {0};
   bool needs_position = false;
   for (int i = 0; i < order.count; i++) {
-    const Operator *each = order.items[i];
+    const ExportedOperator *each = order.items[i];
     if (takes_part(each, body) && axes.rank < MAX_RANK - 1) {
       PUSH(b->arena, scan->inputs, each->inputs.items[0]);
       PUSH(b->arena, body->inputs, each->outputs.items[0]);
@@ -122,9 +122,10 @@ static void choose_scan_inputs(Finisher *finisher, Operator *scan, OperandList *
     shape_append(&axes, 0);
   }
   while (directions.rank < axes.rank) shape_append(&directions, body->loop->reversed);
-  PUSH(b->arena, scan->attributes, (Attribute)INTEGER("num_scan_inputs", axes.rank));
-  PUSH(b->arena, scan->attributes, (Attribute)INTEGERS("scan_input_axes", axes));
-  PUSH(b->arena, scan->attributes, (Attribute)INTEGERS("scan_input_directions", directions));
+  PUSH(b->arena, scan->attributes, (OperatorAttribute)INTEGER("num_scan_inputs", axes.rank));
+  PUSH(b->arena, scan->attributes, (OperatorAttribute)INTEGERS("scan_input_axes", axes));
+  PUSH(b->arena, scan->attributes,
+       (OperatorAttribute)INTEGERS("scan_input_directions", directions));
 }
 
 // ---- Order and names ----
@@ -144,14 +145,14 @@ static void give_name(Finisher *finisher, Operand *x, const char *wanted) {
   x->is_named = true;
 }
 
-static void finish_body(Finisher *finisher, Body *body) {
+static void finish_body(Finisher *finisher, GraphBody *body) {
   OnnxBuilder *b = finisher->b;
   if (body->operators.count) return; // two Scans of one loop may hold the same inner one
   for (int i = 0; i < body->inputs.count; i++)
     give_name(finisher, body->inputs.items[i], body->inputs.items[i]->name);
   OperatorList order = operators_behind(finisher, body);
   for (int i = 0; i < order.count; i++) {
-    Operator *each = order.items[i];
+    ExportedOperator *each = order.items[i];
     if (each->outputs.items[0]->loop != body->loop) continue;
     for (int k = 0; k < each->inputs.count; k++) {
       Operand *x = each->inputs.items[k];
@@ -171,7 +172,7 @@ static void finish_body(Finisher *finisher, Body *body) {
 }
 
 // Each output needs an operator of its own in that body.
-static void separate_outputs(OnnxBuilder *b, Body *body) {
+static void separate_outputs(OnnxBuilder *b, GraphBody *body) {
   Table seen = {.arena = b->arena};
   for (int i = 0; i < body->outputs.count; i++) {
     Operand *x = body->outputs.items[i];
@@ -198,7 +199,7 @@ static void finish_scans(Finisher *finisher) {
 
 void finish_onnx_graph(OnnxBuilder *b, const char *const *output_names) {
   Finisher finisher = {b, .names.arena = b->arena};
-  Body *main = &b->main;
+  GraphBody *main = &b->main;
   b->scope = NULL;
   separate_outputs(b, main);
   finish_scans(&finisher);

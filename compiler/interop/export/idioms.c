@@ -89,14 +89,14 @@ static Operand *without_count(OnnxBuilder *b, const char *kind, Operand *const *
 }
 
 static Operand *remade(OnnxBuilder *b, const Operand *y, Operand *const *inputs, int attributes) {
-  Attribute *kept = NEW_ARRAY(b->arena, Attribute, attributes + 1);
+  OperatorAttribute *kept = NEW_ARRAY(b->arena, OperatorAttribute, attributes + 1);
   for (int i = 0; i < attributes; i++) kept[i] = y->maker->attributes.items[i];
   return emit(b, y->maker->kind, y->type, &y->shape, inputs, kept);
 }
 
 // The sums of windows, divided by how many of their elements are no padding.
 static Operand *mean_without_padding(OnnxBuilder *b, const char *kind, Operand *const *at) {
-  const Operator *sums = at['s']->maker, *counts = at['c']->maker;
+  const ExportedOperator *sums = at['s']->maker, *counts = at['c']->maker;
   int last = sums->attributes.count - 1; // count_include_pad
   for (int i = 0; i < last; i++)
     if (!shape_equal(&sums->attributes.items[i].integers, &counts->attributes.items[i].integers))

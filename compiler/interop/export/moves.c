@@ -85,14 +85,14 @@ static Operand *positions_of(OnnxBuilder *b, const View *view, const Dims *axes)
 
 typedef struct {
   int64_t start, count, step;
-} Region;
+} AxisRegion;
 
 // A region for each axis. What lies outside x is the fill.
-static Operand *emit_region(OnnxBuilder *b, Operand *x, const Region *regions, double fill) {
+static Operand *emit_region(OnnxBuilder *b, Operand *x, const AxisRegion *regions, double fill) {
   Shape padded = x->shape, shape = x->shape, pads = {.rank = 2 * shape.rank};
   Shape starts = {0}, ends = {0}, axes = {0}, steps = {0};
   for (int axis = 0; axis < shape.rank; axis++) {
-    Region region = regions[axis];
+    AxisRegion region = regions[axis];
     if (shape.extents[axis] < 0) continue;
     int64_t last = region.start + (region.count - 1) * region.step;
     int64_t before = -(region.step > 0 ? region.start : last);
@@ -138,19 +138,19 @@ Arranged export_view(OnnxBuilder *b, const Arranged *x, const Shape *source, con
   if (added.shape.rank) held = dims_squeezed(&held);
   for (int i = 0; i < added.shape.rank; i++)
     dims_add(&held, added.labels[i], added.shape.extents[i]);
-  Region regions[MAX_RANK];
+  AxisRegion regions[MAX_RANK];
   Arranged y;
   for (int axis = 0; axis < held.shape.rank; axis++) {
     int8_t from = y.labels[axis] = held.labels[axis];
-    regions[axis] = (Region){0, 1, 1};
+    regions[axis] = (AxisRegion){0, 1, 1};
     if (from < 0) continue;
     Reach reach = view_reach(view, shape, from);
     Dims followers = followers_of(view, shape, from);
     int8_t only = followers.labels[0];
     bool is_slice = followers.shape.rank == 1;
     regions[axis] = is_slice
-                        ? (Region){view->offset[from], shape->extents[only], view->stride[only]}
-                        : (Region){reach.lowest, reach.highest - reach.lowest + 1, 1};
+                        ? (AxisRegion){view->offset[from], shape->extents[only], view->stride[only]}
+                        : (AxisRegion){reach.lowest, reach.highest - reach.lowest + 1, 1};
     y.labels[axis] = (int8_t)(is_slice ? only : SPARE_LABELS + from);
   }
   y.operand = emit_region(b, laid_out(b, x, &held), regions, view->fill);

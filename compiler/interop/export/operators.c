@@ -17,8 +17,8 @@ bool is_made_by(const Operand *x, const char *kind) {
   return x->maker && strcmp(x->maker->kind, kind) == 0;
 }
 
-const Attribute *attribute_named(const Operator *maker, const char *name) {
-  const Attribute *attribute = maker->attributes.items;
+const OperatorAttribute *attribute_named(const ExportedOperator *maker, const char *name) {
+  const OperatorAttribute *attribute = maker->attributes.items;
   while (strcmp(attribute->name, name) != 0) attribute++;
   return attribute;
 }
@@ -35,17 +35,17 @@ Operand *new_operand(OnnxBuilder *b, const char *name, NumberType type, const Sh
                     sizeof(Operand));
 }
 
-Operator *new_operator(OnnxBuilder *b, const char *kind, Operand *const *inputs,
-                       const Attribute *attributes) {
-  Operator *made = NEW(b->arena, Operator);
-  *made = (Operator){kind, .name = scoped_name(b, kind)};
+ExportedOperator *new_operator(OnnxBuilder *b, const char *kind, Operand *const *inputs,
+                               const OperatorAttribute *attributes) {
+  ExportedOperator *made = NEW(b->arena, ExportedOperator);
+  *made = (ExportedOperator){kind, .name = scoped_name(b, kind)};
   for (; *inputs; inputs++) PUSH(b->arena, made->inputs, *inputs);
   for (; attributes && attributes->name; attributes++)
     PUSH(b->arena, made->attributes, *attributes);
   return made;
 }
 
-Operand *new_output(OnnxBuilder *b, Operator *maker, NumberType type, const Shape *shape) {
+Operand *new_output(OnnxBuilder *b, ExportedOperator *maker, NumberType type, const Shape *shape) {
   Operand *y = new_operand(b, NULL, type, shape, NULL);
   y->maker = maker;
   for (int i = 0; i < maker->inputs.count; i++) {
@@ -57,11 +57,11 @@ Operand *new_output(OnnxBuilder *b, Operator *maker, NumberType type, const Shap
 }
 
 Operand *emit(OnnxBuilder *b, const char *kind, NumberType type, const Shape *shape,
-              Operand *const *inputs, const Attribute *attributes) {
+              Operand *const *inputs, const OperatorAttribute *attributes) {
   Text key = {.arena = b->arena};
   text_add(&key, "%s", kind);
   for (Operand *const *input = inputs; *input; input++) text_add(&key, " %p", (void *)*input);
-  for (const Attribute *each = attributes; each && each->name; each++)
+  for (const OperatorAttribute *each = attributes; each && each->name; each++)
     text_add(&key, " %a%s", each->number, shape_text(b->arena, &each->integers));
   void **place = table_place(&b->interned, key.bytes, key.length);
   if (!*place) *place = new_output(b, new_operator(b, kind, inputs, attributes), type, shape);

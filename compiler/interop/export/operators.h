@@ -8,17 +8,17 @@
 // products of extents need no special case.
 enum { OPEN_EXTENT = -1 };
 
-typedef struct Operator Operator;
+typedef struct ExportedOperator ExportedOperator;
 
 typedef struct {
   NumberType type;
   Shape shape;
-  Operator *maker;   // NULL for a constant or an input
-  const void *bytes; // of a constant, in row-major order
-  const Loop *loop;  // the innermost whose iterations change it, or NULL
-  const char *name;  // as near to this as the other names allow
-  bool is_named;     // that name is final
-  bool is_weight;    // so it stays a tensor, even if it is one number
+  ExportedOperator *maker; // NULL for a constant or an input
+  const void *bytes;       // of a constant, in row-major order
+  const Loop *loop;        // the innermost whose iterations change it, or NULL
+  const char *name;        // as near to this as the other names allow
+  bool is_named;           // that name is final
+  bool is_weight;          // so it stays a tensor, even if it is one number
   int readers;
 } Operand;
 
@@ -30,21 +30,21 @@ typedef struct {
   double number;
   Shape integers;
   const char *text;
-} Attribute;
+} OperatorAttribute;
 
 // The whole graph, or the body of a Scan.
 typedef struct {
   const Loop *loop;
   Operand *position; // in that loop
   OperandList inputs, outputs;
-  LIST(Operator *) operators; // in order, once the graph is finished
-} Body;
+  LIST(ExportedOperator *) operators; // in order, once the graph is finished
+} GraphBody;
 
-struct Operator {
+struct ExportedOperator {
   const char *kind, *name;
   OperandList inputs, outputs;
-  LIST(Attribute) attributes;
-  Body *body;
+  LIST(OperatorAttribute) attributes;
+  GraphBody *body;
   int visit;
 };
 
@@ -55,13 +55,13 @@ typedef struct {
   bool keeps_nan; // a NaN must come through them, which ONNX does not promise of Relu or a maximum
   Operand *rows;  // i64[1]: the size of the batch
   Table interned;
-  Body main;
+  GraphBody main;
   OperandList initializers; // once the graph is finished
 } OnnxBuilder;
 
 // Lists for `emit`.
 #define OPERANDS(...) ((Operand *[]){__VA_ARGS__, NULL})
-#define ATTRIBUTES(...) ((Attribute[]){__VA_ARGS__, {0}})
+#define ATTRIBUTES(...) ((OperatorAttribute[]){__VA_ARGS__, {0}})
 #define INTEGER(name, value) {name, ATTRIBUTE_INTEGER, .number = (double)(value)}
 #define INTEGERS(name, list) {name, ATTRIBUTE_INTEGERS, .integers = (list)}
 #define REAL(name, value) {name, ATTRIBUTE_REAL, .number = (value)}
@@ -71,11 +71,11 @@ const char *scoped_name(OnnxBuilder *b, const char *name); // "dense/name"
 Operand *new_operand(OnnxBuilder *b, const char *name, NumberType type, const Shape *shape,
                      const void *bytes);
 // An operator that stays apart from equal ones. It has no outputs yet.
-Operator *new_operator(OnnxBuilder *b, const char *kind, Operand *const *inputs,
-                       const Attribute *attributes);
-Operand *new_output(OnnxBuilder *b, Operator *maker, NumberType type, const Shape *shape);
+ExportedOperator *new_operator(OnnxBuilder *b, const char *kind, Operand *const *inputs,
+                               const OperatorAttribute *attributes);
+Operand *new_output(OnnxBuilder *b, ExportedOperator *maker, NumberType type, const Shape *shape);
 Operand *emit(OnnxBuilder *b, const char *kind, NumberType type, const Shape *shape,
-              Operand *const *inputs, const Attribute *attributes);
+              Operand *const *inputs, const OperatorAttribute *attributes);
 
 Operand *emit_numbers(OnnxBuilder *b, NumberType type, const Shape *shape, const double *numbers);
 Operand *emit_scalar(OnnxBuilder *b, NumberType type, double number);
@@ -101,7 +101,7 @@ Operand *emit_expand(OnnxBuilder *b, Operand *x, const Shape *shape);
 Operand *emit_reduce(OnnxBuilder *b, const char *kind, Operand *x, AxisSet axes);
 
 bool is_made_by(const Operand *x, const char *kind);
-const Attribute *attribute_named(const Operator *maker, const char *name);
+const OperatorAttribute *attribute_named(const ExportedOperator *maker, const char *name);
 int onnx_type_code(NumberType type);
 size_t operand_bytes(const Operand *constant);
 

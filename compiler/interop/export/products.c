@@ -14,7 +14,7 @@ typedef struct {
   Dims rows;    // in x and the result
   Dims columns; // in w and the result
   int8_t result_axis[SPARE_LABELS];
-} Product;
+} ProductAxes;
 
 static Dims labelled_dims(const Shape *shape, const int8_t *labels, bool batched) {
   Dims dims = plain_dims(shape, batched);
@@ -32,7 +32,7 @@ static Arranged factor(const Node *node, int side, const Arranged *all) {
 }
 
 // `side` is the operand that is x. The labels keep the order in which it is held.
-static Product product_of(const Node *node, int side, const Arranged *all) {
+static ProductAxes product_of(const Node *node, int side, const Arranged *all) {
   Dims factors[2];
   for (int i = 0; i < 2; i++) {
     Arranged x = factor(node, side ^ i, all);
@@ -43,8 +43,9 @@ static Product product_of(const Node *node, int side, const Arranged *all) {
   }
   Dims result = labelled_dims(node->shape, node->labels->result, true);
   Dims both = shared_by(&factors[0], &factors[1]);
-  Product product = {shared_by(&both, &result), dims_without(&both, &result),
-                     dims_without(&factors[0], &both), .columns = dims_without(&factors[1], &both)};
+  ProductAxes product = {shared_by(&both, &result), dims_without(&both, &result),
+                         dims_without(&factors[0], &both),
+                         .columns = dims_without(&factors[1], &both)};
   for (int axis = 0; axis < node->shape->rank; axis++)
     product.result_axis[node->labels->result[axis]] = (int8_t)axis;
   return product;
@@ -65,7 +66,7 @@ static Operand *stack_of_matrices(OnnxBuilder *b, const Arranged *x, const Dims 
 }
 
 static Arranged matmul(OnnxBuilder *b, const Node *node, int side, const Arranged *all) {
-  Product product = product_of(node, side, all);
+  ProductAxes product = product_of(node, side, all);
   Arranged x = factor(node, side, all), w = factor(node, !side, all);
   // MatMul repeats w along leading axes, so only the last of the rows are the matrix's.
   Dims stack = product.rows, rows = {0};
@@ -96,9 +97,9 @@ typedef struct {
   Shape lengths, strides, dilations, before, after, unread;
   View rest;
   Shape shape;
-} Windows;
+} SlidingWindows;
 
-static void add_window(Windows *windows, const Shape *source, int place, int tap,
+static void add_window(SlidingWindows *windows, const Shape *source, int place, int tap,
                        const int8_t *labels) {
   View *view = &windows->rest;
   int from = view->source_axis[place];
@@ -128,8 +129,8 @@ static void add_window(Windows *windows, const Shape *source, int place, int tap
 // ONNX has room for them all. Returns how many axes have taps, or -1 if there are too many.
 static int find_windows(const View *view, const Shape *shape, const Shape *source,
                         const int8_t *labels, const Dims *places, const Dims *taps,
-                        bool takes_points, Windows *windows) {
-  *windows = (Windows){.rest = *view, .shape = *shape};
+                        bool takes_points, SlidingWindows *windows) {
+  *windows = (SlidingWindows){.rest = *view, .shape = *shape};
   Dims batch = plain_dims(&(Shape){0}, true);
   takes_points &= dims_without(places, &batch).shape.rank <= MOST_SPATIAL_AXES;
   int count = 0;
@@ -152,7 +153,7 @@ static Dims with_extents(Dims dims, const Shape *extents) {
   return dims;
 }
 
-static Shape pads_of(const Windows *windows) {
+static Shape pads_of(const SlidingWindows *windows) {
   Shape pads = windows->before;
   for (int i = 0; i < windows->after.rank; i++) shape_append(&pads, windows->after.extents[i]);
   return pads;
@@ -187,9 +188,9 @@ static Arranged convolution(OnnxBuilder *b, const Node *node, int side, const Ar
   const Node *source = patches->op == OP_VIEW ? patches->operands[0] : patches;
   const int8_t *labels = node->labels->operand[side];
   View view = source == patches ? view_identity(source->shape->rank) : *patches->view;
-  Product product = product_of(node, side, all);
+  ProductAxes product = product_of(node, side, all);
   Arranged w = factor(node, !side, all);
-  Windows windows;
+  SlidingWindows windows;
   int count = find_windows(&view, patches->shape, source->shape, labels, &product.rows,
                            &product.summed, true, &windows);
   if (count < 0 || !windows.places.shape.rank ||
@@ -225,9 +226,9 @@ Arranged export_contraction(OnnxBuilder *b, const Node *node, const Arranged *al
 static Arranged transposed_convolution(OnnxBuilder *b, const Node *fold, int side,
                                        const Arranged *all) {
   const Node *node = fold->operands[0];
-  Product product = product_of(node, side, all);
+  ProductAxes product = product_of(node, side, all);
   Arranged x = factor(node, side, all), w = factor(node, !side, all);
-  Windows windows;
+  SlidingWindows windows;
   if (find_windows(fold->view, node->shape, fold->shape, node->labels->result, &product.rows,
                    &product.columns, true, &windows) < 1 ||
       has_batch(&w))
@@ -261,7 +262,7 @@ Arranged export_transposed_convolution(OnnxBuilder *b, const Node *fold, const A
 
 // ONNX's pooling pads with what changes no result, and by less than a window. Other padding is
 // left to the view.
-static void pad_beforehand(Windows *windows, bool keeps_padding) {
+static void pad_beforehand(SlidingWindows *windows, bool keeps_padding) {
   for (int i = 0; i < windows->places.shape.rank; i++) {
     int64_t *before = &windows->before.extents[i], *after = &windows->after.extents[i];
     int64_t size = windows->taps.shape.extents[i];
@@ -297,7 +298,7 @@ Arranged export_pooling(OnnxBuilder *b, const Node *reduce, const Arranged *all,
   for (int axis = 0; axis < whole.shape.rank; axis++)
     if (axis_in(reduce->reduce.axes, axis)) dims_add(&reduced, axis, whole.shape.extents[axis]);
   Dims kept = dims_without(&whole, &reduced);
-  Windows windows;
+  SlidingWindows windows;
   if (find_windows(patches->view, patches->shape, source->shape, whole.labels, &kept, &reduced,
                    false, &windows) < 1 ||
       shape_size(&windows.dilations) > 1)

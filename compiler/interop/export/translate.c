@@ -113,9 +113,10 @@ static Arranged elementwise(OnnxBuilder *b, const Node *node, const Arranged *al
 // The counters give only the shape. Like the program's numbers, these are never 0 or 1.
 static Arranged drawn(OnnxBuilder *b, const Node *node, const Arranged *counters) {
   Dims dims = plain_dims(node->shape, node->batched);
-  Operator *draw = new_operator(b, "RandomUniformLike", OPERANDS(laid_out(b, counters, &dims)),
-                                ATTRIBUTES(INTEGER("dtype", onnx_type_code(b->real)),
-                                           REAL("low", 0x1p-24), REAL("high", 1 - 0x1p-24)));
+  ExportedOperator *draw =
+      new_operator(b, "RandomUniformLike", OPERANDS(laid_out(b, counters, &dims)),
+                   ATTRIBUTES(INTEGER("dtype", onnx_type_code(b->real)), REAL("low", 0x1p-24),
+                              REAL("high", 1 - 0x1p-24)));
   return arranged_as(b, new_output(b, draw, b->real, &dims.shape), &dims);
 }
 
@@ -201,15 +202,15 @@ static Arranged carry(OnnxBuilder *b, const Node *node) {
 
 // So far with only its carries for inputs. A stack may change with an outer loop that the carries
 // ignore, and then gets a Scan inside that one.
-static Operator *scan_for(OnnxBuilder *b, const Node *result, const Arranged *all) {
+static ExportedOperator *scan_for(OnnxBuilder *b, const Node *result, const Arranged *all) {
   const Node *scan = result->operands[0];
   const Loop *loop = scan->scan.loop;
   const void *key[] = {scan, result->inside};
-  Operator *made = table_find(&b->interned, (const void *)key, sizeof key);
+  ExportedOperator *made = table_find(&b->interned, (const void *)key, sizeof key);
   if (made) return made;
   made = new_operator(b, "Scan", OPERANDS(NULL), NULL);
-  Body *body = made->body = NEW(b->arena, Body);
-  *body = (Body){loop, .position = position_in(b, loop)};
+  GraphBody *body = made->body = NEW(b->arena, GraphBody);
+  *body = (GraphBody){loop, .position = position_in(b, loop)};
   for (int i = 0; i < scan_carry_count(scan); i++) {
     Operand *own = all[scan->operands[i]->id].operand;
     Dims dims = dims_of(&all[scan->operands[i]->id]);
@@ -244,7 +245,7 @@ static Arranged stack(OnnxBuilder *b, const Node *node, const Arranged *all) {
   const Loop *loop = node->scan.loop;
   const Node *terms = running_sum_of(node);
   if (terms && loop->trip_count > 1) return running_sum(b, &all[terms->id], loop->trip_count);
-  Operator *scan = scan_for(b, node, all);
+  ExportedOperator *scan = scan_for(b, node, all);
   const Arranged *value = &all[node->operands[1]->id];
   Dims held = dims_of(value), dims = {0};
   dims_add(&dims, 0, loop->trip_count);

@@ -86,7 +86,7 @@ static const char *refuse_value(const Phrase *phrase, const char *key, const jso
 }
 
 // Spells a tensor as a def that takes that layout needs it.
-static const char *tensor_text_in(const Keras *keras, KerasTensor tensor, Layout layout) {
+static const char *tensor_text_in(const Keras *keras, KerasTensor tensor, ChannelLayout layout) {
   const char *text = tensor.call->variable;
   if (tensor.call->gives_list) text = arena_format(keras->arena, "%s[%d]", text, tensor.index);
   int rank = tensor.call->layout.rank;
@@ -99,7 +99,7 @@ static const char *tensor_text_in(const Keras *keras, KerasTensor tensor, Layout
 }
 
 const char *tensor_text_of(const Keras *keras, KerasTensor tensor) {
-  return tensor_text_in(keras, tensor, (Layout){0});
+  return tensor_text_in(keras, tensor, (ChannelLayout){0});
 }
 
 static const char *spell_real(Arena *arena, NumberType real, double value) {
@@ -219,7 +219,7 @@ const char *spell_value(const Phrase *phrase, const char *key, const json_t *val
   KerasTensor tensor = phrase->network ? tensor_of(phrase->network, value) : (KerasTensor){0};
   if (tensor.call && tensor.call->variable)
     return tensor_text_in(phrase->keras, tensor,
-                          ends_with(key, "mask") ? (Layout){0} : phrase->layout);
+                          ends_with(key, "mask") ? (ChannelLayout){0} : phrase->layout);
   if (json_object_get(value, SPELT)) return json_text_at(value, SPELT);
   if (!value || json_is_null(value)) return "none";
   if (json_is_boolean(value)) return json_is_true(value) ? "true" : "false";

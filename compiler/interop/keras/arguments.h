@@ -14,7 +14,7 @@ typedef struct {
   int positional; // so many parameters go without their names, and so do all that are required
   bool waits;     // the first argument comes later, so all others need their names
   int kept_rank;  // a constant loses its leading axes of one element down to this rank
-  Layout layout;  // in which the def takes its tensors
+  ChannelLayout layout; // in which the def takes its tensors
 } Phrase;
 
 // Python takes 0, 1 and None for flags, and flags for numbers. This gives each argument in the

@@ -126,6 +126,6 @@ KerasStep gap_step(Keras *keras, const Network *network, KerasCall *call) {
         arena_format(arena, "mask_of(%s%s)", call->variable, call->gives_list ? "[0]" : "");
     call->uses++; // so that it gets its variable
   }
-  call->layout = (Layout){0};
+  call->layout = (ChannelLayout){0};
   return step;
 }

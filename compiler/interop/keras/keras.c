@@ -83,10 +83,10 @@ static void meet_layer(Keras *keras, KerasLayer *layer, Surroundings around) {
 typedef struct {
   const KerasCall *last;
   LIST(KerasStep) steps;
-} Chain;
+} PipedCalls;
 
 // Without `is_result`, the chain's value gets its variable.
-static void write_chain(Text *body, Chain *chain, bool is_result) {
+static void write_chain(Text *body, PipedCalls *chain, bool is_result) {
   if (!chain->steps.count) return;
   Arena *arena = body->arena;
   const KerasStep *steps = chain->steps.items;
@@ -105,7 +105,7 @@ static void write_chain(Text *body, Chain *chain, bool is_result) {
   chain->steps.count = 0;
 }
 
-static bool is_only_use(const Chain *chain, const char *text) {
+static bool is_only_use(const PipedCalls *chain, const char *text) {
   return chain->steps.count && chain->last->uses == 1 && text == chain->last->variable;
 }
 
@@ -127,7 +127,7 @@ typedef struct {
   Network *network;
   Surroundings around;
   Text text;
-  Chain chain;
+  PipedCalls chain;
 } ModelBody;
 
 static void write_term(ModelBody *body, const KerasCall *call) {
@@ -211,7 +211,7 @@ static void put_channels_first(ModelBody *body, KerasCall *call) {
                     .arguments = arena_format(arena, "-1, %d", -call->layout.rank - 1)};
   PUSH(arena, body->chain.steps, step);
   body->chain.last = call;
-  call->layout = (Layout){0};
+  call->layout = (ChannelLayout){0};
 }
 
 // The output remembers its mask, for the loss or for the model around it.

@@ -14,39 +14,40 @@ static int axes_of_space(const char *class) {
 }
 
 // That of all its inputs, if they have one and the layer's `axis` is that of the channels.
-static Layout shared_layout(const KerasCall *call) {
+static ChannelLayout shared_layout(const KerasCall *call) {
   const json_t *config = call->layer->config, *axis = json_object_get(config, "axis");
   size_t listed = json_array_size(json_array_get(call->positional, 0));
   bool has_constants = has_trait(call->layer->class, MERGES) && listed != (size_t)call->reads.count;
   if (!call->reads.count || has_constants || !is_nothing(json_object_get(config, "noise_shape")))
-    return (Layout){0};
-  Layout layout = call->reads.items[0]->layout;
+    return (ChannelLayout){0};
+  ChannelLayout layout = call->reads.items[0]->layout;
   for (int i = 0; i < call->reads.count; i++) {
     const KerasCall *source = call->reads.items[i];
     if (source->gives_list || source->layout.rank != layout.rank ||
         source->layout.has_time != layout.has_time)
-      return (Layout){0};
+      return (ChannelLayout){0};
   }
   if (json_array_size(axis) == 1) axis = json_array_get(axis, 0);
-  return !axis || json_integer_value(axis) == 1 + layout.has_time ? layout : (Layout){0};
+  return !axis || json_integer_value(axis) == 1 + layout.has_time ? layout : (ChannelLayout){0};
 }
 
-Layout layout_taken(const KerasCall *call) {
+ChannelLayout layout_taken(const KerasCall *call) {
   const json_t *layer = unwrapped(call->layer);
   const char *class = class_of(layer);
   if (strcmp(json_text_at(config_of(layer), "data_format"), "channels_first") != 0)
-    return has_trait(call->layer->class, ANY_LAYOUT) ? shared_layout(call) : (Layout){0};
+    return has_trait(call->layer->class, ANY_LAYOUT) ? shared_layout(call) : (ChannelLayout){0};
   // These would also order their weights or their results otherwise.
-  if (is_among(class, "LocallyConnected1D LocallyConnected2D STFTSpectrogram")) return (Layout){0};
-  return (Layout){axes_of_space(class),
-                  is_class(call->layer, "TimeDistributed") || has_trait(class, RECURRENT)};
+  if (is_among(class, "LocallyConnected1D LocallyConnected2D STFTSpectrogram"))
+    return (ChannelLayout){0};
+  return (ChannelLayout){axes_of_space(class),
+                         is_class(call->layer, "TimeDistributed") || has_trait(class, RECURRENT)};
 }
 
-Layout layout_given(const KerasCall *call, Layout taken) {
+ChannelLayout layout_given(const KerasCall *call, ChannelLayout taken) {
   const json_t *layer = unwrapped(call->layer), *config = config_of(layer);
   bool ends_space = strncmp(class_of(layer), "Global", strlen("Global")) == 0 &&
                     is_nothing(json_object_get(config, "keepdims"));
-  if (!taken.rank || taken.rank == ANY_RANK || ends_space) return (Layout){0};
+  if (!taken.rank || taken.rank == ANY_RANK || ends_space) return (ChannelLayout){0};
   if (has_trait(call->layer->class, RECURRENT))
     taken.has_time = !is_nothing(json_object_get(config, "return_sequences"));
   return taken;

@@ -5,5 +5,5 @@
 #include "compiler/interop/keras/network.h"
 
 // How a layer takes its inputs, and then gives its results.
-Layout layout_taken(const KerasCall *call);
-Layout layout_given(const KerasCall *call, Layout taken);
+ChannelLayout layout_taken(const KerasCall *call);
+ChannelLayout layout_given(const KerasCall *call, ChannelLayout taken);

@@ -35,7 +35,7 @@ typedef struct {
 typedef struct {
   int rank;      // the axes of space after the channels, or ANY_RANK
   bool has_time; // an axis before them
-} Layout;
+} ChannelLayout;
 
 enum { ANY_RANK = -1 };
 
@@ -52,7 +52,7 @@ struct KerasCall {
   // Filled in as it is written.
   const char *variable;
   bool gives_list;
-  Layout layout;
+  ChannelLayout layout;
   enum {
     GIVES_VALUES,
     GIVES_SHAPE,

@@ -77,7 +77,7 @@ static void adapt_lookup(const Phrase *phrase, KerasLayer *layer, json_t *values
 
 // ---- All layers ----
 
-static void adapt_to_layout(Layout layout, json_t *values) {
+static void adapt_to_layout(ChannelLayout layout, json_t *values) {
   json_object_del(values, "data_format");
   if (json_object_get(values, "axis"))
     json_object_set_new(values, "axis", json_integer(1 + layout.has_time + layout.rank));

@@ -18,7 +18,7 @@ typedef struct {
   Translator *translator;
   Text source;
   WeightSet weights;
-} Draft;
+} Attempt;
 
 // ONNX has no signature, but writers begin with the small numbered fields, the version first.
 bool is_onnx(Bytes file) {
@@ -29,14 +29,14 @@ bool is_onnx(Bytes file) {
   return field >= 2 && field <= 8 && wire_type == (field == 5 ? 0 : SIZED);
 }
 
-static bool is_whole(const Draft *draft) {
+static bool is_whole(const Attempt *draft) {
   return draft->source.length;
 }
 
-static Draft draft_with_batch(Import *import, const OnnxFile *file, Table *tied, const Edges *edges,
-                              int64_t batch) {
+static Attempt draft_with_batch(Import *import, const OnnxFile *file, Table *tied,
+                                const Edges *edges, int64_t batch) {
   Translator *t = translator_start(import->arena, file, batch, tied);
-  Draft draft = {t, .source.arena = import->arena};
+  Attempt draft = {t, .source.arena = import->arena};
   // From other exporters such a mean is a layer left in training mode, and is refused.
   t->averages_batch = edges->batch == OPEN_LENGTH && strncmp(file->producer, "tfcc", 4) == 0;
   translate_inputs(t, edges);
@@ -48,7 +48,7 @@ static Draft draft_with_batch(Import *import, const OnnxFile *file, Table *tied,
   return draft;
 }
 
-static bool drafts_agree(const Draft *a, const Draft *b) {
+static bool drafts_agree(const Attempt *a, const Attempt *b) {
   if (!is_whole(b) || strcmp(a->source.bytes, b->source.bytes) != 0) return false;
   for (int i = 0; i < a->weights.weights.count; i++)
     if (!arrays_are_equal(&a->weights.weights.items[i].array, &b->weights.weights.items[i].array))
@@ -58,11 +58,11 @@ static bool drafts_agree(const Draft *a, const Draft *b) {
 
 // Shapes are folded with a definite batch, and two different ones must give the same model. A graph
 // that fails with them for another reason than mixing was traced with one example, and bound to it.
-static Draft draft_with_open_batch(Import *import, const OnnxFile *file, Table *tied,
-                                   const Edges *edges) {
-  Draft draft = draft_with_batch(import, file, tied, edges, 2);
+static Attempt draft_with_open_batch(Import *import, const OnnxFile *file, Table *tied,
+                                     const Edges *edges) {
+  Attempt draft = draft_with_batch(import, file, tied, edges, 2);
   if (is_whole(&draft)) {
-    Draft other = draft_with_batch(import, file, tied, edges, 3);
+    Attempt other = draft_with_batch(import, file, tied, edges, 3);
     if (drafts_agree(&draft, &other)) return draft;
     if (other.translator->refusals.count) return draft; // traced with two
     PUSH(import->arena, draft.translator->refusals,
@@ -74,9 +74,9 @@ static Draft draft_with_open_batch(Import *import, const OnnxFile *file, Table *
   return draft;
 }
 
-static Draft best_draft(Import *import, const OnnxFile *file, Table *tied, const Edges *edges) {
+static Attempt best_draft(Import *import, const OnnxFile *file, Table *tied, const Edges *edges) {
   if (edges->batch == OPEN_LENGTH) return draft_with_open_batch(import, file, tied, edges);
-  Draft draft = draft_with_batch(import, file, tied, edges, edges->batch ? edges->batch : 1);
+  Attempt draft = draft_with_batch(import, file, tied, edges, edges->batch ? edges->batch : 1);
   if (!edges->is_guess || !draft.translator->mixes_examples) return draft;
   Edges whole = edges_without_batch(import->arena, edges);
   draft = draft_with_batch(import, file, tied, &whole, 1);
@@ -85,9 +85,9 @@ static Draft best_draft(Import *import, const OnnxFile *file, Table *tied, const
   return draft;
 }
 
-static Draft tied_draft(Import *import, const OnnxFile *file, const Edges *edges) {
+static Attempt tied_draft(Import *import, const OnnxFile *file, const Edges *edges) {
   Table *tied = arena_copy(import->arena, &(Table){.arena = import->arena}, sizeof(Table));
-  Draft draft = best_draft(import, file, tied, edges);
+  Attempt draft = best_draft(import, file, tied, edges);
   for (const char *name = NULL;
        !draft.translator->refusals.count && (name = find_ties(draft.translator, &draft.weights));) {
     draft = best_draft(import, file, tied, edges);
@@ -134,7 +134,7 @@ bool import_onnx(Import *import, Error *error) {
   if (!file.graph.outputs.count) return FAIL(error, "%s has no outputs", import->path);
   onnx_sort_nodes(import->arena, &file.graph);
   onnx_apply_signature(import->arena, &file.graph);
-  Draft draft = tied_draft(import, &file, &edges);
+  Attempt draft = tied_draft(import, &file, &edges);
   Translator *t = draft.translator;
   for (int i = 0; i < t->refusals.count; i++)
     import_refuse(import, t->refusals.items[i].place, "%s", t->refusals.items[i].cause);

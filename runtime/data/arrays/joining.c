@@ -209,13 +209,13 @@ int64_t *array_cut(const SourceArray *array, int64_t rows, int64_t most, int64_t
 // ---- Reading ----
 
 bool array_read_rows(const SourceArray *array, int64_t first, int64_t rows, bool as_times,
-                     Sink *sink, Error *error) {
+                     DataSink *sink, Error *error) {
   for (int i = part_of_row(array, first); i < part_count(array) && array->starts[i] < first + rows;
        i++) {
     const FileArray *part = array->parts[i];
     int64_t low = first > array->starts[i] ? first : array->starts[i], skipped = low - first;
     int64_t end = first + rows < array->starts[i + 1] ? first + rows : array->starts[i + 1];
-    Sink own = *sink;
+    DataSink own = *sink;
     own.values += skipped * own.width * own.step * number_size(own.type);
     if (own.gaps) own.gaps += skipped;
     own.conventions = part->conventions;
@@ -245,7 +245,8 @@ bool array_read_all(const SourceArray *array, bool as_times, const MissingCodes 
   if (!buffer_allocate_or_spill(values, (size_t)array_size(&form) * sizeof(double),
                                 array->files->path, error))
     return false;
-  Sink sink = {NUMBER_F64, values->data, rows ? array_size(&form) / rows : 1, 1, .codes = codes};
+  DataSink sink = {NUMBER_F64, values->data, rows ? array_size(&form) / rows : 1, 1,
+                   .codes = codes};
   return array_read_rows(array, 0, rows, as_times, &sink, error);
 }
 

@@ -88,7 +88,7 @@ Place array_place(const SourceArray *array, int64_t row);
 
 // Any thread may call it. With `as_times`, an array with units of time gives seconds since 1970.
 bool array_read_rows(const SourceArray *array, int64_t first, int64_t rows, bool as_times,
-                     Sink *sink, Error *error);
+                     DataSink *sink, Error *error);
 // All values as doubles, for the caller to free. `codes` may be NULL.
 bool array_read_all(const SourceArray *array, bool as_times, const MissingCodes *codes,
                     HostBuffer *values, Error *error);

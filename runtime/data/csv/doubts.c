@@ -12,7 +12,8 @@ bool refuse_two_headers(const Form *form, const Record *upper, const Record *low
               line_number(form->text, lower->start));
 }
 
-bool refuse_misfit(const Survey *survey, const Form *form, const Record *header, Error *error) {
+bool refuse_misfit(const ColumnSurvey *survey, const Form *form, const Record *header,
+                   Error *error) {
   return FAIL(error,
               "%s: line %" PRId64
               " could be the header, but it has %d cell%s where the rows have %d" REMEDY
@@ -25,8 +26,8 @@ bool refuse_misfit(const Survey *survey, const Form *form, const Record *header,
 }
 
 // A title has far too few words to name the columns, or is one cell above a blank line.
-bool check_title(const Survey *survey, const Form *form, HeaderChoice choice, const Record *title,
-                 Error *error) {
+bool check_title(const ColumnSurvey *survey, const Form *form, HeaderChoice choice,
+                 const Record *title, Error *error) {
   const Record *next = title + 1;
   if (title->is_comment && choice == HEADER_PRESENT)
     return next->is_comment || title->filled != survey->cells ||
@@ -73,7 +74,7 @@ static bool stands_for_number(Cell cell) {
   return strchr("<>$-.*", text.data[0]) && strchr("0123456789-.*", text.data[text.size - 1]);
 }
 
-bool check_names(const Survey *survey, const Form *form, const Record *header, Error *error) {
+bool check_names(const ColumnSurvey *survey, const Form *form, const Record *header, Error *error) {
   for (int cell = 0; cell < header->filled; cell++)
     if (!survey->is_text[cell] && !stands_for_number(header->cells[cell])) return true;
   return header->is_comment || header->filled != survey->cells ||
@@ -129,7 +130,7 @@ static bool is_axis(const Record *record) {
 }
 
 // pandas calls the columns of an array 0, 1, 2 and so on, and named ones may follow.
-static int counted_columns(const Survey *survey, const Record *first) {
+static int counted_columns(const ColumnSurvey *survey, const Record *first) {
   if (!is_usual(&survey->sample, first) || first->filled != survey->cells) return 0;
   int corner = first->cells[0].text.size == 0, count = 0;
   for (char number[16]; corner + count < first->filled; count++) {
@@ -139,7 +140,7 @@ static int counted_columns(const Survey *survey, const Record *first) {
   return count == first->numbers ? count : 0;
 }
 
-bool is_pandas_header(const Survey *survey, const Record *first) {
+bool is_pandas_header(const ColumnSurvey *survey, const Record *first) {
   int counted = counted_columns(survey, first);
   if (counted && first->cells[0].text.size == 0) return true;
   bool heads_decimals = false;
@@ -152,7 +153,7 @@ bool is_pandas_header(const Survey *survey, const Record *first) {
 }
 
 // Why the first row may be a header, or NULL.
-static const char *doubt_of(const Survey *survey, const Record *first, Error *room) {
+static const char *doubt_of(const ColumnSurvey *survey, const Record *first, Error *room) {
   const Sample *sample = &survey->sample;
   if (!is_usual(sample, first) || !first->numbers) return NULL; // it fails as a row
   for (int cell = 0; cell < first->filled; cell++) {
@@ -181,7 +182,8 @@ static const char *doubt_of(const Survey *survey, const Record *first, Error *ro
              : NULL;
 }
 
-bool check_first_row(const Survey *survey, const Form *form, const Record *first, Error *error) {
+bool check_first_row(const ColumnSurvey *survey, const Form *form, const Record *first,
+                     Error *error) {
   const char *doubt = doubt_of(survey, first, error);
   return !doubt || refuse_line(form, first, doubt, error);
 }

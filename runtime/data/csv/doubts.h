@@ -7,12 +7,14 @@
 
 // Both return false.
 bool refuse_two_headers(const Form *form, const Record *upper, const Record *lower, Error *error);
-bool refuse_misfit(const Survey *survey, const Form *form, const Record *header, Error *error);
+bool refuse_misfit(const ColumnSurvey *survey, const Form *form, const Record *header,
+                   Error *error);
 
-bool check_names(const Survey *survey, const Form *form, const Record *header, Error *error);
+bool check_names(const ColumnSurvey *survey, const Form *form, const Record *header, Error *error);
 
 // These are for a table in which no line of text names the columns.
-bool check_title(const Survey *survey, const Form *form, HeaderChoice choice, const Record *title,
-                 Error *error);
-bool is_pandas_header(const Survey *survey, const Record *first);
-bool check_first_row(const Survey *survey, const Form *form, const Record *first, Error *error);
+bool check_title(const ColumnSurvey *survey, const Form *form, HeaderChoice choice,
+                 const Record *title, Error *error);
+bool is_pandas_header(const ColumnSurvey *survey, const Record *first);
+bool check_first_row(const ColumnSurvey *survey, const Form *form, const Record *first,
+                     Error *error);

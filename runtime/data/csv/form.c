@@ -8,7 +8,7 @@ static Cell cell_at(const Record *record, int index) {
   return index < record->count ? record->cells[index] : (Cell){0};
 }
 
-static void find_text_columns(Survey *survey) {
+static void find_text_columns(ColumnSurvey *survey) {
   for (int cell = 0; cell < survey->cells; cell++) {
     int lead = 0;
     for (int i = 0; i < survey->sample.count; i++) {
@@ -21,14 +21,14 @@ static void find_text_columns(Survey *survey) {
   }
 }
 
-static bool is_values(const Survey *survey, const Record *record) {
+static bool is_values(const ColumnSurvey *survey, const Record *record) {
   return fits_columns(survey, record) && record->numbers && 2 * record->filled > survey->cells;
 }
 
 // ---- The header ----
 
 // R's write.table gives the column of row names no cell in the header. But "1,5" may be a number.
-static bool lacks_corner(const Survey *survey, const Record *header) {
+static bool lacks_corner(const ColumnSurvey *survey, const Record *header) {
   const Record *last = &survey->sample.records[survey->sample.count - 1];
   if (header->count != survey->cells - 1 || header->filled != header->count) return false;
   return survey->is_text[0] || last->cells[0].quoted ||
@@ -48,7 +48,7 @@ static bool holds_number(Cell cell) {
 }
 
 // How many columns the record would name, or 0 if it cannot be the header.
-static int named_columns(const Survey *survey, const Record *record) {
+static int named_columns(const ColumnSurvey *survey, const Record *record) {
   if (record->filled != survey->cells && !lacks_corner(survey, record)) return 0;
   int named = 0, texts = 0;
   for (int i = 0; i < record->filled; i++) {
@@ -73,7 +73,7 @@ static bool is_units(const Record *record) {
 }
 
 // Titles stand above the header, and name fewer columns or are set off from it.
-static bool find_named_header(const Survey *survey, Form *form, const Record **header,
+static bool find_named_header(const ColumnSurvey *survey, Form *form, const Record **header,
                               Error *error) {
   int most = 0; // of lines that are not comments
   for (int i = 0; i < survey->first_values; i++) {
@@ -96,13 +96,13 @@ static bool find_named_header(const Survey *survey, Form *form, const Record **h
   return true;
 }
 
-static bool is_title(const Survey *survey, const Record *record) {
+static bool is_title(const ColumnSurvey *survey, const Record *record) {
   for (int cell = 0; cell < record->filled; cell++)
     if (record->cells[cell].text.size && cell_kind(record->cells[cell]) != CELL_TEXT) return false;
   return !named_columns(survey, record) && !fits_columns(survey, record);
 }
 
-static bool find_header(const Survey *survey, HeaderChoice choice, Form *form,
+static bool find_header(const ColumnSurvey *survey, HeaderChoice choice, Form *form,
                         const Record **header, Error *error) {
   if (choice != HEADER_ABSENT && !find_named_header(survey, form, header, error)) return false;
   if (*header) return choice == HEADER_PRESENT || check_names(survey, form, *header, error);
@@ -122,7 +122,7 @@ static bool find_header(const Survey *survey, HeaderChoice choice, Form *form,
 
 // ---- The columns ----
 
-static bool is_margin(const Survey *survey, const Record *header, int cell) {
+static bool is_margin(const ColumnSurvey *survey, const Record *header, int cell) {
   if (header) {
     Bytes name = cell_at(header, cell).text;
     return name.size == 0 || bytes_start_with(name, "Unnamed: 0", 10);
@@ -132,7 +132,7 @@ static bool is_margin(const Survey *survey, const Record *header, int cell) {
   return survey->first_values < survey->sample.count;
 }
 
-static void name_columns(const Survey *survey, const Record *header, Form *form) {
+static void name_columns(const ColumnSurvey *survey, const Record *header, Form *form) {
   int corner = header && lacks_corner(survey, header);
   form->margin = corner;
   while (!corner && form->margin < survey->cells - 1 && is_margin(survey, header, form->margin))
@@ -146,7 +146,7 @@ static void name_columns(const Survey *survey, const Record *header, Form *form)
 }
 
 // Without numbers to tell them apart, the first row is one of values if its cells come again.
-static bool find_header_of_text(const Survey *survey, HeaderChoice choice, Form *form,
+static bool find_header_of_text(const ColumnSurvey *survey, HeaderChoice choice, Form *form,
                                 const Record **header, Error *error) {
   const Sample *sample = &survey->sample;
   const Record *first = sample->records, *end = first + sample->count;
@@ -171,7 +171,7 @@ static bool find_header_of_text(const Survey *survey, HeaderChoice choice, Form 
   return true;
 }
 
-static bool survey_table(Survey *survey, HeaderChoice choice, Form *form, Error *error) {
+static bool survey_table(ColumnSurvey *survey, HeaderChoice choice, Form *form, Error *error) {
   const Sample *sample = &survey->sample;
   form->body = sample->start;
   bool has_numbers = false;
@@ -198,7 +198,7 @@ static bool survey_table(Survey *survey, HeaderChoice choice, Form *form, Error 
 bool form_find(const Content *content, const DatasetOptions *options, Form *form, Error *error) {
   Bytes text = content->bytes;
   *form = (Form){.name = content->name, .text = text};
-  Survey survey = {0};
+  ColumnSurvey survey = {0};
   bool done = sample_take(form->name, text, options->decimal, &survey.sample, error) &&
               survey_table(&survey, options->header, form, error);
   sample_free(&survey.sample);

@@ -110,7 +110,7 @@ bool sample_take(const char *name, Bytes text, char decimal, Sample *sample, Err
   return true;
 }
 
-bool fits_columns(const Survey *survey, const Record *record) {
+bool fits_columns(const ColumnSurvey *survey, const Record *record) {
   if (!is_usual(&survey->sample, record)) return false;
   for (int cell = 0; cell < record->filled; cell++)
     if (!survey->is_text[cell] && cell_kind(record->cells[cell]) == CELL_TEXT) return false;

@@ -31,10 +31,10 @@ typedef struct {
   int cells;
   bool *is_text;
   int first_values; // the first record that is plainly a row of values
-} Survey;
+} ColumnSurvey;
 
 // Whether it is split like the rows, and has text only in the columns of text.
-bool fits_columns(const Survey *survey, const Record *record);
+bool fits_columns(const ColumnSurvey *survey, const Record *record);
 
 // Finds the delimiter, and takes the sample with it.
 bool sample_take(const char *name, Bytes text, char decimal, Sample *sample, Error *error);

@@ -50,12 +50,12 @@ bool field_read(const Fields *fields, const Field *field, int64_t first, int64_t
   for (int k = 0; k < count; k++) {
     const SourceArray *array = field->arrays.items[k];
     int64_t own_rows = is_fixed(&field->row) ? array->starts[1] : rows;
-    Sink sink = {tensor->type,
-                 (unsigned char *)values + (int64_t)k * number_size(tensor->type),
-                 width * rows / own_rows,
-                 count,
-                 &fields->options->rows.missing_values,
-                 .gaps = is_fixed(&field->row) ? NULL : gaps};
+    DataSink sink = {tensor->type,
+                     (unsigned char *)values + (int64_t)k * number_size(tensor->type),
+                     width * rows / own_rows,
+                     count,
+                     &fields->options->rows.missing_values,
+                     .gaps = is_fixed(&field->row) ? NULL : gaps};
     if (!array_read_rows(array, first, own_rows, false, &sink, error)) return false;
     if (sink.has_misfit)
       return refuse_number(

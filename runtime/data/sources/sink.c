@@ -4,7 +4,7 @@
 
 enum { BLOCK = 512 };
 
-static void decode(const Sink *sink, double *values, int64_t count) {
+static void decode(const DataSink *sink, double *values, int64_t count) {
   if (sink->conventions) {
     conventions_mask(sink->conventions, values, count, &(MaskCounts){0});
     conventions_unpack(sink->conventions, values, count);
@@ -18,7 +18,7 @@ static void decode(const Sink *sink, double *values, int64_t count) {
     values[i] = round((sink->time.origin + values[i] * sink->time.unit) * 1e3) / 1e3;
 }
 
-static void take_unfit(Sink *sink, int64_t at, double value) {
+static void take_unfit(DataSink *sink, int64_t at, double value) {
   if (isnan(value) && is_real(sink->type)) return;
   if (isnan(value) && sink->gaps) {
     element_store(sink->type, sink->values, at * sink->step, 0);
@@ -31,7 +31,7 @@ static void take_unfit(Sink *sink, int64_t at, double value) {
 }
 
 // Reals round to a real type, but must not overflow it. No other value may change.
-static inline __attribute__((always_inline)) void store(Sink *sink, NumberType type, int64_t at,
+static inline __attribute__((always_inline)) void store(DataSink *sink, NumberType type, int64_t at,
                                                         const double *values, int64_t count,
                                                         bool may_round) {
   unsigned char *to = sink->values;
@@ -42,7 +42,7 @@ static inline __attribute__((always_inline)) void store(Sink *sink, NumberType t
 }
 
 void sink_take(void *context, int64_t at, NumberType type, const void *values, int64_t count) {
-  Sink *sink = context;
+  DataSink *sink = context;
   if (type == sink->type && sink->step == 1 && !sink->conventions && sink->time.unit == 0 &&
       !(sink->codes && sink->codes->count)) {
     memcpy(sink->values + at * number_size(type), values, (size_t)(count * number_size(type)));

@@ -19,7 +19,7 @@ typedef struct {
   bool has_misfit; // an element that the type cannot hold; this is the first of them:
   int64_t misfit;
   double misfit_value;
-} Sink;
+} DataSink;
 
 RunTaker sink_take;
 // Hands over rows of an array of any layout, as a reader of files would.

@@ -200,11 +200,11 @@ typedef struct {
   const Stored *stored;
   const TfccColumn *column;
   int64_t width, grain; // the elements of a row, and the rows of a range
-  Sink sink;            // of all rows
+  DataSink sink;        // of all rows
 } RowTasks;
 
 static bool for_ranges(ParallelTask *task, const Stored *stored, const TfccColumn *column,
-                       Sink sink, Error *error) {
+                       DataSink sink, Error *error) {
   enum { ELEMENTS = 1 << 20 };
   int64_t width = tensor_size(&column->tensor), grain = ELEMENTS / width + 1;
   return parallel_for((stored->array.shape[0] + grain - 1) / grain, task,
@@ -219,7 +219,7 @@ static TfccRange rows_of(const RowTasks *tasks, int64_t index) {
 static bool convert_range(void *context, int64_t index, Error *error) {
   const RowTasks *tasks = context;
   TfccRange rows = rows_of(tasks, index);
-  Sink sink = tasks->sink;
+  DataSink sink = tasks->sink;
   sink.values += rows.first * tensor_bytes(&tasks->column->tensor);
   sink.gaps += rows.first;
   array_give_rows(&tasks->stored->array, rows.first, rows.end - rows.first, sink_take, &sink);
@@ -241,8 +241,8 @@ bool stored_convert(Stored *stored, const TfccColumn *column, const MissingCodes
   HostBuffer converted;
   size_t size = (size_t)(array_size(array) * number_size(type));
   if (!buffer_allocate_or_spill(&converted, size, stored->content.name, error)) return false;
-  Sink sink = {type, converted.data, tensor_size(&column->tensor),
-               1,    codes,          .gaps = open_gaps(stored)};
+  DataSink sink = {type, converted.data, tensor_size(&column->tensor),
+                   1,    codes,          .gaps = open_gaps(stored)};
   bool done = for_ranges(convert_range, stored, column, sink, error);
   if (done)
     stored_replace(stored, converted, type);
@@ -267,7 +267,7 @@ static bool find_gaps_in_range(void *context, int64_t index, Error *error) {
 }
 
 bool stored_find_gaps(Stored *stored, const TfccColumn *column, Error *error) {
-  Sink marks = {
+  DataSink marks = {
       .gaps = column->field.allows_nan || !is_real(stored->array.type) ? NULL : open_gaps(stored)};
   if (is_real(stored->array.type) && !for_ranges(find_gaps_in_range, stored, column, marks, error))
     return false;
@@ -310,7 +310,7 @@ static bool check_range(void *context, int64_t index, Error *error) {
 
 bool stored_check_ranges(const Stored *stored, const TfccColumn *column, Error *error) {
   return !(column->index_limit || column->range_count || column->is_probability) ||
-         for_ranges(check_range, stored, column, (Sink){0}, error);
+         for_ranges(check_range, stored, column, (DataSink){0}, error);
 }
 
 typedef struct {

@@ -12,13 +12,13 @@ typedef struct {
   int64_t microbatches, partials;
   int depth;       // of the loops around it
   int64_t ordinal; // and their iterations
-} Stage;
+} RunningStage;
 
-static int64_t first_microbatch(const Stage *stage, int64_t partial) {
+static int64_t first_microbatch(const RunningStage *stage, int64_t partial) {
   return partial * stage->microbatches / stage->partials;
 }
 
-static int64_t first_row(const Stage *stage, int64_t microbatch) {
+static int64_t first_row(const RunningStage *stage, int64_t microbatch) {
   return microbatch / trips_of(stage->step) * stage->step->microbatch_rows;
 }
 
@@ -27,7 +27,7 @@ static char *scratch_at(const Batch *batch, int64_t index) {
 }
 
 // Points the walker at a micro-batch. Returns those that its partial accumulator takes.
-static TfccRange enter_microbatch(Walker *walker, const Stage *stage, int64_t microbatch) {
+static TfccRange enter_microbatch(Walker *walker, const RunningStage *stage, int64_t microbatch) {
   const TfccStep *step = stage->step;
   int64_t partial = ((microbatch + 1) * stage->partials - 1) / stage->microbatches;
   TfccRange own = {first_microbatch(stage, partial), first_microbatch(stage, partial + 1)};
@@ -64,8 +64,8 @@ static void carry_partial(const Walker *walker, const TfccStep *stage, double *t
   }
 }
 
-static void leave_microbatch(Walker *walker, const Stage *stage, int64_t microbatch, TfccRange own,
-                             char *scratch) {
+static void leave_microbatch(Walker *walker, const RunningStage *stage, int64_t microbatch,
+                             TfccRange own, char *scratch) {
   int64_t done = microbatch + 1 - own.first;
   bool is_last = microbatch + 1 == own.end;
   if (own.end - own.first <= MICROBATCHES_IN_STRIP || (done % MICROBATCHES_IN_STRIP && !is_last))
@@ -96,7 +96,7 @@ int64_t batch_partial_total_bytes(const TfccPlan *plan, int64_t rows) {
 
 // Returns the thread's next partial accumulator, by ticket if there are any. It is drawn before the
 // last micro-batch, which prefetches for it.
-static int64_t run_partial(Walker *walker, const Stage *stage, int64_t partial,
+static int64_t run_partial(Walker *walker, const RunningStage *stage, int64_t partial,
                            atomic_llong *tickets) {
   int64_t next = partial + 1, end = first_microbatch(stage, next);
   for (int64_t microbatch = first_microbatch(stage, partial); microbatch < end; microbatch++) {
@@ -110,7 +110,7 @@ static int64_t run_partial(Walker *walker, const Stage *stage, int64_t partial,
   return next;
 }
 
-static void run_by_ticket(Walker *walker, const Stage *stage) {
+static void run_by_ticket(Walker *walker, const RunningStage *stage) {
   const Batch *batch = walker->batch;
   atomic_llong *tickets = &batch->tickets[stage->step - batch->plan->steps];
   int64_t ticket = atomic_fetch_add(tickets, 1);
@@ -119,7 +119,7 @@ static void run_by_ticket(Walker *walker, const Stage *stage) {
     atomic_store(tickets, 0); // this was the last thread to ask
 }
 
-static void run_apart(Walker *walker, const Stage *stage, bool by_ticket) {
+static void run_apart(Walker *walker, const RunningStage *stage, bool by_ticket) {
   int place = walker->member - walker->circle.first;
   int workers = (int)smaller(walker->circle.size, stage->partials);
   if (place >= workers) return;
@@ -137,7 +137,8 @@ static void run_apart(Walker *walker, const Stage *stage, bool by_ticket) {
 
 // ---- Crews ----
 
-static void run_slice(Walker walker, const Stage *stage, const Crews *crews, int64_t microbatch) {
+static void run_slice(Walker walker, const RunningStage *stage, const Crews *crews,
+                      int64_t microbatch) {
   int place = walker.member - walker.circle.first;
   enter_microbatch(&walker, stage, microbatch);
   walker.slice_row = place / crews->sharers % crews->slices * crews->slice_rows;
@@ -151,7 +152,8 @@ static void run_slice(Walker walker, const Stage *stage, const Crews *crews, int
 }
 
 // Each thread has the same tasks for every micro-batch, so its sums need no barrier between them.
-static void run_deferred(Walker *walker, const Stage *stage, TfccRange wave, int64_t scratch) {
+static void run_deferred(Walker *walker, const RunningStage *stage, TfccRange wave,
+                         int64_t scratch) {
   for (int64_t microbatch = wave.first; microbatch < wave.end; microbatch++) {
     TfccRange own = enter_microbatch(walker, stage, microbatch);
     walker->spaces[0][SPACE_SCRATCH] = scratch_at(walker->batch, scratch + microbatch - wave.first);
@@ -162,7 +164,7 @@ static void run_deferred(Walker *walker, const Stage *stage, TfccRange wave, int
   }
 }
 
-static void run_in_crew(Walker *walker, const Stage *stage, const Crews *crews) {
+static void run_in_crew(Walker *walker, const RunningStage *stage, const Crews *crews) {
   int crew = walker->member / crews->size;
   if (crew >= crews->count) return;
   walker->circle = (Circle){CIRCLE_OF_CREW, crew * crews->size, crews->size};
@@ -187,8 +189,8 @@ static void run_in_crew(Walker *walker, const Stage *stage, const Crews *crews) 
 
 void walker_run_stage(const Walker *outside, const TfccStep *step) {
   int64_t rows = outside->batch->rows;
-  Stage stage = {step, microbatch_count(step, rows), partial_count(step, rows), outside->depth,
-                 outside->ordinal};
+  RunningStage stage = {step, microbatch_count(step, rows), partial_count(step, rows),
+                        outside->depth, outside->ordinal};
   const Crews *crews = &walker_division(outside, step)->crews;
   Walker walker = *outside;
   walker.replicating = false; // nothing inside is replicated on its own

@@ -10,10 +10,10 @@
 typedef struct {
   double work;
   Circle circle;
-} Leg;
+} WorkToBarrier;
 
 typedef struct {
-  Leg *legs;
+  WorkToBarrier *legs;
   int64_t count, done;
   double work;  // since its last barrier
   double clock; // the longest path to the start of leg `done`
@@ -58,7 +58,7 @@ void tally_copy(Tally *tally, int member, int64_t bytes, bool is_replica) {
 
 void tally_meet(Tally *tally, int member, Circle circle) {
   Itinerary *own = &tally->itineraries[member];
-  HEAP_PUSH(own->legs, own->count, ((Leg){own->work, circle}));
+  HEAP_PUSH(own->legs, own->count, ((WorkToBarrier){own->work, circle}));
   own->work = 0;
   if (own->count > tally->count.barriers) tally->count.barriers = own->count;
 }
@@ -74,7 +74,7 @@ static bool pass_barrier(Itinerary *itineraries, int first) {
   if (circle.first != first) return false;
   double latest = 0;
   for (const Itinerary *member = members; member < members + circle.size; member++) {
-    const Leg *leg = &member->legs[member->done];
+    const WorkToBarrier *leg = &member->legs[member->done];
     if (leg->circle.level != circle.level || leg->circle.first != first) return false;
     latest = fmax(latest, member->clock + leg->work);
   }

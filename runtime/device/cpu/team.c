@@ -31,11 +31,11 @@ typedef struct {
 // A member reports to its leader, who releases it. The two counts are equal between barriers.
 typedef struct {
   Counter reports, releases;
-} Link;
+} BarrierLink;
 
 typedef struct {
   Counter jobs, arrivals;
-  Link links[CIRCLE_LEVELS];
+  BarrierLink links[CIRCLE_LEVELS];
   alignas(APART) Team *team;
   pthread_t thread;
   unsigned arrived; // what `arrivals` holds, without touching its cache line
@@ -120,7 +120,7 @@ static int span_of(int place, int size) {
 static void await_followers(TeamMember *self, Circle circle, int place, bool spin) {
   for (int step = 1; step < span_of(place, circle.size); step *= FAN_OUT)
     for (int k = step; k < FAN_OUT * step && place + k < circle.size; k += step) {
-      Link *link = &self[k].links[circle.level];
+      BarrierLink *link = &self[k].links[circle.level];
       self->waiting += counter_await(&link->reports, next_value(&link->releases), spin);
     }
 }
@@ -147,7 +147,7 @@ void team_barrier(Team *team, int member, Circle circle) {
     return;
   }
   int place = member - circle.first;
-  Link *link = &self->links[circle.level];
+  BarrierLink *link = &self->links[circle.level];
   await_followers(self, circle, place, spin);
   if (place) {
     unsigned count = next_value(&link->reports);
@@ -159,7 +159,7 @@ void team_barrier(Team *team, int member, Circle circle) {
 
 // A member's half of the barrier that ends a job. It goes on to wait for the next job instead.
 static void leave_job(TeamMember *self, int member, Circle all, bool spin) {
-  Link *link = &self->links[CIRCLE_OF_TEAM];
+  BarrierLink *link = &self->links[CIRCLE_OF_TEAM];
   self->barriers++;
   if (meets_directly(all)) {
     arrive(self);

@@ -24,14 +24,14 @@ typedef struct {
   cublasLtMatrixLayout_t layouts[MATRICES];
   void *starts[MATRICES];
   cublasStatus_t status; // the first failure, after which no call is made
-} Product;
+} LtMatmul;
 
 #define TRY(product, function, ...)                                                                \
   ((product)->status =                                                                             \
        (product)->status ? (product)->status : (product)->cublas->function(__VA_ARGS__))
 
 // `length` is that of the lines of a matrix that is not transposed.
-static void describe(Product *product, int which, TfccMatrix matrix, int type, int32_t count,
+static void describe(LtMatmul *product, int which, TfccMatrix matrix, int type, int32_t count,
                      int64_t lines, int64_t length) {
   cublasLtMatrixLayout_t *layout = &product->layouts[which];
   TRY(product, create_layout, layout, type, (uint64_t)(matrix.transposed ? lines : length),
@@ -52,7 +52,7 @@ static void describe(Product *product, int which, TfccMatrix matrix, int type, i
         CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES + i, &alignment, sizeof alignment);
 }
 
-static void submit(const Gpu *gpu, Product *product, bool is_f64, int candidate, CUstream stream) {
+static void submit(const Gpu *gpu, LtMatmul *product, bool is_f64, int candidate, CUstream stream) {
   static const float FLOATS[] = {0, 1};
   static const double DOUBLES[] = {0, 1};
   cublasLtMatrixLayout_t *layouts = product->layouts;
@@ -77,7 +77,7 @@ bool gpu_multiply(Gpu *gpu, const TfccKernel *kernel, int candidate, CUstream st
   int64_t m = size_for(matmul->m, rows), n = size_for(matmul->n, rows),
           k = size_for(matmul->k, rows);
   const TfccMatrix matrices[MATRICES] = {matmul->b, matmul->a, matmul->c};
-  Product product = {.cublas = &gpu->cublas};
+  LtMatmul product = {.cublas = &gpu->cublas};
   for (int i = 0; i < MATRICES; i++)
     product.starts[i] =
         (char *)gpu_pointer(gpu_address(gpu, kernel->arguments[matrices[i].argument])) +

@@ -43,12 +43,12 @@ typedef struct {
   int64_t iteration;
   int nodes_left;
   AxisRange ranges[MAX_RANK];
-} Replay;
+} SliceReplay;
 
-static const Tensor *value_in_iteration(Translator *t, Replay *replay, const Tensor *x);
+static const Tensor *value_in_iteration(Translator *t, SliceReplay *replay, const Tensor *x);
 
 // Makes the step the present one, with its inputs from `first` on as they are in that iteration.
-static void enter_iteration(Translator *t, Replay *replay, OnnxStep step, int first) {
+static void enter_iteration(Translator *t, SliceReplay *replay, OnnxStep step, int first) {
   step.inputs =
       arena_copy(t->arena, step.inputs, (size_t)step.node->inputs.count * sizeof *step.inputs);
   step.outputs = NEW_ARRAY(t->arena, const Tensor *, step.node->outputs.count);
@@ -58,7 +58,7 @@ static void enter_iteration(Translator *t, Replay *replay, OnnxStep step, int fi
 }
 
 // Until the iterations are counted only the first is asked for, and any carry may be a counter.
-static const Tensor *value_in_iteration(Translator *t, Replay *replay, const Tensor *x) {
+static const Tensor *value_in_iteration(Translator *t, SliceReplay *replay, const Tensor *x) {
   const OnnxLoop *loop = t->loop;
   if (x->known) return x;
   const Carry *counter = x->term == loop->scan.index ? &(Carry){.step = 1} : NULL;
@@ -85,13 +85,13 @@ static const Tensor *value_in_iteration(Translator *t, Replay *replay, const Ten
 }
 
 static void replay_slice(Translator *t, void *context) {
-  Replay *replay = context;
+  SliceReplay *replay = context;
   enter_iteration(t, replay, t->step, 1);
   read_slice(t, replay->ranges);
 }
 
 // In a translator of its own, whose memory is given back.
-static Replay slice_in_iteration(Translator *t, int64_t iteration) {
+static SliceReplay slice_in_iteration(Translator *t, int64_t iteration) {
   Arena *arena = arena_create();
   Translator scratch = {arena,
                         t->opset,
@@ -102,7 +102,7 @@ static Replay slice_in_iteration(Translator *t, int64_t iteration) {
                         .elements_left = MOST_REPLAYS,
                         .step = t->step,
                         .loop = t->loop};
-  Replay replay = {iteration, .nodes_left = MOST_REPLAYED_NODES};
+  SliceReplay replay = {iteration, .nodes_left = MOST_REPLAYED_NODES};
   bool is_known = translator_attempt(&scratch, "", replay_slice, &replay);
   arena_destroy(arena);
   t->replayed_nodes += 1 + MOST_REPLAYED_NODES - replay.nodes_left;
@@ -115,12 +115,12 @@ static Replay slice_in_iteration(Translator *t, int64_t iteration) {
 const Tensor *moving_slice(Translator *t) {
   OnnxLoop *loop = t->loop;
   const Tensor *x = step_input(t, 0);
-  Replay first = slice_in_iteration(t, 0);
+  SliceReplay first = slice_in_iteration(t, 0);
   int axis = NO_AXIS;
   Shape table = {2, {loop->scan.iterations}};
   double *moves = constant_elements(t, &(Shape){1, {loop->scan.iterations}});
   for (int64_t iteration = 1; iteration < loop->scan.iterations; iteration++) {
-    Replay now = slice_in_iteration(t, iteration);
+    SliceReplay now = slice_in_iteration(t, iteration);
     for (int i = 0; i < x->shape.rank; i++) {
       AxisRange was = first.ranges[i], is = now.ranges[i];
       if (is.start != was.start && axis == NO_AXIS) axis = i;

@@ -10,7 +10,7 @@
 typedef struct {
   int64_t from, to;
   double scale;
-} Stretch;
+} AxisScaling;
 
 static bool is_mode(Translator *t, const char *mode) {
   return strcmp(step_text(t, "mode", "nearest"), mode) == 0;
@@ -26,7 +26,7 @@ static bool is_measured(Translator *t, const char *way) {
 }
 
 // Where element i of the result lies in the input.
-static double source_of(Translator *t, Stretch stretch, double i) {
+static double source_of(Translator *t, AxisScaling stretch, double i) {
   double from = (double)stretch.from, to = (double)stretch.to;
   if (is_measured(t, "asymmetric")) return i / stretch.scale;
   if (is_measured(t, "align_corners")) return stretch.to == 1 ? 0 : i * (from - 1) / (to - 1);
@@ -53,11 +53,11 @@ static double weight_at(Translator *t, double d) {
   return d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : a * (((d - 5) * d + 8) * d - 4);
 }
 
-static double inside(double element, Stretch stretch) {
+static double inside(double element, AxisScaling stretch) {
   return fmin(fmax(element, 0), (double)stretch.from - 1);
 }
 
-static const Tensor *nearest_elements(Translator *t, Stretch stretch) {
+static const Tensor *nearest_elements(Translator *t, AxisScaling stretch) {
   Shape shape = {1, {stretch.to}};
   double *elements = constant_elements(t, &shape);
   for (int64_t i = 0; i < stretch.to; i++)
@@ -65,7 +65,7 @@ static const Tensor *nearest_elements(Translator *t, Stretch stretch) {
   return constant_of(t, NUMBER_I64, &shape, elements);
 }
 
-static const Tensor *interpolate(Translator *t, const Tensor *x, int axis, Stretch stretch) {
+static const Tensor *interpolate(Translator *t, const Tensor *x, int axis, AxisScaling stretch) {
   double narrowing = step_integer(t, "antialias", 0) ? fmin(stretch.scale, 1) : 1;
   int64_t reach = (int64_t)ceil((is_mode(t, "cubic") ? 2 : 1) / narrowing), taps = 2 * reach;
   bool excludes_outside = step_integer(t, "exclude_outside", 0);
@@ -89,7 +89,7 @@ static const Tensor *interpolate(Translator *t, const Tensor *x, int axis, Stret
   return tensor_item(t, tensor_reduce(t, "sum", y, 1U << (axis + 1)), axis + 1, 0);
 }
 
-static bool only_repeats(Translator *t, Stretch stretch) {
+static bool only_repeats(Translator *t, AxisScaling stretch) {
   const double *elements = constant_values(t, nearest_elements(t, stretch));
   for (int64_t i = 0; i < stretch.to; i++)
     if ((int64_t)elements[i] != i / (stretch.to / stretch.from)) return false;
@@ -97,14 +97,15 @@ static bool only_repeats(Translator *t, Stretch stretch) {
 }
 
 // The library's layer, if this is an image grown by whole factors in one of its two ways, or NULL.
-static const Tensor *up_sampling_layer(Translator *t, const Tensor *x, const Stretch *stretches) {
+static const Tensor *up_sampling_layer(Translator *t, const Tensor *x,
+                                       const AxisScaling *stretches) {
   if (x->shape.rank != 4 || stretches[0].scale != 1 || stretches[1].scale != 1) return NULL;
   bool is_bilinear = is_mode(t, "linear") &&
                      (is_measured(t, "half_pixel") || is_measured(t, "pytorch_half_pixel"));
   Shape shape = x->shape;
   int64_t factors[2];
   for (int i = 0; i < 2; i++) {
-    Stretch stretch = stretches[2 + i];
+    AxisScaling stretch = stretches[2 + i];
     INVARIANT(stretch.from > 0);
     factors[i] = stretch.to / stretch.from;
     shape.extents[2 + i] = stretch.to;
@@ -118,7 +119,7 @@ static const Tensor *up_sampling_layer(Translator *t, const Tensor *x, const Str
   return tensor_like(t, x, &shape, TERM(t, call, tensor_arranged(t, x, &order)), order);
 }
 
-static void read_stretches(Translator *t, const Shape *shape, Stretch *stretches) {
+static void read_stretches(Translator *t, const Shape *shape, AxisScaling *stretches) {
   const Tensor *scales = step_known_input(t, is_upsample(t) ? 1 : 2, "its scales");
   bool by_scales = scales && shape_size(&scales->shape);
   Integers axes = step_integers(t, "axes");
@@ -131,10 +132,10 @@ static void read_stretches(Translator *t, const Shape *shape, Stretch *stretches
   if (!given || shape_size(&given->shape) != count)
     step_refuse(t, "it needs a scale or a size for each of %d axes", count);
   for (int axis = 0; axis < shape->rank; axis++)
-    stretches[axis] = (Stretch){shape->extents[axis], shape->extents[axis], 1};
+    stretches[axis] = (AxisScaling){shape->extents[axis], shape->extents[axis], 1};
   const double *values = constant_values(t, given);
   for (int i = 0; i < count; i++) {
-    Stretch *stretch = &stretches[step_axis(t, axes.count ? axes.items[i] : i, shape->rank)];
+    AxisScaling *stretch = &stretches[step_axis(t, axes.count ? axes.items[i] : i, shape->rank)];
     double from = (double)stretch->from;
     double to = floor(by_scales ? (float)(from * values[i]) : values[i]);
     if (!(to >= 1 && to <= INT32_MAX && from >= 1))
@@ -144,14 +145,14 @@ static void read_stretches(Translator *t, const Shape *shape, Stretch *stretches
       step_refuse(t,
                   "runtimes disagree on aligned corners with a scale that gives a fraction of an "
                   "element; export it with a size instead");
-    *stretch = (Stretch){stretch->from, (int64_t)to, by_scales ? values[i] : to / from};
+    *stretch = (AxisScaling){stretch->from, (int64_t)to, by_scales ? values[i] : to / from};
   }
 }
 
 static const Tensor *resize(Translator *t) {
   const Tensor *x = step_input(t, 0);
   Shape shape = tensor_file_shape(t, x);
-  Stretch stretches[MAX_RANK] = {0};
+  AxisScaling stretches[MAX_RANK] = {0};
   read_stretches(t, &shape, stretches);
   const Tensor *grown = up_sampling_layer(t, x, stretches);
   if (grown) return grown;
