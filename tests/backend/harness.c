@@ -210,7 +210,7 @@ static void judge(Trials *trials, const Trial *trial, const Result *result, Matc
   int64_t element = first_wrong_element(result);
   const char *fault = NULL;
   if (element >= 0) {
-    fault = formatted("cell %ld of %ld is %.17g, not %.17g", (long)element, (long)result->count,
+    fault = formatted("element %ld of %ld is %.17g, not %.17g", (long)element, (long)result->count,
                       element_load(result->type, result->actual, element),
                       result->expected[0][element]);
   } else if (match == MATCH_LAST_RUN_TOO && memcmp(result->actual, result->previous, bytes) != 0) {

@@ -62,6 +62,16 @@ def chain(x, *layers):
     return x
 
 
+def pooled(x):
+    return L.GlobalAveragePooling1D()(x)
+
+
+def attending(x):
+    """Attention inside a nested model."""
+    inner = keras.Input(x.shape[1:])
+    return keras.Model(inner, L.MultiHeadAttention(1, 2)(inner, inner))(x)
+
+
 def adapted(layer, values):
     layer.adapt(np.array(values))
     return layer
@@ -89,9 +99,8 @@ def flat(nest):
 
 def build(lines):
     """The model of these cases, and the case of each output."""
-    used = [
-        name for name in DATA if re.search(rf"\b{name}\b", " ".join(lines).replace("masked", "n"))
-    ]
+    words = re.sub(r"\w*masked\w*", "n", " ".join(lines))
+    used = [name for name in DATA if re.search(rf"\b{name}\b", words)]
     rows = ROWS if re.search("stateful|rearrange", " ".join(lines)) else None
     inputs = {
         x: keras.Input(DATA[x].shape[1:], rows, dtype=str(DATA[x].dtype), name=x) for x in used
@@ -100,6 +109,9 @@ def build(lines):
     names["FIRST"] = {"data_format": "channels_first"}
     if "n" in inputs:
         names["masked"] = L.Embedding(6, 3, mask_zero=True)(inputs["n"])
+        names["other_masked"] = L.Embedding(6, 3, mask_zero=True)(inputs["n"] // 2)
+        never_empty = L.Reshape((2, 2))(inputs["n"] // 3 + np.int32([[1, 0, 1, 0]]))
+        names["masked_rows"] = L.Embedding(6, 3, mask_zero=True)(never_empty)
     outputs = [(x, line) for line in lines for x in flat(eval(line, names))]
     # A loss would otherwise leave the masked steps out.
     plain = [L.Reshape(x.shape[1:])(x) if "masked" in line else x for x, line in outputs]

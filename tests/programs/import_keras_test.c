@@ -119,6 +119,12 @@ static void assert_gaps_can_be_filled(const char *stem, const char *suffix, cons
   assert_model_predicts(stem);
 }
 
+// Recorded by tests/keras/masks.py under the version of Keras that each name gives.
+Test(import_keras, masks_as_each_version_passed_them) {
+  static const char *const STEMS[] = {"masks3_3", "masks3_9", "masks3_13", "masks3_16"};
+  for (size_t i = 0; i < sizeof STEMS / sizeof *STEMS; i++) assert_file_predicts(STEMS[i], "keras");
+}
+
 Test(import_keras, gaps_for_code) {
   assert_gaps_can_be_filled("gaps2", "h5", "slope");
   assert_gaps_can_be_filled("gaps3", "keras", "weight_0");

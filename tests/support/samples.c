@@ -33,18 +33,18 @@ static uint8_t label_of(int row, int classes) {
   return (uint8_t)(scramble((uint32_t)row + 1) % (uint32_t)classes);
 }
 
-// Each class has its own bright cells, under noise.
-static uint8_t pixel_of(int row, int cell, int classes) {
-  bool is_bright = scramble((uint32_t)(cell * 256 + label_of(row, classes))) % 3 == 0;
-  return (uint8_t)(is_bright * 160U + scramble((uint32_t)row * 65537U + (uint32_t)cell) % 96);
+// Each class has its own bright elements, under noise.
+static uint8_t pixel_of(int row, int element, int classes) {
+  bool is_bright = scramble((uint32_t)(element * 256 + label_of(row, classes))) % 3 == 0;
+  return (uint8_t)(is_bright * 160U + scramble((uint32_t)row * 65537U + (uint32_t)element) % 96);
 }
 
 void write_sample_images(int rows, int side, int channels, int classes) {
-  int cells = side * side * channels;
-  int64_t count = (int64_t)rows * cells;
+  int elements = side * side * channels;
+  int64_t count = (int64_t)rows * elements;
   float *x = scratch_memory((size_t)count * sizeof *x);
   uint8_t *y = scratch_memory((size_t)rows);
-  for (int i = 0; i < count; i++) x[i] = (float)pixel_of(i / cells, i % cells, classes) / 255;
+  for (int i = 0; i < count; i++) x[i] = (float)pixel_of(i / elements, i % elements, classes) / 255;
   for (int row = 0; row < rows; row++) y[row] = label_of(row, classes);
   write_npy_file("x.npy", "<f4", formatted("(%d, %d, %d, %d)", rows, side, side, channels), x,
                  count * 4);

@@ -163,6 +163,7 @@ static const char *spell_activation(const Phrase *phrase, const json_t *value) {
   const char *text = spell_elementwise(phrase, value);
   if (!text) text = spell_function(phrase, "activations.model", value);
   if (turns_into_gap(keras, refusals)) return function_gap(keras, function_name(value));
+  if (strcmp(class_of(value), "PReLU") == 0) text = with_named(keras->arena, text, "name", "\"\"");
   // Even with channels first, Keras takes the last axis.
   bool has_axis = is_among(text, "softmax log_softmax sparsemax glu");
   if (phrase->layout.rank && strstr(text, "max(")) refuse_value(phrase, "activation", value);

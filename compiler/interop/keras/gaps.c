@@ -1,5 +1,6 @@
 #include "compiler/interop/keras/gaps.h"
 
+#include "compiler/interop/keras/masks.h"
 #include "compiler/interop/keras/weights.h"
 #include "runtime/support/heap.h"
 

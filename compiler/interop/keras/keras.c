@@ -2,8 +2,11 @@
 #include "compiler/interop/keras/keras.h"
 
 #include "compiler/interop/keras/gaps.h"
+#include "compiler/interop/keras/masks.h"
+#include "compiler/interop/keras/nested.h"
 #include "compiler/interop/keras/operations.h"
 #include "compiler/interop/keras/optimizer.h"
+#include "compiler/interop/keras/stripped_masks.h"
 #include "compiler/interop/keras/synonyms.h"
 #include "compiler/interop/keras/training.h"
 #include "compiler/interop/keras/weights.h"
@@ -148,20 +151,22 @@ static void write_term(ModelBody *body, const KerasCall *call) {
 
 static void offer_masks(const ModelBody *body, const KerasCall *call) {
   const Network *inner = call->layer->network;
-  if (!inner || call->layer->scope || is_class(call->layer, "TimeDistributed")) return;
+  if (!inner || call->layer->scope) return;
   KerasTensors given = network_arguments(body->keras, body->network, call);
   for (int i = 0; i < given.count && i < inner->inputs.count; i++)
-    inner->inputs.items[i].call->first_mask = mask_of(body->keras, given.items[i]);
+    inner->inputs.items[i].call->first_mask = argument_mask(body->keras, call, i);
 }
 
 static void write_call(ModelBody *body, KerasCall *call) {
   Keras *keras = body->keras;
   bool is_layer = !call->layer->is_operation;
+  body->network->reader = call;
   offer_masks(body, call);
   if (is_layer) meet_layer(keras, call->layer, body->around);
   int refusals = keras->import->refusals.count;
   KerasStep step = is_layer ? layer_step(keras, body->network, call)
                             : operation_step(keras, body->network, call);
+  if (!is_layer) call->mask = mask_of(keras, tensor_passed_on(call));
   if (keras->import->refusals.count == refusals) weights_check_count(keras, call->layer);
   bool may_be_gap = !call->layer->network && !call->is_for_terms;
   if ((may_be_gap && turns_into_gap(keras, refusals)) || call->layer->gap)
@@ -235,6 +240,7 @@ static const char *write_body(Keras *keras, Network *network, Surroundings aroun
   if (write_terms(&body, network->output_calls, network->loss_calls, refuse_only_training))
     write_terms(&body, network->loss_calls, network->calls.count, leave_out_refused);
   note_strays(keras, network);
+  network->reader = NULL;
   Text outputs = {.arena = keras->arena};
   const char *result = NULL;
   for (int i = 0; i < network->outputs.count; i++) {

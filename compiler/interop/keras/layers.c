@@ -1,29 +1,15 @@
+// A layer's call as a call of a def.
 #include "compiler/interop/keras/classes.h"
 #include "compiler/interop/keras/layout.h"
+#include "compiler/interop/keras/masks.h"
+#include "compiler/interop/keras/nested.h"
 #include "compiler/interop/keras/settings.h"
-#include "compiler/interop/keras/step.h"
 #include "compiler/interop/keras/versions.h"
-
-const char LOST_MASK[] = "none";
-
-// A layer's call while it is translated. Wrappers are looked through, so it may be the inner layer.
-typedef struct {
-  Phrase phrase;
-  KerasCall *call;
-  const char *class;
-  int traits;
-  json_t *values;
-  KerasTensors inputs; // in the first argument
-  bool unrolls;        // a TimeDistributed whose layer updates a state
-} LayerTranslation;
-
-static void refuse(const LayerTranslation *translation, const char *cause) {
-  import_refuse(translation->phrase.keras->import, translation->phrase.place, "%s", cause);
-}
 
 // ---- The def and its configuration ----
 
 static void spell_cells(const LayerTranslation *translation);
+static void adapt_bidirectional(LayerTranslation *translation);
 
 static const char *unsupported_cause(const json_t *serialized) {
   if (strcmp(class_of(serialized), "Lambda") == 0)
@@ -63,9 +49,14 @@ static const char *spell_inner(const LayerTranslation *outer, const json_t *seri
   if (!look_at(&inner, serialized)) return "none";
   if (strcmp(outer->class, "Bidirectional") == 0
           ? !(inner.traits & RECURRENT)
-          : is_among(inner.class, "Bidirectional TimeDistributed Masking"))
+          : is_among(inner.class, "TimeDistributed Masking")) {
     refuse(outer, arena_format(arena, "it cannot hold a %s", inner.class));
-  json_object_del(inner.values, "zero_output_for_mask");
+    return "none";
+  }
+  if (strcmp(inner.class, "Bidirectional") == 0)
+    adapt_bidirectional(&inner);
+  else
+    json_object_del(inner.values, "zero_output_for_mask");
   const char *arguments = with_argument(arena, spell_arguments(&inner.phrase, inner.values), more);
   const char *name = use_def(outer->phrase.keras, inner.phrase.def);
   return *arguments ? arena_format(arena, "%s(%s)", name, arguments) : name;
@@ -154,176 +145,6 @@ static void adapt_attention(const LayerTranslation *translation) {
   rename_key(values, "causal", "use_causal_mask");
 }
 
-// ---- Masks ----
-
-static bool is_nested_model(const KerasLayer *layer) {
-  return layer->network && !is_class(layer, "TimeDistributed");
-}
-
-const char *mask_of(const Keras *keras, KerasTensor tensor) {
-  const char *mask = tensor.call ? tensor.call->mask : NULL;
-  if (!mask) return NULL;
-  const KerasLayer *layer = tensor.call->layer;
-  if (!is_nested_model(layer)) return tensor.index == 0 ? mask : NULL; // the others are states
-  if (mask == LOST_MASK || tensor.index >= layer->network->outputs.count) return LOST_MASK;
-  mask = mask_of(keras, layer->network->outputs.items[tensor.index]);
-  if (!mask || mask == LOST_MASK) return mask;
-  return arena_format(keras->arena, "mask_of(%s)", tensor_text_of(keras, tensor));
-}
-
-// From Keras 3.16 on, these layers do not pass their masks on.
-static const char *mask_after(const Keras *keras, const KerasLayer *layer, const char *mask) {
-  bool ends =
-      has_trait(layer->class, RECURRENT) || is_among(layer->class, "Bidirectional TimeDistributed");
-  if (ends && mask && !*keras->saved.version)
-    import_note(keras->import,
-                "%s drops its mask, as in Keras 3.16; the file does not tell whether it is from an "
-                "earlier one, which passed it on",
-                layer->place);
-  return ends && !saved_before(keras, "3.16") ? NULL : mask;
-}
-
-// A step was real if it was so in all inputs, and from Keras 3.4 on if it is so in any.
-static const char *merged_mask(const LayerTranslation *translation) {
-  enum { LONGEST = 1000 }; // each merge may double the text
-  const Keras *keras = translation->phrase.keras;
-  bool needs_all = saved_before(keras, "3.4"), some_lack_one = false;
-  const char *merged = NULL;
-  for (int i = 0; i < translation->inputs.count; i++) {
-    const char *mask = mask_of(keras, translation->inputs.items[i]);
-    some_lack_one |= !mask;
-    if (!mask || merged == LOST_MASK || (merged && strcmp(merged, mask) == 0)) continue;
-    if (mask == LOST_MASK || strlen(mask) > LONGEST)
-      merged = LOST_MASK;
-    else
-      merged =
-          merged ? arena_format(keras->arena, "(%s %s %s)", merged, needs_all ? "and" : "or", mask)
-                 : mask;
-  }
-  const json_t *axis = json_object_get(translation->values, "axis");
-  if (merged && axis && json_integer_value(axis) != -1) return LOST_MASK;
-  if (merged && !needs_all && strcmp(translation->class, "Multiply") == 0)
-    refuse(translation, "it multiplies masked sequences");
-  return some_lack_one && !needs_all ? NULL : merged;
-}
-
-static bool masks_only_in_training(const KerasLayer *layer) {
-  return is_class(layer, "BatchNormalization");
-}
-
-static void refuse_unmasked_statistics(const Keras *keras, const KerasLayer *layer) {
-  refuse_training(keras, layer->place, "its mask cannot reach batch normalization");
-}
-
-// Keras 3's Functional models spell out the mask that a layer gets; the others leave it implied.
-static const char *offer_mask(const LayerTranslation *translation, const char *key,
-                              const char *mask) {
-  const json_t *given = json_object_get(translation->values, key);
-  const Keras *keras = translation->phrase.keras;
-  const KerasLayer *layer = translation->call->layer;
-  if (masks_only_in_training(layer) && !normalization_reads_mask(keras, layer->config)) {
-    json_object_del(translation->values, key);
-    return mask;
-  }
-  if (tensor_of(translation->phrase.network, given).call)
-    return spell_value(&translation->phrase, key, given);
-  if (mask == LOST_MASK && masks_only_in_training(layer)) {
-    refuse_unmasked_statistics(keras, layer);
-    return mask;
-  }
-  if (mask == LOST_MASK)
-    refuse(translation, "its mask cannot be followed through the layers before it");
-  if (mask) set_spelt(translation->values, key, mask);
-  return mask;
-}
-
-// Keras 3's attention strips its inputs of their masks, so a residual sum after it has none.
-static void take_masks_away(const LayerTranslation *translation) {
-  const char *const keys[] = {"query", "value", "key"};
-  for (int i = 0; i < COUNT_OF(keys); i++) {
-    KerasTensor tensor =
-        tensor_of(translation->phrase.network, json_object_get(translation->values, keys[i]));
-    if (mask_of(translation->phrase.keras, tensor)) tensor.call->mask = NULL;
-  }
-}
-
-// Returns the mask that the layer may pass on.
-static const char *offer_lone_mask(const LayerTranslation *translation, const char *mask) {
-  const Phrase *phrase = &translation->phrase;
-  json_t *values = translation->values;
-  if (translation->traits & RECURRENT && json_is_array(json_object_get(values, "mask")) &&
-      !tensor_of(phrase->network, json_object_get(values, "mask")).call) // one for each state too
-    json_object_set(values, "mask", json_array_get(json_object_get(values, "mask"), 0));
-  // Keras 3 hands a mask only to a call that takes one tensor.
-  bool is_withheld =
-      !phrase->keras->is_version2 &&
-      tensors_in(phrase->keras->arena, phrase->network, json_object_get(values, "initial_state"))
-          .count;
-  const char *taken = offer_mask(translation, "mask", is_withheld ? NULL : mask);
-  return taken ? taken : mask;
-}
-
-// Attention and AdditiveAttention take the masks of the query and the value as a list.
-static void offer_mask_pair(const LayerTranslation *translation, const char *mask) {
-  const Phrase *phrase = &translation->phrase;
-  json_t *values = translation->values;
-  const char *second = mask_of(translation->phrase.keras, translation->inputs.items[1]);
-  if (mask == LOST_MASK || second == LOST_MASK) offer_mask(translation, "mask", LOST_MASK);
-  if ((mask || second) &&
-      !tensors_in(phrase->keras->arena, phrase->network, json_object_get(values, "mask")).count)
-    set_spelt(values, "mask",
-              arena_format(phrase->keras->arena, "[%s, %s]", mask ? mask : "none",
-                           second ? second : "none"));
-}
-
-static const char *pass_masks(const LayerTranslation *translation) {
-  const Phrase *phrase = &translation->phrase;
-  json_t *values = translation->values;
-  const char *mask = mask_of(translation->phrase.keras, translation->inputs.items[0]);
-  if (dropped_masks(phrase->keras, translation->class)) return NULL;
-  if (translation->traits & MERGES) return merged_mask(translation);
-  if (mask && is_class(translation->call->layer, "GroupNormalization") &&
-      phrase->keras->is_version2 && !saved_before(phrase->keras, "2.13"))
-    refuse(translation, "it leaves padded steps out of its statistics");
-  if (strcmp(translation->class, "Softmax") == 0 && saved_before(phrase->keras, "2.4")) return mask;
-  if (has_parameter(phrase->def, "query_mask")) {
-    offer_mask(translation, "query_mask", mask);
-    offer_mask(
-        translation, "value_mask",
-        mask_of(phrase->keras, tensor_of(phrase->network, json_object_get(values, "value"))));
-    offer_mask(translation, "key_mask",
-               mask_of(phrase->keras, tensor_of(phrase->network, json_object_get(values, "key"))));
-    if (!phrase->keras->is_version2 && strcmp(translation->class, "MultiHeadAttention") == 0)
-      take_masks_away(translation);
-  } else if (strstr(translation->class, "Attention") && translation->inputs.count > 1) {
-    offer_mask_pair(translation, mask);
-  } else if (reads_masks(translation->call->layer)) {
-    mask = offer_lone_mask(translation, mask);
-  }
-  if (!mask) json_object_del(values, "zero_output_for_mask");
-  if (!(translation->traits & RECURRENT)) return translation->traits & KEEPS_MASK ? mask : NULL;
-  const json_t *config = translation->call->layer->config,
-               *inner = json_object_get(config, "layer");
-  return is_nothing(json_object_get(inner ? config_of(inner) : config, "return_sequences")) ? NULL
-                                                                                            : mask;
-}
-
-static void start_mask(const LayerTranslation *translation, KerasStep *step) {
-  Keras *keras = translation->phrase.keras;
-  json_t *values = translation->values;
-  if (strcmp(translation->class, "Masking") == 0) {
-    translation->call->mask = arena_format(
-        keras->arena, "any(%s != %s, -1)", step->subject,
-        spell_value(&translation->phrase, "mask_value", json_object_get(values, "mask_value")));
-    step->needs_variable = true;
-  } else if (!is_nothing(json_object_get(values, "mask_zero")) &&
-             is_nothing(json_object_get(values, "reverse"))) {
-    translation->call->mask = arena_format(keras->arena, "%s != 0", step->subject);
-    step->needs_variable = true;
-  }
-  json_object_del(values, "mask_zero");
-}
-
 // ---- Steps ----
 
 // Keras numbers the names that it makes up.
@@ -348,72 +169,6 @@ const char *common_arguments_of(const Keras *keras, const KerasCall *call, bool 
     text =
         with_argument(arena, text, json_is_true(training) ? "training = true" : "training = false");
   return text;
-}
-
-static bool is_trained_normalization(const json_t *serialized) {
-  return strcmp(class_of(serialized), "BatchNormalization") == 0 &&
-         !json_is_false(json_object_get(config_of(serialized), "trainable"));
-}
-
-static bool updates_state(const KerasLayer *layer) {
-  for (int i = 0; layer->network && i < layer->network->layers.count; i++)
-    if (updates_state(layer->network->layers.items[i])) return true;
-  return is_trained_normalization(layer->serialized);
-}
-
-KerasTensors network_arguments(const Keras *keras, const Network *outer, const KerasCall *call) {
-  const json_t *first = json_array_get(call->positional, 0);
-  return tensors_in(keras->arena, outer, first ? first : json_object_get(call->named, "inputs"));
-}
-
-// The def was written for the masks of the model's first call.
-static void pass_masks_through(Keras *keras, Network *outer, KerasCall *call, bool is_as_first) {
-  const Network *inner = call->layer->network;
-  if (!is_as_first && inner->uses_masks)
-    import_refuse(keras->import, call->layer->place, "only some of its calls have a mask");
-  else if (!is_as_first && updates_state(call->layer))
-    refuse_unmasked_statistics(keras, call->layer);
-  outer->uses_masks |= inner->uses_masks;
-  call->gives_list = inner->outputs.count > 1;
-  for (int i = 0; i < inner->outputs.count; i++)
-    if (mask_of(keras, inner->outputs.items[i])) call->mask = ""; // mask_of has that of each output
-  if (!is_as_first) call->mask = LOST_MASK;
-  call->uses += call->mask != NULL; // so that it gets its variable
-}
-
-static KerasStep network_step(Keras *keras, Network *outer, KerasCall *call) {
-  Arena *arena = keras->arena;
-  const KerasLayer *layer = call->layer;
-  const Network *inner = layer->network;
-  KerasTensors inputs = network_arguments(keras, outer, call);
-  KerasStep step = {.subject = "none", .function = inner->def, .arguments = ""};
-  bool is_as_first = true;
-  for (int i = 0; i < inputs.count && inputs.count == inner->inputs.count; i++) {
-    const char *text = tensor_text_of(keras, inputs.items[i]);
-    const char *mask = mask_of(keras, inputs.items[i]);
-    const char *first_mask = inner->inputs.items[i].call->first_mask;
-    is_as_first &= !mask == !first_mask && (mask == LOST_MASK) == (first_mask == LOST_MASK);
-    if (first_mask) text = arena_format(arena, "with_mask(%s, %s)", text, mask ? mask : "none");
-    if (i)
-      step.arguments = with_argument(arena, step.arguments, text);
-    else
-      step.subject = text;
-  }
-  if (inputs.count != inner->inputs.count)
-    import_refuse(keras->import, layer->place, "it takes %d tensors, but gets %d",
-                  inner->inputs.count, inputs.count);
-  if (is_nested_model(layer)) {
-    pass_masks_through(keras, outer, call, is_as_first);
-  } else {
-    if (!is_as_first && updates_state(layer) && normalization_reads_mask(keras, NULL))
-      refuse_unmasked_statistics(keras, layer);
-    step.function = "time_distributed";
-    step.arguments = arena_format(arena, "%s(name = \"\")%s", inner->def,
-                                  updates_state(layer) ? ", unroll = true" : "");
-    call->mask = inputs.count ? mask_after(keras, layer, mask_of(keras, inputs.items[0])) : NULL;
-  }
-  step.arguments = with_argument(arena, step.arguments, common_arguments_of(keras, call, true));
-  return step;
 }
 
 // Keras 3 takes the statistics of each step apart, and Keras 2 of all together.
@@ -441,7 +196,6 @@ static bool unwrap_time_distributed(LayerTranslation *translation) {
     translation->phrase.axis_shift = 0;
     if (!look_at(translation, inner)) return false;
   }
-  translation->traits |= KEEPS_MASK;
   return true;
 }
 
@@ -508,6 +262,7 @@ KerasStep layer_step(Keras *keras, Network *network, KerasCall *call) {
   network->uses_masks |= reads_masks(layer) && !masks_only_in_training(layer);
   call->gives_list = gives_list(call, translation.values);
   call->mask = mask_after(keras, layer, pass_masks(&translation));
+  adapt_masked_rows(keras, translation.phrase.def, translation.values);
   call->layout = layout_given(call, translation.phrase.layout);
 
   const char *first = translation.phrase.def->bindings.items[0].name;

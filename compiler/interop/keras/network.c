@@ -3,6 +3,7 @@
 #include "compiler/interop/keras/network.h"
 
 #include "compiler/interop/keras/classes.h"
+#include "compiler/interop/keras/stripped_masks.h"
 
 #include <stdlib.h>
 
@@ -202,8 +203,10 @@ static LayerCalls *add_entry(Arena *arena, Network *network, const char *name) {
   return *table_place(&network->entries, name, strlen(name)) = NEW(arena, LayerCalls);
 }
 
-static KerasCall *add_call(Arena *arena, LayerCalls *entry, KerasLayer *layer) {
+static KerasCall *add_call(Arena *arena, const Network *network, LayerCalls *entry,
+                           KerasLayer *layer) {
   KerasCall *call = NEW(arena, KerasCall);
+  call->network = network;
   call->layer = layer;
   PUSH(arena, entry->calls, call);
   return call;
@@ -257,10 +260,10 @@ static bool read_functional(NetworkReader *reader, const json_t *config, Nesting
     if (!layer) return false;
     PUSH(arena, network->layers, layer);
     LayerCalls *entry = add_entry(arena, network, json_text_at(serialized, "name"));
-    if (is_class(layer, "InputLayer")) add_call(arena, entry, layer);
+    if (is_class(layer, "InputLayer")) add_call(arena, network, entry, layer);
     const json_t *nodes = json_object_get(serialized, "inbound_nodes");
     for (size_t k = 0; k < json_array_size(nodes); k++) {
-      KerasCall *call = add_call(arena, entry, layer);
+      KerasCall *call = add_call(arena, network, entry, layer);
       read_arguments(reader->keras, json_array_get(nodes, k), call);
       is_keras3 |= json_object_get(json_array_get(nodes, k), "args") != NULL;
       PUSH(arena, network->calls, call);
@@ -306,7 +309,7 @@ static bool read_sequential(NetworkReader *reader, const json_t *config, Nesting
       has_input ? read_layer(reader, first, nesting, &counts) : implied_input(keras, config, first);
   if (!input) return false;
   const char *previous = "input";
-  KerasCall *call = add_call(arena, add_entry(arena, network, previous), input);
+  KerasCall *call = add_call(arena, network, add_entry(arena, network, previous), input);
   PUSH(arena, network->inputs, (KerasTensor){call, 0});
   for (size_t i = has_input; i < json_array_size(layers); i++) {
     const char *name = json_text_at(config_of(json_array_get(layers, i)), "name");
@@ -318,7 +321,7 @@ static bool read_sequential(NetworkReader *reader, const json_t *config, Nesting
     }
     const json_t *positional = keep(keras, json_pack("[[sii]]", previous, 0, 0));
     previous = arena_format(arena, "%zu", i);
-    call = add_call(arena, add_entry(arena, network, previous), layer);
+    call = add_call(arena, network, add_entry(arena, network, previous), layer);
     call->positional = positional;
     PUSH(arena, network->calls, call);
   }
@@ -329,14 +332,22 @@ static bool read_sequential(NetworkReader *reader, const json_t *config, Nesting
 // ---- Order ----
 
 bool reads_masks(const KerasLayer *layer) {
-  return has_trait(layer->class, RECURRENT) ||
-         is_among(layer->class,
-                  "BatchNormalization Bidirectional GlobalAveragePooling1D Softmax "
-                  "Attention AdditiveAttention MultiHeadAttention GroupedQueryAttention");
+  bool is_wrapped = is_class(layer, "TimeDistributed");
+  const char *class = is_wrapped ? class_of(json_object_get(layer->config, "layer")) : layer->class;
+  return has_trait(class, RECURRENT) || is_among(class, "Bidirectional GlobalAveragePooling1D") ||
+         (!is_wrapped && is_among(class, "BatchNormalization Softmax Attention AdditiveAttention "
+                                         "MultiHeadAttention GroupedQueryAttention"));
 }
 
 bool is_idle_mask(const KerasCall *call, const char *key) {
-  return strcmp(key, "mask") == 0 && !reads_masks(call->layer);
+  return strcmp(key, "mask") == 0 && !reads_masks(call->layer) && !is_nested_model(call->layer);
+}
+
+KerasTensor spelt_mask(const KerasCall *call, int index) {
+  const json_t *masks = is_nested_model(call->layer) ? json_object_get(call->named, "mask") : NULL;
+  if (json_is_array(masks) && !reference_in(masks))
+    return tensor_of(call->network, json_array_get(masks, (size_t)index));
+  return index ? (KerasTensor){0} : tensor_of(call->network, masks);
 }
 
 static bool find_reads(Arena *arena, const Network *network, KerasCall *call) {
@@ -427,10 +438,11 @@ static Network *read_network(NetworkReader *reader, const json_t *serialized, Ne
   network->entries.arena = reader->keras->arena;
   const json_t *config = config_of(serialized);
   bool is_sequential = strcmp(class_of(serialized), "Sequential") == 0;
-  return (is_sequential ? read_sequential : read_functional)(reader, config, nesting, network) &&
-                 order_calls(reader, network)
-             ? network
-             : NULL;
+  if (!(is_sequential ? read_sequential : read_functional)(reader, config, nesting, network) ||
+      !order_calls(reader, network))
+    return NULL;
+  find_stripped_masks(reader->keras, network);
+  return network;
 }
 
 bool network_read(Keras *keras, Error *error) {

@@ -40,14 +40,26 @@ typedef struct {
 enum { ANY_RANK = -1 };
 
 typedef struct KerasCall KerasCall;
+
+// See stripped_masks.h.
+typedef struct {
+  int index;              // among the results of the call that loses its mask
+  const KerasCall *given; // that call, or one that passes its result on
+  const KerasCall *by;
+  bool restores; // a nested model puts a mask that its call spells out back on the tensor
+} MaskStripping;
+
 struct KerasCall {
+  const Network *network;
   KerasLayer *layer;
   const json_t *positional, *named; // the arguments; both NULL for an input
   LIST(KerasCall *) reads;
   int uses;            // as an argument or an output
   bool has_later_uses; // of a result other than its first
   enum { CALL_UNSEEN, CALL_ENTERED, CALL_ORDERED } progress;
-  bool is_for_terms; // it leads only to add_loss or add_metric
+  bool is_for_terms;  // it leads only to add_loss or add_metric
+  int depth, arrival; // which decide when Keras runs it
+  LIST(MaskStripping) strippings;
 
   // Filled in as it is written.
   const char *variable;
@@ -76,11 +88,13 @@ struct Network {
   LIST(KerasCall *) calls;      // each after those that it reads, and without the inputs
   int output_calls, loss_calls; // the first so many lead to outputs, and to those or add_loss
   KerasTensors inputs, outputs;
-  Table entries; // by the name that tensors refer to
+  Table entries;        // by the name that tensors refer to
+  bool gives_its_input; // in prediction, as a Dropout does
 
   // Filled in as it is written.
   const char *def;
   bool uses_masks;
+  const KerasCall *reader; // the call at hand, or NULL once it is the outputs
 };
 
 // One import from Keras.
@@ -128,7 +142,13 @@ void note_rounding(const Keras *keras, const char *type);
 bool reads_masks(const KerasLayer *layer);
 // Keras 3 hands masks to many layers that only pass them on, as the writer does by itself.
 bool is_idle_mask(const KerasCall *call, const char *key);
+// The mask that the call of a nested model names for one of its inputs, or else none.
+KerasTensor spelt_mask(const KerasCall *call, int index);
 
 static inline bool is_class(const KerasLayer *layer, const char *class) {
   return strcmp(layer->class, class) == 0;
+}
+
+static inline bool is_nested_model(const KerasLayer *layer) {
+  return layer->network && !is_class(layer, "TimeDistributed");
 }

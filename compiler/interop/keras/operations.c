@@ -5,6 +5,8 @@
 #include "compiler/interop/keras/graph_nodes.h"
 #include "compiler/interop/keras/patterns.h"
 
+#include <math.h>
+
 static const char UNARY[] =
     "negative abs absolute sign floor ceil round trunc square sqrt rsqrt reciprocal exp exp2 expm1 "
     "log log1p log2 log10 sin cos tan sinh cosh tanh arcsin arccos arctan arcsinh arccosh arctanh "
@@ -180,6 +182,22 @@ static bool drop_batch(const Operation *operation, const char *key, const char *
   return json_array_remove(list, 0) == 0;
 }
 
+// 0 unless all are known.
+static double product_of_lengths(const json_t *list, size_t first) {
+  double product = json_is_array(list);
+  for (size_t i = first; i < json_array_size(list); i++)
+    product *= fmax(json_number_value(json_array_get(list, i)), 0);
+  return product;
+}
+
+// As reshape(x, (-1, features)) does to a sequence. The new shape has lost its first item.
+static bool merges_into_batch(const Operation *operation) {
+  const json_t *x = config_of(json_object_get(operation->values, "x"));
+  double before = product_of_lengths(json_object_get(x, "shape"), 1);
+  double after = product_of_lengths(json_object_get(operation->values, "newshape"), 0);
+  return before > 0 && after > 0 && before != after;
+}
+
 static bool leaves_batch_alone(Operation *operation) {
   static const struct {
     const char *names, *key, *harmless;
@@ -209,6 +227,7 @@ static bool leaves_batch_alone(Operation *operation) {
       return false;
     is_listed = true;
   }
+  if (merges_into_batch(operation)) return false;
   for (int i = 0; i < call->reads.count && !is_listed; i++)
     if (call->reads.items[i]->gives == GIVES_SHAPE ||
         call->reads.items[i]->gives == GIVES_BATCH_SIZE)
@@ -348,9 +367,28 @@ static bool gather_arguments(Operation *operation, const Declaration *def) {
 
 // ---- Steps ----
 
+// keras.ops.image saves None for Keras's global setting, which only the layers beside it record.
+static const char *data_format_of(const Operation *operation) {
+  const Keras *keras = operation->phrase.keras;
+  const KerasLayer *own = operation->call->layer;
+  if (!json_is_null(json_object_get(own->config, "data_format")))
+    return json_text_at(operation->values, "data_format");
+  bool has_first = false, has_last = false;
+  for (int i = 0; i < keras->layers.count; i++) {
+    const char *format = json_text_at(keras->layers.items[i]->config, "data_format");
+    has_first |= strcmp(format, "channels_first") == 0;
+    has_last |= strcmp(format, "channels_last") == 0;
+  }
+  const char *format = has_first && !has_last ? "channels_first" : "channels_last";
+  if (has_first || !has_last)
+    import_note(keras->import, "%s: the file does not tell its data_format, and %s is assumed",
+                own->place, format);
+  return format;
+}
+
 // Those whose results would lie in another order move them by themselves.
 static void move_channels(const Operation *operation, KerasStep *step) {
-  const char *format = json_text_at(operation->values, "data_format");
+  const char *format = data_format_of(operation);
   if (strcmp(format, "channels_first") != 0 || is_among(operation->name, "ssim sobel_edges"))
     return;
   json_object_del(operation->values, "data_format");

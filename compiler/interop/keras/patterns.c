@@ -1,8 +1,20 @@
 #include "compiler/interop/keras/patterns.h"
 
+// Without an arrow, the result has the letters that stand only once, in the order of their codes.
+static const char *with_result(Arena *arena, const char *subscripts) {
+  if (strstr(subscripts, "->")) return subscripts;
+  Text text = {.arena = arena};
+  text_add(&text, "%s->%s", subscripts, strchr(subscripts, '.') ? "..." : "");
+  for (int letter = 'A'; letter <= 'z'; letter++) {
+    const char *first = strchr(subscripts, letter);
+    if (first && first == strrchr(subscripts, letter)) text_add(&text, "%c", letter);
+  }
+  return text_string(&text);
+}
+
 const char *subscripts_for_example(const Phrase *phrase, const char *subscripts, unsigned batched) {
-  const char *arrow = strstr(subscripts, "->");
-  const char *result = arrow ? arrow + 2 : "";
+  subscripts = with_result(phrase->keras->arena, subscripts);
+  const char *result = strstr(subscripts, "->") + 2;
   char batch = result[strspn(result, " ")];
   Text text = {.arena = phrase->keras->arena};
   bool fits = batch, is_first = true;

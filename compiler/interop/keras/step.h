@@ -12,8 +12,20 @@ typedef struct {
   const char *then, *then_arguments; // one more function that the result is piped into, or NULL
 } KerasStep;
 
-// Stands for a mask that cannot be followed, and is refused only if a layer needs it.
-extern const char LOST_MASK[];
+// A layer's call while it is translated. Wrappers are looked through, so it may be the inner layer.
+typedef struct {
+  Phrase phrase;
+  KerasCall *call;
+  const char *class;
+  int traits;
+  json_t *values;
+  KerasTensors inputs; // in the first argument
+  bool unrolls;        // a TimeDistributed whose layer updates a state
+} LayerTranslation;
+
+static inline void refuse(const LayerTranslation *translation, const char *cause) {
+  import_refuse(translation->phrase.keras->import, translation->phrase.place, "%s", cause);
+}
 
 // It also says in the call whether it gives a list, and what its mask and layout are. A layer that
 // is a model has been written as a def.
@@ -21,8 +33,3 @@ KerasStep layer_step(Keras *keras, Network *network, KerasCall *call);
 
 // `name`, `trainable` and `training`, which every call takes.
 const char *common_arguments_of(const Keras *keras, const KerasCall *call, bool has_weights);
-
-// An expression, LOST_MASK or NULL.
-const char *mask_of(const Keras *keras, KerasTensor tensor);
-// The tensors that a call of a nested model takes.
-KerasTensors network_arguments(const Keras *keras, const Network *outer, const KerasCall *call);

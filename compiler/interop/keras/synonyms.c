@@ -50,6 +50,8 @@ void synonyms_resolve(const Keras *keras, json_t *saved) {
   }
   if (strcmp(class, "RNN") == 0)
     merge_cell(keras, saved, config);
+  else if (strcmp(class, "GroupQueryAttention") == 0) // its weights go by the longer name too
+    json_object_set_new(saved, "class_name", json_string("GroupedQueryAttention"));
   else if (strcmp(class, "Pipeline") == 0)
     rename_class(saved, "Sequential");
   else if (strcmp(class, "SyncBatchNormalization") == 0 && config) {

@@ -1,7 +1,7 @@
 #include "compiler/interop/keras/training.h"
 
+#include "compiler/interop/keras/masks.h"
 #include "compiler/interop/keras/optimizer.h"
-#include "compiler/interop/keras/step.h"
 #include "compiler/interop/keras/versions.h"
 
 // Keras takes one setting for all outputs, a list of them, or a dict by the outputs' names.

@@ -99,6 +99,15 @@ static void adapt_activity_regularization(const Keras *keras, json_t *values) {
   }
 }
 
+// Before Keras 3.10, a softmax over nothing but masked scores was even.
+void adapt_masked_rows(const Keras *keras, const Declaration *def, json_t *values) {
+  bool has_mask = false;
+  FOR_EACH_MEMBER (member, values)
+    has_mask |= ends_with(member.key, "mask") && !is_nothing(member.value);
+  if (has_mask && saved_before(keras, "3.10") && has_parameter(def, "zero_masked_rows"))
+    json_object_set_new(values, "zero_masked_rows", json_false());
+}
+
 void adapt_to_version(const Keras *keras, const char *place, const char *class, json_t *values) {
   if (strcmp(class, "BatchNormalization") == 0) adapt_batch_normalization(keras, values);
   if (strcmp(class, "Bidirectional") == 0 && is_early(keras))

@@ -17,3 +17,5 @@ bool dropped_masks(const Keras *keras, const char *class);
 
 // Adds the arguments with which the library's def does what this layer did.
 void adapt_to_version(const Keras *keras, const char *place, const char *class, json_t *values);
+// The same for what matters only once the masks are among the values.
+void adapt_masked_rows(const Keras *keras, const Declaration *def, json_t *values);

@@ -153,6 +153,9 @@ static void gather_serialized(Taker *taker, const KerasLayer *layer, const json_
     wanted.is_flipped = is_from_theano(taker->keras) && strncmp(class, "Conv", 4) == 0;
     PUSH(arena, taker->wanted, wanted);
   }
+  const json_t *activation = json_object_get(config, "activation");
+  if (strcmp(class_of(activation), "PReLU") == 0)
+    gather_serialized(taker, layer, activation, path, below(arena, group, "activation"));
 }
 
 static void gather(Taker *taker, const KerasLayer *layer) {

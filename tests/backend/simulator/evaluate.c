@@ -53,7 +53,7 @@ static Memory *reach(const Evaluation *e, const Expr *place) {
   require(e, position >= 0 && position / stride < span->copies && position % stride < size,
           "outside the buffer", place);
   Memory *memory = span_element(span, position);
-  require(e, !is_rival(e, memory->writer), "another cell writes here", place);
+  require(e, !is_rival(e, memory->writer), "another element writes here", place);
   return memory;
 }
 
@@ -70,7 +70,7 @@ static void store(const Evaluation *e, const Expr *place, double value) {
   if (operand(e, place, 1) == 0) return;
   Memory *memory = reach(e, place);
   require(e, place->array->written, "said to be only read", place);
-  require(e, !is_rival(e, memory->reader), "another cell reads here", place);
+  require(e, !is_rival(e, memory->reader), "another element reads here", place);
   *memory = (Memory){value, e->spans[place->array->index].buffer, e->now, memory->reader};
 }
 

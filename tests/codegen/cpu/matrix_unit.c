@@ -16,7 +16,7 @@ enum { REGISTERS = 8, ROWS = 16, WORDS = 16 };
 
 typedef struct {
   int rows, words;
-  uint32_t cells[ROWS][WORDS];
+  uint32_t elements[ROWS][WORDS];
 } TileRegister;
 
 static _Thread_local TileRegister tiles[REGISTERS];
@@ -47,19 +47,19 @@ void imitate_matrix_configure(const uint8_t *layout) {
 }
 
 void imitate_matrix_clear(int8_t number) {
-  memset(configured(number)->cells, 0, sizeof tiles->cells);
+  memset(configured(number)->elements, 0, sizeof tiles->elements);
 }
 
 void imitate_matrix_load(int8_t number, const char *memory, int64_t pitch) {
   TileRegister *tile = configured(number);
   for (int row = 0; row < tile->rows; row++)
-    memcpy(tile->cells[row], memory + row * pitch, 4 * (size_t)tile->words);
+    memcpy(tile->elements[row], memory + row * pitch, 4 * (size_t)tile->words);
 }
 
 void imitate_matrix_store(int8_t number, char *memory, int64_t pitch) {
   const TileRegister *tile = configured(number);
   for (int row = 0; row < tile->rows; row++)
-    memcpy(memory + row * pitch, tile->cells[row], 4 * (size_t)tile->words);
+    memcpy(memory + row * pitch, tile->elements[row], 4 * (size_t)tile->words);
 }
 
 // Each word of a and b holds two bf16 numbers.
@@ -71,11 +71,11 @@ void imitate_matrix_multiply(int8_t sums, int8_t left, int8_t right) {
     for (int n = 0; n < c->words; n++) {
       float low = 0, high = 0;
       for (int k = 0; k < a->words; k++) {
-        low += as_float(a->cells[m][k] << 16) * as_float(b->cells[k][n] << 16);
-        high += as_float(a->cells[m][k] & 0xffff0000) * as_float(b->cells[k][n] & 0xffff0000);
+        low += as_float(a->elements[m][k] << 16) * as_float(b->elements[k][n] << 16);
+        high += as_float(a->elements[m][k] & 0xffff0000) * as_float(b->elements[k][n] & 0xffff0000);
       }
-      float sum = as_float(c->cells[m][n]) + (low + high);
-      memcpy(&c->cells[m][n], &sum, sizeof sum);
+      float sum = as_float(c->elements[m][n]) + (low + high);
+      memcpy(&c->elements[m][n], &sum, sizeof sum);
     }
   }
 }

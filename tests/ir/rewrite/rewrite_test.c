@@ -45,7 +45,7 @@ static NodeList rewritten(void) {
     int64_t wrong = 0;
     for (int64_t k = 0; k < shape_size(root->shape) * (root->batched ? ROWS : 1); k++)
       wrong += !(fabs(values[0][i][k] - values[1][i][k]) <= 1e-10 * (1 + fabs(values[0][i][k])));
-    cr_assert_eq(wrong, 0, "%s: %ld cells of result %d", s->name, (long)wrong, i);
+    cr_assert_eq(wrong, 0, "%s: %ld elements of result %d", s->name, (long)wrong, i);
   }
   return graph_order(s->graph, roots[1].items, roots[1].count);
 }

@@ -94,6 +94,14 @@ static const Tensor *idiom_or_plain(Translator *t) {
   return y ? y : plain(t);
 }
 
+// An i64 has 32 bits here, so a product that needs more stops the program.
+static const Tensor *multiply(Translator *t) {
+  const Tensor *a = step_input(t, 0), *b = step_input(t, 1);
+  if (type_is_float(a->type) || number_size(a->type) < 8) return idiom_or_plain(t);
+  check_width(t);
+  return map_two(t, "checked_product($0, $1)", elements_multiply, a, b);
+}
+
 static const Tensor *chained(Translator *t) {
   const Tensor *y = step_input(t, 0);
   for (int i = 1; i < t->step.node->inputs.count; i++)
@@ -362,7 +370,7 @@ const Operator onnx_element_operators[] = {
 
     {"Add", 6, 2, 2, "", idiom_or_plain, MAY_WRAP, "$0 + $1", elements_add},
     {"Sub", 6, 2, 2, "", subtract, MAY_WRAP, "$0 - $1", difference},
-    {"Mul", 6, 2, 2, "", idiom_or_plain, MAY_WRAP, "$0 * $1", elements_multiply},
+    {"Mul", 6, 2, 2, "", multiply, MAY_WRAP, "$0 * $1", elements_multiply},
     {"Div", 6, 2, 2, "", divide, 0, "$0 / $1", quotient},
     {"Mod", 10, 2, 2, "fmod", modulo, 0, "$0 % $1", floored_rest},
     {"Pow", 1, 2, 2, "", raise_to_power, MAY_WRAP, "$0 ** $1", power},

@@ -54,7 +54,7 @@ Test(onnx_exported, a_compiled_import_predicts_the_same_and_trains_further) {
     double got = 0, wanted = 0;
     array_read(&predicted, i, 1, &got);
     array_read(&expected, i, 1, &wanted);
-    cr_assert_leq(fabs(got - wanted), 1e-4, "cell %d is %g, not %g", i, got, wanted);
+    cr_assert_leq(fabs(got - wanted), 1e-4, "element %d is %g, not %g", i, got, wanted);
   }
 
   must_run("./net train --weights imported.safetensors --data x.npy,y.npy --epochs 80 --out run");

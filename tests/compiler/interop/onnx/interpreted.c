@@ -139,7 +139,7 @@ static const char *difference(Arena *arena, const Node *output, const double *va
     bool is_near =
         got == wanted[i] || (isnan(got) && isnan(wanted[i])) ||
         (output->type == TYPE_F32 && fabs(got - wanted[i]) <= 1e-5 + relative * fabs(wanted[i]));
-    if (!is_near) return formatted("cell %d is %.9g, not %.9g", (int)i, got, wanted[i]);
+    if (!is_near) return formatted("element %d is %.9g, not %.9g", (int)i, got, wanted[i]);
   }
   return NULL;
 }

@@ -82,6 +82,16 @@ Test(onnx_training, refuses_what_it_would_compute_otherwise) {
                  "it needs 64 bits");
 }
 
+// The factor is too small to be refused at import.
+Test(onnx_training, stops_at_a_product_that_needs_64_bits) {
+  import_lines("integer prime 1000003\nnode Cast x i to=7\nnode Mul i,prime y");
+  compile_model("net", read_whole("net.model", NULL));
+  write_npy_file("small.npy", "<f4", "(1, 3)", (float[]){1, -2147, 2147}, sizeof(float[3]));
+  write_npy_file("large.npy", "<f4", "(1, 3)", (float[]){1, 2, 2148}, sizeof(float[3]));
+  assert_contains(must_run("./net predict --data small.npy"), "2147006441");
+  assert_failure(run_command("./net predict --data large.npy"), 1, "does not fit in i32");
+}
+
 // The slope of LeakyRelu is an f32, like all attributes.
 Test(onnx_training, keeps_the_digits_of_f64) {
   assert_failure(import_lines("integer start 1700000001\nintegers sizes 3,7,9,11,13,17,19,21,23\n"
@@ -134,6 +144,6 @@ Test(onnx_training, rounds_in_a_cast_to_f16_and_back) {
   for (int i = 0; i < COUNT_OF(wanted); i++) {
     double value = 0;
     array_read(&y, i, 1, &value);
-    cr_expect_eq(value, wanted[i], "cell %d is %g", i, value);
+    cr_expect_eq(value, wanted[i], "element %d is %g", i, value);
   }
 }
