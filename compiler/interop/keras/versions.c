@@ -103,7 +103,8 @@ static void adapt_activity_regularization(const Keras *keras, json_t *values) {
 void adapt_masked_rows(const Keras *keras, const Declaration *def, json_t *values) {
   bool has_mask = false;
   FOR_EACH_MEMBER (member, values)
-    has_mask |= ends_with(member.key, "mask") && !is_nothing(member.value);
+    has_mask |= ends_with(member.key, "mask") && !json_is_boolean(member.value) &&
+                !is_nothing(member.value);
   if (has_mask && saved_before(keras, "3.10") && has_parameter(def, "zero_masked_rows"))
     json_object_set_new(values, "zero_masked_rows", json_false());
 }

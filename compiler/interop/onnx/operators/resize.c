@@ -7,6 +7,9 @@
 
 #include <math.h>
 
+// Of the tables for one axis, which are computed element by element.
+enum { MOST_TABLE_ELEMENTS = 1 << 22 };
+
 typedef struct {
   int64_t from, to;
   double scale;
@@ -57,9 +60,16 @@ static double inside(double element, AxisScaling stretch) {
   return fmin(fmax(element, 0), (double)stretch.from - 1);
 }
 
+static double *table_elements(Translator *t, const Shape *shape) {
+  shape_check(t, shape);
+  if (shape_size(shape) > MOST_TABLE_ELEMENTS)
+    step_refuse(t, "one of its axes needs over %d weights", MOST_TABLE_ELEMENTS);
+  return constant_elements(t, shape);
+}
+
 static const Tensor *nearest_elements(Translator *t, AxisScaling stretch) {
   Shape shape = {1, {stretch.to}};
-  double *elements = constant_elements(t, &shape);
+  double *elements = table_elements(t, &shape);
   for (int64_t i = 0; i < stretch.to; i++)
     elements[i] = inside(nearest_element(t, source_of(t, stretch, (double)i)), stretch);
   return constant_of(t, NUMBER_I64, &shape, elements);
@@ -70,7 +80,7 @@ static const Tensor *interpolate(Translator *t, const Tensor *x, int axis, AxisS
   int64_t reach = (int64_t)ceil((is_mode(t, "cubic") ? 2 : 1) / narrowing), taps = 2 * reach;
   bool excludes_outside = step_integer(t, "exclude_outside", 0);
   Shape shape = {2, {stretch.to, taps}};
-  double *elements = constant_elements(t, &shape), *weights = constant_elements(t, &shape);
+  double *elements = table_elements(t, &shape), *weights = table_elements(t, &shape);
   for (int64_t i = 0; i < stretch.to; i++) {
     double position = source_of(t, stretch, (double)i), total = 0;
     for (int64_t tap = 0; tap < taps; tap++) {
