@@ -307,6 +307,7 @@ Test(cpu, takes_a_long_batch_in_k_blocks) {
 }
 
 // Blocks of whole and of shorter tiles, K-blocks of which the last is short, and two summed axes.
+// Packing depends on the size of the cache, so the target is not the native one.
 Test(cpu, packs_the_operand_of_a_wide_gradient) {
   for (int has_positions = 0; has_positions < 2; has_positions++) {
     Sample *s = sample_create(1);
@@ -316,10 +317,10 @@ Test(cpu, packs_the_operand_of_a_wide_gradient) {
     const Node *w = kernel(s, SHAPE(depth, 523), depth);
     sample_train(s, einsum(s, has_positions ? "mk,kn->mn" : "k,kn->n", x, w), SMOOTH);
     Trials *trials = trials_create(s, has_positions ? 5 : 190);
-    TargetOptions with = {.cpus = "native", .disabled = has_positions ? NULL : "chunks"};
+    TargetOptions with = {.cpus = "x86-64-v3", .disabled = has_positions ? NULL : "chunks"};
     cr_expect(shows(s, with, STAGE_SCHEDULE, "packed block"));
     cr_expect_not(
-        shows(s, (TargetOptions){"native", .disabled = "packing"}, STAGE_SCHEDULE, "packed"));
+        shows(s, (TargetOptions){with.cpus, .disabled = "packing"}, STAGE_SCHEDULE, "packed"));
     check(s, trials, with);
     with.cpus = "x86-64-v4-on-v3";
     check(s, trials, with);
