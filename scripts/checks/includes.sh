@@ -34,7 +34,7 @@ folder_edges() {
 }
 
 complain "these folders include each other" "$(folder_edges | tsort 2>&1 >/dev/null || true)"
-allow ir 'ir/|runtime/(program|numbers)\.h'
+allow ir 'ir/|runtime/(program|numbers|support/arithmetic)\.h'
 allow codegen 'codegen/|ir/|runtime/((program|numbers|formats/array)\.h|support/)'
 allow compiler 'compiler/|codegen/|ir/|runtime/((program|numbers)\.h|support/|formats/|data/)'
 allow runtime 'runtime/'

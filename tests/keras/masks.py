@@ -19,7 +19,8 @@ from pathlib import Path
 import numpy as np
 
 warnings.simplefilter("ignore")
-os.environ.setdefault("KERAS_BACKEND", "numpy")
+os.environ.setdefault("KERAS_BACKEND", "jax")  # NumPy copies tensors that the others share
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"  # each model runs only once
 keras = importlib.import_module("tf_keras" if "tf_keras" in sys.argv else "keras")
 L = keras.layers
 STEPS, WIDTH = 5, 3
