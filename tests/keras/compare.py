@@ -30,6 +30,7 @@ L = keras.layers
 HAS_TENSORFLOW = PACKAGE == "tf_keras" or BACKEND == "tensorflow"
 tf = importlib.import_module("tensorflow") if HAS_TENSORFLOW else None
 AVAILABLE = {"any", "trains", "refused", PACKAGE} | ({"tensorflow"} if HAS_TENSORFLOW else set())
+AVAILABLE |= set() if BACKEND == "numpy" else {"aliases"}  # NumPy copies where the others do not
 (WAY_BACK,) = re.findall(
     r"```python\n(.*?)```", (HERE / "../../docs/importing.md").read_text(), re.S
 )
