@@ -230,11 +230,23 @@ Sample *random_procedure(int seed) {
   return s;
 }
 
+// The compiler moves products past gathers and scatters before it rounds their operands. In the
+// other order it would round a second time, and the interpreter would not.
+static void narrow_as_compiled(Module *module, const Precision *precision) {
+  for (int i = 0; i < module->entries.count && precision->operand == NUMBER_BF16; i++) {
+    Entry *entry = &module->entries.items[i];
+    NodeList roots = entry_roots(module->graph->arena, entry);
+    move_products_to_rows(module->graph, &roots, NULL);
+    *entry = entry_with_roots(module->graph->arena, entry, roots.items);
+  }
+  narrow_module(module, precision);
+}
+
 static Sample *random_coarse_model(int seed, PrecisionId precision) {
   Sample *s = grow_model(seed, &MEDIUM, TAIL);
   add_values(s);
   s->precision = precision;
-  narrow_module(&s->module, precision_of(precision));
+  narrow_as_compiled(&s->module, precision_of(precision));
   return s;
 }
 

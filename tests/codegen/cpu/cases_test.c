@@ -508,6 +508,13 @@ Test(cpu, bf16_random_models) {
   }
 }
 
+Test(cpu, bf16_rounds_the_operands_of_a_moved_product_once) {
+  Sample *s = random_bf16_model(121524);
+  cr_assert(strstr(s->name, "segment_sum"), "the seed must give a scatter of a product");
+  check(s, trials_create(s, 3), (TargetOptions){.cpus = "x86-64-v3"});
+  sample_destroy(s);
+}
+
 Test(cpu, f64_random_graphs) {
   check_random(random_sample, 6, 40, PRECISION_F64);
 }
