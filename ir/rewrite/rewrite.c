@@ -20,7 +20,7 @@ void narrow_module(Module *module, const Precision *precision) {
       apply_to_entry(module->graph, &module->entries.items[i], rewrite_narrowing, NULL);
 }
 
-static void apply_to_roots(Module *module, GraphRewrite *rewrite, const Rewriting *rewriting) {
+void apply_to_roots(Module *module, GraphRewrite *rewrite, const Rewriting *rewriting) {
   for (int i = 0; i < module->entries.count; i++) {
     Entry *entry = &module->entries.items[i];
     NodeList roots = entry_roots(module->graph->arena, entry);

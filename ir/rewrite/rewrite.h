@@ -14,6 +14,9 @@ typedef struct {
 // For a rewrite that must see the whole graph, not one node at a time. It replaces the roots.
 typedef void GraphRewrite(Graph *graph, NodeList *roots, const Rewriting *rewriting);
 
+// Applies it to each entry in turn.
+void apply_to_roots(Module *module, GraphRewrite *rewrite, const Rewriting *rewriting);
+
 // The module after every rewrite that the target uses.
 const Module *rewrite_module(const Module *module, const Target *target);
 

@@ -233,12 +233,7 @@ Sample *random_procedure(int seed) {
 // The compiler moves products past gathers and scatters before it rounds their operands. In the
 // other order it would round a second time, and the interpreter would not.
 static void narrow_as_compiled(Module *module, const Precision *precision) {
-  for (int i = 0; i < module->entries.count && precision->operand == NUMBER_BF16; i++) {
-    Entry *entry = &module->entries.items[i];
-    NodeList roots = entry_roots(module->graph->arena, entry);
-    move_products_to_rows(module->graph, &roots, NULL);
-    *entry = entry_with_roots(module->graph->arena, entry, roots.items);
-  }
+  if (precision->operand == NUMBER_BF16) apply_to_roots(module, move_products_to_rows, NULL);
   narrow_module(module, precision);
 }
 
